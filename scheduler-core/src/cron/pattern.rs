@@ -1,0 +1,108 @@
+//! What an expression means, and the search for its next instant. Instants are Unix seconds;
+//! a "local" time is the same count, read off a zone's clock.
+
+use super::dates::Dates;
+use super::times::Times;
+use crate::time::DAY_SECONDS;
+use crate::zone::Zone;
+
+/// A month of a given length and first weekday comes round within 40 years, so a pattern with
+/// no match in that time has none at all.
+const SEARCH_DAYS: i64 = 41 * 366;
+
+/// The day after the last that a year field can name.
+const END_OF_YEARS: i64 = 84_006;
+
+/// Short enough to hold one clock change at most.
+const STRIDE: i64 = 2 * DAY_SECONDS;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Pattern {
+    pub times: Times,
+    pub dates: Dates,
+    /// The minute or hour field starts with `*`: the job keeps its rhythm through a clock
+    /// change, where any other keeps its count.
+    pub rhythmic: bool,
+}
+
+impl Pattern {
+    #[inline]
+    pub fn next_after(&self, after: i64, zone: Zone) -> Option<i64> {
+        let limit = if self.dates.years.is_some() {
+            END_OF_YEARS
+        } else {
+            after / DAY_SECONDS + SEARCH_DAYS
+        };
+        if zone == Zone::UTC {
+            self.next_local(after, limit)
+        } else {
+            self.next_in_zone(after, zone, limit)
+        }
+    }
+
+    #[inline]
+    fn next_local(&self, after: i64, limit: i64) -> Option<i64> {
+        let today = (after + 1).div_euclid(DAY_SECONDS);
+        let time_today = self.times.first_from((after + 1).rem_euclid(DAY_SECONDS) as u32);
+        let day = self.dates.first_from(today + i64::from(time_today.is_none()), limit)?;
+        let time = time_today.filter(|_| day == today).unwrap_or_else(|| self.times.first());
+        Some(day * DAY_SECONDS + i64::from(time))
+    }
+
+    /// Walks forward through stretches of one offset. Nothing fires in `(after, passed]`, and
+    /// `offset` is the one in force at `passed`, or just after it once a change there is known.
+    fn next_in_zone(&self, after: i64, zone: Zone, limit: i64) -> Option<i64> {
+        let (mut passed, mut offset) = (after, zone.offset_at(after));
+        loop {
+            let Some(local) = self.next_local(passed + offset, limit) else {
+                // The last matches of all may yet come round again, in a repeated hour.
+                let new = zone.offset_at(passed + STRIDE);
+                if !self.rhythmic || new >= offset {
+                    return None;
+                }
+                (passed, offset) = (zone.change_between(passed, passed + STRIDE) - 1, new);
+                continue;
+            };
+            let candidate = local - offset;
+            let reach = candidate.min(passed + STRIDE);
+            let new = zone.offset_at(reach);
+            if new != offset {
+                let change = zone.change_between(passed, reach);
+                if !self.rhythmic && local < change + new {
+                    return Some(change);
+                }
+                (passed, offset) = (change - 1, new);
+            } else if reach < candidate {
+                passed = reach.max(candidate - STRIDE + 1);
+                offset = zone.offset_at(passed);
+            } else if self.rhythmic || !is_second_pass(candidate, offset, zone) {
+                return Some(candidate);
+            } else {
+                passed = candidate;
+            }
+        }
+    }
+
+    /// Moves from the firing `from` over at most `most` later ones, none after `limit`, without
+    /// visiting each. It stops short at the end of a day or a clock change. Returns how many it
+    /// passed and where it landed.
+    pub fn leap(&self, from: i64, limit: i64, most: u64, zone: Zone) -> (u64, i64) {
+        let local = zone.day_at(from);
+        if limit <= from || !self.dates.contains(local.day) {
+            return (0, from);
+        }
+        let last_time = local.second + (limit.min(local.end - 1) - from) as u32;
+        let before = self.times.count_through(local.second);
+        match most.min((self.times.count_through(last_time) - before).into()) {
+            0 => (0, from),
+            count => {
+                (count, from + i64::from(self.times.nth(before + count as u32 - 1) - local.second))
+            }
+        }
+    }
+}
+
+fn is_second_pass(instant: i64, offset: i64, zone: Zone) -> bool {
+    let old = zone.offset_at(instant - DAY_SECONDS);
+    old > offset && zone.offset_at(instant - (old - offset)) == old
+}

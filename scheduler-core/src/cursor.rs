@@ -1,0 +1,263 @@
+//! A trigger's progress through its slots, and the misfire rule.
+//!
+//! A cursor only moves forward, so no slot comes twice, whatever the wall clock does.
+
+use crate::error::TriggerError;
+use crate::policy::{Arrival, Misfire, Policy, jitter};
+use crate::time::{Deadline, Micros, Now, SECOND, Timeline, to_micros};
+use crate::timetable::{History, Timetable};
+use crate::trigger::{Kind, Trigger, TriggerParts};
+use crate::zone::Zone;
+
+/// A user's schedule that waits for its runs is asked about missed slots only when one is this
+/// late, so that in the usual case it is asked once for each run.
+const STALL: Micros = SECOND;
+
+/// Everything outside a cursor that its moves depend on.
+#[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
+pub struct Situation<'a> {
+    pub trigger: &'a Trigger,
+    pub job: &'a str,
+    pub default_zone: Zone,
+    pub now: Now,
+}
+
+/// A slot and, later by its jitter, the time its run is due. Both are wall times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub struct Slot {
+    pub scheduled: Micros,
+    pub due: Micros,
+}
+
+/// What has come due on a trigger.
+#[derive(Debug, Default, PartialEq, Eq)]
+#[doc(hidden)]
+pub struct Due {
+    /// Slots to catch up on, oldest first, before `latest`.
+    pub earlier: Vec<Slot>,
+    pub latest: Option<Slot>,
+    /// How many slots the misfire policy dropped.
+    pub dropped: u64,
+    /// Why the trigger has ended, if by a fault.
+    pub fault: Option<TriggerError>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    /// `slot` is to come, on this clock.
+    Pending(Timeline),
+    /// `slot` is the wall time of the last slot, whose run decides the next.
+    AwaitingRun,
+    Ended,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub struct Cursor {
+    slot: Micros,
+    runs: u32,
+    phase: Phase,
+}
+
+impl Situation<'_> {
+    #[inline]
+    fn timetable(&self) -> Timetable<'_> {
+        Timetable::new(self.trigger, self.default_zone)
+    }
+
+    #[inline]
+    fn max_jitter(&self) -> Micros {
+        self.trigger.options.as_ref().map_or(0, |options| options.jitter)
+    }
+
+    #[inline]
+    fn slot(&self, scheduled: Micros) -> Slot {
+        let delay = match self.max_jitter() {
+            0 => 0,
+            most => jitter(self.job, scheduled, most),
+        };
+        Slot { scheduled, due: scheduled + delay }
+    }
+}
+
+#[doc(hidden)]
+impl Cursor {
+    pub const ENDED: Self = Self { slot: 0, runs: 0, phase: Phase::Ended };
+
+    /// Checks the trigger, and stands before its first slot.
+    pub fn start(at: &Situation<'_>) -> Result<Self, TriggerError> {
+        let timetable = at.timetable();
+        let first = timetable.first(at.now.wall)?;
+        let mut cursor = Self::ENDED;
+        cursor.move_to(
+            Some(first),
+            timetable.steady_gap(true) == Some(first - at.now.wall),
+            at.now,
+        );
+        Ok(cursor)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.phase == Phase::Ended
+    }
+
+    /// The next slot, when it is known.
+    #[inline]
+    pub fn next_slot(&self, at: &Situation<'_>) -> Option<Slot> {
+        let Phase::Pending(timeline) = self.phase else { return None };
+        Some(at.slot(at.now.wall_of(Deadline { timeline, at: self.slot })))
+    }
+
+    /// When to call [`take_due`](Self::take_due).
+    #[inline]
+    pub fn deadline(&self, at: &Situation<'_>) -> Option<Deadline> {
+        let Phase::Pending(timeline) = self.phase else { return None };
+        self.next_slot(at)
+            .map(|slot| Deadline { timeline, at: self.slot + (slot.due - slot.scheduled) })
+    }
+
+    /// Moves past every slot that is due, and says which of them to run. Calling it early is harmless.
+    #[inline]
+    pub fn take_due(
+        &mut self,
+        at: &Situation<'_>,
+        policy: &Policy,
+        history: Option<History>,
+    ) -> Due {
+        let mut due = Due::default();
+        let now = at.now.wall;
+        let Some(mut slot) = self.next_slot(at).filter(|slot| slot.due <= now) else { return due };
+        let timetable = at.timetable();
+
+        if self.phase == Phase::Pending(Timeline::Steady) && at.trigger.options.is_some() {
+            // A step of the wall clock may have carried the slot past the end or into a calendar.
+            let allowed = timetable.slot_from(slot.scheduled, slot.scheduled);
+            if allowed != Ok(Some(slot.scheduled)) {
+                due.fault = self.follow(allowed, None, at).err();
+                return due;
+            }
+        }
+
+        let follows_runs = at.trigger.follows_runs();
+        let may_have_missed = matches!(at.trigger.kind, Kind::Custom(_)) && now - slot.due > STALL;
+        let mut next = if !follows_runs || may_have_missed {
+            timetable.after(slot.scheduled, now, history)
+        } else {
+            Ok(None)
+        };
+        // With jitter longer than the period, slots come due out of order though none is late.
+        if matches!(next, Ok(Some(next)) if at.slot(next).due <= now)
+            && now > slot.scheduled + at.max_jitter()
+        {
+            slot = collapse(slot, at, policy, history, &mut due);
+            next = timetable.after(slot.scheduled, now, history);
+        }
+        if follows_runs {
+            *self = Self { slot: slot.scheduled, phase: Phase::AwaitingRun, ..*self };
+        } else {
+            due.fault = self.follow(next, Some(slot.scheduled), at).err();
+        }
+
+        if policy.misfire == Misfire::Skip && now - slot.due > to_micros(policy.misfire_grace) {
+            due.dropped += 1;
+            due.fault = due.fault.or(self.run_ended(at, History::skipped_at(now)).err());
+        } else {
+            due.latest = Some(slot);
+        }
+        due
+    }
+
+    /// Counts a run, and returns whether it was the last that the trigger allows.
+    #[inline]
+    pub fn run_started(&mut self, trigger: &Trigger) -> bool {
+        self.runs = self.runs.saturating_add(1);
+        let is_last = trigger.max_runs_allowed().is_some_and(|most| self.runs >= most);
+        if is_last {
+            self.phase = Phase::Ended;
+        }
+        is_last
+    }
+
+    /// Finds the next slot of a trigger that waited for its last slot's run to end or be skipped.
+    pub fn run_ended(
+        &mut self,
+        at: &Situation<'_>,
+        history: Option<History>,
+    ) -> Result<(), TriggerError> {
+        if self.phase != Phase::AwaitingRun {
+            return Ok(());
+        }
+        self.follow(at.timetable().after(self.slot, at.now.wall, history), Some(at.now.wall), at)
+    }
+
+    /// Passes over the recurring slots that came while the job was paused.
+    pub fn resume(&mut self, at: &Situation<'_>) -> Result<(), TriggerError> {
+        let now = at.now.wall;
+        let is_recurring = at.trigger.arrival() != Arrival::OneShot;
+        let Some(slot) = self.next_slot(at).filter(|slot| is_recurring && slot.due <= now) else {
+            return Ok(());
+        };
+        let timetable = at.timetable();
+        let next = timetable.slot_from(slot.scheduled, now + 1);
+        // A rate keeps its clock, unless a calendar has moved it by more than a period.
+        let since =
+            next.as_ref().ok().and_then(|next| Some((*next)? - timetable.steady_gap(false)?));
+        self.follow(next, since.filter(|since| *since <= now), at)
+    }
+
+    /// Moves to `next`, on the monotonic clock if it is exactly one period after `since`.
+    #[inline]
+    fn follow(
+        &mut self,
+        next: Result<Option<Micros>, TriggerError>,
+        since: Option<Micros>,
+        at: &Situation<'_>,
+    ) -> Result<(), TriggerError> {
+        self.phase = Phase::Ended;
+        let next = next?;
+        let steady_next =
+            since.zip(at.timetable().steady_gap(false)).map(|(since, gap)| since + gap);
+        self.move_to(next, next == steady_next, at.now);
+        Ok(())
+    }
+
+    #[inline]
+    fn move_to(&mut self, slot: Option<Micros>, is_steady: bool, now: Now) {
+        let timeline = if is_steady { Timeline::Steady } else { Timeline::Wall };
+        if let Some(slot) = slot {
+            (self.slot, self.phase) =
+                (slot - (now.wall - now.on(timeline)), Phase::Pending(timeline));
+        }
+    }
+}
+
+/// Applies the misfire policy to `first` and the slots due after it, and returns the latest.
+#[cold]
+fn collapse(
+    first: Slot,
+    at: &Situation<'_>,
+    policy: &Policy,
+    history: Option<History>,
+    due: &mut Due,
+) -> Slot {
+    let (timetable, now) = (at.timetable(), at.now.wall);
+    let advance = |from, most| timetable.advance(from, now, most, history);
+    let (mut later, mut latest) = advance(first.scheduled, u64::MAX);
+    if later > 0 && at.slot(latest).due > now {
+        (later, latest) = advance(first.scheduled, later - 1);
+    }
+    let kept = if policy.misfire == Misfire::CatchUp {
+        later.min(u64::from(policy.max_catch_up) - 1)
+    } else {
+        0
+    };
+    due.dropped = later - kept;
+    if kept > 0 {
+        let oldest = advance(first.scheduled, due.dropped).1;
+        let slots = std::iter::successors(Some(oldest), |slot| Some(advance(*slot, 1).1));
+        due.earlier = slots.take(kept as usize).map(|slot| at.slot(slot)).collect();
+    }
+    at.slot(latest)
+}

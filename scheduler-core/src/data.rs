@@ -1,0 +1,43 @@
+//! The JSON that jobs, triggers and requests carry.
+
+use std::io;
+
+use serde::Serialize;
+use serde_json::Value;
+
+const MAX_DATA_BYTES: usize = 1 << 20;
+
+/// Converts a user's value to JSON of at most 1 MiB.
+pub fn encode_data<T: Serialize + ?Sized>(data: &T) -> Result<Value, String> {
+    let unfit = |error| format!("the data can't be written as JSON: {error}");
+    serde_json::to_writer(Allowance(MAX_DATA_BYTES), data).map_err(|error| {
+        match error.is_io() {
+            true => "the data is larger than the limit of 1 MiB of JSON".to_owned(),
+            false => unfit(error),
+        }
+    })?;
+    serde_json::to_value(data).map_err(unfit)
+}
+
+/// Lays `over` on `base`: key by key if both are objects, and otherwise in its place.
+pub fn merge_data(base: &mut Value, over: &Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => base.extend(over.clone()),
+        (_, Value::Null) => {}
+        (base, over) => base.clone_from(over),
+    }
+}
+
+/// Discards what is written, and fails once that passes a number of bytes.
+struct Allowance(usize);
+
+impl io::Write for Allowance {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 = self.0.checked_sub(bytes.len()).ok_or(io::ErrorKind::FileTooLarge)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+use std::any::Any;
+use std::ops::Range;
+
+use chrono::{DateTime, Utc};
+
+/// Text that isn't a valid cron expression, zone, window or other setting.
+///
+/// The message names the offending text and what is allowed in its place.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct ParseError {
+    message: String,
+    span: Option<Range<usize>>,
+}
+
+impl ParseError {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), span: None }
+    }
+
+    pub(crate) fn at(self, span: Range<usize>) -> Self {
+        Self { span: Some(span), ..self }
+    }
+
+    /// The bytes of the input that are at fault, when the fault is in one part of it.
+    pub fn span(&self) -> Option<Range<usize>> {
+        self.span.clone()
+    }
+}
+
+/// Why a trigger is invalid, or can't fire any more.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(transparent)]
+pub struct TriggerError(Box<Fault>);
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("the cron expression `{0}` can never match")]
+    NeverMatches(String),
+    #[error("its lifetime ended at {0}")]
+    Ended(DateTime<Utc>),
+    #[error("its schedule has no firing left")]
+    NothingLeft,
+    #[error("its calendars exclude every firing that was searched")]
+    AllExcluded,
+    #[error("the schedule answered {answer}, which is not after its last slot, {last}")]
+    NotAdvancing { answer: DateTime<Utc>, last: DateTime<Utc> },
+    #[error("the schedule panicked: {0}")]
+    Panicked(String),
+}
+
+impl TriggerError {
+    /// Whether the trigger is well formed but has had its time: its lifetime is over, or its
+    /// schedule has no firing left.
+    pub fn is_expired(&self) -> bool {
+        matches!(*self.0, Fault::Ended(_) | Fault::NothingLeft)
+    }
+}
+
+impl From<Fault> for TriggerError {
+    fn from(fault: Fault) -> Self {
+        Self(Box::new(fault))
+    }
+}
+
+/// The text of a caught panic.
+pub fn panic_message(payload: Box<dyn Any + Send>) -> String {
+    match payload.downcast::<String>() {
+        Ok(text) => *text,
+        Err(payload) => match payload.downcast::<&str>() {
+            Ok(text) => (*text).to_owned(),
+            Err(payload) => {
+                // Any other payload has a destructor that may itself panic.
+                let dropping = std::panic::AssertUnwindSafe(|| drop(payload));
+                std::mem::forget(std::panic::catch_unwind(dropping));
+                "the panic carried no message".to_owned()
+            }
+        },
+    }
+}

@@ -1,0 +1,45 @@
+//! When jobs are due: cron expressions, triggers, calendars and the rules for a due slot.
+//!
+//! Nothing here sleeps or reads a clock; the time is always an argument. Applications use these
+//! types through `scheduler-runtime`, which re-exports them.
+
+mod calendar;
+mod cron;
+mod cursor;
+mod data;
+mod days;
+mod error;
+mod policy;
+mod schedule;
+mod text;
+mod time;
+mod timetable;
+mod trigger;
+mod window;
+mod zone;
+
+pub use crate::calendar::Calendar;
+pub use crate::cron::{Cron, Dialect};
+pub use crate::days::Days;
+pub use crate::error::{ParseError, TriggerError};
+pub use crate::policy::{Misfire, Overlap};
+pub use crate::schedule::{Advance, Schedule, TriggerContext};
+pub use crate::trigger::Trigger;
+pub use crate::window::Window;
+pub use crate::zone::Zone;
+
+/// What the other scheduler crates share. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::cursor::{Cursor, Due, Situation, Slot};
+    pub use crate::data::{encode_data, merge_data};
+    pub use crate::error::panic_message;
+    pub use crate::policy::{Admission, Arrival, Policy};
+    pub use crate::text::duration::parse_duration;
+    pub use crate::text::instant::{Edge, parse_instant};
+    pub use crate::text::placeholder::{Unresolved, resolve_placeholders};
+    pub use crate::text::{check_id, closest, parse_count};
+    pub use crate::time::{Deadline, Micros, Now, Timeline, to_duration, to_instant, to_micros};
+    pub use crate::timetable::History;
+    pub use crate::trigger::{TriggerParts, check_period, check_span};
+}

@@ -1,0 +1,187 @@
+//! What to do about a due slot and a failed attempt. Every engine decides through these functions.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use crate::error::ParseError;
+use crate::text::parse_word;
+use crate::time::{Micros, to_duration, to_micros};
+use crate::trigger::{check_period, check_span};
+
+/// What happens when a recurring slot comes while a run of the same job is going.
+///
+/// One-shots, catch-up slots and manual runs always wait their turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Overlap {
+    /// The slot is reported as skipped. The default for cron.
+    Skip,
+    /// The latest slot waits, and starts right after the run. The default for other triggers.
+    Queue,
+    /// Both run, up to the job's `max_concurrent`; past that the slot is skipped.
+    Allow,
+}
+
+/// What happens to slots that passed during a stall, a suspend or a step of the clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Misfire {
+    /// They collapse into one run, for the latest slot.
+    #[default]
+    RunOnce,
+    /// The same, but only if that slot is within the job's `misfire_grace`.
+    Skip,
+    /// They run in order: the latest `max_catch_up` of them at most.
+    CatchUp,
+}
+
+impl FromStr for Overlap {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        parse_word(
+            "overlap policy",
+            text,
+            &[("skip", Self::Skip), ("queue", Self::Queue), ("allow", Self::Allow)],
+        )
+    }
+}
+
+impl FromStr for Misfire {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        parse_word(
+            "misfire policy",
+            text,
+            &[("run_once", Self::RunOnce), ("skip", Self::Skip), ("catch_up", Self::CatchUp)],
+        )
+    }
+}
+
+/// A job's policies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub struct Policy {
+    pub overlap: Option<Overlap>,
+    pub max_concurrent: Option<u32>,
+    pub misfire: Misfire,
+    pub misfire_grace: Duration,
+    pub max_catch_up: u32,
+    pub timeout: Option<Duration>,
+    pub retries: u32,
+    pub backoff: Duration,
+    pub max_backoff: Duration,
+}
+
+/// Why a run is wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub enum Arrival {
+    /// A slot of a recurring trigger, with that trigger's default for overlap.
+    Recurring(Overlap),
+    OneShot,
+    CatchUp,
+    Manual,
+}
+
+/// The answer to an [`Arrival`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub enum Admission {
+    /// The job has room for it.
+    Start,
+    /// It joins the job's line.
+    Wait,
+    /// It joins the line, and any recurring slot that waits there is skipped.
+    Supersede,
+    Skip,
+}
+
+#[doc(hidden)]
+impl Policy {
+    pub const DEFAULT: Self = Self {
+        overlap: None,
+        max_concurrent: None,
+        misfire: Misfire::RunOnce,
+        misfire_grace: Duration::from_secs(60),
+        max_catch_up: 100,
+        timeout: None,
+        retries: 0,
+        backoff: Duration::from_secs(1),
+        max_backoff: Duration::from_secs(3600),
+    };
+
+    const DEFAULT_CONCURRENCY: u32 = 256;
+    const MAX_CATCH_UP: u32 = 10_000;
+
+    pub fn check(&self) -> Result<(), String> {
+        self.timeout.map_or(Ok(()), |timeout| check_period("timeout", timeout))?;
+        check_span("misfire_grace", self.misfire_grace)?;
+        check_span("backoff", self.backoff)?;
+        check_span("max_backoff", self.max_backoff)?;
+        if !(1..=Self::MAX_CATCH_UP).contains(&self.max_catch_up) {
+            return Err(format!("`max_catch_up` must be from 1 to {}", Self::MAX_CATCH_UP));
+        }
+        match (self.max_concurrent, self.overlap) {
+            (Some(0), _) => Err("`max_concurrent` must be at least 1".to_owned()),
+            (Some(2..), Some(Overlap::Skip | Overlap::Queue)) => {
+                Err("`max_concurrent` above 1 needs `overlap` to be \"allow\"; the others run one at a time".to_owned())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The job's own choice, which a `max_concurrent` above 1 implies.
+    #[inline]
+    pub fn chosen_overlap(&self) -> Option<Overlap> {
+        self.overlap.or(matches!(self.max_concurrent, Some(2..)).then_some(Overlap::Allow))
+    }
+
+    /// How many runs of the job may go at once.
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        match self.chosen_overlap() {
+            Some(Overlap::Allow) => {
+                self.max_concurrent.unwrap_or(Self::DEFAULT_CONCURRENCY) as usize
+            }
+            _ => 1,
+        }
+    }
+
+    /// Decides an arrival, given how many of the job's runs are going or waiting.
+    #[inline]
+    pub fn admit(&self, arrival: Arrival, ahead: usize) -> Admission {
+        match arrival {
+            _ if ahead < self.capacity() => Admission::Start,
+            Arrival::Recurring(default) => match self.chosen_overlap().unwrap_or(default) {
+                Overlap::Queue => Admission::Supersede,
+                Overlap::Skip | Overlap::Allow => Admission::Skip,
+            },
+            Arrival::OneShot | Arrival::CatchUp | Arrival::Manual => Admission::Wait,
+        }
+    }
+
+    /// The wait before another try once `attempt` (from 1) has failed, or `None` if that was the
+    /// last. It doubles each time, and is stretched by up to a quarter so that jobs which failed
+    /// together don't retry together.
+    pub fn retry_delay(&self, attempt: u32, job: &str, slot: Micros) -> Option<Duration> {
+        (attempt <= self.retries).then(|| {
+            let doubled = to_micros(self.backoff).saturating_mul(1 << (attempt - 1).min(62));
+            let delay = doubled.min(to_micros(self.max_backoff.max(self.backoff)));
+            to_duration(delay + jitter(job, slot.wrapping_add(attempt.into()), delay / 4))
+        })
+    }
+}
+
+/// A whole number of milliseconds from zero to `most`, the same on every machine and in every
+/// release: FNV-1a over the job's id and the slot, then the SplitMix64 finalizer.
+pub(crate) fn jitter(job: &str, slot: Micros, most: Micros) -> Micros {
+    let bytes = job.bytes().chain(slot.to_le_bytes());
+    let mut hash = bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    });
+    hash = (hash ^ hash >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    hash = (hash ^ hash >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    ((hash ^ hash >> 31) % (most.unsigned_abs() / 1_000 + 1)) as Micros * 1_000
+}

@@ -1,0 +1,58 @@
+use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, Utc};
+
+use super::{check_length, quoted};
+use crate::error::ParseError;
+use crate::time::{DAY_SECONDS, Micros, SECOND, to_instant};
+use crate::zone::Zone;
+
+/// The end of its day that a date with no time stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub enum Edge {
+    Start,
+    End,
+}
+
+/// Reads RFC 3339, or a year-first date with an optional time as a clock in `zone` shows it.
+pub fn parse_instant(text: &str, zone: Zone, edge: Edge) -> Result<DateTime<Utc>, ParseError> {
+    check_length("date", text)?;
+    let refuse = || {
+        ParseError::new(format!(
+            "{} is not a date and time: write the year first, as in `2030-01-31T09:00:00Z`, or \
+             `2030-01-31 09:00` for local time in the trigger's zone",
+            quoted(text)
+        ))
+    };
+    let clean = text.trim().to_uppercase().replace('/', "-");
+    // chrono would read `01-02-03` as the year 1.
+    if clean.find('-') != Some(4) {
+        return Err(refuse());
+    }
+    let (date, rest) = NaiveDate::parse_and_remainder(&clean, "%Y-%m-%d").map_err(|_| refuse())?;
+    let local = |time: NaiveDateTime, later: i64| {
+        zone.first_instant(time.and_utc().timestamp() + later) * SECOND
+    };
+    if rest.is_empty() {
+        let midnight = date.and_time(NaiveTime::MIN);
+        return Ok(to_instant(match edge {
+            Edge::Start => local(midnight, 0),
+            Edge::End => local(midnight, DAY_SECONDS) - 1,
+        }));
+    }
+    let rest = rest.strip_prefix('T').unwrap_or(rest).trim_start();
+    let (time, offset) = ["%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"]
+        .iter()
+        .find_map(|format| NaiveTime::parse_and_remainder(rest, format).ok())
+        .ok_or_else(refuse)?;
+    let time = date.and_time(time);
+    match offset.trim() {
+        "" => {
+            Ok(to_instant(local(time, 0) + Micros::from(time.and_utc().timestamp_subsec_micros())))
+        }
+        "Z" | "UTC" => Ok(time.and_utc()),
+        offset => {
+            let whole = format!("{}{offset}", time.format("%Y-%m-%dT%H:%M:%S%.f"));
+            whole.parse::<DateTime<FixedOffset>>().map(|at| at.to_utc()).map_err(|_| refuse())
+        }
+    }
+}

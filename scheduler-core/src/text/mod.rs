@@ -1,0 +1,99 @@
+//! Reading settings as people write them.
+
+pub(crate) mod duration;
+pub(crate) mod instant;
+pub(crate) mod placeholder;
+
+use crate::error::ParseError;
+
+const MAX_ID_BYTES: usize = 255;
+
+/// The longest expression or other setting that is read.
+pub(crate) const MAX_TEXT_BYTES: usize = 1024;
+
+/// A user's text inside a message: in backticks, short, and without control characters.
+pub(crate) fn quoted(text: &str) -> String {
+    const SHOWN: usize = 80;
+    let mut out = String::from("`");
+    for (position, character) in text.chars().enumerate() {
+        if position == SHOWN {
+            out.push('…');
+            break;
+        } else if character.is_control() {
+            out.extend(character.escape_default());
+        } else {
+            out.push(character);
+        }
+    }
+    out + "`"
+}
+
+pub(crate) fn check_length(what: &str, text: &str) -> Result<(), ParseError> {
+    if text.len() > MAX_TEXT_BYTES {
+        let length = text.len();
+        return Err(ParseError::new(format!(
+            "the {what} is {length} bytes long; the limit is {MAX_TEXT_BYTES}"
+        )));
+    }
+    Ok(())
+}
+
+/// The candidate that `text` is most likely a misspelling of.
+pub fn closest<'a>(text: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    if text.len() > MAX_ID_BYTES {
+        return None;
+    }
+    let text = text.to_lowercase();
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::osa_distance(&text, &candidate.to_lowercase()), candidate))
+        .min()
+        .filter(|(distance, _)| *distance <= text.len().div_ceil(4).min(3))
+        .map(|(_, candidate)| candidate)
+}
+
+/// Reads one of a few words, ignoring letter case and how its parts are joined.
+pub(crate) fn parse_word<T: Copy>(
+    what: &str,
+    text: &str,
+    words: &[(&str, T)],
+) -> Result<T, ParseError> {
+    let plain = |word: &str| word.trim().replace(['_', '-', ' '], "").to_lowercase();
+    let wanted = plain(text);
+    words.iter().find(|(word, _)| plain(word) == wanted).map(|(_, value)| *value).ok_or_else(|| {
+        let allowed: Vec<_> = words.iter().map(|(word, _)| format!("`{word}`")).collect();
+        ParseError::new(format!(
+            "unknown {what} {}; use one of {}",
+            quoted(text),
+            allowed.join(", ")
+        ))
+    })
+}
+
+/// The position of a name given in full or by its first three or more letters.
+pub(crate) fn name_position(names: &[&str], text: &str) -> Option<u32> {
+    let is_named =
+        |name: &&str| name.get(..text.len()).is_some_and(|start| start.eq_ignore_ascii_case(text));
+    (text.len() >= 3).then(|| names.iter().position(is_named))?.map(|position| position as u32)
+}
+
+/// Reads a whole number.
+pub fn parse_count(text: &str) -> Result<u32, ParseError> {
+    text.trim().parse().map_err(|_| {
+        ParseError::new(format!("{} is not a whole number from 0 to {}", quoted(text), u32::MAX))
+    })
+}
+
+/// Checks the id of a job or trigger, or the name of a group or handler.
+pub fn check_id(what: &str, id: &str) -> Result<(), ParseError> {
+    let fault = if id.len() > MAX_ID_BYTES {
+        format!("is {} bytes long; the limit is {MAX_ID_BYTES}", id.len())
+    } else if id.trim().is_empty() {
+        "is blank".to_owned()
+    } else if id.contains(char::is_control) {
+        "contains a control character".to_owned()
+    } else {
+        return Ok(());
+    };
+    Err(ParseError::new(format!("the {what} {} {fault}", quoted(id))))
+}

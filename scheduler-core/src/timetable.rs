@@ -1,0 +1,264 @@
+//! The series of slots that a trigger describes. Every instant here is wall time.
+//!
+//! A *candidate* is what the schedule and its window give; a *slot* is a candidate that the
+//! lifetime and calendars allow.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::calendar::{Calendar, Verdict};
+use crate::days::Days;
+use crate::error::{Fault, TriggerError, panic_message};
+use crate::schedule::TriggerContext;
+use crate::time::{CENTURY, DAY, Micros, from_instant, to_instant};
+use crate::trigger::{Custom, Kind, Options, Trigger};
+use crate::window::{Hours, Opening, Window};
+use crate::zone::Zone;
+
+/// Bounds every search, so that no calendar or schedule can hang the scheduler.
+const MAX_STEPS: u32 = 500_000;
+
+/// The last microsecond that chrono can represent.
+const END_OF_TIME: Micros = chrono::DateTime::<chrono::Utc>::MAX_UTC.timestamp_micros();
+
+type Found = Result<Option<Micros>, TriggerError>;
+
+/// When the last run to have ended started and ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub struct History {
+    pub started: Micros,
+    pub completed: Micros,
+}
+
+impl History {
+    /// A slot that is passed over counts as a run that took no time.
+    pub fn skipped_at(instant: Micros) -> Option<Self> {
+        Some(Self { started: instant, completed: instant })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Timetable<'a> {
+    trigger: &'a Trigger,
+    options: Option<&'a Options>,
+    zone: Zone,
+}
+
+impl<'a> Timetable<'a> {
+    #[inline]
+    pub fn new(trigger: &'a Trigger, default_zone: Zone) -> Self {
+        let options = trigger.options.as_deref();
+        let zone = match &trigger.kind {
+            Kind::Cron(cron) => cron.zone(),
+            _ => options.and_then(|options| options.zone),
+        };
+        Self { trigger, options, zone: zone.unwrap_or(default_zone) }
+    }
+
+    /// Checks the trigger and finds its first slot, which only an `at` can have in the past.
+    pub fn first(self, now: Micros) -> Result<Micros, TriggerError> {
+        self.trigger.check().map_err(Fault::Invalid)?;
+        if self.end() < now {
+            return Err(Fault::Ended(to_instant(self.end())).into());
+        }
+        let start = self.options.and_then(|options| options.start).unwrap_or(Micros::MIN + 1);
+        let candidate = match &self.trigger.kind {
+            Kind::Cron(cron) => {
+                match cron.slot_after(if start >= now { start - 1 } else { now }, self.zone) {
+                    None if !cron.can_expire() => {
+                        return Err(Fault::NeverMatches(cron.to_string()).into());
+                    }
+                    next => next,
+                }
+            }
+            Kind::Rate(interval) | Kind::Delay(interval) => {
+                let first = start.max(now + interval.initial_delay);
+                Some(self.hours().map_or(first, |hours| first.max(hours.opening_at(first).opens)))
+            }
+            Kind::At(instant) => Some(*instant),
+            Kind::After(delay) => Some(now + delay),
+            Kind::Custom(custom) => ask(custom, now.max(start - 1), None, None)?,
+        };
+        let slot = match candidate {
+            Some(candidate) => self.slot_from(candidate, start)?,
+            None => None,
+        };
+        Ok(slot.ok_or(Fault::NothingLeft)?)
+    }
+
+    /// The slot that follows `slot`.
+    #[inline]
+    pub fn after(self, slot: Micros, now: Micros, history: Option<History>) -> Found {
+        let candidate = match &self.trigger.kind {
+            Kind::Cron(cron) => cron.slot_after(slot, self.zone),
+            Kind::Rate(interval) => {
+                Some(self.confine(slot, slot + interval.period, interval.period))
+            }
+            Kind::Delay(interval) => {
+                let next = history.map_or(now, |history| history.completed) + interval.period;
+                Some(self.confine(slot, next, interval.period))
+            }
+            Kind::At(_) | Kind::After(_) => None,
+            Kind::Custom(custom) => ask(custom, now, Some(slot), history)?,
+        };
+        match candidate {
+            Some(candidate) if self.options.is_some() => self.slot_from(candidate, candidate),
+            candidate => Ok(candidate.filter(|candidate| *candidate <= END_OF_TIME)),
+        }
+    }
+
+    /// The first slot at or after `from`, in the series that goes through `candidate`.
+    pub fn slot_from(self, mut candidate: Micros, mut from: Micros) -> Found {
+        let horizon = candidate.max(from) + CENTURY;
+        for _ in 0..MAX_STEPS {
+            if candidate > self.end() {
+                return Ok(None);
+            } else if candidate > horizon {
+                break;
+            } else if candidate >= from {
+                match self.verdict(candidate) {
+                    Verdict::Clear { .. } => return Ok(Some(candidate)),
+                    Verdict::Excluded { until } => from = until,
+                }
+            }
+            let Some(later) = self.towards(candidate, from)? else { return Ok(None) };
+            candidate = later;
+        }
+        Err(Fault::AllExcluded.into())
+    }
+
+    /// A later candidate, no later than the first one at or after `from`.
+    fn towards(self, candidate: Micros, from: Micros) -> Found {
+        Ok(match &self.trigger.kind {
+            Kind::Cron(cron) => cron.slot_after(from - 1, self.zone),
+            Kind::Rate(interval) | Kind::Delay(interval) => {
+                let periods = (from - candidate + interval.period - 1) / interval.period;
+                let next = candidate + periods * interval.period;
+                Some(match self.hours().map(|hours| (hours, hours.opening_at(candidate))) {
+                    Some((hours, opening)) if next > opening.closes => {
+                        next_opening(hours, opening, interval.period).opens
+                    }
+                    _ => next,
+                })
+            }
+            Kind::At(_) | Kind::After(_) => None,
+            Kind::Custom(custom) => {
+                ask(custom, candidate, Some(candidate), History::skipped_at(candidate))?
+            }
+        })
+    }
+
+    /// Keeps `next`, which follows `slot`, inside the window.
+    #[inline]
+    fn confine(self, slot: Micros, next: Micros, period: Micros) -> Micros {
+        let Some(hours) = self.hours() else { return next };
+        let opening = hours.opening_at(slot);
+        if next <= opening.closes {
+            return next.max(opening.opens);
+        }
+        // The run before a delay may have ended after the window had opened again.
+        let opens = next_opening(hours, opening, period).opens;
+        if next - period < opens { opens } else { next.max(hours.opening_at(next).opens) }
+    }
+
+    /// Moves from `slot` over at most `most` later slots, none after `limit`, counting rather than
+    /// visiting them where it can. Returns how many it passed and where it landed.
+    pub fn advance(
+        self,
+        mut slot: Micros,
+        limit: Micros,
+        most: u64,
+        history: Option<History>,
+    ) -> (u64, Micros) {
+        let mut passed = 0;
+        for _ in 0..MAX_STEPS {
+            let (count, landed) = self.leap(slot, limit, most - passed);
+            (passed, slot) = (passed + count, landed);
+            match self.after(slot, limit, history) {
+                Ok(Some(next)) if next <= limit && passed < most => {
+                    (passed, slot) = (passed + 1, next)
+                }
+                _ => break,
+            }
+        }
+        (passed, slot)
+    }
+
+    /// The part of [`advance`](Self::advance) that arithmetic can do.
+    fn leap(self, slot: Micros, limit: Micros, most: u64) -> (u64, Micros) {
+        let Verdict::Clear { until } = self.verdict(slot) else { return (0, slot) };
+        let limit = limit.min(until - 1).min(self.end());
+        match &self.trigger.kind {
+            Kind::Cron(cron) => cron.leap(slot, limit, most, self.zone),
+            Kind::Rate(interval) => {
+                let limit =
+                    self.hours().map_or(limit, |hours| limit.min(hours.opening_at(slot).closes));
+                let count = most.min(((limit - slot).max(0) / interval.period).unsigned_abs());
+                (count, slot + count as Micros * interval.period)
+            }
+            _ => (0, slot),
+        }
+    }
+
+    /// The distance that the monotonic clock measures to the first slot, or between slots. A slot
+    /// that lies anywhere else was placed by the wall clock, and follows that.
+    #[inline]
+    pub fn steady_gap(self, is_first: bool) -> Option<Micros> {
+        match self.trigger.kind {
+            Kind::Rate(interval) | Kind::Delay(interval) if self.hours().is_none() => {
+                Some(if is_first { interval.initial_delay } else { interval.period })
+            }
+            Kind::After(delay) => Some(delay),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn hours(self) -> Option<Hours> {
+        let Options { window, days, .. } = self.options?;
+        (window.is_some() || days.is_some()).then(|| Hours {
+            window: window.unwrap_or(Window::ALL_DAY),
+            days: days.unwrap_or(Days::ALL),
+            zone: self.zone,
+        })
+    }
+
+    fn end(self) -> Micros {
+        self.options.and_then(|options| options.end).map_or(END_OF_TIME, |end| end.min(END_OF_TIME))
+    }
+
+    fn verdict(self, at: Micros) -> Verdict {
+        let calendars: &[Calendar] = self.options.map_or(&[], |options| &options.calendars);
+        calendars
+            .iter()
+            .map(|calendar| calendar.verdict(at, self.zone))
+            .fold(Verdict::ALWAYS_CLEAR, Verdict::stack)
+    }
+}
+
+/// A period of more than a day passes over whole days.
+fn next_opening(hours: Hours, opening: Opening, period: Micros) -> Opening {
+    let mut next = hours.opening_from(opening.day + (period + DAY - 1) / DAY);
+    // Where a zone has skipped a whole date, that date's opening falls inside a neighbour's.
+    while next.opens <= opening.closes {
+        next = hours.opening_from(next.day + 1);
+    }
+    next
+}
+
+fn ask(custom: &Custom, now: Micros, last: Option<Micros>, history: Option<History>) -> Found {
+    let context = TriggerContext {
+        now: to_instant(now),
+        last_scheduled: last.map(to_instant),
+        last_started: history.map(|history| to_instant(history.started)),
+        last_completed: history.map(|history| to_instant(history.completed)),
+    };
+    let answer = catch_unwind(AssertUnwindSafe(|| custom.schedule.next(&context)))
+        .map_err(|panic| Fault::Panicked(panic_message(panic)))?;
+    match (answer, context.last_scheduled) {
+        (Some(answer), Some(last)) if answer <= last => {
+            Err(Fault::NotAdvancing { answer, last }.into())
+        }
+        _ => Ok(answer.map(from_instant)),
+    }
+}

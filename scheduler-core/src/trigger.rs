@@ -1,0 +1,403 @@
+use std::any::{Any, TypeId};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::calendar::Calendar;
+use crate::cron::Cron;
+use crate::data::encode_data;
+use crate::days::Days;
+use crate::error::{Fault, TriggerError};
+use crate::policy::{Arrival, Overlap};
+use crate::schedule::{Advance, Schedule};
+use crate::text::check_id;
+use crate::time::{CENTURY, Micros, from_instant, to_duration, to_instant, to_micros};
+use crate::timetable::{History, Timetable};
+use crate::window::Window;
+use crate::zone::Zone;
+
+const MAX_PREVIEW: usize = 10_000;
+
+/// When a job is due: a schedule, with an optional lifetime, calendars, jitter and data.
+///
+/// Setters never fail. A mistake is reported by [`validate`](Self::validate), and when the job is
+/// added or the scheduler starts.
+///
+/// ```
+/// # use scheduler_core::{Days, Trigger};
+/// # use std::time::Duration;
+/// let trigger = Trigger::fixed_rate(Duration::from_secs(4 * 3600))
+///     .window("09:00-17:00".parse()?)
+///     .days(Days::WEEKDAYS)
+///     .zone("Asia/Tokyo".parse()?);
+///
+/// let times = trigger.preview("2027-01-08T08:00:00+09:00".parse()?, 4)?;
+/// let utc: Vec<_> = times.iter().map(|time| time.format("%a %H:%M").to_string()).collect();
+/// assert_eq!(utc, ["Fri 00:00", "Fri 04:00", "Fri 08:00", "Mon 00:00"]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Trigger {
+    pub(crate) kind: Kind,
+    /// Boxed so that the many triggers without options stay small.
+    pub(crate) options: Option<Box<Options>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Kind {
+    Cron(Cron),
+    Rate(Interval),
+    Delay(Interval),
+    At(Micros),
+    After(Micros),
+    Custom(Arc<Custom>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Interval {
+    pub period: Micros,
+    pub initial_delay: Micros,
+}
+
+/// A user's schedule, and what it said of itself when the trigger was made.
+pub(crate) struct Custom {
+    pub schedule: Box<dyn Schedule>,
+    advance: Advance,
+    description: Option<String>,
+    type_id: TypeId,
+    has_fields: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Options {
+    id: Option<Box<str>>,
+    pub zone: Option<Zone>,
+    pub window: Option<Window>,
+    pub days: Option<Days>,
+    pub start: Option<Micros>,
+    pub end: Option<Micros>,
+    pub max_runs: Option<u32>,
+    pub jitter: Micros,
+    pub calendars: Vec<Calendar>,
+    data: Option<Arc<Value>>,
+    /// The first mistake that a setter met.
+    mistake: Option<String>,
+}
+
+impl Trigger {
+    /// Fires when a schedule of your own says so.
+    pub fn new<S: Schedule>(schedule: S) -> Self {
+        if let Some(cron) = (&schedule as &dyn Any).downcast_ref::<Cron>() {
+            return Self::cron(cron.clone());
+        }
+        Self::of(Kind::Custom(Arc::new(Custom {
+            advance: schedule.advance(),
+            description: schedule.describe(),
+            type_id: TypeId::of::<S>(),
+            has_fields: size_of::<S>() > 0,
+            schedule: Box::new(schedule),
+        })))
+    }
+
+    /// Fires whenever the wall clock matches the expression.
+    pub fn cron(cron: Cron) -> Self {
+        Self::of(Kind::Cron(cron))
+    }
+
+    /// Fires at once and then every `period`, without drift, on the monotonic clock.
+    pub fn fixed_rate(period: Duration) -> Self {
+        Self::of(Kind::Rate(Interval { period: to_micros(period), initial_delay: 0 }))
+    }
+
+    /// Fires at once and then `delay` after each run ends, on the monotonic clock.
+    pub fn fixed_delay(delay: Duration) -> Self {
+        Self::of(Kind::Delay(Interval { period: to_micros(delay), initial_delay: 0 }))
+    }
+
+    /// Fires once, when the wall clock reaches `instant`.
+    pub fn at(instant: DateTime<Utc>) -> Self {
+        Self::of(Kind::At(from_instant(instant)))
+    }
+
+    /// Fires once, `delay` after the job is added, on the monotonic clock.
+    pub fn after(delay: Duration) -> Self {
+        Self::of(Kind::After(to_micros(delay)))
+    }
+
+    fn of(kind: Kind) -> Self {
+        Self { kind, options: None }
+    }
+
+    fn with(mut self, set: impl FnOnce(&mut Options)) -> Self {
+        set(self.options.get_or_insert_default());
+        self
+    }
+
+    fn mistaken(self, mistake: impl Into<String>) -> Self {
+        self.with(|options| _ = options.mistake.get_or_insert(mistake.into()))
+    }
+
+    /// Names the trigger within its job. The default is its position: `"0"`, `"1"` and so on.
+    pub fn id(self, id: impl AsRef<str>) -> Self {
+        self.with(|options| options.id = Some(id.as_ref().into()))
+    }
+
+    /// Puts off the first run of a fixed rate or delay.
+    pub fn initial_delay(mut self, delay: Duration) -> Self {
+        match &mut self.kind {
+            Kind::Rate(interval) | Kind::Delay(interval) => interval.initial_delay = to_micros(delay),
+            _ => return self.mistaken("`initial_delay` goes with a fixed rate or delay only; use `start` to put off another schedule"),
+        }
+        self
+    }
+
+    /// Sets the zone of the cron expression, window and calendars. The default is the scheduler's.
+    pub fn zone(mut self, zone: Zone) -> Self {
+        match &mut self.kind {
+            Kind::Cron(cron) => *cron = cron.clone().in_zone(zone),
+            _ => return self.with(|options| options.zone = Some(zone)),
+        }
+        self
+    }
+
+    /// Confines a fixed rate or delay to these local hours. Each day's first run is at the opening
+    /// time, and the trigger follows the wall clock.
+    pub fn window(self, window: Window) -> Self {
+        self.with(|options| options.window = Some(window))
+    }
+
+    /// Confines a fixed rate or delay to these weekdays. With no window, they last all day.
+    pub fn days(self, days: Days) -> Self {
+        self.with(|options| options.days = Some(days))
+    }
+
+    /// Allows no slot before `start`. A fixed rate or delay first runs then.
+    pub fn start(self, start: DateTime<Utc>) -> Self {
+        self.with(|options| options.start = Some(from_instant(start)))
+    }
+
+    /// Allows no slot after `end`.
+    pub fn end(self, end: DateTime<Utc>) -> Self {
+        self.with(|options| options.end = Some(from_instant(end)))
+    }
+
+    /// Ends the trigger once it has started this many runs. Skipped slots and retries don't count.
+    pub fn max_runs(self, runs: u32) -> Self {
+        self.with(|options| options.max_runs = Some(runs))
+    }
+
+    /// Starts each run up to `most` after its slot. The delay depends on the job's id and the slot
+    /// alone, so it is the same on every machine and after a restart.
+    pub fn jitter(self, most: Duration) -> Self {
+        self.with(|options| options.jitter = to_micros(most))
+    }
+
+    /// Passes over the slots that `calendar` excludes. Call it again to stack calendars.
+    pub fn calendar(self, calendar: Calendar) -> Self {
+        self.with(|options| options.calendars.push(calendar))
+    }
+
+    /// Sets JSON that is merged over the job's data for this trigger's runs.
+    pub fn data(self, data: impl Serialize) -> Self {
+        match encode_data(&data) {
+            Ok(data) => self.with(|options| options.data = Some(Arc::new(data))),
+            Err(mistake) => self.mistaken(mistake),
+        }
+    }
+
+    /// Checks the trigger as adding it at `now` would.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is out of range or doesn't fit the schedule, the lifetime is over, or the
+    /// schedule has no firing left.
+    pub fn validate(&self, now: DateTime<Utc>) -> Result<(), TriggerError> {
+        self.preview(now, 1).map(drop)
+    }
+
+    /// The first `count` slots (10,000 at most) of this trigger if it were added at `now` and its
+    /// runs took no time; fewer if it ends. Jitter is left out, and the default zone is UTC.
+    ///
+    /// # Errors
+    ///
+    /// As [`validate`](Self::validate).
+    pub fn preview(
+        &self,
+        now: DateTime<Utc>,
+        count: usize,
+    ) -> Result<Vec<DateTime<Utc>>, TriggerError> {
+        if count > MAX_PREVIEW {
+            return Err(Fault::Invalid(format!(
+                "a preview shows {MAX_PREVIEW} times at most, not {count}"
+            ))
+            .into());
+        }
+        let timetable = Timetable::new(self, Zone::UTC);
+        let count = self.max_runs_allowed().map_or(count, |runs| count.min(runs as usize));
+        let mut next = Some(timetable.first(now.timestamp_micros())?);
+        let mut slots = Vec::new();
+        while let Some(slot) = next.filter(|_| slots.len() < count) {
+            slots.push(to_instant(slot));
+            if slots.len() < count {
+                next = timetable.after(slot, slot, History::skipped_at(slot))?;
+            }
+        }
+        Ok(slots)
+    }
+
+    /// Checks what doesn't depend on the time.
+    pub(crate) fn check(&self) -> Result<(), String> {
+        match self.kind {
+            Kind::Rate(interval) => interval.check("fixed_rate")?,
+            Kind::Delay(interval) => interval.check("fixed_delay")?,
+            Kind::After(delay) => check_span("after", to_duration(delay))?,
+            Kind::Cron(_) | Kind::At(_) | Kind::Custom(_) => {}
+        }
+        let Some(options) = &self.options else { return Ok(()) };
+        options.mistake.clone().map_or(Ok(()), Err)?;
+        options
+            .id
+            .as_deref()
+            .map_or(Ok(()), |id| check_id("trigger id", id))
+            .map_err(|error| error.to_string())?;
+        options.calendars.iter().try_for_each(Calendar::check)?;
+        check_span("jitter", to_duration(options.jitter))?;
+        let is_interval = matches!(self.kind, Kind::Rate(_) | Kind::Delay(_));
+        let mistake = match **options {
+            Options { window: Some(_), .. } | Options { days: Some(_), .. } if !is_interval => {
+                "`window` and `days` go with a fixed rate or delay only; use a calendar to confine another schedule".to_owned()
+            }
+            Options { days: Some(Days::NONE), .. } => "`days` names no day".to_owned(),
+            Options { max_runs: Some(0), .. } => "`max_runs` must be at least 1".to_owned(),
+            Options { start: Some(start), end: Some(end), .. } if end < start => {
+                format!("`end` ({}) is before `start` ({})", to_instant(end), to_instant(start))
+            }
+            _ => return Ok(()),
+        };
+        Err(mistake)
+    }
+
+    #[inline]
+    pub(crate) fn max_runs_allowed(&self) -> Option<u32> {
+        self.options.as_ref()?.max_runs
+    }
+}
+
+/// What an engine needs to know of a trigger.
+#[doc(hidden)]
+pub trait TriggerParts {
+    fn given_id(&self) -> Option<&str>;
+    fn given_data(&self) -> Option<&Arc<Value>>;
+    /// The instant of a [`Trigger::at`].
+    fn fixed_instant(&self) -> Option<Micros>;
+    fn is_fixed_delay(&self) -> bool;
+    /// Whether the next slot is known only once this one's run has ended.
+    fn follows_runs(&self) -> bool;
+    fn arrival(&self) -> Arrival;
+}
+
+impl TriggerParts for Trigger {
+    fn given_id(&self) -> Option<&str> {
+        self.options.as_ref()?.id.as_deref()
+    }
+
+    #[inline]
+    fn given_data(&self) -> Option<&Arc<Value>> {
+        self.options.as_ref()?.data.as_ref()
+    }
+
+    fn fixed_instant(&self) -> Option<Micros> {
+        match self.kind {
+            Kind::At(instant) => Some(instant),
+            _ => None,
+        }
+    }
+
+    fn is_fixed_delay(&self) -> bool {
+        matches!(self.kind, Kind::Delay(_))
+    }
+
+    #[inline]
+    fn follows_runs(&self) -> bool {
+        match &self.kind {
+            Kind::Custom(custom) => custom.advance == Advance::AfterRun,
+            kind => matches!(kind, Kind::Delay(_)),
+        }
+    }
+
+    #[inline]
+    fn arrival(&self) -> Arrival {
+        match self.kind {
+            Kind::Cron(_) => Arrival::Recurring(Overlap::Skip),
+            Kind::Rate(_) | Kind::Delay(_) | Kind::Custom(_) => Arrival::Recurring(Overlap::Queue),
+            Kind::At(_) | Kind::After(_) => Arrival::OneShot,
+        }
+    }
+}
+
+impl Interval {
+    fn check(self, key: &str) -> Result<(), String> {
+        check_period(key, to_duration(self.period))?;
+        check_span("initial_delay", to_duration(self.initial_delay))
+    }
+}
+
+/// Checks a length of time that can't be zero.
+pub fn check_period(key: &str, period: Duration) -> Result<(), String> {
+    if period < Duration::from_millis(1) {
+        return Err(format!("`{key}` must be at least 1 ms, not {period:?}"));
+    }
+    check_span(key, period)
+}
+
+/// Checks a length of time that can be zero.
+pub fn check_span(key: &str, span: Duration) -> Result<(), String> {
+    if span > to_duration(CENTURY) {
+        Err(format!("`{key}` must be at most 100 years"))
+    } else {
+        Ok(())
+    }
+}
+
+impl PartialEq for Custom {
+    fn eq(&self, other: &Self) -> bool {
+        let is_described = !self.has_fields || self.description.is_some();
+        std::ptr::eq(self, other)
+            || (is_described
+                && self.type_id == other.type_id
+                && self.description == other.description)
+    }
+}
+
+impl fmt::Debug for Custom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.description.as_deref().unwrap_or("a custom schedule"))
+    }
+}
+
+/// A one-line summary for people, such as `every 5s, 09:00-17:00`. Its wording may change.
+impl fmt::Display for Trigger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let length = |micros| humantime::format_duration(to_duration(micros));
+        match &self.kind {
+            Kind::Cron(cron) => {
+                write!(f, "cron {cron}")?;
+                cron.zone().map_or(Ok(()), |zone| write!(f, ", {zone}"))?;
+            }
+            Kind::Rate(interval) => write!(f, "every {}", length(interval.period))?,
+            Kind::Delay(interval) => write!(f, "{} after each run", length(interval.period))?,
+            Kind::At(instant) => write!(f, "once at {}", to_instant(*instant))?,
+            Kind::After(delay) => write!(f, "once after {}", length(*delay))?,
+            Kind::Custom(custom) => write!(f, "{custom:?}")?,
+        }
+        let Some(options) = &self.options else { return Ok(()) };
+        options.window.map_or(Ok(()), |window| write!(f, ", {window}"))?;
+        options.days.map_or(Ok(()), |days| write!(f, ", {days}"))?;
+        options.zone.map_or(Ok(()), |zone| write!(f, ", {zone}"))
+    }
+}
