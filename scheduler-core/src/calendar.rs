@@ -106,7 +106,7 @@ impl Calendar {
     /// Excludes every second that `pattern` matches, or every minute if it has five fields.
     #[must_use]
     pub fn exclude_cron(mut self, pattern: Cron) -> Self {
-        Arc::make_mut(&mut self.0).patterns.push(pattern);
+        Arc::make_mut(&mut self.0).patterns.push(pattern.into_cover());
         self
     }
 

@@ -57,6 +57,8 @@ enum Phase {
 #[doc(hidden)]
 pub struct Cursor {
     slot: Micros,
+    /// Fixed when the slot is, since a monotonic slot's wall time shifts between readings.
+    jitter: Micros,
     runs: u32,
     phase: Phase,
 }
@@ -84,18 +86,14 @@ impl Situation<'_> {
 
 #[doc(hidden)]
 impl Cursor {
-    pub const ENDED: Self = Self { slot: 0, runs: 0, phase: Phase::Ended };
+    pub const ENDED: Self = Self { slot: 0, jitter: 0, runs: 0, phase: Phase::Ended };
 
     /// Checks the trigger, and stands before its first slot.
     pub fn start(at: &Situation<'_>) -> Result<Self, TriggerError> {
         let timetable = at.timetable();
         let first = timetable.first(at.now.wall)?;
         let mut cursor = Self::ENDED;
-        cursor.move_to(
-            Some(first),
-            timetable.steady_gap(true) == Some(first - at.now.wall),
-            at.now,
-        );
+        cursor.move_to(Some(first), timetable.steady_gap(true) == Some(first - at.now.wall), at);
         Ok(cursor)
     }
 
@@ -107,15 +105,15 @@ impl Cursor {
     #[inline]
     pub fn next_slot(&self, at: &Situation<'_>) -> Option<Slot> {
         let Phase::Pending(timeline) = self.phase else { return None };
-        Some(at.slot(at.now.wall_of(Deadline { timeline, at: self.slot })))
+        let scheduled = at.now.wall_of(Deadline { timeline, at: self.slot });
+        Some(Slot { scheduled, due: scheduled + self.jitter })
     }
 
     /// When to call [`take_due`](Self::take_due).
     #[inline]
-    pub fn deadline(&self, at: &Situation<'_>) -> Option<Deadline> {
+    pub fn deadline(&self, _at: &Situation<'_>) -> Option<Deadline> {
         let Phase::Pending(timeline) = self.phase else { return None };
-        self.next_slot(at)
-            .map(|slot| Deadline { timeline, at: self.slot + (slot.due - slot.scheduled) })
+        Some(Deadline { timeline, at: self.slot + self.jitter })
     }
 
     /// Moves past every slot that is due, and says which of them to run. Calling it early is harmless.
@@ -189,7 +187,8 @@ impl Cursor {
         if self.phase != Phase::AwaitingRun {
             return Ok(());
         }
-        self.follow(at.timetable().after(self.slot, at.now.wall, history), Some(at.now.wall), at)
+        let ended = history.map_or(at.now.wall, |history| history.completed);
+        self.follow(at.timetable().after(self.slot, at.now.wall, history), Some(ended), at)
     }
 
     /// Passes over the recurring slots that came while the job was paused.
@@ -200,7 +199,7 @@ impl Cursor {
             return Ok(());
         };
         let timetable = at.timetable();
-        let next = timetable.slot_from(slot.scheduled, now + 1);
+        let next = timetable.resume(slot.scheduled, now);
         // A rate keeps its clock, unless a calendar has moved it by more than a period.
         let since =
             next.as_ref().ok().and_then(|next| Some((*next)? - timetable.steady_gap(false)?));
@@ -219,16 +218,17 @@ impl Cursor {
         let next = next?;
         let steady_next =
             since.zip(at.timetable().steady_gap(false)).map(|(since, gap)| since + gap);
-        self.move_to(next, next == steady_next, at.now);
+        self.move_to(next, next == steady_next, at);
         Ok(())
     }
 
     #[inline]
-    fn move_to(&mut self, slot: Option<Micros>, is_steady: bool, now: Now) {
+    fn move_to(&mut self, slot: Option<Micros>, is_steady: bool, at: &Situation<'_>) {
         let timeline = if is_steady { Timeline::Steady } else { Timeline::Wall };
         if let Some(slot) = slot {
-            (self.slot, self.phase) =
-                (slot - (now.wall - now.on(timeline)), Phase::Pending(timeline));
+            self.slot = slot - (at.now.wall - at.now.on(timeline));
+            self.jitter = at.slot(slot).due - slot;
+            self.phase = Phase::Pending(timeline);
         }
     }
 }
@@ -244,9 +244,14 @@ fn collapse(
 ) -> Slot {
     let (timetable, now) = (at.timetable(), at.now.wall);
     let advance = |from, most| timetable.advance(from, now, most, history);
-    let (mut later, mut latest) = advance(first.scheduled, u64::MAX);
-    if later > 0 && at.slot(latest).due > now {
-        (later, latest) = advance(first.scheduled, later - 1);
+    let surely_due = now - at.max_jitter();
+    let (mut later, mut latest) = timetable.advance(first.scheduled, surely_due, u64::MAX, history);
+    // Each slot after those is due or not by its own jitter, and none overtakes an earlier one.
+    while let (1, next) = advance(latest, 1)
+        && next > surely_due
+        && at.slot(next).due <= now
+    {
+        (later, latest) = (later + 1, next);
     }
     let kept = if policy.misfire == Misfire::CatchUp {
         later.min(u64::from(policy.max_catch_up) - 1)
@@ -259,5 +264,5 @@ fn collapse(
         let slots = std::iter::successors(Some(oldest), |slot| Some(advance(*slot, 1).1));
         due.earlier = slots.take(kept as usize).map(|slot| at.slot(slot)).collect();
     }
-    at.slot(latest)
+    if later == 0 { first } else { at.slot(latest) }
 }

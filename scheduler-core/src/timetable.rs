@@ -65,7 +65,7 @@ impl<'a> Timetable<'a> {
         let candidate = match &self.trigger.kind {
             Kind::Cron(cron) => {
                 match cron.slot_after(if start >= now { start - 1 } else { now }, self.zone) {
-                    None if !cron.can_expire() => {
+                    None if !cron.ever_matches() => {
                         return Err(Fault::NeverMatches(cron.to_string()).into());
                     }
                     next => next,
@@ -77,7 +77,12 @@ impl<'a> Timetable<'a> {
             }
             Kind::At(instant) => Some(*instant),
             Kind::After(delay) => Some(now + delay),
-            Kind::Custom(custom) => ask(custom, now.max(start - 1), None, None)?,
+            Kind::Custom(custom) if start < now => ask(custom, now, None, None)?,
+            // Asked just before `start`, a schedule with times of its own can name `start` itself.
+            Kind::Custom(custom) => match ask(custom, start - 1, None, None)? {
+                Some(answer) if answer == start => Some(start),
+                _ => ask(custom, start, None, None)?,
+            },
         };
         let slot = match candidate {
             Some(candidate) => self.slot_from(candidate, start)?,
@@ -95,8 +100,10 @@ impl<'a> Timetable<'a> {
                 Some(self.confine(slot, slot + interval.period, interval.period))
             }
             Kind::Delay(interval) => {
-                let next = history.map_or(now, |history| history.completed) + interval.period;
-                Some(self.confine(slot, next, interval.period))
+                let ended = history.map_or(now, |history| history.completed);
+                // A window follows the wall clock, which may have stepped back during the run.
+                let ended = if self.hours().is_some() { ended.max(slot) } else { ended };
+                Some(self.confine(slot, ended + interval.period, interval.period))
             }
             Kind::At(_) | Kind::After(_) => None,
             Kind::Custom(custom) => ask(custom, now, Some(slot), history)?,
@@ -125,6 +132,16 @@ impl<'a> Timetable<'a> {
             candidate = later;
         }
         Err(Fault::AllExcluded.into())
+    }
+
+    /// The first slot after `now`, when `slot` and those since have been passed over.
+    pub fn resume(self, slot: Micros, now: Micros) -> Found {
+        if !matches!(self.trigger.kind, Kind::Custom(_)) {
+            return self.slot_from(slot, now + 1);
+        }
+        // Told the real time, a schedule that counts from it needn't replay the pause.
+        let history = History::skipped_at(now);
+        self.after(self.advance(slot, now, u64::MAX, history).1, now, history)
     }
 
     /// A later candidate, no later than the first one at or after `from`.
@@ -238,12 +255,7 @@ impl<'a> Timetable<'a> {
 
 /// A period of more than a day passes over whole days.
 fn next_opening(hours: Hours, opening: Opening, period: Micros) -> Opening {
-    let mut next = hours.opening_from(opening.day + (period + DAY - 1) / DAY);
-    // Where a zone has skipped a whole date, that date's opening falls inside a neighbour's.
-    while next.opens <= opening.closes {
-        next = hours.opening_from(next.day + 1);
-    }
-    next
+    hours.opening_from(opening.day + (period + DAY - 1) / DAY)
 }
 
 fn ask(custom: &Custom, now: Micros, last: Option<Micros>, history: Option<History>) -> Found {

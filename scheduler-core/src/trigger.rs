@@ -15,7 +15,7 @@ use crate::error::{Fault, TriggerError};
 use crate::policy::{Arrival, Overlap};
 use crate::schedule::{Advance, Schedule};
 use crate::text::check_id;
-use crate::time::{CENTURY, Micros, from_instant, to_duration, to_instant, to_micros};
+use crate::time::{CENTURY, Micros, SECOND, from_instant, to_duration, to_instant, to_micros};
 use crate::timetable::{History, Timetable};
 use crate::window::Window;
 use crate::zone::Zone;
@@ -183,7 +183,9 @@ impl Trigger {
 
     /// Allows no slot after `end`.
     pub fn end(self, end: DateTime<Utc>) -> Self {
-        self.with(|options| options.end = Some(from_instant(end)))
+        // Rounded as `start` is, but never into the next second, where a cron slot may lie.
+        let end = from_instant(end).min((end.timestamp() + 1) * SECOND - 1);
+        self.with(|options| options.end = Some(end))
     }
 
     /// Ends the trigger once it has started this many runs. Skipped slots and retries don't count.

@@ -78,10 +78,15 @@ impl Hours {
         let closes = if closes - opens == WHOLE_DAY {
             instant(closes) - 1
         } else {
-            instant(closes + 1) - SECOND
+            // An end inside a gap is the last second before it.
+            instant(closes).min(instant(closes + 1) - SECOND)
         };
-        let opens = instant(opens);
-        Opening { day, opens, closes: closes.max(opens) }
+        let first = instant(opens);
+        if closes < first && first == instant(opens + WHOLE_DAY) {
+            // The zone skipped this date, and the gap ends as the next date's window opens.
+            return self.opening_from(day + 1);
+        }
+        Opening { day, opens: first, closes: closes.max(first) }
     }
 
     /// The opening that holds `at`, or else the next one.
@@ -101,8 +106,9 @@ impl FromStr for Window {
         check_length("window", text)?;
         let refuse =
             |why: &str| ParseError::new(format!("{} is not a window: {why}", quoted(text)));
-        let clean = text.to_lowercase().replace("to", "-").replace(char::is_whitespace, "");
-        let ends = clean.split_once(['-', '–']);
+        let clean = text.to_lowercase().replace("to", "-");
+        let ends =
+            clean.split_once(['-', '–']).map(|(opens, closes)| (opens.trim(), closes.trim()));
         let Some((opens, closes)) =
             ends.and_then(|(opens, closes)| time_of_day(opens).zip(time_of_day(closes)))
         else {
@@ -112,6 +118,13 @@ impl FromStr for Window {
         };
         if ends.is_some_and(|(opens, closes)| opens.ends_with('m') != closes.ends_with('m')) {
             return Err(refuse("put `am` or `pm` on both ends or on neither"));
+        }
+        let has_bare_end =
+            ends.is_some_and(|(_, end)| !end.starts_with('0') && !end.ends_with('m'));
+        if has_bare_end && closes < opens && opens < 13 * 3600 && closes < 10 * 3600 {
+            return Err(refuse(
+                "it would close the next morning; write `am` and `pm`, or two-digit hours as in `09:00-17:00`",
+            ));
         }
         if opens == closes {
             return Err(refuse(
@@ -130,7 +143,7 @@ fn time_of_day(text: &str) -> Option<u32> {
     let numbers: Vec<u8> = half_day
         .map_or(text, |(time, _)| time)
         .split(':')
-        .map(|part| part.parse().ok())
+        .map(|part| part.trim().parse().ok())
         .collect::<Option<_>>()?;
     let [mut hour, minute, second] =
         std::array::from_fn(|position| numbers.get(position).copied().map_or(0, u32::from));

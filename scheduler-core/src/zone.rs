@@ -1,5 +1,5 @@
 //! Time zones. Everything is derived from one question, the offset at an instant, and from one
-//! fact about the IANA data: a zone's clock changes are more than two days apart.
+//! fact about the IANA data: since 1970, a zone's clock changes are more than two days apart.
 
 use std::fmt;
 use std::str::FromStr;

@@ -111,22 +111,30 @@ impl Cron {
         (count, landed * SECOND)
     }
 
-    /// Whether it has a year field that it once matched, as opposed to never matching at all.
-    pub(crate) fn can_expire(&self) -> bool {
-        let pattern = &self.expression.pattern;
-        pattern.dates.years.is_some() && pattern.next_after(-1, Zone::UTC).is_some()
+    /// Whether it matches at any time, past or future.
+    pub(crate) fn ever_matches(&self) -> bool {
+        self.expression.pattern.next_after(-1, Zone::UTC).is_some()
     }
 
-    /// Whether the wall clock at `at` matches, with the expression taken as a set of times. An
-    /// expression without seconds covers the whole of each minute.
+    /// The expression as a set of times: one without seconds covers the whole of each minute.
+    pub(crate) fn into_cover(self) -> Self {
+        if self.dialect() != Dialect::Unix {
+            return self;
+        }
+        let Expression { pattern, dialect, text } = &*self.expression;
+        let times = Times { seconds: ALL_SIXTY, ..pattern.times };
+        let pattern = Pattern { times, ..pattern.clone() };
+        let expression = Expression { pattern, dialect: *dialect, text: text.clone() };
+        Self { expression: Arc::new(expression), ..self }
+    }
+
+    /// Whether the wall clock at `at` matches.
     pub(crate) fn covers(&self, at: Micros, zone: Zone) -> Verdict {
-        let Expression { pattern, dialect, .. } = &*self.expression;
-        let seconds = if *dialect == Dialect::Unix { ALL_SIXTY } else { pattern.times.seconds };
-        let times = Times { seconds, ..pattern.times };
+        let Pattern { times, dates, .. } = &self.expression.pattern;
         let instant = at.div_euclid(SECOND);
         let local = self.zone.unwrap_or(zone).day_at(instant);
         let until = |time: u32| local.end.min(instant + i64::from(time - local.second)) * SECOND;
-        match times.first_from(local.second).filter(|_| pattern.dates.contains(local.day)) {
+        match times.first_from(local.second).filter(|_| dates.contains(local.day)) {
             Some(time) if time == local.second => {
                 Verdict::Excluded { until: until(times.matches_until(time)) }
             }
@@ -190,7 +198,11 @@ impl Hash for Cron {
 
 /// The serialized form. A bare string is read too, as people write it in a configuration file.
 #[derive(Serialize, Deserialize)]
-#[serde(untagged, expecting = "a cron expression, or a map of `expression`, `dialect` and `zone`")]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "a cron expression, or a map of `expression`, `dialect` and `zone`"
+)]
 enum Written {
     Bare(String),
     Full {

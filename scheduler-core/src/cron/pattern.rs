@@ -28,10 +28,11 @@ pub(super) struct Pattern {
 impl Pattern {
     #[inline]
     pub fn next_after(&self, after: i64, zone: Zone) -> Option<i64> {
-        let limit = if self.dates.years.is_some() {
-            END_OF_YEARS
+        let (after, limit) = if self.dates.years.is_some() {
+            // A year field names nothing before 1970.
+            (after.max(-DAY_SECONDS), END_OF_YEARS)
         } else {
-            after / DAY_SECONDS + SEARCH_DAYS
+            (after, after / DAY_SECONDS + SEARCH_DAYS)
         };
         if zone == Zone::UTC {
             self.next_local(after, limit)

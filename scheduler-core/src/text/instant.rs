@@ -1,3 +1,4 @@
+use chrono::format::ParseErrorKind;
 use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, Utc};
 
 use super::{check_length, quoted};
@@ -28,7 +29,14 @@ pub fn parse_instant(text: &str, zone: Zone, edge: Edge) -> Result<DateTime<Utc>
     if clean.find('-') != Some(4) {
         return Err(refuse());
     }
-    let (date, rest) = NaiveDate::parse_and_remainder(&clean, "%Y-%m-%d").map_err(|_| refuse())?;
+    let (date, rest) =
+        NaiveDate::parse_and_remainder(&clean, "%Y-%m-%d").map_err(|error| match error.kind() {
+            ParseErrorKind::OutOfRange => ParseError::new(format!(
+                "{} is not a date and time: there is no such date; the order is year, month, day",
+                quoted(text)
+            )),
+            _ => refuse(),
+        })?;
     let local = |time: NaiveDateTime, later: i64| {
         zone.first_instant(time.and_utc().timestamp() + later) * SECOND
     };

@@ -37,15 +37,20 @@ pub fn resolve_placeholders(
             return Err(malformed("has no plain key"));
         }
         resolved.push_str(before);
-        match (lookup(key), default) {
-            (Some(value), _) => resolved.push_str(&value),
-            (None, Some(default)) => resolved.push_str(&resolve_placeholders(default, lookup)?),
+        let value = match (lookup(key), default) {
+            (Some(value), _) => Ok(value),
+            (None, Some(default)) => resolve_placeholders(default, lookup),
+            (None, None) => Err(Unresolved::Missing(key.to_owned())),
+        };
+        match value {
+            Ok(value) => resolved.push_str(&value),
             // Read on, so that a malformed placeholder further along is still found.
-            (None, None) => missing = missing.or(Some(key)),
+            Err(Unresolved::Missing(key)) => missing = missing.or(Some(key)),
+            Err(malformed) => return Err(malformed),
         }
         rest = after;
     }
-    missing.map_or(Ok(resolved + rest), |key| Err(Unresolved::Missing(key.to_owned())))
+    missing.map_or(Ok(resolved + rest), |key| Err(Unresolved::Missing(key)))
 }
 
 fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {

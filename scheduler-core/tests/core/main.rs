@@ -1,0 +1,14 @@
+//! The tests of scheduler-core, in one binary so that they link once.
+
+mod cron_cases;
+mod cron_convert;
+mod cron_errors;
+mod cron_model;
+mod cursor;
+mod extremes;
+mod policy;
+mod support;
+mod text;
+mod trigger_model;
+mod triggers;
+mod zones;
