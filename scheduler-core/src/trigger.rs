@@ -227,7 +227,7 @@ impl Trigger {
     ///
     /// # Errors
     ///
-    /// As [`validate`](Self::validate).
+    /// As [`validate`](Self::validate), and if a fault would end the trigger within those slots.
     pub fn preview(
         &self,
         now: DateTime<Utc>,

@@ -183,7 +183,10 @@ proptest! {
     fn previews_match_the_model(case in cases()) {
         let last = case.now + DAY * 3;
         let expected = case.slots_until(last);
-        let mut found = case.trigger().preview(case.now, expected.len() + 1).unwrap_or_default();
+        // Asking for one more is an error when the calendars exclude all the rest.
+        let preview = |count| case.trigger().preview(case.now, count);
+        let mut found =
+            preview(expected.len() + 1).or_else(|_| preview(expected.len())).unwrap_or_default();
         found.retain(|slot| *slot <= last);
         prop_assert_eq!(found, expected);
     }
