@@ -1,1 +1,85 @@
-//! x
+//! A job scheduler for Tokio.
+//!
+//! ```no_run
+//! use scheduler_runtime::{Scheduler, scheduled};
+//!
+//! #[scheduled(cron = "0 30 2 * * *", zone = "Europe/Berlin")]
+//! async fn report() {
+//!     println!("good morning");
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), scheduler_runtime::Error> {
+//!     Scheduler::run().await
+//! }
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | declare a job | [`scheduled`], [`jobs`], or [`Job`] and [`Trigger`] |
+//! | start and stop | [`SchedulerBuilder`], [`Scheduler::shutdown`] |
+//! | change jobs while they run | [`Scheduler`], [`job`](macro@job) |
+//! | pass things to a handler | [`JobContext`], [`State`], [`Data`] |
+//! | watch and wrap runs | [`Events`], [`JobInfo`], [`Next`] |
+//! | test in virtual time | [`Clock`] |
+//!
+//! The `metrics` feature reports runs through the `metrics` crate.
+
+mod annotated;
+mod builder;
+mod clock;
+mod context;
+mod engine;
+mod error;
+mod event;
+mod extract;
+mod handler;
+mod info;
+mod job;
+mod listing;
+#[cfg(feature = "metrics")]
+mod metrics;
+mod middleware;
+mod outcome;
+mod report;
+mod run;
+mod scheduler;
+mod signal;
+mod startup;
+mod task;
+
+pub use scheduler_core::{
+    Advance, Calendar, Cron, Days, Dialect, Misfire, Overlap, ParseError, Schedule, Trigger,
+    TriggerContext, TriggerError, Window, Zone,
+};
+pub use scheduler_macros::{async_task, job, jobs, scheduled};
+#[doc(no_inline)]
+pub use tokio_util::sync::CancellationToken;
+pub use {chrono, cron, serde_json};
+
+pub use crate::builder::SchedulerBuilder;
+pub use crate::clock::Clock;
+pub use crate::context::{Cancelled, JobContext};
+pub use crate::error::{Error, ErrorKind};
+pub use crate::event::{Event, Events, JobChange};
+pub use crate::extract::{Data, Extractor, State};
+pub use crate::handler::{Blocking, Handler, HandlerOutput, blocking};
+pub use crate::info::{JobInfo, JobState, JobStats, TriggerInfo};
+pub use crate::job::Job;
+pub use crate::listing::{JobFilter, JobPage};
+pub use crate::middleware::Next;
+pub use crate::outcome::{CancelReason, Failure, Outcome, SkipReason};
+pub use crate::report::ShutdownReport;
+pub use crate::run::{FinishedRun, RunHandle, RunId, RunInfo};
+pub use crate::scheduler::Scheduler;
+pub use crate::task::TaskHandle;
+
+/// What the attributes expand to. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use linkme;
+
+    pub use crate::annotated::private::*;
+    pub use crate::extract::This;
+    pub use crate::task::private::*;
+}

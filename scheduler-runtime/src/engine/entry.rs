@@ -1,0 +1,276 @@
+//! A job as the engine holds it. There may be millions, so what few jobs need is boxed.
+//!
+//! Its behaviour is spread by subject: `definition` (replace, remove, pause), `firing` (from a due
+//! seat to a finished run) and `line` (runs that wait).
+
+use std::collections::VecDeque;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use scheduler_core::Trigger;
+use scheduler_core::internal::{Cursor, Now, Policy, Situation, TriggerParts, to_instant};
+use serde_json::Value;
+use smallvec::SmallVec;
+use smol_str::SmolStr;
+
+use super::Engine;
+use super::agenda::{Agenda, Seat};
+use super::line::Request;
+use super::record::Run;
+use super::stats::Stats;
+use crate::event::{Event, JobChange};
+use crate::handler::Callable;
+use crate::info::{JobInfo, JobState, TriggerInfo};
+use crate::job::Settings;
+
+pub(crate) struct Entry {
+    pub id: SmolStr,
+    pub(super) engine: Arc<Engine>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    /// Absent once the job is removed.
+    pub(super) handler: Option<Arc<dyn Callable>>,
+    pub(super) settings: Option<Arc<Settings>>,
+    pub(super) triggers: SmallVec<[Armed; 1]>,
+    pub(super) running: SmallVec<[Arc<Run>; 1]>,
+    pub(super) extra: Option<Box<Extra>>,
+    pub(super) stats: Stats,
+    /// Numbers runs and triggers. It never goes back for an id, even across a removal.
+    pub(super) serial: u64,
+    pub(super) agenda: u16,
+    pub(super) holds: Holds,
+    pub(super) is_declared: bool,
+    /// The last run held its thread for long.
+    pub(super) is_slow: bool,
+    /// It is in the registry's list of finished jobs.
+    pub(super) is_retired: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Extra {
+    pub line: VecDeque<Request>,
+    /// A task is on its way to start the next run in the line.
+    pub has_usher: bool,
+    /// What a run has saved in place of the job's own data.
+    pub saved: Option<Arc<Value>>,
+}
+
+/// The pauses that apply to a job.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Holds {
+    pub own: bool,
+    /// Its group or the whole scheduler is paused.
+    pub shared: bool,
+}
+
+/// A trigger in use.
+pub(super) struct Armed {
+    pub trigger: Trigger,
+    pub cursor: Cursor,
+    pub seat: Seat,
+    pub key: TriggerKey,
+}
+
+/// Tells a trigger from an earlier one that had its id or its seat.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct TriggerKey(pub u32);
+
+/// A job, under its lock.
+pub(crate) struct Locked<'a> {
+    pub(super) entry: &'a Arc<Entry>,
+    state: MutexGuard<'a, State>,
+}
+
+/// Every trigger but the first is given its id when it is added, which spares most jobs a string.
+pub(super) fn trigger_id(trigger: &Trigger) -> &str {
+    trigger.given_id().unwrap_or("0")
+}
+
+impl Entry {
+    pub(super) fn new(engine: &Arc<Engine>, id: SmolStr, agenda: u16, serial: u64) -> Arc<Self> {
+        let state = Mutex::new(State { agenda, serial, ..State::default() });
+        Arc::new(Self { id, engine: Arc::clone(engine), state })
+    }
+
+    #[inline]
+    pub fn lock<'a>(self: &'a Arc<Self>) -> Locked<'a> {
+        Locked { entry: self, state: self.state.lock() }
+    }
+
+    #[inline]
+    pub(super) fn situation<'a>(&'a self, trigger: &'a Trigger, now: Now) -> Situation<'a> {
+        Situation { trigger, job: &self.id, default_zone: self.engine.zone, now }
+    }
+}
+
+impl State {
+    #[inline]
+    pub(super) fn exists(&self) -> bool {
+        self.handler.is_some()
+    }
+
+    #[inline]
+    pub(super) fn is_paused(&self) -> bool {
+        self.holds != Holds::default()
+    }
+
+    #[inline]
+    pub(super) fn policy(&self) -> &Policy {
+        &Settings::or_default(&self.settings).policy
+    }
+
+    pub(super) fn group(&self) -> Option<&SmolStr> {
+        self.settings.as_ref()?.group.as_ref()
+    }
+
+    #[inline]
+    pub(super) fn data(&self) -> Option<&Arc<Value>> {
+        self.extra
+            .as_ref()
+            .and_then(|extra| extra.saved.as_ref())
+            .or(self.settings.as_ref().and_then(|settings| settings.data.as_ref()))
+    }
+
+    #[inline]
+    pub(super) fn waiting(&self) -> usize {
+        self.extra.as_ref().map_or(0, |extra| extra.line.len())
+    }
+
+    pub(super) fn extra(&mut self) -> &mut Extra {
+        self.extra.get_or_insert_default()
+    }
+
+    #[inline]
+    pub(super) fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    #[inline]
+    pub(super) fn position(&self, key: TriggerKey) -> Option<usize> {
+        self.triggers.iter().position(|armed| armed.key == key)
+    }
+
+    /// Whether every trigger has ended and no run is going or waiting.
+    #[inline]
+    pub(super) fn is_finished(&self) -> bool {
+        self.triggers.iter().all(|armed| armed.cursor.has_ended())
+            && !self.triggers.is_empty()
+            && self.running.is_empty()
+            && self.waiting() == 0
+    }
+
+    /// Whether the registry has yet to retire it.
+    #[inline]
+    pub(super) fn is_spent(&self) -> bool {
+        if self.exists() {
+            self.is_finished() && !self.is_declared && !self.is_retired
+        } else {
+            self.running.is_empty()
+        }
+    }
+
+    fn job_state(&self) -> JobState {
+        match () {
+            () if self.is_paused() => JobState::Paused,
+            () if !self.running.is_empty() => JobState::Running,
+            () if self.waiting() > 0 => JobState::Waiting,
+            () if self.triggers.is_empty() => JobState::OnRequest,
+            () if self.is_finished() => JobState::Finished,
+            () => JobState::Scheduled,
+        }
+    }
+
+    /// Tests the job's group, handler name and state.
+    pub fn is_like(&self, test: impl FnOnce(Option<&str>, Option<&str>, JobState) -> bool) -> bool {
+        self.handler.as_ref().is_some_and(|handler| {
+            test(
+                self.group().map(SmolStr::as_str),
+                handler.name().map(SmolStr::as_str),
+                self.job_state(),
+            )
+        })
+    }
+}
+
+impl<'a> Locked<'a> {
+    #[inline]
+    pub(super) fn engine(&self) -> &'a Engine {
+        &self.entry.engine
+    }
+
+    #[inline]
+    pub(super) fn agenda(&self) -> MutexGuard<'a, Agenda> {
+        self.engine().agendas[usize::from(self.agenda)].0.lock()
+    }
+
+    pub(super) fn announce(&self, change: JobChange) {
+        self.engine()
+            .events
+            .emit(|| Event::JobChanged { job_id: self.entry.id.to_string(), change });
+    }
+
+    /// Unlocks the job, and lets the registry know if it has nothing left to do.
+    #[inline]
+    pub(super) fn release(self) {
+        let (is_spent, entry) = (self.is_spent(), self.entry);
+        drop(self);
+        if is_spent {
+            entry.engine.registry.0.lock().retire(entry);
+        }
+    }
+
+    /// The value of the `job` label.
+    #[cfg(feature = "metrics")]
+    pub(super) fn label(&self) -> SmolStr {
+        let name = if self.is_declared {
+            Some(&self.entry.id)
+        } else {
+            self.handler.as_ref().and_then(|handler| handler.name())
+        };
+        name.cloned().unwrap_or(SmolStr::new_static("dynamic"))
+    }
+
+    pub fn snapshot(&self, now: Now) -> Option<JobInfo> {
+        let describe = |armed: &Armed| {
+            let next = armed.cursor.next_slot(&self.entry.situation(&armed.trigger, now));
+            TriggerInfo {
+                id: trigger_id(&armed.trigger).into(),
+                trigger: armed.trigger.clone(),
+                next_time: next.filter(|_| !self.is_paused()).map(|slot| to_instant(slot.due)),
+            }
+        };
+        let line = self.extra.iter().flat_map(|extra| &extra.line);
+        Some(JobInfo {
+            id: self.entry.id.clone(),
+            group: self.group().cloned(),
+            handler: self.handler.as_ref()?.name().cloned(),
+            state: self.job_state(),
+            data: self.data().cloned(),
+            triggers: self.triggers.iter().map(describe).collect(),
+            running: self.running.iter().map(|run| run.info()).collect(),
+            waiting: line.map(|request| request.firing.info(self.entry)).collect(),
+            stats: self.stats.snapshot(),
+        })
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = State;
+
+    #[inline]
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.state
+    }
+}

@@ -1,0 +1,157 @@
+//! The in-memory engine.
+//!
+//! A trigger that isn't due is a seat in an [`agenda`]. One [`driver`] task sleeps until the
+//! earliest deadline and releases the due seats; a few [`worker`] tasks take them one at a time,
+//! [fire](firing) them and poll each run once. Only a run that is pending keeps a task, as a
+//! [`flight`].
+//!
+//! What always holds:
+//!
+//! 1. Locks are taken in the order registry, job, then any one of agenda, run and shutdown ledger.
+//!    No handler or middleware is polled under a lock.
+//! 2. A run starts only under its job's lock, which is where pause, removal and shutdown are
+//!    checked, and only on the task that polls it straight away. Any other run waits in its
+//!    job's [`line`], from which it can still be withdrawn.
+//! 3. A worker holds no due seat but the one it is firing, and has parked that trigger's next
+//!    slot before it polls the run. So a run that blocks its thread holds nothing else back.
+//! 4. A job stays in the registry while it has a run going, even once removed, so that shutdown
+//!    finds every run and a job added under the same id can't overlap with it.
+
+mod agenda;
+mod attempt;
+mod contained;
+mod definition;
+mod driver;
+mod entry;
+mod firing;
+mod flight;
+mod line;
+mod manage;
+mod prepared;
+mod record;
+mod registry;
+mod shutdown;
+mod stats;
+mod thread;
+mod worker;
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use scheduler_core::Zone;
+use smol_str::SmolStr;
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+use self::agenda::Agenda;
+pub(crate) use self::attempt::{Attempt, attempts};
+pub(crate) use self::contained::Contained;
+use self::manage::Settling;
+pub(crate) use self::manage::{IfPresent, Scope};
+pub(crate) use self::prepared::{Prepared, missing_state};
+pub(crate) use self::record::Run;
+use self::registry::Registry;
+use self::shutdown::Shutdown;
+pub(crate) use self::thread::on_thread;
+use crate::clock::Clock;
+use crate::error::Error;
+use crate::event::Publisher;
+use crate::extract::StateMap;
+use crate::handler::NamedHandler;
+use crate::middleware::Layer;
+
+pub(crate) struct Engine {
+    pub clock: Clock,
+    pub events: Publisher,
+    pub shutdown: Shutdown,
+    zone: Zone,
+    runtime: Handle,
+    /// One for each of the runtime's threads, so that workers seldom meet at a lock.
+    agendas: Box<[Padded<Mutex<Agenda>>]>,
+    workers: Padded<AtomicUsize>,
+    /// Tells the driver that its plans are out of date.
+    replan: Notify,
+    registry: Padded<Mutex<Registry>>,
+    hasher: RandomState,
+    /// The room under `max_concurrent_runs`. Tokio serves its waiters in order.
+    gate: Option<Arc<Semaphore>>,
+    settling: Settling,
+    /// Taken at shutdown.
+    services: Padded<Mutex<Option<Arc<Services>>>>,
+}
+
+/// The user's values that all jobs share.
+pub(crate) struct Services {
+    pub state: StateMap,
+    pub middleware: Vec<Layer>,
+    pub handlers: HashMap<SmolStr, NamedHandler>,
+}
+
+pub(crate) struct Config {
+    pub runtime: Handle,
+    pub clock: Clock,
+    pub zone: Zone,
+    pub services: Services,
+    pub events: Publisher,
+    pub max_concurrent_runs: Option<usize>,
+}
+
+/// Keeps a value that is often written off its neighbours' cache lines.
+#[derive(Default)]
+#[repr(align(128))]
+struct Padded<T>(T);
+
+impl Engine {
+    pub fn new(config: Config) -> Arc<Self> {
+        let Config { runtime, clock, zone, services, events, max_concurrent_runs } = config;
+        Arc::new(Self {
+            agendas: (0..runtime.metrics().num_workers()).map(|_| Padded::default()).collect(),
+            gate: max_concurrent_runs
+                .map(|runs| Arc::new(Semaphore::new(runs.min(Semaphore::MAX_PERMITS)))),
+            services: Padded(Mutex::new(Some(Arc::new(services)))),
+            shutdown: Shutdown::default(),
+            workers: Padded::default(),
+            replan: Notify::new(),
+            registry: Padded::default(),
+            hasher: RandomState::new(),
+            settling: Settling::default(),
+            runtime,
+            clock,
+            zone,
+            events,
+        })
+    }
+
+    pub fn start(self: &Arc<Self>, token: Option<CancellationToken>, shutdown_timeout: Duration) {
+        let link = token.map(|token| self.shutdown.follow(token));
+        let (driver, teardown) = (driver::Driver::new(self), shutdown::Teardown(Arc::clone(self)));
+        self.runtime.spawn(async move {
+            driver.run().await;
+            drop(link);
+            teardown.drain(shutdown_timeout).await;
+        });
+    }
+
+    fn services(&self) -> Result<Arc<Services>, Error> {
+        self.services.0.lock().clone().ok_or_else(Error::stopped)
+    }
+
+    fn hash(&self, id: &str) -> u64 {
+        self.hasher.hash_one(id)
+    }
+
+    /// Lets other threads have the task that this thread has just woken or spawned.
+    ///
+    /// Tokio keeps that task in a slot from which it can't be stolen, so it would wait behind a
+    /// run that goes on to block. Spawning another pushes it out, and wakes a sleeping thread.
+    fn share_last_woken(&self) {
+        if self.agendas.len() > 1 {
+            self.runtime.spawn(async {});
+        }
+    }
+}

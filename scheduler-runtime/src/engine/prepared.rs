@@ -1,0 +1,137 @@
+//! Checks a job and finds its first slots, before the engine is touched.
+
+use std::sync::Arc;
+
+use scheduler_core::internal::{Cursor, Now, Policy, Situation, TriggerParts, check_id, closest};
+use scheduler_core::{Overlap, Trigger, Zone};
+use smallvec::SmallVec;
+use smol_str::SmolStr;
+
+use super::Services;
+use super::entry::trigger_id;
+use crate::handler::Callable;
+use crate::job::{HandlerRef, Job, Settings};
+
+const MAX_TRIGGERS: usize = 1024;
+
+pub(crate) struct Prepared {
+    pub id: SmolStr,
+    pub(super) handler: Arc<dyn Callable>,
+    pub(super) settings: Option<Arc<Settings>>,
+    pub triggers: SmallVec<[PreparedTrigger; 1]>,
+}
+
+pub(crate) struct PreparedTrigger {
+    pub trigger: Trigger,
+    pub(super) cursor: Cursor,
+    /// Why it will never fire, though it is well formed. Whether that matters is for the caller.
+    pub expired: Option<String>,
+}
+
+pub(crate) fn missing_state(type_name: &str) -> String {
+    format!("it needs state of type `{type_name}`; give one to the builder's `.state(…)`")
+}
+
+impl Prepared {
+    /// On failure, returns a sentence for each fault.
+    pub fn new(job: Job, services: &Services, zone: Zone, now: Now) -> Result<Self, Vec<String>> {
+        let Job { id, handler, triggers: given, settings, unfit_data } = job;
+        check_id("job id", &id).map_err(|error| vec![error.to_string()])?;
+        let Settings { group, policy, .. } = Settings::or_default(&settings);
+        let mut faults = Vec::from_iter(unfit_data);
+        faults.extend(
+            group
+                .as_ref()
+                .and_then(|group| check_id("group", group).err())
+                .map(|error| error.to_string()),
+        );
+        faults.extend(settings.as_ref().and_then(|_| policy.check().err()));
+
+        let handler = match handler {
+            HandlerRef::Own(handler) => {
+                faults
+                    .extend(handler.missing_state(&services.state).into_iter().map(missing_state));
+                Some(handler)
+            }
+            HandlerRef::Named(name) => {
+                let handler = services.handlers.get(&name).map(|handler| handler.for_job());
+                faults.extend(handler.is_none().then(|| unknown_handler(&name, services)));
+                handler
+            }
+        };
+
+        let mut triggers = SmallVec::<[PreparedTrigger; 1]>::new();
+        for (position, trigger) in given.into_iter().enumerate().take(MAX_TRIGGERS + 1) {
+            match PreparedTrigger::new(trigger, position, &id, policy, zone, now) {
+                Ok(new) if triggers.iter().any(|old| old.id() == new.id()) => {
+                    faults.push(format!("two triggers have the id {:?}", new.id()));
+                }
+                Ok(new) => triggers.push(new),
+                Err(fault) => faults.push(fault),
+            }
+        }
+        faults.extend(check_trigger_count(triggers.len()).err());
+        match handler {
+            Some(handler) if faults.is_empty() => Ok(Self { id, handler, settings, triggers }),
+            _ => Err(faults.into_iter().map(|fault| format!("job {id:?}: {fault}")).collect()),
+        }
+    }
+}
+
+pub(super) fn check_trigger_count(count: usize) -> Result<(), String> {
+    if count > MAX_TRIGGERS {
+        Err(format!("a job has {MAX_TRIGGERS} triggers at most"))
+    } else {
+        Ok(())
+    }
+}
+
+fn unknown_handler(name: &str, services: &Services) -> String {
+    match closest(name, services.handlers.keys().map(SmolStr::as_str)) {
+        Some(near) => format!("there is no handler {name:?}; did you mean {near:?}?"),
+        None => format!(
+            "there is no handler {name:?}; name one with `#[job]` or the builder's `.handler(…)`"
+        ),
+    }
+}
+
+impl PreparedTrigger {
+    pub(super) fn new(
+        mut trigger: Trigger,
+        position: usize,
+        job: &str,
+        policy: &Policy,
+        zone: Zone,
+        now: Now,
+    ) -> Result<Self, String> {
+        if position > 0 && trigger.given_id().is_none() {
+            trigger = trigger.id(position.to_string());
+        }
+        let refuse =
+            |why: &dyn std::fmt::Display| format!("trigger {:?}: {why}", trigger_id(&trigger));
+        if trigger.is_fixed_delay() && policy.chosen_overlap() == Some(Overlap::Allow) {
+            return Err(refuse(
+                &"a fixed delay waits for each run to end, so its runs can't overlap; use a fixed rate",
+            ));
+        }
+        let (cursor, expired) =
+            match Cursor::start(&Situation { trigger: &trigger, job, default_zone: zone, now }) {
+                Ok(cursor) => (cursor, None),
+                Err(error) if error.is_expired() => (Cursor::ENDED, Some(error.to_string())),
+                Err(error) => return Err(refuse(&error)),
+            };
+        Ok(Self { trigger, cursor, expired })
+    }
+
+    pub fn id(&self) -> &str {
+        trigger_id(&self.trigger)
+    }
+
+    pub fn expire(&mut self, why: String) {
+        (self.cursor, self.expired) = (Cursor::ENDED, Some(why));
+    }
+
+    pub(super) fn check_not_expired(&self) -> Result<(), String> {
+        self.expired.as_ref().map_or(Ok(()), |why| Err(format!("trigger {:?}: {why}", self.id())))
+    }
+}

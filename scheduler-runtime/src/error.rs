@@ -1,0 +1,81 @@
+use std::fmt;
+
+use scheduler_core::{ParseError, TriggerError};
+
+/// Why the scheduler refused a call, couldn't start, or couldn't stop cleanly.
+///
+/// `Debug` prints the message too, so that an error returned from `main` reads well.
+#[derive(Clone)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The broad cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A job, trigger, setting or piece of data isn't valid.
+    Invalid,
+    /// A job or trigger already has that id.
+    AlreadyExists,
+    /// There is no such job, trigger or run.
+    NotFound,
+    /// Too many manual runs of the job are waiting.
+    LineFull,
+    /// The scheduler is shutting down or has stopped.
+    Stopped,
+    /// Shutdown had to drop or abandon running work.
+    UncleanShutdown,
+    /// There is no Tokio runtime, or the operating system refused a signal handler.
+    System,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub(crate) fn no_job(id: &str) -> Self {
+        Self::new(ErrorKind::NotFound, format!("there is no job {id:?}"))
+    }
+
+    pub(crate) fn stopped() -> Self {
+        Self::new(ErrorKind::Stopped, "the scheduler has been shut down")
+    }
+
+    /// The broad cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.kind, self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<ParseError> for Error {
+    fn from(error: ParseError) -> Self {
+        Self::invalid(error.to_string())
+    }
+}
+
+impl From<TriggerError> for Error {
+    fn from(error: TriggerError) -> Self {
+        Self::invalid(format!("the trigger is refused: {error}"))
+    }
+}

@@ -1,0 +1,223 @@
+//! Snapshots of a job.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use scheduler_core::Trigger;
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use crate::outcome::Outcome;
+use crate::run::RunInfo;
+
+/// A job as it stood when it was looked up.
+#[derive(Clone, Debug)]
+pub struct JobInfo {
+    pub(crate) id: SmolStr,
+    pub(crate) group: Option<SmolStr>,
+    pub(crate) handler: Option<SmolStr>,
+    pub(crate) state: JobState,
+    pub(crate) data: Option<Arc<Value>>,
+    pub(crate) triggers: Vec<TriggerInfo>,
+    pub(crate) running: Vec<RunInfo>,
+    pub(crate) waiting: Vec<RunInfo>,
+    pub(crate) stats: JobStats,
+}
+
+/// What a job is doing. The first variant that applies is the one given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum JobState {
+    /// It, its group or the scheduler is paused. A run that had started may still be going.
+    Paused,
+    /// A run is going, or is between attempts.
+    Running,
+    /// A run is due, and waits for room under `max_concurrent_runs`.
+    Waiting,
+    /// A trigger has a slot to come.
+    Scheduled,
+    /// It has no trigger, and runs only on request.
+    OnRequest,
+    /// Every trigger has ended.
+    Finished,
+}
+
+/// One trigger of a job.
+#[derive(Clone, Debug)]
+pub struct TriggerInfo {
+    pub(crate) id: SmolStr,
+    pub(crate) trigger: Trigger,
+    pub(crate) next_time: Option<DateTime<Utc>>,
+}
+
+/// Counts and durations of a job's runs since it was added.
+#[derive(Clone, Debug, Default)]
+pub struct JobStats {
+    pub(crate) succeeded: u64,
+    pub(crate) troubles: Troubles,
+    pub(crate) last_outcome: Option<Outcome>,
+    pub(crate) last_run: Option<(DateTime<Utc>, Duration)>,
+    pub(crate) total_duration: Duration,
+    pub(crate) max_duration: Duration,
+}
+
+/// The counts that stay zero for most jobs.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Troubles {
+    pub failed: u64,
+    pub panicked: u64,
+    pub timed_out: u64,
+    pub cancelled: u64,
+    pub skipped: u64,
+    pub misfired: u64,
+    pub retries: u64,
+    pub last_error: Option<Outcome>,
+}
+
+impl JobInfo {
+    /// The job's id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The job's group.
+    pub fn group(&self) -> Option<&str> {
+        self.group.as_deref()
+    }
+
+    /// The name of its handler, if it was made with [`Job::for_handler`](crate::Job::for_handler).
+    pub fn handler(&self) -> Option<&str> {
+        self.handler.as_deref()
+    }
+
+    /// What it is doing.
+    pub fn state(&self) -> JobState {
+        self.state
+    }
+
+    /// Its data, as last saved by a run or else as given.
+    pub fn data(&self) -> Option<&Value> {
+        self.data.as_deref()
+    }
+
+    /// The earliest [`TriggerInfo::next_time`] of its triggers.
+    pub fn next_time(&self) -> Option<DateTime<Utc>> {
+        self.triggers.iter().filter_map(TriggerInfo::next_time).min()
+    }
+
+    /// Its triggers.
+    pub fn triggers(&self) -> &[TriggerInfo] {
+        &self.triggers
+    }
+
+    /// The runs that are going, oldest first.
+    pub fn running(&self) -> &[RunInfo] {
+        &self.running
+    }
+
+    /// The runs that wait their turn, in order.
+    pub fn waiting(&self) -> &[RunInfo] {
+        &self.waiting
+    }
+
+    /// Its counts and durations.
+    pub fn stats(&self) -> &JobStats {
+        &self.stats
+    }
+}
+
+impl TriggerInfo {
+    /// The trigger's id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The trigger itself.
+    pub fn trigger(&self) -> &Trigger {
+        &self.trigger
+    }
+
+    /// When it next fires, jitter included. `None` if it has ended, the job is paused, or the time
+    /// depends on a run that hasn't ended.
+    pub fn next_time(&self) -> Option<DateTime<Utc>> {
+        self.next_time
+    }
+}
+
+impl JobStats {
+    /// Runs that have started and ended, whatever the outcome. Skipped ones don't count.
+    pub fn runs(&self) -> u64 {
+        self.succeeded + self.failed() + self.panicked() + self.timed_out() + self.cancelled()
+    }
+
+    /// Runs that succeeded.
+    pub fn succeeded(&self) -> u64 {
+        self.succeeded
+    }
+
+    /// Runs whose last attempt returned an error.
+    pub fn failed(&self) -> u64 {
+        self.troubles.failed
+    }
+
+    /// Runs whose last attempt panicked.
+    pub fn panicked(&self) -> u64 {
+        self.troubles.panicked
+    }
+
+    /// Runs whose last attempt timed out.
+    pub fn timed_out(&self) -> u64 {
+        self.troubles.timed_out
+    }
+
+    /// Runs that were cut off by shutdown or a cancel request.
+    pub fn cancelled(&self) -> u64 {
+        self.troubles.cancelled
+    }
+
+    /// Runs that were skipped, or cancelled while they waited.
+    pub fn skipped(&self) -> u64 {
+        self.troubles.skipped
+    }
+
+    /// Slots that the misfire policy dropped.
+    pub fn misfired(&self) -> u64 {
+        self.troubles.misfired
+    }
+
+    /// Attempts beyond each run's first.
+    pub fn retries(&self) -> u64 {
+        self.troubles.retries
+    }
+
+    /// How the last of the [`runs`](Self::runs) ended.
+    pub fn last_outcome(&self) -> Option<&Outcome> {
+        self.last_outcome.as_ref()
+    }
+
+    /// The error of the last run that had one, even if later runs succeeded.
+    pub fn last_error(&self) -> Option<&str> {
+        self.troubles.last_error.as_ref()?.error()
+    }
+
+    /// When the last of the runs started.
+    pub fn last_started_at(&self) -> Option<DateTime<Utc>> {
+        self.last_run.map(|(started, _)| started)
+    }
+
+    /// How long the last of the runs took.
+    pub fn last_duration(&self) -> Option<Duration> {
+        self.last_run.map(|(_, duration)| duration)
+    }
+
+    /// How long the runs took on average.
+    pub fn mean_duration(&self) -> Option<Duration> {
+        self.last_run.map(|_| self.total_duration.div_f64(self.runs() as f64))
+    }
+
+    /// How long the longest took.
+    pub fn max_duration(&self) -> Option<Duration> {
+        self.last_run.map(|_| self.max_duration)
+    }
+}

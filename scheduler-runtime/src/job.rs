@@ -1,0 +1,182 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use scheduler_core::internal::{Policy, encode_data};
+use scheduler_core::{Misfire, Overlap, Trigger};
+use serde::Serialize;
+use serde_json::Value;
+use smallvec::SmallVec;
+use smol_str::SmolStr;
+
+use crate::context::JobContext;
+use crate::handler::{Callable, Handler, erase};
+use crate::middleware::{Layer, Next};
+use crate::outcome::Outcome;
+
+/// An id, a handler, data, policies and any number of triggers. With no trigger, a job runs only
+/// on request.
+///
+/// Setters never fail. A mistake is reported when the job is added or the scheduler starts.
+///
+/// ```
+/// use scheduler_runtime::{Job, JobContext, Trigger};
+/// use std::time::Duration;
+///
+/// let job = Job::new("sweep", |ctx: JobContext| async move { println!("{}", ctx.scheduled_at()) })
+///     .trigger(Trigger::fixed_rate(Duration::from_secs(60)))
+///     .timeout(Duration::from_secs(10))
+///     .retries(2);
+/// ```
+#[derive(Clone)]
+#[must_use = "a job does nothing until it is given to a scheduler"]
+pub struct Job {
+    pub(crate) id: SmolStr,
+    pub(crate) handler: HandlerRef,
+    pub(crate) triggers: SmallVec<[Trigger; 1]>,
+    /// Absent while all are at their defaults.
+    pub(crate) settings: Option<Arc<Settings>>,
+    pub(crate) unfit_data: Option<String>,
+}
+
+#[derive(Clone)]
+pub(crate) enum HandlerRef {
+    Own(Arc<dyn Callable>),
+    Named(SmolStr),
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Settings {
+    pub group: Option<SmolStr>,
+    pub policy: Policy,
+    pub data: Option<Arc<Value>>,
+    pub middleware: Vec<Layer>,
+}
+
+impl Settings {
+    #[inline]
+    pub fn or_default(settings: &Option<Arc<Self>>) -> &Self {
+        static DEFAULT: Settings =
+            Settings { group: None, policy: Policy::DEFAULT, data: None, middleware: Vec::new() };
+        settings.as_deref().unwrap_or(&DEFAULT)
+    }
+}
+
+impl Job {
+    /// A job with a handler of its own. Ids are unique across groups, and 255 bytes at most.
+    pub fn new<Args: 'static>(id: impl AsRef<str>, handler: impl Handler<Args>) -> Self {
+        Self::with_handler(id.as_ref(), HandlerRef::Own(erase(handler)))
+    }
+
+    /// A job whose handler was named by `#[job]` or
+    /// [`SchedulerBuilder::handler`](crate::SchedulerBuilder::handler). One handler can serve any
+    /// number of jobs, each with its own data.
+    pub fn for_handler(id: impl AsRef<str>, handler: impl AsRef<str>) -> Self {
+        Self::with_handler(id.as_ref(), HandlerRef::Named(SmolStr::new(handler)))
+    }
+
+    fn with_handler(id: &str, handler: HandlerRef) -> Self {
+        Self { id: id.into(), handler, triggers: SmallVec::new(), settings: None, unfit_data: None }
+    }
+
+    fn with(mut self, set: impl FnOnce(&mut Settings)) -> Self {
+        set(Arc::make_mut(
+            self.settings.get_or_insert_with(|| Arc::new(Settings::or_default(&None).clone())),
+        ));
+        self
+    }
+
+    /// Changes the id.
+    pub fn id(self, id: impl AsRef<str>) -> Self {
+        Self { id: SmolStr::new(id), ..self }
+    }
+
+    /// Puts the job in a group, which can be paused, resumed, listed or removed as one.
+    pub fn group(self, group: impl AsRef<str>) -> Self {
+        self.with(|settings| settings.group = Some(SmolStr::new(group)))
+    }
+
+    /// Adds a trigger.
+    pub fn trigger(mut self, trigger: Trigger) -> Self {
+        self.triggers.push(trigger);
+        self
+    }
+
+    /// Sets the JSON, 1 MiB at most, that the handler reads as [`Data`](crate::Data).
+    pub fn data(self, data: impl Serialize) -> Self {
+        match encode_data(&data) {
+            Ok(data) => Self { unfit_data: None, ..self }
+                .with(|settings| settings.data = Some(Arc::new(data))),
+            Err(mistake) => Self { unfit_data: Some(mistake), ..self },
+        }
+    }
+
+    /// Sets what happens when a slot comes while a run is going. Unset, it follows the slot's
+    /// trigger: cron skips and the others queue.
+    pub fn overlap(self, overlap: Overlap) -> Self {
+        self.with(|settings| settings.policy.overlap = Some(overlap))
+    }
+
+    /// Sets how many runs may go at once under [`Overlap::Allow`], which a number above 1 implies.
+    /// The default is 256.
+    pub fn max_concurrent(self, runs: u32) -> Self {
+        self.with(|settings| settings.policy.max_concurrent = Some(runs))
+    }
+
+    /// Sets what happens to slots that passed unseen. The default is one run, for the latest.
+    pub fn misfire(self, misfire: Misfire) -> Self {
+        self.with(|settings| settings.policy.misfire = misfire)
+    }
+
+    /// Sets how late a slot may be and still run under [`Misfire::Skip`]. The default is 60 s.
+    pub fn misfire_grace(self, grace: Duration) -> Self {
+        self.with(|settings| settings.policy.misfire_grace = grace)
+    }
+
+    /// Sets how many missed slots [`Misfire::CatchUp`] runs, from 1 to 10,000. The default is 100.
+    pub fn max_catch_up(self, slots: u32) -> Self {
+        self.with(|settings| settings.policy.max_catch_up = slots)
+    }
+
+    /// Cancels an attempt that lasts this long, and drops it a second later if it is still going.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.with(|settings| settings.policy.timeout = Some(timeout))
+    }
+
+    /// Sets how many more attempts follow an error, panic or timeout. The default is none.
+    pub fn retries(self, retries: u32) -> Self {
+        self.with(|settings| settings.policy.retries = retries)
+    }
+
+    /// Sets the wait before the first retry; the default is 1 s. Each later wait is twice as long,
+    /// and jitter adds up to a quarter.
+    pub fn backoff(self, first: Duration) -> Self {
+        self.with(|settings| settings.policy.backoff = first)
+    }
+
+    /// Sets the wait at which the doubling stops. The default is an hour.
+    pub fn max_backoff(self, longest: Duration) -> Self {
+        self.with(|settings| settings.policy.max_backoff = longest)
+    }
+
+    /// Wraps this job's runs in a middleware: see [`Next`].
+    pub fn middleware<F, Fut>(self, middleware: F) -> Self
+    where
+        F: Fn(JobContext, Next) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Outcome> + Send + 'static,
+    {
+        self.with(|settings| settings.middleware.push(Layer::new(middleware)))
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let settings = Settings::or_default(&self.settings);
+        f.debug_struct("Job")
+            .field("id", &self.id)
+            .field("group", &settings.group)
+            .field("triggers", &self.triggers)
+            .field("policy", &settings.policy)
+            .finish_non_exhaustive()
+    }
+}

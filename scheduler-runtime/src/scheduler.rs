@@ -1,0 +1,256 @@
+use std::fmt;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use scheduler_core::Trigger;
+use scheduler_core::internal::encode_data;
+use serde::Serialize;
+
+use crate::builder::SchedulerBuilder;
+use crate::engine::{Engine, IfPresent, Scope};
+use crate::error::Error;
+use crate::event::Events;
+use crate::info::JobInfo;
+use crate::job::Job;
+use crate::listing::{self, JobFilter, JobPage};
+use crate::report::ShutdownReport;
+use crate::run::{RunHandle, RunId};
+
+/// A handle to a running scheduler. Cloning is cheap, and dropping every handle doesn't stop it.
+///
+/// A handler can take a `Scheduler` as an argument, and may remove, pause or replace its own job.
+/// Once shutdown has begun, the calls that return a `Result` fail with
+/// [`ErrorKind::Stopped`](crate::ErrorKind::Stopped).
+///
+/// ```
+/// use scheduler_runtime::{Data, Job, Scheduler, Trigger};
+/// use std::time::Duration;
+///
+/// async fn remind(Data(name): Data<String>) {
+///     println!("hello, {name}");
+/// }
+///
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), scheduler_runtime::Error> {
+/// let scheduler = Scheduler::builder().handler("remind", remind).start().await?;
+///
+/// let tomorrow = Trigger::after(Duration::from_secs(86_400));
+/// scheduler.add(Job::for_handler("remind/42", "remind").data("customer 42").trigger(tomorrow)).await?;
+///
+/// let run = scheduler.run_now("remind/42").await?.await;
+/// assert!(run.outcome().is_success());
+/// assert!(scheduler.shutdown().await.is_clean());
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Scheduler {
+    pub(crate) engine: Arc<Engine>,
+}
+
+impl Scheduler {
+    /// Begins to set a scheduler up.
+    pub fn builder() -> SchedulerBuilder {
+        SchedulerBuilder::default()
+    }
+
+    /// Runs every annotated job until ctrl-c or SIGTERM: [`SchedulerBuilder::run`] with defaults.
+    pub async fn run() -> Result<(), Error> {
+        Self::builder().run().await
+    }
+
+    /// Adds a job. A [`Trigger::at`] in the past fires now.
+    ///
+    /// # Errors
+    ///
+    /// If the id exists, the job is invalid, or one of its triggers has no firing left.
+    pub async fn add(&self, job: Job) -> Result<(), Error> {
+        self.engine.put(job, IfPresent::Refuse)
+    }
+
+    /// Puts `job` in the place of the one with its id, or adds it if there is none.
+    ///
+    /// The job keeps its statistics and its pause, and a run that is going carries on. A trigger
+    /// that is unchanged keeps its next time, and data saved by runs is kept unless the job's own
+    /// data has changed, so replacing a job by an identical one changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// If the job is invalid, or a new trigger has no firing left. The old job then stays.
+    pub async fn replace(&self, job: Job) -> Result<(), Error> {
+        self.engine.put(job, IfPresent::Replace)
+    }
+
+    /// Removes a job. No run of it starts after this returns; one that is going carries on, but
+    /// isn't retried.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such job.
+    pub async fn remove(&self, id: impl AsRef<str>) -> Result<(), Error> {
+        self.engine.remove(Scope::Job(id.as_ref())).await.map(drop)
+    }
+
+    /// Pauses a job. No run or retry starts after this returns, unless it is asked for with
+    /// [`run_now`](Self::run_now); a run that is going carries on.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such job.
+    pub async fn pause(&self, id: impl AsRef<str>) -> Result<(), Error> {
+        self.engine.pause(Scope::Job(id.as_ref())).await.map(drop)
+    }
+
+    /// Undoes [`pause`](Self::pause). Recurring slots that passed meanwhile are left out, and a
+    /// one-shot that came due counts as a misfire. The job stays paused while its group or the
+    /// scheduler is.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such job.
+    pub async fn resume(&self, id: impl AsRef<str>) -> Result<(), Error> {
+        self.engine.resume(Scope::Job(id.as_ref())).map(drop)
+    }
+
+    /// Removes every job of a group, and its pause, and returns how many jobs there were.
+    pub async fn remove_group(&self, group: impl AsRef<str>) -> Result<usize, Error> {
+        self.engine.remove(Scope::Group(group.as_ref())).await
+    }
+
+    /// Pauses a group, with the jobs that join it later, and returns how many jobs it has.
+    pub async fn pause_group(&self, group: impl AsRef<str>) -> Result<usize, Error> {
+        self.engine.pause(Scope::Group(group.as_ref())).await
+    }
+
+    /// Undoes [`pause_group`](Self::pause_group), and returns how many jobs the group has. Jobs
+    /// that were paused one by one stay paused.
+    pub async fn resume_group(&self, group: impl AsRef<str>) -> Result<usize, Error> {
+        self.engine.resume(Scope::Group(group.as_ref()))
+    }
+
+    /// Pauses the whole scheduler, with the jobs that are added later.
+    pub async fn pause_all(&self) -> Result<(), Error> {
+        self.engine.pause(Scope::All).await.map(drop)
+    }
+
+    /// Undoes [`pause_all`](Self::pause_all). Paused jobs and groups stay paused.
+    pub async fn resume_all(&self) -> Result<(), Error> {
+        self.engine.resume(Scope::All).map(drop)
+    }
+
+    /// Gives a job another trigger, and returns the trigger's id. If it has none, it gets its
+    /// position, or the next number that is free.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such job, the trigger's id is taken, or the trigger is invalid or has no
+    /// firing left.
+    pub async fn add_trigger(
+        &self,
+        job_id: impl AsRef<str>,
+        trigger: Trigger,
+    ) -> Result<String, Error> {
+        self.engine.with_job(job_id.as_ref(), |job, now| job.add_trigger(trigger, now))
+    }
+
+    /// Takes one trigger from a job. The others keep their ids and times.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such job or trigger.
+    pub async fn remove_trigger(
+        &self,
+        job_id: impl AsRef<str>,
+        trigger_id: impl AsRef<str>,
+    ) -> Result<(), Error> {
+        self.engine
+            .with_job(job_id.as_ref(), |job, now| job.remove_trigger(trigger_id.as_ref(), now))
+    }
+
+    /// Runs a job as soon as its overlap limit allows, even if it is paused. Await the handle for
+    /// the outcome.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such job, or 1,024 manual runs of it are waiting already.
+    pub async fn run_now(&self, id: impl AsRef<str>) -> Result<RunHandle, Error> {
+        self.engine.with_job(id.as_ref(), |job, now| job.request_run(None, now))
+    }
+
+    /// As [`run_now`](Self::run_now), with `data` merged over the job's for this run.
+    ///
+    /// # Errors
+    ///
+    /// As `run_now`, and if `data` isn't JSON of at most 1 MiB.
+    pub async fn run_now_with(
+        &self,
+        id: impl AsRef<str>,
+        data: impl Serialize,
+    ) -> Result<RunHandle, Error> {
+        let data = encode_data(&data).map_err(Error::invalid)?;
+        self.engine.with_job(id.as_ref(), |job, now| job.request_run(Some(data), now))
+    }
+
+    /// Asks a run to stop, and drops it a second later if it is still going. A run that is waiting
+    /// never starts. [`JobInfo::running`] lists a job's runs.
+    ///
+    /// # Errors
+    ///
+    /// If the run has ended, or never was.
+    pub async fn cancel(&self, run: RunId) -> Result<(), Error> {
+        self.engine.cancel(run)
+    }
+
+    /// Looks a job up.
+    pub async fn job(&self, id: impl AsRef<str>) -> Result<Option<JobInfo>, Error> {
+        Ok(self
+            .engine
+            .find(id.as_ref())?
+            .and_then(|entry| entry.lock().snapshot(self.engine.clock.sync())))
+    }
+
+    /// Lists a page of the jobs that `filter` matches.
+    ///
+    /// # Errors
+    ///
+    /// If the filter's limit is out of range.
+    pub async fn jobs(&self, filter: JobFilter) -> Result<JobPage, Error> {
+        listing::list(&self.engine, filter).await
+    }
+
+    /// Listens from now on.
+    pub fn events(&self) -> Events {
+        self.engine.events.subscribe()
+    }
+
+    /// The time by the scheduler's clock, which is the simulated one in a test.
+    pub fn now(&self) -> DateTime<Utc> {
+        self.engine.clock.now()
+    }
+
+    /// Begins shutdown without waiting for it. This is the call for a job to make, since shutdown
+    /// waits for that job's run.
+    pub fn begin_shutdown(&self) {
+        self.engine.shutdown.begin();
+    }
+
+    /// Waits until the scheduler has stopped, without asking it to.
+    pub async fn stopped(&self) -> ShutdownReport {
+        self.engine.shutdown.report().await
+    }
+
+    /// Stops the scheduler. No run starts, running work is asked to stop and gets the
+    /// [shutdown timeout](SchedulerBuilder::shutdown_timeout), and handlers and state are dropped.
+    /// It returns as soon as the last run ends.
+    pub async fn shutdown(&self) -> ShutdownReport {
+        self.begin_shutdown();
+        self.stopped().await
+    }
+}
+
+impl fmt::Debug for Scheduler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scheduler")
+            .field("stopping", &self.engine.shutdown.has_begun())
+            .finish_non_exhaustive()
+    }
+}

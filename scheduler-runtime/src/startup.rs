@@ -1,0 +1,153 @@
+//! From a builder to a running engine. Everything is checked before anything runs.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use scheduler_core::internal::{Now, TriggerParts, check_id, to_instant};
+use smol_str::SmolStr;
+use tokio::runtime::Handle;
+
+use crate::annotated::{self, Collected, Source};
+use crate::builder::SchedulerBuilder;
+use crate::clock::Clock;
+use crate::engine::{Config, Engine, Prepared, Services, missing_state};
+use crate::error::{Error, ErrorKind};
+use crate::handler::Callable;
+use crate::scheduler::Scheduler;
+
+pub(crate) fn current_runtime() -> Result<Handle, Error> {
+    Handle::try_current().map_err(|_| {
+        Error::new(ErrorKind::System, "the scheduler must start inside a Tokio runtime")
+    })
+}
+
+/// With `is_sole_purpose`, nobody gets a handle through which to add jobs later.
+pub(crate) fn start(builder: SchedulerBuilder, is_sole_purpose: bool) -> Result<Scheduler, Error> {
+    let runtime = current_runtime()?;
+    let Collected { jobs, handlers, mut problems } = discover(&builder);
+    let found_none = jobs.is_empty() && builder.jobs.is_empty();
+    if builder.max_concurrent_runs == Some(0) {
+        problems.push("`max_concurrent_runs` must be at least 1".to_owned());
+    }
+
+    let handlers = with_sources(handlers, builder.handlers);
+    find_duplicates(
+        "handlers",
+        handlers.iter().map(|(handler, source)| (handler.key(), *source)),
+        &mut problems,
+    );
+    for (handler, _) in &handlers {
+        problems
+            .extend(check_id("handler name", handler.key()).err().map(|error| error.to_string()));
+        let missing = handler.missing_state(&builder.state).into_iter();
+        problems.extend(
+            missing.map(|name| format!("handler {:?}: {}", handler.key(), missing_state(name))),
+        );
+    }
+    let handlers =
+        handlers.into_iter().map(|(handler, _)| (handler.key().clone(), handler)).collect();
+    let services = Services { state: builder.state, middleware: builder.middleware, handlers };
+
+    let clock = builder.clock.unwrap_or_else(Clock::system);
+    let now = clock.sync();
+    let jobs = with_sources(jobs, builder.jobs);
+    find_duplicates("jobs", jobs.iter().map(|(job, source)| (&job.id, *source)), &mut problems);
+    let mut prepared = Vec::with_capacity(jobs.len());
+    for (job, source) in jobs {
+        match Prepared::new(job, &services, builder.zone, now) {
+            Ok(job) => prepared.push((job, source)),
+            Err(faults) => problems.extend(faults),
+        }
+    }
+    if !problems.is_empty() {
+        return Err(Error::invalid(format!(
+            "the scheduler can't start:\n  - {}",
+            problems.join("\n  - ")
+        )));
+    }
+
+    if found_none && is_sole_purpose {
+        tracing::warn!(
+            "found no jobs. If they are in another crate, the linker has dropped it because this program \
+             never names it: add `use that_crate as _;` to main.rs"
+        );
+    }
+    #[cfg(feature = "metrics")]
+    crate::metrics::describe();
+    let engine = Engine::new(Config {
+        runtime,
+        clock,
+        zone: builder.zone,
+        services,
+        events: builder.events,
+        max_concurrent_runs: builder.max_concurrent_runs,
+    });
+    for (job, source) in prepared {
+        declare(&engine, job, source, now);
+    }
+    engine.start(builder.token, builder.shutdown_timeout);
+    Ok(Scheduler { engine })
+}
+
+fn discover(builder: &SchedulerBuilder) -> Collected {
+    let is_under = |module: &str, path: &str| {
+        module.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
+    };
+    let include = |module: &str| {
+        builder.modules.as_ref().is_none_or(|paths| paths.iter().any(|path| is_under(module, path)))
+    };
+    annotated::collect(&include, &builder.lookup, builder.zone)
+}
+
+fn with_sources<T>(annotated: Vec<(T, Source)>, built: Vec<T>) -> Vec<(T, Option<Source>)> {
+    let annotated = annotated.into_iter().map(|(item, source)| (item, Some(source)));
+    annotated.chain(built.into_iter().map(|item| (item, None))).collect()
+}
+
+fn find_duplicates<'a>(
+    what: &str,
+    items: impl Iterator<Item = (&'a SmolStr, Option<Source>)>,
+    problems: &mut Vec<String>,
+) {
+    let place = |source: Option<Source>| {
+        source.map_or("one given to the builder".to_owned(), |source| source.to_string())
+    };
+    let mut seen = HashMap::new();
+    for (id, source) in items {
+        match seen.entry(id) {
+            Entry::Vacant(vacant) => _ = vacant.insert(source),
+            Entry::Occupied(first) => problems.push(format!(
+                "two {what} are called {id:?}: {} and {}; give one of them another name",
+                place(*first.get()),
+                place(source)
+            )),
+        }
+    }
+}
+
+fn declare(engine: &Arc<Engine>, mut job: Prepared, source: Option<Source>, now: Now) {
+    for trigger in &mut job.triggers {
+        // With nothing to remember whether it ran, a past `at` would run at every start.
+        let past = trigger.trigger.fixed_instant().filter(|instant| *instant < now.wall);
+        if let Some(instant) = past {
+            trigger.expire(format!("its time, {}, has passed", to_instant(instant)));
+        }
+        if let Some(why) = &trigger.expired {
+            tracing::warn!(
+                job = job.id.as_str(),
+                trigger = trigger.id(),
+                "the trigger will not fire: {why}"
+            );
+        }
+    }
+    let entry = engine.declare(job, now);
+    if let Some(source) = source
+        && let Some(job) = entry.lock().snapshot(now)
+    {
+        match job.next_time() {
+            Some(next) => tracing::info!(job = job.id(), %next, %source, "scheduled"),
+            None => tracing::info!(job = job.id(), %source, "runs on request only"),
+        }
+    }
+}
