@@ -1,0 +1,159 @@
+//! The keys that take a value: what each belongs to and what it takes.
+
+use std::fmt;
+
+use scheduler_core::internal::{Edge, closest};
+
+/// What a key sets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Schedule,
+    Trigger,
+    Job,
+    /// The key of `#[job]`.
+    Handler,
+}
+
+/// What a key's value is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Cron,
+    /// A duration that can't be zero.
+    Period,
+    Span,
+    Instant(Edge),
+    Zone,
+    Dialect,
+    Window,
+    Days,
+    Count,
+    Name,
+    Overlap,
+    Misfire,
+    /// A value with no form as text, handed to its setter as it is.
+    Expression,
+}
+
+macro_rules! keys {
+    ($($key:ident: $name:literal, $role:ident, $kind:expr, $example:literal;)*) => {
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        pub(crate) enum Key {
+            $($key),*
+        }
+
+        impl Key {
+            const ALL: &[Self] = &[$(Self::$key),*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$key => $name),* }
+            }
+
+            pub fn role(self) -> Role {
+                match self { $(Self::$key => Role::$role),* }
+            }
+
+            pub fn kind(self) -> Kind {
+                match self { $(Self::$key => $kind),* }
+            }
+
+            pub fn example(self) -> &'static str {
+                match self { $(Self::$key => concat!("`", $name, " = ", $example, "`")),* }
+            }
+        }
+    };
+}
+
+keys! {
+    Cron: "cron", Schedule, Kind::Cron, r#""0 30 2 * * *""#;
+    FixedRate: "fixed_rate", Schedule, Kind::Period, r#""5s""#;
+    FixedDelay: "fixed_delay", Schedule, Kind::Period, r#""5s""#;
+    At: "at", Schedule, Kind::Instant(Edge::Start), r#""2030-01-31 09:00""#;
+    Schedule: "schedule", Schedule, Kind::Expression, "MySchedule";
+    InitialDelay: "initial_delay", Trigger, Kind::Span, r#""5s""#;
+    Zone: "zone", Trigger, Kind::Zone, r#""Europe/Berlin""#;
+    Dialect: "dialect", Trigger, Kind::Dialect, r#""quartz""#;
+    Window: "window", Trigger, Kind::Window, r#""09:00-17:30""#;
+    Days: "days", Trigger, Kind::Days, r#""MON-FRI""#;
+    Start: "start", Trigger, Kind::Instant(Edge::Start), r#""2030-01-01""#;
+    End: "end", Trigger, Kind::Instant(Edge::End), r#""2030-12-31""#;
+    MaxRuns: "max_runs", Trigger, Kind::Count, "10";
+    Jitter: "jitter", Trigger, Kind::Span, r#""5s""#;
+    Calendar: "calendar", Trigger, Kind::Expression, "holidays()";
+    TriggerId: "trigger_id", Trigger, Kind::Name, r#""nightly""#;
+    TriggerData: "trigger_data", Trigger, Kind::Expression, "Limits { rows: 100 }";
+    Id: "id", Job, Kind::Name, r#""report""#;
+    Group: "group", Job, Kind::Name, r#""billing""#;
+    Data: "data", Job, Kind::Expression, "Limits { rows: 100 }";
+    Overlap: "overlap", Job, Kind::Overlap, r#""skip""#;
+    MaxConcurrent: "max_concurrent", Job, Kind::Count, "4";
+    Misfire: "misfire", Job, Kind::Misfire, r#""catch_up""#;
+    MisfireGrace: "misfire_grace", Job, Kind::Span, r#""5m""#;
+    MaxCatchUp: "max_catch_up", Job, Kind::Count, "10";
+    Timeout: "timeout", Job, Kind::Period, r#""30s""#;
+    Retries: "retries", Job, Kind::Count, "3";
+    Backoff: "backoff", Job, Kind::Span, r#""1s""#;
+    MaxBackoff: "max_backoff", Job, Kind::Span, r#""5m""#;
+    Middleware: "middleware", Job, Kind::Expression, "take_lock";
+    Name: "name", Handler, Kind::Name, r#""remind""#;
+}
+
+/// The bare word that stands for no schedule.
+pub(crate) const ON_REQUEST: &str = "on_request";
+
+/// What other schedulers call our keys, in lower case and without separators.
+const SYNONYMS: &[(Key, &[&str])] = &[
+    (Key::Cron, &["expression", "cronexpression"]),
+    (Key::FixedRate, &["rate", "every", "interval", "period"]),
+    (Key::FixedDelay, &["delay"]),
+    (Key::InitialDelay, &["after", "delayed"]),
+    (Key::Zone, &["timezone", "tz"]),
+    (Key::Start, &["startat", "starttime"]),
+    (Key::End, &["endat", "endtime", "until"]),
+    (Key::MaxRuns, &["repeatcount", "times"]),
+    (Key::Id, &["name", "identity"]),
+    (Key::Retries, &["retry", "maxretries"]),
+    (Key::MaxConcurrent, &["concurrency"]),
+];
+
+impl Key {
+    /// The keys of `#[scheduled]`.
+    fn scheduled() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|key| key.role() != Role::Handler)
+    }
+
+    /// Finds a key of `#[scheduled]`, or says what to write instead.
+    pub fn find(name: &str) -> Result<Self, String> {
+        Self::scheduled()
+            .find(|key| key.name() == name)
+            .ok_or_else(|| format!("unknown key `{name}`; {}", advice(name)))
+    }
+
+    pub fn is_repeatable(self) -> bool {
+        matches!(self, Self::Calendar | Self::Middleware)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}`", self.name())
+    }
+}
+
+fn advice(unknown: &str) -> String {
+    let plain = unknown.replace('_', "").to_lowercase();
+    // Spring has `fixedRateString` beside `fixedRate`.
+    let plain = plain.strip_suffix("string").unwrap_or(&plain);
+    if plain == "timeunit" {
+        return r#"write the unit in the duration, as in `fixed_rate = "5s"`"#.to_owned();
+    }
+    let names = || Key::scheduled().map(Key::name).chain([ON_REQUEST]);
+    let synonym = SYNONYMS.iter().find(|(_, words)| words.contains(&plain));
+    let meant = synonym
+        .map(|(key, _)| key.name())
+        .or_else(|| names().find(|name| name.replace('_', "") == plain))
+        .or_else(|| closest(unknown, names()));
+    match meant {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => format!("the keys are {}", names().collect::<Vec<_>>().join(", ")),
+    }
+}

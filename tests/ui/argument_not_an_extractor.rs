@@ -1,0 +1,6 @@
+use scheduler_runtime::{JobContext, scheduled};
+
+#[scheduled(fixed_rate = "5s")]
+async fn tick(_ctx: JobContext, _limit: u32) {}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use scheduler_runtime::job;
+
+#[job(cron = "0 0 9 * * *")]
+async fn tick() {}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use scheduler_runtime::jobs;
+
+#[jobs]
+async fn tick() {}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use scheduler_runtime::scheduled;
+
+#[scheduled(fixed_rate = "5s", priority = 1)]
+async fn tick() {}
+
+fn main() {}

@@ -1,0 +1,11 @@
+use scheduler_runtime::{jobs, scheduled};
+
+struct Meter;
+
+#[jobs]
+impl Meter {
+    #[scheduled(fixed_rate = "5s")]
+    async fn tick(&mut self) {}
+}
+
+fn main() {}
