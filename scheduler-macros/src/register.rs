@@ -78,10 +78,13 @@ fn adapter(signature: &Signature, callee: &TokenStream, runtime: &Path) -> Token
     for (position, input) in signature.inputs.iter().enumerate() {
         let parameter = format_ident!("__argument{position}", span = Span::mixed_site());
         match input {
-            FnArg::Receiver(_) => {
+            FnArg::Receiver(receiver) => {
                 let borrow = (self_kind == Some(SelfKind::Shared)).then(|| quote!(&));
-                parameters.push(quote!(#parameter: #runtime::__private::This<Self>));
-                arguments.push(quote!(#borrow #parameter.0));
+                let owner = Ident::new("Self", receiver.self_token.span);
+                parameters.push(quote!(#parameter));
+                arguments.push(quote! {
+                    #borrow <#owner as #runtime::__private::JobOwner>::probe().this(#parameter)
+                });
             }
             FnArg::Typed(argument) => {
                 let (ty, conditions) = (&argument.ty, signature::conditions(&argument.attrs));

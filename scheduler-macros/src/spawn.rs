@@ -3,6 +3,7 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
+use syn::spanned::Spanned;
 use syn::{AttrStyle, FnArg, Ident, ItemFn, Pat, Path, Signature, parse_quote};
 
 use crate::signature;
@@ -24,9 +25,11 @@ pub(crate) fn expand(function: ItemFn, runtime: &Path) -> TokenStream {
     let span = block.brace_token.span.join();
     let (spawn, body) = if sig.asyncness.take().is_some() {
         // An async block can't declare its type, which `?` and coercions need; a first `return` does.
+        let unreached = Ident::new("__unreached", output.span());
+        let first_return = quote_spanned!(output.span()=> return #unreached);
         let declare_output = quote! {
-            if let ::core::option::Option::Some(#value) = ::core::option::Option::None::<#output> {
-                return #value;
+            if let ::core::option::Option::Some(#unreached) = ::core::option::Option::None::<#output> {
+                #first_return;
             }
         };
         let inside = quote!(#declare_output #bindings { #(#statements)* });

@@ -1,15 +1,16 @@
 //! The checks on an annotated function's types, arranged so that an unfit type causes one error,
 //! where it is written.
 //!
-//! That error comes from `<T as JobArgument>::probe()`, or its twin for the return type. The value
-//! then goes through a method of the [`Probe`], which exists only for a fit `T`. For any other,
-//! lookup falls through to [`Unfit`], whose stand-ins spare the user a second error about the
-//! handler as a whole. They never run, since the program doesn't compile.
+//! That error comes from `<T as JobArgument>::probe()`, or its twin for `self` or the return type.
+//! The value then goes through a method of the [`Probe`], which exists only for a fit `T`. For any
+//! other, lookup falls through to [`Unfit`], whose stand-ins spare the user a second error about
+//! the handler as a whole. They never run, since the program doesn't compile.
 
 use std::convert::Infallible;
 use std::future::{Ready, ready};
 use std::marker::PhantomData;
 use std::ops::Deref;
+use std::sync::Arc;
 
 use crate::extract::This;
 use crate::{Extractor, HandlerOutput};
@@ -18,8 +19,8 @@ use crate::{Extractor, HandlerOutput};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` can't be a job's argument",
     label = "not an extractor",
-    note = "a job takes `JobContext`, `Scheduler`, `State<T>` for a value given to the builder's \
-            `state`, or `Data<T>` for job data that implements `Deserialize`"
+    note = "a job takes `JobContext`, `Scheduler`, `State<T>` for a `Clone` value given to the \
+            builder's `state`, or `Data<T>` for job data that implements `Deserialize`"
 )]
 pub trait JobArgument: Sized {
     /// Compiles only if the type is fit.
@@ -30,6 +31,22 @@ pub trait JobArgument: Sized {
 
 #[diagnostic::do_not_recommend]
 impl<T: Extractor> JobArgument for T {}
+
+/// The type of `self`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` can't be shared between a job's runs",
+    label = "needs to be `Send + Sync + 'static`",
+    note = "use `Arc` for `Rc`, and a `Mutex` or an atomic for a `Cell` or `RefCell`"
+)]
+pub trait JobOwner: Sized {
+    /// Compiles only if the type is fit.
+    fn probe() -> Probe<Self> {
+        Probe(Unfit(PhantomData))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Send + Sync + 'static> JobOwner for T {}
 
 /// The return type.
 #[diagnostic::on_unimplemented(
@@ -57,6 +74,12 @@ impl<T: Extractor> Probe<T> {
     }
 }
 
+impl<T: Send + Sync + 'static> Probe<T> {
+    pub fn this(self, extracted: This<T>) -> Arc<T> {
+        extracted.0
+    }
+}
+
 impl<T: HandlerOutput> Probe<T> {
     pub fn call(self, job: impl FnOnce() -> T) -> T {
         job()
@@ -81,6 +104,10 @@ pub struct Unfit<T>(PhantomData<T>);
 
 impl<T> Unfit<T> {
     pub fn argument(&self, never: This<Infallible>) -> T {
+        match *never.0 {}
+    }
+
+    pub fn this(&self, never: This<Infallible>) -> Arc<T> {
         match *never.0 {}
     }
 
