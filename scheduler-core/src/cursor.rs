@@ -195,7 +195,7 @@ impl Cursor {
     pub fn resume(&mut self, at: &Situation<'_>) -> Result<(), TriggerError> {
         let now = at.now.wall;
         let is_recurring = at.trigger.arrival() != Arrival::OneShot;
-        let Some(slot) = self.next_slot(at).filter(|slot| is_recurring && slot.due <= now) else {
+        let Some(slot) = self.next_slot(at).filter(|slot| is_recurring && slot.due < now) else {
             return Ok(());
         };
         let timetable = at.timetable();

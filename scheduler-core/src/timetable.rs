@@ -134,14 +134,14 @@ impl<'a> Timetable<'a> {
         Err(Fault::AllExcluded.into())
     }
 
-    /// The first slot after `now`, when `slot` and those since have been passed over.
+    /// The first slot from `now` on, when `slot` and those since have been passed over.
     pub fn resume(self, slot: Micros, now: Micros) -> Found {
         if !matches!(self.trigger.kind, Kind::Custom(_)) {
-            return self.slot_from(slot, now + 1);
+            return self.slot_from(slot, now);
         }
         // Told the real time, a schedule that counts from it needn't replay the pause.
         let history = History::skipped_at(now);
-        self.after(self.advance(slot, now, u64::MAX, history).1, now, history)
+        self.after(self.advance(slot, now - 1, u64::MAX, history).1, now, history)
     }
 
     /// A later candidate, no later than the first one at or after `from`.

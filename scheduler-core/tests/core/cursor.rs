@@ -334,8 +334,9 @@ fn check_stall(mut rig: Rig, stall: Duration, kept: u32) -> Result<(), TestCaseE
     prop_assert!(slots.len() >= passed.len().min(kept as usize));
     prop_assert_eq!(rig.next(), stepper.next());
 
-    if !passed.is_empty() {
-        while stepper.next().is_some_and(|slot| slot.scheduled <= rig.now.wall) {
+    if resumed.next().is_some_and(|slot| slot.due < rig.now.wall) {
+        let mut stepper = resumed.clone();
+        while stepper.next().is_some_and(|slot| slot.scheduled < rig.now.wall) {
             stepper.pass(stepper.wait().0).take();
         }
         // A search that the calendars defeat ends the trigger, as it does for the stepper.

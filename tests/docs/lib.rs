@@ -1,0 +1,22 @@
+//! Compiles and runs the examples in the README and the manual.
+
+macro_rules! pages {
+    ($($name:ident $path:literal)*) => {$(
+        #[cfg(doctest)]
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme "README.md"
+    attributes "docs/attributes.md"
+    cron "docs/cron.md"
+    handlers "docs/handlers.md"
+    managing "docs/managing.md"
+    observing "docs/observing.md"
+    policies "docs/policies.md"
+    shutdown "docs/shutdown.md"
+    testing "docs/testing.md"
+    triggers "docs/triggers.md"
+}

@@ -1,0 +1,19 @@
+//! The scheduler as users see it, in virtual time unless threads are the point.
+
+mod cancellation;
+mod clocks;
+mod data;
+mod events;
+mod failure;
+mod listing;
+mod management;
+mod middleware;
+mod misfire;
+mod model;
+mod observing;
+mod overlap;
+mod refusals;
+mod rig;
+mod shutdown;
+mod threads;
+mod triggers;

@@ -1,0 +1,187 @@
+use scheduler_runtime::{ErrorKind, JobState, Outcome, Overlap, SkipReason, Trigger};
+
+use crate::rig::*;
+
+fn every_five_seconds() -> Trigger {
+    cron("*/5 * * * * *").start(wall(0.0))
+}
+
+#[tokio::test(start_paused = true)]
+async fn cron_skips_a_slot_that_comes_during_a_run() {
+    let rig = Rig::new().await;
+    rig.put(rig.lasting("a", 6.0).trigger(every_five_seconds())).await;
+    rig.until(24.0).await;
+    assert_eq!(rig.starts("a"), [0.0, 10.0, 20.0]);
+    assert_eq!(rig.skips(), [(5.0, SkipReason::Overlap), (15.0, SkipReason::Overlap)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_queues_its_slot_and_starts_it_right_after() {
+    let rig = Rig::new().await;
+    rig.put(rig.lasting("a", 3.0).trigger(rate(2.0))).await;
+    rig.until(10.0).await;
+    assert_eq!(rig.starts("a"), [0.0, 3.0, 6.0, 9.0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_the_latest_slot_waits_so_no_burst_builds_up() {
+    let rig = Rig::new().await;
+    let job = rig.doing("a", |_, earlier| async move {
+        tokio::time::sleep(secs(if earlier == 0 { 3.5 } else { 0.1 })).await;
+        Ok(())
+    });
+    rig.put(job.trigger(rate(1.0))).await;
+    rig.until(5.5).await;
+    assert_eq!(rig.starts("a"), [0.0, 3.5, 4.0, 5.0]);
+    assert_eq!(rig.slots("a"), [0.0, 3.0, 4.0, 5.0]);
+    assert_eq!(rig.skips(), [(1.0, SkipReason::Superseded), (2.0, SkipReason::Superseded)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn allowed_runs_overlap() {
+    let rig = Rig::new().await;
+    rig.put(rig.lasting("a", 6.0).trigger(every_five_seconds()).overlap(Overlap::Allow)).await;
+    rig.until(14.0).await;
+    assert_eq!(rig.starts("a"), [0.0, 5.0, 10.0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_a_three_second_body_a_rate_never_doubles_up_and_a_delay_adds_its_second() {
+    let rig = Rig::new().await;
+    rig.put(rig.lasting("rate", 3.0).trigger(rate(1.0))).await;
+    rig.put(rig.lasting("delay", 3.0).trigger(delay(1.0))).await;
+    rig.until(12.5).await;
+    assert_eq!(rig.starts("rate"), [0.0, 3.0, 6.0, 9.0, 12.0]);
+    assert_eq!(rig.starts("delay"), [0.0, 4.0, 8.0, 12.0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_ends_exactly_at_the_next_slot_does_not_cost_it() {
+    let rig = Rig::new().await;
+    rig.put(rig.lasting("a", 5.0).trigger(every_five_seconds())).await;
+    rig.until(16.0).await;
+    assert_eq!(rig.starts("a"), [0.0, 5.0, 10.0, 15.0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_jobs_own_choice_overrides_its_triggers_default() {
+    let rig = Rig::new().await;
+    rig.put(rig.lasting("cron", 6.0).trigger(every_five_seconds()).overlap(Overlap::Queue)).await;
+    rig.put(rig.lasting("rate", 3.0).trigger(rate(2.0)).overlap(Overlap::Skip)).await;
+    rig.until(13.0).await;
+    assert_eq!(rig.starts("cron"), [0.0, 6.0, 12.0]);
+    assert_eq!(rig.starts("rate"), [0.0, 4.0, 8.0, 12.0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn slots_past_max_concurrent_are_skipped() {
+    let rig = Rig::new().await;
+    rig.put(rig.lasting("a", 3.5).trigger(rate(1.0)).max_concurrent(2)).await;
+    rig.until(5.5).await;
+    assert_eq!(rig.starts("a"), [0.0, 1.0, 4.0, 5.0]);
+    assert_eq!(rig.skips(), [(2.0, SkipReason::Overlap), (3.0, SkipReason::Overlap)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn allow_stops_at_256_runs_by_default() {
+    let rig = Rig::new().await;
+    rig.put(rig.lasting("a", 1000.0).trigger(rate(1.0)).overlap(Overlap::Allow)).await;
+    rig.until(300.5).await;
+    assert_eq!(rig.info("a").await.running().len(), 256);
+    assert_eq!(rig.info("a").await.stats().skipped(), 45);
+}
+
+#[tokio::test(start_paused = true)]
+async fn overlap_spans_all_of_a_jobs_triggers_and_one_shots_wait() {
+    let rig = Rig::new().await;
+    let job = rig
+        .lasting("a", 4.0)
+        .trigger(once(0.0))
+        .trigger(cron("2 0 0 * * *"))
+        .trigger(once(1.0))
+        .trigger(once(3.0));
+    rig.put(job).await;
+    rig.until(20.0).await;
+    assert_eq!(rig.starts("a"), [0.0, 4.0, 8.0]);
+    assert_eq!(rig.slots("a"), [0.0, 1.0, 3.0]);
+    assert_eq!(rig.skips(), [(2.0, SkipReason::Overlap)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delay_whose_slot_is_skipped_counts_on_from_the_skip() {
+    let rig = Rig::new().await;
+    let job =
+        rig.lasting("a", 3.0).trigger(delay(2.0).initial_delay(secs(1.5))).overlap(Overlap::Skip);
+    rig.put(job).await;
+    rig.run_now("a").await.unwrap();
+    rig.until(9.0).await;
+    assert_eq!(rig.starts("a"), [0.0, 3.5, 8.5]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn run_now_during_a_scheduled_run_waits_and_says_so() {
+    let rig = Rig::new().await;
+    rig.put(rig.lasting("a", 3.0).trigger(cron("1 * * * * *"))).await;
+    rig.until(2.0).await;
+    let queued = rig.run_now("a").await.unwrap();
+    assert!(queued.was_queued());
+    assert_eq!(rig.info("a").await.waiting()[0].run_id(), queued.run_id());
+    let run = queued.await;
+    assert_eq!(
+        (run.outcome(), run.lateness(), rig.elapsed()),
+        (&Outcome::Succeeded, secs(2.0), 7.0)
+    );
+    assert_eq!(rig.starts("a"), [1.0, 4.0]);
+    assert!(!rig.run_now("a").await.unwrap().was_queued());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_line_of_manual_runs_is_bounded_and_loses_none() {
+    let rig = Rig::new().await;
+    rig.put(rig.lasting("a", 1.0)).await;
+    for _ in 0..1024 {
+        rig.run_now("a").await.unwrap();
+    }
+    assert_eq!(rig.run_now("a").await.unwrap_err().kind(), ErrorKind::LineFull);
+    rig.until(2000.0).await;
+    assert_eq!(rig.starts("a"), (0..1024).map(f64::from).collect::<Vec<_>>());
+}
+
+#[tokio::test(start_paused = true)]
+async fn runs_past_the_schedulers_bound_wait() {
+    let rig = Rig::with(MIDNIGHT, |builder| builder.max_concurrent_runs(2)).await;
+    for id in ["a", "b", "c", "d", "e"] {
+        rig.put(rig.lasting(id, 2.0).trigger(once(0.0))).await;
+    }
+    rig.until(1.0).await;
+    assert_eq!(rig.info("c").await.state(), JobState::Waiting);
+    rig.until(10.0).await;
+    assert_eq!(
+        ["a", "b", "c", "d", "e"].map(|id| rig.starts(id)),
+        [[0.0], [0.0], [2.0], [2.0], [4.0]]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn waiting_jobs_take_turns_however_long_their_lines() {
+    let rig = Rig::with(MIDNIGHT, |builder| builder.max_concurrent_runs(1)).await;
+    rig.put(rig.lasting("greedy", 1.0).overlap(Overlap::Allow)).await;
+    rig.put(rig.lasting("modest", 1.0).trigger(rate(0.7).initial_delay(secs(0.5)))).await;
+    for _ in 0..100 {
+        rig.run_now("greedy").await.unwrap();
+    }
+    rig.until(6.5).await;
+    assert_eq!(rig.starts("greedy"), [0.0, 1.0, 3.0, 5.0]);
+    assert_eq!(rig.starts("modest"), [2.0, 4.0, 6.0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_between_attempts_leaves_room_for_others() {
+    let rig = Rig::with(MIDNIGHT, |builder| builder.max_concurrent_runs(1)).await;
+    let failing = rig.doing("failing", |_, _| async { anyhow::bail!("no") });
+    rig.put(failing.trigger(once(0.0)).retries(1).backoff(secs(2.0))).await;
+    rig.put(rig.lasting("other", 5.0).trigger(once(1.0))).await;
+    rig.until(10.0).await;
+    assert_eq!(rig.starts("other"), [1.0]);
+    assert_eq!(rig.starts("failing"), [0.0, 6.0]);
+}

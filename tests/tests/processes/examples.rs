@@ -1,0 +1,70 @@
+use std::process::Command;
+
+use nix::sys::signal::Signal::SIGINT;
+
+use crate::program::{Program, build};
+
+fn example(name: &str) -> Command {
+    Command::new(build(&["--example", name]))
+}
+
+#[test]
+fn the_quickstart_shows_four_jobs_and_drains_on_ctrl_c() {
+    let mut program = Program::start(&mut example("quickstart"));
+    program.expect(" cron ");
+    program.expect("starts its");
+    program.expect("starts its");
+    program.signal(SIGINT);
+    let exit = program.exit();
+    let count = |text| exit.lines.iter().filter(|line| line.contains(text)).count();
+    assert!(count("fixed_rate") > 1 && count("fixed_delay") > 0, "{:#?}", exit.lines);
+    assert_eq!(count("starts its"), count("ends its"));
+    let overlapping: Vec<_> =
+        exit.lines.iter().filter(|line| line.contains("overlapping")).collect();
+    assert!(
+        overlapping.windows(2).any(|pair| pair.iter().all(|line| line.contains("starts"))),
+        "{overlapping:#?}"
+    );
+    assert_eq!(
+        (exit.code, exit.lines.last().unwrap().as_str()),
+        (Some(0), "Every run has finished.")
+    );
+}
+
+#[test]
+fn the_service_makes_jobs_from_requests_and_stops_with_its_scheduler() {
+    let mut program = Program::start(example("service").env("PORT", "0"));
+    let address = program.expect("listening on").replace("listening on ", "");
+    let agent: ureq::Agent =
+        ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().into();
+    let url = |id: u32| format!("http://{address}/reminders/{id}");
+    let put = |id, seconds: u64| {
+        let body = format!(r#"{{"text": "call back", "in_seconds": {seconds}}}"#);
+        agent.put(url(id)).content_type("application/json").send(body).unwrap().status()
+    };
+    assert_eq!([put(1, 3600), put(1, 3600), put(2, u64::MAX), put(3, 0)], [201, 409, 422, 201]);
+    program.expect(r#"remind/3: "call back""#);
+    assert!(
+        agent
+            .get(url(1))
+            .call()
+            .unwrap()
+            .body_mut()
+            .read_to_string()
+            .unwrap()
+            .contains(r#""sent":false"#)
+    );
+    assert_eq!([(); 2].map(|()| agent.delete(url(1)).call().unwrap().status()), [204, 404]);
+    program.signal(SIGINT);
+    program.expect("stopped; 0 runs were cut off");
+    assert_eq!(program.exit().code, Some(0));
+}
+
+#[test]
+fn the_middleware_example_runs_a_slot_on_one_machine_and_vetoes_it_on_the_other() {
+    let exit = Program::start(&mut example("middleware")).exit();
+    assert_eq!((exit.code, exit.lines.len()), (Some(0), 4));
+    for text in ["succeeded, output Some(String(\"12 rows\"))", "vetoed: the lock is taken"] {
+        assert!(exit.lines.iter().any(|line| line.contains(text)), "{:#?}", exit.lines);
+    }
+}
