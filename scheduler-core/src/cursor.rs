@@ -57,7 +57,8 @@ enum Phase {
 #[doc(hidden)]
 pub struct Cursor {
     slot: Micros,
-    /// Fixed when the slot is, since a monotonic slot's wall time shifts between readings.
+    /// How long after the slot its run is due. It is fixed when the slot is, since a monotonic
+    /// slot's wall time shifts between readings.
     jitter: Micros,
     runs: u32,
     phase: Phase,
@@ -94,9 +95,12 @@ impl Cursor {
         let first = timetable.first(at.now.wall)?;
         let mut cursor = Self::ENDED;
         cursor.move_to(Some(first), timetable.steady_gap(true) == Some(first - at.now.wall), at);
+        // An `at` in the past is due now, and no misfire: nothing was there to miss it.
+        cursor.jitter = cursor.jitter.max(at.now.wall - first);
         Ok(cursor)
     }
 
+    #[inline]
     pub fn has_ended(&self) -> bool {
         self.phase == Phase::Ended
     }
@@ -111,7 +115,7 @@ impl Cursor {
 
     /// When to call [`take_due`](Self::take_due).
     #[inline]
-    pub fn deadline(&self, _at: &Situation<'_>) -> Option<Deadline> {
+    pub fn deadline(&self) -> Option<Deadline> {
         let Phase::Pending(timeline) = self.phase else { return None };
         Some(Deadline { timeline, at: self.slot + self.jitter })
     }

@@ -28,6 +28,18 @@ pub fn merge_data(base: &mut Value, over: &Value) {
     }
 }
 
+/// Takes out of `merged` the keys that still hold what `over` laid on `base`.
+pub fn unmerge_data(merged: &mut Value, base: &Value, over: &Value) {
+    let (Value::Object(merged), Value::Object(over)) = (merged, over) else { return };
+    for (key, laid) in over {
+        match base.get(key) {
+            _ if merged.get(key) != Some(laid) => None,
+            Some(own) => merged.insert(key.clone(), own.clone()),
+            None => merged.remove(key),
+        };
+    }
+}
+
 /// Discards what is written, and fails once that passes a number of bytes.
 struct Allowance(usize);
 

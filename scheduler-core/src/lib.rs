@@ -17,6 +17,7 @@ mod timetable;
 mod trigger;
 mod window;
 mod zone;
+mod zone_table;
 
 pub use crate::calendar::Calendar;
 pub use crate::cron::{Cron, Dialect};
@@ -32,7 +33,7 @@ pub use crate::zone::Zone;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cursor::{Cursor, Due, Situation, Slot};
-    pub use crate::data::{encode_data, merge_data};
+    pub use crate::data::{encode_data, merge_data, unmerge_data};
     pub use crate::error::panic_message;
     pub use crate::policy::{Admission, Arrival, Policy};
     pub use crate::text::duration::parse_duration;

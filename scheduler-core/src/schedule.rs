@@ -21,6 +21,10 @@ use chrono::{DateTime, Utc};
 ///     }
 /// }
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a schedule",
+    note = "implement `Schedule`, or pass a closure from `&TriggerContext` to `Option<DateTime<Utc>>`"
+)]
 pub trait Schedule: Send + Sync + 'static {
     /// The next instant at which the job is due, or `None` to end the trigger.
     ///
@@ -41,6 +45,7 @@ pub trait Schedule: Send + Sync + 'static {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<F> Schedule for F
 where
     F: Fn(&TriggerContext) -> Option<DateTime<Utc>> + Send + Sync + 'static,

@@ -1,8 +1,9 @@
 //! Time as plain integers, so that the path of a firing does no calendar arithmetic.
 
+use std::cell::Cell;
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
 
 /// Microseconds: a length of time, or a reading of one of the two clocks.
 pub type Micros = i64;
@@ -56,8 +57,10 @@ impl Now {
 }
 
 /// Rounds up, so that nothing is early, and saturates.
+#[inline]
 pub fn to_micros(duration: Duration) -> Micros {
-    duration.as_nanos().div_ceil(1_000).try_into().unwrap_or(Micros::MAX)
+    let seconds = Micros::try_from(duration.as_secs()).unwrap_or(Micros::MAX);
+    seconds.saturating_mul(SECOND).saturating_add(duration.subsec_nanos().div_ceil(1_000).into())
 }
 
 /// A negative length counts as zero.
@@ -69,11 +72,14 @@ pub fn to_duration(micros: Micros) -> Duration {
 /// Saturates at the ends of chrono's range.
 #[inline]
 pub fn to_instant(wall: Micros) -> DateTime<Utc> {
-    DateTime::from_timestamp_micros(wall).unwrap_or(if wall < 0 {
-        DateTime::<Utc>::MIN_UTC
-    } else {
-        DateTime::<Utc>::MAX_UTC
-    })
+    let time = wall.rem_euclid(DAY) as u64;
+    let (seconds, micros) = (time / SECOND as u64, time % SECOND as u64);
+    let time = NaiveTime::from_num_seconds_from_midnight_opt(seconds as u32, micros as u32 * 1_000);
+    match date_of(wall.div_euclid(DAY)).zip(time) {
+        Some((date, time)) => date.and_time(time).and_utc(),
+        None if wall < 0 => DateTime::<Utc>::MIN_UTC,
+        None => DateTime::<Utc>::MAX_UTC,
+    }
 }
 
 /// Rounds up, so that nothing is early.
@@ -88,7 +94,16 @@ pub(crate) fn weekday_of(day: i64) -> u32 {
 }
 
 /// The date of a day counted from 1970-01-01.
-pub(crate) fn date_of(day: i64) -> Option<chrono::NaiveDate> {
+#[inline]
+pub(crate) fn date_of(day: i64) -> Option<NaiveDate> {
     const EPOCH_FROM_YEAR_ONE: i64 = 719_163;
-    chrono::NaiveDate::from_num_days_from_ce_opt((day + EPOCH_FROM_YEAR_ONE).try_into().ok()?)
+    thread_local! {
+        /// Nearly every date that is asked for is today's.
+        static LAST: Cell<(i64, Option<NaiveDate>)> = const { Cell::new((i64::MIN, None)) };
+    }
+    if LAST.get().0 != day {
+        let from_year_one = (day + EPOCH_FROM_YEAR_ONE).try_into().ok();
+        LAST.set((day, from_year_one.and_then(NaiveDate::from_num_days_from_ce_opt)));
+    }
+    LAST.get().1
 }

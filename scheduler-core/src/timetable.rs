@@ -92,7 +92,7 @@ impl<'a> Timetable<'a> {
     }
 
     /// The slot that follows `slot`.
-    #[inline]
+    #[inline(always)]
     pub fn after(self, slot: Micros, now: Micros, history: Option<History>) -> Found {
         let candidate = match &self.trigger.kind {
             Kind::Cron(cron) => cron.slot_after(slot, self.zone),

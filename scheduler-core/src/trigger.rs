@@ -188,7 +188,8 @@ impl Trigger {
         self.with(|options| options.end = Some(end))
     }
 
-    /// Ends the trigger once it has started this many runs. Skipped slots and retries don't count.
+    /// Ends the trigger once it has started this many runs. Skipped slots and retries don't count;
+    /// a run that a middleware vetoes does.
     pub fn max_runs(self, runs: u32) -> Self {
         self.with(|options| options.max_runs = Some(runs))
     }
@@ -304,6 +305,7 @@ pub trait TriggerParts {
 }
 
 impl TriggerParts for Trigger {
+    #[inline]
     fn given_id(&self) -> Option<&str> {
         self.options.as_ref()?.id.as_deref()
     }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::error::ParseError;
 use crate::text::{closest, quoted};
 use crate::time::DAY_SECONDS;
+use crate::zone_table::{self, Stretch};
 
 /// A time zone: an IANA name such as `Europe/Berlin` in any letter case, `UTC` (the default), or
 /// `local` for the machine's own.
@@ -62,45 +63,42 @@ impl Zone {
     }
 
     /// Seconds ahead of UTC at a Unix time.
-    pub(crate) fn offset_at(self, instant: i64) -> i64 {
+    fn offset_at(self, instant: i64) -> i64 {
         DateTime::from_timestamp(instant, 0)
             .map_or(0, |at| self.offset(at).local_minus_utc().into())
     }
 
-    /// The instant of the one clock change in `(before, after]`.
-    pub(crate) fn change_between(self, mut before: i64, mut after: i64) -> i64 {
-        let old = self.offset_at(before);
-        while after - before > 1 {
-            let middle = before.midpoint(after);
-            if self.offset_at(middle) == old {
-                before = middle;
-            } else {
-                after = middle;
-            }
-        }
-        after
+    /// Where no table reaches, the stretch may be cut short at either end.
+    #[inline]
+    pub(crate) fn stretch_at(self, instant: i64) -> Stretch {
+        let known = match self.0 {
+            Rules::Utc => Some(Stretch {
+                start: i64::MIN / 2,
+                end: i64::MAX / 2,
+                offset: 0,
+                offset_before: 0,
+            }),
+            Rules::Named(tz) => zone_table::look_up(tz, instant),
+            Rules::Local => None,
+        };
+        known.unwrap_or_else(|| zone_table::probe(instant, |instant| self.offset_at(instant)))
     }
 
     /// The first instant at which the clock shows `local` or later: the first pass of a repeated
     /// hour, or the end of a gap.
     pub(crate) fn first_instant(self, local: i64) -> i64 {
-        let (before, after) = (local - DAY_SECONDS, local + DAY_SECONDS);
-        let (old, new) = (self.offset_at(before), self.offset_at(after));
-        if old == new {
-            return local - old;
+        let mut stretch = self.stretch_at(local - DAY_SECONDS);
+        if local - stretch.offset >= stretch.end {
+            stretch = self.stretch_at(stretch.end);
         }
-        let change = self.change_between(before, after);
-        if local - old < change { local - old } else { change.max(local - new) }
+        stretch.start.max(local - stretch.offset)
     }
 
     pub(crate) fn day_at(self, instant: i64) -> LocalDay {
-        let offset = self.offset_at(instant);
+        let Stretch { offset, end, .. } = self.stretch_at(instant);
         let second = (instant + offset).rem_euclid(DAY_SECONDS);
-        let mut end = instant + DAY_SECONDS - second;
-        if self.offset_at(end) != offset {
-            end = self.change_between(instant, end);
-        }
-        LocalDay { day: (instant + offset).div_euclid(DAY_SECONDS), second: second as u32, end }
+        let day = (instant + offset).div_euclid(DAY_SECONDS);
+        LocalDay { day, second: second as u32, end: end.min(instant + DAY_SECONDS - second) }
     }
 }
 
@@ -116,7 +114,9 @@ impl FromStr for Zone {
             return Ok(Self::UTC);
         }
         if let Some(tz) = TZ_VARIANTS.iter().find(|tz| tz.name().eq_ignore_ascii_case(&name)) {
-            return Ok(Self(Rules::Named(*tz)));
+            let zone = Self(Rules::Named(*tz));
+            zone_table::build(*tz, |instant| zone.offset_at(instant));
+            return Ok(zone);
         }
         let names = || TZ_VARIANTS.iter().map(|tz| tz.name());
         let city = names().find(|full| {

@@ -1,15 +1,19 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use chrono::{DateTime, TimeDelta, Utc};
-use scheduler_core::internal::{Micros, Now, to_duration, to_instant};
+use scheduler_core::internal::{Micros, Now, to_duration, to_instant, to_micros};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 /// How far the offset may lag the system's before it is corrected. Leaving it alone until then
 /// keeps the slots of a fixed rate exactly a period apart.
 const TOLERANCE: Micros = 50;
+
+/// Covers the rounding of the readings, so that a clock that hasn't stepped passes the quick check.
+const MARGIN: Micros = 2;
 
 /// A wall clock for tests, which advances with Tokio's pausable clock. Clones share one time.
 ///
@@ -91,13 +95,16 @@ impl Clock {
 
     /// Both clocks, after looking for a step. The wall time is never ahead of the system's.
     pub(crate) fn sync(&self) -> Now {
-        if self.0.follows_system {
-            let (before, wall, after) =
-                (self.steady(), Utc::now().timestamp_micros(), self.steady());
-            let (least, most) = (wall - after - 1, wall - before + 1);
-            if !(least - TOLERANCE..=most).contains(&self.0.offset.load(Relaxed)) {
-                self.0.offset.store(least, Relaxed);
-            }
+        let Some(system) = self.0.follows_system.then(system_time) else { return self.read() };
+        let now = self.read();
+        if (1..=TOLERANCE).contains(&(system - now.wall)) {
+            return now;
+        }
+        // The thread may only have been held up between the two readings.
+        let (before, system, after) = (self.steady(), system_time(), self.steady());
+        let (least, most) = (system - after - 1, system - before + 1);
+        if !(least - TOLERANCE..=most).contains(&self.0.offset.load(Relaxed)) {
+            self.0.offset.store(least - MARGIN, Relaxed);
         }
         self.read()
     }
@@ -115,6 +122,10 @@ impl Clock {
     pub(crate) fn announced_steps(&self) -> Option<watch::Receiver<()>> {
         self.0.steps.as_ref().map(watch::Sender::subscribe)
     }
+}
+
+fn system_time() -> Micros {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, to_micros)
 }
 
 impl fmt::Debug for Clock {

@@ -17,7 +17,7 @@ use crate::run::RunId;
 /// What a handler or middleware knows of its run, and its means of answering. Cloning is cheap.
 #[derive(Clone)]
 pub struct JobContext {
-    pub(crate) run: Arc<Run>,
+    pub(crate) run: Run,
     /// Present in a handler whose attempt can be cancelled apart from its run.
     pub(crate) attempt: Option<Arc<Attempt>>,
 }
@@ -31,7 +31,7 @@ impl JobContext {
     /// manual run of the job `test`, starting now. Cancel it through
     /// [`cancellation_token`](Self::cancellation_token).
     pub fn for_test() -> Self {
-        Self { run: Arc::new(Run::detached(Utc::now().timestamp_micros())), attempt: None }
+        Self { run: Run::detached(Utc::now().timestamp_micros()), attempt: None }
     }
 
     /// The job's id.
@@ -46,12 +46,12 @@ impl JobContext {
 
     /// The trigger that fired, or `None` for a manual run.
     pub fn trigger_id(&self) -> Option<&str> {
-        self.run.firing.trigger_id()
+        self.run.trigger_id()
     }
 
     /// The run's id, which is the same on every attempt.
     pub fn run_id(&self) -> RunId {
-        self.run.id()
+        self.run.info().id
     }
 
     /// The attempt's number, from 1.
@@ -88,7 +88,7 @@ impl JobContext {
     /// }
     /// ```
     pub async fn cancelled(&self) -> Cancelled {
-        self.cancellation_token().cancelled().await;
+        self.own_token().cancelled().await;
         Cancelled(self.cancel_reason().unwrap_or(CancelReason::Requested))
     }
 
@@ -98,13 +98,17 @@ impl JobContext {
     }
 
     fn cancel_reason(&self) -> Option<CancelReason> {
-        self.attempt
-            .as_ref()
-            .map_or_else(|| self.run.cancel_reason(), |attempt| attempt.cancel_reason(&self.run))
+        let has_timed_out = self.attempt.as_ref().is_some_and(|attempt| attempt.has_timed_out());
+        if has_timed_out { Some(CancelReason::Timeout) } else { self.run.cancel_reason() }
     }
 
-    /// The token that shutdown, a timeout or a cancel request cancels.
+    /// A token that shutdown, a timeout or a cancel request cancels. Cancelling it yourself doesn't
+    /// cancel the run, except in a context [for a test](Self::for_test).
     pub fn cancellation_token(&self) -> CancellationToken {
+        if self.run.engine().is_some() { self.own_token().child_token() } else { self.own_token() }
+    }
+
+    fn own_token(&self) -> CancellationToken {
         self.attempt.as_ref().map_or_else(|| self.run.token(), |attempt| attempt.token.clone())
     }
 
@@ -125,6 +129,7 @@ impl JobContext {
     }
 
     /// Replaces the job's data, for later runs to read, provided that this run succeeds.
+    /// A key that came from the trigger or request, and is unchanged, doesn't become the job's.
     ///
     /// # Errors
     ///

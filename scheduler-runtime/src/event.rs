@@ -21,7 +21,8 @@ const BACKLOG: usize = 16_384;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
-    /// A run has passed its middleware, and its handler is about to be called.
+    /// A run has passed its middleware, and its first attempt begins. A plain function may yet
+    /// wait for a thread, and be skipped meanwhile.
     #[non_exhaustive]
     Started {
         /// Which run.

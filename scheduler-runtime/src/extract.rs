@@ -115,7 +115,7 @@ impl<T: DeserializeOwned + Send + 'static> Extractor for Data<T> {
 impl Extractor for JobContext {
     #[inline]
     fn extract(call: &Invocation<'_>) -> Result<Self, Outcome> {
-        Ok(Self { run: Arc::clone(call.run), attempt: call.attempt.cloned() })
+        Ok(Self { run: call.run.clone(), attempt: call.attempt.cloned() })
     }
 }
 

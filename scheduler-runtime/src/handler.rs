@@ -148,7 +148,7 @@ handlers!(A B C D E F G H I J K L);
 
 /// What extractors draw on.
 pub struct Invocation<'a> {
-    pub(crate) run: &'a Arc<Run>,
+    pub(crate) run: &'a Run,
     pub(crate) attempt: Option<&'a Arc<Attempt>>,
     pub(crate) state: &'a StateMap,
 }

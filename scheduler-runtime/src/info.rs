@@ -33,7 +33,7 @@ pub enum JobState {
     Paused,
     /// A run is going, or is between attempts.
     Running,
-    /// A run is due, and waits for room under `max_concurrent_runs`.
+    /// A run is due and has yet to start, as when `max_concurrent_runs` leaves no room.
     Waiting,
     /// A trigger has a slot to come.
     Scheduled,

@@ -54,6 +54,12 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// Whether runs need more than a bare call of the handler.
+    #[inline]
+    pub fn needs_layers(&self) -> bool {
+        !self.middleware.is_empty() || self.policy.timeout.is_some() || self.policy.retries > 0
+    }
+
     #[inline]
     pub fn or_default(settings: &Option<Arc<Self>>) -> &Self {
         static DEFAULT: Settings =

@@ -26,7 +26,7 @@ pub(crate) fn describe() {
 }
 
 pub(crate) fn started(job: &str, lateness: Duration) {
-    gauge!(RUNNING, "job" => job.to_owned()).increment(1);
+    gauge!(RUNNING).increment(1);
     histogram!(LATENESS, "job" => job.to_owned()).record(lateness);
 }
 
@@ -42,7 +42,7 @@ pub(crate) fn ended(job: &str, outcome: &Outcome, duration: Option<Duration>) {
     };
     counter!(RUNS, "job" => job.to_owned(), "outcome" => outcome).increment(1);
     if let Some(duration) = duration {
-        gauge!(RUNNING, "job" => job.to_owned()).decrement(1);
+        gauge!(RUNNING).decrement(1);
         histogram!(DURATION, "job" => job.to_owned()).record(duration);
     }
 }

@@ -7,7 +7,6 @@ pub struct ShutdownReport {
     pub(crate) finished: Vec<FinishedRun>,
     pub(crate) cut_off: Vec<FinishedRun>,
     pub(crate) abandoned: Vec<RunInfo>,
-    /// The runs whose future, or work from `JobContext::spawn`, was dropped at the deadline.
     pub(crate) dropped: Vec<RunInfo>,
 }
 
@@ -22,12 +21,18 @@ impl ShutdownReport {
         &self.cut_off
     }
 
+    /// The runs whose future, or work from [`JobContext::spawn`](crate::JobContext::spawn), was
+    /// dropped at the deadline.
+    pub fn dropped(&self) -> &[RunInfo] {
+        &self.dropped
+    }
+
     /// The runs that still held a thread at the deadline, and may be going yet.
     pub fn abandoned(&self) -> &[RunInfo] {
         &self.abandoned
     }
 
-    /// Whether all work ended by itself before the deadline, so that none was dropped or abandoned.
+    /// Whether all work had ended by the deadline, so that shutdown dropped and abandoned none.
     pub fn is_clean(&self) -> bool {
         self.dropped.is_empty() && self.abandoned.is_empty()
     }

@@ -114,7 +114,7 @@ impl FinishedRun {
         self.lateness
     }
 
-    /// How many times the handler was called.
+    /// How many attempts it made.
     pub fn attempts(&self) -> u32 {
         self.attempts
     }

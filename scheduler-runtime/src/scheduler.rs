@@ -19,8 +19,8 @@ use crate::run::{RunHandle, RunId};
 /// A handle to a running scheduler. Cloning is cheap, and dropping every handle doesn't stop it.
 ///
 /// A handler can take a `Scheduler` as an argument, and may remove, pause or replace its own job.
-/// Once shutdown has begun, the calls that return a `Result` fail with
-/// [`ErrorKind::Stopped`](crate::ErrorKind::Stopped).
+/// Once shutdown has begun, changes fail with [`ErrorKind::Stopped`](crate::ErrorKind::Stopped);
+/// jobs can be looked at, and runs cancelled, until it is over.
 ///
 /// ```
 /// use scheduler_runtime::{Data, Job, Scheduler, Trigger};
@@ -71,7 +71,9 @@ impl Scheduler {
     ///
     /// The job keeps its statistics and its pause, and a run that is going carries on. A trigger
     /// that is unchanged keeps its next time, and data saved by runs is kept unless the job's own
-    /// data has changed, so replacing a job by an identical one changes nothing.
+    /// data has changed, so replacing a job by an identical one changes nothing. (The new
+    /// handler is used in any case, since what closures capture can't be compared.) A finished
+    /// job that is replaced by a different one starts afresh, except that an `at` doesn't fire twice.
     ///
     /// # Errors
     ///
@@ -101,7 +103,8 @@ impl Scheduler {
     }
 
     /// Undoes [`pause`](Self::pause). Recurring slots that passed meanwhile are left out, and a
-    /// one-shot that came due counts as a misfire. The job stays paused while its group or the
+    /// one-shot that came due runs now, unless
+    /// [`Misfire::Skip`](crate::Misfire::Skip) finds it too late. The job stays paused while its group or the
     /// scheduler is.
     ///
     /// # Errors
@@ -138,7 +141,8 @@ impl Scheduler {
     }
 
     /// Gives a job another trigger, and returns the trigger's id. If it has none, it gets its
-    /// position, or the next number that is free.
+    /// position, or the next number that is free. A trigger that has ended gives way to one that
+    /// wants its id, or its place among the 1,024 that a job can have.
     ///
     /// # Errors
     ///
@@ -149,7 +153,9 @@ impl Scheduler {
         job_id: impl AsRef<str>,
         trigger: Trigger,
     ) -> Result<String, Error> {
-        self.engine.with_job(job_id.as_ref(), |job, now| job.add_trigger(trigger, now))
+        self.engine
+            .with_job(job_id.as_ref(), |job, now| job.add_trigger(trigger, now))
+            .map(|(id, _)| id)
     }
 
     /// Takes one trigger from a job. The others keep their ids and times.
@@ -164,6 +170,7 @@ impl Scheduler {
     ) -> Result<(), Error> {
         self.engine
             .with_job(job_id.as_ref(), |job, now| job.remove_trigger(trigger_id.as_ref(), now))
+            .map(drop)
     }
 
     /// Runs a job as soon as its overlap limit allows, even if it is paused. Await the handle for
@@ -191,7 +198,7 @@ impl Scheduler {
     }
 
     /// Asks a run to stop, and drops it a second later if it is still going. A run that is waiting
-    /// never starts. [`JobInfo::running`] lists a job's runs.
+    /// never starts, and a plain function can only be asked. [`JobInfo::running`] lists a job's runs.
     ///
     /// # Errors
     ///
@@ -240,7 +247,7 @@ impl Scheduler {
 
     /// Stops the scheduler. No run starts, running work is asked to stop and gets the
     /// [shutdown timeout](SchedulerBuilder::shutdown_timeout), and handlers and state are dropped.
-    /// It returns as soon as the last run ends.
+    /// It returns as soon as the last run, and any work that runs have spawned, ends.
     pub async fn shutdown(&self) -> ShutdownReport {
         self.begin_shutdown();
         self.stopped().await

@@ -141,7 +141,7 @@ fn declare(engine: &Arc<Engine>, mut job: Prepared, source: Option<Source>, now:
             );
         }
     }
-    let entry = engine.declare(job, now);
+    let entry = engine.declare(job);
     if let Some(source) = source
         && let Some(job) = entry.lock().snapshot(now)
     {

@@ -103,5 +103,5 @@ fn a_parked_job_takes_about_three_hundred_bytes() {
             .await
             .unwrap();
     });
-    assert!((100..320).contains(&(grown / 100_000)), "{grown} bytes");
+    assert!((100..310).contains(&(grown / 100_000)), "{grown} bytes");
 }

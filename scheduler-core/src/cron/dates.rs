@@ -94,6 +94,9 @@ impl Dates {
 
 impl MonthDays {
     fn days_in(&self, length: u32, first_weekday: u32) -> u64 {
+        if self.from_end | self.nearest | self.nearest_from_end == 0 {
+            return self.plain.into();
+        }
         let mirrored = |set: u32| u64::from(set.reverse_bits() >> (31 - length)) & !1;
         let mut days = u64::from(self.plain) | mirrored(self.from_end);
         let nearest = u64::from(self.nearest) | mirrored(self.nearest_from_end);
@@ -123,6 +126,10 @@ impl Weekdays {
             let twice = u64::from(set) << 7 | u64::from(set);
             (twice >> ((first_weekday + day - 1) % 7) & u64::from(ALL_WEEKDAYS)) << day
         };
+        if self.by_week == [self.by_week[0]; 5] && self.last == 0 {
+            const FIVE_WEEKS: u64 = 1 | 1 << 7 | 1 << 14 | 1 << 21 | 1 << 28;
+            return week_from(1, self.by_week[0]) * FIVE_WEEKS;
+        }
         let weeks = [1, 8, 15, 22, 29].into_iter().zip(self.by_week);
         weeks.fold(week_from(length - 6, self.last), |days, (day, set)| days | week_from(day, set))
     }

@@ -4,6 +4,7 @@ mod dialect;
 mod field;
 mod parse;
 mod pattern;
+mod recent;
 mod times;
 
 use std::fmt;
@@ -69,7 +70,7 @@ impl Cron {
     }
 
     fn parse(text: &str, dialect: Option<Dialect>) -> Result<Self, ParseError> {
-        Ok(Self { expression: Arc::new(parse::parse(text, dialect)?), zone: None })
+        Ok(Self { expression: recent::get_or_parse(text, dialect)?, zone: None })
     }
 
     /// Reads the expression on the clock of `zone`. Without one it follows the scheduler's zone,

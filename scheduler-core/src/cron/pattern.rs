@@ -13,9 +13,6 @@ const SEARCH_DAYS: i64 = 41 * 366;
 /// The day after the last that a year field can name.
 const END_OF_YEARS: i64 = 84_006;
 
-/// Short enough to hold one clock change at most.
-const STRIDE: i64 = 2 * DAY_SECONDS;
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Pattern {
     pub times: Times,
@@ -50,36 +47,32 @@ impl Pattern {
         Some(day * DAY_SECONDS + i64::from(time))
     }
 
-    /// Walks forward through stretches of one offset. Nothing fires in `(after, passed]`, and
-    /// `offset` is the one in force at `passed`, or just after it once a change there is known.
+    /// Searches each stretch between clock changes in turn.
     fn next_in_zone(&self, after: i64, zone: Zone, limit: i64) -> Option<i64> {
-        let (mut passed, mut offset) = (after, zone.offset_at(after));
+        let mut from = after + 1;
+        // Where the last search began and what it found, which often holds for the next.
+        let mut searched: Option<(i64, i64)> = None;
         loop {
-            let Some(local) = self.next_local(passed + offset, limit) else {
-                // The last matches of all may yet come round again, in a repeated hour.
-                let new = zone.offset_at(passed + STRIDE);
-                if !self.rhythmic || new >= offset {
-                    return None;
-                }
-                (passed, offset) = (zone.change_between(passed, passed + STRIDE) - 1, new);
-                continue;
+            let stretch = zone.stretch_at(from);
+            // A fixed time carries on from where the clock left off: it takes in a gap, and
+            // passes over the second half of a repeat.
+            let left_off = stretch.start + stretch.offset_before;
+            let first = match self.rhythmic {
+                true => from + stretch.offset,
+                false if from == stretch.start => left_off,
+                false => left_off.max(from + stretch.offset),
             };
-            let candidate = local - offset;
-            let reach = candidate.min(passed + STRIDE);
-            let new = zone.offset_at(reach);
-            if new != offset {
-                let change = zone.change_between(passed, reach);
-                if !self.rhythmic && local < change + new {
-                    return Some(change);
+            let local = match searched {
+                Some((earlier, found)) if (earlier..=found).contains(&first) => Some(found),
+                _ => self.next_local(first - 1, limit),
+            };
+            match local {
+                Some(local) if local - stretch.offset < stretch.end => {
+                    return Some(from.max(local - stretch.offset));
                 }
-                (passed, offset) = (change - 1, new);
-            } else if reach < candidate {
-                passed = reach.max(candidate - STRIDE + 1);
-                offset = zone.offset_at(passed);
-            } else if self.rhythmic || !is_second_pass(candidate, offset, zone) {
-                return Some(candidate);
-            } else {
-                passed = candidate;
+                // The last matches of all may yet come round again, in a repeated hour.
+                None if stretch.end - after > DAY_SECONDS => return None,
+                _ => (from, searched) = (stretch.end, local.map(|local| (first, local))),
             }
         }
     }
@@ -101,9 +94,4 @@ impl Pattern {
             }
         }
     }
-}
-
-fn is_second_pass(instant: i64, offset: i64, zone: Zone) -> bool {
-    let old = zone.offset_at(instant - DAY_SECONDS);
-    old > offset && zone.offset_at(instant - (old - offset)) == old
 }

@@ -63,7 +63,7 @@ impl Rig {
     }
 
     fn deadline(&self) -> Option<Deadline> {
-        self.cursor.deadline(&situation(&self.trigger, self.now))
+        self.cursor.deadline()
     }
 
     /// How long it is until the deadline, and on which clock.

@@ -29,6 +29,9 @@ pub(super) struct Agenda<T = Arc<Entry>> {
     /// The node last used as a bucket: jobs that fire together mostly park together.
     recent: u32,
     taken: u64,
+    round: u32,
+    /// How many workers take its seats.
+    pub crew: usize,
 }
 
 struct Node<T> {
@@ -53,6 +56,8 @@ impl<T> Default for Agenda<T> {
             steady: BTreeMap::new(),
             recent: READY,
             taken: 0,
+            round: 0,
+            crew: 0,
         }
     }
 }
@@ -108,6 +113,7 @@ impl<T: Clone> Agenda<T> {
                 return;
             };
             let Node { next: first, previous: last, .. } = *self.node(bucket);
+            self.round = self.round.wrapping_add(u32::from(self.ready(1) == 0));
             self.append(READY, first, last);
             self.remove_bucket(bucket);
         }
@@ -132,6 +138,11 @@ impl<T: Clone> Agenda<T> {
     /// How many seats have ever been taken.
     pub fn taken(&self) -> u64 {
         self.taken
+    }
+
+    /// Changes whenever seats become ready after none was.
+    pub fn round(&self) -> u32 {
+        self.round
     }
 
     /// How many seats are ready, counting no further than `most`.

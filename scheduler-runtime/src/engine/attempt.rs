@@ -5,16 +5,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use tokio::task::coop;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::contained::Contained;
-use super::entry::Entry;
-use super::record::Run;
+use super::entry::{Entry, Locked};
+use super::record::Flag;
+use super::run::Run;
 use crate::event::Event;
 use crate::extract::StateMap;
 use crate::handler::{Callable, Invocation};
-use crate::outcome::{CancelReason, Outcome};
+use crate::outcome::{CancelReason, Outcome, SkipReason};
 
 /// How long a handler has to wind up after a timeout or a cancel request.
 pub(super) const GRACE: Duration = Duration::from_secs(1);
@@ -27,44 +29,38 @@ pub(crate) struct Attempt {
 }
 
 impl Attempt {
-    pub fn cancel_reason(&self, run: &Run) -> Option<CancelReason> {
-        let is_cancelled = self.token.is_cancelled();
-        if self.has_timed_out.load(Ordering::Acquire) {
-            return Some(CancelReason::Timeout);
-        }
-        run.cancel_reason().or(is_cancelled.then_some(CancelReason::Requested))
+    pub fn has_timed_out(&self) -> bool {
+        self.has_timed_out.load(Ordering::Acquire)
     }
 }
 
 /// Calls the handler until it succeeds or may not be tried again.
-pub(crate) async fn attempts(run: &Arc<Run>, handler: &dyn Callable, state: &StateMap) -> Outcome {
+pub(crate) async fn attempts(run: &Run, handler: &dyn Callable, state: &StateMap) -> Outcome {
+    let Some(entry) = &run.entry else { return Outcome::Skipped(SkipReason::Removed) };
     // Middleware may have taken its time.
-    if let Some(reason) = run.cancel_reason() {
-        return Outcome::Cancelled(reason);
+    if let Err(outcome) = wait_for_leave(run, entry, None).await {
+        return outcome;
     }
     run.announce_start();
     let mut number = 1;
     loop {
         let outcome = attempt(run, number, handler, state).await;
         if !outcome.is_success() {
-            run.control.lock().extras().saved = None;
+            run.record().extras().saved = None;
         }
-        let delay =
-            run.settings().policy.retry_delay(number, run.job_id(), run.firing.slot.scheduled);
-        let (Some(delay), Some(entry)) =
-            (delay.filter(|_| outcome.is_worth_retrying()), &run.entry)
-        else {
-            return outcome;
-        };
-        if run.cancel_reason().is_some() || !entry.lock().exists() {
-            return outcome;
-        }
+        let job = run.job_id();
+        let may_retry = outcome.is_worth_retrying()
+            && run.cancel_reason().is_none()
+            && !run.record().is(Flag::Orphaned);
+        let delay = run.settings().policy.retry_delay(number, job, run.firing.slot.scheduled);
+        let Some(delay) = delay.filter(|_| may_retry) else { return outcome };
+
         tracing::warn!(
-            job = run.job_id(),
+            job,
             attempt = number,
             outcome = outcome.to_string(),
             ?delay,
-            "the attempt failed and will be retried"
+            "the attempt will be retried"
         );
         entry.engine.events.emit(|| Event::Retrying {
             run: run.info(),
@@ -72,21 +68,17 @@ pub(crate) async fn attempts(run: &Arc<Run>, handler: &dyn Callable, state: &Sta
             outcome: outcome.clone(),
             delay,
         });
-        tokio::select! {
-            biased;
-            () = run.token().cancelled_owned() => {}
-            is_wanted = rest(run, entry, delay) => if !is_wanted { return outcome },
+        match wait_for_leave(run, entry, Some(delay)).await {
+            Ok(()) => run.record().extras().output = None,
+            Err(Outcome::Skipped(_)) => return outcome,
+            Err(cancelled) => return cancelled,
         }
-        if let Some(reason) = run.cancel_reason() {
-            return Outcome::Cancelled(reason);
-        }
-        run.control.lock().extras().output = None;
         number = number.saturating_add(1);
     }
 }
 
-async fn attempt(run: &Arc<Run>, number: u32, handler: &dyn Callable, state: &StateMap) -> Outcome {
-    run.control.lock().attempts = number;
+async fn attempt(run: &Run, number: u32, handler: &dyn Callable, state: &StateMap) -> Outcome {
+    run.record().attempts.store(number, Ordering::Relaxed);
     let run_token = run.token();
     let attempt = Arc::new(Attempt {
         number,
@@ -114,7 +106,7 @@ async fn attempt(run: &Arc<Run>, number: u32, handler: &dyn Callable, state: &St
             else => pending().await,
         };
         sleep(GRACE).await;
-        if run.control.lock().is_on_thread {
+        if run.record().is(Flag::OnThread) {
             pending::<()>().await;
         }
         outcome
@@ -124,44 +116,66 @@ async fn attempt(run: &Arc<Run>, number: u32, handler: &dyn Callable, state: &St
     tokio::select! {
         biased;
         outcome = &mut body => match outcome {
-            Outcome::Failed(_) if attempt.has_timed_out.load(Ordering::Acquire) => Outcome::TimedOut,
+            Outcome::Failed(_) if attempt.has_timed_out() => Outcome::TimedOut,
             outcome => run.judge(outcome),
         },
-        outcome = give_up => body.abort().unwrap_or(outcome),
+        // A busy body leaves none of the task's budget for the timers.
+        outcome = coop::unconstrained(give_up) => body.abort().unwrap_or(outcome),
     }
 }
 
-/// Waits out the backoff and any pause, holding no room under `max_concurrent_runs` meanwhile.
-/// Returns whether the job still exists.
-async fn rest(run: &Run, entry: &Arc<Entry>, delay: Duration) -> bool {
-    let nudge = {
-        let mut control = run.control.lock();
-        control.extras().permit = None;
-        Arc::clone(control.extras().nudge.get_or_insert_default())
-    };
-    let mut backoff = std::pin::pin!(sleep(delay));
-    let (mut has_rested, mut permit) = (false, None);
+/// Waits until an attempt may start: out the backoff and any pause, holding no room under
+/// `max_concurrent_runs` meanwhile. Otherwise returns what has become of the run.
+async fn wait_for_leave(
+    run: &Run,
+    entry: &Arc<Entry>,
+    backoff: Option<Duration>,
+) -> Result<(), Outcome> {
+    let (record, gate) = (run.record(), entry.engine.gate.as_ref());
+    let mut backoff = backoff.map(|delay| Box::pin(sleep(delay)));
     loop {
-        let is_held = {
+        let (is_held, nudge) = {
             let job = entry.lock();
-            if !job.exists() {
-                return false;
-            }
+            job.withdrawal(run, run.attempts() == 0).map_or(Ok(()), Err)?;
             let is_held = job.holds_back(&run.firing);
-            if has_rested && !is_held && (permit.is_some() || entry.engine.gate.is_none()) {
-                run.has_begun.store(false, Ordering::SeqCst);
-                run.control.lock().extras().permit = permit;
-                return true;
+            let mut extras = record.extras();
+            if backoff.is_none() && !is_held && (gate.is_none() || extras.permit.is_some()) {
+                record.set(Flag::Begun, false);
+                return Ok(());
             }
-            is_held
+            extras.permit = None;
+            (is_held, Arc::clone(extras.nudge.get_or_insert_default()))
         };
-        permit = None;
-        let room = async { entry.engine.gate.clone()?.acquire_owned().await.ok() };
+        let wants_room = backoff.is_none() && !is_held;
+        let rested = async {
+            backoff.as_mut()?.await;
+            backoff.take()
+        };
+        let room = async { Arc::clone(gate?).acquire_owned().await.ok() };
         tokio::select! {
             biased;
+            () = run.token().cancelled_owned() => {}
             () = nudge.notified() => {}
-            () = &mut backoff, if !has_rested => has_rested = true,
-            Some(room) = room, if has_rested && !is_held => permit = Some(room),
+            Some(_) = rested => {}
+            Some(room) = room, if wants_room => run.record().extras().permit = Some(room),
         }
+    }
+}
+
+impl Locked<'_> {
+    /// Why a run that has had to wait should not call its handler after all. A pause withdraws only
+    /// what the schedule will bring again. `run` holds its record.
+    pub(super) fn withdrawal(&self, run: &Run, is_first_attempt: bool) -> Option<Outcome> {
+        Some(match run.cancel_reason() {
+            Some(CancelReason::Shutdown) if is_first_attempt => {
+                Outcome::Skipped(SkipReason::Shutdown)
+            }
+            Some(reason) => Outcome::Cancelled(reason),
+            None if run.record().is(Flag::Orphaned) => Outcome::Skipped(SkipReason::Removed),
+            None if is_first_attempt && self.is_paused() && run.firing.is_recurring() => {
+                Outcome::Skipped(SkipReason::Paused)
+            }
+            None => return None,
+        })
     }
 }

@@ -36,9 +36,15 @@ impl Future for Contained {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Outcome> {
         let Some(body) = &mut self.0 else { return Poll::Pending };
-        let polled = catch_unwind(AssertUnwindSafe(|| body.as_mut().poll(cx)));
-        let outcome =
-            std::task::ready!(polled.unwrap_or_else(|panic| Poll::Ready(Outcome::panicked(panic))));
-        Poll::Ready(self.abort().unwrap_or(outcome))
+        let mut polled = Poll::Pending;
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| polled = body.as_mut().poll(cx))) {
+            polled = Poll::Ready(Outcome::panicked(panic));
+        }
+        if polled.is_ready()
+            && let Some(panicked) = self.abort()
+        {
+            return Poll::Ready(panicked);
+        }
+        polled
     }
 }

@@ -1,124 +1,191 @@
 //! Changes to one job: its definition, its triggers and its pauses.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use scheduler_core::Trigger;
-use scheduler_core::internal::{Arrival, Now, TriggerParts};
-use smallvec::SmallVec;
+use scheduler_core::internal::{Now, TriggerParts};
 
-use super::entry::{Armed, Holds, Locked, TriggerKey, trigger_id};
+use super::entry::{Armed, Holds, Locked, Pace, TriggerKey, trigger_id};
+use super::few::Few;
 use super::prepared::{Prepared, PreparedTrigger, check_trigger_count};
-use super::stats::Stats;
+use super::record::Flag;
+use super::run::Firing;
 use crate::error::{Error, ErrorKind};
 use crate::event::JobChange;
+use crate::handler::Callable;
 use crate::job::Settings;
 use crate::outcome::SkipReason;
 
+/// The user's values that a job has let go of. Their destructors may block or panic, so this is
+/// dropped once no lock is held, and it contains the panic.
+#[must_use]
+#[derive(Default)]
+pub(crate) struct Discarded(Option<Arc<dyn Callable>>, Option<Arc<Settings>>, Few<Armed>);
+
+impl Drop for Discarded {
+    fn drop(&mut self) {
+        let values = (self.0.take(), self.1.take(), std::mem::take(&mut self.2));
+        _ = catch_unwind(AssertUnwindSafe(|| drop(values)));
+    }
+}
+
 impl Locked<'_> {
-    /// Makes `new` the job's definition. Triggers that are unchanged carry on untouched.
-    pub(super) fn define(&mut self, new: Prepared, is_shared_pause: bool, now: Now) {
+    /// Gives its definition to a job that has none.
+    pub(super) fn define(&mut self, new: Prepared, is_shared_pause: bool) {
+        (self.handler, self.settings) = (Some(new.handler), new.settings);
+        self.forget_runs();
+        self.pace = Pace::Quick;
+        self.holds = Holds { own: false, shared: is_shared_pause };
+        self.announce(JobChange::Added);
+        new.triggers.into_iter().for_each(|trigger| self.arm(trigger));
+    }
+
+    /// Changes the job's definition. Triggers that are unchanged carry on untouched.
+    pub(super) fn redefine(&mut self, new: Prepared, is_shared_pause: bool, now: Now) -> Discarded {
         let Prepared { handler, settings, triggers, .. } = new;
-        let old_handler = self.handler.replace(Arc::clone(&handler));
         let (old, new) = (Settings::or_default(&self.settings), Settings::or_default(&settings));
-        let keeps_data = old.data == new.data;
-        let is_same = old_handler.as_ref().is_some_and(|old| {
+        let is_same_handler = |old: &Arc<dyn Callable>| {
             (old.function(), old.name()) == (handler.function(), handler.name())
-        }) && old == new
+        };
+        let is_same = self.handler.as_ref().is_some_and(is_same_handler)
+            && old == new
             && self
                 .triggers
                 .iter()
                 .map(|armed| &armed.trigger)
                 .eq(triggers.iter().map(|new| &new.trigger));
-        self.settings = settings;
-        if let Some(extra) = self.extra.as_mut().filter(|_| !keeps_data) {
-            extra.saved = None;
+        if old.data != new.data {
+            self.forget_saved_data();
         }
-        if old_handler.is_none() {
-            self.stats = Stats::default();
-            self.holds = Holds { own: false, shared: is_shared_pause };
-            self.announce(JobChange::Added);
-        } else if is_same {
-            return;
-        } else {
-            self.announce(JobChange::Updated);
+        let mut old = Discarded(
+            self.handler.replace(handler),
+            std::mem::replace(&mut self.settings, settings),
+            Few::None,
+        );
+        if is_same {
+            return old;
         }
 
-        let mut old = std::mem::take(&mut self.triggers);
+        self.announce(JobChange::Updated);
+        // A finished job starts afresh, or the new definition would never run. An `at` has had its
+        // one time, though.
+        let was_finished = self.is_finished();
+        old.2 = std::mem::take(&mut self.triggers);
         for new in triggers {
-            match old.iter().position(|armed| armed.trigger == new.trigger) {
-                Some(position) => self.triggers.push(old.remove(position)),
-                None => self.arm(new, now),
+            let may_carry_on = !was_finished || new.trigger.fixed_instant().is_some();
+            match old.2.remove(|armed| may_carry_on && armed.trigger == new.trigger) {
+                Some(armed) => self.triggers.push(armed),
+                None => self.arm(new),
             }
         }
-        self.disarm(old, now);
+        old.2.iter().for_each(|armed| self.disarm(armed, now));
         self.hold(|holds| holds.shared = is_shared_pause, now);
         self.call_usher();
+        old
     }
 
     /// Takes the job out of service. Runs that are going carry on.
-    pub(super) fn undefine(&mut self, reason: SkipReason, now: Now) {
+    pub(super) fn undefine(&mut self, reason: SkipReason, now: Now) -> Discarded {
         let triggers = std::mem::take(&mut self.triggers);
         self.withdraw(reason, now, |_| true);
-        self.disarm(triggers, now);
-        (self.handler, self.settings, self.is_declared) = (None, None, false);
+        triggers.iter().for_each(|armed| self.disarm(armed, now));
+        self.forget_saved_data();
+        self.is_declared = false;
+        for run in self.running.records().iter() {
+            run.set(Flag::Orphaned, true);
+            run.nudge();
+        }
+        Discarded(self.handler.take(), self.settings.take(), triggers)
+    }
+
+    pub(super) fn remove(&mut self, now: Now) -> Discarded {
+        let discarded = self.undefine(SkipReason::Removed, now);
+        self.announce(JobChange::Removed);
+        discarded
+    }
+
+    fn forget_saved_data(&mut self) {
         if let Some(extra) = &mut self.extra {
             extra.saved = None;
         }
-        self.running.iter().for_each(|run| run.nudge());
     }
 
-    pub fn add_trigger(&mut self, trigger: Trigger, now: Now) -> Result<String, Error> {
-        let job = &self.entry.id;
-        let is_taken =
-            |id: &str| self.triggers.iter().any(|armed| trigger_id(&armed.trigger) == id);
-        if let Some(id) = trigger.given_id().filter(|id| is_taken(id)) {
-            return Err(Error::new(
-                ErrorKind::AlreadyExists,
-                format!("job {job:?} has a trigger {id:?} already"),
-            ));
-        }
+    /// A trigger that has ended gives way to one that wants its id or its room.
+    pub fn add_trigger(
+        &mut self,
+        trigger: Trigger,
+        now: Now,
+    ) -> Result<(String, Discarded), Error> {
+        let entry = self.entry;
+        let refuse = |fault| Error::invalid(format!("job {:?}: {fault}", entry.id));
+        let holder = |id: &str| self.triggers.iter().find(|armed| trigger_id(&armed.trigger) == id);
+        let is_spent = |armed: &&Armed| {
+            armed.cursor.has_ended() && self.line().all(|firing| firing.trigger != Some(armed.key))
+        };
+        let count = check_trigger_count(self.triggers.len() + 1);
+        let gives_way = match trigger.given_id().and_then(holder) {
+            Some(holder) => Some(Some(holder).filter(is_spent).ok_or_else(|| {
+                let message = format!(
+                    "job {:?} has a trigger {:?} already",
+                    entry.id,
+                    trigger_id(&holder.trigger)
+                );
+                Error::new(ErrorKind::AlreadyExists, message)
+            })?),
+            None => count
+                .err()
+                .map(|fault| self.triggers.iter().find(is_spent).ok_or_else(|| refuse(fault)))
+                .transpose()?,
+        };
+        let gives_way = gives_way.map(|armed| armed.key);
+
         let position = (self.triggers.len()..)
-            .find(|position| !is_taken(&position.to_string()))
+            .find(|position| holder(&position.to_string()).is_none())
             .unwrap_or_default();
-        let new = check_trigger_count(self.triggers.len() + 1)
-            .and_then(|()| {
-                PreparedTrigger::new(trigger, position, job, self.policy(), self.engine().zone, now)
-            })
-            .and_then(|new| new.check_not_expired().map(|()| new))
-            .map_err(|fault| Error::invalid(format!("job {job:?}: {fault}")))?;
+        let new = PreparedTrigger::new(
+            trigger,
+            position,
+            &entry.id,
+            self.policy(),
+            entry.engine.zone,
+            now,
+        )
+        .map_err(refuse)?;
+        new.check_not_expired().map_err(refuse)?;
         let id = new.id().to_owned();
-        self.arm(new, now);
+        let discarded = self.take_trigger(|armed| Some(armed.key) == gives_way, now);
+        self.arm(new);
         self.announce(JobChange::Updated);
-        Ok(id)
+        Ok((id, discarded.unwrap_or_default()))
     }
 
-    pub fn remove_trigger(&mut self, id: &str, now: Now) -> Result<(), Error> {
-        let position = self.triggers.iter().position(|armed| trigger_id(&armed.trigger) == id);
-        let missing = || {
+    pub fn remove_trigger(&mut self, id: &str, now: Now) -> Result<Discarded, Error> {
+        let discarded = self.take_trigger(|armed| trigger_id(&armed.trigger) == id, now);
+        discarded.inspect(|_| self.announce(JobChange::Updated)).ok_or_else(|| {
             Error::new(
                 ErrorKind::NotFound,
                 format!("job {:?} has no trigger {id:?}", self.entry.id),
             )
-        };
-        let position = position.ok_or_else(missing)?;
-        let armed = self.triggers.remove(position);
-        self.disarm(SmallVec::from_buf([armed]), now);
-        self.announce(JobChange::Updated);
-        Ok(())
+        })
     }
 
-    fn arm(&mut self, new: PreparedTrigger, now: Now) {
+    fn take_trigger(&mut self, select: impl Fn(&Armed) -> bool, now: Now) -> Option<Discarded> {
+        let armed = self.triggers.remove(select)?;
+        self.disarm(&armed, now);
+        Some(Discarded(None, None, Few::One(armed)))
+    }
+
+    fn arm(&mut self, new: PreparedTrigger) {
         let seat = self.agenda().reserve(Arc::clone(self.entry));
         let key = TriggerKey(self.next_serial() as u32);
         self.triggers.push(Armed { trigger: new.trigger, cursor: new.cursor, seat, key });
-        self.park(self.triggers.len() - 1, Ok(()), now);
+        self.park(self.triggers.len() - 1, Ok(()));
     }
 
-    fn disarm(&mut self, triggers: SmallVec<[Armed; 1]>, now: Now) {
-        for armed in triggers {
-            self.agenda().vacate(armed.seat);
-            self.withdraw(SkipReason::Removed, now, |firing| firing.trigger == Some(armed.key));
-        }
+    fn disarm(&mut self, armed: &Armed, now: Now) {
+        self.agenda().vacate(armed.seat);
+        self.withdraw(SkipReason::Removed, now, |firing| firing.trigger == Some(armed.key));
     }
 
     /// Changes which pauses apply, and acts if that pauses or resumes the job.
@@ -127,22 +194,19 @@ impl Locked<'_> {
         change(&mut self.holds);
         if self.is_paused() && !was_paused {
             self.announce(JobChange::Paused);
-            self.withdraw(SkipReason::Paused, now, |firing| {
-                matches!(firing.arrival, Arrival::Recurring(_))
-            });
+            self.withdraw(SkipReason::Paused, now, Firing::is_recurring);
         } else if was_paused && !self.is_paused() {
             self.announce(JobChange::Resumed);
             let entry = self.entry;
             for index in 0..self.triggers.len() {
                 let Armed { trigger, cursor, .. } = &mut self.triggers[index];
                 let moved = cursor.resume(&entry.situation(trigger, now));
-                self.park(index, moved, now);
+                self.park(index, moved);
             }
-            self.extra
-                .iter_mut()
-                .flat_map(|extra| &mut extra.line)
-                .for_each(|request| request.firing.defies_pause = false);
-            self.running.iter().for_each(|run| run.nudge());
+            for request in self.extra.iter_mut().flat_map(|extra| &mut extra.line) {
+                request.firing.defies_pause = false;
+            }
+            self.running.records().iter().for_each(|run| run.nudge());
             self.call_usher();
         }
     }

@@ -3,12 +3,12 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 
 use scheduler_core::internal::{Micros, Now, Timeline};
 use tokio::sync::watch;
 use tokio::time::Sleep;
 
+use super::agenda::Agenda;
 use super::{Engine, worker};
 
 /// How often the system's wall clock is checked for a step while something waits on it.
@@ -20,19 +20,23 @@ const LONGEST_SLEEP: Micros = 30 * 86_400 * 1_000_000;
 /// How often workers are checked on while seats are waiting for them.
 const STALL_CHECK: Micros = 1_000;
 
+/// With runs any shorter, a second worker would spend its time contending for the agenda.
+const WORTH_SHARING: Micros = 2;
+
 pub(super) struct Driver {
     engine: Arc<Engine>,
     sleep: Pin<Box<Sleep>>,
     steps: Option<watch::Receiver<()>>,
-    /// When seats were last seen to wait, and how many had been taken by then.
-    watching: Option<(Micros, u64)>,
-    next_agenda: usize,
+    /// For each agenda whose ready seats outnumber its new workers.
+    watches: Box<[Option<Watch>]>,
 }
 
-struct Survey {
-    ready: usize,
+/// Where an agenda stood when it was last checked on.
+#[derive(Clone, Copy)]
+struct Watch {
+    since: Micros,
+    round: u32,
     taken: u64,
-    wait: Option<Micros>,
 }
 
 impl Driver {
@@ -42,8 +46,7 @@ impl Driver {
             // Made here, so that a runtime without timers panics in the caller and not unseen.
             sleep: Box::pin(tokio::time::sleep_until(engine.clock.instant_of(0))),
             steps: engine.clock.announced_steps(),
-            watching: None,
-            next_agenda: 0,
+            watches: vec![None; engine.agendas.len()].into(),
         }
     }
 
@@ -53,9 +56,7 @@ impl Driver {
         let mut stopping = std::pin::pin!(engine.shutdown.begun());
         while !engine.shutdown.has_begun() {
             let now = engine.clock.sync();
-            let survey = self.release(now);
-            self.staff(&survey, now);
-            let wait = survey.wait.into_iter().chain(self.watching.map(|_| STALL_CHECK)).min();
+            let wait = self.dispatch(now);
             if let Some(wait) = wait {
                 self.sleep
                     .as_mut()
@@ -72,53 +73,64 @@ impl Driver {
         }
     }
 
-    fn release(&self, now: Now) -> Survey {
-        // Enough to tell whether there are more ready seats than `staff` would add workers.
-        let enough = self.engine.workers.0.load(SeqCst).max(self.engine.agendas.len()) + 1;
+    /// Releases the due seats and hires workers for them. Returns how long it may sleep.
+    fn dispatch(&mut self, now: Now) -> Option<Micros> {
+        let engine = &self.engine;
         let longest_on_wall = if self.steps.is_some() { LONGEST_SLEEP } else { STEP_CHECK };
-        let mut survey = Survey { ready: 0, taken: 0, wait: None };
-        for agenda in &self.engine.agendas {
-            let mut agenda = agenda.0.lock();
+        let busy: usize = engine.agendas.iter().map(|agenda| agenda.0.lock().crew).sum();
+        let mut idle_threads = engine.agendas.len().saturating_sub(busy);
+        let (mut wait, mut has_hired) = (None, false);
+        for (index, watch) in self.watches.iter_mut().enumerate() {
+            let mut agenda = engine.agendas[index].0.lock();
             agenda.release(now);
-            survey.ready += agenda.ready(enough);
-            survey.taken += agenda.taken();
+            let wanted = workers_wanted(&agenda, watch, idle_threads, now);
+            agenda.crew += wanted;
             let wall = agenda.wait(Timeline::Wall, now).map(|wait| wait.min(longest_on_wall));
-            survey.wait =
-                [survey.wait, wall, agenda.wait(Timeline::Steady, now)].into_iter().flatten().min();
-        }
-        survey
-    }
+            let steady = agenda.wait(Timeline::Steady, now);
+            drop(agenda);
 
-    /// Keeps a worker for each thread, and doubles their number while they are getting nowhere.
-    fn staff(&mut self, survey: &Survey, now: Now) {
-        if survey.ready == 0 {
-            self.watching = None;
-            return;
-        }
-        let (threads, workers) = (self.engine.agendas.len(), self.engine.workers.0.load(SeqCst));
-        // Two even for one seat. That wakes a second thread, which keeps Tokio's timers going
-        // should the run block the first.
-        let mut wanted = threads.min(survey.ready.max(2)).saturating_sub(workers);
-        match self.watching {
-            Some((since, _)) if now.steady - since < STALL_CHECK => {}
-            earlier => {
-                let is_stalled = |(since, taken)| {
-                    (survey.taken - taken) as Micros * worker::SLOW < now.steady - since
-                };
-                if earlier.is_some_and(is_stalled) {
-                    wanted = wanted.max(workers.min(survey.ready));
-                }
-                self.watching = Some((now.steady, survey.taken));
+            wait = [wait, wall, steady, watch.map(|_| STALL_CHECK)].into_iter().flatten().min();
+            idle_threads = idle_threads.saturating_sub(wanted);
+            if wanted > 0 && !std::mem::replace(&mut has_hired, true) {
+                // The first worker then displaces this task, which wakes a second thread to keep
+                // Tokio's timers going should a run block this one.
+                engine.share_last_woken();
             }
+            (0..wanted).for_each(|_| worker::hire(engine, index));
         }
-        if wanted >= survey.ready {
-            self.watching = None;
-        }
-        for _ in 0..wanted {
-            self.next_agenda = (self.next_agenda + 1) % threads;
-            worker::hire(&self.engine, self.next_agenda);
-        }
+        wait
     }
+}
+
+/// An agenda starts with one worker. If its seats still wait at the next check it gets the threads
+/// that are idle, and its crew doubles for as long as it is getting nowhere.
+fn workers_wanted(
+    agenda: &Agenda,
+    watch: &mut Option<Watch>,
+    idle_threads: usize,
+    now: Now,
+) -> usize {
+    let mut wanted = usize::from(agenda.crew == 0);
+    let fresh = Watch { since: now.steady, round: agenda.round(), taken: agenda.taken() };
+    match watch.filter(|last| last.round == fresh.round) {
+        Some(last) if now.steady - last.since < STALL_CHECK => {}
+        Some(last) => {
+            let pace = (now.steady - last.since) / (fresh.taken - last.taken).max(1) as Micros;
+            if pace > WORTH_SHARING {
+                wanted = wanted.max(idle_threads);
+            }
+            if pace > worker::SLOW {
+                wanted = wanted.max(agenda.crew);
+            }
+            *watch = Some(fresh);
+        }
+        None => *watch = Some(fresh),
+    }
+    let ready = agenda.ready(wanted + 1);
+    if ready <= wanted {
+        *watch = None;
+    }
+    wanted.min(ready)
 }
 
 #[cfg(test)]

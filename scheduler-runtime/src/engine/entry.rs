@@ -11,14 +11,15 @@ use parking_lot::{Mutex, MutexGuard};
 use scheduler_core::Trigger;
 use scheduler_core::internal::{Cursor, Now, Policy, Situation, TriggerParts, to_instant};
 use serde_json::Value;
-use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::Engine;
 use super::agenda::{Agenda, Seat};
+use super::few::Few;
 use super::line::Request;
-use super::record::Run;
-use super::stats::Stats;
+use super::record::Running;
+use super::run::Firing;
+use super::stats::{Setbacks, Stats};
 use crate::event::{Event, JobChange};
 use crate::handler::Callable;
 use crate::info::{JobInfo, JobState, TriggerInfo};
@@ -35,8 +36,8 @@ pub(crate) struct State {
     /// Absent once the job is removed.
     pub(super) handler: Option<Arc<dyn Callable>>,
     pub(super) settings: Option<Arc<Settings>>,
-    pub(super) triggers: SmallVec<[Armed; 1]>,
-    pub(super) running: SmallVec<[Arc<Run>; 1]>,
+    pub(super) triggers: Few<Armed>,
+    pub(super) running: Running,
     pub(super) extra: Option<Box<Extra>>,
     pub(super) stats: Stats,
     /// Numbers runs and triggers. It never goes back for an id, even across a removal.
@@ -44,8 +45,7 @@ pub(crate) struct State {
     pub(super) agenda: u16,
     pub(super) holds: Holds,
     pub(super) is_declared: bool,
-    /// The last run held its thread for long.
-    pub(super) is_slow: bool,
+    pub(super) pace: Pace,
     /// It is in the registry's list of finished jobs.
     pub(super) is_retired: bool,
 }
@@ -57,6 +57,19 @@ pub(super) struct Extra {
     pub has_usher: bool,
     /// What a run has saved in place of the job's own data.
     pub saved: Option<Arc<Value>>,
+    pub setbacks: Setbacks,
+}
+
+/// How the job's last run went, as a guess at its next.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Pace {
+    /// It succeeded at its first poll.
+    #[default]
+    Quick,
+    /// It needed a record, so the next gets one from the start.
+    Recorded,
+    /// It held its thread for long, so the next gets a task of its own.
+    Slow,
 }
 
 /// The pauses that apply to a job.
@@ -150,9 +163,17 @@ impl State {
         self.serial
     }
 
-    #[inline]
-    pub(super) fn position(&self, key: TriggerKey) -> Option<usize> {
-        self.triggers.iter().position(|armed| armed.key == key)
+    /// Where the firing's trigger is, if the job still has it.
+    pub(super) fn position(&self, firing: &Firing) -> Option<usize> {
+        self.triggers.iter().position(|armed| Some(armed.key) == firing.trigger)
+    }
+
+    pub(super) fn line(&self) -> impl DoubleEndedIterator<Item = &Firing> {
+        self.requests().map(|request| &request.firing)
+    }
+
+    fn requests(&self) -> impl DoubleEndedIterator<Item = &Request> {
+        self.extra.iter().flat_map(|extra| &extra.line)
     }
 
     /// Whether every trigger has ended and no run is going or waiting.
@@ -220,22 +241,21 @@ impl<'a> Locked<'a> {
         let (is_spent, entry) = (self.is_spent(), self.entry);
         drop(self);
         if is_spent {
-            entry.engine.registry.0.lock().retire(entry);
+            let evicted = entry.engine.registry.0.lock().retire(entry);
+            drop(evicted);
         }
     }
 
     /// The value of the `job` label.
     #[cfg(feature = "metrics")]
-    pub(super) fn label(&self) -> SmolStr {
-        let name = if self.is_declared {
-            Some(&self.entry.id)
-        } else {
-            self.handler.as_ref().and_then(|handler| handler.name())
-        };
-        name.cloned().unwrap_or(SmolStr::new_static("dynamic"))
+    pub(super) fn label(&self) -> &str {
+        let name = self.handler.as_ref().and_then(|handler| handler.name());
+        self.is_declared.then_some(&self.entry.id).or(name).map_or("dynamic", SmolStr::as_str)
     }
 
-    pub fn snapshot(&self, now: Now) -> Option<JobInfo> {
+    pub fn snapshot(&mut self, now: Now) -> Option<JobInfo> {
+        let entry = self.entry;
+        let running = self.running.records().iter().map(|record| entry.info_of(record)).collect();
         let describe = |armed: &Armed| {
             let next = armed.cursor.next_slot(&self.entry.situation(&armed.trigger, now));
             TriggerInfo {
@@ -244,7 +264,6 @@ impl<'a> Locked<'a> {
                 next_time: next.filter(|_| !self.is_paused()).map(|slot| to_instant(slot.due)),
             }
         };
-        let line = self.extra.iter().flat_map(|extra| &extra.line);
         Some(JobInfo {
             id: self.entry.id.clone(),
             group: self.group().cloned(),
@@ -252,9 +271,9 @@ impl<'a> Locked<'a> {
             state: self.job_state(),
             data: self.data().cloned(),
             triggers: self.triggers.iter().map(describe).collect(),
-            running: self.running.iter().map(|run| run.info()).collect(),
-            waiting: line.map(|request| request.firing.info(self.entry)).collect(),
-            stats: self.stats.snapshot(),
+            running,
+            waiting: self.requests().map(|request| request.info(entry)).collect(),
+            stats: self.job_stats(),
         })
     }
 }

@@ -1,19 +1,19 @@
 //! The life of a firing under its job's lock: from a due seat to a started run, and its end.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 use scheduler_core::TriggerError;
 use scheduler_core::internal::{
-    Admission, Arrival, History, Now, Slot, TriggerParts, to_duration, to_instant,
+    Admission, Deadline, History, Micros, Now, Slot, TriggerParts, to_duration, to_instant,
 };
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::agenda::Seat;
-use super::entry::{Armed, Entry, Locked, State, trigger_id};
+use super::entry::{Armed, Entry, Locked, Pace, State, trigger_id};
 use super::line::Request;
-use super::record::{Control, Details, Extras, Firing, Run};
+use super::record::{Details, Flag, Record, Running};
+use super::run::{Firing, Run};
 use super::shutdown::Fate;
 use crate::event::Event;
 use crate::handler::Callable;
@@ -23,7 +23,8 @@ use crate::run::FinishedRun;
 
 /// A run that counts as going, and that its holder must poll at once.
 pub(super) struct Start {
-    pub run: Arc<Run>,
+    pub firing: Firing,
+    pub record: Option<Arc<Record>>,
     pub handler: Arc<dyn Callable>,
 }
 
@@ -31,7 +32,7 @@ pub(super) struct Start {
 pub(super) struct Ending {
     pub outcome: Outcome,
     pub fate: Fate,
-    pub was_slow: bool,
+    pub pace: Pace,
     pub now: Now,
 }
 
@@ -41,78 +42,66 @@ impl Entry {
     pub(super) fn fire(self: &Arc<Self>, seat: Seat, now: Now) -> Option<Start> {
         let mut job = self.lock();
         // A paused job's seat is left unparked until the job is resumed.
-        let index =
-            job.triggers.iter().position(|armed| armed.seat == seat).filter(|_| job.may_start())?;
-        let State { triggers, settings, stats, .. } = &mut *job;
-        let Armed { trigger, cursor, .. } = &mut triggers[index];
+        if job.is_paused() || self.engine.shutdown.has_begun() {
+            return None;
+        }
+        let history = job.history();
+        let State { triggers, settings, serial, .. } = &mut *job;
+        let (index, armed) =
+            triggers.iter_mut().enumerate().find(|(_, armed)| armed.seat == seat)?;
         let policy = &Settings::or_default(settings).policy;
-        let due = cursor.take_due(&self.situation(trigger, now), policy, stats.history());
-        job.park(index, due.fault.map_or(Ok(()), Err), now);
+        let due = armed.cursor.take_due(&self.situation(&armed.trigger, now), policy, history);
+        let (next, latest) =
+            (armed.cursor.deadline(), due.latest.map(|slot| armed.request(slot, serial)));
+        job.park_at(seat, next);
 
+        if let Some(error) = due.fault {
+            job.report_fault(index, error);
+        }
         let mut dropped = due.dropped;
         let mut start = None;
-        match due.latest {
-            Some(latest) if due.earlier.is_empty() => {
-                let request = job.request_for(index, latest);
-                start = job.arrive(request, now);
-            }
+        match latest {
+            Some(latest) if due.earlier.is_empty() => start = job.arrive(index, latest, now),
             Some(latest) => dropped += job.catch_up(index, due.earlier, latest, now),
             None => {}
         }
         if dropped > 0 {
             job.report_misfire(index, dropped);
         }
-        job.release();
+        if start.is_none() {
+            job.release();
+        }
         start
     }
+}
 
-    /// Records the end of a run, and lets whatever waited for it go on.
+impl Run {
+    /// Records the end of the run, and lets whatever waited for it go on.
     #[inline]
-    pub(super) fn finish(self: &Arc<Self>, run: &Arc<Run>, ending: Ending) {
-        let Ending { outcome, fate, was_slow, mut now } = ending;
-        let engine = &self.engine;
-        let duration = now.steady - run.started.steady;
-        let (attempts, extras) = run.close();
-        let Extras { reply, output, saved, .. } = extras.map(|extras| *extras).unwrap_or_default();
-
-        let mut job = self.lock();
-        job.running.retain(|going| !Arc::ptr_eq(going, run));
-        job.is_slow = was_slow;
-        job.stats.record(&outcome, run.started.wall, duration);
-        if attempts > 1 {
-            job.stats.troubles().retries += u64::from(attempts - 1);
+    pub(super) fn finish(&mut self, ending: Ending) {
+        let Some(entry) = &self.entry else { return };
+        let engine = &entry.engine;
+        let duration = ending.now.steady - self.started.steady;
+        let mut job = entry.lock();
+        if let Some(record) = job.running.remove(self.firing.number) {
+            job.close(&record, &ending.outcome);
+            self.record.get_or_insert(record);
         }
-        // Data given by a `replace` during the run is newer than what the run saved.
-        if saved.is_some()
-            && outcome.is_success()
-            && job.exists()
-            && Settings::or_default(&job.settings).data == run.settings().data
-        {
-            job.extra().saved = saved;
+        if !self.record.as_ref().is_some_and(|record| record.is(Flag::Orphaned)) {
+            job.pace = ending.pace;
+            job.count(&ending.outcome, self.attempts(), self.started.wall, duration);
         }
         #[cfg(feature = "metrics")]
-        crate::metrics::ended(&run.label, &outcome, Some(to_duration(duration)));
+        crate::metrics::ended(job.label(), &ending.outcome, Some(to_duration(duration)));
 
         let is_stopping = engine.shutdown.has_begun();
-        let wanted = reply.is_some() || is_stopping || engine.events.is_heard();
-        let finished = wanted.then(|| FinishedRun {
-            info: run.info(),
-            outcome,
-            started_at: Some(to_instant(run.started.wall)),
-            duration: to_duration(duration),
-            lateness: run.lateness(),
-            attempts,
-            output,
-        });
-        if let Some(finished) = finished {
-            let for_ledger = is_stopping.then(|| finished.clone());
-            job.publish(finished, reply);
-            for_ledger.into_iter().for_each(|finished| engine.shutdown.record(finished, fate));
+        if self.details().is_some() || is_stopping || engine.events.is_heard() {
+            job.report_end(self, ending, duration, is_stopping);
         }
-        if run.firing.is_awaited {
-            now = engine.clock.sync();
+        if self.firing.is_awaited {
+            let now = engine.clock.sync();
             job.follow_run(
-                &run.firing,
+                &self.firing,
                 Some(History { started: now.wall - duration, completed: now.wall }),
                 now,
             );
@@ -123,89 +112,72 @@ impl Entry {
     }
 }
 
-impl Run {
-    /// Takes what only the end of the run needs. The token stays, for work that outlives it.
+impl Armed {
     #[inline]
-    fn close(&self) -> (u32, Option<Box<Extras>>) {
-        let mut control = self.control.lock();
-        control.waker = None;
-        let mut extras = control.extras.take();
-        if let Some(token) = extras.as_mut().and_then(|extras| extras.token.take()) {
-            control.extras().token = Some(token);
+    pub fn request(&self, slot: Slot, serial: &mut u64) -> Request {
+        *serial += 1;
+        let trigger = &self.trigger;
+        let details = || Details {
+            trigger_id: Some(trigger_id(trigger).into()),
+            data: trigger.given_data().cloned(),
+            reply: Mutex::default(),
+        };
+        Request {
+            firing: Firing {
+                number: *serial,
+                slot,
+                arrival: trigger.arrival(),
+                trigger: Some(self.key),
+                is_awaited: trigger.follows_runs(),
+                defies_pause: false,
+            },
+            details: (trigger.given_id().is_some() || trigger.given_data().is_some())
+                .then(|| Box::new(details())),
         }
-        (control.attempts, extras)
     }
 }
 
 impl Locked<'_> {
-    #[inline]
-    fn may_start(&self) -> bool {
-        !self.is_paused() && !self.engine().shutdown.has_begun()
+    /// Seats a trigger at its next deadline after a move of its cursor, or reports why it has none.
+    pub(super) fn park(&self, index: usize, moved: Result<(), TriggerError>) {
+        let Armed { cursor, seat, .. } = &self.triggers[index];
+        match moved {
+            Ok(()) => self.park_at(*seat, cursor.deadline()),
+            Err(error) => self.report_fault(index, error),
+        }
     }
 
-    /// Seats a trigger at its next deadline after a move of its cursor, or reports why it has none.
     #[inline]
-    pub(super) fn park(&mut self, index: usize, moved: Result<(), TriggerError>, now: Now) {
-        let Armed { trigger, cursor, seat, .. } = &self.triggers[index];
-        if let Err(error) = moved {
-            self.report_fault(index, error);
-        } else if let Some(deadline) = cursor.deadline(&self.entry.situation(trigger, now)) {
-            let is_earliest = self.agenda().park(*seat, deadline);
-            if is_earliest {
-                self.engine().replan.notify_one();
-                self.engine().share_last_woken();
-            }
+    fn park_at(&self, seat: Seat, deadline: Option<Deadline>) {
+        let is_earliest = deadline.is_some_and(|deadline| self.agenda().park(seat, deadline));
+        if is_earliest {
+            self.engine().replan.notify_one();
+            self.engine().share_last_woken();
         }
     }
 
     /// Advances a trigger that was waiting for `firing` to end or be skipped.
     pub(super) fn follow_run(&mut self, firing: &Firing, history: Option<History>, now: Now) {
-        let Some(index) =
-            firing.trigger.filter(|_| firing.is_awaited).and_then(|key| self.position(key))
-        else {
-            return;
-        };
+        let Some(index) = self.position(firing).filter(|_| firing.is_awaited) else { return };
         let entry = self.entry;
         let Armed { trigger, cursor, .. } = &mut self.triggers[index];
         let moved = cursor.run_ended(&entry.situation(trigger, now), history);
-        self.park(index, moved, now);
-    }
-
-    #[inline]
-    pub(super) fn request_for(&mut self, index: usize, slot: Slot) -> Request {
-        let number = self.next_serial();
-        let Armed { trigger, key, .. } = &self.triggers[index];
-        let (trigger_id, data) = (trigger.given_id(), trigger.given_data());
-        let details = (trigger_id.is_some() || data.is_some()).then(|| {
-            Box::new(Details { trigger_id: trigger_id.map(Into::into), data: data.cloned() })
-        });
-        let (arrival, is_awaited) = (trigger.arrival(), trigger.follows_runs());
-        let firing = Firing {
-            number,
-            slot,
-            arrival,
-            trigger: Some(*key),
-            is_awaited,
-            defies_pause: false,
-            details,
-        };
-        Request { firing, reply: None }
+        self.park(index, moved);
     }
 
     /// Applies the overlap policy. A run that can't start here and now joins the line.
     #[inline]
-    fn arrive(&mut self, request: Request, now: Now) -> Option<Start> {
-        match self.policy().admit(request.firing.arrival, self.running.len() + self.waiting()) {
-            Admission::Start if self.waiting() == 0 && !self.is_slow => {
+    fn arrive(&mut self, trigger: usize, request: Request, now: Now) -> Option<Start> {
+        let waiting = self.waiting();
+        match self.policy().admit(request.firing.arrival, self.running.len() + waiting) {
+            Admission::Start if waiting == 0 && self.pace != Pace::Slow => {
                 let gate = self.engine().gate.clone();
                 if let Ok(permit) = gate.map(|gate| gate.try_acquire_owned()).transpose() {
-                    return self.start(request, permit, now);
+                    return self.start(Some(trigger), request, permit, now);
                 }
             }
             Admission::Start | Admission::Wait => {}
-            Admission::Supersede => self.withdraw(SkipReason::Superseded, now, |firing| {
-                matches!(firing.arrival, Arrival::Recurring(_))
-            }),
+            Admission::Supersede => self.supersede(request.firing.trigger, now),
             Admission::Skip => {
                 self.turn_away(request, Outcome::Skipped(SkipReason::Overlap), now);
                 return None;
@@ -215,48 +187,99 @@ impl Locked<'_> {
         None
     }
 
-    #[inline]
+    /// `trigger` is the position of the request's trigger.
+    #[inline(always)]
     pub(super) fn start(
         &mut self,
+        trigger: Option<usize>,
         request: Request,
         permit: Option<OwnedSemaphorePermit>,
         now: Now,
     ) -> Option<Start> {
-        let Request { firing, reply } = request;
+        let Request { firing, details } = request;
         let handler = Arc::clone(self.handler.as_ref()?);
-        if let Some(index) = firing.trigger.and_then(|key| self.position(key)) {
-            let Armed { trigger, cursor, .. } = &mut self.triggers[index];
-            if cursor.run_started(trigger) {
-                self.withdraw(SkipReason::MaxRuns, now, |waiting| {
-                    waiting.trigger == firing.trigger
-                });
-            }
+        let armed = trigger.and_then(|index| self.triggers.get_mut(index));
+        if armed.is_some_and(|armed| armed.cursor.run_started(&armed.trigger)) {
+            let ended = firing.trigger;
+            self.withdraw(SkipReason::MaxRuns, now, move |waiting| waiting.trigger == ended);
         }
-        let extras = (permit.is_some() || reply.is_some())
-            .then(|| Box::new(Extras { permit, reply, ..Extras::default() }));
-        let run = Arc::new(Run {
-            entry: Some(Arc::clone(self.entry)),
-            firing,
-            started: now,
-            settings: self.settings.clone(),
-            job_data: self.data().cloned(),
-            #[cfg(feature = "metrics")]
-            label: self.label(),
-            has_begun: AtomicBool::new(false),
-            is_alerted: AtomicBool::new(false),
-            control: Mutex::new(Control { attempts: 1, extras, ..Control::default() }),
-        });
+        let (number, scheduled) = (firing.number, firing.slot.scheduled);
+        let has_nothing_to_record = details.is_none()
+            && permit.is_none()
+            && self.settings.is_none()
+            && self.data().is_none();
+        let record = if has_nothing_to_record && self.pace == Pace::Quick && self.running.is_empty()
+        {
+            self.running = Running::Unrecorded { number, scheduled };
+            None
+        } else {
+            Some(self.open(number, scheduled, details, permit))
+        };
+
         #[cfg(feature = "metrics")]
-        crate::metrics::started(&run.label, run.lateness());
-        self.running.push(Arc::clone(&run));
-        Some(Start { run, handler })
+        crate::metrics::started(self.label(), to_duration(now.wall - firing.slot.due));
+        Some(Start { firing, record, handler })
+    }
+
+    #[inline(never)]
+    fn open(
+        &mut self,
+        number: u64,
+        scheduled: Micros,
+        details: Option<Box<Details>>,
+        permit: Option<OwnedSemaphorePermit>,
+    ) -> Arc<Record> {
+        let mut record = Record::new(number, scheduled);
+        (record.details, record.settings, record.job_data) =
+            (details, self.settings.clone(), self.data().cloned());
+        if permit.is_some() {
+            record.extras().permit = permit;
+        }
+        let record = Arc::new(record);
+        self.running.records().push(Arc::clone(&record));
+        record
+    }
+
+    /// Gives back the run's room, and keeps the data that it saved.
+    fn close(&mut self, record: &Record, outcome: &Outcome) {
+        let Some(mut extras) = record.used_extras() else { return };
+        extras.permit = None;
+        // Data given by a `replace` during the run is newer than what the run saved.
+        let is_current = || {
+            Settings::or_default(&self.settings).data == Settings::or_default(&record.settings).data
+        };
+        if extras.saved.is_some()
+            && outcome.is_success()
+            && !record.is(Flag::Orphaned)
+            && is_current()
+        {
+            self.extra().saved = extras.saved.take();
+        }
+    }
+
+    #[inline(never)]
+    fn report_end(&self, run: &Run, ending: Ending, duration: Micros, is_stopping: bool) {
+        let finished = FinishedRun {
+            info: run.info(),
+            outcome: ending.outcome,
+            started_at: Some(to_instant(run.started.wall)),
+            duration: to_duration(duration),
+            lateness: run.lateness(),
+            attempts: run.attempts(),
+            output: run.record.as_ref().and_then(|_| run.output()),
+        };
+        let for_ledger = is_stopping.then(|| finished.clone());
+        self.publish(finished, run.details());
+        if let Some(finished) = for_ledger {
+            self.engine().shutdown.record(finished, ending.fate);
+        }
     }
 
     #[cold]
     fn report_misfire(&mut self, index: usize, dropped: u64) {
-        self.stats.troubles().misfired += dropped;
+        self.troubles().misfired += dropped;
         #[cfg(feature = "metrics")]
-        crate::metrics::misfired(&self.label(), dropped);
+        crate::metrics::misfired(self.label(), dropped);
         let (job, trigger) = (self.entry.id.as_str(), trigger_id(&self.triggers[index].trigger));
         tracing::info!(job, trigger, dropped, "slots were missed");
         self.engine().events.emit(|| Event::Misfired {

@@ -2,120 +2,99 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use futures::FutureExt;
 use scheduler_core::internal::Now;
-use tokio::time::Sleep;
+use tokio::task::coop;
+use tokio::time::{Sleep, sleep};
 use tracing::Span;
 
 use super::attempt::GRACE;
 use super::contained::Contained;
+use super::entry::{Entry, Pace};
 use super::firing::{Ending, Start};
-use super::record::Run;
+use super::record::Flag;
+use super::run::Run;
 use super::shutdown::Fate;
 use super::{Services, worker};
 use crate::context::JobContext;
 use crate::event::Event;
-use crate::handler::Invocation;
+use crate::handler::{Body, Callable, Invocation};
 use crate::middleware::Next;
 use crate::outcome::{CancelReason, Outcome};
 
+/// A run that was pending at its first poll. Awaiting it yields the time at which it ended.
 pub(super) struct Flight {
-    run: Arc<Run>,
+    run: Run,
     body: Contained,
     span: Span,
     /// Set once a cancel request has been seen.
     grace: Option<Pin<Box<Sleep>>>,
-    /// The body is the middleware and retry loop, which judges the handler's outcome itself.
-    is_layered: bool,
-    is_watching: bool,
     /// It has just been polled, and its task must give way before it is polled again.
     is_fresh: bool,
-    was_slow: bool,
+    pace: Pace,
 }
 
 impl Flight {
     /// Polls the run once, and returns it unless that ended it. Brings `now` up to date.
     #[inline]
     pub fn launch(
+        entry: Arc<Entry>,
         start: Start,
         services: &Arc<Services>,
         cx: &mut Context<'_>,
         now: &mut Now,
     ) -> Option<Self> {
-        let Start { run, handler } = start;
-        let span = tracing::info_span!(parent: None, "job", id = run.job_id(), run = %run.id());
-        let settings = run.settings();
-        let is_layered = !services.middleware.is_empty()
-            || !settings.middleware.is_empty()
-            || settings.policy.timeout.is_some()
-            || settings.policy.retries > 0;
+        let Start { firing, record, handler } = start;
+        let mut run = Run { entry: Some(entry), firing, started: *now, record };
+        let span =
+            tracing::info_span!(parent: None, "job", id = run.job_id(), run = %run.info().id);
         let entered = span.enter();
-        let body = Contained::new(|| {
+        let is_layered = !services.middleware.is_empty() || run.settings().needs_layers();
+        let mut body = Contained::new(|| {
             // Owned here, so that a panic in the destructor of a removed job's handler is caught.
             let handler = handler;
             if is_layered {
-                run.control.lock().attempts = 0;
-                let context = JobContext { run: Arc::clone(&run), attempt: None };
-                return Ok(Box::pin(
-                    Next { context, handler, services: Arc::clone(services), depth: 0 }.run(),
-                ));
+                return Ok(layers(&run, handler, services));
             }
             run.announce_start();
             handler.start(&Invocation { run: &run, attempt: None, state: &services.state })
         });
+        let polled = body.poll_unpin(cx);
         drop(entered);
+        *now = run.engine()?.clock.read();
+        let is_slow = now.steady - run.started.steady > worker::SLOW;
 
-        let mut flight = Self {
-            run,
-            body,
-            span,
-            grace: None,
-            is_layered,
-            is_watching: false,
-            is_fresh: true,
-            was_slow: false,
-        };
-        let polled = flight.poll_run(cx);
-        *now = flight.run.engine()?.clock.read();
-        flight.was_slow = now.steady - flight.run.started.steady > worker::SLOW;
-        match polled {
-            Poll::Ready((outcome, fate)) => flight.finish(outcome, fate, *now),
-            Poll::Pending => return Some(flight),
+        if matches!(polled, Poll::Ready(Outcome::Succeeded)) && !is_layered {
+            let pace = if is_slow { Pace::Slow } else { Pace::Quick };
+            run.finish(Ending { outcome: Outcome::Succeeded, fate: Fate::Ended, pace, now: *now });
+            return None;
         }
+        if run.record.is_none() {
+            run.record = Some(run.record().into_owned());
+        }
+        let pace = if is_slow { Pace::Slow } else { Pace::Recorded };
+        let mut flight = Self { run, body, span, grace: None, is_fresh: true, pace };
+        let Poll::Ready((outcome, fate)) = flight.review(polled, cx) else { return Some(flight) };
+        flight.finish(outcome, fate, *now);
         None
     }
 
-    #[inline]
-    fn poll_run(&mut self, cx: &mut Context<'_>) -> Poll<(Outcome, Fate)> {
+    /// Decides, after a poll of the body, whether the run has ended.
+    fn review(&mut self, polled: Poll<Outcome>, cx: &mut Context<'_>) -> Poll<(Outcome, Fate)> {
         let _entered = self.span.enter();
-        let polled = self
-            .body
-            .poll_unpin(cx)
-            .map(|outcome| if self.is_layered { outcome } else { self.run.judge(outcome) });
-        if !self.run.is_alerted.load(Ordering::Acquire) {
-            match polled {
-                Poll::Ready(outcome) => return Poll::Ready((outcome, Fate::Ended)),
-                Poll::Pending if self.is_watching => {
-                    self.run.mark_begun();
-                    return Poll::Pending;
-                }
-                Poll::Pending => {}
-            }
+        let (run, record) = (&self.run, self.run.record());
+        // Layers judge the handler's outcome themselves.
+        let is_layered = record.is(Flag::Layered);
+        let polled = polled.map(|outcome| if is_layered { outcome } else { run.judge(outcome) });
+        if polled.is_pending() || record.is(Flag::OnThread) {
+            record.waker.register(cx.waker());
         }
-
-        let mut control = self.run.control.lock();
-        control.waker.get_or_insert_with(|| cx.waker().clone());
-        self.is_watching = true;
-        let (is_on_thread, is_overdue, is_cancel_requested) =
-            (control.is_on_thread, control.is_overdue, control.is_cancel_requested);
-        drop(control);
-        if !is_on_thread {
-            self.run.mark_begun();
+        let (is_on_thread, is_overdue) = (record.is(Flag::OnThread), record.is(Flag::Overdue));
+        if polled.is_pending() && !is_on_thread {
+            run.mark_begun();
         }
-
         let (reason, fate) = match polled {
             _ if is_on_thread && is_overdue => (CancelReason::Shutdown, Fate::Abandoned),
             // A middleware has given up on a plain function. The run lasts as long as its thread.
@@ -125,14 +104,12 @@ impl Flight {
             }
             Poll::Ready(outcome) => return Poll::Ready((outcome, Fate::Ended)),
             Poll::Pending if is_overdue => (CancelReason::Shutdown, Fate::Dropped),
-            Poll::Pending if is_cancel_requested && !is_on_thread => {
+            Poll::Pending if record.is(Flag::CancelRequested) && !is_on_thread => {
                 // Layers drop the handler after one grace, and get another to see its outcome.
-                let grace = if self.is_layered { GRACE * 2 } else { GRACE };
-                std::task::ready!(
-                    self.grace
-                        .get_or_insert_with(|| Box::pin(tokio::time::sleep(grace)))
-                        .poll_unpin(cx)
-                );
+                let length = if is_layered { GRACE * 2 } else { GRACE };
+                let grace = self.grace.get_or_insert_with(|| Box::pin(sleep(length)));
+                // A busy body leaves none of the task's budget for the timer.
+                ready!(coop::unconstrained(grace).poll_unpin(cx));
                 (CancelReason::Requested, Fate::Ended)
             }
             Poll::Pending => return Poll::Pending,
@@ -140,38 +117,38 @@ impl Flight {
         Poll::Ready((self.body.abort().unwrap_or(Outcome::Cancelled(reason)), fate))
     }
 
-    #[inline]
-    fn finish(&self, outcome: Outcome, fate: Fate, now: Now) {
-        if !outcome.is_success() {
-            let (parent, job) = (&self.span, self.run.job_id());
-            match outcome.error() {
-                Some(_) => {
-                    tracing::error!(parent: parent, job, outcome = outcome.to_string(), "the run failed")
-                }
-                None => {
-                    tracing::info!(parent: parent, job, outcome = outcome.to_string(), "the run ended early")
-                }
-            }
+    fn finish(&mut self, outcome: Outcome, fate: Fate, now: Now) {
+        let (span, job) = (&self.span, self.run.job_id());
+        if outcome.error().is_some() {
+            tracing::error!(parent: span, job, outcome = outcome.to_string(), "the run failed");
+        } else if !outcome.is_success() {
+            tracing::info!(parent: span, job, outcome = outcome.to_string(), "the run ended early");
         }
-        if let Some(entry) = &self.run.entry {
-            entry.finish(&self.run, Ending { outcome, fate, was_slow: self.was_slow, now });
-        }
+        self.run.finish(Ending { outcome, fate, pace: self.pace, now });
     }
 }
 
 impl Future for Flight {
-    type Output = ();
+    type Output = Now;
 
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Now> {
         if std::mem::take(&mut self.is_fresh) {
             return Poll::Pending;
         }
-        let (outcome, fate) = std::task::ready!(self.poll_run(cx));
-        if let Some(engine) = self.run.engine() {
-            self.finish(outcome, fate, engine.clock.read());
-        }
-        Poll::Ready(())
+        let Self { span, body, .. } = &mut *self;
+        let polled = span.in_scope(|| body.poll_unpin(cx));
+        let (outcome, fate) = ready!(self.review(polled, cx));
+        let now = self.run.engine().map_or(self.run.started, |engine| engine.clock.read());
+        self.finish(outcome, fate, now);
+        Poll::Ready(now)
     }
+}
+
+#[inline(never)]
+fn layers(run: &Run, handler: Arc<dyn Callable>, services: &Arc<Services>) -> Body {
+    let context = JobContext { run: run.recorded(), attempt: None };
+    context.run.record().set(Flag::Layered, true);
+    Box::pin(Next { context, handler, services: Arc::clone(services), depth: 0 }.run())
 }
 
 impl Run {
@@ -183,15 +160,11 @@ impl Run {
     }
 
     /// An error that follows a cancellation means that the run was cut off, not that it failed.
-    #[inline]
     pub(super) fn judge(&self, outcome: Outcome) -> Outcome {
         let Outcome::Failed(failure) = &outcome else { return outcome };
         let Some(reason) = self.cancel_reason() else { return outcome };
-        tracing::info!(
-            job = self.job_id(),
-            error = failure.message(),
-            "the handler returned an error after it was cancelled"
-        );
+        let (job, error) = (self.job_id(), failure.message());
+        tracing::info!(job, error, "the handler returned an error after it was cancelled");
         Outcome::Cancelled(reason)
     }
 }

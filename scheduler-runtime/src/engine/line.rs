@@ -5,31 +5,40 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll};
 
+use parking_lot::Mutex;
 use scheduler_core::internal::{Admission, Arrival, History, Now, Slot};
 use serde_json::Value;
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::entry::{Entry, Locked};
+use super::entry::{Entry, Locked, State, TriggerKey};
 use super::flight::Flight;
-use super::record::{Details, Firing};
+use super::record::{Details, Flag};
+use super::run::Firing;
 use crate::error::{Error, ErrorKind};
 use crate::event::Event;
 use crate::outcome::{CancelReason, Outcome, SkipReason};
-use crate::run::{FinishedRun, RunHandle};
+use crate::run::{FinishedRun, RunHandle, RunInfo};
 
 const MAX_MANUAL_RUNS_WAITING: usize = 1024;
 
 /// A run that hasn't started.
 pub(super) struct Request {
     pub firing: Firing,
-    pub reply: Option<oneshot::Sender<FinishedRun>>,
+    pub details: Option<Box<Details>>,
+}
+
+impl Request {
+    pub fn info(&self, entry: &Entry) -> RunInfo {
+        entry.run_info(self.firing.number, self.firing.slot.scheduled, self.details.as_deref())
+    }
 }
 
 impl Locked<'_> {
     pub fn request_run(&mut self, data: Option<Value>, now: Now) -> Result<RunHandle, Error> {
-        if self.count_waiting(|firing| firing.arrival == Arrival::Manual) >= MAX_MANUAL_RUNS_WAITING
+        if self.line().filter(|firing| firing.arrival == Arrival::Manual).count()
+            >= MAX_MANUAL_RUNS_WAITING
         {
             let message = format!(
                 "job {:?} has {MAX_MANUAL_RUNS_WAITING} manual runs waiting already",
@@ -37,18 +46,21 @@ impl Locked<'_> {
             );
             return Err(Error::new(ErrorKind::LineFull, message));
         }
-        let ahead = self.running.len() + self.count_waiting(|firing| !self.holds_back(firing));
+        let ahead =
+            self.running.len() + self.line().filter(|firing| !self.holds_back(firing)).count();
         let queued = self.policy().admit(Arrival::Manual, ahead) != Admission::Start
             || self.engine().gate.as_ref().is_some_and(|gate| gate.available_permits() == 0);
+        let (reply, result) = oneshot::channel();
+        let details =
+            Details { trigger_id: None, data: data.map(Arc::new), reply: Mutex::new(Some(reply)) };
         let firing = Firing {
             defies_pause: self.is_paused(),
-            details: data
-                .map(|data| Box::new(Details { trigger_id: None, data: Some(Arc::new(data)) })),
+
             ..Firing::manual(self.next_serial(), now.wall)
         };
-        let (reply, result) = oneshot::channel();
-        let info = firing.info(self.entry);
-        self.join_line(Request { firing, reply: Some(reply) });
+        let request = Request { firing, details: Some(Box::new(details)) };
+        let info = request.info(self.entry);
+        self.join_line(request);
         Ok(RunHandle { info, queued, result })
     }
 
@@ -58,41 +70,54 @@ impl Locked<'_> {
         &mut self,
         index: usize,
         earlier: Vec<Slot>,
-        latest: Slot,
+        mut latest: Request,
         now: Now,
     ) -> u64 {
-        for slot in earlier.into_iter().chain([latest]) {
-            let mut request = self.request_for(index, slot);
-            request.firing.arrival = Arrival::CatchUp;
-            request.firing.is_awaited &= slot == latest;
+        for slot in earlier {
+            let State { triggers, serial, .. } = &mut **self;
+            let mut request = triggers[index].request(slot, serial);
+            (request.firing.arrival, request.firing.is_awaited) = (Arrival::CatchUp, false);
             self.join_line(request);
         }
-        let key = Some(self.triggers[index].key);
+        let trigger = latest.firing.trigger;
+        latest.firing.arrival = Arrival::CatchUp;
+        self.join_line(latest);
+
         let is_catching_up =
-            |firing: &Firing| firing.arrival == Arrival::CatchUp && firing.trigger == key;
-        let excess =
-            self.count_waiting(is_catching_up).saturating_sub(self.policy().max_catch_up as usize);
-        let mut left = excess;
-        let oldest = self.take_waiting(|firing| {
-            is_catching_up(firing) && left.checked_sub(1).inspect(|less| left = *less).is_some()
-        });
-        oldest.iter().for_each(|request| {
-            self.follow_run(&request.firing, History::skipped_at(now.wall), now)
-        });
-        excess as u64
+            |firing: &&Firing| firing.arrival == Arrival::CatchUp && firing.trigger == trigger;
+        let numbers =
+            self.line().filter(is_catching_up).rev().skip(self.policy().max_catch_up as usize);
+        let excess: std::collections::HashSet<_> = numbers.map(|firing| firing.number).collect();
+        for request in self.take_waiting(|firing| excess.contains(&firing.number)) {
+            self.follow_run(&request.firing, History::skipped_at(now.wall), now);
+        }
+        excess.len() as u64
     }
 
+    #[inline(never)]
     pub(super) fn join_line(&mut self, request: Request) {
         self.extra().line.push_back(request);
         self.call_usher();
     }
 
+    /// Skips the slots that wait, in favour of one from `trigger`. Another trigger's slot that only waits for
+    /// its usher has as good as started.
+    #[inline(never)]
+    pub(super) fn supersede(&mut self, trigger: Option<TriggerKey>, now: Now) {
+        let next = self.next_in_line().and_then(|position| self.line().nth(position));
+        let spared = next.filter(|next| next.trigger != trigger).map(|next| next.number);
+        self.withdraw(SkipReason::Superseded, now, |firing| {
+            firing.is_recurring() && Some(firing.number) != spared
+        });
+    }
+
     /// Skips the waiting runs that `select` picks.
+    #[inline(never)]
     pub(super) fn withdraw(
         &mut self,
         reason: SkipReason,
         now: Now,
-        select: impl FnMut(&Firing) -> bool,
+        select: impl Fn(&Firing) -> bool,
     ) {
         for request in self.take_waiting(select) {
             self.turn_away(request, Outcome::Skipped(reason.clone()), now);
@@ -101,49 +126,47 @@ impl Locked<'_> {
 
     /// Cancels a run, going or waiting, and returns whether there was one.
     pub(super) fn cancel(&mut self, number: u64, now: Now) -> bool {
-        if let Some(run) = self.running.iter().find(|run| run.firing.number == number) {
-            run.request_cancel();
+        let engine = self.engine();
+        if let Some(record) = self.running.find(number) {
+            record.alert(Flag::CancelRequested, true);
+            record.token(Some(engine)).cancel();
             return true;
         }
-        let request = self.take_waiting(|firing| firing.number == number).pop();
-        request
-            .map(|request| {
-                self.turn_away(request, Outcome::Cancelled(CancelReason::Requested), now)
-            })
-            .is_some()
+        let Some(request) = self.take_waiting(|firing| firing.number == number).pop() else {
+            return false;
+        };
+        self.turn_away(request, Outcome::Cancelled(CancelReason::Requested), now);
+        true
     }
 
     /// Ends a run that never started.
+    #[inline(never)]
     pub(super) fn turn_away(&mut self, request: Request, outcome: Outcome, now: Now) {
-        let Request { firing, reply } = request;
-        self.stats.troubles().skipped += 1;
+        self.troubles().skipped += 1;
         #[cfg(feature = "metrics")]
-        crate::metrics::ended(&self.label(), &outcome, None);
+        crate::metrics::ended(self.label(), &outcome, None);
         let job = self.entry.id.as_str();
         if outcome == Outcome::Skipped(SkipReason::Overlap) {
             tracing::info!(job, "{outcome}");
         } else {
             tracing::debug!(job, "{outcome}");
         }
-        if reply.is_some() || self.engine().events.is_heard() {
-            self.publish(FinishedRun::unstarted(firing.info(self.entry), outcome), reply);
-        }
-        self.follow_run(&firing, History::skipped_at(now.wall), now);
+        self.publish(
+            FinishedRun::unstarted(request.info(self.entry), outcome),
+            request.details.as_deref(),
+        );
+        self.follow_run(&request.firing, History::skipped_at(now.wall), now);
     }
 
     /// Tells listeners, and whoever asked for the run, that it has ended.
-    pub(super) fn publish(
-        &self,
-        finished: FinishedRun,
-        reply: Option<oneshot::Sender<FinishedRun>>,
-    ) {
+    pub(super) fn publish(&self, finished: FinishedRun, details: Option<&Details>) {
         self.engine().events.emit(|| match finished.clone() {
             FinishedRun { info, outcome: Outcome::Skipped(reason), .. } => {
                 Event::Skipped { run: info, reason }
             }
             finished => Event::Finished(finished),
         });
-        if let Some(reply) = reply {
+        if let Some(reply) = details.and_then(|details| details.reply.lock().take()) {
             _ = reply.send(finished);
         }
     }
@@ -161,24 +184,15 @@ impl Locked<'_> {
 
     fn next_in_line(&self) -> Option<usize> {
         let has_room = self.policy().admit(Arrival::Manual, self.running.len()) == Admission::Start;
-        let line =
-            &self.extra.as_ref().filter(|_| has_room && !self.engine().shutdown.has_begun())?.line;
-        line.iter().position(|request| !self.holds_back(&request.firing))
+        let is_open = has_room && !self.engine().shutdown.has_begun();
+        is_open.then(|| self.line().position(|firing| !self.holds_back(firing)))?
     }
 
     pub(super) fn holds_back(&self, firing: &Firing) -> bool {
         self.is_paused() && !firing.defies_pause
     }
 
-    fn count_waiting(&self, select: impl Fn(&Firing) -> bool) -> usize {
-        self.extra
-            .iter()
-            .flat_map(|extra| &extra.line)
-            .filter(|request| select(&request.firing))
-            .count()
-    }
-
-    fn take_waiting(&mut self, mut select: impl FnMut(&Firing) -> bool) -> Vec<Request> {
+    fn take_waiting(&mut self, select: impl Fn(&Firing) -> bool) -> Vec<Request> {
         let Some(extra) = &mut self.extra else { return Vec::new() };
         let (taken, kept): (Vec<_>, Vec<_>) =
             extra.line.drain(..).partition(|request| select(&request.firing));
@@ -190,30 +204,33 @@ impl Locked<'_> {
 fn send_usher(entry: Arc<Entry>) {
     let engine = Arc::clone(&entry.engine);
     engine.runtime.spawn(async move {
-        let engine = &entry.engine;
-        let permit = match &engine.gate {
+        let mut permit = match &entry.engine.gate {
             Some(gate) => Arc::clone(gate).acquire_owned().await.ok(),
             None => None,
         };
-        let mut now = engine.clock.sync();
-        let mut start = {
-            let mut job = entry.lock();
-            job.extra().has_usher = false;
-            let request = job.next_in_line().and_then(|position| job.extra().line.remove(position));
-            let start = request.and_then(|request| job.start(request, permit, now));
-            job.call_usher();
-            start.zip(engine.services().ok())
-        };
-        let launch = poll_fn(|cx| {
-            Poll::Ready(
-                start
-                    .take()
-                    .and_then(|(start, services)| Flight::launch(start, &services, cx, &mut now)),
-            )
-        });
-        if let Some(flight) = launch.await {
+        if let Some(flight) = poll_fn(|cx| Poll::Ready(start_next(&entry, permit.take(), cx))).await
+        {
             flight.await;
         }
     });
     engine.share_last_woken();
+}
+
+fn start_next(
+    entry: &Arc<Entry>,
+    permit: Option<OwnedSemaphorePermit>,
+    cx: &mut Context<'_>,
+) -> Option<Flight> {
+    let mut now = entry.engine.clock.sync();
+    // Shutdown waits for the user's state to be let go of.
+    let _awaited = entry.engine.shutdown.hold();
+    let services = entry.engine.services().ok()?;
+    let mut job = entry.lock();
+    job.extra().has_usher = false;
+    let request = job.next_in_line().and_then(|position| job.extra().line.remove(position))?;
+    let trigger = job.position(&request.firing);
+    let start = job.start(trigger, request, permit, now)?;
+    job.call_usher();
+    drop(job);
+    Flight::launch(Arc::clone(entry), start, &services, cx, &mut now)
 }

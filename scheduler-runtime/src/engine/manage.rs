@@ -10,14 +10,13 @@ use smallvec::SmallVec;
 use tokio::sync::Notify;
 
 use super::Engine;
+use super::definition::Discarded;
 use super::entry::{Entry, Locked};
 use super::prepared::Prepared;
-use super::record::Run;
+use super::record::Flag;
 use super::registry::Registry;
 use crate::error::{Error, ErrorKind};
-use crate::event::JobChange;
 use crate::job::{Job, Settings};
-use crate::outcome::SkipReason;
 use crate::run::RunId;
 
 /// How long `pause` and `remove` wait for a run that has just been let through to reach its first
@@ -48,7 +47,7 @@ pub(super) struct Settling {
 #[derive(Default)]
 struct Applied {
     jobs: usize,
-    starting: Vec<Arc<Run>>,
+    starting: Vec<(Arc<Entry>, u64)>,
 }
 
 impl Engine {
@@ -60,13 +59,18 @@ impl Engine {
             .ok_or_else(Error::stopped)
     }
 
+    /// The registry, for looking at jobs and cancelling runs, which a drain still allows.
+    fn registry_until_stopped(&self) -> Result<MutexGuard<'_, Registry>, Error> {
+        Some(self.registry.0.lock()).filter(|_| !self.shutdown.is_over()).ok_or_else(Error::stopped)
+    }
+
     pub fn find(&self, id: &str) -> Result<Option<Arc<Entry>>, Error> {
         let hash = self.hash(id);
-        Ok(self.open_registry()?.get(hash, id).cloned())
+        Ok(self.registry_until_stopped()?.get(hash, id).cloned())
     }
 
     pub fn entries(&self) -> Result<Vec<Arc<Entry>>, Error> {
-        Ok(self.open_registry()?.iter().cloned().collect())
+        Ok(self.registry_until_stopped()?.iter().cloned().collect())
     }
 
     pub fn with_job<T>(
@@ -74,7 +78,11 @@ impl Engine {
         id: &str,
         act: impl FnOnce(&mut Locked<'_>, Now) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let entry = self.find(id)?.ok_or_else(|| Error::no_job(id))?;
+        let entry = self
+            .open_registry()?
+            .get(self.hash(id), id)
+            .cloned()
+            .ok_or_else(|| Error::no_job(id))?;
         let mut job = entry.lock();
         let result = match () {
             () if self.shutdown.has_begun() => Err(Error::stopped()),
@@ -86,11 +94,11 @@ impl Engine {
     }
 
     /// Adds a job whose id is known to be new, before the engine starts.
-    pub fn declare(self: &Arc<Self>, new: Prepared, now: Now) -> Arc<Entry> {
+    pub fn declare(self: &Arc<Self>, new: Prepared) -> Arc<Entry> {
         let entry = self.registry.0.lock().create(self, self.hash(&new.id), new.id.clone());
         let mut job = entry.lock();
         job.is_declared = true;
-        job.define(new, false, now);
+        job.define(new, false);
         drop(job);
         entry
     }
@@ -120,27 +128,27 @@ impl Engine {
                 .try_for_each(|new| new.check_not_expired())
                 .map_err(|fault| Error::invalid(format!("job {:?}: {fault}", new.id)))
         };
-        if result.is_ok() {
-            let is_shared_pause =
-                registry.pauses(Settings::or_default(&new.settings).group.as_ref());
-            job.define(new, is_shared_pause, now);
-        }
+        let is_shared_pause = registry.pauses(Settings::or_default(&new.settings).group.as_ref());
         drop(registry);
+        let mut discarded = None;
+        match result {
+            Ok(()) if job.exists() => discarded = Some(job.redefine(new, is_shared_pause, now)),
+            Ok(()) => job.define(new, is_shared_pause),
+            Err(_) => {}
+        }
         job.release();
+        drop(discarded);
         result
     }
 
     pub async fn remove(&self, scope: Scope<'_>) -> Result<usize, Error> {
-        let applied = self.apply(scope, false, |job, _, now| {
-            job.undefine(SkipReason::Removed, now);
-            job.announce(JobChange::Removed);
-        })?;
-        Ok(self.settling.wait(applied).await)
+        let applied = self.apply(scope, false, |job, _, now| Some(job.remove(now)))?;
+        Ok(self.settle(applied).await)
     }
 
     pub async fn pause(&self, scope: Scope<'_>) -> Result<usize, Error> {
         let applied = self.set_paused(scope, true)?;
-        Ok(self.settling.wait(applied).await)
+        Ok(self.settle(applied).await)
     }
 
     pub fn resume(&self, scope: Scope<'_>) -> Result<usize, Error> {
@@ -148,9 +156,14 @@ impl Engine {
     }
 
     fn set_paused(&self, scope: Scope<'_>, is_paused: bool) -> Result<Applied, Error> {
-        self.apply(scope, is_paused, |job, is_shared_pause, now| match scope {
-            Scope::Job(_) => job.hold(|holds| holds.own = is_paused, now),
-            Scope::Group(_) | Scope::All => job.hold(|holds| holds.shared = is_shared_pause, now),
+        self.apply(scope, is_paused, |job, is_shared_pause, now| {
+            match scope {
+                Scope::Job(_) => job.hold(|holds| holds.own = is_paused, now),
+                Scope::Group(_) | Scope::All => {
+                    job.hold(|holds| holds.shared = is_shared_pause, now)
+                }
+            }
+            None
         })
     }
 
@@ -160,8 +173,10 @@ impl Engine {
         &self,
         scope: Scope<'_>,
         is_paused: bool,
-        mut act: impl FnMut(&mut Locked<'_>, bool, Now),
+        mut act: impl FnMut(&mut Locked<'_>, bool, Now) -> Option<Discarded>,
     ) -> Result<Applied, Error> {
+        // Declared before the lock is taken, so that it is dropped after the lock is released.
+        let mut discarded = SmallVec::<[_; 1]>::new();
         let mut registry = self.open_registry()?;
         let entries: SmallVec<[_; 1]> = match scope {
             Scope::Job(id) => registry.get(self.hash(id), id).into_iter().cloned().collect(),
@@ -189,14 +204,14 @@ impl Engine {
             let mut job = entry.lock();
             if job.exists() {
                 let is_shared_pause = registry.pauses(job.group());
-                act(&mut job, is_shared_pause, now);
+                discarded.extend(act(&mut job, is_shared_pause, now));
                 applied.jobs += 1;
-                applied
-                    .starting
-                    .extend(job.running.iter().filter(|run| !run.has_begun.load(SeqCst)).cloned());
+                let starting =
+                    job.running.records().iter().filter(|record| !record.is(Flag::Begun));
+                applied.starting.extend(starting.map(|record| (Arc::clone(entry), record.number)));
                 if job.is_spent() {
                     drop(job);
-                    registry.retire(entry);
+                    discarded.extend(registry.retire(entry));
                 }
             }
         }
@@ -207,7 +222,7 @@ impl Engine {
     }
 
     pub fn cancel(&self, run: RunId) -> Result<(), Error> {
-        let entry = self.open_registry()?.by_hash(run.job).cloned();
+        let entry = self.registry_until_stopped()?.by_hash(run.job).cloned();
         let found = entry.is_some_and(|entry| {
             let mut job = entry.lock();
             let found = job.cancel(run.number, self.clock.sync());
@@ -227,10 +242,12 @@ impl Settling {
             self.progress.notify_waiters();
         }
     }
+}
 
+impl Engine {
     /// Waits until none of the runs is still to begin, so that none seems to start after the call
     /// has returned. A run that waits for itself has begun as soon as it does.
-    async fn wait(&self, applied: Applied) -> usize {
+    async fn settle(&self, applied: Applied) -> usize {
         struct Waiter<'a>(&'a AtomicUsize);
         impl Drop for Waiter<'_> {
             fn drop(&mut self) {
@@ -240,28 +257,31 @@ impl Settling {
 
         let Applied { jobs, mut starting } = applied;
         if !starting.is_empty() {
-            self.waiters.fetch_add(1, SeqCst);
-            let _waiter = Waiter(&self.waiters);
+            self.settling.waiters.fetch_add(1, SeqCst);
+            let _waiter = Waiter(&self.settling.waiters);
             let all_begun = async {
                 loop {
-                    let progress = self.progress.notified();
-                    starting.retain(|run| run.is_starting());
+                    let progress = self.settling.progress.notified();
+                    starting.retain(|(entry, number)| {
+                        entry
+                            .lock()
+                            .running
+                            .find(*number)
+                            .is_some_and(|record| !record.is(Flag::Begun))
+                    });
                     if starting.is_empty() {
                         break;
                     }
                     progress.await;
                 }
             };
-            _ = tokio::time::timeout(SETTLE, all_begun).await;
+            // The caller need not be on a Tokio thread.
+            let limited = {
+                let _in_runtime = self.runtime.enter();
+                tokio::time::timeout(SETTLE, all_begun)
+            };
+            _ = limited.await;
         }
         jobs
-    }
-}
-
-impl Run {
-    fn is_starting(self: &Arc<Self>) -> bool {
-        let is_going =
-            |entry: &Arc<Entry>| entry.lock().running.iter().any(|run| Arc::ptr_eq(run, self));
-        !self.has_begun.load(SeqCst) && self.entry.as_ref().is_some_and(is_going)
     }
 }

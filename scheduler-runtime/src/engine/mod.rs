@@ -1,13 +1,13 @@
 //! The in-memory engine.
 //!
 //! A trigger that isn't due is a seat in an [`agenda`]. One [`driver`] task sleeps until the
-//! earliest deadline and releases the due seats; a few [`worker`] tasks take them one at a time,
+//! earliest deadline and releases the due seats; each agenda's [`worker`] takes them one at a time,
 //! [fire](firing) them and poll each run once. Only a run that is pending keeps a task, as a
 //! [`flight`].
 //!
 //! What always holds:
 //!
-//! 1. Locks are taken in the order registry, job, then any one of agenda, run and shutdown ledger.
+//! 1. Locks are taken in the order registry, job, then any one of agenda, record and shutdown ledger.
 //!    No handler or middleware is polled under a lock.
 //! 2. A run starts only under its job's lock, which is where pause, removal and shutdown are
 //!    checked, and only on the task that polls it straight away. Any other run waits in its
@@ -23,6 +23,7 @@ mod contained;
 mod definition;
 mod driver;
 mod entry;
+mod few;
 mod firing;
 mod flight;
 mod line;
@@ -30,6 +31,7 @@ mod manage;
 mod prepared;
 mod record;
 mod registry;
+mod run;
 mod shutdown;
 mod stats;
 mod thread;
@@ -38,7 +40,6 @@ mod worker;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -54,8 +55,8 @@ pub(crate) use self::contained::Contained;
 use self::manage::Settling;
 pub(crate) use self::manage::{IfPresent, Scope};
 pub(crate) use self::prepared::{Prepared, missing_state};
-pub(crate) use self::record::Run;
 use self::registry::Registry;
+pub(crate) use self::run::Run;
 use self::shutdown::Shutdown;
 pub(crate) use self::thread::on_thread;
 use crate::clock::Clock;
@@ -73,7 +74,6 @@ pub(crate) struct Engine {
     runtime: Handle,
     /// One for each of the runtime's threads, so that workers seldom meet at a lock.
     agendas: Box<[Padded<Mutex<Agenda>>]>,
-    workers: Padded<AtomicUsize>,
     /// Tells the driver that its plans are out of date.
     replan: Notify,
     registry: Padded<Mutex<Registry>>,
@@ -115,7 +115,6 @@ impl Engine {
                 .map(|runs| Arc::new(Semaphore::new(runs.min(Semaphore::MAX_PERMITS)))),
             services: Padded(Mutex::new(Some(Arc::new(services)))),
             shutdown: Shutdown::default(),
-            workers: Padded::default(),
             replan: Notify::new(),
             registry: Padded::default(),
             hasher: RandomState::new(),

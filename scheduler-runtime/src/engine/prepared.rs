@@ -38,7 +38,8 @@ impl Prepared {
         let Job { id, handler, triggers: given, settings, unfit_data } = job;
         check_id("job id", &id).map_err(|error| vec![error.to_string()])?;
         let Settings { group, policy, .. } = Settings::or_default(&settings);
-        let mut faults = Vec::from_iter(unfit_data);
+        let mut faults = Vec::new();
+        faults.extend(unfit_data);
         faults.extend(
             group
                 .as_ref()

@@ -1,254 +1,171 @@
-//! The record of a run, which its job, its task and its contexts share.
+//! What a run's task, its contexts and its job share.
 //!
-//! It is one small allocation. The token, the output and the rest are made when first asked for.
+//! A run of a job with default settings has no record until someone needs one, and most such runs
+//! end first. Until then its job holds just enough to make it.
 
-use std::borrow::Cow;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::Waker;
-use std::time::Duration;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU8, AtomicU32};
+use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
-use scheduler_core::internal::{Arrival, Micros, Now, Slot, merge_data, to_duration, to_instant};
+use futures::task::AtomicWaker;
+use parking_lot::{Mutex, MutexGuard};
+use scheduler_core::internal::Micros;
 use serde_json::Value;
 use smol_str::SmolStr;
 use tokio::sync::{Notify, OwnedSemaphorePermit, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::Engine;
-use super::entry::{Entry, TriggerKey};
+use super::few::Few;
 use crate::job::Settings;
-use crate::outcome::CancelReason;
-use crate::run::{FinishedRun, RunId, RunInfo};
+use crate::run::FinishedRun;
 
-/// Why a run is wanted, and for when.
-pub(crate) struct Firing {
+#[derive(Default)]
+pub(crate) struct Record {
     pub(super) number: u64,
-    pub slot: Slot,
-    pub(super) arrival: Arrival,
-    pub(super) trigger: Option<TriggerKey>,
-    /// Its trigger finds its next slot when this run ends.
-    pub(super) is_awaited: bool,
-    /// It was asked for while the job was paused, so that pause doesn't hold it.
-    pub(super) defies_pause: bool,
+    pub(super) scheduled: Micros,
     pub(super) details: Option<Box<Details>>,
-}
-
-/// What a firing takes from its trigger or request, if that has more than the defaults.
-pub(super) struct Details {
-    pub trigger_id: Option<SmolStr>,
-    pub data: Option<Arc<Value>>,
-}
-
-pub(crate) struct Run {
-    /// Absent in a context made for a test.
-    pub(super) entry: Option<Arc<Entry>>,
-    pub firing: Firing,
-    pub started: Now,
     /// The job's settings and data as they were at the start.
     pub(super) settings: Option<Arc<Settings>>,
     pub(super) job_data: Option<Arc<Value>>,
-    #[cfg(feature = "metrics")]
-    pub(super) label: SmolStr,
-    /// The attempt's own code has been reached.
-    pub(super) has_begun: AtomicBool,
-    /// Something in `control` may bear on when the run ends.
-    pub(super) is_alerted: AtomicBool,
-    pub(super) control: Mutex<Control>,
+    flags: AtomicU8,
+    /// Counted only in a run that has layers. Any other has one attempt.
+    pub(super) attempts: AtomicU32,
+    /// Wakes the run's task.
+    pub(super) waker: AtomicWaker,
+    extras: OnceLock<Box<Mutex<Extras>>>,
 }
 
-#[derive(Default)]
-pub(super) struct Control {
-    /// Wakes the run's task.
-    pub waker: Option<Waker>,
-    pub is_cancel_requested: bool,
+/// What a run takes from its request, or from a trigger that has an id or data.
+pub(super) struct Details {
+    /// Absent for a manual run.
+    pub trigger_id: Option<SmolStr>,
+    pub data: Option<Arc<Value>>,
+    pub reply: Mutex<Option<oneshot::Sender<FinishedRun>>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Flag {
+    /// The attempt's own code has been reached.
+    Begun = 1,
+    CancelRequested = 2,
     /// Shutdown has stopped waiting.
-    pub is_overdue: bool,
+    Overdue = 4,
     /// A plain function is running, or about to.
-    pub is_on_thread: bool,
-    pub attempts: u32,
-    pub extras: Option<Box<Extras>>,
+    OnThread = 8,
+    /// Its job was removed. Any job that now has the same id is another.
+    Orphaned = 16,
+    /// The body is the middleware and retry loop, and not the handler itself.
+    Layered = 32,
 }
 
 #[derive(Default)]
 pub(super) struct Extras {
-    pub token: Option<CancellationToken>,
+    token: Option<CancellationToken>,
     pub permit: Option<OwnedSemaphorePermit>,
-    pub reply: Option<oneshot::Sender<FinishedRun>>,
     pub output: Option<Arc<Value>>,
     pub saved: Option<Arc<Value>>,
-    /// Tells a run that is between attempts that its job was resumed or removed.
+    /// Tells a run that waits for an attempt that its job was resumed or removed.
     pub nudge: Option<Arc<Notify>>,
 }
 
-impl Firing {
-    pub fn trigger_id(&self) -> Option<&str> {
-        let given = self.details.as_ref().and_then(|details| details.trigger_id.as_deref());
-        self.trigger.map(|_| given.unwrap_or("0"))
-    }
-
-    pub(super) fn info(&self, entry: &Entry) -> RunInfo {
-        self.info_for(entry.id.clone(), entry.engine.hash(&entry.id))
-    }
-
-    fn info_for(&self, job_id: SmolStr, job_hash: u64) -> RunInfo {
-        RunInfo {
-            id: RunId { job: job_hash, number: self.number },
-            job_id,
-            trigger_id: self.trigger_id().map(SmolStr::new),
-            scheduled_at: to_instant(self.slot.scheduled),
-        }
-    }
-
-    pub(super) fn manual(number: u64, now: Micros) -> Self {
-        let slot = Slot { scheduled: now, due: now };
-        Self {
-            number,
-            slot,
-            arrival: Arrival::Manual,
-            trigger: None,
-            is_awaited: false,
-            defies_pause: false,
-            details: None,
-        }
-    }
+/// A job's runs that are going, oldest first.
+pub(super) enum Running {
+    /// One run, in its first poll.
+    Unrecorded {
+        number: u64,
+        scheduled: Micros,
+    },
+    Recorded(Few<Arc<Record>>),
 }
 
-impl Control {
-    pub fn extras(&mut self) -> &mut Extras {
-        self.extras.get_or_insert_default()
-    }
-}
-
-impl Run {
-    pub fn detached(now: Micros) -> Self {
-        Self {
-            entry: None,
-            firing: Firing::manual(now.unsigned_abs(), now),
-            started: Now { wall: now, steady: 0 },
-            settings: None,
-            job_data: None,
-            #[cfg(feature = "metrics")]
-            label: SmolStr::default(),
-            has_begun: AtomicBool::new(true),
-            is_alerted: AtomicBool::new(false),
-            control: Mutex::default(),
-        }
+impl Record {
+    pub(super) fn new(number: u64, scheduled: Micros) -> Self {
+        Self { number, scheduled, ..Self::default() }
     }
 
-    #[inline]
-    pub fn engine(&self) -> Option<&Arc<Engine>> {
-        self.entry.as_ref().map(|entry| &entry.engine)
+    pub(super) fn extras(&self) -> MutexGuard<'_, Extras> {
+        self.extras.get_or_init(Box::default).lock()
     }
 
-    pub fn job_id(&self) -> &str {
-        self.entry.as_ref().map_or("test", |entry| &entry.id)
-    }
-
-    pub fn id(&self) -> RunId {
-        RunId {
-            job: self.engine().map_or(0, |engine| engine.hash(self.job_id())),
-            number: self.firing.number,
-        }
-    }
-
-    pub fn info(&self) -> RunInfo {
-        match &self.entry {
-            Some(entry) => self.firing.info(entry),
-            None => self.firing.info_for(self.job_id().into(), 0),
-        }
-    }
-
-    #[inline]
-    pub fn settings(&self) -> &Settings {
-        Settings::or_default(&self.settings)
-    }
-
-    pub(super) fn lateness(&self) -> Duration {
-        to_duration(self.started.wall - self.firing.slot.due)
-    }
-
-    pub fn data(&self) -> Cow<'_, Value> {
-        let over = self.firing.details.as_ref().and_then(|details| details.data.as_deref());
-        match (self.job_data.as_deref(), over) {
-            (Some(base), Some(over)) => {
-                let mut merged = base.clone();
-                merge_data(&mut merged, over);
-                Cow::Owned(merged)
-            }
-            (base, over) => Cow::Borrowed(base.or(over).unwrap_or(&Value::Null)),
-        }
-    }
-
-    pub fn attempts(&self) -> u32 {
-        self.control.lock().attempts
-    }
-
-    pub fn output(&self) -> Option<Arc<Value>> {
-        self.control.lock().extras.as_ref()?.output.clone()
-    }
-
-    pub fn set_output(&self, output: Value) {
-        self.control.lock().extras().output = Some(Arc::new(output));
-    }
-
-    pub fn save_data(&self, data: Value) {
-        self.control.lock().extras().saved = Some(Arc::new(data));
+    pub(super) fn used_extras(&self) -> Option<MutexGuard<'_, Extras>> {
+        self.extras.get().map(|extras| extras.lock())
     }
 
     /// A child of the scheduler's own token, so that it outlasts the run for work that does.
-    pub fn token(&self) -> CancellationToken {
-        let new = || {
-            self.engine()
-                .map_or_else(CancellationToken::new, |engine| engine.shutdown.child_token())
-        };
-        self.control.lock().extras().token.get_or_insert_with(new).clone()
+    pub(super) fn token(&self, engine: Option<&Engine>) -> CancellationToken {
+        let new =
+            || engine.map_or_else(CancellationToken::new, |engine| engine.shutdown.child_token());
+        self.extras().token.get_or_insert_with(new).clone()
     }
 
-    pub fn cancel_reason(&self) -> Option<CancelReason> {
-        let control = self.control.lock();
-        // Read first: shutdown raises its flag before it cancels tokens.
-        let is_cancelled = control
-            .extras
-            .as_ref()
-            .and_then(|extras| extras.token.as_ref())
-            .is_some_and(CancellationToken::is_cancelled);
-        if !control.is_cancel_requested
-            && self.engine().is_some_and(|engine| engine.shutdown.has_begun())
-        {
-            return Some(CancelReason::Shutdown);
+    pub(super) fn is(&self, flag: Flag) -> bool {
+        self.flags.load(SeqCst) & flag as u8 != 0
+    }
+
+    pub(super) fn set(&self, flag: Flag, is_set: bool) {
+        if is_set {
+            self.flags.fetch_or(flag as u8, SeqCst);
+        } else {
+            self.flags.fetch_and(!(flag as u8), SeqCst);
         }
-        (control.is_cancel_requested || is_cancelled).then_some(CancelReason::Requested)
     }
 
-    pub(super) fn request_cancel(&self) {
-        self.alert(|control| control.is_cancel_requested = true);
-        self.token().cancel();
-    }
-
-    /// Changes something that the run's task must look at, and wakes it.
-    pub(super) fn alert(&self, change: impl FnOnce(&mut Control)) {
-        let mut control = self.control.lock();
-        change(&mut control);
-        self.is_alerted.store(true, Ordering::Release);
-        let waker = control.waker.clone();
-        drop(control);
-        waker.into_iter().for_each(Waker::wake);
+    /// Changes a flag that the run's task must look at, and wakes it.
+    pub(super) fn alert(&self, flag: Flag, is_set: bool) {
+        self.set(flag, is_set);
+        self.waker.wake();
     }
 
     pub(super) fn nudge(&self) {
-        if let Some(nudge) =
-            self.control.lock().extras.as_ref().and_then(|extras| extras.nudge.as_ref())
-        {
+        if let Some(nudge) = self.used_extras().and_then(|extras| extras.nudge.clone()) {
             nudge.notify_one();
+        }
+    }
+}
+
+impl Default for Running {
+    fn default() -> Self {
+        Self::Recorded(Few::None)
+    }
+}
+
+impl Running {
+    #[inline]
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Unrecorded { .. } => 1,
+            Self::Recorded(records) => records.len(),
         }
     }
 
     #[inline]
-    pub(super) fn mark_begun(&self) {
-        if !self.has_begun.load(Ordering::Relaxed) {
-            self.has_begun.store(true, Ordering::SeqCst);
-            self.engine().inspect(|engine| engine.settling.wake());
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Gives a record to the run that has none.
+    pub fn records(&mut self) -> &mut Few<Arc<Record>> {
+        match self {
+            Self::Recorded(records) => records,
+            &mut Self::Unrecorded { number, scheduled } => {
+                *self = Self::Recorded(Few::One(Arc::new(Record::new(number, scheduled))));
+                self.records()
+            }
         }
+    }
+
+    pub fn find(&mut self, number: u64) -> Option<&Arc<Record>> {
+        self.records().iter().find(|record| record.number == number)
+    }
+
+    /// Takes a run out, and returns its record if it ever got one.
+    #[inline]
+    pub fn remove(&mut self, ended: u64) -> Option<Arc<Record>> {
+        match self {
+            Self::Recorded(records) => return records.remove(|record| record.number == ended),
+            Self::Unrecorded { .. } => *self = Self::default(),
+        }
+        None
     }
 }

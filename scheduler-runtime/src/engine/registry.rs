@@ -7,8 +7,8 @@ use hashbrown::HashTable;
 use smol_str::SmolStr;
 
 use super::Engine;
+use super::definition::Discarded;
 use super::entry::Entry;
-use crate::outcome::SkipReason;
 
 /// How many finished dynamic jobs stay for looking up, so that one-shots don't pile up.
 const FINISHED_KEPT: usize = 1000;
@@ -60,7 +60,7 @@ impl Registry {
 
     /// Forgets a removed job whose runs have ended, or lists a finished one to be forgotten in its
     /// turn. It leaves any other job alone.
-    pub fn retire(&mut self, entry: &Arc<Entry>) {
+    pub fn retire(&mut self, entry: &Arc<Entry>) -> Option<Discarded> {
         let mut job = entry.lock();
         if job.is_spent() && !job.exists() {
             self.serial = self.serial.max(job.serial);
@@ -73,16 +73,12 @@ impl Registry {
             self.finished.push_back(Arc::clone(entry));
         }
         drop(job);
-        if self.finished.len() > FINISHED_KEPT
-            && let Some(oldest) = self.finished.pop_front()
-        {
-            let mut job = oldest.lock();
-            job.is_retired = false;
-            if job.is_finished() {
-                job.undefine(SkipReason::Removed, oldest.engine.clock.read());
-                drop(job);
-                self.retire(&oldest);
-            }
-        }
+        let oldest = (self.finished.len() > FINISHED_KEPT).then(|| self.finished.pop_front())??;
+        let mut job = oldest.lock();
+        job.is_retired = false;
+        let evicted = job.is_finished().then(|| job.remove(oldest.engine.clock.read()))?;
+        drop(job);
+        self.retire(&oldest);
+        Some(evicted)
     }
 }

@@ -23,7 +23,7 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::Engine;
-use super::record::Run;
+use super::record::{Flag, Record};
 use crate::outcome::{Outcome, SkipReason};
 use crate::report::ShutdownReport;
 use crate::run::{FinishedRun, RunId, RunInfo};
@@ -52,7 +52,7 @@ struct Switch {
 
 #[derive(Default)]
 struct Ledger {
-    going: HashMap<RunId, Arc<Run>>,
+    going: HashMap<RunId, (RunInfo, Arc<Record>)>,
     report: ShutdownReport,
 }
 
@@ -134,6 +134,10 @@ impl Shutdown {
         }
     }
 
+    pub(super) fn is_over(&self) -> bool {
+        self.published.borrow().is_some()
+    }
+
     pub async fn report(&self) -> ShutdownReport {
         let mut published = self.published.subscribe();
         published
@@ -194,8 +198,9 @@ impl Teardown {
         _ = shutdown.overdue.run_until_cancelled(timeout(deadline, shutdown.all_ended())).await;
 
         shutdown.hurry();
-        let going: Vec<_> = shutdown.ledger.lock().going.values().cloned().collect();
-        going.iter().for_each(|run| run.alert(|control| control.is_overdue = true));
+        let going: Vec<_> =
+            shutdown.ledger.lock().going.values().map(|(_, record)| Arc::clone(record)).collect();
+        going.iter().for_each(|record| record.alert(Flag::Overdue, true));
         let mut outstanding = shutdown.outstanding();
         while timeout(LAST_CALL, shutdown.all_ended()).await.is_err()
             && shutdown.outstanding() < outstanding
@@ -211,8 +216,9 @@ impl Teardown {
         for entry in engine.registry.0.lock().iter() {
             let mut job = entry.lock();
             job.withdraw(SkipReason::Shutdown, now, |_| true);
-            for run in &job.running {
-                engine.shutdown.ledger.lock().going.insert(run.id(), Arc::clone(run));
+            for record in job.running.records().iter() {
+                let info = entry.info_of(record);
+                engine.shutdown.ledger.lock().going.insert(info.id, (info, Arc::clone(record)));
             }
         }
     }
@@ -224,19 +230,21 @@ impl Drop for Teardown {
         shutdown.begin();
         let now = engine.clock.read();
         let registry = std::mem::take(&mut *engine.registry.0.lock());
-        // The user's values are dropped here, and a destructor that panics must not stop the rest.
         for entry in registry.iter() {
             let mut job = entry.lock();
-            job.running.clear();
-            _ = catch_unwind(AssertUnwindSafe(|| job.undefine(SkipReason::Shutdown, now)));
+            let discarded = job.undefine(SkipReason::Shutdown, now);
+            let running = std::mem::take(&mut job.running);
+            drop(job);
+            drop(discarded);
+            _ = catch_unwind(AssertUnwindSafe(|| drop(running)));
         }
         let services = engine.services.0.lock().take();
         _ = catch_unwind(AssertUnwindSafe(|| drop(services)));
 
         let Ledger { going, mut report } = std::mem::take(&mut *shutdown.ledger.lock());
-        for run in going.values() {
-            report.abandoned.push(run.info());
-            run.control.lock().extras().reply = None;
+        for (info, record) in going.into_values() {
+            report.abandoned.push(info);
+            record.details.as_ref().inspect(|details| *details.reply.lock() = None);
         }
         engine.events.close();
         shutdown.published.send_replace(Some(report));

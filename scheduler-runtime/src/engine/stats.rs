@@ -2,6 +2,7 @@
 
 use scheduler_core::internal::{History, Micros, to_duration, to_instant};
 
+use super::entry::State;
 use crate::info::{JobStats, Troubles};
 use crate::outcome::Outcome;
 
@@ -12,71 +13,90 @@ pub(super) struct Stats {
     last_duration: Micros,
     total_duration: Micros,
     max_duration: Micros,
-    setbacks: Option<Box<Setbacks>>,
 }
 
 #[derive(Default)]
-struct Setbacks {
+pub(super) struct Setbacks {
     troubles: Troubles,
     /// The outcome of the last run, unless it succeeded.
     last_outcome: Option<Outcome>,
 }
 
-impl Stats {
-    pub fn troubles(&mut self) -> &mut Troubles {
-        &mut self.setbacks.get_or_insert_default().troubles
+impl State {
+    pub(super) fn troubles(&mut self) -> &mut Troubles {
+        &mut self.extra().setbacks.troubles
     }
 
     #[inline]
-    pub fn record(&mut self, outcome: &Outcome, started: Micros, duration: Micros) {
-        *match outcome {
-            Outcome::Succeeded => &mut self.succeeded,
-            Outcome::Failed(_) => &mut self.troubles().failed,
-            Outcome::Panicked(_) => &mut self.troubles().panicked,
-            Outcome::TimedOut => &mut self.troubles().timed_out,
-            Outcome::Cancelled(_) => &mut self.troubles().cancelled,
-            Outcome::Skipped(_) => return self.troubles().skipped += 1,
-        } += 1;
-        (self.last_started, self.last_duration) = (started, duration);
-        self.total_duration = self.total_duration.saturating_add(duration);
-        self.max_duration = self.max_duration.max(duration);
-        if let Some(setbacks) = &mut self.setbacks {
-            setbacks.last_outcome = (!outcome.is_success()).then(|| outcome.clone());
-            if outcome.error().is_some() {
-                setbacks.troubles.last_error = Some(outcome.clone());
-            }
+    pub(super) fn count(
+        &mut self,
+        outcome: &Outcome,
+        attempts: u32,
+        started: Micros,
+        duration: Micros,
+    ) {
+        if !outcome.is_success() || attempts > 1 || self.extra.is_some() {
+            self.count_setbacks(outcome, attempts);
+        }
+        if !matches!(outcome, Outcome::Skipped(_)) {
+            let stats = &mut self.stats;
+            stats.succeeded += u64::from(outcome.is_success());
+            (stats.last_started, stats.last_duration) = (started, duration);
+            stats.total_duration = stats.total_duration.saturating_add(duration);
+            stats.max_duration = stats.max_duration.max(duration);
+        }
+    }
+
+    fn count_setbacks(&mut self, outcome: &Outcome, attempts: u32) {
+        let Setbacks { troubles, last_outcome } = &mut self.extra().setbacks;
+        troubles.retries += u64::from(attempts.saturating_sub(1));
+        match outcome {
+            Outcome::Succeeded => return *last_outcome = None,
+            Outcome::Skipped(_) => return troubles.skipped += 1,
+            Outcome::Failed(_) => troubles.failed += 1,
+            Outcome::Panicked(_) => troubles.panicked += 1,
+            Outcome::TimedOut => troubles.timed_out += 1,
+            Outcome::Cancelled(_) => troubles.cancelled += 1,
+        }
+        *last_outcome = Some(outcome.clone());
+        if outcome.error().is_some() {
+            troubles.last_error = Some(outcome.clone());
+        }
+    }
+
+    pub(super) fn forget_runs(&mut self) {
+        self.stats = Stats::default();
+        if let Some(extra) = &mut self.extra {
+            extra.setbacks = Setbacks::default();
         }
     }
 
     #[inline]
-    pub fn history(&self) -> Option<History> {
-        let has_run = self.succeeded > 0 || self.last_setback().is_some();
-        has_run.then(|| History {
-            started: self.last_started,
-            completed: self.last_started + self.last_duration,
-        })
+    pub(super) fn history(&self) -> Option<History> {
+        let Stats { succeeded, last_started, last_duration, .. } = self.stats;
+        let has_run = succeeded > 0 || self.last_setback().is_some();
+        has_run
+            .then_some(History { started: last_started, completed: last_started + last_duration })
     }
 
+    #[inline]
     fn last_setback(&self) -> Option<&Outcome> {
-        self.setbacks.as_ref()?.last_outcome.as_ref()
+        self.extra.as_ref()?.setbacks.last_outcome.as_ref()
     }
 
-    pub fn snapshot(&self) -> JobStats {
+    pub(super) fn job_stats(&self) -> JobStats {
+        let (stats, last) = (&self.stats, self.history());
         JobStats {
-            succeeded: self.succeeded,
+            succeeded: stats.succeeded,
             troubles: self
-                .setbacks
+                .extra
                 .as_ref()
-                .map(|setbacks| setbacks.troubles.clone())
+                .map(|extra| extra.setbacks.troubles.clone())
                 .unwrap_or_default(),
-            last_outcome: self
-                .history()
-                .map(|_| self.last_setback().cloned().unwrap_or(Outcome::Succeeded)),
-            last_run: self
-                .history()
-                .map(|last| (to_instant(last.started), to_duration(self.last_duration))),
-            total_duration: to_duration(self.total_duration),
-            max_duration: to_duration(self.max_duration),
+            last_outcome: last.map(|_| self.last_setback().cloned().unwrap_or(Outcome::Succeeded)),
+            last_run: last.map(|last| (to_instant(last.started), to_duration(stats.last_duration))),
+            total_duration: to_duration(stats.total_duration),
+            max_duration: to_duration(stats.max_duration),
         }
     }
 }

@@ -6,26 +6,26 @@
 //! a paused clock from running ahead of them.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 
-use scheduler_core::internal::Arrival;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tracing::Span;
 
-use super::record::Run;
+use super::record::Flag;
+use super::run::Run;
 use crate::handler::Body;
 use crate::outcome::{Outcome, SkipReason};
 
 /// Marks the run as held by a thread for as long as it lives.
-struct OnThread(Arc<Run>);
+struct OnThread(Run);
 
 /// Lets the stand-in go when dropped.
 struct Dismissal(mpsc::Sender<()>);
 
-pub(crate) fn on_thread(run: &Arc<Run>, function: Box<dyn FnOnce() -> Outcome + Send>) -> Body {
-    run.alert(|control| control.is_on_thread = true);
-    let run = OnThread(Arc::clone(run));
+pub(crate) fn on_thread(run: &Run, function: Box<dyn FnOnce() -> Outcome + Send>) -> Body {
+    let run = OnThread(run.recorded());
+    run.0.record().set(Flag::OnThread, true);
     let (answer, answered) = oneshot::channel();
     let (dismiss, dismissed) = mpsc::channel();
     let (when_done, when_dropped) = (Dismissal(dismiss.clone()), Dismissal(dismiss));
@@ -33,7 +33,7 @@ pub(crate) fn on_thread(run: &Arc<Run>, function: Box<dyn FnOnce() -> Outcome + 
         (Handle::current(), Span::current(), tracing::dispatcher::get_default(Clone::clone));
     let work = move || {
         let _in_runtime = runtime.enter();
-        let call = AssertUnwindSafe(|| run.0.withdrawal().map_or_else(function, Outcome::Skipped));
+        let call = AssertUnwindSafe(|| run.withdrawal().unwrap_or_else(function));
         let outcome =
             tracing::dispatcher::with_default(&subscriber, || span.in_scope(|| catch_unwind(call)));
         drop(run);
@@ -60,28 +60,19 @@ pub(crate) fn on_thread(run: &Arc<Run>, function: Box<dyn FnOnce() -> Outcome + 
     })
 }
 
-impl Run {
-    /// Why the function should not be called after all, now that it has a thread. A pause
-    /// withdraws only what the schedule will bring again.
-    fn withdrawal(&self) -> Option<SkipReason> {
-        let is_first_attempt = self.attempts() == 1;
-        let job = self.entry.as_ref()?.lock();
-        let reason = match self.firing.arrival {
-            _ if !is_first_attempt => None,
-            _ if job.engine().shutdown.has_begun() => Some(SkipReason::Shutdown),
-            _ if !job.exists() => Some(SkipReason::Removed),
-            Arrival::Recurring(_) if job.is_paused() => Some(SkipReason::Paused),
-            _ => None,
-        };
-        drop(job);
-        self.mark_begun();
-        reason
+impl OnThread {
+    /// The wait for a thread may have been long.
+    fn withdrawal(&self) -> Option<Outcome> {
+        let run = &self.0;
+        let outcome = run.entry.as_ref()?.lock().withdrawal(run, run.attempts() == 1);
+        run.mark_begun();
+        outcome
     }
 }
 
 impl Drop for OnThread {
     fn drop(&mut self) {
-        self.0.alert(|control| control.is_on_thread = false);
+        self.0.record().alert(Flag::OnThread, false);
     }
 }
 

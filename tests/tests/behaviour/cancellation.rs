@@ -1,4 +1,4 @@
-use scheduler_runtime::{CancelReason, ErrorKind, JobContext, Outcome, RunId};
+use scheduler_runtime::{CancelReason, ErrorKind, Job, JobContext, Outcome, RunId, Scheduler};
 use tokio::time::sleep;
 
 use crate::rig::*;
@@ -109,4 +109,54 @@ async fn a_test_context_can_be_cancelled_and_read() {
     ctx.cancellation_token().cancel();
     assert_eq!(ctx.cancelled().await.reason(), CancelReason::Requested);
     assert_eq!(ctx.spawn(async { 1 }).await.unwrap(), 1);
+}
+
+/// On the real clock, since a paused one doesn't advance while a task is busy.
+#[tokio::test]
+async fn a_handler_that_always_spends_its_budget_is_still_timed_out_or_dropped() {
+    let busy = || async {
+        loop {
+            tokio::task::coop::consume_budget().await;
+        }
+    };
+    let (timed, cancelled) =
+        (Job::new("timed", busy).timeout(secs(0.01)), Job::new("cancelled", busy));
+    let scheduler = Scheduler::builder().job(timed).job(cancelled).start().await.unwrap();
+    let timed = scheduler.run_now("timed").await.unwrap();
+    let cancelled = scheduler.run_now("cancelled").await.unwrap();
+    tokio::task::yield_now().await;
+    scheduler.cancel(cancelled.run_id()).await.unwrap();
+    let both = async { [timed.await.outcome().clone(), cancelled.await.outcome().clone()] };
+    assert_eq!(
+        tokio::time::timeout(secs(60.0), both).await.unwrap(),
+        [Outcome::TimedOut, REQUESTED]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_that_cancels_its_token_has_not_cancelled_its_run() {
+    let rig = Rig::new().await;
+    let job = rig.doing("a", |ctx, _| async move {
+        drop(ctx.cancellation_token().drop_guard());
+        anyhow::bail!("a real error")
+    });
+    rig.put(job.trigger(once(0.0))).await;
+    rig.until(1.0).await;
+    assert_eq!(rig.outcomes(), [Outcome::failed("a real error")]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_first_scheduled_run_of_a_plain_job_can_be_listed_and_cancelled() {
+    let rig = Rig::new().await;
+    rig.put(
+        rig.doing("a", |ctx, _| async move { Err(ctx.cancelled().await.into()) })
+            .trigger(once(1.0)),
+    )
+    .await;
+    rig.until(2.0).await;
+    let run = rig.info("a").await.running()[0].clone();
+    assert_eq!((run.trigger_id(), run.scheduled_at()), (Some("0"), wall(1.0)));
+    rig.cancel(run.run_id()).await.unwrap();
+    rig.until(2.5).await;
+    assert_eq!(rig.outcomes(), [REQUESTED]);
 }

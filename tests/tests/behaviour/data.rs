@@ -119,3 +119,16 @@ async fn oversized_data_is_refused_and_the_old_data_stays() {
     assert!(rig.run_now("a").await.unwrap().await.outcome().error().unwrap().contains("1 MiB"));
     assert_eq!(rig.info("a").await.data(), Some(&json!(1)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn saving_the_merged_data_does_not_make_a_requests_keys_the_jobs() {
+    let rig = Rig::new().await;
+    let bump = |ctx: JobContext, Data(mut data): Data<Value>| async move {
+        data["runs"] = json!(1);
+        data["limit"] = json!(7);
+        ctx.save_data(data)
+    };
+    rig.put(Job::new("a", bump).data(json!({"runs": 0, "to": "all"}))).await;
+    rig.run_now_with("a", json!({"to": "ops", "dry_run": true, "limit": 5})).await.unwrap().await;
+    assert_eq!(rig.info("a").await.data(), Some(&json!({"runs": 1, "to": "all", "limit": 7})));
+}

@@ -1,3 +1,4 @@
+use futures::StreamExt;
 use scheduler_runtime::{Event, Job, JobChange, Outcome};
 
 use crate::rig::*;
@@ -54,7 +55,10 @@ async fn a_quick_listener_keeps_up_with_a_burst() {
     for index in 0..30_000 {
         rig.put(Job::new(index.to_string(), || async {}).trigger(once(1.0))).await;
     }
-    let listener = tokio::spawn(futures::StreamExt::count(rig.events()));
+    let about_runs = |event: &Event| {
+        std::future::ready(matches!(event, Event::Started { .. } | Event::Finished(_)))
+    };
+    let listener = tokio::spawn(rig.events().filter(about_runs).count());
     rig.until(2.0).await;
     rig.shutdown().await;
     assert_eq!(listener.await.unwrap(), 60_000);

@@ -241,3 +241,73 @@ async fn only_the_latest_thousand_finished_dynamic_jobs_are_kept() {
     assert_eq!(rig.info("declared").await.state(), JobState::Finished);
     assert_eq!(rig.info("revived").await.state(), JobState::Scheduled);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_removed_jobs_run_leaves_no_mark_on_the_job_that_takes_its_id() {
+    for fails in [false, true] {
+        let rig = Rig::new().await;
+        let old = rig.doing("a", move |ctx, _| async move {
+            ctx.save_data("old")?;
+            tokio::time::sleep(secs(2.0)).await;
+            anyhow::ensure!(!fails);
+            Ok(())
+        });
+        rig.put(old.retries(9).trigger(once(0.0))).await;
+        rig.until(1.0).await;
+        rig.remove("a").await.unwrap();
+        rig.put(rig.quick("a")).await;
+        rig.until(60.0).await;
+        let info = rig.info("a").await;
+        assert_eq!((rig.starts("a"), info.data(), info.stats().runs()), (vec![0.0], None, 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_finished_job_starts_afresh_when_replaced_by_a_different_one_but_an_at_fires_once() {
+    let rig = Rig::new().await;
+    for (second, data) in [(10.0, 1), (20.0, 1), (30.0, 2)] {
+        rig.replace(rig.quick("after").data(data).trigger(once(1.0))).await.unwrap();
+        rig.replace(rig.quick("at").data(data).trigger(Trigger::at(wall(1.0)))).await.unwrap();
+        rig.until(second).await;
+    }
+    assert_eq!((rig.starts("after"), rig.starts("at")), (vec![1.0, 21.0], vec![1.0]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn ended_triggers_give_way_to_new_ones() {
+    let rig = Rig::new().await;
+    rig.put(Job::new("a", || async {}).trigger(cron("@yearly"))).await;
+    for second in 1..=1100 {
+        let trigger = if second > 1090 { once(0.5).id("again") } else { once(0.5) };
+        rig.add_trigger("a", trigger).await.unwrap();
+        rig.until(second.into()).await;
+    }
+    let info = rig.info("a").await;
+    assert_eq!(
+        (info.stats().succeeded(), info.triggers().len(), info.triggers()[0].id()),
+        (1100, 1024, "0")
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handlers_destructor_may_use_the_scheduler_or_panic() {
+    struct Awkward(Scheduler);
+    impl Drop for Awkward {
+        fn drop(&mut self) {
+            _ = futures::FutureExt::now_or_never(self.0.job("other"));
+            panic!("dropping");
+        }
+    }
+    let rig = Rig::new().await;
+    for id in ["a", "b", "c"] {
+        let awkward = Awkward(rig.scheduler.clone());
+        let handler = move || {
+            std::hint::black_box(&awkward);
+            async {}
+        };
+        rig.put(Job::new(id, handler).group("g")).await;
+    }
+    rig.replace(rig.quick("a").group("g")).await.unwrap();
+    assert_eq!(rig.remove_group("g").await.unwrap(), 3);
+    assert_eq!(rig.jobs(Default::default()).await.unwrap().total(), 0);
+}

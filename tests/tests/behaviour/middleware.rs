@@ -120,3 +120,23 @@ async fn a_middleware_that_waits_for_a_lock_does_not_use_up_the_timeout() {
     assert_eq!([rig.starts("a"), rig.starts("b")], [[0.0], [3.0]]);
     assert_eq!(rig.outcomes(), [Outcome::Succeeded, Outcome::Succeeded]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_is_not_called_if_its_job_was_paused_or_removed_while_middleware_waited() {
+    let slow = |_, next: Next| async {
+        tokio::time::sleep(secs(5.0)).await;
+        next.run().await
+    };
+    let rig = Rig::with(MIDNIGHT, |builder| builder.middleware(slow)).await;
+    rig.put(rig.quick("removed").trigger(once(0.0))).await;
+    rig.put(rig.quick("recurring").trigger(rate(60.0))).await;
+    rig.put(rig.quick("one-shot").trigger(once(0.0))).await;
+    rig.until(1.0).await;
+    rig.remove("removed").await.unwrap();
+    rig.pause_all().await.unwrap();
+    rig.until(20.0).await;
+    rig.resume_all().await.unwrap();
+    rig.until(30.0).await;
+    assert_eq!(rig.skips(), [(0.0, SkipReason::Removed), (0.0, SkipReason::Paused)]);
+    assert_eq!((rig.starts("one-shot"), rig.log.all().len()), (vec![20.0], 1));
+}

@@ -121,7 +121,7 @@ async fn a_past_at_runs_now_when_added_and_never_when_declared() {
     let past = || Trigger::at(time("2020-01-01T00:00:00Z"));
     let declared = scheduler_runtime::Job::new("declared", || async {}).trigger(past());
     let rig = Rig::with(MIDNIGHT, |builder| builder.job(declared)).await;
-    rig.put(rig.quick("added").trigger(past())).await;
+    rig.put(rig.quick("added").trigger(past()).misfire(Misfire::Skip)).await;
     rig.until(1.0).await;
     assert_eq!(rig.starts("added"), [0.0]);
     let declared = rig.info("declared").await;

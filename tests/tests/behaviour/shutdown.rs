@@ -50,6 +50,7 @@ async fn the_report_tells_finished_runs_from_those_cut_off() {
     assert_eq!(ids(report.finished()), ["winds up", "finishes"]);
     assert_eq!(ids(report.cut_off()), ["gives up", "times out", "is dropped"]);
     assert_eq!(report.cut_off()[2].outcome(), &Outcome::Cancelled(CancelReason::Shutdown));
+    assert_eq!(report.dropped(), [report.cut_off()[2].info().clone()]);
     assert!(report.abandoned().is_empty() && !report.is_clean());
 }
 
@@ -223,4 +224,16 @@ fn dropping_the_runtime_frees_the_jobs_and_answers_whoever_waits() {
         scheduler.stopped().await;
         assert_eq!(run.await.outcome(), &Outcome::Cancelled(CancelReason::Shutdown));
     });
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_can_be_looked_up_and_cancelled_during_the_drain() {
+    let rig = Rig::new().await;
+    rig.put(rig.lasting("a", 100.0).trigger(once(0.0))).await;
+    rig.until(1.0).await;
+    rig.begin_shutdown();
+    rig.until(2.0).await;
+    rig.cancel(rig.info("a").await.running()[0].run_id()).await.unwrap();
+    assert_eq!((ids(rig.stopped().await.cut_off()), rig.elapsed()), (vec!["a"], 3.0));
+    assert_eq!(rig.job("a").await.unwrap_err().kind(), ErrorKind::Stopped);
 }

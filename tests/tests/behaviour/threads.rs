@@ -288,3 +288,37 @@ fn a_plain_function_that_waits_for_a_thread_is_withdrawn_with_its_job() {
         );
     });
 }
+
+#[tokio::test]
+async fn a_slow_job_loses_no_slot_of_two_triggers_that_are_due_together() {
+    let slow = |state| async {
+        std::thread::sleep(secs(0.002));
+        count(state).await;
+    };
+    let (scheduler, runs) = start([Job::new("a", slow)]).await;
+    scheduler.run_now("a").await.unwrap().await;
+    let job = Job::new("a", slow).trigger(rate(3600.0)).trigger(rate(3600.0).data(1));
+    scheduler.replace(job).await.unwrap();
+    assert!(tokio::task::spawn_blocking(move || runs.reaches(3)).await.unwrap());
+}
+
+#[tokio::test(start_paused = true)]
+async fn runs_that_suspend_briefly_pass_their_tasks_on() {
+    let rig = Rig::new().await;
+    let tasks = Arc::new(std::sync::Mutex::new(Vec::new()));
+    for index in 0..20_000 {
+        let tasks = Arc::clone(&tasks);
+        let job = Job::new(index.to_string(), move || {
+            let (tasks, first) = (Arc::clone(&tasks), tokio::task::id());
+            async move {
+                tokio::task::yield_now().await;
+                tasks.lock().unwrap().push((first, tokio::task::id()));
+            }
+        });
+        rig.put(job.trigger(once(0.0))).await;
+    }
+    rig.until(1.0).await;
+    let tasks = tasks.lock().unwrap();
+    assert_eq!(tasks.iter().filter(|(before, after)| before == after).count(), 20_000);
+    assert!(tasks.iter().collect::<std::collections::HashSet<_>>().len() < 2_000);
+}

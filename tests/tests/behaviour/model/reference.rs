@@ -36,6 +36,8 @@ struct Trigger {
     runs_left: Option<u32>,
     /// On the wall clock for cron and `at`, and otherwise on the monotonic one.
     next: Option<i64>,
+    /// The wall time at which it was added.
+    added: i64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -165,7 +167,7 @@ impl Reference {
         let shift = self.shift(self.jobs[index].triggers[position].when);
         let job = &mut self.jobs[index];
         let spec = job.spec.clone().unwrap();
-        let Trigger { key, when, next, .. } = &mut job.triggers[position];
+        let Trigger { key, when, next, added, .. } = &mut job.triggers[position];
         let mut slots = Vec::new();
         while let Some(slot) = next.filter(|next| next + shift <= wall) {
             slots.push(slot + shift);
@@ -175,6 +177,7 @@ impl Reference {
                 .map(|period| slot + period);
         }
         let (trigger, when) = (Some(*key), *when);
+        let added = if matches!(when, When::At(_)) { *added } else { i64::MIN };
         let kind = if when.period().is_some() { Kind::Recurring } else { Kind::Other };
         let request = Request { trigger, slot: slots[slots.len() - 1], kind };
 
@@ -194,7 +197,7 @@ impl Reference {
         let is_busy = job.running.len() + job.line.len() >= job.capacity();
         let default =
             if matches!(when, When::Cron { .. }) { Overlap::Skip } else { Overlap::Queue };
-        let is_too_late = spec.misfire == Misfire::Skip && wall - request.slot > GRACE;
+        let is_too_late = spec.misfire == Misfire::Skip && wall - request.slot.max(added) > GRACE;
         if is_too_late
             || (is_busy
                 && kind == Kind::Recurring
@@ -311,7 +314,13 @@ impl Reference {
                     self.now + first
                 }
             };
-            let fresh = Trigger { key: self.triggers_made, when, runs_left, next: Some(next) };
+            let fresh = Trigger {
+                key: self.triggers_made,
+                when,
+                runs_left,
+                next: Some(next),
+                added: self.now + self.offset,
+            };
             job.triggers.push(if old_specs.get(position) == Some(new) {
                 old[position].clone()
             } else {

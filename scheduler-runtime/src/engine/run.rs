@@ -1,0 +1,212 @@
+//! A run as its task and its contexts hold it.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use scheduler_core::internal::{
+    Arrival, Micros, Now, Slot, merge_data, to_duration, to_instant, unmerge_data,
+};
+use serde_json::Value;
+use smol_str::SmolStr;
+use tokio_util::sync::CancellationToken;
+
+use super::Engine;
+use super::entry::{Entry, TriggerKey};
+use super::record::{Details, Flag, Record};
+use crate::job::Settings;
+use crate::outcome::CancelReason;
+use crate::run::{RunId, RunInfo};
+
+/// Why a run is wanted, and for when.
+#[derive(Clone, Copy)]
+pub(crate) struct Firing {
+    pub(super) number: u64,
+    pub slot: Slot,
+    pub(super) arrival: Arrival,
+    pub(super) trigger: Option<TriggerKey>,
+    /// Its trigger finds its next slot when this run ends.
+    pub(super) is_awaited: bool,
+    /// It was asked for while the job was paused, so that pause doesn't hold it.
+    pub(super) defies_pause: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Run {
+    /// Absent in a context made for a test.
+    pub(super) entry: Option<Arc<Entry>>,
+    pub firing: Firing,
+    pub started: Now,
+    /// Absent if the run had none when this copy was made. Its job has it if it has one now.
+    pub(super) record: Option<Arc<Record>>,
+}
+
+impl Firing {
+    pub(super) fn manual(number: u64, now: Micros) -> Self {
+        let slot = Slot { scheduled: now, due: now };
+        Self {
+            number,
+            slot,
+            arrival: Arrival::Manual,
+            trigger: None,
+            is_awaited: false,
+            defies_pause: false,
+        }
+    }
+
+    pub(super) fn is_recurring(&self) -> bool {
+        matches!(self.arrival, Arrival::Recurring(_))
+    }
+}
+
+/// A run without details comes from a trigger that is first in its job and has no id of its own.
+fn trigger_id(details: Option<&Details>) -> Option<&str> {
+    details.map_or(Some("0"), |details| details.trigger_id.as_deref())
+}
+
+impl Entry {
+    pub(super) fn run_info(
+        &self,
+        number: u64,
+        scheduled: Micros,
+        details: Option<&Details>,
+    ) -> RunInfo {
+        RunInfo {
+            id: RunId { job: self.engine.hash(&self.id), number },
+            job_id: self.id.clone(),
+            trigger_id: trigger_id(details).map(SmolStr::new),
+            scheduled_at: to_instant(scheduled),
+        }
+    }
+
+    pub(super) fn info_of(&self, record: &Record) -> RunInfo {
+        self.run_info(record.number, record.scheduled, record.details.as_deref())
+    }
+}
+
+impl Run {
+    pub fn detached(now: Micros) -> Self {
+        let firing = Firing::manual(now.unsigned_abs(), now);
+        Self {
+            entry: None,
+            firing,
+            started: Now { wall: now, steady: 0 },
+            record: Some(Arc::default()),
+        }
+    }
+
+    /// The run's record, made now if need be. Unless this copy holds it, that locks the job.
+    pub(super) fn record(&self) -> Cow<'_, Arc<Record>> {
+        self.record.as_ref().map(Cow::Borrowed).unwrap_or_else(|| {
+            let going = self
+                .entry
+                .as_ref()
+                .and_then(|entry| entry.lock().running.find(self.firing.number).cloned());
+            Cow::Owned(going.unwrap_or_default())
+        })
+    }
+
+    /// A copy that holds the record.
+    pub(super) fn recorded(&self) -> Self {
+        Self { entry: self.entry.clone(), record: Some(self.record().into_owned()), ..*self }
+    }
+
+    #[inline]
+    pub fn engine(&self) -> Option<&Arc<Engine>> {
+        self.entry.as_ref().map(|entry| &entry.engine)
+    }
+
+    pub fn job_id(&self) -> &str {
+        self.entry.as_ref().map_or("test", |entry| &entry.id)
+    }
+
+    pub(super) fn details(&self) -> Option<&Details> {
+        self.record.as_ref()?.details.as_deref()
+    }
+
+    pub fn trigger_id(&self) -> Option<&str> {
+        self.firing.trigger.and(trigger_id(self.details()))
+    }
+
+    pub fn info(&self) -> RunInfo {
+        let Firing { number, slot, .. } = self.firing;
+        match &self.entry {
+            Some(entry) => entry.run_info(number, slot.scheduled, self.details()),
+            None => RunInfo {
+                id: RunId { job: 0, number },
+                job_id: self.job_id().into(),
+                trigger_id: None,
+                scheduled_at: to_instant(slot.scheduled),
+            },
+        }
+    }
+
+    #[inline]
+    pub fn settings(&self) -> &Settings {
+        Settings::or_default(self.record.as_ref().map_or(&None, |record| &record.settings))
+    }
+
+    pub(super) fn lateness(&self) -> Duration {
+        to_duration(self.started.wall - self.firing.slot.due)
+    }
+
+    #[inline]
+    pub fn attempts(&self) -> u32 {
+        let layered = self.record.as_ref().filter(|record| record.is(Flag::Layered));
+        layered.map_or(1, |record| record.attempts.load(Relaxed))
+    }
+
+    /// The job's data, and what the trigger or request lays over it.
+    fn layers_of_data(&self) -> (Option<&Value>, Option<&Value>) {
+        let base = self.record.as_ref().and_then(|record| record.job_data.as_deref());
+        (base, self.details().and_then(|details| details.data.as_deref()))
+    }
+
+    pub fn data(&self) -> Cow<'_, Value> {
+        match self.layers_of_data() {
+            (Some(base), Some(over)) => {
+                let mut merged = base.clone();
+                merge_data(&mut merged, over);
+                Cow::Owned(merged)
+            }
+            (base, over) => Cow::Borrowed(base.or(over).unwrap_or(&Value::Null)),
+        }
+    }
+
+    pub fn save_data(&self, mut data: Value) {
+        if let (base, Some(over)) = self.layers_of_data() {
+            unmerge_data(&mut data, base.unwrap_or(&Value::Null), over);
+        }
+        self.record().extras().saved = Some(Arc::new(data));
+    }
+
+    pub fn output(&self) -> Option<Arc<Value>> {
+        self.record().used_extras()?.output.clone()
+    }
+
+    pub fn set_output(&self, output: Value) {
+        self.record().extras().output = Some(Arc::new(output));
+    }
+
+    pub fn token(&self) -> CancellationToken {
+        self.record().token(self.engine().map(Arc::as_ref))
+    }
+
+    /// Each cause is set before the token is cancelled, so whoever sees the token finds it here.
+    pub fn cancel_reason(&self) -> Option<CancelReason> {
+        match self.engine() {
+            _ if self.record().is(Flag::CancelRequested) => Some(CancelReason::Requested),
+            Some(engine) => engine.shutdown.has_begun().then_some(CancelReason::Shutdown),
+            None => self.token().is_cancelled().then_some(CancelReason::Requested),
+        }
+    }
+
+    pub(super) fn mark_begun(&self) {
+        let record = self.record();
+        if !record.is(Flag::Begun) {
+            record.set(Flag::Begun, true);
+            self.engine().inspect(|engine| engine.settling.wake());
+        }
+    }
+}
