@@ -158,7 +158,10 @@ async fn errors_panics_and_timeouts_are_all_retried_until_one_attempt_succeeds()
             0 => bail!("no"),
             1 => panic!(),
             2 => Err(ctx.cancelled().await.into()),
-            _ => Ok(anyhow::ensure!(!ctx.is_cancelled())),
+            _ => {
+                assert!(!ctx.is_cancelled());
+                Ok(())
+            }
         }
     });
     rig.put(job.retries(9).backoff(secs(0.0)).timeout(secs(2.0))).await;
@@ -170,7 +173,10 @@ async fn errors_panics_and_timeouts_are_all_retried_until_one_attempt_succeeds()
 #[tokio::test(start_paused = true)]
 async fn a_run_between_attempts_still_counts_for_overlap() {
     let rig = Rig::new().await;
-    let job = rig.doing("a", |ctx, _| async move { Ok(anyhow::ensure!(ctx.attempt() > 1)) });
+    let job = rig.doing("a", |ctx, _| async move {
+        anyhow::ensure!(ctx.attempt() > 1);
+        Ok(())
+    });
     rig.put(job.trigger(cron("*/5 * * * * *")).retries(1).backoff(secs(6.0))).await;
     rig.until(16.0).await;
     assert_eq!(rig.slots("a"), [5.0, 5.0, 15.0]);

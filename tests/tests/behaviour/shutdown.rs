@@ -35,7 +35,8 @@ async fn the_report_tells_finished_runs_from_those_cut_off() {
     let jobs = [
         rig.lasting("finishes", 5.0),
         rig.doing("winds up", |ctx, _| async move {
-            Ok(assert_eq!(ctx.cancelled().await.reason(), CancelReason::Shutdown))
+            assert_eq!(ctx.cancelled().await.reason(), CancelReason::Shutdown);
+            Ok(())
         }),
         rig.doing("gives up", |ctx, _| async move { Err(ctx.cancelled().await.into()) }).retries(3),
         rig.lasting("times out", 100.0).timeout(secs(3.0)),
@@ -168,14 +169,19 @@ async fn dropping_every_handle_leaves_the_scheduler_running() {
 #[tokio::test(start_paused = true)]
 async fn shutdown_drops_handlers_and_state_and_ends_event_streams() {
     let value = Arc::new(());
-    let [for_job, for_handler, for_middleware] = [(); 3].map(|()| Arc::clone(&value));
+    let for_middleware = Arc::clone(&value);
+    let holding = |value: &Arc<()>| {
+        let held = Arc::clone(value);
+        move || {
+            std::hint::black_box(&held);
+            async {}
+        }
+    };
     let rig = Rig::with(MIDNIGHT, |builder| {
         builder
             .state(Arc::clone(&value))
-            .job(
-                Job::new("a", move || std::future::ready(drop(for_job.clone()))).trigger(rate(1.0)),
-            )
-            .handler("h", move || std::future::ready(drop(for_handler.clone())))
+            .job(Job::new("a", holding(&value)).trigger(rate(1.0)))
+            .handler("h", holding(&value))
             .middleware(move |_, next: Next| (for_middleware.clone(), next.run()).1)
     })
     .await;

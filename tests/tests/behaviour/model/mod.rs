@@ -95,7 +95,10 @@ fn build(rig: &Rig, index: usize, spec: &Spec, lengths: &[i64]) -> Job {
     let lengths = lengths.to_vec();
     let mut job = rig.doing(&index.to_string(), move |_, earlier| {
         let length = secs(seconds(lengths[earlier % lengths.len()]));
-        async move { Ok(tokio::time::sleep(length).await) }
+        async move {
+            tokio::time::sleep(length).await;
+            Ok(())
+        }
     });
     job = job
         .misfire(spec.misfire)
@@ -146,7 +149,10 @@ async fn play(script: &[(i64, Action)], lengths: &[i64]) -> (Vec<Start>, Referen
             Action::PauseAll => rig.pause_all().await,
             Action::ResumeAll => rig.resume_all().await,
             Action::RunNow(job) => rig.run_now(id(job)).await.map(drop),
-            Action::Step(millis) => Ok(rig.clock.step(TimeDelta::milliseconds(*millis))),
+            Action::Step(millis) => {
+                rig.clock.step(TimeDelta::milliseconds(*millis));
+                Ok(())
+            }
         };
         assert_eq!(result.is_ok(), reference.apply(action), "{action:?}");
     }
