@@ -61,6 +61,8 @@ pub struct Cursor {
     /// slot's wall time shifts between readings.
     jitter: Micros,
     runs: u32,
+    /// It has started its `max_runs`. That can be undone, so the phase is kept.
+    is_used_up: bool,
     phase: Phase,
 }
 
@@ -87,7 +89,8 @@ impl Situation<'_> {
 
 #[doc(hidden)]
 impl Cursor {
-    pub const ENDED: Self = Self { slot: 0, jitter: 0, runs: 0, phase: Phase::Ended };
+    pub const ENDED: Self =
+        Self { slot: 0, jitter: 0, runs: 0, is_used_up: false, phase: Phase::Ended };
 
     /// Checks the trigger, and stands before its first slot.
     pub fn start(at: &Situation<'_>) -> Result<Self, TriggerError> {
@@ -102,13 +105,21 @@ impl Cursor {
 
     #[inline]
     pub fn has_ended(&self) -> bool {
-        self.phase == Phase::Ended
+        self.phase == Phase::Ended || self.is_used_up
+    }
+
+    #[inline]
+    fn timeline(&self) -> Option<Timeline> {
+        match self.phase {
+            Phase::Pending(timeline) if !self.is_used_up => Some(timeline),
+            _ => None,
+        }
     }
 
     /// The next slot, when it is known.
     #[inline]
     pub fn next_slot(&self, at: &Situation<'_>) -> Option<Slot> {
-        let Phase::Pending(timeline) = self.phase else { return None };
+        let timeline = self.timeline()?;
         let scheduled = at.now.wall_of(Deadline { timeline, at: self.slot });
         Some(Slot { scheduled, due: scheduled + self.jitter })
     }
@@ -116,7 +127,7 @@ impl Cursor {
     /// When to call [`take_due`](Self::take_due).
     #[inline]
     pub fn deadline(&self) -> Option<Deadline> {
-        let Phase::Pending(timeline) = self.phase else { return None };
+        let timeline = self.timeline()?;
         Some(Deadline { timeline, at: self.slot + self.jitter })
     }
 
@@ -175,11 +186,14 @@ impl Cursor {
     #[inline]
     pub fn run_started(&mut self, trigger: &Trigger) -> bool {
         self.runs = self.runs.saturating_add(1);
-        let is_last = trigger.max_runs_allowed().is_some_and(|most| self.runs >= most);
-        if is_last {
-            self.phase = Phase::Ended;
-        }
-        is_last
+        self.is_used_up = trigger.max_runs_allowed().is_some_and(|most| self.runs >= most);
+        self.is_used_up
+    }
+
+    /// Takes back the count of a run that was skipped after all.
+    pub fn run_skipped(&mut self, at: &Situation<'_>) -> Result<(), TriggerError> {
+        self.runs = self.runs.saturating_sub(1);
+        if std::mem::take(&mut self.is_used_up) { self.resume(at) } else { Ok(()) }
     }
 
     /// Finds the next slot of a trigger that waited for its last slot's run to end or be skipped.

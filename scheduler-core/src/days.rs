@@ -66,8 +66,19 @@ impl FromStr for Days {
             })
         };
         let mut set = 0;
-        for item in text.to_lowercase().replace(" to ", "-").split(',') {
-            let (first, last) = item.split_once(['-', '–']).unwrap_or((item, item));
+        let spaced = text.to_lowercase().replace('–', "-").replace(" to ", "-");
+        let joined = spaced.split('-').map(str::trim).collect::<Vec<_>>().join("-");
+        let parts = joined.split(',').map(str::trim);
+        for item in
+            parts.flat_map(|part| part.split_whitespace().chain(part.is_empty().then_some(part)))
+        {
+            let item = match item {
+                "weekdays" => "mon-fri",
+                "weekend" | "weekends" => "sat-sun",
+                "*" => "sun-sat",
+                item => item,
+            };
+            let (first, last) = item.split_once('-').unwrap_or((item, item));
             let (first, last) = (weekday(first)?, weekday(last)?);
             set = (0..=(last + 7 - first) % 7)
                 .fold(set, |set, later| set | 1 << ((first + later) % 7));

@@ -188,8 +188,7 @@ impl Trigger {
         self.with(|options| options.end = Some(end))
     }
 
-    /// Ends the trigger once it has started this many runs. Skipped slots and retries don't count;
-    /// a run that a middleware vetoes does.
+    /// Ends the trigger once it has started this many runs. Skipped slots and retries don't count.
     pub fn max_runs(self, runs: u32) -> Self {
         self.with(|options| options.max_runs = Some(runs))
     }
@@ -296,6 +295,7 @@ impl Trigger {
 pub trait TriggerParts {
     fn given_id(&self) -> Option<&str>;
     fn given_data(&self) -> Option<&Arc<Value>>;
+    fn is_same_but_for_id(&self, other: &Self) -> bool;
     /// The instant of a [`Trigger::at`].
     fn fixed_instant(&self) -> Option<Micros>;
     fn is_fixed_delay(&self) -> bool;
@@ -313,6 +313,11 @@ impl TriggerParts for Trigger {
     #[inline]
     fn given_data(&self) -> Option<&Arc<Value>> {
         self.options.as_ref()?.data.as_ref()
+    }
+
+    fn is_same_but_for_id(&self, other: &Self) -> bool {
+        self.kind == other.kind
+            && (self.options == other.options || self.clone().id("") == other.clone().id(""))
     }
 
     fn fixed_instant(&self) -> Option<Micros> {

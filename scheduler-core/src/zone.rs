@@ -118,6 +118,16 @@ impl FromStr for Zone {
             zone_table::build(*tz, |instant| zone.offset_at(instant));
             return Ok(zone);
         }
+        // The nearest name to `GMT+8` is `Etc/GMT+8`, which is 16 hours from what is meant.
+        if let Some(offset) = name.find(['+', '-']).map(|sign| &name[sign + 1..])
+            && offset.trim_start_matches('_').starts_with(|digit: char| digit.is_ascii_digit())
+        {
+            return Err(ParseError::new(format!(
+                "unknown time zone {}; in place of an offset use an IANA name such as `Asia/Shanghai`, \
+                 or a fixed one such as `Etc/GMT-8`, whose sign is reversed: it is 8 hours ahead of UTC",
+                quoted(text)
+            )));
+        }
         let names = || TZ_VARIANTS.iter().map(|tz| tz.name());
         let city = names().find(|full| {
             full.rsplit('/').next().is_some_and(|city| city.eq_ignore_ascii_case(&name))

@@ -73,7 +73,7 @@ impl Scheduler {
     /// that is unchanged keeps its next time, and data saved by runs is kept unless the job's own
     /// data has changed, so replacing a job by an identical one changes nothing. (The new
     /// handler is used in any case, since what closures capture can't be compared.) A finished
-    /// job that is replaced by a different one starts afresh, except that an `at` doesn't fire twice.
+    /// job starts afresh if its handler or data changes, except that an `at` doesn't fire twice.
     ///
     /// # Errors
     ///

@@ -25,6 +25,7 @@ pub(super) fn parse(text: &str, dialect: Option<Dialect>) -> Result<Expression, 
         return shorthand(text.trim(), dialect.unwrap_or(Dialect::Unix));
     }
     let tokens = tokens(text);
+    check_field_breaks(&tokens)?;
     let read_as = dialect_for(text, tokens.len(), dialect)?;
     let pattern = pattern(&tokens, read_as)?;
 
@@ -65,6 +66,22 @@ fn shorthand(text: &str, dialect: Dialect) -> Result<Expression, ParseError> {
 fn tokens(text: &str) -> Vec<Token<'_>> {
     let start_of = |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
     text.split_whitespace().map(|part| Token { text: part, start: start_of(part) }).collect()
+}
+
+/// Catches the mistakes that shift every later field, and would be blamed on the wrong one.
+fn check_field_breaks(tokens: &[Token<'_>]) -> Result<(), ParseError> {
+    let shifted = tokens.iter().zip(tokens.iter().skip(1)).find_map(|(token, next)| {
+        let advice = if token.text.ends_with(',') || next.text == "," {
+            "a space ends a field, so write a list without spaces, as in `MON,WED`, and with no comma at its end"
+        } else if token.text.to_ascii_uppercase().contains("TZ=") {
+            "a zone is not part of the expression; set `zone`"
+        } else {
+            return None;
+        };
+        let message = format!("invalid {} in the cron expression: {advice}", quoted(token.text));
+        Some(ParseError::new(message).at(token.start..token.start + token.text.len()))
+    });
+    shifted.map_or(Ok(()), Err)
 }
 
 fn dialect_for(text: &str, count: usize, given: Option<Dialect>) -> Result<Dialect, ParseError> {

@@ -11,7 +11,7 @@ pub enum Unresolved {
 }
 
 /// Replaces each `${key}` and `${key:default}`. A default may hold placeholders; a value that was
-/// looked up is taken as it is.
+/// looked up is taken as it is, except that a blank one gives way to a default.
 pub fn resolve_placeholders(
     text: &str,
     lookup: &dyn Fn(&str) -> Option<String>,
@@ -37,7 +37,8 @@ pub fn resolve_placeholders(
             return Err(malformed("has no plain key"));
         }
         resolved.push_str(before);
-        let value = match (lookup(key), default) {
+        let given = lookup(key).filter(|value| default.is_none() || !value.trim().is_empty());
+        let value = match (given, default) {
             (Some(value), _) => Ok(value),
             (None, Some(default)) => resolve_placeholders(default, lookup),
             (None, None) => Err(Unresolved::Missing(key.to_owned())),

@@ -76,3 +76,12 @@ fn the_neighbours_of_the_ambiguous_case_have_one_reading() {
     assert_eq!("0 0 12 ? * 0".parse(), on("SUN"));
     assert_eq!("0 0 12 ? * 1-7".parse(), on("*"));
 }
+
+#[test]
+fn a_mistake_that_shifts_the_fields_is_blamed_on_its_cause() {
+    assert!(
+        refusal("0 9 * * MON, WED").contains("`MON,` in the cron expression: a space ends a field")
+    );
+    assert!(refusal("0 9 , 17 * * *").contains("a space ends a field"));
+    assert!(refusal("CRON_TZ=Asia/Tokyo 0 9 * * *").ends_with("set `zone`"));
+}

@@ -160,7 +160,7 @@ fn days_may_be_spelt_many_ways() {
     assert_eq!("sat-sun".parse(), Ok(Days::WEEKEND));
     assert_eq!([Weekday::Sun, Weekday::Sat].into_iter().collect::<Days>(), Days::WEEKEND);
     assert_eq!("Friday-Monday".parse::<Days>().unwrap().to_string(), "MON,FRI,SAT,SUN");
-    for text in ["", "1-5", "mo", "mon,", "mon tue", "monday-funday"] {
+    for text in ["", "1-5", "mo", "mon,", "monday-funday"] {
         refused(text.parse::<Days>(), "write names");
     }
 }
@@ -217,4 +217,29 @@ fn data_is_limited_and_merged_by_key() {
     merge_data(&mut data, &json!({"b": {"d": 3}}));
     merge_data(&mut data, &json!(null));
     assert_eq!(data, json!({"a": 1, "b": {"d": 3}}));
+}
+
+#[test]
+fn days_may_be_words_or_separated_by_spaces() {
+    for (text, clean) in [
+        ("Weekdays", "MON-FRI"),
+        ("weekends", "SAT,SUN"),
+        ("*", "MON-SUN"),
+        ("Mon  Wed - Fri", "MON,WED,THU,FRI"),
+    ] {
+        assert_eq!(text.parse::<Days>().unwrap(), clean.parse().unwrap());
+    }
+}
+
+#[test]
+fn an_offset_is_not_pointed_to_the_zone_of_the_opposite_sign() {
+    for text in ["GMT+8", "gmt-5", "UTC + 8", "+08:00"] {
+        refused(text.parse::<Zone>(), "in place of an offset");
+    }
+}
+
+#[test]
+fn a_blank_value_gives_way_to_a_default() {
+    let blank = |_: &str| Some(" ".to_owned());
+    assert_eq!(resolve_placeholders("${a:5s}|${b}|", &blank).unwrap(), "5s| |");
 }

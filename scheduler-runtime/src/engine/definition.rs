@@ -45,17 +45,15 @@ impl Locked<'_> {
     pub(super) fn redefine(&mut self, new: Prepared, is_shared_pause: bool, now: Now) -> Discarded {
         let Prepared { handler, settings, triggers, .. } = new;
         let (old, new) = (Settings::or_default(&self.settings), Settings::or_default(&settings));
-        let is_same_handler = |old: &Arc<dyn Callable>| {
-            (old.function(), old.name()) == (handler.function(), handler.name())
-        };
-        let is_same = self.handler.as_ref().is_some_and(is_same_handler)
-            && old == new
-            && self
-                .triggers
-                .iter()
-                .map(|armed| &armed.trigger)
-                .eq(triggers.iter().map(|new| &new.trigger));
-        if old.data != new.data {
+        let is_same_data = old.data == new.data;
+        let is_same_work = is_same_data
+            && self.handler.as_ref().is_some_and(|old| {
+                (old.function(), old.name()) == (handler.function(), handler.name())
+            });
+        let old_triggers = self.triggers.iter().map(|armed| &armed.trigger);
+        let is_same =
+            is_same_work && old == new && old_triggers.eq(triggers.iter().map(|new| &new.trigger));
+        if !is_same_data {
             self.forget_saved_data();
         }
         let mut old = Discarded(
@@ -68,14 +66,18 @@ impl Locked<'_> {
         }
 
         self.announce(JobChange::Updated);
-        // A finished job starts afresh, or the new definition would never run. An `at` has had its
-        // one time, though.
-        let was_finished = self.is_finished();
+        // A finished job starts afresh for new work, which would otherwise never run. An `at` has
+        // had its one time, though.
+        let starts_afresh = self.is_finished() && !is_same_work;
         old.2 = std::mem::take(&mut self.triggers);
         for new in triggers {
-            let may_carry_on = !was_finished || new.trigger.fixed_instant().is_some();
-            match old.2.remove(|armed| may_carry_on && armed.trigger == new.trigger) {
-                Some(armed) => self.triggers.push(armed),
+            let may_carry_on = !starts_afresh || new.trigger.fixed_instant().is_some();
+            // A default id is a position, which changes as other triggers come and go.
+            match old
+                .2
+                .remove(|armed| may_carry_on && armed.trigger.is_same_but_for_id(&new.trigger))
+            {
+                Some(armed) => self.triggers.push(Armed { trigger: new.trigger, ..armed }),
                 None => self.arm(new),
             }
         }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use scheduler_core::TriggerError;
 use scheduler_core::internal::{
-    Admission, Deadline, History, Micros, Now, Slot, TriggerParts, to_duration, to_instant,
+    Admission, Cursor, Deadline, History, Micros, Now, Situation, Slot, TriggerParts, to_duration,
+    to_instant,
 };
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -94,6 +95,9 @@ impl Run {
         #[cfg(feature = "metrics")]
         crate::metrics::ended(job.label(), &ending.outcome, Some(to_duration(duration)));
 
+        if matches!(ending.outcome, Outcome::Skipped(_)) {
+            job.move_cursor(&self.firing, ending.now, Cursor::run_skipped);
+        }
         let is_stopping = engine.shutdown.has_begun();
         if self.details().is_some() || is_stopping || engine.events.is_heard() {
             job.report_end(self, ending, duration, is_stopping);
@@ -158,10 +162,22 @@ impl Locked<'_> {
 
     /// Advances a trigger that was waiting for `firing` to end or be skipped.
     pub(super) fn follow_run(&mut self, firing: &Firing, history: Option<History>, now: Now) {
-        let Some(index) = self.position(firing).filter(|_| firing.is_awaited) else { return };
+        if firing.is_awaited {
+            self.move_cursor(firing, now, |cursor, at| cursor.run_ended(at, history));
+        }
+    }
+
+    #[inline(never)]
+    fn move_cursor(
+        &mut self,
+        firing: &Firing,
+        now: Now,
+        step: impl FnOnce(&mut Cursor, &Situation<'_>) -> Result<(), TriggerError>,
+    ) {
+        let Some(index) = self.position(firing) else { return };
         let entry = self.entry;
         let Armed { trigger, cursor, .. } = &mut self.triggers[index];
-        let moved = cursor.run_ended(&entry.situation(trigger, now), history);
+        let moved = step(cursor, &entry.situation(trigger, now));
         self.park(index, moved);
     }
 

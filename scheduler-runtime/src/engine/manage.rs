@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::MutexGuard;
-use scheduler_core::internal::{Now, check_id};
+use scheduler_core::internal::{Now, TriggerParts, check_id};
 use smallvec::SmallVec;
 use tokio::sync::Notify;
 
@@ -120,10 +120,9 @@ impl Engine {
                 format!("there is a job {:?} already; `replace` changes it", new.id),
             ))
         } else {
-            let mut added = new
-                .triggers
-                .iter()
-                .filter(|new| job.triggers.iter().all(|armed| armed.trigger != new.trigger));
+            let mut added = new.triggers.iter().filter(|new| {
+                !job.triggers.iter().any(|armed| armed.trigger.is_same_but_for_id(&new.trigger))
+            });
             added
                 .try_for_each(|new| new.check_not_expired())
                 .map_err(|fault| Error::invalid(format!("job {:?}: {fault}", new.id)))

@@ -311,3 +311,21 @@ async fn a_handlers_destructor_may_use_the_scheduler_or_panic() {
     assert_eq!(rig.remove_group("g").await.unwrap(), 3);
     assert_eq!(rig.jobs(Default::default()).await.unwrap().total(), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_trigger_keeps_its_progress_when_a_replacement_moves_it() {
+    let rig = Rig::new().await;
+    let kept =
+        || [Trigger::at(wall(1.0)), rate(4.0).max_runs(3), once(2.0).end(wall(2.0))].into_iter();
+    rig.put(kept().fold(rig.quick("a").trigger(cron("@yearly")), Job::trigger)).await;
+    rig.until(5.0).await;
+    rig.replace(kept().rev().fold(rig.quick("a"), Job::trigger)).await.unwrap();
+    rig.until(60.0).await;
+    rig.replace(kept().fold(rig.quick("a").retries(1), Job::trigger)).await.unwrap();
+    rig.until(120.0).await;
+    assert_eq!(rig.starts("a"), [0.0, 1.0, 2.0, 4.0, 8.0]);
+    assert_eq!(
+        rig.info("a").await.triggers().iter().map(|trigger| trigger.id()).collect::<Vec<_>>(),
+        ["0", "1", "2"]
+    );
+}

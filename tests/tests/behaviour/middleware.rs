@@ -140,3 +140,18 @@ async fn a_handler_is_not_called_if_its_job_was_paused_or_removed_while_middlewa
     assert_eq!(rig.skips(), [(0.0, SkipReason::Removed), (0.0, SkipReason::Paused)]);
     assert_eq!((rig.starts("one-shot"), rig.log.all().len()), (vec![20.0], 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_vetoed_run_does_not_use_up_max_runs() {
+    let not_at_first = |ctx: JobContext, next: Next| async move {
+        if ctx.scheduled_at() < wall(3.0) { Outcome::vetoed("locked") } else { next.run().await }
+    };
+    let rig = Rig::with(MIDNIGHT, |builder| builder.middleware(not_at_first)).await;
+    for (id, trigger) in
+        [("rate", rate(2.0)), ("delay", delay(2.0)), ("cron", cron("*/2 * * * * *"))]
+    {
+        rig.put(rig.quick(id).trigger(trigger.max_runs(1))).await;
+    }
+    rig.until(20.0).await;
+    assert_eq!(["rate", "delay", "cron"].map(|id| rig.starts(id)), [[4.0]; 3]);
+}

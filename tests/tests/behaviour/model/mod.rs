@@ -162,7 +162,7 @@ async fn play(script: &[(i64, Action)], lengths: &[i64]) -> (Vec<Start>, Referen
 #[test]
 fn every_start_matches_the_reference() {
     let config = Config {
-        cases: 500,
+        cases: 2000,
         rng_seed: RngSeed::Fixed(2027),
         failure_persistence: None,
         ..Config::default()
@@ -199,7 +199,7 @@ fn every_start_matches_the_reference() {
     outcome.unwrap();
     let (compared, made) = (compared.get(), made.get());
     assert!(
-        compared > 5000 && compared * 10 > made * 9,
+        compared > 20_000 && compared * 10 > made * 9,
         "only {compared} of {made} starts were compared"
     );
 }

@@ -138,9 +138,16 @@ impl Reference {
                 if self.now == end {
                     break;
                 }
-                self.now += 1;
+                self.now = self.next_event(job).clamp(self.now + 1, end);
             }
         }
+    }
+
+    fn next_event(&self, job: usize) -> i64 {
+        let Job { triggers, running, .. } = &self.jobs[job];
+        let slot = |trigger: &Trigger| Some(trigger.next? + self.shift(trigger.when) - self.offset);
+        let slots = triggers.iter().filter(|_| !self.is_held(job)).filter_map(slot);
+        slots.chain(running.iter().map(|(end, _)| *end)).min().unwrap_or(i64::MAX)
     }
 
     fn tick(&mut self, index: usize, has_action: bool) {
@@ -300,10 +307,8 @@ impl Reference {
         let job = &mut self.jobs[job];
         let old_specs =
             std::mem::replace(&mut job.spec, spec).map_or(Vec::new(), |old| old.triggers);
-        let old = std::mem::take(&mut job.triggers);
-        for (position, new @ &(when, runs_left)) in
-            job.spec.iter().flat_map(|spec| spec.triggers.iter().enumerate())
-        {
+        let mut old: Vec<_> = old_specs.iter().zip(std::mem::take(&mut job.triggers)).collect();
+        for new @ &(when, runs_left) in job.spec.iter().flat_map(|spec| &spec.triggers) {
             self.triggers_made += 1;
             let next = match when {
                 When::Cron { seconds } => {
@@ -321,11 +326,8 @@ impl Reference {
                 next: Some(next),
                 added: self.now + self.offset,
             };
-            job.triggers.push(if old_specs.get(position) == Some(new) {
-                old[position].clone()
-            } else {
-                fresh
-            });
+            let unchanged = old.iter().position(|(spec, _)| *spec == new);
+            job.triggers.push(unchanged.map_or(fresh, |position| old.remove(position).1));
         }
         job.line.retain(|request| {
             request.trigger.is_none_or(|key| job.triggers.iter().any(|trigger| trigger.key == key))
