@@ -20,8 +20,8 @@ const READY: u32 = 0;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Seat(u32);
 
-pub(super) struct Agenda<T = Arc<Entry>> {
-    nodes: Vec<Node<T>>,
+pub(super) struct Agenda {
+    nodes: Vec<Node>,
     /// The first of a chain of free nodes, or `READY` if there are none.
     free: u32,
     wall: BTreeMap<i64, u32>,
@@ -34,19 +34,19 @@ pub(super) struct Agenda<T = Arc<Entry>> {
     pub crew: usize,
 }
 
-struct Node<T> {
+struct Node {
     previous: u32,
     next: u32,
-    role: Role<T>,
+    role: Role,
 }
 
-enum Role<T> {
+enum Role {
     Unused,
-    Seat(T),
+    Seat(Arc<Entry>),
     Bucket(Timeline, Micros),
 }
 
-impl<T> Default for Agenda<T> {
+impl Default for Agenda {
     fn default() -> Self {
         let nodes = vec![Node { previous: READY, next: READY, role: Role::Unused }];
         Self {
@@ -62,8 +62,8 @@ impl<T> Default for Agenda<T> {
     }
 }
 
-impl<T: Clone> Agenda<T> {
-    pub fn reserve(&mut self, owner: T) -> Seat {
+impl Agenda {
+    pub fn reserve(&mut self, owner: Arc<Entry>) -> Seat {
         Seat(self.allocate(Role::Seat(owner)))
     }
 
@@ -126,10 +126,10 @@ impl<T: Clone> Agenda<T> {
 
     /// Takes the seat that has been ready longest.
     #[inline]
-    pub fn take(&mut self) -> Option<(T, Seat)> {
+    pub fn take(&mut self) -> Option<(Arc<Entry>, Seat)> {
         let first = self.node(READY).next;
         let Role::Seat(owner) = &self.node(first).role else { return None };
-        let owner = owner.clone();
+        let owner = Arc::clone(owner);
         self.unlink(first);
         self.taken += 1;
         Some((owner, Seat(first)))
@@ -187,7 +187,7 @@ impl<T: Clone> Agenda<T> {
         }
     }
 
-    fn allocate(&mut self, role: Role<T>) -> u32 {
+    fn allocate(&mut self, role: Role) -> u32 {
         if self.free == READY {
             self.free = self.nodes.len() as u32;
             self.nodes.push(Node { previous: READY, next: READY, role: Role::Unused });
@@ -204,7 +204,7 @@ impl<T: Clone> Agenda<T> {
     }
 
     #[inline]
-    fn node(&mut self, index: u32) -> &mut Node<T> {
+    fn node(&mut self, index: u32) -> &mut Node {
         &mut self.nodes[index as usize]
     }
 

@@ -99,8 +99,11 @@ pub(crate) struct Locked<'a> {
 }
 
 /// Every trigger but the first is given its id when it is added, which spares most jobs a string.
+pub(super) const FIRST_TRIGGER_ID: &str = "0";
+
+/// The id by which users know a trigger.
 pub(super) fn trigger_id(trigger: &Trigger) -> &str {
-    trigger.given_id().unwrap_or("0")
+    trigger.given_id().unwrap_or(FIRST_TRIGGER_ID)
 }
 
 impl Entry {

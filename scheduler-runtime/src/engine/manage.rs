@@ -1,13 +1,10 @@
 //! The management calls: finding the jobs that a call is about, and applying it to each.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::time::Duration;
 
 use parking_lot::MutexGuard;
 use scheduler_core::internal::{Now, TriggerParts, check_id};
 use smallvec::SmallVec;
-use tokio::sync::Notify;
 
 use super::Engine;
 use super::definition::Discarded;
@@ -15,13 +12,10 @@ use super::entry::{Entry, Locked};
 use super::prepared::Prepared;
 use super::record::Flag;
 use super::registry::Registry;
+use super::settling::Starting;
 use crate::error::{Error, ErrorKind};
 use crate::job::{Job, Settings};
 use crate::run::RunId;
-
-/// How long `pause` and `remove` wait for a run that has just been let through to reach its first
-/// await. One that takes longer is blocking, and has long since started.
-const SETTLE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Scope<'a> {
@@ -36,18 +30,11 @@ pub(crate) enum IfPresent {
     Replace,
 }
 
-/// Lets callers wait for runs to begin, at the cost of one read to a run when nobody does.
-#[derive(Default)]
-pub(super) struct Settling {
-    waiters: AtomicUsize,
-    progress: Notify,
-}
-
 /// The jobs that a call applied to, and their runs that had been let through but hadn't begun.
 #[derive(Default)]
 struct Applied {
     jobs: usize,
-    starting: Vec<(Arc<Entry>, u64)>,
+    starting: Vec<Starting>,
 }
 
 impl Engine {
@@ -232,55 +219,9 @@ impl Engine {
             Error::new(ErrorKind::NotFound, format!("run {run} is not going or waiting"))
         })
     }
-}
 
-impl Settling {
-    #[inline]
-    pub fn wake(&self) {
-        if self.waiters.load(SeqCst) > 0 {
-            self.progress.notify_waiters();
-        }
-    }
-}
-
-impl Engine {
-    /// Waits until none of the runs is still to begin, so that none seems to start after the call
-    /// has returned. A run that waits for itself has begun as soon as it does.
     async fn settle(&self, applied: Applied) -> usize {
-        struct Waiter<'a>(&'a AtomicUsize);
-        impl Drop for Waiter<'_> {
-            fn drop(&mut self) {
-                self.0.fetch_sub(1, SeqCst);
-            }
-        }
-
-        let Applied { jobs, mut starting } = applied;
-        if !starting.is_empty() {
-            self.settling.waiters.fetch_add(1, SeqCst);
-            let _waiter = Waiter(&self.settling.waiters);
-            let all_begun = async {
-                loop {
-                    let progress = self.settling.progress.notified();
-                    starting.retain(|(entry, number)| {
-                        entry
-                            .lock()
-                            .running
-                            .find(*number)
-                            .is_some_and(|record| !record.is(Flag::Begun))
-                    });
-                    if starting.is_empty() {
-                        break;
-                    }
-                    progress.await;
-                }
-            };
-            // The caller need not be on a Tokio thread.
-            let limited = {
-                let _in_runtime = self.runtime.enter();
-                tokio::time::timeout(SETTLE, all_begun)
-            };
-            _ = limited.await;
-        }
-        jobs
+        self.settling.wait(applied.starting, &self.runtime).await;
+        applied.jobs
     }
 }

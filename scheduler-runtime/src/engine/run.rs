@@ -13,7 +13,7 @@ use smol_str::SmolStr;
 use tokio_util::sync::CancellationToken;
 
 use super::Engine;
-use super::entry::{Entry, TriggerKey};
+use super::entry::{Entry, FIRST_TRIGGER_ID, TriggerKey};
 use super::record::{Details, Flag, Record};
 use crate::job::Settings;
 use crate::outcome::CancelReason;
@@ -62,7 +62,7 @@ impl Firing {
 
 /// A run without details comes from a trigger that is first in its job and has no id of its own.
 fn trigger_id(details: Option<&Details>) -> Option<&str> {
-    details.map_or(Some("0"), |details| details.trigger_id.as_deref())
+    details.map_or(Some(FIRST_TRIGGER_ID), |details| details.trigger_id.as_deref())
 }
 
 impl Entry {
