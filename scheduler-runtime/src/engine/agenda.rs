@@ -75,24 +75,32 @@ impl Agenda {
     /// Moves the seat to `deadline`, and returns whether that is now the earliest on its clock.
     #[inline]
     pub fn park(&mut self, seat: Seat, deadline: Deadline) -> bool {
-        self.unlink(seat.0);
-        let key = key_of(deadline.at);
-        let mut is_earliest = false;
-        if !matches!(self.node(self.recent).role, Role::Bucket(timeline, at) if timeline == deadline.timeline && key_of(at) == key)
-        {
-            (self.recent, is_earliest) = self.bucket_for(deadline);
+        // A seat that is new, or has just been taken, is in no ring.
+        if self.node(seat.0).next != seat.0 {
+            self.unlink(seat.0);
         }
-        if let Role::Bucket(_, at) = &mut self.node(self.recent).role {
-            *at = deadline.at.max(*at);
+        let mut is_earliest = false;
+        match &mut self.node(self.recent).role {
+            Role::Bucket(timeline, at)
+                if *timeline == deadline.timeline
+                    && (*at == deadline.at || key_of(*at) == key_of(deadline.at)) =>
+            {
+                *at = deadline.at.max(*at);
+            }
+            _ => (self.recent, is_earliest) = self.bucket_for(deadline),
         }
         self.append(self.recent, seat.0, seat.0);
         is_earliest
     }
 
+    #[inline(never)]
     fn bucket_for(&mut self, Deadline { timeline, at }: Deadline) -> (u32, bool) {
         let key = key_of(at);
-        if let Some(bucket) = self.buckets(timeline).get(&key) {
-            return (*bucket, false);
+        if let Some(&bucket) = self.buckets(timeline).get(&key) {
+            if let Role::Bucket(_, latest) = &mut self.node(bucket).role {
+                *latest = at.max(*latest);
+            }
+            return (bucket, false);
         }
         let bucket = self.allocate(Role::Bucket(timeline, at));
         let buckets = self.buckets(timeline);
@@ -161,20 +169,22 @@ impl Agenda {
     /// Links the chain from `first` to `last` in at the end of a ring.
     #[inline]
     fn append(&mut self, head: u32, first: u32, last: u32) {
-        let tail = std::mem::replace(&mut self.node(head).previous, last);
-        self.node(tail).next = first;
-        self.node(first).previous = tail;
-        self.node(last).next = head;
+        let nodes = self.nodes.as_mut_slice();
+        let tail = std::mem::replace(&mut nodes[head as usize].previous, last);
+        nodes[tail as usize].next = first;
+        nodes[first as usize].previous = tail;
+        nodes[last as usize].next = head;
     }
 
     /// Leaves the node as a ring of its own, and removes a bucket that this empties.
     #[inline]
     fn unlink(&mut self, index: u32) {
-        let node = self.node(index);
+        let nodes = self.nodes.as_mut_slice();
+        let node = &mut nodes[index as usize];
         let (previous, next) = (node.previous, node.next);
         (node.previous, node.next) = (index, index);
-        self.node(previous).next = next;
-        self.node(next).previous = previous;
+        nodes[previous as usize].next = next;
+        nodes[next as usize].previous = previous;
         if previous == next && next != index {
             self.remove_bucket(next);
         }

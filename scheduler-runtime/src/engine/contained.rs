@@ -33,7 +33,7 @@ impl Contained {
 impl Future for Contained {
     type Output = Outcome;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Outcome> {
         let Some(body) = &mut self.0 else { return Poll::Pending };
         let mut polled = Poll::Pending;

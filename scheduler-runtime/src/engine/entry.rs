@@ -117,6 +117,12 @@ impl Entry {
         Locked { entry: self, state: self.state.lock() }
     }
 
+    #[cold]
+    fn retire(self: &Arc<Self>) {
+        let evicted = self.engine.registry.0.lock().retire(self);
+        drop(evicted);
+    }
+
     #[inline]
     pub(super) fn situation<'a>(&'a self, trigger: &'a Trigger, now: Now) -> Situation<'a> {
         Situation { trigger, job: &self.id, default_zone: self.engine.zone, now }
@@ -239,13 +245,12 @@ impl<'a> Locked<'a> {
     }
 
     /// Unlocks the job, and lets the registry know if it has nothing left to do.
-    #[inline]
+    #[inline(always)]
     pub(super) fn release(self) {
         let (is_spent, entry) = (self.is_spent(), self.entry);
         drop(self);
         if is_spent {
-            let evicted = entry.engine.registry.0.lock().retire(entry);
-            drop(evicted);
+            entry.retire();
         }
     }
 

@@ -70,7 +70,11 @@ pub(super) struct Extras {
 }
 
 /// A job's runs that are going, oldest first.
+#[derive(Default)]
 pub(super) enum Running {
+    /// Unlike an empty list, it leaves nothing to drop when a run starts.
+    #[default]
+    Idle,
     /// One run, in its first poll.
     Unrecorded {
         number: u64,
@@ -124,16 +128,11 @@ impl Record {
     }
 }
 
-impl Default for Running {
-    fn default() -> Self {
-        Self::Recorded(Few::None)
-    }
-}
-
 impl Running {
     #[inline]
     pub fn len(&self) -> usize {
         match self {
+            Self::Idle => 0,
             Self::Unrecorded { .. } => 1,
             Self::Recorded(records) => records.len(),
         }
@@ -148,6 +147,10 @@ impl Running {
     pub fn records(&mut self) -> &mut Few<Arc<Record>> {
         match self {
             Self::Recorded(records) => records,
+            Self::Idle => {
+                *self = Self::Recorded(Few::None);
+                self.records()
+            }
             &mut Self::Unrecorded { number, scheduled } => {
                 *self = Self::Recorded(Few::One(Arc::new(Record::new(number, scheduled))));
                 self.records()
@@ -164,7 +167,7 @@ impl Running {
     pub fn remove(&mut self, ended: u64) -> Option<Arc<Record>> {
         match self {
             Self::Recorded(records) => return records.remove(|record| record.number == ended),
-            Self::Unrecorded { .. } => *self = Self::default(),
+            Self::Idle | Self::Unrecorded { .. } => *self = Self::Idle,
         }
         None
     }
