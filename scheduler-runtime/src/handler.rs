@@ -100,6 +100,13 @@ impl<F> Debug for Blocking<F> {
     }
 }
 
+#[inline]
+fn present(names: &[Option<&'static str>]) -> Vec<&'static str> {
+    let mut present = Vec::new();
+    names.iter().flatten().for_each(|name| present.push(*name));
+    present
+}
+
 /// Implements `Handler` for each tail of the list of arguments.
 macro_rules! handlers {
     () => { handlers!(@exactly); };
@@ -120,7 +127,7 @@ macro_rules! handlers {
             }
 
             fn missing_state(state: &StateMap) -> Vec<&'static str> {
-                None.into_iter()$(.chain($arg::missing_from(state)))*.collect()
+                present(&[$($arg::missing_from(state)),*])
             }
         }
 
@@ -138,7 +145,7 @@ macro_rules! handlers {
             }
 
             fn missing_state(state: &StateMap) -> Vec<&'static str> {
-                None.into_iter()$(.chain($arg::missing_from(state)))*.collect()
+                present(&[$($arg::missing_from(state)),*])
             }
         }
     };

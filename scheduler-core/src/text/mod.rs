@@ -88,6 +88,9 @@ pub fn parse_count(text: &str) -> Result<u32, ParseError> {
 pub fn check_id(what: &str, id: &str) -> Result<(), ParseError> {
     let fault = if id.len() > MAX_ID_BYTES {
         format!("is {} bytes long; the limit is {MAX_ID_BYTES}", id.len())
+    } else if !id.is_empty() && id.as_bytes().iter().all(u8::is_ascii_graphic) {
+        // Most ids need no decoding.
+        return Ok(());
     } else if id.chars().all(char::is_whitespace) {
         "is blank".to_owned()
     } else if id.contains(char::is_control) {

@@ -32,6 +32,7 @@ impl Drop for Discarded {
 
 impl Locked<'_> {
     /// Gives its definition to a job that has none.
+    #[inline]
     pub(super) fn define(&mut self, new: Prepared, is_shared_pause: bool) {
         (self.handler, self.settings) = (Some(new.handler), new.settings);
         self.forget_runs();
@@ -179,10 +180,15 @@ impl Locked<'_> {
     }
 
     fn arm(&mut self, new: PreparedTrigger) {
-        let seat = self.agenda().reserve(Arc::clone(self.entry));
+        let mut agenda = self.agenda();
+        let seat = agenda.reserve(Arc::clone(self.entry));
+        let is_earliest = new.cursor.deadline().is_some_and(|deadline| agenda.park(seat, deadline));
+        drop(agenda);
         let key = TriggerKey(self.next_serial() as u32);
         self.triggers.push(Armed { trigger: new.trigger, cursor: new.cursor, seat, key });
-        self.park(self.triggers.len() - 1, Ok(()));
+        if is_earliest {
+            self.engine().wake_driver();
+        }
     }
 
     fn disarm(&mut self, armed: &Armed, now: Now) {

@@ -155,8 +155,7 @@ impl Locked<'_> {
     fn park_at(&self, seat: Seat, deadline: Option<Deadline>) {
         let is_earliest = deadline.is_some_and(|deadline| self.agenda().park(seat, deadline));
         if is_earliest {
-            self.engine().replan.notify_one();
-            self.engine().share_last_woken();
+            self.engine().wake_driver();
         }
     }
 

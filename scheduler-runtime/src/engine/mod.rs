@@ -39,7 +39,7 @@ mod thread;
 mod worker;
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -143,7 +143,17 @@ impl Engine {
     }
 
     fn hash(&self, id: &str) -> u64 {
-        self.hasher.hash_one(id)
+        // `hash_one` would write a terminator too, which a lone string doesn't need.
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(id.as_bytes());
+        hasher.finish()
+    }
+
+    /// For when a seat has been parked ahead of all the others.
+    #[cold]
+    fn wake_driver(&self) {
+        self.replan.notify_one();
+        self.share_last_woken();
     }
 
     /// Lets other threads have the task that this thread has just woken or spawned.

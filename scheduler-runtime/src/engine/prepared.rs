@@ -38,20 +38,19 @@ impl Prepared {
         let Job { id, handler, triggers: given, settings, unfit_data } = job;
         check_id("job id", &id).map_err(|error| vec![error.to_string()])?;
         let Settings { group, policy, .. } = Settings::or_default(&settings);
-        let mut faults = Vec::new();
-        faults.extend(unfit_data);
-        faults.extend(
-            group
-                .as_ref()
-                .and_then(|group| check_id("group", group).err())
-                .map(|error| error.to_string()),
-        );
-        faults.extend(settings.as_ref().and_then(|_| policy.check().err()));
+        let mut faults = unfit_data.map_or_else(Vec::new, |fault| vec![fault]);
+        if let Some(Err(error)) = group.as_ref().map(|group| check_id("group", group)) {
+            faults.push(error.to_string());
+        }
+        if let Some(Err(fault)) = settings.as_ref().map(|_| policy.check()) {
+            faults.push(fault);
+        }
 
         let handler = match handler {
             HandlerRef::Own(handler) => {
-                faults
-                    .extend(handler.missing_state(&services.state).into_iter().map(missing_state));
+                for type_name in handler.missing_state(&services.state) {
+                    faults.push(missing_state(type_name));
+                }
                 Some(handler)
             }
             HandlerRef::Named(name) => {
@@ -71,7 +70,9 @@ impl Prepared {
                 Err(fault) => faults.push(fault),
             }
         }
-        faults.extend(check_trigger_count(triggers.len()).err());
+        if let Err(fault) = check_trigger_count(triggers.len()) {
+            faults.push(fault);
+        }
         match handler {
             Some(handler) if faults.is_empty() => Ok(Self { id, handler, settings, triggers }),
             _ => Err(faults.into_iter().map(|fault| format!("job {id:?}: {fault}")).collect()),
@@ -97,6 +98,7 @@ fn unknown_handler(name: &str, services: &Services) -> String {
 }
 
 impl PreparedTrigger {
+    #[inline(always)]
     pub(super) fn new(
         mut trigger: Trigger,
         position: usize,
@@ -132,6 +134,7 @@ impl PreparedTrigger {
         (self.cursor, self.expired) = (Cursor::ENDED, Some(why));
     }
 
+    #[inline]
     pub(super) fn check_not_expired(&self) -> Result<(), String> {
         self.expired.as_ref().map_or(Ok(()), |why| Err(format!("trigger {:?}: {why}", self.id())))
     }
