@@ -25,15 +25,15 @@ use crate::zone::Zone;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Calendar(Arc<Exclusions>);
+pub struct Calendar(pub(crate) Arc<Exclusions>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Exclusions {
-    dates: BTreeSet<NaiveDate>,
-    yearly: BTreeSet<(u32, u32)>,
-    days: Days,
-    hours: Vec<Window>,
-    patterns: Vec<Cron>,
+pub(crate) struct Exclusions {
+    pub dates: BTreeSet<NaiveDate>,
+    pub yearly: BTreeSet<(u32, u32)>,
+    pub days: Days,
+    pub hours: Vec<Window>,
+    pub patterns: Vec<Cron>,
 }
 
 impl Default for Exclusions {

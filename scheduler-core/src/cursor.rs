@@ -45,7 +45,7 @@ pub struct Due {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Phase {
+pub(crate) enum Phase {
     /// `slot` is to come, on this clock.
     Pending(Timeline),
     /// `slot` is the wall time of the last slot, whose run decides the next.
@@ -56,14 +56,14 @@ enum Phase {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[doc(hidden)]
 pub struct Cursor {
-    slot: Micros,
+    pub(crate) slot: Micros,
     /// How long after the slot its run is due. It is fixed when the slot is, since a monotonic
     /// slot's wall time shifts between readings.
-    jitter: Micros,
-    runs: u32,
+    pub(crate) jitter: Micros,
+    pub(crate) runs: u32,
     /// It has started its `max_runs`. That can be undone, so the phase is kept.
-    is_used_up: bool,
-    phase: Phase,
+    pub(crate) is_used_up: bool,
+    pub(crate) phase: Phase,
 }
 
 impl Situation<'_> {

@@ -7,6 +7,9 @@ use serde_json::Value;
 
 const MAX_DATA_BYTES: usize = 1 << 20;
 
+/// `serde_json` reads 128 levels, and a store wraps the data in a few of its own.
+const MAX_DEPTH: usize = 100;
+
 /// Converts a user's value to JSON of at most 1 MiB.
 pub fn encode_data<T: Serialize + ?Sized>(data: &T) -> Result<Value, String> {
     let unfit = |error| format!("the data can't be written as JSON: {error}");
@@ -16,7 +19,20 @@ pub fn encode_data<T: Serialize + ?Sized>(data: &T) -> Result<Value, String> {
             false => unfit(error),
         }
     })?;
-    serde_json::to_value(data).map_err(unfit)
+    let value = serde_json::to_value(data).map_err(unfit)?;
+    if nests_deeper(&value, MAX_DEPTH) {
+        return Err(format!("the data nests deeper than the limit of {MAX_DEPTH} levels"));
+    }
+    Ok(value)
+}
+
+fn nests_deeper(value: &Value, levels: usize) -> bool {
+    let is_too_deep = |inner| nests_deeper(inner, levels - 1);
+    match value {
+        Value::Array(items) => levels == 0 || items.iter().any(is_too_deep),
+        Value::Object(fields) => levels == 0 || fields.values().any(is_too_deep),
+        _ => false,
+    }
 }
 
 /// Lays `over` on `base`: key by key if both are objects, and otherwise in its place.

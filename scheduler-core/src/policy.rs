@@ -35,6 +35,44 @@ pub enum Misfire {
     CatchUp,
 }
 
+/// Where a job lives when the scheduler has a store. Without one it makes no difference.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Scope {
+    /// It is stored, and each slot runs on one of the nodes that share the store.
+    #[default]
+    Cluster,
+    /// It stays in memory, so each node that has it runs every slot.
+    Node,
+}
+
+/// What becomes of a stored run that a crash, a lost lease or shutdown cuts off.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Recovery {
+    /// It starts again with the same id, so it runs at least once. After three crashes it fails.
+    #[default]
+    Rerun,
+    /// It ends as cancelled, so it runs at most once.
+    Abandon,
+}
+
+impl FromStr for Scope {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        parse_word("scope", text, &[("cluster", Self::Cluster), ("node", Self::Node)])
+    }
+}
+
+impl FromStr for Recovery {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        parse_word("recovery policy", text, &[("rerun", Self::Rerun), ("abandon", Self::Abandon)])
+    }
+}
+
 impl FromStr for Overlap {
     type Err = ParseError;
 
@@ -72,6 +110,17 @@ pub struct Policy {
     pub retries: u32,
     pub backoff: Duration,
     pub max_backoff: Duration,
+    pub recovery: Recovery,
+}
+
+/// What follows when a run is cut off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub enum Aftermath {
+    Rerun,
+    Abandon,
+    /// The run may be what brings its nodes down.
+    GiveUp,
 }
 
 /// Why a run is wanted.
@@ -110,10 +159,12 @@ impl Policy {
         retries: 0,
         backoff: Duration::from_secs(1),
         max_backoff: Duration::from_secs(3600),
+        recovery: Recovery::Rerun,
     };
 
     const DEFAULT_CONCURRENCY: u32 = 256;
     const MAX_CATCH_UP: u32 = 10_000;
+    const MAX_CRASHES: u32 = 3;
 
     pub fn check(&self) -> Result<(), String> {
         self.timeout.map_or(Ok(()), |timeout| check_period("timeout", timeout))?;
@@ -159,6 +210,15 @@ impl Policy {
                 Overlap::Skip | Overlap::Allow => Admission::Skip,
             },
             Arrival::OneShot | Arrival::CatchUp | Arrival::Manual => Admission::Wait,
+        }
+    }
+
+    /// Decides a run that was cut off, given how many nodes have vanished while they had it.
+    pub fn recover(&self, crashes: u32) -> Aftermath {
+        match self.recovery {
+            Recovery::Abandon => Aftermath::Abandon,
+            Recovery::Rerun if crashes >= Self::MAX_CRASHES => Aftermath::GiveUp,
+            Recovery::Rerun => Aftermath::Rerun,
         }
     }
 

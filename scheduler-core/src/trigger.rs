@@ -68,14 +68,14 @@ pub(crate) struct Interval {
 pub(crate) struct Custom {
     pub schedule: Box<dyn Schedule>,
     advance: Advance,
-    description: Option<String>,
-    type_id: TypeId,
+    pub description: Option<String>,
+    pub type_id: TypeId,
     has_fields: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Options {
-    id: Option<Box<str>>,
+    pub id: Option<Box<str>>,
     pub zone: Option<Zone>,
     pub window: Option<Window>,
     pub days: Option<Days>,
@@ -84,9 +84,9 @@ pub(crate) struct Options {
     pub max_runs: Option<u32>,
     pub jitter: Micros,
     pub calendars: Vec<Calendar>,
-    data: Option<Arc<Value>>,
+    pub data: Option<Arc<Value>>,
     /// The first mistake that a setter met.
-    mistake: Option<String>,
+    pub mistake: Option<String>,
 }
 
 impl Trigger {

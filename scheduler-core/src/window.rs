@@ -1,7 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use chrono::{NaiveTime, Timelike};
+use chrono::{NaiveTime, TimeDelta, Timelike};
 
 use crate::calendar::Verdict;
 use crate::days::Days;
@@ -46,6 +46,12 @@ impl Window {
     /// The hours from `opens` to `closes`, to the second. Equal times mean a full 24 hours.
     pub fn new(opens: NaiveTime, closes: NaiveTime) -> Self {
         Self::from_seconds(opens.num_seconds_from_midnight(), closes.num_seconds_from_midnight())
+    }
+
+    /// The times that [`new`](Self::new) takes.
+    pub(crate) fn ends(self) -> (NaiveTime, NaiveTime) {
+        let time = |seconds: u32| NaiveTime::MIN + TimeDelta::seconds(seconds.into());
+        (time(self.opens), time(self.closes))
     }
 
     fn from_seconds(opens: u32, closes: u32) -> Self {

@@ -30,6 +30,8 @@ pub(crate) enum Kind {
     Name,
     Overlap,
     Misfire,
+    Scope,
+    Recovery,
     /// A value with no form as text, handed to its setter as it is.
     Expression,
 }
@@ -93,6 +95,8 @@ keys! {
     Retries: "retries", Job, Kind::Count, "3";
     Backoff: "backoff", Job, Kind::Span, r#""1s""#;
     MaxBackoff: "max_backoff", Job, Kind::Span, r#""5m""#;
+    Scope: "scope", Job, Kind::Scope, r#""node""#;
+    Recovery: "recovery", Job, Kind::Recovery, r#""abandon""#;
     Middleware: "middleware", Job, Kind::Expression, "take_lock";
     Name: "name", Handler, Kind::Name, r#""remind""#;
 }

@@ -53,7 +53,7 @@ use crate::marker::Attribute;
 /// |---|---|
 /// | The schedule: one of | `cron`, `fixed_rate`, `fixed_delay`, `at`, `schedule`, `initial_delay` alone, or the bare word `on_request` |
 /// | This attribute's trigger | `initial_delay`, `zone`, `dialect`, `window`, `days`, `start`, `end`, `max_runs`, `jitter`, `calendar`, `trigger_id`, `trigger_data` |
-/// | The job | `id`, `group`, `data`, `overlap`, `max_concurrent`, `misfire`, `misfire_grace`, `max_catch_up`, `timeout`, `retries`, `backoff`, `max_backoff`, `middleware` |
+/// | The job | `id`, `group`, `data`, `overlap`, `max_concurrent`, `misfire`, `misfire_grace`, `max_catch_up`, `timeout`, `retries`, `backoff`, `max_backoff`, `scope`, `recovery`, `middleware` |
 /// | The expansion | `crate = path`, where `scheduler_runtime` goes by another name |
 ///
 /// A key means what the setter of that name on `Trigger` or `Job` does.

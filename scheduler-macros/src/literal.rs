@@ -8,7 +8,9 @@ use scheduler_core::internal::{
     Edge, Policy, Unresolved, check_id, check_period, check_span, parse_count, parse_duration,
     parse_instant, resolve_placeholders, to_instant,
 };
-use scheduler_core::{Cron, Days, Dialect, Misfire, Overlap, Trigger, Window, Zone};
+use scheduler_core::{
+    Cron, Days, Dialect, Misfire, Overlap, Recovery, Scope, Trigger, Window, Zone,
+};
 
 use crate::errors::Errors;
 use crate::key::{Key, Kind};
@@ -65,6 +67,8 @@ fn check(key: Key, text: &str, siblings: &[Setting]) -> Checked {
         Kind::Name => check_id(&key.name().replace('_', " "), text)?,
         Kind::Overlap => _ = text.parse::<Overlap>()?,
         Kind::Misfire => _ = text.parse::<Misfire>()?,
+        Kind::Scope => _ = text.parse::<Scope>()?,
+        Kind::Recovery => _ = text.parse::<Recovery>()?,
         Kind::Expression => {}
     }
     Ok(())

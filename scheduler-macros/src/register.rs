@@ -176,6 +176,8 @@ fn value(setting: &Setting, runtime: &Path) -> TokenStream {
         Kind::Name => quote!(::std::string::String),
         Kind::Overlap => quote!(#runtime::Overlap),
         Kind::Misfire => quote!(#runtime::Misfire),
+        Kind::Scope => quote!(#runtime::Scope),
+        Kind::Recovery => quote!(#runtime::Recovery),
         Kind::Expression => return quote!(#value),
     };
     let span = value.span();

@@ -1,0 +1,50 @@
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+use crate::cursor::{Cursor, Phase};
+use crate::time::{Micros, Timeline};
+
+/// A cursor that follows the wall clock alone, since no monotonic clock outlasts a process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct CursorForm {
+    phase: PhaseForm,
+    slot: Micros,
+    #[serde(default, skip_serializing_if = "is_default")]
+    jitter: Micros,
+    #[serde(default, skip_serializing_if = "is_default")]
+    runs: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    used_up: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum PhaseForm {
+    Pending,
+    AwaitingRun,
+    Ended,
+}
+
+/// The cursor must have been moved by readings in which both clocks show the same.
+impl From<Cursor> for CursorForm {
+    fn from(Cursor { slot, jitter, runs, is_used_up, phase }: Cursor) -> Self {
+        let phase = match phase {
+            Phase::Pending(_) => PhaseForm::Pending,
+            Phase::AwaitingRun => PhaseForm::AwaitingRun,
+            Phase::Ended => PhaseForm::Ended,
+        };
+        Self { phase, slot, jitter, runs, used_up: is_used_up }
+    }
+}
+
+impl From<CursorForm> for Cursor {
+    fn from(CursorForm { phase, slot, jitter, runs, used_up }: CursorForm) -> Self {
+        let phase = match phase {
+            PhaseForm::Pending => Phase::Pending(Timeline::Wall),
+            PhaseForm::AwaitingRun => Phase::AwaitingRun,
+            PhaseForm::Ended => Phase::Ended,
+        };
+        Self { slot, jitter, runs, is_used_up: used_up, phase }
+    }
+}

@@ -1,0 +1,241 @@
+use std::any::TypeId;
+use std::error::Error;
+use std::sync::Arc;
+
+use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{is_default, present};
+use crate::calendar::{Calendar, Exclusions};
+use crate::cron::Cron;
+use crate::days::Days;
+use crate::schedule::{Advance, Schedule, TriggerContext};
+use crate::time::Micros;
+use crate::trigger::{Interval, Kind, Options, Trigger, TriggerParts};
+use crate::window::Window;
+use crate::zone::Zone;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct TriggerForm {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<Box<str>>,
+    schedule: ScheduleForm,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    zone: Option<Zone>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    window: Option<(NaiveTime, NaiveTime)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    days: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    start: Option<Micros>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    end: Option<Micros>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_runs: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    jitter: Micros,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    calendars: Vec<CalendarForm>,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    data: Option<Value>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum ScheduleForm {
+    Cron(Cron),
+    FixedRate(IntervalForm),
+    FixedDelay(IntervalForm),
+    At(Micros),
+    After(Micros),
+    Custom(Elsewhere),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct IntervalForm {
+    period: Micros,
+    #[serde(default, skip_serializing_if = "is_default")]
+    initial_delay: Micros,
+}
+
+/// What is stored of a user's schedule. It stands in for that schedule on a node that lacks it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Elsewhere {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    description: Option<String>,
+    follows_runs: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct CalendarForm {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    dates: Vec<NaiveDate>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    yearly: Vec<(u32, u32)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    days: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    hours: Vec<(NaiveTime, NaiveTime)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    cron: Vec<Cron>,
+}
+
+/// What a store needs to know of a trigger.
+#[doc(hidden)]
+pub trait Storable: Sized {
+    /// Writes the default zone into a trigger that depends on one, so that every node reads it alike.
+    fn pinned_to(self, default: Zone) -> Self;
+    fn uses_local_zone(&self) -> bool;
+    /// Whether its schedule is a user's own, which is code and can't be stored.
+    fn is_custom(&self) -> bool;
+    /// Whether it was read on a node that lacks its schedule. Its cursor must not be moved.
+    fn lacks_schedule(&self) -> bool;
+}
+
+impl Storable for Trigger {
+    fn pinned_to(self, default: Zone) -> Self {
+        let lacks_zone = match (&self.kind, self.options.as_deref()) {
+            (Kind::Cron(cron), _) => cron.zone().is_none(),
+            (_, Some(Options { zone: None, window, days, calendars, .. })) => {
+                window.is_some() || days.is_some() || !calendars.is_empty()
+            }
+            _ => false,
+        };
+        if lacks_zone { self.zone(default) } else { self }
+    }
+
+    fn uses_local_zone(&self) -> bool {
+        let is_local = |cron: &Cron| cron.zone() == Some(Zone::LOCAL);
+        matches!(&self.kind, Kind::Cron(cron) if is_local(cron))
+            || self.options.as_ref().is_some_and(|options| {
+                options.zone == Some(Zone::LOCAL)
+                    || options.calendars.iter().flat_map(|own| &own.0.patterns).any(is_local)
+            })
+    }
+
+    fn is_custom(&self) -> bool {
+        matches!(self.kind, Kind::Custom(_))
+    }
+
+    fn lacks_schedule(&self) -> bool {
+        matches!(&self.kind, Kind::Custom(custom) if custom.type_id == TypeId::of::<Elsewhere>())
+    }
+}
+
+impl From<&Trigger> for TriggerForm {
+    fn from(trigger: &Trigger) -> Self {
+        let interval = |&Interval { period, initial_delay }| IntervalForm { period, initial_delay };
+        let schedule = match &trigger.kind {
+            Kind::Cron(cron) => ScheduleForm::Cron(cron.clone()),
+            Kind::Rate(rate) => ScheduleForm::FixedRate(interval(rate)),
+            Kind::Delay(delay) => ScheduleForm::FixedDelay(interval(delay)),
+            Kind::At(instant) => ScheduleForm::At(*instant),
+            Kind::After(delay) => ScheduleForm::After(*delay),
+            Kind::Custom(custom) => ScheduleForm::Custom(Elsewhere {
+                description: custom.description.clone(),
+                follows_runs: trigger.follows_runs(),
+            }),
+        };
+        let Options {
+            id, zone, window, days, start, end, max_runs, jitter, calendars, data, ..
+        } = trigger.options.as_deref().cloned().unwrap_or_default();
+        Self {
+            id,
+            schedule,
+            zone,
+            window: window.map(Window::ends),
+            days: days.map(|days| days.to_string()),
+            start,
+            end,
+            max_runs,
+            jitter,
+            calendars: calendars.iter().map(CalendarForm::from).collect(),
+            data: data.map(Arc::unwrap_or_clone),
+        }
+    }
+}
+
+#[doc(hidden)]
+impl TriggerForm {
+    /// Checks the form and makes its trigger. A user's schedule is looked for in `declared`, the
+    /// job's triggers as this node has them.
+    pub fn read(self, declared: &[Trigger]) -> Result<Trigger, Box<dyn Error>> {
+        let interval = |IntervalForm { period, initial_delay }| Interval { period, initial_delay };
+        let kind = match self.schedule {
+            ScheduleForm::Cron(cron) => Kind::Cron(cron),
+            ScheduleForm::FixedRate(rate) => Kind::Rate(interval(rate)),
+            ScheduleForm::FixedDelay(delay) => Kind::Delay(interval(delay)),
+            ScheduleForm::At(instant) => Kind::At(instant),
+            ScheduleForm::After(delay) => Kind::After(delay),
+            ScheduleForm::Custom(stored) => {
+                let is_it = |own: &&Trigger| {
+                    own.given_id() == self.id.as_deref()
+                        && matches!(Self::from(*own).schedule, ScheduleForm::Custom(own) if own == stored)
+                };
+                declared.iter().find(is_it).cloned().unwrap_or_else(|| Trigger::new(stored)).kind
+            }
+        };
+        let options = Options {
+            id: self.id,
+            zone: self.zone,
+            window: self.window.map(|(opens, closes)| Window::new(opens, closes)),
+            days: self.days.map(|days| days.parse()).transpose()?,
+            start: self.start,
+            end: self.end,
+            max_runs: self.max_runs,
+            jitter: self.jitter,
+            calendars: self
+                .calendars
+                .into_iter()
+                .map(CalendarForm::read)
+                .collect::<Result<_, _>>()?,
+            data: self.data.map(Arc::new),
+            mistake: None,
+        };
+        let trigger = Trigger { kind, options: (!is_default(&options)).then(|| Box::new(options)) };
+        trigger.check()?;
+        Ok(trigger)
+    }
+}
+
+impl From<&Calendar> for CalendarForm {
+    fn from(calendar: &Calendar) -> Self {
+        let Exclusions { dates, yearly, days, hours, patterns } = &*calendar.0;
+        Self {
+            dates: dates.iter().copied().collect(),
+            yearly: yearly.iter().copied().collect(),
+            days: (*days != Days::NONE).then(|| days.to_string()),
+            hours: hours.iter().copied().map(Window::ends).collect(),
+            cron: patterns.clone(),
+        }
+    }
+}
+
+impl CalendarForm {
+    fn read(self) -> Result<Calendar, Box<dyn Error>> {
+        Ok(Calendar(Arc::new(Exclusions {
+            dates: self.dates.into_iter().collect(),
+            yearly: self.yearly.into_iter().collect(),
+            days: self.days.map_or(Ok(Days::NONE), |days| days.parse())?,
+            hours: self.hours.into_iter().map(|(from, to)| Window::new(from, to)).collect(),
+            patterns: self.cron.into_iter().map(Cron::into_cover).collect(),
+        })))
+    }
+}
+
+impl Schedule for Elsewhere {
+    fn next(&self, _: &TriggerContext) -> Option<DateTime<Utc>> {
+        None
+    }
+
+    fn advance(&self) -> Advance {
+        if self.follows_runs { Advance::AfterRun } else { Advance::WhenDue }
+    }
+
+    fn describe(&self) -> Option<String> {
+        self.description.clone()
+    }
+}
