@@ -35,6 +35,8 @@ pub struct SchedulerBuilder {
     pub(crate) shutdown_timeout: Duration,
     pub(crate) token: Option<CancellationToken>,
     pub(crate) events: Publisher,
+    #[cfg(feature = "_store")]
+    pub(crate) store: Option<crate::Store>,
 }
 
 impl Default for SchedulerBuilder {
@@ -52,6 +54,8 @@ impl Default for SchedulerBuilder {
             shutdown_timeout: Duration::from_secs(30),
             token: None,
             events: Publisher::default(),
+            #[cfg(feature = "_store")]
+            store: None,
         }
     }
 }
@@ -115,13 +119,22 @@ impl SchedulerBuilder {
         Self { zone, ..self }
     }
 
-    /// Uses a simulated clock in place of the system's.
+    /// Keeps the jobs in `store`, but for those whose [scope](Job::scope) is the node. They then
+    /// survive restarts, and are shared with every scheduler that uses the same database.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub fn store(self, store: crate::Store) -> Self {
+        Self { store: Some(store), ..self }
+    }
+
+    /// Uses a simulated clock in place of the system's. A store goes by its database's clock, so
+    /// the two are refused together.
     pub fn clock(self, clock: Clock) -> Self {
         Self { clock: Some(clock), ..self }
     }
 
     /// Bounds how many runs go at once, over all jobs. The excess waits, and waiting jobs take
-    /// turns. A run that is between attempts doesn't count. There is no bound by default.
+    /// turns. A run that is between attempts doesn't count. There is no bound by default, but
+    /// that a node takes 4,096 stored runs at a time.
     pub fn max_concurrent_runs(self, runs: usize) -> Self {
         Self { max_concurrent_runs: Some(runs), ..self }
     }
@@ -146,9 +159,9 @@ impl SchedulerBuilder {
     /// # Errors
     ///
     /// Names every duplicate id, missing state or handler, bad placeholder and invalid trigger or
-    /// policy at once. No job has run.
+    /// policy at once; or says that the store can't be written. No job has run.
     pub async fn start(self) -> Result<Scheduler, Error> {
-        startup::start(self, false)
+        startup::start(self, false).await
     }
 
     /// Starts the scheduler, and returns once ctrl-c, SIGTERM, the
@@ -166,7 +179,7 @@ impl SchedulerBuilder {
         let signals = Signals::install().map_err(|error| {
             Error::new(ErrorKind::System, format!("can't listen for signals: {error}"))
         })?;
-        let running = StopOnDrop(startup::start(self, true)?);
+        let running = StopOnDrop(startup::start(self, true).await?);
         tokio::select! {
             report = running.0.stopped() => report.into_result(),
             never = signals.relay_to(&running.0.engine) => match never {},

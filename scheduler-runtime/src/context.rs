@@ -56,7 +56,17 @@ impl JobContext {
 
     /// The attempt's number, from 1.
     pub fn attempt(&self) -> u32 {
-        self.attempt.as_ref().map_or_else(|| self.run.attempts().max(1), |attempt| attempt.number)
+        let latest = || self.run.attempts().max(self.run.first_attempt());
+        self.attempt.as_ref().map_or_else(latest, |attempt| attempt.number)
+    }
+
+    /// The run's fencing number. Each time that a stored job's run starts, or starts again on any
+    /// node, it gets a higher one, so a system that keeps the highest that it has seen for the job
+    /// can refuse a write from a node that has lost its lease.
+    ///
+    /// A job in memory has no leases. Its runs' numbers rise only for the life of the process.
+    pub fn fence(&self) -> u64 {
+        self.run.fence()
     }
 
     /// The slot that this run is for, without jitter; for a manual run, the time of the request.
@@ -102,8 +112,8 @@ impl JobContext {
         if has_timed_out { Some(CancelReason::Timeout) } else { self.run.cancel_reason() }
     }
 
-    /// A token that shutdown, a timeout or a cancel request cancels. Cancelling it yourself doesn't
-    /// cancel the run, except in a context [for a test](Self::for_test).
+    /// A token that shutdown, a timeout, a cancel request or a lost lease cancels. Cancelling it
+    /// yourself doesn't cancel the run, except in a context [for a test](Self::for_test).
     pub fn cancellation_token(&self) -> CancellationToken {
         if self.run.engine().is_some() { self.own_token().child_token() } else { self.own_token() }
     }

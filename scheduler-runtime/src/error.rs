@@ -2,6 +2,8 @@ use std::fmt;
 
 use scheduler_core::{ParseError, TriggerError};
 
+use crate::run::RunId;
+
 /// Why the scheduler refused a call, couldn't start, or couldn't stop cleanly.
 ///
 /// `Debug` prints the message too, so that an error returned from `main` reads well.
@@ -29,6 +31,9 @@ pub enum ErrorKind {
     UncleanShutdown,
     /// There is no Tokio runtime, or the operating system refused a signal handler.
     System,
+    /// The store can't be reached, refused a statement, or holds what this release can't read.
+    /// If the connection broke as a change was being committed, that change may have been made.
+    Store,
 }
 
 impl Error {
@@ -42,6 +47,24 @@ impl Error {
 
     pub(crate) fn no_job(id: &str) -> Self {
         Self::new(ErrorKind::NotFound, format!("there is no job {id:?}"))
+    }
+
+    pub(crate) fn faults(faults: Vec<String>) -> Self {
+        Self::invalid(faults.join("; "))
+    }
+
+    pub(crate) fn job_exists(id: &str) -> Self {
+        let message = format!("there is a job {id:?} already; `replace` changes it");
+        Self::new(ErrorKind::AlreadyExists, message)
+    }
+
+    pub(crate) fn no_run(run: RunId) -> Self {
+        Self::new(ErrorKind::NotFound, format!("run {run} is not going or waiting"))
+    }
+
+    #[cfg(feature = "_store")]
+    pub(crate) fn store(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Store, message)
     }
 
     pub(crate) fn stopped() -> Self {

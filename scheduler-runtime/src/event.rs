@@ -50,7 +50,7 @@ pub enum Event {
         /// How many slots will not run.
         dropped: u64,
     },
-    /// An attempt failed, and another will follow.
+    /// An attempt failed, or a stored run was cut off, and another attempt will follow.
     #[non_exhaustive]
     Retrying {
         /// Which run.
@@ -80,12 +80,31 @@ pub enum Event {
         /// Why.
         error: TriggerError,
     },
+    /// A stored job's row can't be read. It is left as it is, and the job doesn't run.
+    #[non_exhaustive]
+    JobSetAside {
+        /// The job.
+        job_id: String,
+        /// What is wrong with the row.
+        error: String,
+    },
     /// This listener fell more than 16,384 events behind, and lost the oldest.
     #[non_exhaustive]
     Lagged {
         /// How many it lost.
         missed: u64,
     },
+}
+
+impl Event {
+    pub(crate) fn of_end(run: FinishedRun) -> Self {
+        match run {
+            FinishedRun { info, outcome: Outcome::Skipped(reason), .. } => {
+                Self::Skipped { run: info, reason }
+            }
+            run => Self::Finished(run),
+        }
+    }
 }
 
 /// What happened to a job.

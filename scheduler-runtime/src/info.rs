@@ -23,12 +23,17 @@ pub struct JobInfo {
     pub(crate) running: Vec<RunInfo>,
     pub(crate) waiting: Vec<RunInfo>,
     pub(crate) stats: JobStats,
+    pub(crate) fault: Option<String>,
 }
 
 /// What a job is doing. The first variant that applies is the one given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum JobState {
+    /// It is stored, and set aside because its row can't be read: see [`JobInfo::fault`].
+    Unreadable,
+    /// It is stored, and no live node declares it or has its closure.
+    Orphaned,
     /// It, its group or the scheduler is paused. A run that had started may still be going.
     Paused,
     /// A run is going, or is between attempts.
@@ -125,6 +130,30 @@ impl JobInfo {
     pub fn stats(&self) -> &JobStats {
         &self.stats
     }
+
+    /// Why it is [`JobState::Unreadable`].
+    pub fn fault(&self) -> Option<&str> {
+        self.fault.as_deref()
+    }
+}
+
+#[cfg(feature = "_store")]
+impl JobInfo {
+    pub(crate) fn unreadable(
+        id: SmolStr,
+        group: Option<SmolStr>,
+        handler: Option<SmolStr>,
+        fault: String,
+    ) -> Self {
+        let (data, triggers, running, waiting, stats) = Default::default();
+        let (state, fault) = (JobState::Unreadable, Some(fault));
+        Self { id, group, handler, state, data, triggers, running, waiting, stats, fault }
+    }
+
+    pub(crate) fn orphaned(mut self) -> Self {
+        self.triggers.iter_mut().for_each(|trigger| trigger.next_time = None);
+        Self { state: JobState::Orphaned, ..self }
+    }
 }
 
 impl TriggerInfo {
@@ -138,7 +167,7 @@ impl TriggerInfo {
         &self.trigger
     }
 
-    /// When it next fires, jitter included. `None` if it has ended, the job is paused, or the time
+    /// When it next fires, jitter included. `None` if it has ended, the job is paused or orphaned, or the time
     /// depends on a run that hasn't ended.
     pub fn next_time(&self) -> Option<DateTime<Utc>> {
         self.next_time

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use scheduler_core::internal::{Policy, encode_data};
-use scheduler_core::{Misfire, Overlap, Trigger};
+use scheduler_core::{Misfire, Overlap, Recovery, Scope, Trigger};
 use serde::Serialize;
 use serde_json::Value;
 use smallvec::SmallVec;
@@ -48,6 +48,7 @@ pub(crate) enum HandlerRef {
 #[derive(Clone, PartialEq)]
 pub(crate) struct Settings {
     pub group: Option<SmolStr>,
+    pub scope: Scope,
     pub policy: Policy,
     pub data: Option<Arc<Value>>,
     pub middleware: Vec<Layer>,
@@ -62,8 +63,13 @@ impl Settings {
 
     #[inline]
     pub fn or_default(settings: &Option<Arc<Self>>) -> &Self {
-        static DEFAULT: Settings =
-            Settings { group: None, policy: Policy::DEFAULT, data: None, middleware: Vec::new() };
+        static DEFAULT: Settings = Settings {
+            group: None,
+            scope: Scope::Cluster,
+            policy: Policy::DEFAULT,
+            data: None,
+            middleware: Vec::new(),
+        };
         settings.as_deref().unwrap_or(&DEFAULT)
     }
 }
@@ -83,6 +89,12 @@ impl Job {
 
     fn with_handler(id: &str, handler: HandlerRef) -> Self {
         Self { id: id.into(), handler, triggers: SmallVec::new(), settings: None, unfit_data: None }
+    }
+
+    /// Whether a store would keep it.
+    #[cfg(feature = "_store")]
+    pub(crate) fn is_shared(&self) -> bool {
+        Settings::or_default(&self.settings).scope == Scope::Cluster
     }
 
     fn with(mut self, set: impl FnOnce(&mut Settings)) -> Self {
@@ -163,6 +175,16 @@ impl Job {
     /// Sets the wait at which the doubling stops. The default is an hour.
     pub fn max_backoff(self, longest: Duration) -> Self {
         self.with(|settings| settings.policy.max_backoff = longest)
+    }
+
+    /// Sets whether the job is stored, as it is by default, or stays in this node's memory.
+    pub fn scope(self, scope: Scope) -> Self {
+        self.with(|settings| settings.scope = scope)
+    }
+
+    /// Sets what becomes of a stored run that is cut off. By default it starts again.
+    pub fn recovery(self, recovery: Recovery) -> Self {
+        self.with(|settings| settings.policy.recovery = recovery)
     }
 
     /// Wraps this job's runs in a middleware: see [`Next`].

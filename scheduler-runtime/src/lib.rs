@@ -23,7 +23,10 @@
 //! | watch and wrap runs | [`Events`], [`JobInfo`], [`Next`] |
 //! | test in virtual time | [`Clock`] |
 //!
-//! The `metrics` feature reports runs through the `metrics` crate.
+//! | Feature | Adds |
+//! |---|---|
+//! | `sqlite`, `postgres` | `Store`, which makes jobs durable and shares them among nodes |
+//! | `metrics` | Reports of runs through the `metrics` crate |
 
 mod annotated;
 mod builder;
@@ -34,6 +37,7 @@ mod error;
 mod event;
 mod extract;
 mod handler;
+mod health;
 mod info;
 mod job;
 mod listing;
@@ -42,17 +46,22 @@ mod metrics;
 mod middleware;
 mod outcome;
 mod report;
+mod routing;
 mod run;
 mod scheduler;
 mod signal;
 mod startup;
+#[cfg(feature = "_store")]
+mod store;
 mod task;
 
 pub use scheduler_core::{
-    Advance, Calendar, Cron, Days, Dialect, Misfire, Overlap, ParseError, Schedule, Trigger,
-    TriggerContext, TriggerError, Window, Zone,
+    Advance, Calendar, Cron, Days, Dialect, Misfire, Overlap, ParseError, Recovery, Schedule,
+    Scope, Trigger, TriggerContext, TriggerError, Window, Zone,
 };
 pub use scheduler_macros::{async_task, job, jobs, scheduled};
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use sqlx;
 #[doc(no_inline)]
 pub use tokio_util::sync::CancellationToken;
 pub use {chrono, cron, serde_json};
@@ -64,6 +73,7 @@ pub use crate::error::{Error, ErrorKind};
 pub use crate::event::{Event, Events, JobChange};
 pub use crate::extract::{Data, Extractor, State};
 pub use crate::handler::{Blocking, Handler, HandlerOutput, blocking};
+pub use crate::health::Health;
 pub use crate::info::{JobInfo, JobState, JobStats, TriggerInfo};
 pub use crate::job::Job;
 pub use crate::listing::{JobFilter, JobPage};
@@ -72,6 +82,10 @@ pub use crate::outcome::{CancelReason, Failure, Outcome, SkipReason};
 pub use crate::report::ShutdownReport;
 pub use crate::run::{FinishedRun, RunHandle, RunId, RunInfo};
 pub use crate::scheduler::Scheduler;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use crate::store::{
+    NodeInfo, RunFilter, RunPage, RunRecord, Store, StorePool, StoreTransaction,
+};
 pub use crate::task::TaskHandle;
 
 /// What the attributes expand to. It may change in any release.

@@ -1,6 +1,7 @@
 //! Listing jobs by filter, in pages.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::engine::Engine;
 use crate::error::Error;
@@ -10,18 +11,18 @@ const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 10_000;
 
 /// How many jobs are looked at before other tasks get a turn.
-const TURN: usize = 1024;
+pub(crate) const TURN: usize = 1024;
 
 /// Which jobs to list. A job must meet every condition that is set; the default matches all.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct JobFilter {
-    group: Option<String>,
-    handler: Option<String>,
-    state: Option<JobState>,
-    prefix: String,
-    search: String,
-    after: Option<String>,
+    pub(crate) group: Option<String>,
+    pub(crate) handler: Option<String>,
+    pub(crate) state: Option<JobState>,
+    pub(crate) prefix: String,
+    pub(crate) search: String,
+    pub(crate) after: Option<String>,
     limit: Option<usize>,
 }
 
@@ -113,14 +114,29 @@ impl IntoIterator for JobPage {
     }
 }
 
-pub(crate) async fn list(engine: &Engine, filter: JobFilter) -> Result<JobPage, Error> {
-    let limit = filter.limit.unwrap_or(DEFAULT_PAGE);
-    if !(1..=MAX_PAGE).contains(&limit) {
-        return Err(Error::invalid(format!("a page holds from 1 to {MAX_PAGE} jobs, not {limit}")));
+pub(crate) fn page_size(limit: Option<usize>, of: &str) -> Result<usize, Error> {
+    match limit.unwrap_or(DEFAULT_PAGE) {
+        limit @ 1..=MAX_PAGE => Ok(limit),
+        limit => {
+            Err(Error::invalid(format!("a page holds from 1 to {MAX_PAGE} {of}, not {limit}")))
+        }
     }
-    let (mut total, mut remaining) = (0, 0);
+}
+
+pub(crate) async fn list(engine: &Arc<Engine>, filter: JobFilter) -> Result<JobPage, Error> {
+    let limit = page_size(filter.limit, "jobs")?;
+    let entries = engine.entries()?;
+    let (mut jobs, mut total) = (Vec::new(), 0);
+    #[cfg(feature = "_store")]
+    if let Some(stored) = engine.stored() {
+        let hidden = entries.iter().filter(|entry| entry.lock().exists());
+        let hidden = hidden.map(|entry| entry.id.clone()).collect();
+        (jobs, total) = stored.jobs(filter.clone(), hidden, limit + 1).await?;
+    }
+
+    // One more than the page holds tells whether there is another.
     let mut page = BTreeMap::new();
-    for (position, entry) in engine.entries()?.into_iter().enumerate() {
+    for (position, entry) in entries.into_iter().enumerate() {
         if position % TURN == TURN - 1 {
             tokio::task::yield_now().await;
         }
@@ -131,23 +147,24 @@ pub(crate) async fn list(engine: &Engine, filter: JobFilter) -> Result<JobPage, 
         }
         total += 1;
         if filter.after.as_deref().is_none_or(|after| entry.id.as_str() > after) {
-            remaining += 1;
-            if page.len() < limit || page.last_key_value().is_some_and(|(last, _)| entry.id < *last)
+            if page.len() <= limit
+                || page.last_key_value().is_some_and(|(last, _)| entry.id < *last)
             {
                 page.insert(entry.id.clone(), entry);
             }
-            if page.len() > limit {
+            if page.len() > limit + 1 {
                 page.pop_last();
             }
         }
     }
     let now = engine.clock.sync();
-    Ok(JobPage {
-        jobs: page.values().filter_map(|entry| entry.lock().snapshot(now)).collect(),
-        total,
-        next: page
-            .last_key_value()
-            .filter(|_| remaining > limit)
-            .map(|(last, _)| filter.after(last.as_str())),
-    })
+    let has_more = jobs.len() + page.len() > limit;
+    jobs.extend(page.values().filter_map(|entry| entry.lock().snapshot(now)));
+    jobs.sort_by(|a, b| a.id.cmp(&b.id));
+    jobs.truncate(limit);
+    let next = match jobs.last() {
+        Some(last) => filter.after(last.id()),
+        None => filter,
+    };
+    Ok(JobPage { jobs, total, next: has_more.then_some(next) })
 }

@@ -30,8 +30,13 @@ pub(crate) fn started(job: &str, lateness: Duration) {
     histogram!(LATENESS, "job" => job.to_owned()).record(lateness);
 }
 
-/// `duration` is present if [`started`] was called.
-pub(crate) fn ended(job: &str, outcome: &Outcome, duration: Option<Duration>) {
+/// Undoes [`started`].
+pub(crate) fn ended(job: &str, duration: Duration) {
+    gauge!(RUNNING).decrement(1);
+    histogram!(DURATION, "job" => job.to_owned()).record(duration);
+}
+
+pub(crate) fn count(job: &str, outcome: &Outcome) {
     let outcome = match outcome {
         Outcome::Succeeded => "succeeded",
         Outcome::Failed(_) => "failed",
@@ -41,10 +46,6 @@ pub(crate) fn ended(job: &str, outcome: &Outcome, duration: Option<Duration>) {
         Outcome::Skipped(_) => "skipped",
     };
     counter!(RUNS, "job" => job.to_owned(), "outcome" => outcome).increment(1);
-    if let Some(duration) = duration {
-        gauge!(RUNNING).decrement(1);
-        histogram!(DURATION, "job" => job.to_owned()).record(duration);
-    }
 }
 
 pub(crate) fn misfired(job: &str, dropped: u64) {

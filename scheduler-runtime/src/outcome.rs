@@ -39,6 +39,8 @@ pub enum CancelReason {
     Timeout,
     /// Someone called [`Scheduler::cancel`](crate::Scheduler::cancel).
     Requested,
+    /// The node couldn't renew the run's lease, so another node may take the run over.
+    LeaseLost,
 }
 
 /// Why a run never started.
@@ -101,7 +103,7 @@ impl Outcome {
 }
 
 impl Failure {
-    fn new(message: String) -> Self {
+    pub(crate) fn new(message: String) -> Self {
         Self { message: shortened(message), permanent: false }
     }
 
@@ -150,6 +152,7 @@ impl fmt::Display for CancelReason {
             Self::Shutdown => "the scheduler is shutting down",
             Self::Timeout => "the timeout has passed",
             Self::Requested => "cancellation was requested",
+            Self::LeaseLost => "its lease was lost",
         })
     }
 }

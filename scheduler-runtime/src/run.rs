@@ -19,7 +19,7 @@ use crate::outcome::{CancelReason, Outcome};
 /// it serves as an idempotency key. It prints and parses as 32 hexadecimal digits.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct RunId {
-    /// The hash of the job's id, under the scheduler's random key.
+    /// The hash of the job's id under the scheduler's random key, or a stored job's own key.
     pub(crate) job: u64,
     pub(crate) number: u64,
 }

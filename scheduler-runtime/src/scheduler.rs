@@ -7,20 +7,25 @@ use scheduler_core::internal::encode_data;
 use serde::Serialize;
 
 use crate::builder::SchedulerBuilder;
-use crate::engine::{Engine, IfPresent, Scope};
+use crate::engine::{Engine, IfPresent, Target};
 use crate::error::Error;
 use crate::event::Events;
+use crate::health::Health;
 use crate::info::JobInfo;
 use crate::job::Job;
 use crate::listing::{self, JobFilter, JobPage};
 use crate::report::ShutdownReport;
 use crate::run::{RunHandle, RunId};
+#[cfg(feature = "_store")]
+use crate::store::{Store, StoreTransaction};
 
 /// A handle to a running scheduler. Cloning is cheap, and dropping every handle doesn't stop it.
 ///
 /// A handler can take a `Scheduler` as an argument, and may remove, pause or replace its own job.
 /// Once shutdown has begun, changes fail with [`ErrorKind::Stopped`](crate::ErrorKind::Stopped);
-/// jobs can be looked at, and runs cancelled, until it is over.
+/// jobs can be looked at, and runs cancelled, until it is over. With a store, a change is durable
+/// and holds for every node once its call returns, and any call can fail with
+/// [`ErrorKind::Store`](crate::ErrorKind::Store).
 ///
 /// ```
 /// use scheduler_runtime::{Data, Job, Scheduler, Trigger};
@@ -64,7 +69,17 @@ impl Scheduler {
     ///
     /// If the id exists, the job is invalid, or one of its triggers has no firing left.
     pub async fn add(&self, job: Job) -> Result<(), Error> {
-        self.engine.put(job, IfPresent::Refuse)
+        self.put(job, IfPresent::Refuse).await
+    }
+
+    /// Adds all of the jobs or none, which with a store is many times quicker than one by one.
+    ///
+    /// # Errors
+    ///
+    /// As [`add`](Self::add) for any of them, or if two have the same id. With a store they must
+    /// all have the same [scope](Job::scope).
+    pub async fn add_all(&self, jobs: impl IntoIterator<Item = Job>) -> Result<(), Error> {
+        self.put_all(jobs.into_iter().collect()).await
     }
 
     /// Puts `job` in the place of the one with its id, or adds it if there is none.
@@ -79,7 +94,7 @@ impl Scheduler {
     ///
     /// If the job is invalid, or a new trigger has no firing left. The old job then stays.
     pub async fn replace(&self, job: Job) -> Result<(), Error> {
-        self.engine.put(job, IfPresent::Replace)
+        self.put(job, IfPresent::Replace).await
     }
 
     /// Removes a job. No run of it starts after this returns; one that is going carries on, but
@@ -89,7 +104,7 @@ impl Scheduler {
     ///
     /// If there is no such job.
     pub async fn remove(&self, id: impl AsRef<str>) -> Result<(), Error> {
-        self.engine.remove(Scope::Job(id.as_ref())).await.map(drop)
+        self.remove_jobs(Target::Job(id.as_ref())).await.map(drop)
     }
 
     /// Pauses a job. No run or retry starts after this returns, unless it is asked for with
@@ -99,7 +114,7 @@ impl Scheduler {
     ///
     /// If there is no such job.
     pub async fn pause(&self, id: impl AsRef<str>) -> Result<(), Error> {
-        self.engine.pause(Scope::Job(id.as_ref())).await.map(drop)
+        self.set_paused(Target::Job(id.as_ref()), true).await.map(drop)
     }
 
     /// Undoes [`pause`](Self::pause). Recurring slots that passed meanwhile are left out, and a
@@ -111,33 +126,33 @@ impl Scheduler {
     ///
     /// If there is no such job.
     pub async fn resume(&self, id: impl AsRef<str>) -> Result<(), Error> {
-        self.engine.resume(Scope::Job(id.as_ref())).map(drop)
+        self.set_paused(Target::Job(id.as_ref()), false).await.map(drop)
     }
 
     /// Removes every job of a group, and its pause, and returns how many jobs there were.
     pub async fn remove_group(&self, group: impl AsRef<str>) -> Result<usize, Error> {
-        self.engine.remove(Scope::Group(group.as_ref())).await
+        self.remove_jobs(Target::Group(group.as_ref())).await
     }
 
     /// Pauses a group, with the jobs that join it later, and returns how many jobs it has.
     pub async fn pause_group(&self, group: impl AsRef<str>) -> Result<usize, Error> {
-        self.engine.pause(Scope::Group(group.as_ref())).await
+        self.set_paused(Target::Group(group.as_ref()), true).await
     }
 
     /// Undoes [`pause_group`](Self::pause_group), and returns how many jobs the group has. Jobs
     /// that were paused one by one stay paused.
     pub async fn resume_group(&self, group: impl AsRef<str>) -> Result<usize, Error> {
-        self.engine.resume(Scope::Group(group.as_ref()))
+        self.set_paused(Target::Group(group.as_ref()), false).await
     }
 
     /// Pauses the whole scheduler, with the jobs that are added later.
     pub async fn pause_all(&self) -> Result<(), Error> {
-        self.engine.pause(Scope::All).await.map(drop)
+        self.set_paused(Target::All, true).await.map(drop)
     }
 
     /// Undoes [`pause_all`](Self::pause_all). Paused jobs and groups stay paused.
     pub async fn resume_all(&self) -> Result<(), Error> {
-        self.engine.resume(Scope::All).map(drop)
+        self.set_paused(Target::All, false).await.map(drop)
     }
 
     /// Gives a job another trigger, and returns the trigger's id. If it has none, it gets its
@@ -153,6 +168,10 @@ impl Scheduler {
         job_id: impl AsRef<str>,
         trigger: Trigger,
     ) -> Result<String, Error> {
+        #[cfg(feature = "_store")]
+        if let Some(stored) = self.store_for(job_id.as_ref()) {
+            return stored.add_trigger(job_id.as_ref(), trigger).await;
+        }
         self.engine
             .with_job(job_id.as_ref(), |job, now| job.add_trigger(trigger, now))
             .map(|(id, _)| id)
@@ -168,6 +187,10 @@ impl Scheduler {
         job_id: impl AsRef<str>,
         trigger_id: impl AsRef<str>,
     ) -> Result<(), Error> {
+        #[cfg(feature = "_store")]
+        if let Some(stored) = self.store_for(job_id.as_ref()) {
+            return stored.remove_trigger(job_id.as_ref(), trigger_id.as_ref()).await;
+        }
         self.engine
             .with_job(job_id.as_ref(), |job, now| job.remove_trigger(trigger_id.as_ref(), now))
             .map(drop)
@@ -180,7 +203,7 @@ impl Scheduler {
     ///
     /// If there is no such job, or 1,024 manual runs of it are waiting already.
     pub async fn run_now(&self, id: impl AsRef<str>) -> Result<RunHandle, Error> {
-        self.engine.with_job(id.as_ref(), |job, now| job.request_run(None, now))
+        self.request_run(id.as_ref(), None).await
     }
 
     /// As [`run_now`](Self::run_now), with `data` merged over the job's for this run.
@@ -194,7 +217,7 @@ impl Scheduler {
         data: impl Serialize,
     ) -> Result<RunHandle, Error> {
         let data = encode_data(&data).map_err(Error::invalid)?;
-        self.engine.with_job(id.as_ref(), |job, now| job.request_run(Some(data), now))
+        self.request_run(id.as_ref(), Some(data)).await
     }
 
     /// Asks a run to stop, and drops it a second later if it is still going. A run that is waiting
@@ -204,11 +227,20 @@ impl Scheduler {
     ///
     /// If the run has ended, or never was.
     pub async fn cancel(&self, run: RunId) -> Result<(), Error> {
-        self.engine.cancel(run)
+        let result = self.engine.cancel(run);
+        #[cfg(feature = "_store")]
+        if let Some(stored) = self.engine.stored().filter(|_| result.is_err()) {
+            return stored.cancel(run).await;
+        }
+        result
     }
 
     /// Looks a job up.
     pub async fn job(&self, id: impl AsRef<str>) -> Result<Option<JobInfo>, Error> {
+        #[cfg(feature = "_store")]
+        if let Some(stored) = self.store_for(id.as_ref()) {
+            return stored.job(id.as_ref()).await;
+        }
         Ok(self
             .engine
             .find(id.as_ref())?
@@ -224,7 +256,19 @@ impl Scheduler {
         listing::list(&self.engine, filter).await
     }
 
-    /// Listens from now on.
+    /// Says whether the store can be reached, and how far behind the scheduler is. It looks at each
+    /// job in memory, and waits two seconds at most for a store.
+    pub async fn health(&self) -> Health {
+        let health = Health { lag: self.engine.lag().await, ..Health::default() };
+        #[cfg(feature = "_store")]
+        if let Some(store) = self.store() {
+            let stored = store.health().await;
+            return Health { lag: health.lag.max(stored.lag), ..stored };
+        }
+        health
+    }
+
+    /// Listens from now on. With a store, these are the events of this node's own doing.
     pub fn events(&self) -> Events {
         self.engine.events.subscribe()
     }
@@ -251,6 +295,72 @@ impl Scheduler {
     pub async fn shutdown(&self) -> ShutdownReport {
         self.begin_shutdown();
         self.stopped().await
+    }
+}
+
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+impl Scheduler {
+    /// The store that it was started with, which has the run history and the list of nodes.
+    pub fn store(&self) -> Option<&Store> {
+        self.engine.store()
+    }
+
+    /// Adds a job inside the application's own transaction on the store's database, so that the
+    /// job exists only if that commits. No event tells of it.
+    ///
+    /// ```no_run
+    /// # #[cfg(feature = "postgres")] {
+    /// use scheduler_runtime::{Job, Scheduler, Trigger, sqlx};
+    /// use std::time::Duration;
+    ///
+    /// async fn sign_up(pool: &sqlx::PgPool, scheduler: &Scheduler) -> anyhow::Result<()> {
+    ///     let mut tx = pool.begin().await?;
+    ///     sqlx::query("INSERT INTO customers (id) VALUES (42)").execute(&mut *tx).await?;
+    ///     let tomorrow = Trigger::after(Duration::from_secs(86_400));
+    ///     scheduler.add_in(&mut tx, Job::for_handler("welcome/42", "welcome").trigger(tomorrow)).await?;
+    ///     Ok(tx.commit().await?)
+    /// }
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`add`](Self::add); and if the scheduler has no store, or the job is more than a store
+    /// can keep: it must name its handler, and have no middleware. The transaction can go on
+    /// after any error but [`ErrorKind::Store`](crate::ErrorKind::Store).
+    pub async fn add_in(
+        &self,
+        transaction: &mut impl StoreTransaction,
+        job: Job,
+    ) -> Result<(), Error> {
+        self.put_in(transaction.lend(), job, IfPresent::Refuse).await
+    }
+
+    /// [`replace`](Self::replace) inside the application's transaction, as [`add_in`](Self::add_in).
+    ///
+    /// # Errors
+    ///
+    /// As `replace` and `add_in`.
+    pub async fn replace_in(
+        &self,
+        transaction: &mut impl StoreTransaction,
+        job: Job,
+    ) -> Result<(), Error> {
+        self.put_in(transaction.lend(), job, IfPresent::Replace).await
+    }
+
+    /// [`remove`](Self::remove) inside the application's transaction. Until that ends, no run of
+    /// the job starts, ends or has its lease renewed.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such stored job.
+    pub async fn remove_in(
+        &self,
+        transaction: &mut impl StoreTransaction,
+        id: impl AsRef<str>,
+    ) -> Result<(), Error> {
+        self.store_for_transaction(id.as_ref())?.remove_in(transaction.lend(), id.as_ref()).await
     }
 }
 

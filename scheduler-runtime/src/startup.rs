@@ -11,9 +11,12 @@ use tokio::runtime::Handle;
 use crate::annotated::{self, Collected, Source};
 use crate::builder::SchedulerBuilder;
 use crate::clock::Clock;
+#[cfg(feature = "_store")]
+use crate::engine::Submission;
 use crate::engine::{Config, Engine, Prepared, Services, missing_state};
 use crate::error::{Error, ErrorKind};
 use crate::handler::Callable;
+use crate::info::JobInfo;
 use crate::scheduler::Scheduler;
 
 pub(crate) fn current_runtime() -> Result<Handle, Error> {
@@ -23,7 +26,10 @@ pub(crate) fn current_runtime() -> Result<Handle, Error> {
 }
 
 /// With `is_sole_purpose`, nobody gets a handle through which to add jobs later.
-pub(crate) fn start(builder: SchedulerBuilder, is_sole_purpose: bool) -> Result<Scheduler, Error> {
+pub(crate) async fn start(
+    builder: SchedulerBuilder,
+    is_sole_purpose: bool,
+) -> Result<Scheduler, Error> {
     let runtime = current_runtime()?;
     let Collected { jobs, handlers, mut problems } = discover(&builder);
     let found_none = jobs.is_empty() && builder.jobs.is_empty();
@@ -49,12 +55,31 @@ pub(crate) fn start(builder: SchedulerBuilder, is_sole_purpose: bool) -> Result<
         handlers.into_iter().map(|(handler, _)| (handler.key().clone(), handler)).collect();
     let services = Services { state: builder.state, middleware: builder.middleware, handlers };
 
+    #[cfg(feature = "_store")]
+    if let Some(store) = &builder.store {
+        problems.extend(store.problems());
+        if builder.clock.is_some() && !store.is_simulated() {
+            problems.push(
+                "a store goes by its database's clock, so it can't have a simulated one".into(),
+            );
+        }
+    }
     let clock = builder.clock.unwrap_or_else(Clock::system);
     let now = clock.sync();
     let jobs = with_sources(jobs, builder.jobs);
     find_duplicates("jobs", jobs.iter().map(|(job, source)| (&job.id, *source)), &mut problems);
     let mut prepared = Vec::with_capacity(jobs.len());
+    #[cfg(feature = "_store")]
+    let mut submitted = Vec::new();
     for (job, source) in jobs {
+        #[cfg(feature = "_store")]
+        if builder.store.is_some() && job.is_shared() {
+            match Submission::declared(job, &services, builder.zone, now) {
+                Ok(job) => submitted.push((job, source)),
+                Err(faults) => problems.extend(faults),
+            }
+            continue;
+        }
         match Prepared::new(job, &services, builder.zone, now) {
             Ok(job) => prepared.push((job, source)),
             Err(faults) => problems.extend(faults),
@@ -82,7 +107,19 @@ pub(crate) fn start(builder: SchedulerBuilder, is_sole_purpose: bool) -> Result<
         services,
         events: builder.events,
         max_concurrent_runs: builder.max_concurrent_runs,
+        #[cfg(feature = "_store")]
+        store: builder.store,
     });
+    #[cfg(feature = "_store")]
+    if let Some(stored) = engine.stored() {
+        let (jobs, sources): (Vec<_>, Vec<_>) = submitted.into_iter().unzip();
+        let ids: Vec<_> = jobs.iter().map(|job| job.id().clone()).collect();
+        let started_at = stored.join(jobs).await?;
+        for (id, source) in ids.iter().zip(sources).filter_map(|(id, source)| Some((id, source?))) {
+            stored.job(id).await?.inspect(|job| log_next_time(job, source));
+        }
+        stored.start(started_at);
+    }
     for (job, source) in prepared {
         declare(&engine, job, source, now);
     }
@@ -133,21 +170,22 @@ fn declare(engine: &Arc<Engine>, mut job: Prepared, source: Option<Source>, now:
         if let Some(instant) = past {
             trigger.expire(format!("its time, {}, has passed", to_instant(instant)));
         }
-        if let Some(why) = &trigger.expired {
-            tracing::warn!(
-                job = job.id.as_str(),
-                trigger = trigger.id(),
-                "the trigger will not fire: {why}"
-            );
-        }
     }
+    job.warn_of_expired();
     let entry = engine.declare(job);
     if let Some(source) = source
         && let Some(job) = entry.lock().snapshot(now)
     {
-        match job.next_time() {
-            Some(next) => tracing::info!(job = job.id(), %next, %source, "scheduled"),
-            None => tracing::info!(job = job.id(), %source, "runs on request only"),
+        log_next_time(&job, source);
+    }
+}
+
+fn log_next_time(job: &JobInfo, source: Source) {
+    match job.next_time() {
+        Some(next) => tracing::info!(job = job.id(), %next, %source, "scheduled"),
+        None if job.triggers().is_empty() => {
+            tracing::info!(job = job.id(), %source, "runs on request only")
         }
+        None => tracing::info!(job = job.id(), state = ?job.state(), %source, "has no next time"),
     }
 }

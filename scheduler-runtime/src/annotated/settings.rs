@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use scheduler_core::internal::{Edge, encode_data, parse_instant};
-use scheduler_core::{Calendar, Cron, Days, Dialect, Misfire, Overlap, Trigger, Window, Zone};
+use scheduler_core::{
+    Calendar, Cron, Days, Dialect, Misfire, Overlap, Recovery, Scope, Trigger, Window, Zone,
+};
 use serde::Serialize;
 
 use super::reader::Reader;
@@ -27,6 +29,8 @@ pub struct JobSettings {
     pub retries: Option<Value<u32>>,
     pub backoff: Option<Value<Duration>>,
     pub max_backoff: Option<Value<Duration>>,
+    pub scope: Option<Value<Scope>>,
+    pub recovery: Option<Value<Recovery>>,
     pub is_async_task: bool,
     pub triggers: Vec<TriggerSettings>,
 }
@@ -88,6 +92,8 @@ impl JobSettings {
             .set(Job::retries, reader.count("retries", self.retries))
             .set(Job::backoff, reader.span("backoff", self.backoff))
             .set(Job::max_backoff, reader.span("max_backoff", self.max_backoff))
+            .set(Job::scope, reader.parse("scope", self.scope))
+            .set(Job::recovery, reader.parse("recovery", self.recovery))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use chrono::{DateTime, TimeZone, Utc};
-use scheduler_core::{Cron, Days, Dialect, Misfire, Overlap, Window, Zone};
+use scheduler_core::{Cron, Days, Dialect, Misfire, Overlap, Recovery, Scope, Window, Zone};
 
 /// The value of a key whose setter takes `T`.
 #[derive(Debug)]
@@ -35,7 +35,7 @@ macro_rules! given {
     )*};
 }
 
-given!(Cron, Days, Dialect, Duration, Misfire, Overlap, Window, Zone);
+given!(Cron, Days, Dialect, Duration, Misfire, Overlap, Recovery, Scope, Window, Zone);
 
 #[diagnostic::do_not_recommend]
 impl<Tz: TimeZone> Setting<DateTime<Utc>> for DateTime<Tz> {

@@ -20,6 +20,11 @@ const READY: u32 = 0;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Seat(u32);
 
+impl Seat {
+    /// What a stored job's triggers have, since the store is their agenda.
+    pub const NONE: Self = Self(READY);
+}
+
 pub(super) struct Agenda {
     nodes: Vec<Node>,
     /// The first of a chain of free nodes, or `READY` if there are none.

@@ -9,6 +9,7 @@ use tokio::task::coop;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use super::Engine;
 use super::contained::Contained;
 use super::entry::{Entry, Locked};
 use super::record::Flag;
@@ -17,6 +18,7 @@ use crate::event::Event;
 use crate::extract::StateMap;
 use crate::handler::{Callable, Invocation};
 use crate::outcome::{CancelReason, Outcome, SkipReason};
+use crate::run::RunInfo;
 
 /// How long a handler has to wind up after a timeout or a cancel request.
 pub(super) const GRACE: Duration = Duration::from_secs(1);
@@ -42,32 +44,22 @@ pub(crate) async fn attempts(run: &Run, handler: &dyn Callable, state: &StateMap
         return outcome;
     }
     run.announce_start();
-    let mut number = 1;
+    let mut number = run.first_attempt();
     loop {
         let outcome = attempt(run, number, handler, state).await;
         if !outcome.is_success() {
             run.record().extras().saved = None;
         }
         let job = run.job_id();
+        // A stored run waits for its next attempt in the store.
         let may_retry = outcome.is_worth_retrying()
+            && run.lease().is_none()
             && run.cancel_reason().is_none()
             && !run.record().is(Flag::Orphaned);
         let delay = run.settings().policy.retry_delay(number, job, run.firing.slot.scheduled);
         let Some(delay) = delay.filter(|_| may_retry) else { return outcome };
 
-        tracing::warn!(
-            job,
-            attempt = number,
-            outcome = outcome.to_string(),
-            ?delay,
-            "the attempt will be retried"
-        );
-        entry.engine.events.emit(|| Event::Retrying {
-            run: run.info(),
-            attempt: number,
-            outcome: outcome.clone(),
-            delay,
-        });
+        announce_retry(&entry.engine, run.info(), number, &outcome, delay);
         match wait_for_leave(run, entry, Some(delay)).await {
             Ok(()) => run.record().extras().output = None,
             Err(Outcome::Skipped(_)) => return outcome,
@@ -75,6 +67,24 @@ pub(crate) async fn attempts(run: &Run, handler: &dyn Callable, state: &StateMap
         }
         number = number.saturating_add(1);
     }
+}
+
+pub(super) fn announce_retry(
+    engine: &Engine,
+    run: RunInfo,
+    attempt: u32,
+    outcome: &Outcome,
+    delay: Duration,
+) {
+    let job = run.job_id();
+    tracing::warn!(
+        job,
+        attempt,
+        outcome = outcome.to_string(),
+        ?delay,
+        "the attempt will be retried"
+    );
+    engine.events.emit(|| Event::Retrying { run, attempt, outcome: outcome.clone(), delay });
 }
 
 async fn attempt(run: &Run, number: u32, handler: &dyn Callable, state: &StateMap) -> Outcome {

@@ -48,3 +48,8 @@ impl Future for Contained {
         polled
     }
 }
+
+/// Drops a user's values, whose destructors may panic. No lock may be held, as they may block too.
+pub(super) fn drop_contained<T>(values: T) {
+    _ = catch_unwind(AssertUnwindSafe(|| drop(values)));
+}

@@ -1,11 +1,13 @@
 //! Changes to one job: its definition, its triggers and its pauses.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use scheduler_core::Trigger;
 use scheduler_core::internal::{Now, TriggerParts};
 
+use super::IfPresent;
+use super::agenda::Seat;
+use super::contained::drop_contained;
 use super::entry::{Armed, Holds, Locked, Pace, TriggerKey, trigger_id};
 use super::few::Few;
 use super::prepared::{Prepared, PreparedTrigger, check_trigger_count};
@@ -25,12 +27,22 @@ pub(crate) struct Discarded(Option<Arc<dyn Callable>>, Option<Arc<Settings>>, Fe
 
 impl Drop for Discarded {
     fn drop(&mut self) {
-        let values = (self.0.take(), self.1.take(), std::mem::take(&mut self.2));
-        _ = catch_unwind(AssertUnwindSafe(|| drop(values)));
+        drop_contained((self.0.take(), self.1.take(), std::mem::take(&mut self.2)));
     }
 }
 
 impl Locked<'_> {
+    /// Whether `new` may take the job's place, or its id if it has no definition.
+    #[inline]
+    pub(super) fn check_put(&self, new: &Prepared, if_present: IfPresent) -> Result<(), Error> {
+        if self.exists() && if_present == IfPresent::Refuse {
+            return Err(Error::job_exists(&new.id));
+        }
+        new.check_triggers(|new| {
+            self.triggers.iter().any(|armed| armed.trigger.is_same_but_for_id(new))
+        })
+    }
+
     /// Gives its definition to a job that has none.
     #[inline]
     pub(super) fn define(&mut self, new: Prepared, is_shared_pause: bool) {
@@ -180,10 +192,12 @@ impl Locked<'_> {
     }
 
     fn arm(&mut self, new: PreparedTrigger) {
-        let mut agenda = self.agenda();
-        let seat = agenda.reserve(Arc::clone(self.entry));
-        let is_earliest = new.cursor.deadline().is_some_and(|deadline| agenda.park(seat, deadline));
-        drop(agenda);
+        let (mut seat, mut is_earliest) = (Seat::NONE, false);
+        if self.journal().is_none() {
+            let mut agenda = self.agenda();
+            seat = agenda.reserve(Arc::clone(self.entry));
+            is_earliest = new.cursor.deadline().is_some_and(|deadline| agenda.park(seat, deadline));
+        }
         let key = TriggerKey(self.next_serial() as u32);
         self.triggers.push(Armed { trigger: new.trigger, cursor: new.cursor, seat, key });
         if is_earliest {
@@ -192,7 +206,9 @@ impl Locked<'_> {
     }
 
     fn disarm(&mut self, armed: &Armed, now: Now) {
-        self.agenda().vacate(armed.seat);
+        if armed.seat != Seat::NONE {
+            self.agenda().vacate(armed.seat);
+        }
         self.withdraw(SkipReason::Removed, now, |firing| firing.trigger == Some(armed.key));
     }
 
@@ -205,12 +221,7 @@ impl Locked<'_> {
             self.withdraw(SkipReason::Paused, now, Firing::is_recurring);
         } else if was_paused && !self.is_paused() {
             self.announce(JobChange::Resumed);
-            let entry = self.entry;
-            for index in 0..self.triggers.len() {
-                let Armed { trigger, cursor, .. } = &mut self.triggers[index];
-                let moved = cursor.resume(&entry.situation(trigger, now));
-                self.park(index, moved);
-            }
+            self.move_cursors(now, |cursor, _, at| cursor.resume(at));
             for request in self.extra.iter_mut().flat_map(|extra| &mut extra.line) {
                 request.firing.defies_pause = false;
             }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 use scheduler_core::Trigger;
-use scheduler_core::internal::{Cursor, Now, Policy, Situation, TriggerParts, to_instant};
+use scheduler_core::internal::{Cursor, Micros, Now, Policy, Situation, TriggerParts, to_instant};
 use serde_json::Value;
 use smol_str::SmolStr;
 
@@ -17,13 +17,14 @@ use super::Engine;
 use super::agenda::{Agenda, Seat};
 use super::few::Few;
 use super::line::Request;
+use super::notice::Journal;
 use super::record::Running;
 use super::run::Firing;
 use super::stats::{Setbacks, Stats};
-use crate::event::{Event, JobChange};
 use crate::handler::Callable;
 use crate::info::{JobInfo, JobState, TriggerInfo};
 use crate::job::Settings;
+use crate::run::RunInfo;
 
 pub(crate) struct Entry {
     pub id: SmolStr,
@@ -58,6 +59,7 @@ pub(super) struct Extra {
     /// What a run has saved in place of the job's own data.
     pub saved: Option<Arc<Value>>,
     pub setbacks: Setbacks,
+    pub journal: Option<Box<Journal>>,
 }
 
 /// How the job's last run went, as a guess at its next.
@@ -131,8 +133,13 @@ impl Entry {
 
 impl State {
     #[inline]
-    pub(super) fn exists(&self) -> bool {
+    pub fn exists(&self) -> bool {
         self.handler.is_some()
+    }
+
+    #[inline]
+    pub(super) fn journal(&self) -> Option<&Journal> {
+        self.extra.as_ref()?.journal.as_deref()
     }
 
     #[inline]
@@ -181,7 +188,7 @@ impl State {
         self.requests().map(|request| &request.firing)
     }
 
-    fn requests(&self) -> impl DoubleEndedIterator<Item = &Request> {
+    pub(super) fn requests(&self) -> impl DoubleEndedIterator<Item = &Request> {
         self.extra.iter().flat_map(|extra| &extra.line)
     }
 
@@ -238,12 +245,6 @@ impl<'a> Locked<'a> {
         self.engine().agendas[usize::from(self.agenda)].0.lock()
     }
 
-    pub(super) fn announce(&self, change: JobChange) {
-        self.engine()
-            .events
-            .emit(|| Event::JobChanged { job_id: self.entry.id.to_string(), change });
-    }
-
     /// Unlocks the job, and lets the registry know if it has nothing left to do.
     #[inline(always)]
     pub(super) fn release(self) {
@@ -255,15 +256,26 @@ impl<'a> Locked<'a> {
     }
 
     /// The value of the `job` label.
-    #[cfg(feature = "metrics")]
     pub(super) fn label(&self) -> &str {
         let name = self.handler.as_ref().and_then(|handler| handler.name());
         self.is_declared.then_some(&self.entry.id).or(name).map_or("dynamic", SmolStr::as_str)
     }
 
+    pub(super) fn running_info(&mut self) -> Vec<RunInfo> {
+        let records = self.running.records().to_vec();
+        records.iter().map(|record| self.info_of(record)).collect()
+    }
+
+    /// When the job's most overdue work came due, unless that waits for a run of the job itself.
+    pub fn overdue_since(&self, now: Now) -> Option<Micros> {
+        let slots = self.triggers.iter().filter(|_| !self.is_paused());
+        let slots = slots.filter_map(|armed| Some(now.wall_of(armed.cursor.deadline()?)));
+        let waiting = self.first_startable().and_then(|position| self.line().nth(position));
+        slots.chain(waiting.map(|firing| firing.slot.due)).min()
+    }
+
     pub fn snapshot(&mut self, now: Now) -> Option<JobInfo> {
-        let entry = self.entry;
-        let running = self.running.records().iter().map(|record| entry.info_of(record)).collect();
+        let running = self.running_info();
         let describe = |armed: &Armed| {
             let next = armed.cursor.next_slot(&self.entry.situation(&armed.trigger, now));
             TriggerInfo {
@@ -280,8 +292,9 @@ impl<'a> Locked<'a> {
             data: self.data().cloned(),
             triggers: self.triggers.iter().map(describe).collect(),
             running,
-            waiting: self.requests().map(|request| request.info(entry)).collect(),
+            waiting: self.requests().map(|request| request.info(self)).collect(),
             stats: self.job_stats(),
+            fault: None,
         })
     }
 }

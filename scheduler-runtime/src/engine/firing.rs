@@ -6,13 +6,13 @@ use parking_lot::Mutex;
 use scheduler_core::TriggerError;
 use scheduler_core::internal::{
     Admission, Cursor, Deadline, History, Micros, Now, Situation, Slot, TriggerParts, to_duration,
-    to_instant,
 };
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::agenda::Seat;
-use super::entry::{Armed, Entry, Locked, Pace, State, trigger_id};
+use super::entry::{Armed, Entry, Locked, Pace, State, TriggerKey, trigger_id};
 use super::line::Request;
+use super::notice::Notice;
 use super::record::{Details, Flag, Record, Running};
 use super::run::{Firing, Run};
 use super::shutdown::Fate;
@@ -20,7 +20,6 @@ use crate::event::Event;
 use crate::handler::Callable;
 use crate::job::Settings;
 use crate::outcome::{Outcome, SkipReason};
-use crate::run::FinishedRun;
 
 /// A run that counts as going, and that its holder must poll at once.
 pub(super) struct Start {
@@ -46,29 +45,8 @@ impl Entry {
         if job.is_paused() || self.engine.shutdown.has_begun() {
             return None;
         }
-        let history = job.history();
-        let State { triggers, settings, serial, .. } = &mut *job;
-        let (index, armed) =
-            triggers.iter_mut().enumerate().find(|(_, armed)| armed.seat == seat)?;
-        let policy = &Settings::or_default(settings).policy;
-        let due = armed.cursor.take_due(&self.situation(&armed.trigger, now), policy, history);
-        let (next, latest) =
-            (armed.cursor.deadline(), due.latest.map(|slot| armed.request(slot, serial)));
-        job.park_at(seat, next);
-
-        if let Some(error) = due.fault {
-            job.report_fault(index, error);
-        }
-        let mut dropped = due.dropped;
-        let mut start = None;
-        match latest {
-            Some(latest) if due.earlier.is_empty() => start = job.arrive(index, latest, now),
-            Some(latest) => dropped += job.catch_up(index, due.earlier, latest, now),
-            None => {}
-        }
-        if dropped > 0 {
-            job.report_misfire(index, dropped);
-        }
+        let index = job.triggers.iter().position(|armed| armed.seat == seat)?;
+        let start = job.take_due(index, now);
         if start.is_none() {
             job.release();
         }
@@ -80,6 +58,10 @@ impl Run {
     /// Records the end of the run, and lets whatever waited for it go on.
     #[inline]
     pub(super) fn finish(&mut self, ending: Ending) {
+        #[cfg(feature = "_store")]
+        if let Some(lease) = self.lease() {
+            return self.hand_back(lease, ending);
+        }
         let Some(entry) = &self.entry else { return };
         let engine = &entry.engine;
         let duration = ending.now.steady - self.started.steady;
@@ -93,7 +75,10 @@ impl Run {
             job.count(&ending.outcome, self.attempts(), self.started.wall, duration);
         }
         #[cfg(feature = "metrics")]
-        crate::metrics::ended(job.label(), &ending.outcome, Some(to_duration(duration)));
+        {
+            crate::metrics::ended(job.label(), to_duration(duration));
+            crate::metrics::count(job.label(), &ending.outcome);
+        }
 
         if matches!(ending.outcome, Outcome::Skipped(_)) {
             job.move_cursor(&self.firing, ending.now, Cursor::run_skipped);
@@ -142,8 +127,35 @@ impl Armed {
 }
 
 impl Locked<'_> {
+    /// Advances a trigger, and decides what its due slots come to. A stored job's all join the line.
+    #[inline(always)]
+    pub(super) fn take_due(&mut self, index: usize, now: Now) -> Option<Start> {
+        let (entry, history) = (self.entry, self.history());
+        let State { triggers, settings, serial, .. } = &mut **self;
+        let (armed, policy) = (&mut triggers[index], &Settings::or_default(settings).policy);
+        let due = armed.cursor.take_due(&entry.situation(&armed.trigger, now), policy, history);
+        let (seat, next) = (armed.seat, armed.cursor.deadline());
+        let latest = due.latest.map(|slot| armed.request(slot, serial));
+        self.park_at(seat, next);
+
+        if let Some(error) = due.fault {
+            self.report_fault(index, error);
+        }
+        let mut dropped = due.dropped;
+        let mut start = None;
+        match latest {
+            Some(latest) if due.earlier.is_empty() => start = self.arrive(index, latest, now),
+            Some(latest) => dropped += self.catch_up(index, due.earlier, latest, now),
+            None => {}
+        }
+        if dropped > 0 {
+            self.report_misfire(index, dropped);
+        }
+        start
+    }
+
     /// Seats a trigger at its next deadline after a move of its cursor, or reports why it has none.
-    pub(super) fn park(&self, index: usize, moved: Result<(), TriggerError>) {
+    pub(super) fn park(&mut self, index: usize, moved: Result<(), TriggerError>) {
         let Armed { cursor, seat, .. } = &self.triggers[index];
         match moved {
             Ok(()) => self.park_at(*seat, cursor.deadline()),
@@ -153,6 +165,7 @@ impl Locked<'_> {
 
     #[inline]
     fn park_at(&self, seat: Seat, deadline: Option<Deadline>) {
+        let deadline = deadline.filter(|_| seat != Seat::NONE);
         let is_earliest = deadline.is_some_and(|deadline| self.agenda().park(seat, deadline));
         if is_earliest {
             self.engine().wake_driver();
@@ -166,8 +179,21 @@ impl Locked<'_> {
         }
     }
 
+    pub(super) fn move_cursors(
+        &mut self,
+        now: Now,
+        step: impl Fn(&mut Cursor, TriggerKey, &Situation<'_>) -> Result<(), TriggerError>,
+    ) {
+        let entry = self.entry;
+        for index in 0..self.triggers.len() {
+            let Armed { trigger, cursor, key, .. } = &mut self.triggers[index];
+            let moved = step(cursor, *key, &entry.situation(trigger, now));
+            self.park(index, moved);
+        }
+    }
+
     #[inline(never)]
-    fn move_cursor(
+    pub(super) fn move_cursor(
         &mut self,
         firing: &Firing,
         now: Now,
@@ -185,7 +211,9 @@ impl Locked<'_> {
     fn arrive(&mut self, trigger: usize, request: Request, now: Now) -> Option<Start> {
         let waiting = self.waiting();
         match self.policy().admit(request.firing.arrival, self.running.len() + waiting) {
-            Admission::Start if waiting == 0 && self.pace != Pace::Slow => {
+            Admission::Start
+                if waiting == 0 && self.pace != Pace::Slow && self.journal().is_none() =>
+            {
                 let gate = self.engine().gate.clone();
                 if let Ok(permit) = gate.map(|gate| gate.try_acquire_owned()).transpose() {
                     return self.start(Some(trigger), request, permit, now);
@@ -213,11 +241,7 @@ impl Locked<'_> {
     ) -> Option<Start> {
         let Request { firing, details } = request;
         let handler = Arc::clone(self.handler.as_ref()?);
-        let armed = trigger.and_then(|index| self.triggers.get_mut(index));
-        if armed.is_some_and(|armed| armed.cursor.run_started(&armed.trigger)) {
-            let ended = firing.trigger;
-            self.withdraw(SkipReason::MaxRuns, now, move |waiting| waiting.trigger == ended);
-        }
+        self.count_start(trigger, &firing, now);
         let (number, scheduled) = (firing.number, firing.slot.scheduled);
         let has_nothing_to_record = details.is_none()
             && permit.is_none()
@@ -234,6 +258,16 @@ impl Locked<'_> {
         #[cfg(feature = "metrics")]
         crate::metrics::started(self.label(), to_duration(now.wall - firing.slot.due));
         Some(Start { firing, record, handler })
+    }
+
+    /// Counts a run towards its trigger's `max_runs`.
+    #[inline(always)]
+    pub(super) fn count_start(&mut self, trigger: Option<usize>, firing: &Firing, now: Now) {
+        let armed = trigger.and_then(|index| self.triggers.get_mut(index));
+        if armed.is_some_and(|armed| armed.cursor.run_started(&armed.trigger)) {
+            let ended = firing.trigger;
+            self.withdraw(SkipReason::MaxRuns, now, move |waiting| waiting.trigger == ended);
+        }
     }
 
     #[inline(never)]
@@ -274,18 +308,12 @@ impl Locked<'_> {
 
     #[inline(never)]
     fn report_end(&self, run: &Run, ending: Ending, duration: Micros, is_stopping: bool) {
-        let finished = FinishedRun {
-            info: run.info(),
-            outcome: ending.outcome,
-            started_at: Some(to_instant(run.started.wall)),
-            duration: to_duration(duration),
-            lateness: run.lateness(),
-            attempts: run.attempts(),
-            output: run.record.as_ref().and_then(|_| run.output()),
-        };
-        let for_ledger = is_stopping.then(|| finished.clone());
-        self.publish(finished, run.details());
-        if let Some(finished) = for_ledger {
+        let finished = run.finished(ending.outcome, to_duration(duration));
+        self.engine().events.emit(|| Event::of_end(finished.clone()));
+        if let Some(details) = run.details() {
+            details.answer(&finished);
+        }
+        if is_stopping {
             self.engine().shutdown.record(finished, ending.fate);
         }
     }
@@ -293,25 +321,13 @@ impl Locked<'_> {
     #[cold]
     fn report_misfire(&mut self, index: usize, dropped: u64) {
         self.troubles().misfired += dropped;
-        #[cfg(feature = "metrics")]
-        crate::metrics::misfired(self.label(), dropped);
-        let (job, trigger) = (self.entry.id.as_str(), trigger_id(&self.triggers[index].trigger));
-        tracing::info!(job, trigger, dropped, "slots were missed");
-        self.engine().events.emit(|| Event::Misfired {
-            job_id: job.into(),
-            trigger_id: trigger.into(),
-            dropped,
-        });
+        let trigger = trigger_id(&self.triggers[index].trigger).into();
+        self.tell(Notice::Misfired { trigger, dropped });
     }
 
     #[cold]
-    fn report_fault(&self, index: usize, error: TriggerError) {
-        let (job, trigger) = (self.entry.id.as_str(), trigger_id(&self.triggers[index].trigger));
-        tracing::error!(job, trigger, error = error.to_string(), "the trigger has ended");
-        self.engine().events.emit(|| Event::TriggerFailed {
-            job_id: job.into(),
-            trigger_id: trigger.into(),
-            error,
-        });
+    fn report_fault(&mut self, index: usize, error: TriggerError) {
+        let trigger = trigger_id(&self.triggers[index].trigger).into();
+        self.tell(Notice::Faulted { trigger, error });
     }
 }

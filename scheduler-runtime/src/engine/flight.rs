@@ -104,6 +104,9 @@ impl Flight {
             }
             Poll::Ready(outcome) => return Poll::Ready((outcome, Fate::Ended)),
             Poll::Pending if is_overdue => (CancelReason::Shutdown, Fate::Dropped),
+            Poll::Pending if record.is(Flag::LeaseOver) && !is_on_thread => {
+                (CancelReason::LeaseLost, Fate::Ended)
+            }
             Poll::Pending if record.is(Flag::CancelRequested) && !is_on_thread => {
                 // Layers drop the handler after one grace, and get another to see its outcome.
                 let length = if is_layered { GRACE * 2 } else { GRACE };
@@ -154,7 +157,10 @@ fn layers(run: &Run, handler: Arc<dyn Callable>, services: &Arc<Services>) -> Bo
 impl Run {
     #[inline]
     pub(super) fn announce_start(&self) {
-        if let Some(engine) = self.engine() {
+        if let Some(engine) = self.engine()
+            && engine.events.is_heard()
+            && self.first_attempt() == 1
+        {
             engine.events.emit(|| Event::Started { run: self.info(), lateness: self.lateness() });
         }
     }

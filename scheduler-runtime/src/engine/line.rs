@@ -14,10 +14,10 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::entry::{Entry, Locked, State, TriggerKey};
 use super::flight::Flight;
+use super::notice::Notice;
 use super::record::{Details, Flag};
 use super::run::Firing;
 use crate::error::{Error, ErrorKind};
-use crate::event::Event;
 use crate::outcome::{CancelReason, Outcome, SkipReason};
 use crate::run::{FinishedRun, RunHandle, RunInfo};
 
@@ -30,8 +30,8 @@ pub(super) struct Request {
 }
 
 impl Request {
-    pub fn info(&self, entry: &Entry) -> RunInfo {
-        entry.run_info(self.firing.number, self.firing.slot.scheduled, self.details.as_deref())
+    pub fn info(&self, job: &Locked<'_>) -> RunInfo {
+        job.run_info(self.firing.number, self.firing.slot.scheduled, self.details.as_deref())
     }
 }
 
@@ -55,11 +55,10 @@ impl Locked<'_> {
             Details { trigger_id: None, data: data.map(Arc::new), reply: Mutex::new(Some(reply)) };
         let firing = Firing {
             defies_pause: self.is_paused(),
-
             ..Firing::manual(self.next_serial(), now.wall)
         };
         let request = Request { firing, details: Some(Box::new(details)) };
-        let info = request.info(self.entry);
+        let info = request.info(self);
         self.join_line(request);
         Ok(RunHandle { info, queued, result })
     }
@@ -104,7 +103,7 @@ impl Locked<'_> {
     /// its usher has as good as started.
     #[inline(never)]
     pub(super) fn supersede(&mut self, trigger: Option<TriggerKey>, now: Now) {
-        let next = self.next_in_line().and_then(|position| self.line().nth(position));
+        let next = self.first_startable().and_then(|position| self.line().nth(position));
         let spared = next.filter(|next| next.trigger != trigger).map(|next| next.number);
         self.withdraw(SkipReason::Superseded, now, |firing| {
             firing.is_recurring() && Some(firing.number) != spared
@@ -143,38 +142,16 @@ impl Locked<'_> {
     #[inline(never)]
     pub(super) fn turn_away(&mut self, request: Request, outcome: Outcome, now: Now) {
         self.troubles().skipped += 1;
-        #[cfg(feature = "metrics")]
-        crate::metrics::ended(self.label(), &outcome, None);
-        let job = self.entry.id.as_str();
-        if outcome == Outcome::Skipped(SkipReason::Overlap) {
-            tracing::info!(job, "{outcome}");
-        } else {
-            tracing::debug!(job, "{outcome}");
-        }
-        self.publish(
-            FinishedRun::unstarted(request.info(self.entry), outcome),
-            request.details.as_deref(),
-        );
+        let finished = FinishedRun::unstarted(request.info(self), outcome);
+        self.tell(Notice::TurnedAway(finished.clone()));
+        request.details.inspect(|details| details.answer(&finished));
         self.follow_run(&request.firing, History::skipped_at(now.wall), now);
-    }
-
-    /// Tells listeners, and whoever asked for the run, that it has ended.
-    pub(super) fn publish(&self, finished: FinishedRun, details: Option<&Details>) {
-        self.engine().events.emit(|| match finished.clone() {
-            FinishedRun { info, outcome: Outcome::Skipped(reason), .. } => {
-                Event::Skipped { run: info, reason }
-            }
-            finished => Event::Finished(finished),
-        });
-        if let Some(reply) = details.and_then(|details| details.reply.lock().take()) {
-            _ = reply.send(finished);
-        }
     }
 
     /// Sends for an usher if a run in the line could start.
     #[inline]
     pub(super) fn call_usher(&mut self) {
-        if self.extra.as_ref().is_some_and(|extra| !extra.has_usher)
+        if self.extra.as_ref().is_some_and(|extra| !extra.has_usher && extra.journal.is_none())
             && self.next_in_line().is_some()
         {
             self.extra().has_usher = true;
@@ -183,9 +160,13 @@ impl Locked<'_> {
     }
 
     fn next_in_line(&self) -> Option<usize> {
+        self.first_startable().filter(|_| !self.engine().shutdown.has_begun())
+    }
+
+    /// The position of the first run in the line that the job itself would let start.
+    pub(super) fn first_startable(&self) -> Option<usize> {
         let has_room = self.policy().admit(Arrival::Manual, self.running.len()) == Admission::Start;
-        let is_open = has_room && !self.engine().shutdown.has_begun();
-        is_open.then(|| self.line().position(|firing| !self.holds_back(firing)))?
+        has_room.then(|| self.line().position(|firing| !self.holds_back(firing)))?
     }
 
     pub(super) fn holds_back(&self, firing: &Firing) -> bool {

@@ -1,9 +1,10 @@
 //! The management calls: finding the jobs that a call is about, and applying it to each.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::MutexGuard;
-use scheduler_core::internal::{Now, TriggerParts, check_id};
+use scheduler_core::internal::{Now, check_id, to_duration};
 use smallvec::SmallVec;
 
 use super::Engine;
@@ -13,12 +14,13 @@ use super::prepared::Prepared;
 use super::record::Flag;
 use super::registry::Registry;
 use super::settling::Starting;
-use crate::error::{Error, ErrorKind};
+use crate::error::Error;
 use crate::job::{Job, Settings};
+use crate::listing::TURN;
 use crate::run::RunId;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Scope<'a> {
+pub(crate) enum Target<'a> {
     Job(&'a str),
     Group(&'a str),
     All,
@@ -35,6 +37,13 @@ pub(crate) enum IfPresent {
 struct Applied {
     jobs: usize,
     starting: Vec<Starting>,
+}
+
+#[cfg(feature = "_store")]
+impl<'a> Target<'a> {
+    pub fn group(self) -> Option<&'a str> {
+        if let Self::Group(group) = self { Some(group) } else { None }
+    }
 }
 
 impl Engine {
@@ -92,28 +101,12 @@ impl Engine {
 
     pub fn put(self: &Arc<Self>, new: Job, if_present: IfPresent) -> Result<(), Error> {
         let now = self.clock.sync();
-        let new = Prepared::new(new, &*self.services()?, self.zone, now)
-            .map_err(|faults| Error::invalid(faults.join("; ")))?;
+        let new = Prepared::new(new, &*self.services()?, self.zone, now).map_err(Error::faults)?;
         let hash = self.hash(&new.id);
         let mut registry = self.open_registry()?;
-        let entry = registry
-            .get(hash, &new.id)
-            .cloned()
-            .unwrap_or_else(|| registry.create(self, hash, new.id.clone()));
+        let entry = registry.get_or_create(self, hash, &new.id);
         let mut job = entry.lock();
-        let result = if job.exists() && if_present == IfPresent::Refuse {
-            Err(Error::new(
-                ErrorKind::AlreadyExists,
-                format!("there is a job {:?} already; `replace` changes it", new.id),
-            ))
-        } else {
-            let mut added = new.triggers.iter().filter(|new| {
-                !job.triggers.iter().any(|armed| armed.trigger.is_same_but_for_id(&new.trigger))
-            });
-            added
-                .try_for_each(|new| new.check_not_expired())
-                .map_err(|fault| Error::invalid(format!("job {:?}: {fault}", new.id)))
-        };
+        let result = job.check_put(&new, if_present);
         let is_shared_pause = registry.pauses(Settings::or_default(&new.settings).group.as_ref());
         drop(registry);
         let mut discarded = None;
@@ -127,25 +120,61 @@ impl Engine {
         result
     }
 
-    pub async fn remove(&self, scope: Scope<'_>) -> Result<usize, Error> {
-        let applied = self.apply(scope, false, |job, _, now| Some(job.remove(now)))?;
+    /// Adds all of the jobs, whose ids differ, or none.
+    pub fn add_all(self: &Arc<Self>, jobs: Vec<Job>) -> Result<(), Error> {
+        let (services, now) = (self.services()?, self.clock.sync());
+        let prepare = |job| {
+            let new = Prepared::new(job, &services, self.zone, now).map_err(Error::faults)?;
+            new.check_triggers(|_| false).map(|()| (self.hash(&new.id), new))
+        };
+        let prepared = jobs.into_iter().map(prepare).collect::<Result<Vec<_>, _>>()?;
+        let mut registry = self.open_registry()?;
+        let exists = |entry: &Arc<Entry>| entry.lock().exists();
+        if let Some((_, new)) =
+            prepared.iter().find(|(hash, new)| registry.get(*hash, &new.id).is_some_and(exists))
+        {
+            return Err(Error::job_exists(&new.id));
+        }
+        for (hash, new) in prepared {
+            let entry = registry.get_or_create(self, hash, &new.id);
+            let is_shared_pause =
+                registry.pauses(Settings::or_default(&new.settings).group.as_ref());
+            entry.lock().define(new, is_shared_pause);
+        }
+        Ok(())
+    }
+
+    /// How long the most overdue work has waited.
+    pub async fn lag(&self) -> Duration {
+        let mut lag = 0;
+        for some in self.entries().unwrap_or_default().chunks(TURN) {
+            let now = self.clock.sync();
+            let since = some.iter().filter_map(|entry| entry.lock().overdue_since(now));
+            lag = since.map(|since| now.wall - since).fold(lag, i64::max);
+            tokio::task::yield_now().await;
+        }
+        to_duration(lag)
+    }
+
+    pub async fn remove(&self, target: Target<'_>) -> Result<usize, Error> {
+        let applied = self.apply(target, false, |job, _, now| Some(job.remove(now)))?;
         Ok(self.settle(applied).await)
     }
 
-    pub async fn pause(&self, scope: Scope<'_>) -> Result<usize, Error> {
-        let applied = self.set_paused(scope, true)?;
+    pub async fn pause(&self, target: Target<'_>) -> Result<usize, Error> {
+        let applied = self.set_paused(target, true)?;
         Ok(self.settle(applied).await)
     }
 
-    pub fn resume(&self, scope: Scope<'_>) -> Result<usize, Error> {
-        Ok(self.set_paused(scope, false)?.jobs)
+    pub fn resume(&self, target: Target<'_>) -> Result<usize, Error> {
+        Ok(self.set_paused(target, false)?.jobs)
     }
 
-    fn set_paused(&self, scope: Scope<'_>, is_paused: bool) -> Result<Applied, Error> {
-        self.apply(scope, is_paused, |job, is_shared_pause, now| {
-            match scope {
-                Scope::Job(_) => job.hold(|holds| holds.own = is_paused, now),
-                Scope::Group(_) | Scope::All => {
+    fn set_paused(&self, target: Target<'_>, is_paused: bool) -> Result<Applied, Error> {
+        self.apply(target, is_paused, |job, is_shared_pause, now| {
+            match target {
+                Target::Job(_) => job.hold(|holds| holds.own = is_paused, now),
+                Target::Group(_) | Target::All => {
                     job.hold(|holds| holds.shared = is_shared_pause, now)
                 }
             }
@@ -153,20 +182,20 @@ impl Engine {
         })
     }
 
-    /// Sets the pause of a group or of the scheduler, and then acts on each job in the scope,
+    /// Sets the pause of a group or of the scheduler, and then acts on each job that is meant,
     /// telling it whether such a pause applies to it.
     fn apply(
         &self,
-        scope: Scope<'_>,
+        target: Target<'_>,
         is_paused: bool,
         mut act: impl FnMut(&mut Locked<'_>, bool, Now) -> Option<Discarded>,
     ) -> Result<Applied, Error> {
         // Declared before the lock is taken, so that it is dropped after the lock is released.
         let mut discarded = SmallVec::<[_; 1]>::new();
         let mut registry = self.open_registry()?;
-        let entries: SmallVec<[_; 1]> = match scope {
-            Scope::Job(id) => registry.get(self.hash(id), id).into_iter().cloned().collect(),
-            Scope::Group(group) => {
+        let entries: SmallVec<[_; 1]> = match target {
+            Target::Job(id) => registry.get(self.hash(id), id).into_iter().cloned().collect(),
+            Target::Group(group) => {
                 check_id("group", group)?;
                 _ = if is_paused {
                     registry.paused_groups.insert(group.into())
@@ -179,7 +208,7 @@ impl Engine {
                     .cloned()
                     .collect()
             }
-            Scope::All => {
+            Target::All => {
                 registry.is_paused = is_paused;
                 registry.iter().cloned().collect()
             }
@@ -201,8 +230,8 @@ impl Engine {
                 }
             }
         }
-        match scope {
-            Scope::Job(id) if applied.jobs == 0 => Err(Error::no_job(id)),
+        match target {
+            Target::Job(id) if applied.jobs == 0 => Err(Error::no_job(id)),
             _ => Ok(applied),
         }
     }
@@ -215,9 +244,7 @@ impl Engine {
             job.release();
             found
         });
-        found.then_some(()).ok_or_else(|| {
-            Error::new(ErrorKind::NotFound, format!("run {run} is not going or waiting"))
-        })
+        found.then_some(()).ok_or_else(|| Error::no_run(run))
     }
 
     async fn settle(&self, applied: Applied) -> usize {

@@ -1,4 +1,4 @@
-//! The in-memory engine.
+//! The engine. Jobs that live in a store follow the same rules, by way of `stored`.
 //!
 //! A trigger that isn't due is a seat in an [`agenda`]. One [`driver`] task sleeps until the
 //! earliest deadline and releases the due seats; each agenda's [`worker`] takes them one at a time,
@@ -17,6 +17,8 @@
 //! 4. A job stays in the registry while it has a run going, even once removed, so that shutdown
 //!    finds every run and a job added under the same id can't overlap with it.
 
+#![cfg_attr(not(feature = "_store"), allow(dead_code, reason = "only a store makes some of it"))]
+
 mod agenda;
 mod attempt;
 mod contained;
@@ -28,6 +30,7 @@ mod firing;
 mod flight;
 mod line;
 mod manage;
+mod notice;
 mod prepared;
 mod record;
 mod registry;
@@ -35,6 +38,8 @@ mod run;
 mod settling;
 mod shutdown;
 mod stats;
+#[cfg(feature = "_store")]
+mod stored;
 mod thread;
 mod worker;
 
@@ -53,13 +58,16 @@ use tokio_util::sync::CancellationToken;
 use self::agenda::Agenda;
 pub(crate) use self::attempt::{Attempt, attempts};
 pub(crate) use self::contained::Contained;
-
-pub(crate) use self::manage::{IfPresent, Scope};
+pub(crate) use self::manage::{IfPresent, Target};
+#[cfg(feature = "_store")]
+pub(crate) use self::prepared::unknown_handler;
 pub(crate) use self::prepared::{Prepared, missing_state};
 use self::registry::Registry;
 pub(crate) use self::run::Run;
 use self::settling::Settling;
 use self::shutdown::Shutdown;
+#[cfg(feature = "_store")]
+pub(crate) use self::stored::{Node, Stored, Submission};
 pub(crate) use self::thread::on_thread;
 use crate::clock::Clock;
 use crate::error::Error;
@@ -85,6 +93,8 @@ pub(crate) struct Engine {
     settling: Settling,
     /// Taken at shutdown.
     services: Padded<Mutex<Option<Arc<Services>>>>,
+    #[cfg(feature = "_store")]
+    node: Option<Arc<Node>>,
 }
 
 /// The user's values that all jobs share.
@@ -101,6 +111,8 @@ pub(crate) struct Config {
     pub services: Services,
     pub events: Publisher,
     pub max_concurrent_runs: Option<usize>,
+    #[cfg(feature = "_store")]
+    pub store: Option<crate::store::Store>,
 }
 
 /// Keeps a value that is often written off its neighbours' cache lines.
@@ -110,8 +122,12 @@ struct Padded<T>(T);
 
 impl Engine {
     pub fn new(config: Config) -> Arc<Self> {
-        let Config { runtime, clock, zone, services, events, max_concurrent_runs } = config;
+        let Config { runtime, clock, zone, services, events, max_concurrent_runs, .. } = config;
         Arc::new(Self {
+            #[cfg(feature = "_store")]
+            node: config
+                .store
+                .map(|store| Arc::new(Node::new(store, &services, max_concurrent_runs))),
             agendas: (0..runtime.metrics().num_workers()).map(|_| Padded::default()).collect(),
             gate: max_concurrent_runs
                 .map(|runs| Arc::new(Semaphore::new(runs.min(Semaphore::MAX_PERMITS)))),

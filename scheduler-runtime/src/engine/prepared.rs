@@ -9,6 +9,7 @@ use smol_str::SmolStr;
 
 use super::Services;
 use super::entry::trigger_id;
+use crate::error::Error;
 use crate::handler::Callable;
 use crate::job::{HandlerRef, Job, Settings};
 
@@ -55,7 +56,9 @@ impl Prepared {
             }
             HandlerRef::Named(name) => {
                 let handler = services.handlers.get(&name).map(|handler| handler.for_job());
-                faults.extend(handler.is_none().then(|| unknown_handler(&name, services)));
+                faults.extend(
+                    handler.is_none().then(|| unknown_handler(&name, services.handlers.keys())),
+                );
                 handler
             }
         };
@@ -78,6 +81,25 @@ impl Prepared {
             _ => Err(faults.into_iter().map(|fault| format!("job {id:?}: {fault}")).collect()),
         }
     }
+
+    /// For a declared job, which must still start next year.
+    pub fn warn_of_expired(&self) {
+        for trigger in &self.triggers {
+            if let Some(why) = &trigger.expired {
+                let (job, trigger) = (self.id.as_str(), trigger.id());
+                tracing::warn!(job, trigger, "the trigger will not fire: {why}");
+            }
+        }
+    }
+
+    /// Refuses a trigger that will never fire, unless it is one that the job has already.
+    #[inline]
+    pub(super) fn check_triggers(&self, is_kept: impl Fn(&Trigger) -> bool) -> Result<(), Error> {
+        let mut added = self.triggers.iter().filter(|new| !is_kept(&new.trigger));
+        added
+            .try_for_each(|new| new.check_not_expired())
+            .map_err(|fault| Error::invalid(format!("job {:?}: {fault}", self.id)))
+    }
 }
 
 pub(super) fn check_trigger_count(count: usize) -> Result<(), String> {
@@ -88,8 +110,8 @@ pub(super) fn check_trigger_count(count: usize) -> Result<(), String> {
     }
 }
 
-fn unknown_handler(name: &str, services: &Services) -> String {
-    match closest(name, services.handlers.keys().map(SmolStr::as_str)) {
+pub(crate) fn unknown_handler<'a>(name: &str, known: impl Iterator<Item = &'a SmolStr>) -> String {
+    match closest(name, known.map(SmolStr::as_str)) {
         Some(near) => format!("there is no handler {name:?}; did you mean {near:?}?"),
         None => format!(
             "there is no handler {name:?}; name one with `#[job]` or the builder's `.handler(…)`"

@@ -28,6 +28,7 @@ pub(crate) struct Record {
     /// The job's settings and data as they were at the start.
     pub(super) settings: Option<Arc<Settings>>,
     pub(super) job_data: Option<Arc<Value>>,
+    pub(super) lease: Option<Box<Lease>>,
     flags: AtomicU8,
     /// Counted only in a run that has layers. Any other has one attempt.
     pub(super) attempts: AtomicU32,
@@ -44,6 +45,14 @@ pub(super) struct Details {
     pub reply: Mutex<Option<oneshot::Sender<FinishedRun>>>,
 }
 
+/// This node's claim on one attempt of a stored job's run.
+pub(super) struct Lease {
+    /// The half of the run's id that names the job.
+    pub key: u64,
+    pub fence: u64,
+    pub attempt: u32,
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum Flag {
     /// The attempt's own code has been reached.
@@ -57,6 +66,10 @@ pub(super) enum Flag {
     Orphaned = 16,
     /// The body is the middleware and retry loop, and not the handler itself.
     Layered = 32,
+    /// Its lease is about to end, or has been taken.
+    LeaseLost = 64,
+    /// Its time to wind up after that has passed.
+    LeaseOver = 128,
 }
 
 #[derive(Default)]
@@ -81,6 +94,15 @@ pub(super) enum Running {
         scheduled: Micros,
     },
     Recorded(Few<Arc<Record>>),
+}
+
+impl Details {
+    /// Tells whoever asked for the run that it has ended.
+    pub fn answer(&self, finished: &FinishedRun) {
+        if let Some(reply) = self.reply.lock().take() {
+            _ = reply.send(finished.clone());
+        }
+    }
 }
 
 impl Record {

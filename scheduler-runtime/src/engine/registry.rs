@@ -45,6 +45,11 @@ impl Registry {
         self.jobs.iter().map(|(_, entry)| entry)
     }
 
+    #[inline]
+    pub fn get_or_create(&mut self, engine: &Arc<Engine>, hash: u64, id: &SmolStr) -> Arc<Entry> {
+        self.get(hash, id).cloned().unwrap_or_else(|| self.create(engine, hash, id.clone()))
+    }
+
     /// Makes an entry with no definition yet, for an id that has none.
     pub fn create(&mut self, engine: &Arc<Engine>, hash: u64, id: SmolStr) -> Arc<Entry> {
         let agenda = self.created / AGENDA_RUN % engine.agendas.len();

@@ -13,11 +13,11 @@ use smol_str::SmolStr;
 use tokio_util::sync::CancellationToken;
 
 use super::Engine;
-use super::entry::{Entry, FIRST_TRIGGER_ID, TriggerKey};
-use super::record::{Details, Flag, Record};
+use super::entry::{Entry, FIRST_TRIGGER_ID, Locked, TriggerKey};
+use super::record::{Details, Flag, Lease, Record};
 use crate::job::Settings;
-use crate::outcome::CancelReason;
-use crate::run::{RunId, RunInfo};
+use crate::outcome::{CancelReason, Outcome};
+use crate::run::{FinishedRun, RunId, RunInfo};
 
 /// Why a run is wanted, and for when.
 #[derive(Clone, Copy)]
@@ -65,23 +65,33 @@ fn trigger_id(details: Option<&Details>) -> Option<&str> {
     details.map_or(Some(FIRST_TRIGGER_ID), |details| details.trigger_id.as_deref())
 }
 
+fn run_info(job_id: &str, id: RunId, scheduled: Micros, details: Option<&Details>) -> RunInfo {
+    let trigger_id = trigger_id(details).map(SmolStr::new);
+    RunInfo { id, job_id: job_id.into(), trigger_id, scheduled_at: to_instant(scheduled) }
+}
+
 impl Entry {
+    /// `key` is a stored job's.
+    fn run_id(&self, key: Option<u64>, number: u64) -> RunId {
+        RunId { job: key.unwrap_or_else(|| self.engine.hash(&self.id)), number }
+    }
+}
+
+impl Locked<'_> {
     pub(super) fn run_info(
         &self,
         number: u64,
         scheduled: Micros,
         details: Option<&Details>,
     ) -> RunInfo {
-        RunInfo {
-            id: RunId { job: self.engine.hash(&self.id), number },
-            job_id: self.id.clone(),
-            trigger_id: trigger_id(details).map(SmolStr::new),
-            scheduled_at: to_instant(scheduled),
-        }
+        let id = self.entry.run_id(self.journal().map(|journal| journal.key), number);
+        run_info(&self.entry.id, id, scheduled, details)
     }
 
     pub(super) fn info_of(&self, record: &Record) -> RunInfo {
-        self.run_info(record.number, record.scheduled, record.details.as_deref())
+        let mut info = self.run_info(record.number, record.scheduled, record.details.as_deref());
+        info.id.job = record.lease.as_ref().map_or(info.id.job, |lease| lease.key);
+        info
     }
 }
 
@@ -125,6 +135,20 @@ impl Run {
         self.record.as_ref()?.details.as_deref()
     }
 
+    #[inline]
+    pub(super) fn lease(&self) -> Option<&Lease> {
+        self.record.as_ref()?.lease.as_deref()
+    }
+
+    pub fn fence(&self) -> u64 {
+        self.lease().map_or(self.firing.number, |lease| lease.fence)
+    }
+
+    /// The number of the first attempt that is made here.
+    pub fn first_attempt(&self) -> u32 {
+        self.lease().map_or(1, |lease| lease.attempt)
+    }
+
     pub fn trigger_id(&self) -> Option<&str> {
         self.firing.trigger.and(trigger_id(self.details()))
     }
@@ -132,7 +156,10 @@ impl Run {
     pub fn info(&self) -> RunInfo {
         let Firing { number, slot, .. } = self.firing;
         match &self.entry {
-            Some(entry) => entry.run_info(number, slot.scheduled, self.details()),
+            Some(entry) => {
+                let id = entry.run_id(self.lease().map(|lease| lease.key), number);
+                run_info(&entry.id, id, slot.scheduled, self.details())
+            }
             None => RunInfo {
                 id: RunId { job: 0, number },
                 job_id: self.job_id().into(),
@@ -195,10 +222,24 @@ impl Run {
 
     /// Each cause is set before the token is cancelled, so whoever sees the token finds it here.
     pub fn cancel_reason(&self) -> Option<CancelReason> {
+        let record = self.record();
         match self.engine() {
-            _ if self.record().is(Flag::CancelRequested) => Some(CancelReason::Requested),
+            _ if record.is(Flag::CancelRequested) => Some(CancelReason::Requested),
+            _ if record.is(Flag::LeaseLost) => Some(CancelReason::LeaseLost),
             Some(engine) => engine.shutdown.has_begun().then_some(CancelReason::Shutdown),
             None => self.token().is_cancelled().then_some(CancelReason::Requested),
+        }
+    }
+
+    pub(super) fn finished(&self, outcome: Outcome, duration: Duration) -> FinishedRun {
+        FinishedRun {
+            info: self.info(),
+            outcome,
+            started_at: Some(to_instant(self.started.wall)),
+            duration,
+            lateness: self.lateness(),
+            attempts: self.attempts(),
+            output: self.record.as_ref().and_then(|_| self.output()),
         }
     }
 

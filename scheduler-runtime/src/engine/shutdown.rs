@@ -7,7 +7,6 @@
 //!    for it hangs.
 
 use std::collections::HashMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -23,6 +22,8 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::Engine;
+use super::contained::drop_contained;
+use super::entry::Entry;
 use super::record::{Flag, Record};
 use crate::outcome::{Outcome, SkipReason};
 use crate::report::ShutdownReport;
@@ -195,7 +196,14 @@ impl Teardown {
         if let Some(gate) = &engine.gate {
             gate.close();
         }
-        _ = shutdown.overdue.run_until_cancelled(timeout(deadline, shutdown.all_ended())).await;
+        let all_done = async {
+            shutdown.all_ended().await;
+            #[cfg(feature = "_store")]
+            if let Some(stored) = engine.stored() {
+                stored.all_written().await;
+            }
+        };
+        _ = shutdown.overdue.run_until_cancelled(timeout(deadline, all_done)).await;
 
         shutdown.hurry();
         let going: Vec<_> =
@@ -207,20 +215,26 @@ impl Teardown {
         {
             outstanding = shutdown.outstanding();
         }
+        #[cfg(feature = "_store")]
+        if let Some(stored) = engine.stored() {
+            stored.leave().await;
+        }
     }
 
     /// Turns the waiting runs away, and enters the going ones in the ledger.
     fn enter_runs(&self) {
         let engine = &self.0;
         let now = engine.clock.sync();
-        for entry in engine.registry.0.lock().iter() {
+        let enter = |entry: &Arc<Entry>| {
             let mut job = entry.lock();
             job.withdraw(SkipReason::Shutdown, now, |_| true);
-            for record in job.running.records().iter() {
-                let info = entry.info_of(record);
+            for (info, record) in job.running_info().into_iter().zip(job.running.records().iter()) {
                 engine.shutdown.ledger.lock().going.insert(info.id, (info, Arc::clone(record)));
             }
-        }
+        };
+        engine.registry.0.lock().iter().for_each(enter);
+        #[cfg(feature = "_store")]
+        engine.stored().iter().flat_map(|stored| stored.stand_ins()).for_each(|own| enter(&own));
     }
 }
 
@@ -236,10 +250,12 @@ impl Drop for Teardown {
             let running = std::mem::take(&mut job.running);
             drop(job);
             drop(discarded);
-            _ = catch_unwind(AssertUnwindSafe(|| drop(running)));
+            drop_contained(running);
         }
         let services = engine.services.0.lock().take();
-        _ = catch_unwind(AssertUnwindSafe(|| drop(services)));
+        drop_contained(services);
+        #[cfg(feature = "_store")]
+        drop_contained(engine.stored().map(|stored| stored.clear()));
 
         let Ledger { going, mut report } = std::mem::take(&mut *shutdown.ledger.lock());
         for (info, record) in going.into_values() {

@@ -71,6 +71,23 @@ impl State {
         }
     }
 
+    /// Undoes [`job_stats`](Self::job_stats).
+    #[cfg(feature = "_store")]
+    pub(super) fn restore_stats(&mut self, stats: JobStats) {
+        use scheduler_core::internal::to_micros;
+
+        let (last_started, last_duration) = stats.last_run.unwrap_or_default();
+        self.stats = Stats {
+            succeeded: stats.succeeded,
+            last_started: last_started.timestamp_micros(),
+            last_duration: to_micros(last_duration),
+            total_duration: to_micros(stats.total_duration),
+            max_duration: to_micros(stats.max_duration),
+        };
+        self.extra().setbacks =
+            Setbacks { troubles: stats.troubles, last_outcome: stats.last_outcome };
+    }
+
     #[inline]
     pub(super) fn history(&self) -> Option<History> {
         let Stats { succeeded, last_started, last_duration, .. } = self.stats;

@@ -64,7 +64,8 @@ impl OnThread {
     /// The wait for a thread may have been long.
     fn withdrawal(&self) -> Option<Outcome> {
         let run = &self.0;
-        let outcome = run.entry.as_ref()?.lock().withdrawal(run, run.attempts() == 1);
+        let outcome =
+            run.entry.as_ref()?.lock().withdrawal(run, run.attempts() <= run.first_attempt());
         run.mark_begun();
         outcome
     }

@@ -1,0 +1,139 @@
+//! The shape of every change to stored jobs: lock and read, decide, write, commit, tell.
+
+use std::collections::HashSet;
+
+use scheduler_core::internal::{Micros, to_micros};
+use smol_str::SmolStr;
+
+use super::Stored;
+use super::job::StoredJob;
+use super::news::{Bulletin, News};
+use crate::error::Error;
+use crate::store::{Bearings, JobRow, RunRecord, Selection, Session, Write};
+
+pub(super) struct Batch {
+    pub jobs: Vec<StoredJob>,
+    pub bearings: Bearings,
+}
+
+/// What follows from a transaction's writes, should it commit.
+#[derive(Default)]
+pub(super) struct Written {
+    /// The earliest `wake_at` that it wrote.
+    pub wake_at: Option<Micros>,
+    pub has_changes: bool,
+    /// A row that it meant to make was made by another transaction first.
+    pub has_lost_race: bool,
+    /// Another node may be waiting to hear of it.
+    pub is_urgent: bool,
+    bulletins: Vec<Bulletin>,
+}
+
+impl Stored {
+    pub(super) async fn lock(
+        &self,
+        session: &mut Session<'_>,
+        selection: Selection<'_>,
+    ) -> Result<Batch, Error> {
+        let rows = session.lock_jobs(selection).await?;
+        self.read(session, rows, HashSet::new()).await
+    }
+
+    /// `groups` are those that jobs are about to join.
+    pub(super) async fn read(
+        &self,
+        session: &mut Session<'_>,
+        rows: Vec<JobRow>,
+        mut groups: HashSet<SmolStr>,
+    ) -> Result<Batch, Error> {
+        groups.extend(rows.iter().filter_map(|row| row.group.clone()));
+        let bearings = session.bearings(groups).await?;
+        let read = |row: JobRow| {
+            let is_shared_pause = bearings.pauses(row.group.as_ref());
+            self.read_job(row, is_shared_pause, bearings.now)
+        };
+        Ok(Batch { jobs: rows.into_iter().map(read).collect(), bearings })
+    }
+
+    pub(super) async fn write(
+        &self,
+        session: &mut Session<'_>,
+        jobs: Vec<StoredJob>,
+        written: &mut Written,
+    ) -> Result<(), Error> {
+        let (mut writes, earlier) = (Vec::with_capacity(jobs.len()), written.bulletins.len());
+        for mut job in jobs {
+            let write = job.write();
+            if let Some(Write::Insert { status, .. } | Write::Update { status, .. }) = &write {
+                written.wake_at = written.wake_at.into_iter().chain(status.wake_at).min();
+            }
+            writes.extend(write);
+            written.bulletins.extend(job.into_bulletin());
+        }
+        written.has_changes |= !writes.is_empty();
+        written.has_lost_race |= !session.write_jobs(writes).await?;
+
+        let news = written.bulletins[earlier..].iter().flat_map(|bulletin| &bulletin.news);
+        let ended =
+            news.filter_map(|news| if let News::Ended(run) = news { Some(run) } else { None });
+        let is_manual = |run: &RunRecord| run.info.trigger_id.is_none();
+        let records: Vec<_> =
+            ended.filter(|run| self.store.keeps_history || is_manual(run)).collect();
+        written.is_urgent |= records.iter().copied().any(is_manual);
+        session.record_runs(records).await
+    }
+
+    /// Ends a caller's transaction. Other nodes are told of work that polling would find too late.
+    pub(super) async fn commit_for_caller(
+        &self,
+        session: Session<'_>,
+        mut written: Written,
+    ) -> Result<(), Error> {
+        written.is_urgent |= self.is_near(written.wake_at);
+        self.commit(session, written).await
+    }
+
+    pub(super) fn is_near(&self, wake_at: Option<Micros>) -> bool {
+        wake_at.is_some_and(|at| at < self.now().wall + 2 * to_micros(self.store.poll_interval))
+    }
+
+    pub(super) async fn commit(
+        &self,
+        mut session: Session<'_>,
+        written: Written,
+    ) -> Result<(), Error> {
+        if written.is_urgent {
+            session.notify().await?;
+        }
+        session.commit().await?;
+        written.bulletins.into_iter().for_each(|bulletin| self.publish(bulletin));
+        // Whether this node can run what was written, it finds out by claiming.
+        if let Some(at) = written.wake_at.filter(|_| self.is_near(written.wake_at)) {
+            self.watch.set_alarm(at);
+        }
+        Ok(())
+    }
+
+    /// Changes the selected jobs in one transaction, unless `act` fails.
+    pub(super) async fn revise<T>(
+        &self,
+        selection: Selection<'_>,
+        act: impl FnOnce(&mut Batch, &mut Written) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut session = self.store.write().await?;
+        let mut batch = self.lock(&mut session, selection).await?;
+        let mut written = Written::default();
+        let result = act(&mut batch, &mut written);
+        if result.is_err() {
+            // That a row can't be read is worth writing down all the same.
+            batch.jobs.retain(|job| job.fault.is_some());
+        }
+        let removed = batch.jobs.iter().filter(|job| job.is_redefined && !job.exists());
+        let removed: Vec<_> = removed.map(|job| job.id().clone()).collect();
+        session.release(&removed).await?;
+        self.write(&mut session, batch.jobs, &mut written).await?;
+        self.commit_for_caller(session, written).await?;
+        self.let_go(&removed);
+        result
+    }
+}

@@ -1,0 +1,143 @@
+//! Taking work from the store: only what this node can run, and only as much as it can start.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::batch::Written;
+use super::going::Terms;
+use super::job::StoredJob;
+use super::launch::Claim;
+use super::{BATCH, Stored};
+use crate::engine::Services;
+use crate::error::Error;
+use crate::store::{FENCES_PER_CLAIM, Selection, Session};
+
+const _: () = assert!(BATCH <= FENCES_PER_CLAIM);
+
+/// Room for some runs, on the node and under `max_concurrent_runs`.
+pub(super) struct Room {
+    node: OwnedSemaphorePermit,
+    gate: Option<OwnedSemaphorePermit>,
+}
+
+/// A transaction that is ready to commit.
+struct Claimed<'a> {
+    session: Session<'a>,
+    written: Written,
+    claims: Vec<Claim>,
+    is_full: bool,
+}
+
+impl Stored {
+    pub(super) async fn claim_until_shutdown(&self) {
+        let mut turn = 0;
+        while self.unless_stopping(self.alarm()).await.is_some() {
+            turn += 1;
+            if self.claim(turn).await {
+                // With a backlog, one claim's work here overlaps another's in the database.
+                let helper = self.engine.runtime.spawn(self.clone().drain(turn + 2));
+                self.clone().drain(turn + 1).await;
+                _ = helper.await;
+            }
+            self.watch.look_now();
+        }
+    }
+
+    async fn drain(self, mut turn: usize) {
+        while self.claim(turn).await {
+            turn += 1;
+        }
+    }
+
+    async fn unless_stopping<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.engine.shutdown.begun() => None,
+            result = work => Some(result),
+        }
+    }
+
+    /// Claims one batch, and returns whether more may be due. `turn` picks the handler that is
+    /// served first, so that one's backlog can't starve the others.
+    async fn claim(&self, turn: usize) -> bool {
+        let claiming = async {
+            let Some(Some(mut room)) = self.unless_stopping(self.find_room()).await else {
+                return Ok(false);
+            };
+            let (services, asked_at) = (self.engine.services()?, self.now().steady);
+            let preparing = self.prepare_claim(room.node.num_permits(), turn, &services);
+            let Some(prepared) = self.unless_stopping(preparing).await else { return Ok(false) };
+            let Claimed { session, written, claims, is_full } = prepared?;
+            let has_changes = written.has_changes;
+            self.commit(session, written).await?;
+            self.watch.note_claim(has_changes);
+            for claim in claims {
+                let Some(node) = room.node.split(1) else { break };
+                let gate = room.gate.as_mut().and_then(|gate| gate.split(1));
+                self.launch(claim, node, gate, asked_at, &services);
+            }
+            Ok(is_full && has_changes)
+        };
+        claiming.await.unwrap_or_else(|error: Error| {
+            self.watch.note_claim(false);
+            self.note_trouble("claim", &error);
+            false
+        })
+    }
+
+    /// Waits for room for one run, and takes what else there is. `None` at shutdown.
+    async fn find_room(&self) -> Option<Room> {
+        async fn take(from: &Arc<Semaphore>, most: usize) -> Option<OwnedSemaphorePermit> {
+            let mut taken = Arc::clone(from).acquire_owned().await.ok()?;
+            let more = from.available_permits().min(most - 1) as u32;
+            if let Ok(more) = Arc::clone(from).try_acquire_many_owned(more) {
+                taken.merge(more);
+            }
+            Some(taken)
+        }
+        let mut node = take(&self.room, BATCH).await?;
+        let Some(gate) = &self.engine.gate else { return Some(Room { node, gate: None }) };
+        let gate = take(gate, node.num_permits()).await?;
+        Some(Room { node: node.split(gate.num_permits())?, gate: Some(gate) })
+    }
+
+    async fn prepare_claim(
+        &self,
+        limit: usize,
+        turn: usize,
+        services: &Services,
+    ) -> Result<Claimed<'_>, Error> {
+        let mut routes = self.member.routes.clone();
+        routes.rotate_left(turn % self.member.routes.len());
+        let mut session = self.store.write().await?;
+        let due = Selection::Due { node: self.member.id, routes: &routes, limit };
+        let rows = session.lock_jobs(due).await?;
+        let (mut written, mut claims) = (Written::default(), Vec::new());
+        let is_full = rows.len() == limit;
+        if !rows.is_empty() {
+            let first = session.draw_fences().await?;
+            let mut batch = self.read(&mut session, rows, Default::default()).await?;
+            let (fences, until) = (first..first + limit as u64, batch.bearings.now + self.lease());
+            let mut terms = Terms { member: &self.member, fences, until };
+            batch.jobs.retain(|job| !self.leases.has_word_on(job));
+            for job in &mut batch.jobs {
+                claims.extend(job.contain(|job| self.claim_job(job, &mut terms, services)));
+            }
+            self.write(&mut session, batch.jobs, &mut written).await?;
+        }
+        Ok(Claimed { session, written, claims, is_full })
+    }
+
+    fn claim_job(
+        &self,
+        job: &mut StoredJob,
+        terms: &mut Terms<'_>,
+        services: &Services,
+    ) -> Vec<Claim> {
+        job.recover_runs(self.reprieve());
+        let Some(code) = self.code_for(job, services) else { return Vec::new() };
+        job.take_slots(job.now.wall);
+        job.lease_runs(terms).into_iter().filter_map(|run| Claim::new(job, run, &code)).collect()
+    }
+}

@@ -1,0 +1,266 @@
+//! The JSON in a job's row. It is a file format: a field is never renamed or given another meaning.
+
+use std::sync::Arc;
+
+use scheduler_core::Overlap;
+use scheduler_core::internal::{
+    Arrival, CursorForm, Micros, PolicyForm, Slot, TriggerForm, is_default, present, to_duration,
+    to_instant, to_micros,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use crate::engine::entry::TriggerKey;
+use crate::engine::record::Details;
+use crate::engine::run::Firing;
+use crate::info::{JobStats, Troubles};
+use crate::store::{NodeId, OutcomeForm};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Definition {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handler: Option<SmolStr>,
+    /// It runs only on the nodes that hold it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<SmolStr>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub policy: PolicyForm,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub data: Option<Arc<Value>>,
+    pub triggers: Vec<TriggerForm>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Progress {
+    pub serial: u64,
+    /// One for each trigger, in order, with its key.
+    pub cursors: Vec<(u32, CursorForm)>,
+    /// A node that lacked the job's schedules has left its cursors to be moved.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unmoved: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub removed: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
+    /// The pause of its group or of the scheduler has been applied to it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shared_pause: bool,
+    /// The hashes of the declarations that it has had, ending with the one that it has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub declarations: Vec<i64>,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub saved: Option<Arc<Value>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waiting: Vec<RunForm>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub going: Vec<(RunForm, Standing)>,
+    #[serde(default, skip_serializing_if = "StatsForm::is_empty")]
+    pub stats: StatsForm,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct RunForm {
+    number: u64,
+    cause: Cause,
+    scheduled: Micros,
+    #[serde(default, skip_serializing_if = "is_default")]
+    jitter: Micros,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trigger: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trigger_id: Option<SmolStr>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    awaited: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    defies_pause: bool,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    data: Option<Arc<Value>>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Cause {
+    Recurring,
+    OneShot,
+    CatchUp,
+    Manual,
+}
+
+/// How far a run that has started has got.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Standing {
+    pub started: Micros,
+    /// The attempt that is going, or that comes next.
+    pub attempt: u32,
+    /// When its lease runs out or, with no lease, when it may go on.
+    pub until: Micros,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lease: Option<LeaseForm>,
+    /// How its last attempt ended, while it waits for the next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setback: Option<OutcomeForm>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub crashes: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cancelling: bool,
+    /// Its job was removed. Any job that now has the same id is another.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub orphaned: bool,
+    /// The job's data was replaced during this attempt, and is newer than any that it saves.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outdated: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct LeaseForm {
+    pub fence: u64,
+    pub node_id: NodeId,
+    pub node: SmolStr,
+    /// Its node has shut down without being able to stop it, so its expiry is no crash.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub abandoned: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct StatsForm {
+    #[serde(skip_serializing_if = "is_default")]
+    succeeded: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    failed: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    panicked: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    timed_out: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    cancelled: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    skipped: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    misfired: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    retries: u64,
+    /// The start and the duration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_run: Option<(Micros, Micros)>,
+    /// Left out if the last run succeeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_outcome: Option<OutcomeForm>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_error: Option<OutcomeForm>,
+    #[serde(skip_serializing_if = "is_default")]
+    total_duration: Micros,
+    #[serde(skip_serializing_if = "is_default")]
+    max_duration: Micros,
+}
+
+impl RunForm {
+    pub fn new(firing: &Firing, details: Option<&Details>) -> Self {
+        Self {
+            number: firing.number,
+            cause: match firing.arrival {
+                Arrival::Recurring(_) => Cause::Recurring,
+                Arrival::OneShot => Cause::OneShot,
+                Arrival::CatchUp => Cause::CatchUp,
+                Arrival::Manual => Cause::Manual,
+            },
+            scheduled: firing.slot.scheduled,
+            jitter: firing.slot.due - firing.slot.scheduled,
+            trigger: firing.trigger.map(|key| key.0),
+            trigger_id: details.and_then(|details| details.trigger_id.clone()),
+            awaited: firing.is_awaited,
+            defies_pause: firing.defies_pause,
+            data: details.and_then(|details| details.data.clone()),
+        }
+    }
+
+    pub fn read(self) -> (Firing, Option<Box<Details>>) {
+        let firing = Firing {
+            number: self.number,
+            slot: Slot {
+                scheduled: self.scheduled,
+                due: self.scheduled.saturating_add(self.jitter),
+            },
+            arrival: match self.cause {
+                // A trigger's default for overlap matters only as its slot arrives.
+                Cause::Recurring => Arrival::Recurring(Overlap::Queue),
+                Cause::OneShot => Arrival::OneShot,
+                Cause::CatchUp => Arrival::CatchUp,
+                Cause::Manual => Arrival::Manual,
+            },
+            trigger: self.trigger.map(TriggerKey),
+            is_awaited: self.awaited,
+            defies_pause: self.defies_pause,
+        };
+        let has_details = self.trigger_id.is_some() || firing.arrival == Arrival::Manual;
+        let details =
+            || Details { trigger_id: self.trigger_id, data: self.data, reply: None.into() };
+        (firing, has_details.then(|| Box::new(details())))
+    }
+}
+
+impl StatsForm {
+    fn is_empty(&self) -> bool {
+        self.last_run.is_none() && self.skipped == 0 && self.misfired == 0
+    }
+}
+
+impl From<JobStats> for StatsForm {
+    fn from(stats: JobStats) -> Self {
+        let Troubles {
+            failed,
+            panicked,
+            timed_out,
+            cancelled,
+            skipped,
+            misfired,
+            retries,
+            last_error,
+        } = stats.troubles;
+        let last_outcome = stats.last_outcome.filter(|outcome| !outcome.is_success());
+        Self {
+            succeeded: stats.succeeded,
+            failed,
+            panicked,
+            timed_out,
+            cancelled,
+            skipped,
+            misfired,
+            retries,
+            last_run: stats.last_run.map(|(at, length)| (at.timestamp_micros(), to_micros(length))),
+            last_outcome: last_outcome.as_ref().map(OutcomeForm::from),
+            last_error: last_error.as_ref().map(OutcomeForm::from),
+            total_duration: to_micros(stats.total_duration),
+            max_duration: to_micros(stats.max_duration),
+        }
+    }
+}
+
+impl From<StatsForm> for JobStats {
+    fn from(form: StatsForm) -> Self {
+        let StatsForm {
+            failed, panicked, timed_out, cancelled, skipped, misfired, retries, ..
+        } = form;
+        let last_error = form.last_error.map(Into::into);
+        Self {
+            succeeded: form.succeeded,
+            troubles: Troubles {
+                failed,
+                panicked,
+                timed_out,
+                cancelled,
+                skipped,
+                misfired,
+                retries,
+                last_error,
+            },
+            last_outcome: form.last_outcome.map(Into::into),
+            last_run: form.last_run.map(|(at, length)| (to_instant(at), to_duration(length))),
+            total_duration: to_duration(form.total_duration),
+            max_duration: to_duration(form.max_duration),
+        }
+    }
+}

@@ -1,0 +1,317 @@
+//! A stored job's runs from their start to their end: leases, retries and recovery.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use scheduler_core::internal::{
+    Aftermath, Cursor, History, Micros, Now, to_duration, to_instant, to_micros,
+};
+use serde_json::Value;
+
+use super::form::{LeaseForm, RunForm, Standing};
+use super::job::StoredJob;
+use super::news::News;
+use crate::engine::entry::Locked;
+use crate::engine::line::Request;
+use crate::engine::record::{Details, Flag, Record};
+use crate::engine::run::Firing;
+use crate::outcome::{CancelReason, Outcome, SkipReason};
+use crate::run::FinishedRun;
+use crate::store::{Member, RunRecord};
+
+pub(super) struct Going {
+    pub firing: Firing,
+    /// Stands for it in its job's `running`.
+    pub record: Arc<Record>,
+    pub standing: Standing,
+}
+
+/// What a claim has to give.
+pub(super) struct Terms<'a> {
+    pub member: &'a Member,
+    /// One for each run that the node has room for.
+    pub fences: Range<u64>,
+    pub until: Micros,
+}
+
+/// How a node saw a leased run end.
+#[derive(Clone)]
+pub(super) enum Completion {
+    /// Its handler was never called.
+    Unstarted,
+    /// It holds a thread of a node that is shutting down.
+    Abandoned,
+    Ended(Box<Ended>),
+}
+
+#[derive(Clone)]
+pub(super) struct Ended {
+    pub outcome: Outcome,
+    pub started: Micros,
+    pub ended: Micros,
+    pub output: Option<Arc<Value>>,
+    pub saved: Option<Arc<Value>>,
+}
+
+impl Going {
+    fn new(request: Request, standing: Standing, job: &mut Locked<'_>) -> Self {
+        let Request { firing, details } = request;
+        let mut record = Record::new(firing.number, firing.slot.scheduled);
+        record.details = details;
+        record.set(Flag::Orphaned, standing.orphaned);
+        let record = Arc::new(record);
+        job.running.records().push(Arc::clone(&record));
+        Self { firing, record, standing }
+    }
+
+    pub fn read((run, standing): (RunForm, Standing), job: &mut Locked<'_>) -> Self {
+        let (firing, details) = run.read();
+        Self::new(Request { firing, details }, standing, job)
+    }
+
+    pub fn form(&self) -> (RunForm, Standing) {
+        let standing = Standing { orphaned: self.is_orphaned(), ..self.standing.clone() };
+        (RunForm::new(&self.firing, self.details()), standing)
+    }
+
+    pub fn details(&self) -> Option<&Details> {
+        self.record.details.as_deref()
+    }
+
+    pub fn is_leased(&self) -> bool {
+        self.standing.lease.is_some()
+    }
+
+    pub fn fence(&self) -> Option<u64> {
+        self.standing.lease.as_ref().map(|lease| lease.fence)
+    }
+
+    fn is_orphaned(&self) -> bool {
+        self.record.is(Flag::Orphaned)
+    }
+}
+
+impl StoredJob {
+    /// Lines up the slots that are due by `now`.
+    pub fn take_slots(&mut self, now: Micros) {
+        let mut job = self.entry.lock();
+        if self.is_movable() && !job.is_paused() {
+            let mut due: Vec<_> = (job.triggers.iter().enumerate())
+                .filter_map(|(index, armed)| Some((armed.cursor.deadline()?.at, index)))
+                .filter(|(at, _)| *at <= now)
+                .collect();
+            due.sort_unstable();
+            for (_, index) in due {
+                job.take_due(index, Now { wall: now, steady: now });
+            }
+        }
+    }
+
+    /// Leases the runs that can start or go on, and returns their positions in `going`.
+    pub fn lease_runs(&mut self, terms: &mut Terms<'_>) -> Vec<usize> {
+        let (mut job, now) = (self.entry.lock(), self.now);
+        let is_ready = |run: &Going| {
+            !run.is_leased() && run.standing.until <= now.wall && !job.holds_back(&run.firing)
+        };
+        let mut ready: Vec<_> =
+            (0..self.going.len()).filter(|at| is_ready(&self.going[*at])).collect();
+        let room = terms.fences.clone().count();
+        while ready.len() < room
+            && let Some(position) = job.first_startable()
+            && let Some(request) = job.extra().line.remove(position)
+        {
+            let trigger = job.position(&request.firing);
+            job.count_start(trigger, &request.firing, now);
+            let standing = Standing {
+                started: now.wall,
+                attempt: 1,
+                until: now.wall,
+                lease: None,
+                setback: None,
+                crashes: 0,
+                cancelling: false,
+                orphaned: false,
+                outdated: false,
+            };
+            ready.push(self.going.len());
+            self.going.push(Going::new(request, standing, &mut job));
+        }
+        ready.truncate(room);
+        for (position, fence) in ready.iter().zip(&mut terms.fences) {
+            let (node_id, node) = (terms.member.id, terms.member.name.clone());
+            let standing = &mut self.going[*position].standing;
+            standing.lease = Some(LeaseForm { fence, node_id, node, abandoned: false });
+            (standing.until, standing.outdated) = (terms.until, false);
+        }
+        self.has_had_turn = !ready.is_empty();
+        ready
+    }
+
+    /// Returns whether the run is asked to stop, or `None` if the lease is lost.
+    pub fn renew(&mut self, fence: u64, until: Micros) -> Option<bool> {
+        let run = self.going.iter_mut().find(|run| run.fence() == Some(fence))?;
+        run.standing.until = until;
+        Some(run.standing.cancelling)
+    }
+
+    /// Recovers the runs whose leases have run out, or gives them until `reprieve` if that is later.
+    pub fn recover_runs(&mut self, reprieve: Micros) {
+        let now = self.now.wall;
+        while let Some(position) =
+            self.going.iter().position(|run| run.is_leased() && run.standing.until <= now)
+        {
+            let Standing { until, lease, crashes, .. } = &mut self.going[position].standing;
+            if reprieve > now {
+                *until = reprieve;
+            } else if lease.as_ref().is_some_and(|lease| lease.abandoned) {
+                self.cut_off(position, CancelReason::Shutdown, now);
+            } else {
+                *crashes += 1;
+                self.cut_off(position, CancelReason::LeaseLost, now);
+            }
+        }
+    }
+
+    /// Returns whether the lease was still good.
+    pub fn complete(&mut self, fence: u64, completion: Completion) -> bool {
+        let Some(position) = self.going.iter().position(|run| run.fence() == Some(fence)) else {
+            return false;
+        };
+        let standing = &mut self.going[position].standing;
+        match completion {
+            Completion::Unstarted => self.rest(position, self.now.wall),
+            Completion::Abandoned => standing.lease.iter_mut().for_each(|own| own.abandoned = true),
+            Completion::Ended(ended) => {
+                if (standing.attempt, standing.crashes) == (1, 0) {
+                    standing.started = ended.started;
+                }
+                // The slots that came while it ran find it still going, however late they are seen.
+                self.take_slots((ended.ended - 1).min(self.now.wall));
+                self.end_attempt(position, *ended);
+            }
+        }
+        true
+    }
+
+    fn end_attempt(&mut self, position: usize, Ended { outcome, ended, output, saved, .. }: Ended) {
+        if let Outcome::Cancelled(reason @ (CancelReason::Shutdown | CancelReason::LeaseLost)) =
+            outcome
+        {
+            return self.cut_off(position, reason, ended);
+        }
+        let (run, mut job) = (&self.going[position], self.entry.lock());
+        let Standing { attempt, cancelling, outdated, .. } = run.standing;
+        if outcome.is_success() && saved.is_some() && !outdated && !run.is_orphaned() {
+            job.extra().saved = saved;
+        }
+        let delay = job.policy().retry_delay(attempt, self.id(), run.firing.slot.scheduled);
+        drop(job);
+        match delay.filter(|_| outcome.is_worth_retrying() && !cancelling && !run.is_orphaned()) {
+            Some(delay) => {
+                self.tell_of_retry(position, &outcome, delay);
+                let standing = &mut self.going[position].standing;
+                (standing.attempt, standing.setback) =
+                    (attempt.saturating_add(1), Some((&outcome).into()));
+                self.rest(position, ended + to_micros(delay));
+            }
+            None => self.end_run(position, outcome, output, ended),
+        }
+    }
+
+    /// A run that is cut off has had no failed attempt.
+    fn cut_off(&mut self, position: usize, reason: CancelReason, at: Micros) {
+        let run = &self.going[position];
+        let Standing { crashes, cancelling, .. } = run.standing;
+        let aftermath = self.entry.lock().policy().recover(crashes);
+        let outcome = match aftermath {
+            _ if cancelling => Outcome::Cancelled(CancelReason::Requested),
+            _ if run.is_orphaned() => Outcome::Cancelled(reason),
+            Aftermath::Abandon => Outcome::Cancelled(reason),
+            Aftermath::GiveUp => Outcome::failed(format!(
+                "given up after {crashes} nodes were lost while running it"
+            )),
+            Aftermath::Rerun => {
+                self.tell_of_retry(position, &Outcome::Cancelled(reason), Duration::ZERO);
+                return self.rest(position, self.now.wall);
+            }
+        };
+        self.end_run(position, outcome, None, at);
+    }
+
+    fn tell_of_retry(&mut self, position: usize, outcome: &Outcome, delay: Duration) {
+        self.gather_news();
+        let run = &self.going[position];
+        let info = self.entry.lock().info_of(&run.record);
+        let (attempt, outcome) = (run.standing.attempt, outcome.clone());
+        self.news.push(News::Retrying { run: info, attempt, outcome, delay });
+    }
+
+    /// Takes a run's lease, and has it wait for the next.
+    fn rest(&mut self, position: usize, until: Micros) {
+        let standing = &mut self.going[position].standing;
+        (standing.lease, standing.until) = (None, until);
+        self.end_unwanted_runs();
+    }
+
+    /// Ends the runs that wait for another attempt, if they are cancelled or their job is removed.
+    pub fn end_unwanted_runs(&mut self) {
+        let is_unwanted =
+            |run: &Going| !run.is_leased() && (run.standing.cancelling || run.is_orphaned());
+        while let Some(position) = self.going.iter().position(is_unwanted) {
+            let standing = &mut self.going[position].standing;
+            let outcome = match standing.setback.take() {
+                _ if standing.cancelling => Outcome::Cancelled(CancelReason::Requested),
+                Some(setback) => setback.into(),
+                None => Outcome::Skipped(SkipReason::Removed),
+            };
+            standing.attempt = standing.attempt.saturating_sub(1);
+            self.end_run(position, outcome, None, self.now.wall);
+        }
+    }
+
+    fn end_run(
+        &mut self,
+        position: usize,
+        outcome: Outcome,
+        output: Option<Arc<Value>>,
+        ended: Micros,
+    ) {
+        let run = self.going.remove(position);
+        let (is_orphaned, Going { firing, record, standing }) = (run.is_orphaned(), run);
+        let (started, duration) = (standing.started, (ended - standing.started).max(0));
+        let attempts = if matches!(outcome, Outcome::Skipped(_)) { 0 } else { standing.attempt };
+        let mut job = self.entry.lock();
+        job.running.remove(firing.number);
+        if !is_orphaned {
+            job.count(&outcome, attempts, started, duration);
+        }
+        if matches!(outcome, Outcome::Skipped(_)) {
+            job.move_cursor(&firing, self.now, Cursor::run_skipped);
+        }
+        job.follow_run(&firing, Some(History { started, completed: started + duration }), self.now);
+        let run = FinishedRun {
+            info: job.info_of(&record),
+            outcome,
+            started_at: Some(to_instant(started)),
+            duration: to_duration(duration),
+            lateness: to_duration(started - firing.slot.due),
+            attempts,
+            output,
+        };
+        drop(job);
+        self.gather_news();
+        let lease = standing.lease.map(|lease| (lease.node_id, lease.node, lease.fence));
+        self.news.push(News::Ended(RunRecord { run, ended_at: started + duration, lease }));
+    }
+
+    /// Cancels a run, going or waiting, and returns whether there was one.
+    pub fn cancel(&mut self, number: u64) -> bool {
+        let Some(run) = self.going.iter_mut().find(|run| run.firing.number == number) else {
+            return self.entry.lock().cancel(number, self.now);
+        };
+        run.standing.cancelling = true;
+        self.end_unwanted_runs();
+        true
+    }
+}

@@ -1,0 +1,283 @@
+//! A stored job for the length of one transaction: from its row, and back to it.
+
+use std::error::Error as StdError;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use scheduler_core::Trigger;
+use scheduler_core::internal::{Cursor, Micros, Now, Storable, panic_message};
+use smol_str::SmolStr;
+
+use super::Stored;
+use super::form::{Definition, Progress, RunForm};
+use super::going::Going;
+use super::news::News;
+use super::submission::{describe, stand_in};
+use crate::engine::agenda::Seat;
+use crate::engine::entry::{Armed, Entry, Holds, Locked, TriggerKey};
+use crate::engine::line::Request;
+use crate::engine::notice::Journal;
+use crate::error::Error;
+use crate::job::Settings;
+use crate::store::{Described, JobRow, OWN_ROUTE, Phase, Status, Write};
+
+pub(super) struct StoredJob {
+    pub entry: Arc<Entry>,
+    /// The database's time, on both clocks.
+    pub now: Now,
+    /// Absent until the job is first written.
+    row: Option<JobRow>,
+    pub key: u64,
+    /// Why the row can't be read. The entry then has no definition.
+    pub fault: Option<String>,
+    /// It runs only on the nodes that hold it.
+    pub is_held: bool,
+    pub declarations: Vec<i64>,
+    pub is_redefined: bool,
+    /// In the order of the entry's `running`.
+    pub going: Vec<Going>,
+    /// A run has started, so any that still wait go to the back of the store's line.
+    pub has_had_turn: bool,
+    /// The cursors, as they were read, of the triggers whose schedule this node lacks.
+    unmovable: Vec<(TriggerKey, Cursor)>,
+    is_unmoved: bool,
+    pub news: Vec<News>,
+}
+
+impl Stored {
+    /// A job that has no row and no definition yet.
+    pub(super) fn blank_job(&self, id: SmolStr, key: u64, now: Micros) -> StoredJob {
+        let entry = Entry::new(&self.engine, id, 0, 0);
+        entry.lock().extra().journal = Some(Box::new(Journal { key, notices: Vec::new() }));
+        StoredJob {
+            entry,
+            now: Now { wall: now, steady: now },
+            row: None,
+            key,
+            fault: None,
+            is_held: false,
+            declarations: Vec::new(),
+            is_redefined: false,
+            going: Vec::new(),
+            has_had_turn: false,
+            unmovable: Vec::new(),
+            is_unmoved: false,
+            news: Vec::new(),
+        }
+    }
+
+    /// `is_shared_pause` says whether the job's group or the scheduler is paused now.
+    pub(super) fn read_job(&self, row: JobRow, is_shared_pause: bool, now: Micros) -> StoredJob {
+        let mut job = self.blank_job(row.id.clone(), row.key, now);
+        let declared = self.holding(&row.id).and_then(|holding| holding.declared.clone());
+        let declared = declared.as_ref().map_or(&[][..], |own| &own.submission.job.triggers);
+        job.contain(|job| match job.read(&row, declared) {
+            Ok(()) => job.catch_up_with(is_shared_pause),
+            Err(fault) => job.set_aside(fault.to_string()),
+        });
+        job.row = Some(row);
+        job
+    }
+}
+
+impl StoredJob {
+    pub fn id(&self) -> &SmolStr {
+        &self.entry.id
+    }
+
+    pub fn exists(&self) -> bool {
+        self.entry.lock().exists()
+    }
+
+    /// Fails for a job that is removed or can't be read.
+    pub fn check(&self) -> Result<(), Error> {
+        match &self.fault {
+            Some(fault) => Err(Error::store(format!(
+                "job {:?} is set aside, as its row can't be read ({fault}); replace or remove it",
+                self.id()
+            ))),
+            None if self.exists() => Ok(()),
+            None => Err(Error::no_job(self.id())),
+        }
+    }
+
+    /// Whether this node has every schedule that the job uses.
+    pub fn is_movable(&self) -> bool {
+        self.unmovable.is_empty()
+    }
+
+    /// A row can hold numbers that the scheduler never wrote. If they make `act` panic, the job
+    /// is set aside and the others go on.
+    pub fn contain<T: Default>(&mut self, act: impl FnOnce(&mut Self) -> T) -> T {
+        catch_unwind(AssertUnwindSafe(|| act(self))).unwrap_or_else(|panic| {
+            self.set_aside(panic_message(panic));
+            T::default()
+        })
+    }
+
+    fn set_aside(&mut self, fault: String) {
+        // Its runs' numbers are lost with it, so a job that takes its place counts on from the time.
+        self.entry =
+            Entry::new(&self.entry.engine, self.id().clone(), 0, self.now.wall.unsigned_abs());
+        let journal = Journal { key: self.key, notices: Vec::new() };
+        self.entry.lock().extra().journal = Some(Box::new(journal));
+        (self.going, self.declarations, self.unmovable, self.news) = Default::default();
+        self.fault = Some(fault);
+    }
+
+    fn read(&mut self, row: &JobRow, declared: &[Trigger]) -> Result<(), Box<dyn StdError>> {
+        let progress: Progress = serde_json::from_slice(&row.progress)
+            .map_err(|error| format!("`progress`: {error}"))?;
+        let mut job = self.entry.lock();
+        job.serial = progress.serial;
+        self.going = progress.going.into_iter().map(|run| Going::read(run, &mut job)).collect();
+        if progress.removed {
+            return Ok(());
+        }
+
+        let Definition { handler, held, group, policy, data, triggers } =
+            serde_json::from_slice(&row.definition)
+                .map_err(|error| format!("`definition`: {error}"))?;
+        if triggers.len() != progress.cursors.len() {
+            return Err("its triggers and cursors differ in number".into());
+        }
+        for (form, (key, cursor)) in triggers.into_iter().zip(progress.cursors) {
+            let (trigger, key, cursor) = (form.read(declared)?, TriggerKey(key), cursor.into());
+            self.unmovable.extend(trigger.lacks_schedule().then_some((key, cursor)));
+            job.triggers.push(Armed { trigger, cursor, seat: Seat::NONE, key });
+        }
+        let usual = Settings::or_default(&None);
+        let settings = Settings { group, policy: policy.try_into()?, data, ..usual.clone() };
+        job.settings = (settings != *usual).then(|| Arc::new(settings));
+        job.handler = Some(stand_in(handler));
+        job.holds = Holds { own: progress.paused, shared: progress.shared_pause };
+        job.is_declared = !progress.declarations.is_empty();
+        job.restore_stats(progress.stats.into());
+        job.extra().saved = progress.saved;
+        let waiting = progress.waiting.into_iter().map(RunForm::read);
+        job.extra().line.extend(waiting.map(|(firing, details)| Request { firing, details }));
+        (self.is_held, self.declarations, self.is_unmoved) =
+            (held, progress.declarations, progress.unmoved);
+        Ok(())
+    }
+
+    /// Applies what was decided while the row was left alone.
+    fn catch_up_with(&mut self, is_shared_pause: bool) {
+        let mut job = self.entry.lock();
+        if self.is_unmoved && self.unmovable.is_empty() && !job.is_paused() {
+            let going = self.going.iter().map(|run| &run.firing);
+            let awaited: Vec<_> = job
+                .line()
+                .chain(going)
+                .filter(|run| run.is_awaited)
+                .map(|run| run.trigger)
+                .collect();
+            job.move_cursors(self.now, |cursor, key, at| match awaited.contains(&Some(key)) {
+                true => Ok(()),
+                false => cursor.run_ended(at, None).and_then(|()| cursor.resume(at)),
+            });
+            self.is_unmoved = false;
+        }
+        if job.exists() {
+            job.hold(|holds| holds.shared = is_shared_pause, self.now);
+        }
+    }
+
+    pub fn definition(&self, job: &Locked<'_>) -> Definition {
+        let handler = job.handler.as_ref().and_then(|handler| handler.name()).cloned();
+        let triggers = job.triggers.iter().map(|armed| &armed.trigger);
+        describe(handler, self.is_held, Settings::or_default(&job.settings), triggers)
+    }
+
+    /// What to write, unless nothing has changed.
+    pub fn write(&mut self) -> Option<Write> {
+        self.gather_news();
+        let row = self.row.take();
+        if let Some(fault) = self.fault.clone() {
+            let row = row.filter(|row| !row.is_set_aside)?;
+            self.news.push(News::SetAside(fault));
+            return Some(Write::SetAside(row.place));
+        }
+        let entry = Arc::clone(&self.entry);
+        let mut job = entry.lock();
+        if !job.exists() && self.going.is_empty() {
+            return Some(Write::Delete(row?.place));
+        }
+        for (key, read) in &self.unmovable {
+            if let Some(armed) = job.triggers.iter_mut().find(|armed| armed.key == *key) {
+                self.is_unmoved |= std::mem::replace(&mut armed.cursor, *read) != *read;
+            }
+        }
+        let status = self.status(&job, row.as_ref().and_then(|row| row.wake_at));
+        let Some(row) = row else {
+            let (id, described) = (self.id().clone(), self.described(&job));
+            return Some(Write::Insert { id, key: self.key, described, status });
+        };
+        let described = Some(&job).filter(|job| self.is_redefined && job.exists());
+        let described = described.map(|job| self.described(job));
+        let is_same = !row.is_set_aside
+            && (status.progress.as_bytes(), status.wake_at) == (&row.progress, row.wake_at)
+            && described.as_ref().is_none_or(|new| new.definition.as_bytes() == row.definition);
+        (!is_same).then_some(Write::Update { place: row.place, described, status })
+    }
+
+    fn described(&self, job: &Locked<'_>) -> Described {
+        let definition = self.definition(job);
+        Described {
+            route: definition.handler.clone().filter(|_| !self.is_held).unwrap_or(OWN_ROUTE.into()),
+            declaration: self.declarations.last().copied(),
+            is_exact: job.triggers.iter().any(|armed| armed.trigger.is_custom()),
+            definition: to_json(&definition),
+            handler: definition.handler,
+            group: definition.group,
+        }
+    }
+
+    fn status(&self, job: &Locked<'_>, last_wake_at: Option<Micros>) -> Status {
+        let now = self.now.wall;
+        let phase = match () {
+            () if !job.exists() => Phase::Removed,
+            () if !self.going.is_empty() => Phase::Running,
+            () if job.waiting() > 0 => Phase::Waiting,
+            () if job.triggers.is_empty() => Phase::OnRequest,
+            () if job.is_finished() => Phase::Finished,
+            () => Phase::Scheduled,
+        };
+        let slots = job.triggers.iter().filter_map(|armed| Some(armed.cursor.deadline()?.at));
+        let slots = slots.chain(self.is_unmoved.then_some(now)).filter(|_| !job.is_paused());
+        let runs = self.going.iter().filter(|run| run.is_leased() || !job.holds_back(&run.firing));
+        let since = last_wake_at.filter(|_| !self.has_had_turn).map_or(now, |last| last.min(now));
+        let waiting = job.first_startable().map(|_| since);
+        let leases = self.going.iter().map(|run| run.standing.until);
+        let progress = Progress {
+            serial: job.serial,
+            cursors: job.triggers.iter().map(|armed| (armed.key.0, armed.cursor.into())).collect(),
+            unmoved: self.is_unmoved,
+            removed: !job.exists(),
+            paused: job.holds.own,
+            shared_pause: job.holds.shared,
+            declarations: self.declarations.clone(),
+            saved: job.extra.as_ref().and_then(|extra| extra.saved.clone()),
+            waiting: job
+                .requests()
+                .map(|run| RunForm::new(&run.firing, run.details.as_deref()))
+                .collect(),
+            going: self.going.iter().map(Going::form).collect(),
+            stats: job.job_stats().into(),
+        };
+        Status {
+            phase,
+            is_paused: job.holds.own,
+            is_cancelling: self.going.iter().any(|run| run.standing.cancelling),
+            wake_at: slots.chain(runs.map(|run| run.standing.until)).chain(waiting).min(),
+            finished_at: (phase == Phase::Removed || job.is_spent())
+                .then(|| leases.fold(now, Micros::max)),
+            progress: to_json(&progress),
+        }
+    }
+}
+
+/// The forms have no map whose keys aren't text, so this can't fail.
+fn to_json(form: &impl serde::Serialize) -> String {
+    serde_json::to_string(form).unwrap_or_default()
+}

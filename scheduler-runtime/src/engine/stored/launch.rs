@@ -1,0 +1,169 @@
+//! A claimed run on this node. It has a stand-in for its job, and flies as any run does.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+
+use scheduler_core::internal::{Micros, to_duration};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::Stored;
+use super::going::{Completion, Ended};
+use super::job::StoredJob;
+use super::report::Report;
+use crate::engine::Services;
+use crate::engine::entry::Entry;
+use crate::engine::firing::{Ending, Start};
+use crate::engine::flight::Flight;
+use crate::engine::record::{Details, Lease, Record};
+use crate::engine::run::{Firing, Run};
+use crate::engine::shutdown::Fate;
+use crate::handler::Callable;
+use crate::job::Settings;
+use crate::outcome::{Outcome, SkipReason};
+
+/// What a job's runs need of this node.
+pub(super) struct Runnable {
+    handler: Arc<dyn Callable>,
+    settings: Option<Arc<Settings>>,
+}
+
+/// A run that will be this node's if the transaction commits.
+pub(super) struct Claim {
+    entry: Arc<Entry>,
+    firing: Firing,
+    record: Record,
+    handler: Arc<dyn Callable>,
+    fence: u64,
+}
+
+impl Claim {
+    pub fn new(job: &StoredJob, position: usize, code: &Runnable) -> Option<Self> {
+        let (run, stored) = (&job.going[position], job.entry.lock());
+        let fence = run.fence()?;
+        let mut record = Record::new(run.firing.number, run.firing.slot.scheduled);
+        record.details = run.details().map(|Details { trigger_id, data, .. }| {
+            Box::new(Details {
+                trigger_id: trigger_id.clone(),
+                data: data.clone(),
+                reply: None.into(),
+            })
+        });
+        (record.settings, record.job_data) = (code.settings.clone(), stored.data().cloned());
+        record.lease = Some(Box::new(Lease { key: job.key, fence, attempt: run.standing.attempt }));
+
+        let entry = Entry::new(&job.entry.engine, job.id().clone(), 0, 0);
+        let mut stand_in = entry.lock();
+        (stand_in.handler, stand_in.is_declared) = (stored.handler.clone(), stored.is_declared);
+        drop(stand_in);
+        Some(Self { entry, firing: run.firing, record, handler: Arc::clone(&code.handler), fence })
+    }
+}
+
+impl Stored {
+    pub(super) fn code_for(&self, job: &StoredJob, services: &Services) -> Option<Runnable> {
+        let holding = if job.is_held { Some(self.holding(job.id())?) } else { None };
+        let stored = job.entry.lock();
+        let handler = match stored.handler.as_ref()?.name() {
+            Some(name) => services.handlers.get(name)?.for_job(),
+            None => holding.as_ref()?.code.handler.clone()?,
+        };
+        let settings = match holding.filter(|holding| !holding.code.middleware.is_empty()) {
+            Some(holding) => Some(Arc::new(Settings {
+                middleware: holding.code.middleware.clone(),
+                ..Settings::or_default(&stored.settings).clone()
+            })),
+            None => stored.settings.clone(),
+        };
+        job.is_movable().then_some(Runnable { handler, settings })
+    }
+
+    /// `asked_at` is a time, on the monotonic clock, before the lease began.
+    pub(super) fn launch(
+        &self,
+        claim: Claim,
+        room: OwnedSemaphorePermit,
+        permit: Option<OwnedSemaphorePermit>,
+        asked_at: Micros,
+        services: &Arc<Services>,
+    ) {
+        let Claim { entry, firing, record, handler, fence } = claim;
+        if permit.is_some() {
+            record.extras().permit = permit;
+        }
+        let record = Arc::new(record);
+        let lost_at = self.hold_lease(fence, &entry, &record, room, asked_at);
+        let (node, services) = (self.clone(), Arc::clone(services));
+        // Shutdown waits for the user's state to be let go of.
+        let awaited = self.engine.shutdown.hold();
+        self.engine.runtime.spawn(async move {
+            let mut now = node.now();
+            {
+                let mut job = entry.lock();
+                if node.engine.shutdown.has_begun() || now.steady >= lost_at {
+                    record.extras().permit = None;
+                    return node.report(Report::end(
+                        entry.id.clone(),
+                        fence,
+                        Completion::Unstarted,
+                    ));
+                }
+                job.running.records().push(Arc::clone(&record));
+                #[cfg(feature = "metrics")]
+                crate::metrics::started(job.label(), to_duration(now.wall - firing.slot.due));
+            }
+            let mut start = Some((entry, Start { firing, record: Some(record), handler }));
+            let launching = poll_fn(|cx| {
+                let launch = |(entry, start)| Flight::launch(entry, start, &services, cx, &mut now);
+                Poll::Ready(start.take().and_then(launch))
+            });
+            let flight = launching.await;
+            drop((services, awaited));
+            if let Some(flight) = flight {
+                flight.await;
+            }
+        });
+    }
+}
+
+impl Run {
+    /// Ends a leased run on this node. What that comes to is decided when it is written.
+    pub(in crate::engine) fn hand_back(&self, lease: &Lease, ending: Ending) {
+        let Some((entry, node)) =
+            self.entry.as_ref().and_then(|own| Some((own, own.engine.stored()?)))
+        else {
+            return;
+        };
+        let duration = ending.now.steady - self.started.steady;
+        let (output, saved) = self.record().used_extras().map_or((None, None), |mut extras| {
+            extras.permit = None;
+            (extras.output.clone(), extras.saved.take())
+        });
+        let mut job = entry.lock();
+        job.running.remove(self.firing.number);
+        #[cfg(feature = "metrics")]
+        crate::metrics::ended(job.label(), to_duration(duration));
+
+        let completion = match &ending.outcome {
+            _ if ending.fate == Fate::Abandoned => Completion::Abandoned,
+            Outcome::Skipped(SkipReason::Shutdown) => Completion::Unstarted,
+            outcome => {
+                let (started, outcome) = (self.started.wall, outcome.clone());
+                Completion::Ended(Box::new(Ended {
+                    outcome,
+                    started,
+                    ended: started + duration,
+                    output,
+                    saved,
+                }))
+            }
+        };
+        // Before the ledger, so that a shutdown which sees the run end also finds its report.
+        node.report(Report::end(entry.id.clone(), lease.fence, completion));
+        if node.engine.shutdown.has_begun() {
+            node.engine
+                .shutdown
+                .record(self.finished(ending.outcome, to_duration(duration)), ending.fate);
+        }
+    }
+}

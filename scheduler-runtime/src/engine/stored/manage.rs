@@ -1,0 +1,256 @@
+//! The management calls on stored jobs, but for adding and replacing.
+
+use std::sync::Arc;
+
+use scheduler_core::Trigger;
+use scheduler_core::internal::{Micros, Storable, check_id};
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use super::batch::Written;
+use super::job::StoredJob;
+use super::submission::check_storable;
+use super::{BATCH, Stored};
+use crate::engine::Target;
+use crate::error::{Error, ErrorKind};
+use crate::info::JobInfo;
+use crate::listing::JobFilter;
+use crate::run::{RunHandle, RunId};
+use crate::store::{EVERY_GROUP, Link, Listed, Selection};
+
+/// A job's waiting runs are in its row, which every claim rewrites.
+const MAX_WAITING_DATA_BYTES: usize = 16 << 20;
+
+impl Stored {
+    async fn with_job<T: Send + 'static>(
+        &self,
+        id: &str,
+        act: impl FnOnce(&Self, &mut StoredJob) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.engine.check_open()?;
+        let ids = [SmolStr::new(id)];
+        self.call(|node| async move {
+            node.revise(Selection::Ids(&ids), |batch, _| {
+                act(&node, batch.jobs.first_mut().ok_or_else(|| Error::no_job(&ids[0]))?)
+            })
+            .await
+        })
+        .await
+    }
+
+    /// Acts on each job of a group, a batch to a transaction, and returns how many there were.
+    async fn sweep(&self, group: &str, act: impl Fn(&mut StoredJob)) -> Result<usize, Error> {
+        let (mut after, mut count) = (SmolStr::default(), 0);
+        loop {
+            let page = Selection::Page { group, after: &after, limit: BATCH };
+            let last = self.revise(page, |batch, _| {
+                for job in batch.jobs.iter_mut().filter(|job| job.exists() || job.fault.is_some()) {
+                    act(job);
+                    count += 1;
+                }
+                Ok(batch.jobs.iter().map(StoredJob::id).max().cloned())
+            });
+            let Some(last) = last.await? else { return Ok(count) };
+            after = last;
+        }
+    }
+
+    /// Does `work` for the group that `target` names, or for every group.
+    async fn with_group<F>(
+        &self,
+        group: Option<&str>,
+        work: impl FnOnce(Self, SmolStr) -> F,
+    ) -> Result<usize, Error>
+    where
+        F: Future<Output = Result<usize, Error>> + Send + 'static,
+    {
+        self.engine.check_open()?;
+        group.map_or(Ok(()), |group| check_id("group", group))?;
+        self.call(|node| work(node, group.unwrap_or(EVERY_GROUP).into())).await
+    }
+
+    pub async fn remove(&self, target: Target<'_>) -> Result<usize, Error> {
+        if let Target::Job(id) = target {
+            return self.with_job(id, |_, job| job.remove().map(|()| 1)).await;
+        }
+        self.with_group(target.group(), |node, group| async move {
+            let count = node.sweep(&group, |job| _ = job.remove()).await?;
+            node.lift_pause(&group).await.map(|_| count)
+        })
+        .await
+    }
+
+    /// As `remove`, in the application's transaction.
+    pub async fn remove_in(&self, link: Link<'_>, id: &str) -> Result<(), Error> {
+        self.engine.check_open()?;
+        let (mut session, ids) = (self.store.join(link).await?, [SmolStr::new(id)]);
+        let mut batch = self.lock(&mut session, Selection::Ids(&ids)).await?;
+        batch.jobs.first_mut().ok_or_else(|| Error::no_job(id))?.remove()?;
+        let mut written = Written::default();
+        session.release(&ids).await?;
+        self.write(&mut session, batch.jobs, &mut written).await?;
+        self.leave_to_caller(session, written).await
+    }
+
+    pub async fn set_paused(&self, target: Target<'_>, is_paused: bool) -> Result<usize, Error> {
+        if let Target::Job(id) = target {
+            let hold = move |_: &Self, job: &mut StoredJob| {
+                job.check()?;
+                job.entry.lock().hold(|holds| holds.own = is_paused, job.now);
+                Ok(1)
+            };
+            return self.with_job(id, hold).await;
+        }
+        self.with_group(target.group(), |node, group| async move {
+            if !is_paused {
+                return node.lift_pause(&group).await;
+            }
+            let mut session = node.store.write().await?;
+            session.pause(&group).await?;
+            session.commit().await?;
+            // Reading a job is what applies the pause to it.
+            node.sweep(&group, |_| {}).await
+        })
+        .await
+    }
+
+    async fn lift_pause(&self, group: &str) -> Result<usize, Error> {
+        let mut session = self.store.write().await?;
+        let lifted_at = session.lift_pause(group).await?;
+        session.commit().await?;
+        match lifted_at {
+            Some(lifted_at) => self.finish_resume(group, lifted_at).await,
+            None => self.sweep(group, |_| {}).await,
+        }
+    }
+
+    pub(super) async fn finish_resume(
+        &self,
+        group: &str,
+        lifted_at: Micros,
+    ) -> Result<usize, Error> {
+        let count = self.sweep(group, |_| {}).await?;
+        let mut session = self.store.write().await?;
+        session.forget_pause(group, lifted_at).await?;
+        session.commit().await.map(|()| count)
+    }
+
+    pub async fn add_trigger(&self, id: &str, trigger: Trigger) -> Result<String, Error> {
+        let trigger = trigger.pinned_to(self.engine.zone);
+        check_storable(&trigger, false)
+            .map_err(|why| Error::invalid(format!("job {id:?}: {why}")))?;
+        self.with_job(id, |_, job| {
+            job.check()?;
+            job.is_redefined = true;
+            job.entry.lock().add_trigger(trigger, job.now).map(|(id, _)| id)
+        })
+        .await
+    }
+
+    pub async fn remove_trigger(&self, id: &str, trigger: &str) -> Result<(), Error> {
+        let trigger = trigger.to_owned();
+        self.with_job(id, move |_, job| {
+            job.check()?;
+            job.is_redefined = true;
+            job.entry.lock().remove_trigger(&trigger, job.now).map(drop)
+        })
+        .await
+    }
+
+    pub async fn run_now(&self, id: &str, data: Option<Value>) -> Result<RunHandle, Error> {
+        self.with_job(id, |node, job| {
+            job.check()?;
+            let mut locked = job.entry.lock();
+            let waiting = locked.requests().filter_map(|run| run.details.as_ref()?.data.as_deref());
+            let bytes = waiting.chain(&data).map(|data| data.to_string().len()).sum::<usize>();
+            if bytes > MAX_WAITING_DATA_BYTES {
+                let message = format!(
+                    "the runs that wait for job {:?} have 16 MiB of data already",
+                    job.id()
+                );
+                return Err(Error::new(ErrorKind::LineFull, message));
+            }
+            let handle = locked.request_run(data, job.now)?;
+            let reply = locked
+                .requests()
+                .next_back()
+                .and_then(|run| run.details.as_ref()?.reply.lock().take());
+            node.awaited
+                .lock()
+                .extend(reply.map(|reply| (handle.info.id, (handle.info.clone(), reply))));
+            Ok(handle)
+        })
+        .await
+    }
+
+    pub async fn cancel(&self, run: RunId) -> Result<(), Error> {
+        self.engine.check_not_over()?;
+        self.call(|node| async move {
+            let cancelling = node.revise(Selection::Active(run.job), |batch, written| {
+                written.is_urgent = true;
+                let job = batch.jobs.first_mut().ok_or_else(|| Error::no_run(run))?;
+                job.cancel(run.number).then(|| job.id().clone()).ok_or_else(|| Error::no_run(run))
+            });
+            node.check_on(&[cancelling.await?]);
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn job(&self, id: &str) -> Result<Option<JobInfo>, Error> {
+        self.engine.check_not_over()?;
+        let id = SmolStr::new(id);
+        self.call(|node| async move {
+            let mut session = node.store.read().await?;
+            let listed = session.find_job(&id).await?;
+            session.commit().await?;
+            Ok(listed.and_then(|listed| node.snapshot(listed)))
+        })
+        .await
+    }
+
+    /// The first `limit` jobs that `filter` matches, but for those in `hidden`, and how many there
+    /// are on all pages.
+    pub async fn jobs(
+        &self,
+        filter: JobFilter,
+        hidden: Vec<SmolStr>,
+        limit: usize,
+    ) -> Result<(Vec<JobInfo>, usize), Error> {
+        self.call(|node| async move {
+            let mut session = node.store.read().await?;
+            let (listed, total) = session.list_jobs(&filter, &hidden, limit).await?;
+            session.commit().await?;
+            Ok((listed.into_iter().filter_map(|listed| node.snapshot(listed)).collect(), total))
+        })
+        .await
+    }
+
+    fn snapshot(
+        &self,
+        Listed { row, handler, is_shared_pause, is_orphaned }: Listed,
+    ) -> Option<JobInfo> {
+        let (id, group) = (row.id.clone(), row.group.clone());
+        let mut job = self.read_job(row, is_shared_pause, self.now().wall);
+        let info = job.contain(|job| Arc::clone(&job.entry).lock().snapshot(job.now));
+        match (info, job.fault) {
+            (_, Some(fault)) => Some(JobInfo::unreadable(id, group, handler, fault)),
+            (Some(info), _) if is_orphaned => Some(info.orphaned()),
+            (info, _) => info,
+        }
+    }
+}
+
+impl StoredJob {
+    /// A row that can't be read can be removed too.
+    fn remove(&mut self) -> Result<(), Error> {
+        if self.fault.take().is_none() {
+            self.check()?;
+        }
+        drop(self.entry.lock().remove(self.now));
+        self.declarations.clear();
+        self.is_redefined = true;
+        self.end_unwanted_runs();
+        Ok(())
+    }
+}

@@ -1,0 +1,248 @@
+//! The engine's part for jobs that live in a store.
+//!
+//! Such a job is in memory only for the length of a transaction. Its row is locked and read into a
+//! [`job`], which is an `Entry` like any other but for having a journal where the others have
+//! effects. The engine's own rules then change it, and it is written back. A run that is
+//! [claimed](claim) gets a stand-in entry and flies as any run does; its end is [reported](report).
+//!
+//! What always holds:
+//!
+//! 1. Whatever is decided about a job is decided under its row's lock, by the database's clock.
+//! 2. Nothing is announced, and no run starts, until the transaction has committed.
+//! 3. A run is changed only by a report that carries its current fence.
+//! 4. A node renews only the leases that it knows it has. So one whose claim committed unseen
+//!    runs out, and is recovered like that of a node that crashed.
+//! 5. A row's `wake_at` is never later than the next thing to do for it. Polling for that alone
+//!    is correct; alarms and notifications only shorten the wait.
+
+mod batch;
+mod claim;
+mod declare;
+mod form;
+mod going;
+mod job;
+mod launch;
+mod leases;
+mod manage;
+mod news;
+mod put;
+mod report;
+mod submission;
+mod upkeep;
+mod watch;
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use scheduler_core::internal::{Micros, to_micros};
+use smol_str::SmolStr;
+use tokio::sync::{Notify, RwLock, Semaphore, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use self::leases::Leases;
+use self::report::Outbox;
+use self::submission::Holding;
+pub(crate) use self::submission::Submission;
+use self::watch::Watch;
+use super::{Engine, Services};
+use crate::error::Error;
+use crate::run::{FinishedRun, RunId, RunInfo};
+use crate::store::{Member, NodeId, OWN_ROUTE, Store};
+
+/// How many rows one statement locks or writes.
+const BATCH: usize = 512;
+
+/// How many stored runs a node takes at once, unless `max_concurrent_runs` says otherwise.
+const DEFAULT_ROOM: usize = 4096;
+
+/// How long past its deadline shutdown waits for the store.
+const LAST_WORD: Duration = Duration::from_secs(2);
+
+/// This scheduler as one of those that share a store.
+pub(crate) struct Node {
+    pub store: Store,
+    member: Member,
+    /// Taken from a run's claim until its end is written.
+    room: Arc<Semaphore>,
+    leases: Leases,
+    outbox: Outbox,
+    watch: Watch,
+    /// The code of the jobs that need some beyond a named handler.
+    holdings: Mutex<HashMap<SmolStr, Arc<Holding>>>,
+    /// Read by whoever adds a holding, and written by whoever compares them with the store's.
+    holdings_gate: RwLock<()>,
+    /// The handlers that other nodes are known to have.
+    known_handlers: Mutex<HashSet<SmolStr>>,
+    /// The manual runs whose callers wait here.
+    awaited: Mutex<HashMap<RunId, (RunInfo, oneshot::Sender<FinishedRun>)>>,
+    needs_upkeep: Notify,
+    keys_drawn: AtomicU64,
+    /// Stops the node's tasks, once shutdown has no more use for them.
+    gone: CancellationToken,
+}
+
+/// An engine that has a store.
+#[derive(Clone)]
+pub(crate) struct Stored {
+    engine: Arc<Engine>,
+    node: Arc<Node>,
+}
+
+impl Node {
+    pub fn new(store: Store, services: &Services, max_concurrent_runs: Option<usize>) -> Self {
+        let mut routes: Vec<_> =
+            services.handlers.keys().cloned().chain([OWN_ROUTE.into()]).collect();
+        routes.sort();
+        let name = store.node_name.clone().unwrap_or_else(|| {
+            format!("{}:{}", gethostname::gethostname().display(), std::process::id()).into()
+        });
+        let id = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), &name);
+        let room = max_concurrent_runs.unwrap_or(0).clamp(DEFAULT_ROOM, Semaphore::MAX_PERMITS);
+        Self {
+            store,
+            // Within 53 bits, so that it survives any reader of JSON.
+            member: Member { id: NodeId((id >> 11).cast_signed()), name, routes },
+            room: Arc::new(Semaphore::new(room)),
+            leases: Leases::default(),
+            outbox: Outbox::default(),
+            watch: Watch::default(),
+            holdings: Mutex::default(),
+            holdings_gate: RwLock::default(),
+            known_handlers: Mutex::default(),
+            awaited: Mutex::default(),
+            needs_upkeep: Notify::new(),
+            keys_drawn: AtomicU64::new(0),
+            gone: CancellationToken::new(),
+        }
+    }
+
+    fn lease(&self) -> Micros {
+        to_micros(self.store.lease)
+    }
+
+    fn holding(&self, job: &str) -> Option<Arc<Holding>> {
+        self.holdings.lock().get(job).cloned()
+    }
+}
+
+impl Engine {
+    pub fn stored(self: &Arc<Self>) -> Option<Stored> {
+        self.node.clone().map(|node| Stored { engine: Arc::clone(self), node })
+    }
+
+    pub fn store(&self) -> Option<&Store> {
+        Some(&self.node.as_ref()?.store)
+    }
+
+    fn check_open(&self) -> Result<(), Error> {
+        if self.shutdown.has_begun() { Err(Error::stopped()) } else { Ok(()) }
+    }
+
+    fn check_not_over(&self) -> Result<(), Error> {
+        if self.shutdown.is_over() { Err(Error::stopped()) } else { Ok(()) }
+    }
+}
+
+impl Stored {
+    /// Starts the node's tasks.
+    pub fn start(&self, started_at: Micros) {
+        let claiming = self.engine.shutdown.hold();
+        self.keep(|node| async move {
+            node.claim_until_shutdown().await;
+            drop(claiming);
+        });
+        // With two, one's work here overlaps the other's in the database, and a connection that
+        // has gone silent holds up only half.
+        self.keep(|node| async move { node.write_reports().await });
+        self.keep(|node| async move { node.write_reports().await });
+        self.keep(|node| async move { node.keep_leases().await });
+        self.keep(|node| async move { node.keep_watch().await });
+        self.keep(|node| async move { node.keep_up(started_at).await });
+        self.keep(|node| async move { node.store.listen(|| node.watch.look_now()).await });
+    }
+
+    fn keep<F: Future<Output = ()> + Send + 'static>(&self, task: impl FnOnce(Self) -> F) {
+        self.engine.runtime.spawn(self.gone.clone().run_until_cancelled_owned(task(self.clone())));
+    }
+
+    /// Does a caller's work on the scheduler's runtime, and to its end even if the caller leaves.
+    async fn call<T, F>(&self, work: impl FnOnce(Self) -> F) -> Result<T, Error>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, Error>> + Send + 'static,
+    {
+        self.engine.runtime.spawn(work(self.clone())).await.unwrap_or_else(|error| {
+            Err(if error.is_cancelled() {
+                Error::stopped()
+            } else {
+                Error::store(error.to_string())
+            })
+        })
+    }
+
+    /// The random half of a new job's run ids.
+    fn draw_key(&self) -> u64 {
+        std::hash::BuildHasher::hash_one(&self.engine.hasher, self.keys_drawn.fetch_add(1, Relaxed))
+    }
+
+    /// Writes what is still to write, and takes the node off the list.
+    pub(super) async fn leave(&self) {
+        let leaving = async {
+            self.leases.all_written().await;
+            self.gone.cancel();
+            let mut session = self.store.write().await?;
+            session.forget_nodes(Some(self.member.id), Micros::MIN).await?;
+            session.notify().await?;
+            session.commit().await
+        };
+        if !matches!(tokio::time::timeout(LAST_WORD, leaving).await, Ok(Ok(()))) {
+            tracing::warn!(
+                unwritten = self.leases.unwritten(),
+                "the node could not take its leave of the store; any run whose end is unwritten \
+                 will be recovered when its lease runs out"
+            );
+        }
+    }
+
+    /// Lets go of the user's values, and of whoever waits for a run.
+    pub(super) fn clear(&self) -> impl Sized + use<> {
+        self.gone.cancel();
+        self.awaited.lock().clear();
+        (std::mem::take(&mut *self.holdings.lock()), self.leases.take_all())
+    }
+}
+
+impl Deref for Stored {
+    type Target = Node;
+
+    fn deref(&self) -> &Node {
+        &self.node
+    }
+}
+
+/// Waits that double from `least` to `most`.
+struct Backoff {
+    next: Duration,
+    least: Duration,
+    most: Duration,
+}
+
+impl Backoff {
+    fn new(least: Duration, most: Duration) -> Self {
+        Self { next: least, least, most }
+    }
+
+    fn next(&mut self) -> Duration {
+        let wait = self.next.min(self.most);
+        self.next = wait * 2;
+        wait
+    }
+
+    fn reset(&mut self) {
+        self.next = self.least;
+    }
+}

@@ -1,0 +1,234 @@
+//! Adding and replacing stored jobs.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::batch::{Batch, Written};
+use super::job::StoredJob;
+use super::submission::{Holding, Submission};
+use super::{BATCH, Stored};
+use crate::engine::contained::drop_contained;
+use crate::engine::{IfPresent, Prepared, Services, unknown_handler};
+use crate::error::{Error, ErrorKind};
+use crate::job::{Job, Settings};
+use crate::store::{Bearings, Link, Selection, Session};
+
+impl Stored {
+    /// Puts all of the jobs, whose ids differ, or none.
+    pub async fn put(&self, jobs: Vec<Job>, if_present: IfPresent) -> Result<(), Error> {
+        self.call(|node| async move {
+            let mut new = node.submit(jobs)?;
+            new.sort_unstable_by(|a, b| a.id().cmp(b.id()));
+            let _shared = node.holdings_gate.read().await;
+            loop {
+                let mut session = node.store.write().await?;
+                match node.put_all(&mut session, &new, if_present).await {
+                    Ok(written) if written.has_lost_race => session.roll_back().await,
+                    Ok(written) => return node.commit_put(session, written, &new).await,
+                    Err(error) if error.kind() == ErrorKind::Store => return Err(error),
+                    Err(error) => {
+                        session.roll_back().await;
+                        if error.kind() == ErrorKind::AlreadyExists {
+                            node.adopt(&new).await?;
+                        }
+                        return Err(error);
+                    }
+                }
+            }
+        })
+        .await
+    }
+
+    /// As `put`, in the application's transaction.
+    pub async fn put_in(
+        &self,
+        link: Link<'_>,
+        job: Job,
+        if_present: IfPresent,
+    ) -> Result<(), Error> {
+        let new = self.submit(vec![job])?;
+        if let Some(held) = new.iter().find(|new| new.code.is_some()) {
+            return Err(Error::invalid(format!(
+                "job {:?}: only what is stored can be part of a transaction, and a closure or \
+                 middleware isn't; use `Job::for_handler`",
+                held.id()
+            )));
+        }
+        let mut session = self.store.join(link).await?;
+        let mut written = self.put_all(&mut session, &new, if_present).await?;
+        while written.has_lost_race {
+            written = self.put_all(&mut session, &new, if_present).await?;
+        }
+        self.leave_to_caller(session, written).await
+    }
+
+    /// Nothing is announced, since the node never learns whether the transaction commits.
+    pub(super) async fn leave_to_caller(
+        &self,
+        mut session: Session<'_>,
+        written: Written,
+    ) -> Result<(), Error> {
+        if written.is_urgent || self.is_near(written.wake_at) {
+            session.notify().await?;
+            self.watch.look_eagerly();
+        }
+        session.commit().await
+    }
+
+    fn submit(&self, jobs: Vec<Job>) -> Result<Vec<Submission>, Error> {
+        self.engine.check_open()?;
+        let (services, now) = (self.engine.services()?, self.now());
+        let submit = |job| Submission::new(job, false, &services, self.engine.zone, now);
+        jobs.into_iter().map(submit).collect::<Result<_, _>>().map_err(Error::faults)
+    }
+
+    async fn put_all(
+        &self,
+        session: &mut Session<'_>,
+        new: &[Submission],
+        if_present: IfPresent,
+    ) -> Result<Written, Error> {
+        let (services, mut written) = (self.engine.services()?, Written::default());
+        self.check_handlers(session, new, &services).await?;
+        for some in new.chunks(BATCH) {
+            let mut batch = self.lock_for(session, &Vec::from_iter(some)).await?;
+            for (job, new) in batch.jobs.iter_mut().zip(some) {
+                if job.fault.is_some() && if_present == IfPresent::Refuse {
+                    return Err(Error::job_exists(job.id()));
+                }
+                let prepared = job.prepare(new, &services)?;
+                job.entry.lock().check_put(&prepared, if_present)?;
+                job.define(prepared, new, &batch.bearings);
+            }
+            self.write(session, batch.jobs, &mut written).await?;
+            if written.has_lost_race {
+                break;
+            }
+            let held = some.iter().filter(|new| new.code.is_some());
+            session
+                .hold(self.member.id, &Vec::from_iter(held.map(|new| (new.id().clone(), None))))
+                .await?;
+        }
+        Ok(written)
+    }
+
+    /// A job may name a handler that this node lacks, provided that some node has had it.
+    async fn check_handlers(
+        &self,
+        session: &mut Session<'_>,
+        new: &[Submission],
+        services: &Services,
+    ) -> Result<(), Error> {
+        let find_unknown = || {
+            let known = self.known_handlers.lock();
+            new.iter().find_map(|new| {
+                let name = new.handler_name()?;
+                let is_known = services.handlers.contains_key(name)
+                    || (new.code.is_none() && known.contains(name));
+                let names = || known.iter().chain(services.handlers.keys());
+                (!is_known)
+                    .then(|| format!("job {:?}: {}", new.id(), unknown_handler(name, names())))
+            })
+        };
+        if find_unknown().is_some() {
+            *self.known_handlers.lock() = session.known_handlers().await?;
+        }
+        find_unknown().map_or(Ok(()), |fault| Err(Error::invalid(fault)))
+    }
+
+    /// A job for each submission, in their order, whether or not it has a row yet.
+    pub(super) async fn lock_for(
+        &self,
+        session: &mut Session<'_>,
+        new: &[&Submission],
+    ) -> Result<Batch, Error> {
+        let ids: Vec<_> = new.iter().map(|new| new.id().clone()).collect();
+        let rows = session.lock_jobs(Selection::Ids(&ids)).await?;
+        let groups = new.iter().filter_map(|new| new.group().cloned()).collect();
+        let Batch { jobs, bearings } = self.read(session, rows, groups).await?;
+        let mut found: HashMap<_, _> =
+            jobs.into_iter().map(|job| (job.id().clone(), job)).collect();
+        let job_for = |id| {
+            found.remove(&id).unwrap_or_else(|| self.blank_job(id, self.draw_key(), bearings.now))
+        };
+        Ok(Batch { jobs: ids.into_iter().map(job_for).collect(), bearings })
+    }
+
+    async fn commit_put(
+        &self,
+        session: Session<'_>,
+        written: Written,
+        new: &[Submission],
+    ) -> Result<(), Error> {
+        // Even a commit that fails may have gone through, and the job would then need its code.
+        self.take_code(new, false);
+        self.commit_for_caller(session, written).await?;
+        self.take_code(new, true);
+        Ok(())
+    }
+
+    fn take_code<'a>(&self, new: impl IntoIterator<Item = &'a Submission>, may_replace: bool) {
+        for new in new {
+            let Some(code) = new.code.clone() else { continue };
+            let mut holdings = self.holdings.lock();
+            let old = holdings.get(new.id());
+            if old.is_none() || may_replace {
+                let declared = old.and_then(|old| old.declared.clone());
+                let old = holdings.insert(new.id().clone(), Arc::new(Holding { code, declared }));
+                drop(holdings);
+                drop_contained(old);
+            }
+        }
+    }
+
+    /// A program that adds a closure's job at each start, and ignores that it exists, means this
+    /// node to run it. So the node takes the code of any refused job that is stored just as given.
+    async fn adopt(&self, refused: &[Submission]) -> Result<(), Error> {
+        let lacking: Vec<_> = refused
+            .iter()
+            .filter(|new| new.code.is_some() && self.holding(new.id()).is_none())
+            .collect();
+        for some in lacking.chunks(BATCH) {
+            let mut session = self.store.write().await?;
+            let batch = self.lock_for(&mut session, some).await?;
+            let is_same = |(job, new): &(&StoredJob, &&Submission)| {
+                job.exists() && job.definition(&job.entry.lock()).hash() == new.definition().hash()
+            };
+            let same: Vec<_> =
+                batch.jobs.iter().zip(some).filter(is_same).map(|(_, new)| *new).collect();
+            session
+                .hold(
+                    self.member.id,
+                    &Vec::from_iter(same.iter().map(|new| (new.id().clone(), None))),
+                )
+                .await?;
+            self.take_code(same, false);
+            session.commit().await?;
+            self.watch.look_now();
+        }
+        Ok(())
+    }
+}
+
+impl StoredJob {
+    /// Finds the first slots by the database's clock.
+    pub fn prepare(&self, new: &Submission, services: &Services) -> Result<Prepared, Error> {
+        Prepared::new(new.job.clone(), services, self.entry.engine.zone, self.now)
+            .map_err(Error::faults)
+    }
+
+    pub fn define(&mut self, prepared: Prepared, new: &Submission, bearings: &Bearings) {
+        let (mut job, is_shared_pause) = (self.entry.lock(), bearings.pauses(new.group()));
+        if job.exists() {
+            if Settings::or_default(&job.settings).data
+                != Settings::or_default(&new.job.settings).data
+            {
+                self.going.iter_mut().for_each(|run| run.standing.outdated = true);
+            }
+            drop(job.redefine(prepared, is_shared_pause, self.now));
+        } else {
+            job.define(prepared, is_shared_pause);
+        }
+        (self.is_held, self.is_redefined, self.fault) = (new.code.is_some(), true, None);
+    }
+}

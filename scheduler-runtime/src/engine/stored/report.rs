@@ -1,0 +1,190 @@
+//! Writing to the store what has become of this node's runs. A report is kept until it is written.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use scheduler_core::internal::{to_duration, to_instant};
+use smol_str::SmolStr;
+use tokio::sync::Notify;
+
+use super::batch::Written;
+use super::going::Completion;
+use super::{BATCH, Backoff, Stored};
+use crate::error::Error;
+use crate::event::Event;
+use crate::outcome::{CancelReason, Outcome};
+use crate::run::FinishedRun;
+use crate::store::Selection;
+
+#[derive(Default)]
+pub(super) struct Outbox {
+    reports: Mutex<VecDeque<Report>>,
+    filled: Notify,
+}
+
+pub(super) struct Report {
+    job: SmolStr,
+    fence: u64,
+    /// Absent in a request for renewal.
+    completion: Option<Completion>,
+    /// It was accepted by a transaction that may have committed unseen.
+    is_in_doubt: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Verdict {
+    Accepted {
+        is_cancelling: bool,
+    },
+    #[default]
+    Refused,
+    /// Another transaction has the job's row.
+    Deferred,
+}
+
+impl Report {
+    pub fn renew(job: SmolStr, fence: u64) -> Self {
+        Self { job, fence, completion: None, is_in_doubt: false }
+    }
+
+    pub fn end(job: SmolStr, fence: u64, completion: Completion) -> Self {
+        Self { job, fence, completion: Some(completion), is_in_doubt: false }
+    }
+}
+
+impl Stored {
+    pub(super) fn report(&self, report: Report) {
+        if report.completion.is_some() {
+            self.leases.mark_ended(report.fence);
+        }
+        self.outbox.reports.lock().push_back(report);
+        self.outbox.filled.notify_one();
+    }
+
+    pub(super) async fn write_reports(&self) {
+        let longest = (self.store.lease / 20).min(Duration::from_secs(1));
+        let mut backoff = Backoff::new(Duration::from_millis(1), longest);
+        let mut reports = Vec::new();
+        loop {
+            let carried = reports.len();
+            {
+                let mut outbox = self.outbox.reports.lock();
+                let count = outbox.len().min(BATCH);
+                reports.extend(outbox.drain(..count));
+                if !outbox.is_empty() {
+                    self.outbox.filled.notify_one();
+                }
+            }
+            if reports.is_empty() {
+                self.outbox.filled.notified().await;
+                continue;
+            }
+            let has_new = reports.len() > carried;
+            match self.write_batch(&mut reports).await {
+                Ok(()) if reports.is_empty() => backoff.reset(),
+                Ok(()) => {
+                    if has_new && carried == 0 {
+                        backoff.reset();
+                    }
+                    _ = tokio::time::timeout(backoff.next(), self.outbox.filled.notified()).await;
+                }
+                Err(error) => {
+                    self.note_trouble("report", &error);
+                    // So that they are written in batches still, and by whichever task can first.
+                    reports
+                        .drain(..)
+                        .rev()
+                        .for_each(|own| self.outbox.reports.lock().push_front(own));
+                    tokio::time::sleep(backoff.next()).await;
+                }
+            }
+        }
+    }
+
+    /// Leaves in `reports` those that have to be tried again. It waits for no row, since the
+    /// application may hold one for as long as it likes.
+    async fn write_batch(&self, reports: &mut Vec<Report>) -> Result<(), Error> {
+        let asked_at = self.now().steady;
+        let mut session = self.store.write().await?;
+        let ids: Vec<_> = reports.iter().map(|report| report.job.clone()).collect();
+        let mut batch = self.lock(&mut session, Selection::FreeIds(&ids)).await?;
+        let positions: HashMap<_, _> =
+            batch.jobs.iter().enumerate().map(|(at, job)| (job.id().clone(), at)).collect();
+        let absent: Vec<_> = ids.into_iter().filter(|id| !positions.contains_key(id)).collect();
+        let locked =
+            if absent.is_empty() { HashSet::new() } else { session.existing_jobs(&absent).await? };
+
+        let until = batch.bearings.now + self.lease();
+        let judge = |report: &Report| match positions.get(&report.job) {
+            Some(position) => batch.jobs[*position].contain(|job| {
+                let answer = match report.completion.clone() {
+                    Some(completion) => job.complete(report.fence, completion).then_some(false),
+                    None => job.renew(report.fence, until),
+                };
+                answer.map_or(Verdict::Refused, |is_cancelling| Verdict::Accepted { is_cancelling })
+            }),
+            None if locked.contains(&report.job) => Verdict::Deferred,
+            None => Verdict::Refused,
+        };
+        let verdicts: Vec<_> = reports.iter().map(judge).collect();
+
+        let mut written = Written::default();
+        self.write(&mut session, batch.jobs, &mut written).await?;
+        // What a node that is leaving gives back, it won't claim itself.
+        written.is_urgent |= self.engine.shutdown.has_begun() && self.is_near(written.wake_at);
+        if let Err(error) = self.commit(session, written).await {
+            for (report, verdict) in reports.iter_mut().zip(verdicts) {
+                report.is_in_doubt |= matches!(verdict, Verdict::Accepted { .. });
+            }
+            return Err(error);
+        }
+
+        let mut ended = Vec::new();
+        for (report, verdict) in std::mem::take(reports).into_iter().zip(verdicts) {
+            match (verdict, &report.completion) {
+                (Verdict::Deferred, _) => reports.push(report),
+                (Verdict::Accepted { is_cancelling }, None) => {
+                    self.note_renewal(report.fence, Some(is_cancelling), asked_at);
+                }
+                (Verdict::Refused, None) => self.note_renewal(report.fence, None, asked_at),
+                (Verdict::Accepted { .. }, Some(_)) => ended.push(report.fence),
+                (Verdict::Refused, Some(_)) => {
+                    ended.push(report.fence);
+                    self.tell_of_refusal(report);
+                }
+            }
+        }
+        self.leases.release(ended);
+        Ok(())
+    }
+
+    fn tell_of_refusal(&self, Report { job, fence, completion, is_in_doubt }: Report) {
+        let (Some(Completion::Ended(ended)), Some((info, attempts))) =
+            (completion, self.leases.info(fence))
+        else {
+            return;
+        };
+        let mut outcome = ended.outcome.clone();
+        if !is_in_doubt {
+            tracing::warn!(
+                job = job.as_str(),
+                fence,
+                outcome = outcome.to_string(),
+                "the store refused the run's outcome, as its lease was lost"
+            );
+            outcome = Outcome::Cancelled(CancelReason::LeaseLost);
+        }
+        self.engine.events.emit(|| {
+            Event::Finished(FinishedRun {
+                outcome,
+                started_at: Some(to_instant(ended.started)),
+                duration: to_duration(ended.ended - ended.started),
+                lateness: to_duration(ended.started - info.scheduled_at.timestamp_micros()),
+                attempts,
+                output: ended.output.filter(|_| is_in_doubt),
+                info,
+            })
+        });
+    }
+}

@@ -1,0 +1,182 @@
+//! A user's job, split into what a store can keep and the code that has to stay on this node.
+
+use std::any::TypeId;
+use std::sync::Arc;
+
+use scheduler_core::internal::{Now, Storable, TriggerForm};
+use scheduler_core::{Trigger, Zone};
+use smol_str::SmolStr;
+
+use super::form::Definition;
+use crate::engine::{Prepared, Services, missing_state, unknown_handler};
+use crate::extract::StateMap;
+use crate::handler::{Body, Callable, Invocation};
+use crate::job::{HandlerRef, Job, Settings};
+use crate::middleware::Layer;
+use crate::outcome::Outcome;
+
+pub(crate) struct Submission {
+    /// With a stand-in for its handler, no middleware, and its zones and trigger ids written out.
+    pub(super) job: Job,
+    pub(super) handler_name: Option<SmolStr>,
+    /// Absent if any node with its named handler can run it.
+    pub(super) code: Option<Code>,
+}
+
+#[derive(Clone)]
+pub(super) struct Code {
+    /// Absent if it has a named one.
+    pub handler: Option<Arc<dyn Callable>>,
+    pub middleware: Vec<Layer>,
+}
+
+/// A job as this node holds it.
+pub(super) struct Holding {
+    pub code: Code,
+    pub declared: Option<Arc<Declared>>,
+}
+
+pub(super) struct Declared {
+    pub submission: Submission,
+    pub hash: i64,
+}
+
+/// Takes the place of a stored job's handler, of which only the name is known until it runs.
+struct StandIn(Option<SmolStr>);
+
+pub(super) fn stand_in(name: Option<SmolStr>) -> Arc<dyn Callable> {
+    Arc::new(StandIn(name))
+}
+
+impl Submission {
+    /// On failure, returns a sentence for each fault.
+    pub fn declared(
+        job: Job,
+        services: &Services,
+        zone: Zone,
+        now: Now,
+    ) -> Result<Self, Vec<String>> {
+        let unknown = match &job.handler {
+            HandlerRef::Named(name) if !services.handlers.contains_key(name) => Some(format!(
+                "job {:?}: {}",
+                job.id,
+                unknown_handler(name, services.handlers.keys())
+            )),
+            _ => None,
+        };
+        match (Self::new(job, true, services, zone, now), unknown) {
+            (Ok(submission), None) => Ok(submission),
+            (checked, unknown) => {
+                Err(unknown.into_iter().chain(checked.err().unwrap_or_default()).collect())
+            }
+        }
+    }
+
+    /// Leaves open whether a named handler exists.
+    pub(super) fn new(
+        mut job: Job,
+        is_declared: bool,
+        services: &Services,
+        zone: Zone,
+        now: Now,
+    ) -> Result<Self, Vec<String>> {
+        let (handler, handler_name) = match job.handler {
+            HandlerRef::Own(handler) => (Some(handler), None),
+            HandlerRef::Named(name) => (None, Some(name)),
+        };
+        job.handler = HandlerRef::Own(stand_in(handler_name.clone()));
+        let settings = job.settings.as_mut().filter(|settings| !settings.middleware.is_empty());
+        let middleware = settings.map(|own| std::mem::take(&mut Arc::make_mut(own).middleware));
+        job.triggers = job.triggers.into_iter().map(|trigger| trigger.pinned_to(zone)).collect();
+
+        let missing = handler.iter().flat_map(|handler| handler.missing_state(&services.state));
+        let mut faults: Vec<_> = missing.map(missing_state).collect();
+        faults.extend(job.triggers.iter().filter_map(|own| check_storable(own, is_declared).err()));
+        faults.iter_mut().for_each(|fault| *fault = format!("job {:?}: {fault}", job.id));
+        match Prepared::new(job.clone(), services, zone, now) {
+            Ok(prepared) if faults.is_empty() => {
+                if is_declared {
+                    prepared.warn_of_expired();
+                }
+                job.triggers = prepared.triggers.into_iter().map(|new| new.trigger).collect();
+            }
+            checked => return Err(checked.err().into_iter().flatten().chain(faults).collect()),
+        }
+        let is_held = is_declared || handler.is_some() || middleware.is_some();
+        let code = is_held.then(|| Code { handler, middleware: middleware.unwrap_or_default() });
+        Ok(Self { job, handler_name, code })
+    }
+
+    pub fn id(&self) -> &SmolStr {
+        &self.job.id
+    }
+
+    pub(super) fn handler_name(&self) -> Option<&SmolStr> {
+        self.handler_name.as_ref()
+    }
+
+    pub(super) fn group(&self) -> Option<&SmolStr> {
+        Settings::or_default(&self.job.settings).group.as_ref()
+    }
+
+    pub(super) fn definition(&self) -> Definition {
+        let settings = Settings::or_default(&self.job.settings);
+        describe(self.handler_name.clone(), self.code.is_some(), settings, self.job.triggers.iter())
+    }
+}
+
+pub(super) fn describe<'a>(
+    handler: Option<SmolStr>,
+    is_held: bool,
+    settings: &Settings,
+    triggers: impl Iterator<Item = &'a Trigger>,
+) -> Definition {
+    Definition {
+        handler,
+        held: is_held,
+        group: settings.group.clone(),
+        policy: (&settings.policy).into(),
+        data: settings.data.clone(),
+        triggers: triggers.map(TriggerForm::from).collect(),
+    }
+}
+
+impl Definition {
+    /// The same on every machine and in every release, whatever the order of the data's keys.
+    pub fn hash(&self) -> i64 {
+        let mut value = serde_json::to_value(self).unwrap_or_default();
+        value.sort_all_objects();
+        (xxhash_rust::xxh3::xxh3_64(value.to_string().as_bytes()) >> 11).cast_signed()
+    }
+}
+
+/// For a trigger that is pinned to its zone.
+pub(super) fn check_storable(trigger: &Trigger, is_declared: bool) -> Result<(), String> {
+    let why = if trigger.uses_local_zone() {
+        "the zone `local` differs from one machine to the next, so a stored job can't use it; name \
+         the zone"
+    } else if trigger.is_custom() && !is_declared {
+        "a `Schedule` of your own is code, and can't be stored; declare the job on the builder"
+    } else {
+        return Ok(());
+    };
+    Err(format!("{why}, or keep the job in memory with `scope = \"node\"`"))
+}
+
+impl Callable for StandIn {
+    fn start(&self, _: &Invocation<'_>) -> Result<Body, Outcome> {
+        Err(Outcome::failed("this node lacks the job's handler"))
+    }
+
+    fn missing_state(&self, _: &StateMap) -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    fn function(&self) -> TypeId {
+        TypeId::of::<Self>()
+    }
+
+    fn name(&self) -> Option<&SmolStr> {
+        self.0.as_ref()
+    }
+}

@@ -1,0 +1,100 @@
+//! What any node does now and then: retention, and finishing what others left undone.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use scheduler_core::internal::{Micros, to_micros};
+use smol_str::SmolStr;
+
+use super::{BATCH, Stored};
+use crate::engine::contained::drop_contained;
+use crate::error::Error;
+
+const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
+
+/// How long a silent node stays on record. One that comes back later enrols again.
+const NODE_KEPT: Micros = 3_600_000_000;
+
+/// How many rows one transaction deletes.
+const EXPIRED_AT_ONCE: usize = 8 * BATCH;
+
+impl Stored {
+    pub(super) async fn keep_up(&self, started_at: Micros) {
+        let interval = (self.store.retention / 2).min(LONGEST_INTERVAL);
+        let interval = interval.max(self.store.poll_interval);
+        let mut next_expiry = tokio::time::Instant::now();
+        loop {
+            let result = tokio::select! {
+                () = tokio::time::sleep_until(next_expiry) => {
+                    let result = self.expire().await;
+                    next_expiry = tokio::time::Instant::now() + interval;
+                    result
+                }
+                () = self.needs_upkeep.notified() => self.mend(started_at).await,
+            };
+            if let Err(error) = result {
+                self.note_trouble("upkeep", &error);
+            }
+        }
+    }
+
+    async fn expire(&self) -> Result<(), Error> {
+        let now = self.now().wall;
+        let before = now - to_micros(self.store.retention);
+        loop {
+            let mut session = self.store.write().await?;
+            let jobs = session.expire_jobs(before, EXPIRED_AT_ONCE).await?;
+            let runs = session.expire_runs(before, EXPIRED_AT_ONCE).await?;
+            let is_done = jobs.max(runs) < EXPIRED_AT_ONCE;
+            if is_done {
+                session.forget_nodes(None, now - NODE_KEPT).await?;
+            }
+            session.commit().await?;
+            if is_done {
+                return self.prune_holdings().await;
+            }
+        }
+    }
+
+    /// Drops the code of the jobs that have been removed elsewhere, or have expired.
+    async fn prune_holdings(&self) -> Result<(), Error> {
+        if self.holdings.lock().values().all(|holding| holding.declared.is_some()) {
+            return Ok(());
+        }
+        let _alone = self.holdings_gate.write().await;
+        let mut session = self.store.write().await?;
+        let kept = session.prune_holdings(self.member.id).await?;
+        session.commit().await?;
+        if let Some(kept) = kept {
+            let gone: Vec<_> =
+                self.holdings.lock().keys().filter(|id| !kept.contains(*id)).cloned().collect();
+            self.let_go(&gone);
+        }
+        Ok(())
+    }
+
+    /// Drops the code of these jobs, unless they are declared here.
+    pub(super) fn let_go(&self, jobs: &[SmolStr]) {
+        let mut holdings = self.holdings.lock();
+        let mut take = |id| holdings.get(id)?.declared.is_none().then(|| holdings.remove(id))?;
+        let dropped: Vec<Arc<_>> = jobs.iter().filter_map(&mut take).collect();
+        drop(holdings);
+        dropped.into_iter().for_each(drop_contained);
+    }
+
+    async fn mend(&self, started_at: Micros) -> Result<(), Error> {
+        let mut session = self.store.write().await?;
+        if !session.is_enrolled(self.member.id).await? {
+            self.enrol(&mut session, Some(started_at)).await?;
+        }
+        let takeovers = session.takeovers(self.member.id).await?;
+        let lifted = session.lifted_pauses().await?;
+        session.commit().await?;
+
+        self.reconcile(takeovers.into_iter().collect()).await?;
+        for (group, lifted_at) in lifted {
+            self.finish_resume(&group, lifted_at).await?;
+        }
+        Ok(())
+    }
+}

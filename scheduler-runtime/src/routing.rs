@@ -1,0 +1,164 @@
+//! Sends each management call to where its jobs live: this node's memory, the store, or both.
+//!
+//! With a store, memory holds only the node-scoped jobs. One of those hides a stored job of the
+//! same id, which can come about when a deploy changes a job's scope.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+#[cfg(feature = "_store")]
+use crate::engine::Stored;
+use crate::engine::{IfPresent, Target};
+use crate::error::Error;
+use crate::job::Job;
+use crate::run::RunHandle;
+use crate::scheduler::Scheduler;
+
+impl Scheduler {
+    #[inline]
+    pub(crate) async fn put(&self, job: Job, if_present: IfPresent) -> Result<(), Error> {
+        #[cfg(feature = "_store")]
+        if let Some(stored) = self.engine.stored() {
+            return Box::pin(self.put_beside(stored, job, if_present)).await;
+        }
+        self.engine.put(job, if_present)
+    }
+
+    pub(crate) async fn put_all(&self, jobs: Vec<Job>) -> Result<(), Error> {
+        let mut ids = HashSet::with_capacity(jobs.len());
+        if let Some(job) = jobs.iter().find(|job| !ids.insert(&job.id)) {
+            return Err(Error::invalid(format!("two of the jobs have the id {:?}", job.id)));
+        }
+        drop(ids);
+        #[cfg(feature = "_store")]
+        if let Some(stored) = self.engine.stored() {
+            let is_shared = jobs.first().is_none_or(Job::is_shared);
+            for job in &jobs {
+                if job.is_shared() != is_shared {
+                    return Err(Error::invalid("jobs that are added together need the same scope"));
+                } else if self.exists_in_other_scope(&stored, job).await? {
+                    return Err(Error::job_exists(&job.id));
+                }
+            }
+            if is_shared {
+                return stored.put(jobs, IfPresent::Refuse).await;
+            }
+        }
+        self.engine.add_all(jobs)
+    }
+
+    pub(crate) async fn remove_jobs(&self, target: Target<'_>) -> Result<usize, Error> {
+        #[cfg(feature = "_store")]
+        if let Some((stored, is_both)) = self.store_for_target(target) {
+            let count = stored.remove(target).await?;
+            return Ok(count + if is_both { self.engine.remove(target).await? } else { 0 });
+        }
+        self.engine.remove(target).await
+    }
+
+    pub(crate) async fn set_paused(
+        &self,
+        target: Target<'_>,
+        is_paused: bool,
+    ) -> Result<usize, Error> {
+        let in_memory = async || match is_paused {
+            true => self.engine.pause(target).await,
+            false => self.engine.resume(target),
+        };
+        #[cfg(feature = "_store")]
+        if let Some((stored, is_both)) = self.store_for_target(target) {
+            let count = stored.set_paused(target, is_paused).await?;
+            return Ok(count + if is_both { in_memory().await? } else { 0 });
+        }
+        in_memory().await
+    }
+
+    pub(crate) async fn request_run(
+        &self,
+        id: &str,
+        data: Option<Value>,
+    ) -> Result<RunHandle, Error> {
+        #[cfg(feature = "_store")]
+        if let Some(stored) = self.store_for(id) {
+            return stored.run_now(id, data).await;
+        }
+        self.engine.with_job(id, |job, now| job.request_run(data, now))
+    }
+}
+
+#[cfg(feature = "_store")]
+impl Scheduler {
+    /// The store, if there is one and the job isn't in memory.
+    pub(crate) fn store_for(&self, id: &str) -> Option<Stored> {
+        self.engine.stored().filter(|_| !self.is_in_memory(id))
+    }
+
+    /// Says too whether jobs in memory are meant as well.
+    fn store_for_target(&self, target: Target<'_>) -> Option<(Stored, bool)> {
+        match target {
+            Target::Job(id) => Some((self.store_for(id)?, false)),
+            Target::Group(_) | Target::All => Some((self.engine.stored()?, true)),
+        }
+    }
+
+    pub(crate) fn store_for_transaction(&self, id: &str) -> Result<Stored, Error> {
+        self.store_for(id).ok_or_else(|| {
+            Error::invalid(format!(
+                "job {id:?} is kept in memory, so it can't be part of a transaction"
+            ))
+        })
+    }
+
+    fn is_in_memory(&self, id: &str) -> bool {
+        self.engine.find(id).ok().flatten().is_some_and(|entry| entry.lock().exists())
+    }
+
+    async fn exists_in_other_scope(&self, stored: &Stored, job: &Job) -> Result<bool, Error> {
+        let is_in_memory = self.is_in_memory(&job.id);
+        Ok(if job.is_shared() {
+            is_in_memory
+        } else {
+            !is_in_memory && stored.job(&job.id).await?.is_some()
+        })
+    }
+
+    /// A replacement with another scope moves the job.
+    async fn put_beside(
+        &self,
+        stored: Stored,
+        job: Job,
+        if_present: IfPresent,
+    ) -> Result<(), Error> {
+        let (id, is_moving) = (job.id.clone(), self.exists_in_other_scope(&stored, &job).await?);
+        if is_moving && if_present == IfPresent::Refuse {
+            return Err(Error::job_exists(&id));
+        }
+        if job.is_shared() {
+            stored.put(vec![job], if_present).await?;
+            if is_moving {
+                self.engine.remove(Target::Job(&id)).await?;
+            }
+        } else {
+            self.engine.put(job, if_present)?;
+            if is_moving {
+                stored.remove(Target::Job(&id)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn put_in(
+        &self,
+        link: crate::store::Link<'_>,
+        job: Job,
+        if_present: IfPresent,
+    ) -> Result<(), Error> {
+        if !job.is_shared() {
+            let message =
+                format!("job {:?} has the node's scope, so no transaction can hold it", job.id);
+            return Err(Error::invalid(message));
+        }
+        self.store_for_transaction(&job.id)?.put_in(link, job, if_present).await
+    }
+}

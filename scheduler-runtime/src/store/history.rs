@@ -1,0 +1,250 @@
+//! The runs that have ended.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use scheduler_core::internal::{Micros, to_duration, to_instant, to_micros};
+use smol_str::SmolStr;
+
+use super::Store;
+use super::nodes::NodeId;
+use super::outcome::OutcomeForm;
+use super::row::Row;
+use super::session::Session;
+use super::statement::{Column, names};
+use crate::error::Error;
+use crate::listing::page_size;
+use crate::run::{FinishedRun, RunId, RunInfo};
+
+/// A run in a store's history. It has the methods of a [`FinishedRun`] too.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RunRecord {
+    pub(crate) run: FinishedRun,
+    pub(crate) ended_at: Micros,
+    /// The node and the fencing number of its last lease.
+    pub(crate) lease: Option<(NodeId, SmolStr, u64)>,
+}
+
+/// Which runs to list. A run must meet every condition that is set; the default matches all.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct RunFilter {
+    job: Option<String>,
+    errors_only: bool,
+    before: Option<(Micros, RunId)>,
+    limit: Option<usize>,
+}
+
+/// Some of the runs that a filter matches, the latest to end first.
+#[derive(Clone, Debug)]
+pub struct RunPage {
+    runs: Vec<RunRecord>,
+    next: Option<RunFilter>,
+}
+
+impl RunRecord {
+    /// When it ended.
+    pub fn ended_at(&self) -> DateTime<Utc> {
+        to_instant(self.ended_at)
+    }
+
+    /// The name of the node that had it last, unless it ended while it was still waiting.
+    pub fn node(&self) -> Option<&str> {
+        self.lease.as_ref().map(|(_, name, _)| name.as_str())
+    }
+
+    /// That node's [id](super::NodeInfo::id).
+    pub fn node_id(&self) -> Option<u64> {
+        self.lease.as_ref().map(|(id, ..)| id.0.cast_unsigned())
+    }
+
+    /// The [fencing number](crate::JobContext::fence) under which that node had it.
+    pub fn fence(&self) -> Option<u64> {
+        self.lease.as_ref().map(|(.., fence)| *fence)
+    }
+}
+
+impl Deref for RunRecord {
+    type Target = FinishedRun;
+
+    fn deref(&self) -> &FinishedRun {
+        &self.run
+    }
+}
+
+impl RunFilter {
+    /// A filter that matches every run.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Only the runs of this job, which need not exist any more.
+    pub fn job(self, id: impl Into<String>) -> Self {
+        Self { job: Some(id.into()), ..self }
+    }
+
+    /// Only the runs that failed, panicked or timed out.
+    pub fn errors_only(self) -> Self {
+        Self { errors_only: true, ..self }
+    }
+
+    /// Sets the size of a page, from 1 to 10,000. The default is 100.
+    pub fn limit(self, runs: usize) -> Self {
+        Self { limit: Some(runs), ..self }
+    }
+}
+
+impl RunPage {
+    /// The runs on this page.
+    pub fn runs(&self) -> &[RunRecord] {
+        &self.runs
+    }
+
+    /// The filter that gives the next page, if there is one.
+    pub fn next_page(&self) -> Option<RunFilter> {
+        self.next.clone()
+    }
+}
+
+impl IntoIterator for RunPage {
+    type Item = RunRecord;
+    type IntoIter = std::vec::IntoIter<RunRecord>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.runs.into_iter()
+    }
+}
+
+/// A record, with the texts that its columns borrow.
+struct Written<'a> {
+    record: &'a RunRecord,
+    outcome: OutcomeForm,
+    output: Option<String>,
+}
+
+/// In the order in which [`read`] takes them.
+fn columns<'a>() -> [Column<Written<'a>>; 15] {
+    [
+        Column::Text("job_id", |row| Some(row.record.info.job_id())),
+        Column::Int("job_key", |row| Some(row.record.info.id.job.cast_signed())),
+        Column::Int("number", |row| Some(row.record.info.id.number.cast_signed())),
+        Column::Text("trigger_id", |row| row.record.info.trigger_id()),
+        Column::Int("scheduled_at", |row| Some(row.record.info.scheduled_at.timestamp_micros())),
+        Column::Int("started_at", |row| Some(row.record.started_at?.timestamp_micros())),
+        Column::Int("ended_at", |row| Some(row.record.ended_at)),
+        Column::Int("lateness", |row| Some(to_micros(row.record.lateness))),
+        Column::Int("attempts", |row| Some(row.record.attempts.into())),
+        Column::Text("outcome", |row| Some(&row.outcome.kind)),
+        Column::Text("detail", |row| row.outcome.detail.as_deref()),
+        Column::Text("output", |row| row.output.as_deref()),
+        Column::Int("node_id", |row| row.record.node_id().map(u64::cast_signed)),
+        Column::Text("node", |row| row.record.node()),
+        Column::Int("fence", |row| row.record.fence().map(u64::cast_signed)),
+    ]
+}
+
+fn read(row: &Row) -> Result<RunRecord, Error> {
+    let (started_at, ended_at) = (row.maybe_int(5)?, row.int(6)?);
+    let info = RunInfo {
+        id: RunId { job: row.int(1)?.cast_unsigned(), number: row.int(2)?.cast_unsigned() },
+        job_id: row.text(0)?,
+        trigger_id: row.maybe_text(3)?,
+        scheduled_at: to_instant(row.int(4)?),
+    };
+    let run = FinishedRun {
+        info,
+        outcome: OutcomeForm { kind: row.text(9)?, detail: row.maybe_text(10)? }.into(),
+        started_at: started_at.map(to_instant),
+        duration: to_duration(started_at.map_or(0, |started| ended_at.saturating_sub(started))),
+        lateness: to_duration(row.int(7)?),
+        attempts: row.int(8)? as u32,
+        output: row.json(11).ok().map(Arc::new),
+    };
+    let lease = row.maybe_int(12)?.zip(row.maybe_text(13)?).zip(row.maybe_int(14)?);
+    let lease = lease.map(|((id, name), fence)| (NodeId(id), name, fence.cast_unsigned()));
+    Ok(RunRecord { run, ended_at, lease })
+}
+
+impl Store {
+    /// Lists a page of the run history, in which skipped runs are too.
+    ///
+    /// # Errors
+    ///
+    /// If the filter's limit is out of range, or the store can't be reached.
+    pub async fn runs(&self, filter: RunFilter) -> Result<RunPage, Error> {
+        let limit = page_size(filter.limit, "runs")?;
+        let mut session = self.read().await?;
+        let mut params = session.params();
+        let mut sql =
+            format!("SELECT {} FROM scheduler_runs WHERE namespace = $1", names(&[&columns()]));
+        if let Some(job) = &filter.job {
+            sql += &format!(" AND job_id = {}", params.text(job));
+        }
+        if filter.errors_only {
+            sql += " AND outcome IN ('failed', 'panicked', 'timed_out')";
+        }
+        if let Some((ended_at, RunId { job, number })) = filter.before {
+            let [ended_at, job, number] =
+                [ended_at, job.cast_signed(), number.cast_signed()].map(|value| params.int(value));
+            sql += &format!(
+                " AND ended_at <= {ended_at} AND (ended_at, job_key, number) < ({ended_at}, {job}, {number})"
+            );
+        }
+        sql += &format!(" ORDER BY ended_at DESC, job_key DESC, number DESC LIMIT {}", limit + 1);
+        let mut runs: Vec<_> = session.run(sql, params).await?.map(read)?;
+        session.commit().await?;
+
+        let has_more = runs.len() > limit;
+        runs.truncate(limit);
+        let before = runs.last().filter(|_| has_more).map(|last| (last.ended_at, last.info.id));
+        Ok(RunPage { runs, next: before.map(|_| RunFilter { before, ..filter }) })
+    }
+}
+
+impl Session<'_> {
+    pub async fn record_runs(&mut self, records: Vec<&RunRecord>) -> Result<(), Error> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        let mut params = self.params();
+        let sql = {
+            let rows = Vec::from_iter(records.into_iter().map(|record| Written {
+                record,
+                outcome: record.outcome().into(),
+                output: record.output().map(ToString::to_string),
+            }));
+            let columns = columns();
+            format!(
+                "INSERT INTO scheduler_runs (namespace, {0}) SELECT $1, {0} FROM {1}",
+                names(&[&columns]),
+                params.table(&rows, &[&columns])
+            )
+        };
+        self.run(sql, params).await.map(drop)
+    }
+
+    /// Those of these manual runs that have ended.
+    pub async fn find_runs(&mut self, runs: &[RunInfo]) -> Result<Vec<RunRecord>, Error> {
+        let mut params = self.params();
+        let wanted: &[Column<RunInfo>] = &[
+            Column::Text("id", |run| Some(run.job_id())),
+            Column::Int("high", |run| Some(run.id.job.cast_signed())),
+            Column::Int("low", |run| Some(run.id.number.cast_signed())),
+            Column::Int("asked", |run| Some(run.scheduled_at.timestamp_micros())),
+        ];
+        let sql = format!(
+            "SELECT {} FROM {} CROSS JOIN scheduler_runs
+             WHERE namespace = $1 AND job_id = r.id AND ended_at >= r.asked
+               AND job_key = r.high AND number = r.low",
+            names(&[&columns()]),
+            params.table(runs, &[wanted])
+        );
+        self.run(sql, params).await?.map(read)
+    }
+
+    /// Deletes some of the runs that ended before `before`, and returns how many.
+    pub async fn expire_runs(&mut self, before: Micros, limit: usize) -> Result<usize, Error> {
+        self.expire("scheduler_runs", "ended_at", before, limit).await
+    }
+}

@@ -1,0 +1,131 @@
+//! Reading jobs without locking them.
+
+use smol_str::SmolStr;
+
+use super::jobs::{JobRow, Phase};
+use super::nodes::live_holders;
+use super::row::Row;
+use super::session::Session;
+use super::statement::Params;
+use crate::error::Error;
+use crate::info::JobState;
+use crate::listing::JobFilter;
+
+/// A job's row, with what only the other tables can tell of it.
+pub(crate) struct Listed {
+    pub row: JobRow,
+    pub handler: Option<SmolStr>,
+    pub is_shared_pause: bool,
+    pub is_orphaned: bool,
+}
+
+const IS_SHARED_PAUSE: &str = "EXISTS (
+    SELECT 1 FROM scheduler_pauses p
+    WHERE p.namespace = $1 AND p.group_name IN ('', j.group_name) AND p.lifted_at IS NULL)";
+
+impl Session<'_> {
+    pub async fn find_job(&mut self, id: &str) -> Result<Option<Listed>, Error> {
+        let mut params = self.params();
+        let condition = format!("j.id = {}", params.text(id));
+        Ok(self.select(&condition, 1, params).await?.pop())
+    }
+
+    /// The first `limit` jobs that `filter` matches, but for those in `hidden`, and how many there
+    /// are on all pages.
+    pub async fn list_jobs(
+        &mut self,
+        filter: &JobFilter,
+        hidden: &[SmolStr],
+        limit: usize,
+    ) -> Result<(Vec<Listed>, usize), Error> {
+        let mut params = self.params();
+        let sql = format!(
+            "SELECT count(*) FROM scheduler_jobs j
+             WHERE j.namespace = $1 AND j.phase <> 'removed' AND {}",
+            self.condition(filter, hidden, &mut params)
+        );
+        let total = self.run(sql, params).await?.only()?.int(0)?;
+
+        let mut params = self.params();
+        let condition = self.condition(filter, hidden, &mut params);
+        let after = params.text(filter.after.as_deref().unwrap_or_default());
+        let listed = self.select(&format!("{condition} AND j.id > {after}"), limit, params).await?;
+        Ok((listed, total as usize))
+    }
+
+    async fn select(
+        &mut self,
+        condition: &str,
+        limit: usize,
+        params: Params,
+    ) -> Result<Vec<Listed>, Error> {
+        let flag = |test: &str| format!("CAST(CASE WHEN {test} THEN 1 ELSE 0 END AS bigint)");
+        let sql = format!(
+            "SELECT {}, j.handler, {}, {} FROM scheduler_jobs j
+             WHERE j.namespace = $1 AND j.phase <> 'removed' AND {condition}
+             ORDER BY j.id LIMIT {limit}",
+            JobRow::columns(self.dialect()),
+            flag(IS_SHARED_PAUSE),
+            flag(&self.is_orphaned()),
+        );
+        self.run(sql, params).await?.map(|row: &Row| {
+            Ok(Listed {
+                row: JobRow::read(row)?,
+                handler: row.maybe_text(JobRow::WIDTH)?,
+                is_shared_pause: row.int(JobRow::WIDTH + 1)? == 1,
+                is_orphaned: row.int(JobRow::WIDTH + 2)? == 1,
+            })
+        })
+    }
+
+    /// A finished dynamic job needs no node any more.
+    fn is_orphaned(&self) -> String {
+        let holders = live_holders(&self.now_sql());
+        format!("(j.route = '' AND j.finished_at IS NULL AND NOT EXISTS ({holders}))")
+    }
+
+    fn condition(&self, filter: &JobFilter, hidden: &[SmolStr], params: &mut Params) -> String {
+        let mut tests = vec!["true".to_owned()];
+        if !hidden.is_empty() {
+            tests.push(format!("NOT (j.id {})", params.among(hidden)));
+        }
+        if let Some(group) = &filter.group {
+            tests.push(format!("j.group_name = {}", params.text(group)));
+        }
+        if let Some(handler) = &filter.handler {
+            tests.push(format!("j.handler = {}", params.text(handler)));
+        }
+        if !filter.prefix.is_empty() {
+            // An id has fewer than 64 of the highest character.
+            let last = format!("{}{}", filter.prefix, char::MAX.to_string().repeat(64));
+            let (first, last) = (params.text(&filter.prefix), params.text(&last));
+            tests.push(format!("j.id BETWEEN {first} AND {last}"));
+        }
+        if !filter.search.is_empty() {
+            let (find, text) =
+                (self.dialect().choose("strpos", "instr"), params.text(&filter.search));
+            tests.push(format!("{find}(COALESCE(j.folded_id, lower(j.id)), {text}) > 0"));
+        }
+        tests.extend(filter.state.map(|state| self.is_in(state)));
+        tests.join(" AND ")
+    }
+
+    /// Follows the order in which [`JobState`]'s variants apply.
+    fn is_in(&self, state: JobState) -> String {
+        let (orphaned, paused) =
+            (self.is_orphaned(), format!("(j.is_paused = 1 OR {IS_SHARED_PAUSE})"));
+        let phase = match state {
+            JobState::Unreadable => return "j.phase = 'unreadable'".to_owned(),
+            JobState::Orphaned => return format!("j.phase <> 'unreadable' AND {orphaned}"),
+            JobState::Paused => {
+                return format!("j.phase <> 'unreadable' AND {paused} AND NOT {orphaned}");
+            }
+            JobState::Running => Phase::Running,
+            JobState::Waiting => Phase::Waiting,
+            JobState::Scheduled => Phase::Scheduled,
+            JobState::OnRequest => Phase::OnRequest,
+            JobState::Finished => Phase::Finished,
+        };
+        format!("j.phase = '{}' AND NOT {paused} AND NOT {orphaned}", phase.word())
+    }
+}

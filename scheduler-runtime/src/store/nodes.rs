@@ -1,0 +1,234 @@
+//! The nodes, and what each can run: named handlers, and the jobs that it holds code for.
+
+use std::collections::HashSet;
+
+use chrono::{DateTime, Utc};
+use scheduler_core::internal::{Micros, to_instant};
+use smol_str::SmolStr;
+
+use super::Store;
+use super::jobs::OWN_ROUTE;
+use super::session::Session;
+use super::statement::Column;
+use crate::error::Error;
+
+/// Drawn at random at each start, so that nodes can share a name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct NodeId(pub i64);
+
+/// A node as it introduces itself.
+pub(crate) struct Member {
+    pub id: NodeId,
+    pub name: SmolStr,
+    /// [`OWN_ROUTE`], and the names of its handlers.
+    pub routes: Vec<SmolStr>,
+}
+
+/// A scheduler that is using a store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeInfo {
+    id: u64,
+    name: String,
+    started_at: DateTime<Utc>,
+    last_seen_at: DateTime<Utc>,
+    handlers: Vec<String>,
+}
+
+impl NodeInfo {
+    /// A number that no other node has, and that changes when the node restarts.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// What was given to [`Store::node_name`], or else its host's name and its process's id.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// When it started.
+    pub fn started_at(&self) -> DateTime<Utc> {
+        self.started_at
+    }
+
+    /// The time of its last heartbeat.
+    pub fn last_seen_at(&self) -> DateTime<Utc> {
+        self.last_seen_at
+    }
+
+    /// The names of its handlers, in order.
+    pub fn handlers(&self) -> &[String] {
+        &self.handlers
+    }
+}
+
+impl Store {
+    /// The nodes that have been heard from within their lease, oldest first.
+    ///
+    /// # Errors
+    ///
+    /// If the store can't be reached.
+    pub async fn nodes(&self) -> Result<Vec<NodeInfo>, Error> {
+        let mut session = self.read().await?;
+        let sql = format!(
+            "SELECT id, name, started_at, seen_at, routes FROM scheduler_nodes
+             WHERE namespace = $1 AND expires_at > {} ORDER BY started_at, id",
+            session.now_sql()
+        );
+        let rows = session.run(sql, session.params()).await?;
+        session.commit().await?;
+        rows.map(|row| {
+            let routes: Vec<String> = row.json(4)?;
+            Ok(NodeInfo {
+                id: row.int(0)?.cast_unsigned(),
+                name: row.text(1)?,
+                started_at: to_instant(row.int(2)?),
+                last_seen_at: to_instant(row.int(3)?),
+                handlers: routes.into_iter().filter(|route| route != OWN_ROUTE).collect(),
+            })
+        })
+    }
+}
+
+/// The live nodes `n` that hold the job `j`, each with its holding `h`.
+pub(super) fn live_holders(now: &str) -> String {
+    format!(
+        "SELECT 1 FROM scheduler_nodes n CROSS JOIN scheduler_holdings h
+         WHERE n.namespace = j.namespace AND n.expires_at > {now}
+           AND h.node_id = n.id AND h.job_id = j.id"
+    )
+}
+
+/// The jobs whose declaration by the node `me` should replace the stored one: no live node has
+/// that one, and none that started later declares the job.
+pub(super) fn takeovers(me: &str, now: &str) -> String {
+    let holders = live_holders(now);
+    format!(
+        "SELECT j.id FROM scheduler_nodes me CROSS JOIN scheduler_holdings mine CROSS JOIN scheduler_jobs j
+         WHERE me.id = {me} AND mine.node_id = me.id
+           AND j.namespace = me.namespace AND j.id = mine.job_id
+           AND j.declaration <> mine.declaration AND j.phase NOT IN ('removed', 'unreadable')
+           AND NOT EXISTS ({holders} AND (h.declaration = j.declaration OR
+                (h.declaration IS NOT NULL AND (n.started_at, n.id) > (me.started_at, me.id))))"
+    )
+}
+
+impl Session<'_> {
+    /// Returns the time at which the node started, which is now unless it is given.
+    pub async fn enrol(
+        &mut self,
+        member: &Member,
+        started_at: Option<Micros>,
+        lease: Micros,
+    ) -> Result<Micros, Error> {
+        let (mut params, now) = (self.params(), self.now_sql());
+        let sql = format!(
+            "INSERT INTO scheduler_handlers (namespace, name)
+             SELECT $1, name FROM {} WHERE name <> '' ON CONFLICT DO NOTHING",
+            params.table(&member.routes, &[&[Column::Text("name", |name| Some(name))]])
+        );
+        self.run(sql, params).await?;
+
+        let mut params = self.params();
+        let routes = serde_json::Value::from_iter(member.routes.iter().map(SmolStr::as_str));
+        let sql = format!(
+            "INSERT INTO scheduler_nodes (namespace, id, name, routes, started_at, seen_at, expires_at)
+             VALUES ($1, {}, {}, {}, {}, {now}, {now} + {lease})
+             ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at RETURNING started_at",
+            params.int(member.id.0),
+            params.text(&member.name),
+            params.text(&routes.to_string()),
+            started_at.map_or(now.clone(), |started_at| params.int(started_at)),
+        );
+        self.run(sql, params).await?.only()?.int(0)
+    }
+
+    /// Forgets `node`, if one is given, and the nodes whose time ran out before `before`.
+    pub async fn forget_nodes(
+        &mut self,
+        node: Option<NodeId>,
+        before: Micros,
+    ) -> Result<(), Error> {
+        let mut params = self.params();
+        let is_named = node.map_or("false".into(), |node| format!("id = {}", params.int(node.0)));
+        let sql = format!(
+            "DELETE FROM scheduler_nodes
+             WHERE namespace = $1 AND ({is_named} OR expires_at < {}) RETURNING id",
+            params.int(before)
+        );
+        for node in self.run(sql, params).await?.map::<_, Vec<_>>(|row| row.int(0))? {
+            self.run_plain(format!("DELETE FROM scheduler_holdings WHERE node_id = {node}"))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// The handlers that any node has ever had.
+    pub async fn known_handlers(&mut self) -> Result<HashSet<SmolStr>, Error> {
+        let sql = "SELECT name FROM scheduler_handlers WHERE namespace = $1";
+        self.run(sql.into(), self.params()).await?.map(|row| row.text(0))
+    }
+
+    /// Notes that `node` has the code for these jobs, and with what hash it declares each, if it does.
+    pub async fn hold(
+        &mut self,
+        node: NodeId,
+        jobs: &[(SmolStr, Option<i64>)],
+    ) -> Result<(), Error> {
+        if jobs.is_empty() {
+            return Ok(());
+        }
+        let mut params = super::statement::Params::new(self.dialect());
+        let columns: &[Column<(SmolStr, Option<i64>)>] =
+            &[Column::Text("job_id", |job| Some(&job.0)), Column::Int("declaration", |job| job.1)];
+        let sql = format!(
+            "INSERT INTO scheduler_holdings (node_id, job_id, declaration)
+             SELECT {}, job_id, declaration FROM {} WHERE true ON CONFLICT DO NOTHING",
+            params.int(node.0),
+            params.table(jobs, &[columns])
+        );
+        self.run(sql, params).await.map(drop)
+    }
+
+    /// Takes these removed jobs from the nodes that hold them without declaring them.
+    pub async fn release(&mut self, jobs: &[SmolStr]) -> Result<(), Error> {
+        if jobs.is_empty() {
+            return Ok(());
+        }
+        let mut params = self.params();
+        let sql = format!(
+            "DELETE FROM scheduler_holdings
+             WHERE node_id IN (SELECT id FROM scheduler_nodes WHERE namespace = $1)
+               AND job_id {} AND declaration IS NULL",
+            params.among(jobs)
+        );
+        self.run(sql, params).await.map(drop)
+    }
+
+    pub async fn is_enrolled(&mut self, node: NodeId) -> Result<bool, Error> {
+        let sql = format!("SELECT 1 FROM scheduler_nodes WHERE id = {}", node.0);
+        Ok(!self.run_plain(sql).await?.is_empty())
+    }
+
+    /// Takes from `node` the undeclared jobs that are gone, and returns those that it still holds,
+    /// unless the node itself has been forgotten.
+    pub async fn prune_holdings(
+        &mut self,
+        node: NodeId,
+    ) -> Result<Option<HashSet<SmolStr>>, Error> {
+        let own =
+            format!("scheduler_holdings AS h WHERE node_id = {} AND declaration IS NULL", node.0);
+        let sql = format!(
+            "DELETE FROM {own}
+             AND NOT EXISTS (SELECT 1 FROM scheduler_jobs j WHERE j.namespace = $1 AND j.id = h.job_id)"
+        );
+        self.run(sql, self.params()).await?;
+        let kept =
+            self.run_plain(format!("SELECT job_id FROM {own}")).await?.map(|row| row.text(0))?;
+        Ok(self.is_enrolled(node).await?.then_some(kept))
+    }
+
+    pub async fn takeovers(&mut self, node: NodeId) -> Result<HashSet<SmolStr>, Error> {
+        let sql = takeovers(&node.0.to_string(), &self.now_sql());
+        self.run_plain(sql).await?.map(|row| row.text(0))
+    }
+}

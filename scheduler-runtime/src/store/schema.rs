@@ -1,0 +1,52 @@
+//! The tables' version, and the steps from one version to the next.
+
+use super::session::Session;
+use super::statement::Dialect;
+use crate::error::Error;
+
+/// For PostgreSQL and for SQLite. Each step sets `scheduler_format` as its last word, and a step
+/// that has been released is never edited.
+const STEPS: &[(&str, &str)] =
+    &[(include_str!("schema/1.postgres.sql"), include_str!("schema/1.sqlite.sql"))];
+
+const VERSION: i64 = STEPS.len() as i64;
+
+/// The advisory lock under which tables are made: "schedule" in ASCII.
+const LOCK: i64 = 0x7363_6865_6475_6c65;
+
+impl Session<'_> {
+    /// Brings the tables up to date. If they are, it needs no right to create any.
+    pub(super) async fn migrate(&mut self) -> Result<(), Error> {
+        let exists = match self.dialect() {
+            // Unlike `to_regclass`, this sees a table that was made while it waited for the lock.
+            Dialect::Postgres => {
+                self.run_plain(format!("SELECT 1 FROM pg_advisory_xact_lock({LOCK})")).await?;
+                "SELECT 1 FROM pg_tables WHERE tablename = 'scheduler_format'
+                   AND schemaname = ANY (current_schemas(false))"
+            }
+            Dialect::Sqlite => "SELECT 1 FROM sqlite_schema WHERE name = 'scheduler_format'",
+        };
+        let mut version = 0;
+        if !self.run_plain(exists).await?.is_empty() {
+            let query = "SELECT version, oldest_reader FROM scheduler_format";
+            let format = self.run_plain(query).await?.only()?;
+            check_format(format.int(1)?)?;
+            version = format.int(0)?;
+        }
+        for (postgres, sqlite) in STEPS.iter().skip(version as usize) {
+            self.run_plain(self.dialect().choose(*postgres, *sqlite)).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Refuses tables that a later release has changed beyond this one's use.
+pub(super) fn check_format(oldest_reader: i64) -> Result<(), Error> {
+    if oldest_reader <= VERSION {
+        return Ok(());
+    }
+    Err(Error::store(format!(
+        "the store's tables need a scheduler that knows format {oldest_reader}, and this one knows \
+         format {VERSION}; upgrade it"
+    )))
+}

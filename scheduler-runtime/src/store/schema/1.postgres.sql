@@ -1,0 +1,85 @@
+CREATE TABLE scheduler_format (
+    version       bigint NOT NULL,
+    oldest_reader bigint NOT NULL
+);
+INSERT INTO scheduler_format VALUES (1, 1);
+
+-- Each value stands for a block of fencing numbers, enough for one batch of claims.
+CREATE SEQUENCE scheduler_fence INCREMENT 1024;
+
+CREATE TABLE scheduler_jobs (
+    job_key       bigint NOT NULL,
+    declaration   bigint,
+    is_exact      bigint NOT NULL,
+    is_paused     bigint NOT NULL,
+    is_cancelling bigint NOT NULL,
+    wake_at       bigint,
+    finished_at   bigint,
+    namespace     text COLLATE "C" NOT NULL,
+    id            text COLLATE "C" NOT NULL,
+    route         text COLLATE "C" NOT NULL,
+    phase         text COLLATE "C" NOT NULL,
+    group_name    text COLLATE "C",
+    handler       text COLLATE "C",
+    folded_id     text COLLATE "C",
+    definition    text NOT NULL,
+    progress      text NOT NULL,
+    PRIMARY KEY (namespace, id)
+);
+CREATE INDEX scheduler_jobs_due ON scheduler_jobs (namespace, route, wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX scheduler_jobs_active ON scheduler_jobs (job_key) WHERE phase IN ('running', 'waiting', 'removed');
+CREATE INDEX scheduler_jobs_group ON scheduler_jobs (namespace, group_name, id) WHERE group_name IS NOT NULL;
+CREATE INDEX scheduler_jobs_finished ON scheduler_jobs (namespace, finished_at) WHERE finished_at IS NOT NULL;
+CREATE INDEX scheduler_jobs_cancelling ON scheduler_jobs (namespace) WHERE is_cancelling = 1;
+CREATE INDEX scheduler_jobs_unreadable ON scheduler_jobs (namespace) WHERE phase = 'unreadable';
+
+CREATE TABLE scheduler_runs (
+    job_key      bigint NOT NULL,
+    number       bigint NOT NULL,
+    scheduled_at bigint NOT NULL,
+    started_at   bigint,
+    ended_at     bigint NOT NULL,
+    lateness     bigint NOT NULL,
+    attempts     bigint NOT NULL,
+    fence        bigint,
+    node_id      bigint,
+    namespace    text COLLATE "C" NOT NULL,
+    job_id       text COLLATE "C" NOT NULL,
+    trigger_id   text,
+    node         text,
+    outcome      text NOT NULL,
+    detail       text,
+    output       text
+);
+CREATE INDEX scheduler_runs_job ON scheduler_runs (job_id, namespace, ended_at);
+CREATE INDEX scheduler_runs_ended ON scheduler_runs (namespace, ended_at);
+
+CREATE TABLE scheduler_nodes (
+    id         bigint PRIMARY KEY,
+    started_at bigint NOT NULL,
+    seen_at    bigint NOT NULL,
+    expires_at bigint NOT NULL,
+    namespace  text COLLATE "C" NOT NULL,
+    name       text NOT NULL,
+    routes     text NOT NULL
+);
+
+CREATE TABLE scheduler_holdings (
+    node_id     bigint NOT NULL,
+    declaration bigint,
+    job_id      text COLLATE "C" NOT NULL,
+    PRIMARY KEY (node_id, job_id)
+);
+
+CREATE TABLE scheduler_handlers (
+    namespace text COLLATE "C" NOT NULL,
+    name      text COLLATE "C" NOT NULL,
+    PRIMARY KEY (namespace, name)
+);
+
+CREATE TABLE scheduler_pauses (
+    namespace  text COLLATE "C" NOT NULL,
+    group_name text COLLATE "C" NOT NULL,
+    lifted_at  bigint,
+    PRIMARY KEY (namespace, group_name)
+);

@@ -1,0 +1,86 @@
+CREATE TABLE scheduler_format (
+    version       INTEGER NOT NULL,
+    oldest_reader INTEGER NOT NULL
+) STRICT;
+INSERT INTO scheduler_format VALUES (1, 1);
+
+-- The first fencing number that has not been given out.
+CREATE TABLE scheduler_fence (next INTEGER NOT NULL) STRICT;
+INSERT INTO scheduler_fence VALUES (1);
+
+CREATE TABLE scheduler_jobs (
+    job_key       INTEGER NOT NULL,
+    declaration   INTEGER,
+    is_exact      INTEGER NOT NULL,
+    is_paused     INTEGER NOT NULL,
+    is_cancelling INTEGER NOT NULL,
+    wake_at       INTEGER,
+    finished_at   INTEGER,
+    namespace     TEXT NOT NULL,
+    id            TEXT NOT NULL,
+    route         TEXT NOT NULL,
+    phase         TEXT NOT NULL,
+    group_name    TEXT,
+    handler       TEXT,
+    folded_id     TEXT,
+    definition    TEXT NOT NULL,
+    progress      TEXT NOT NULL,
+    PRIMARY KEY (namespace, id)
+) STRICT;
+CREATE INDEX scheduler_jobs_due ON scheduler_jobs (namespace, route, wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX scheduler_jobs_active ON scheduler_jobs (job_key) WHERE phase IN ('running', 'waiting', 'removed');
+CREATE INDEX scheduler_jobs_group ON scheduler_jobs (namespace, group_name, id) WHERE group_name IS NOT NULL;
+CREATE INDEX scheduler_jobs_finished ON scheduler_jobs (namespace, finished_at) WHERE finished_at IS NOT NULL;
+CREATE INDEX scheduler_jobs_cancelling ON scheduler_jobs (namespace) WHERE is_cancelling = 1;
+CREATE INDEX scheduler_jobs_unreadable ON scheduler_jobs (namespace) WHERE phase = 'unreadable';
+
+CREATE TABLE scheduler_runs (
+    job_key      INTEGER NOT NULL,
+    number       INTEGER NOT NULL,
+    scheduled_at INTEGER NOT NULL,
+    started_at   INTEGER,
+    ended_at     INTEGER NOT NULL,
+    lateness     INTEGER NOT NULL,
+    attempts     INTEGER NOT NULL,
+    fence        INTEGER,
+    node_id      INTEGER,
+    namespace    TEXT NOT NULL,
+    job_id       TEXT NOT NULL,
+    trigger_id   TEXT,
+    node         TEXT,
+    outcome      TEXT NOT NULL,
+    detail       TEXT,
+    output       TEXT
+) STRICT;
+CREATE INDEX scheduler_runs_job ON scheduler_runs (job_id, namespace, ended_at);
+CREATE INDEX scheduler_runs_ended ON scheduler_runs (namespace, ended_at);
+
+CREATE TABLE scheduler_nodes (
+    id         INTEGER PRIMARY KEY,
+    started_at INTEGER NOT NULL,
+    seen_at    INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL,
+    namespace  TEXT NOT NULL,
+    name       TEXT NOT NULL,
+    routes     TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE scheduler_holdings (
+    node_id     INTEGER NOT NULL,
+    declaration INTEGER,
+    job_id      TEXT NOT NULL,
+    PRIMARY KEY (node_id, job_id)
+) STRICT;
+
+CREATE TABLE scheduler_handlers (
+    namespace TEXT NOT NULL,
+    name      TEXT NOT NULL,
+    PRIMARY KEY (namespace, name)
+) STRICT;
+
+CREATE TABLE scheduler_pauses (
+    namespace  TEXT NOT NULL,
+    group_name TEXT NOT NULL,
+    lifted_at  INTEGER,
+    PRIMARY KEY (namespace, group_name)
+) STRICT;

@@ -1,0 +1,267 @@
+//! One transaction, or one lone query, on either database.
+//!
+//! Nothing outlasts a session on its connection: no setting, lock or prepared statement. A session
+//! that isn't ended has its connection closed, since that may be dead or in mid-statement.
+
+use std::time::Duration;
+
+use scheduler_core::internal::Micros;
+use sqlx::pool::PoolConnection;
+use sqlx::{AssertSqlSafe, Executor};
+use tokio::sync::OwnedMutexGuard;
+
+use super::Store;
+use super::database::{Pool, explain};
+use super::row::{Row, Rows};
+use super::statement::{Dialect, Param, Params};
+use crate::error::Error;
+
+/// How long the database has to answer one statement. Large jobs of work are done in batches.
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(crate) struct Session<'a> {
+    store: &'a Store,
+    link: Link<'a>,
+    /// The connection is fit for its next user.
+    is_settled: bool,
+    _turn: Option<OwnedMutexGuard<()>>,
+    #[cfg(feature = "_store-in-virtual-time")]
+    _stillness: Option<super::virtual_time::Stillness>,
+}
+
+pub enum Link<'a> {
+    #[cfg(feature = "postgres")]
+    Postgres(Held<'a, sqlx::Postgres>),
+    #[cfg(feature = "sqlite")]
+    Sqlite(Held<'a, sqlx::Sqlite>),
+}
+
+pub enum Held<'a, DB: sqlx::Database> {
+    Pooled(PoolConnection<DB>),
+    /// In a transaction that the application will end.
+    Lent(&'a mut DB::Connection),
+}
+
+impl Store {
+    /// A transaction that may write.
+    pub(crate) async fn write(&self) -> Result<Session<'_>, Error> {
+        let mut session = self.connect(true).await?;
+        session
+            .run_plain(session.dialect().choose(self.begin_postgres(), "BEGIN IMMEDIATE".into()))
+            .await?;
+        Ok(session)
+    }
+
+    pub(crate) async fn read(&self) -> Result<Session<'_>, Error> {
+        let mut session = self.connect(false).await?;
+        session.run_plain(session.dialect().choose(self.begin_postgres(), "BEGIN".into())).await?;
+        Ok(session)
+    }
+
+    /// The timeouts free the rows of a node that freezes in mid-transaction. Every statement is
+    /// meant to follow an index, whatever the statistics say of a table that has just filled.
+    fn begin_postgres(&self) -> String {
+        let (idle, busy) = ((self.lease / 2).min(PATIENCE).as_millis(), PATIENCE.as_millis());
+        format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED;
+             SELECT set_config('idle_in_transaction_session_timeout', '{idle}', true),
+                    set_config('tcp_user_timeout', '{busy}', true),
+                    set_config('statement_timeout', '{busy}', true),
+                    set_config('jit', 'off', true),
+                    set_config('enable_seqscan', 'off', true),
+                    set_config('enable_bitmapscan', 'off', true),
+                    set_config('enable_hashjoin', 'off', true),
+                    set_config('enable_mergejoin', 'off', true)"
+        )
+    }
+
+    /// Runs a query that has no parameters, in one exchange and no transaction. `sql` is given
+    /// the SQL for the time.
+    pub(super) async fn ask(
+        &self,
+        may_write: bool,
+        sql: impl FnOnce(&str) -> String,
+    ) -> Result<Rows, Error> {
+        let mut session = self.connect(may_write).await?;
+        let rows = session.run_plain(sql(&session.now_sql())).await?;
+        session.is_settled = true;
+        Ok(rows)
+    }
+
+    /// Works inside the application's transaction.
+    pub(crate) async fn join<'a>(&'a self, link: Link<'a>) -> Result<Session<'a>, Error> {
+        if link.dialect() != self.database.dialect() {
+            let name = &self.database.name;
+            return Err(Error::invalid(format!("the transaction is not on the store, {name}")));
+        }
+        let mut session = Session {
+            store: self,
+            link,
+            is_settled: false,
+            _turn: None,
+            #[cfg(feature = "_store-in-virtual-time")]
+            _stillness: None,
+        };
+        if session.dialect() == Dialect::Sqlite {
+            // A transaction that reads first is refused the write lock if anyone writes meanwhile.
+            session.run_plain("UPDATE scheduler_fence SET next = next").await?;
+        }
+        Ok(session)
+    }
+
+    async fn connect(&self, may_write: bool) -> Result<Session<'_>, Error> {
+        #[cfg(feature = "_store-in-virtual-time")]
+        let _stillness = self.keep_still().await;
+        let _turn = match self.database.turn.clone().filter(|_| may_write) {
+            Some(turn) => Some(turn.lock_owned().await),
+            None => None,
+        };
+        let link = match &self.database.pool {
+            #[cfg(feature = "postgres")]
+            Pool::Postgres(pool) => pool.acquire().await.map(Held::Pooled).map(Link::Postgres),
+            #[cfg(feature = "sqlite")]
+            Pool::Sqlite { pool, .. } => pool.acquire().await.map(Held::Pooled).map(Link::Sqlite),
+        };
+        Ok(Session {
+            store: self,
+            link: link.map_err(|error| self.failure(&explain(&error)))?,
+            is_settled: false,
+            _turn,
+            #[cfg(feature = "_store-in-virtual-time")]
+            _stillness,
+        })
+    }
+
+    pub(super) fn failure(&self, why: &str) -> Error {
+        Error::store(format!("{}: {why}", self.database.name))
+    }
+}
+
+impl Session<'_> {
+    pub async fn commit(self) -> Result<(), Error> {
+        self.end("COMMIT").await
+    }
+
+    pub async fn roll_back(self) {
+        _ = self.end("ROLLBACK").await;
+    }
+
+    async fn end(mut self, word: &str) -> Result<(), Error> {
+        if !self.link.is_lent() {
+            self.run_plain(word).await?;
+        }
+        self.is_settled = true;
+        Ok(())
+    }
+
+    pub(super) fn dialect(&self) -> Dialect {
+        self.link.dialect()
+    }
+
+    /// No parameters but the namespace, which is `$1` in every statement that has any.
+    pub(super) fn params(&self) -> Params {
+        let mut params = Params::new(self.dialect());
+        params.text(&self.store.namespace);
+        params
+    }
+
+    /// The time by the database's clock, which for SQLite is this machine's.
+    pub(super) fn now_sql(&self) -> String {
+        #[cfg(feature = "_store-in-virtual-time")]
+        if let Some(now) = self.store.virtual_now() {
+            return format!("CAST({now} AS bigint)");
+        }
+        match self.dialect() {
+            Dialect::Postgres => {
+                "CAST(extract(epoch FROM statement_timestamp()) * 1000000 AS bigint)".into()
+            }
+            Dialect::Sqlite => Micros::to_string(&chrono::Utc::now().timestamp_micros()),
+        }
+    }
+
+    pub(super) async fn run_plain(&mut self, sql: impl Into<String>) -> Result<Rows, Error> {
+        self.run(sql.into(), Params::new(self.dialect())).await
+    }
+
+    pub(super) async fn run(&mut self, sql: String, params: Params) -> Result<Rows, Error> {
+        macro_rules! fetch {
+            ($held:expr, $row:path, $($kind:ident)|*) => {{
+                let (connection, sql) = ($held.connection(), AssertSqlSafe(sql));
+                let rows = if params.values.is_empty() {
+                    connection.fetch_all(sqlx::raw_sql(sql)).await
+                } else {
+                    let mut query = sqlx::query(sql).persistent(false);
+                    for value in params.values {
+                        query = match value {
+                            $(Param::$kind(value) => query.bind(value),)*
+                            #[allow(unreachable_patterns, reason = "SQLite gets its lists as JSON")]
+                            _ => query,
+                        };
+                    }
+                    connection.fetch_all(query).await
+                };
+                rows.map(|rows| Rows(rows.into_iter().map($row).collect()))
+            }};
+        }
+        let patience = if self.link.is_lent() { Duration::MAX } else { PATIENCE };
+        let fetching = async {
+            match &mut self.link {
+                #[cfg(feature = "postgres")]
+                Link::Postgres(held) => fetch!(held, Row::Postgres, Int | Text | Ints | Texts),
+                #[cfg(feature = "sqlite")]
+                Link::Sqlite(held) => fetch!(held, Row::Sqlite, Int | Text),
+            }
+        };
+        tokio::time::timeout(patience, fetching)
+            .await
+            .map_err(|_| self.store.failure(&format!("no answer in {PATIENCE:?}")))?
+            .map_err(|error| self.store.failure(&explain(&error)))
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        match &mut self.link {
+            _ if self.is_settled => {}
+            #[cfg(feature = "postgres")]
+            Link::Postgres(held) => held.discard(),
+            #[cfg(feature = "sqlite")]
+            Link::Sqlite(held) => held.discard(),
+        }
+    }
+}
+
+impl Link<'_> {
+    fn dialect(&self) -> Dialect {
+        match self {
+            #[cfg(feature = "postgres")]
+            Self::Postgres(_) => Dialect::Postgres,
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(_) => Dialect::Sqlite,
+        }
+    }
+
+    fn is_lent(&self) -> bool {
+        match self {
+            #[cfg(feature = "postgres")]
+            Self::Postgres(held) => matches!(held, Held::Lent(_)),
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(held) => matches!(held, Held::Lent(_)),
+        }
+    }
+}
+
+impl<DB: sqlx::Database> Held<'_, DB> {
+    fn connection(&mut self) -> &mut DB::Connection {
+        match self {
+            Self::Pooled(connection) => connection,
+            Self::Lent(connection) => connection,
+        }
+    }
+
+    fn discard(&mut self) {
+        if let Self::Pooled(connection) = self {
+            connection.close_on_drop();
+        }
+    }
+}

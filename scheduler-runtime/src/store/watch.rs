@@ -1,0 +1,134 @@
+//! How a node learns that there is something to do, and how far behind the store is.
+
+use std::time::Duration;
+
+use scheduler_core::internal::{Micros, to_duration, to_micros};
+use smol_str::SmolStr;
+
+use super::Store;
+use super::jobs::may_run;
+use super::nodes::{NodeId, live_holders, takeovers};
+use super::schema::check_format;
+use super::session::Session;
+use super::statement::Dialect;
+use crate::error::Error;
+use crate::health::Health;
+
+/// A notification's payload is the namespace in which something has changed.
+const CHANNEL: &str = "scheduler";
+
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(crate) struct Pulse {
+    pub now: Micros,
+    /// When the node next has something to do for a job.
+    pub wake_at: Option<Micros>,
+    /// The jobs with a run that is asked to stop.
+    pub cancelling: Vec<SmolStr>,
+    /// The node's own row is gone, a declaration is its to take over, or a resume is unfinished.
+    pub needs_upkeep: bool,
+}
+
+impl Store {
+    /// All that an idle node asks, in one query. With `is_heartbeat` it also says that it is alive.
+    pub(crate) async fn pulse(&self, node: NodeId, is_heartbeat: bool) -> Result<Pulse, Error> {
+        let (dialect, node, lease) = (self.database.dialect(), node.0, to_micros(self.lease));
+        let sql = |now: &str| {
+            let me = format!("scheduler_nodes me WHERE me.id = {node}");
+            let namespace = format!("(SELECT namespace FROM {me})");
+            let (mut heartbeat, mut needs_upkeep) =
+                (String::new(), format!("NOT EXISTS (SELECT 1 FROM {me})"));
+            if is_heartbeat {
+                heartbeat = format!(
+                    "UPDATE scheduler_nodes SET seen_at = {now}, expires_at = {now} + {lease}
+                     WHERE id = {node};"
+                );
+                needs_upkeep += &format!(
+                    " OR EXISTS ({}) OR EXISTS (
+                        SELECT 1 FROM scheduler_pauses
+                        WHERE namespace = {namespace} AND lifted_at < {now} - {lease})",
+                    takeovers(&node.to_string(), now)
+                );
+            }
+            format!(
+                "{heartbeat}
+                 SELECT {now}, (SELECT oldest_reader FROM scheduler_format),
+                   (SELECT min((
+                        SELECT j.wake_at FROM scheduler_jobs j
+                        WHERE j.namespace = me.namespace AND j.route = r.value
+                          AND j.wake_at IS NOT NULL AND {}
+                        ORDER BY j.wake_at LIMIT 1))
+                    FROM scheduler_nodes me, {} r WHERE me.id = {node}),
+                   (SELECT {} FROM scheduler_jobs WHERE namespace = {namespace} AND is_cancelling = 1),
+                   CAST(CASE WHEN {needs_upkeep} THEN 1 ELSE 0 END AS bigint)",
+                may_run("me.id"),
+                dialect.elements("me.routes"),
+                dialect.gathered("id"),
+            )
+        };
+        let row = self.ask(is_heartbeat, sql).await?.only()?;
+        check_format(row.int(1)?)?;
+        Ok(Pulse {
+            now: row.int(0)?,
+            wake_at: row.maybe_int(2)?,
+            cancelling: row.json(3)?,
+            needs_upkeep: row.int(4)? == 1,
+        })
+    }
+
+    /// Calls `hear` when another node says that something has changed, until it is dropped. Some
+    /// of what is said may never arrive.
+    pub(crate) async fn listen(&self, hear: impl Fn()) {
+        if !self.is_simulated() {
+            let filter = |namespace: &str| (namespace == self.namespace).then(&hear).unwrap_or(());
+            self.database.listen(CHANNEL, filter).await;
+        }
+    }
+
+    /// Asks the store how it stands, and waits two seconds at most.
+    /// [`Scheduler::health`](crate::Scheduler::health) covers node-scoped jobs too.
+    pub async fn health(&self) -> Health {
+        let asking = async {
+            let mut session = self.read().await?;
+            let health = session.health().await?;
+            session.commit().await.map(|()| health)
+        };
+        tokio::time::timeout(HEALTH_TIMEOUT, asking)
+            .await
+            .unwrap_or_else(|_| Err(self.failure(&format!("no answer in {HEALTH_TIMEOUT:?}"))))
+            .unwrap_or_else(|error| Health { store_error: Some(error), ..Health::default() })
+    }
+}
+
+impl Session<'_> {
+    /// Tells the other nodes to look, once the transaction commits.
+    pub async fn notify(&mut self) -> Result<(), Error> {
+        if self.dialect() == Dialect::Postgres {
+            self.run(format!("SELECT 1 FROM pg_notify('{CHANNEL}', $1)"), self.params()).await?;
+        }
+        Ok(())
+    }
+
+    /// An orphaned job is never late, since no node is meant to run it.
+    async fn health(&mut self) -> Result<Health, Error> {
+        let now = self.now_sql();
+        let sql = format!(
+            "SELECT (SELECT oldest_reader FROM scheduler_format),
+               (SELECT count(*) FROM scheduler_jobs WHERE namespace = $1 AND phase = 'unreadable'),
+               {now} - min((
+                    SELECT j.wake_at FROM scheduler_jobs j
+                    WHERE j.namespace = $1 AND j.route = r.name AND j.wake_at <= {now}
+                      AND (j.route <> '' OR EXISTS ({} LIMIT 1 OFFSET 0))
+                    ORDER BY j.wake_at LIMIT 1))
+             FROM (SELECT name FROM scheduler_handlers WHERE namespace = $1 UNION ALL SELECT '') r",
+            live_holders(&now)
+        );
+        let row = self.run(sql, self.params()).await?.only()?;
+        check_format(row.int(0)?)?;
+        Ok(Health {
+            store_error: None,
+            unreadable_jobs: row.int(1)? as usize,
+            lag: to_duration(row.maybe_int(2)?.unwrap_or(0)),
+        })
+    }
+}
