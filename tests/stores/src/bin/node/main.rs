@@ -1,0 +1,81 @@
+//! A scheduler for the fault tests to kill, freeze and cut off. It logs what its runs do to its
+//! output, which owes nothing to the store's tables.
+
+mod log;
+mod orders;
+mod work;
+
+use std::time::Duration;
+
+use scheduler_runtime::{
+    CancellationToken, Error, ErrorKind, Event, Events, Scheduler, Store, blocking, serde_json,
+};
+use scheduler_store_tests::protocol::{Fact, Run, Setup, Verdict};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::log::Log;
+use crate::work::Bench;
+
+#[tokio::main(worker_threads = 2)]
+async fn main() -> anyhow::Result<()> {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).init();
+    let setup: Setup = serde_json::from_str(&std::env::args().nth(1).unwrap_or_default())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let orders = orders::read();
+    let bench = Bench { log: Log::new(&setup.label), released: CancellationToken::new() };
+    if !setup.holds_runs {
+        bench.released.cancel();
+    }
+
+    // As a supervisor would, when the database is down at the start.
+    let (scheduler, events) = loop {
+        match start(&setup, &bench).await {
+            Err(error) if error.kind() == ErrorKind::Store => eprintln!("can't start: {error}"),
+            started => break started?,
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    };
+    let logging = tokio::spawn(log_events(events, bench.log.clone()));
+    bench.log.write(Fact::Ready);
+    tokio::spawn(orders::obey(orders, scheduler.clone(), bench));
+
+    terminate.recv().await;
+    scheduler.shutdown().await;
+    Ok(logging.await?)
+}
+
+async fn start(setup: &Setup, bench: &Bench) -> Result<(Scheduler, Events), Error> {
+    let store = (Store::open(&setup.url).await?)
+        .namespace(&setup.namespace)
+        .node_name(&setup.node_name)
+        .lease(setup.lease)
+        .poll_interval(Duration::from_millis(200));
+    let mut builder = Scheduler::builder().no_discovery().store(store).state(bench.clone());
+    if setup.has_handlers {
+        builder = builder
+            .handler(work::ON_TASK, work::on_task)
+            .handler(work::ON_THREAD, blocking(work::on_thread));
+    }
+    if let Some(runs) = setup.max_concurrent_runs {
+        builder = builder.max_concurrent_runs(runs);
+    }
+    for plan in &setup.declares {
+        builder = builder.job(work::declared(plan)?);
+    }
+    let events = builder.events();
+    Ok((builder.start().await?, events))
+}
+
+async fn log_events(mut events: Events, log: Log) {
+    while let Some(event) = events.recv().await {
+        match event {
+            Event::Finished(run) => {
+                log.write(Fact::Finished(Run::of(run.info()), Verdict::of_run(&run)));
+            }
+            Event::Retrying { run, outcome, .. } => {
+                log.write(Fact::Retrying(Run::of(&run), Verdict::of(&outcome)));
+            }
+            _ => {}
+        }
+    }
+}

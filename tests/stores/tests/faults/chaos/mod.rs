@@ -1,0 +1,127 @@
+//! Three nodes and their database, all failing at random, and then the checker.
+//!
+//! `CHAOS_SECONDS` sets how long it goes on. `CHAOS_SEED` picks the jobs and the faults, though not
+//! how they interleave. `--nocapture` shows the counts.
+
+mod dice;
+mod victim;
+mod workload;
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::{self, sleep};
+use std::time::{Duration, Instant};
+
+use scheduler_runtime::chrono::Utc;
+use scheduler_store_tests::protocol::Order;
+use scheduler_store_tests::{Postgres, Proxy};
+
+use self::dice::Dice;
+use self::victim::Victim;
+use crate::checker::{Counts, Evidence, check};
+use crate::harness::{Cluster, Database, Node, PATIENCE, ms};
+
+const LEASE: Duration = ms(1500);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Fault {
+    Kill,
+    Freeze,
+    Cut,
+    BlackHole,
+    DatabaseCrash,
+}
+
+/// How often each fault has struck.
+#[derive(Default)]
+struct Tally(Mutex<BTreeMap<Fault, usize>>);
+
+/// Ends the faults even if the test panics.
+struct Ending<'a>(&'a AtomicBool);
+
+#[test]
+fn the_guarantees_hold_under_kills_freezes_cuts_and_database_crashes() {
+    let (seconds, seed) = (setting("CHAOS_SECONDS", 18), setting("CHAOS_SEED", 1));
+    println!("chaos: {seconds} s with seed {seed}");
+    let server = Postgres::new();
+    let database = Database::at(server.url());
+    let cluster = Cluster::new(&database);
+    let proxies = ["a", "b", "c"].map(|name| (name, Proxy::new(&server)));
+    let (mut dice, tally, is_over) = (Dice(seed), Tally::default(), AtomicBool::new(false));
+
+    let nodes = thread::scope(|scope| {
+        let ending = Ending(&is_over);
+        let threads = proxies.each_ref().map(|(name, proxy)| {
+            let victim = Victim { name, cluster: &cluster, proxy, dice: dice.fork(), serial: 0 };
+            scope.spawn(|| victim.torment(&tally, &is_over))
+        });
+        crash_now_and_then(&server, Duration::from_secs(seconds), &mut dice, &tally);
+        // A busy machine gets less done, so it may need longer to have seen everything.
+        allow_time(|| is_thorough(&Evidence::of(&cluster, LEASE).counts(), &tally));
+        drop(ending);
+        threads.map(|thread| thread.join().unwrap())
+    });
+    let calm = Instant::now();
+    settle(&cluster, nodes);
+    println!("chaos: the nodes took {:.1?} to finish what was left", calm.elapsed());
+
+    println!("chaos: {:?}", tally.0.lock().unwrap());
+    println!("chaos: {:?}", Evidence::of(&cluster, LEASE).counts());
+    let counts = check(&cluster, LEASE);
+    assert!(is_thorough(&counts, &tally), "too little happened to prove anything");
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().expect(name))
+}
+
+fn crash_now_and_then(server: &Postgres, length: Duration, dice: &mut Dice, tally: &Tally) {
+    let end = Instant::now() + length;
+    let mut calm = dice.millis(5000..12_000).min(length / 2);
+    loop {
+        sleep(calm);
+        Database::while_down(server, || sleep(dice.millis(0..2500)));
+        tally.count(Fault::DatabaseCrash);
+        calm = dice.millis(10_000..30_000);
+        if Instant::now() + calm >= end {
+            return sleep(end.saturating_duration_since(Instant::now()));
+        }
+    }
+}
+
+fn is_thorough(counts: &Counts, tally: &Tally) -> bool {
+    let Counts { successes, retries, recoveries, refused_successes, .. } = *counts;
+    let least = successes.min(retries).min(recoveries).min(refused_successes);
+    least > 0 && tally.0.lock().unwrap().len() == Fault::DatabaseCrash as usize + 1
+}
+
+/// Lets the nodes finish what was added, and shows that the recurring jobs still run.
+fn settle(cluster: &Cluster, mut nodes: [Node; 3]) {
+    let calm = Utc::now();
+    // The answer comes after those to all the adds.
+    nodes.iter_mut().for_each(|node| _ = node.ask(Order::IsReachable));
+    allow_time(|| Evidence::of(cluster, LEASE).outstanding().is_empty());
+    workload::recurring().iter().for_each(|plan| _ = cluster.slot_after(&plan.id, calm));
+    nodes.into_iter().for_each(Node::kill);
+}
+
+/// Doesn't fail if it waits in vain, since the checker has more to say about why.
+fn allow_time(is_enough: impl Fn() -> bool) {
+    let began = Instant::now();
+    while !is_enough() && began.elapsed() < PATIENCE {
+        sleep(ms(250));
+    }
+}
+
+impl Tally {
+    fn count(&self, fault: Fault) {
+        *self.0.lock().unwrap().entry(fault).or_default() += 1;
+    }
+}
+
+impl Drop for Ending<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
+}

@@ -1,0 +1,126 @@
+//! The guarantees, checked against the runs' own log and the history, once the nodes have gone.
+//!
+//! The rules hold however long a node stalls, so none takes "its handler was still going" for "it
+//! had a lease". What proves that a lease was live is that its result was accepted: the result is
+//! in the history, or in a `Retrying` event, which is sent only after a commit. A `Finished` event
+//! proves less, since a node that never heard the reply to its `COMMIT` sends one too.
+//!
+//! Every job is taken to forbid overlap.
+
+mod rules;
+mod tests;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
+
+use scheduler_store_tests::protocol::{Ending, Entry, Fact, Run, Slot, Verdict};
+
+use crate::harness::{Attempt, Cluster, Record, attempts};
+
+pub struct Evidence {
+    /// The shortest that any node has.
+    lease: Duration,
+    /// The jobs for which `add` returned `Ok`. Each must have had a run.
+    acknowledged: Vec<String>,
+    /// In order of fence.
+    attempts: Vec<Attempt>,
+    history: Vec<Record>,
+    /// The results that the store took, by the fence that they are signed with.
+    accepted: BTreeMap<u64, Run>,
+    /// The nodes' `Finished` events.
+    finished: Vec<(String, Run, Verdict)>,
+}
+
+/// How much there was to check.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub acknowledged: usize,
+    pub starts: usize,
+    pub successes: usize,
+    pub retries: usize,
+    pub recoveries: usize,
+    pub given_up: usize,
+    /// Ends that the store refused, as the lease was lost.
+    pub refusals: usize,
+    /// Those of them whose handler had succeeded.
+    pub refused_successes: usize,
+}
+
+/// Panics with what is wrong, if anything is.
+#[track_caller]
+pub fn check(cluster: &Cluster, lease: Duration) -> Counts {
+    let evidence = Evidence::of(cluster, lease);
+    let violations = evidence.violations();
+    let first: Vec<_> =
+        violations.iter().take(10).map(|(rule, why)| format!("{rule:?}: {why}")).collect();
+    assert!(first.is_empty(), "{} violations:\n{}", violations.len(), first.join("\n"));
+    evidence.counts()
+}
+
+impl Evidence {
+    pub fn of(cluster: &Cluster, lease: Duration) -> Self {
+        let history = cluster.history();
+        cluster.log.read(|log| Self::new(log, history, lease))
+    }
+
+    pub fn new(log: &[Entry], history: Vec<Record>, lease: Duration) -> Self {
+        let signed = |run: &Run, verdict: &Verdict| Some((verdict.signature()?, run.clone()));
+        let mut accepted: BTreeMap<_, _> =
+            history.iter().filter_map(|record| signed(&record.run, &record.verdict)).collect();
+        let (mut acknowledged, mut finished) = (Vec::new(), Vec::new());
+        for Entry { node, fact, .. } in log {
+            match fact {
+                Fact::Added(job) => acknowledged.push(job.clone()),
+                Fact::Retrying(run, verdict) => accepted.extend(signed(run, verdict)),
+                Fact::Finished(run, verdict) => {
+                    finished.push((node.clone(), run.clone(), verdict.clone()));
+                }
+                _ => {}
+            }
+        }
+        Self { lease, acknowledged, attempts: attempts(log), history, accepted, finished }
+    }
+
+    /// The acknowledged jobs of which no run has come to a result, nor been given up.
+    pub fn outstanding(&self) -> Vec<&String> {
+        let is_settled =
+            |own: &&Record| matches!(own.verdict, Verdict::Succeeded { .. } | Verdict::GivenUp);
+        let settled: HashSet<_> =
+            self.history.iter().filter(is_settled).map(|record| &record.run.slot.job).collect();
+        self.acknowledged.iter().filter(|job| !settled.contains(job)).collect()
+    }
+
+    pub fn counts(&self) -> Counts {
+        let verdicts = || self.history.iter().map(|record| &record.verdict);
+        let restarts = self.successive(|slot| slot);
+        let retries = restarts.iter().filter(|(old, new)| new.number > old.number).count();
+        let refused = self.finished.iter().filter(|(.., verdict)| *verdict == Verdict::LeaseLost);
+        let refused: Vec<_> = refused.map(|(node, run, _)| (node, &run.id)).collect();
+        let vain_successes: HashSet<_> = (self.attempts.iter())
+            .filter(|own| own.ending() == Some(&Ending::Succeeded))
+            .filter(|own| !self.accepted.contains_key(&own.fence))
+            .map(|own| (&own.node, &own.run.id))
+            .collect();
+        Counts {
+            acknowledged: self.acknowledged.len(),
+            starts: self.attempts.len(),
+            successes: verdicts().filter(|own| matches!(own, Verdict::Succeeded { .. })).count(),
+            retries,
+            recoveries: restarts.len() - retries,
+            given_up: verdicts().filter(|own| **own == Verdict::GivenUp).count(),
+            refusals: refused.len(),
+            refused_successes: refused.iter().filter(|own| vain_successes.contains(own)).count(),
+        }
+    }
+
+    /// Each attempt with the next, by fence, that has the same key.
+    fn successive<K: Ord>(&self, key: impl Fn(&Slot) -> &K) -> Vec<(&Attempt, &Attempt)> {
+        let mut latest = BTreeMap::new();
+        let attempts = self.attempts.iter();
+        attempts.filter_map(|new| Some((latest.insert(key(&new.run.slot), new)?, new))).collect()
+    }
+
+    fn by_fence(&self) -> HashMap<u64, &Attempt> {
+        self.attempts.iter().map(|attempt| (attempt.fence, attempt)).collect()
+    }
+}

@@ -1,0 +1,171 @@
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use scheduler_runtime::{RunFilter, Store};
+use scheduler_store_tests::protocol::{Fact, Plan, Run, Setup, Time, Verdict};
+
+use super::log::Log;
+use super::{Attempt, Database, Node, attempts, wait_for};
+
+/// A fresh namespace, and the log of the nodes that work in it.
+pub struct Cluster<'a> {
+    pub database: &'a Database,
+    pub log: Log,
+    namespace: String,
+    store: Store,
+}
+
+/// A run in the store's history.
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub run: Run,
+    pub verdict: Verdict,
+    /// That of the lease which the store ended.
+    pub fence: Option<u64>,
+    pub attempts: u32,
+}
+
+/// A node that has yet to start.
+#[must_use]
+pub struct NodeBuilder<'a> {
+    setup: Setup,
+    log: &'a Log,
+}
+
+impl<'a> Cluster<'a> {
+    pub fn new(database: &'a Database) -> Self {
+        let namespace = format!("faults-{:016x}", RandomState::new().hash_one(()));
+        let store = database.store.clone().namespace(&namespace);
+        Self { database, log: Log::default(), namespace, store }
+    }
+
+    /// Each process needs a label of its own.
+    pub fn node(&self, label: &str) -> NodeBuilder<'_> {
+        let setup = Setup {
+            label: label.into(),
+            node_name: label.into(),
+            url: self.database.url.clone(),
+            namespace: self.namespace.clone(),
+            lease: Duration::from_secs(30),
+            max_concurrent_runs: None,
+            holds_runs: false,
+            has_handlers: true,
+            declares: Vec::new(),
+        };
+        NodeBuilder { setup, log: &self.log }
+    }
+
+    pub fn attempts(&self, job: &str) -> Vec<Attempt> {
+        let all = self.log.read(attempts);
+        all.into_iter().filter(|attempt| attempt.run.slot.job == job).collect()
+    }
+
+    /// Waits for an attempt at the job that `fits`, and returns the first.
+    #[track_caller]
+    pub fn attempt(&self, job: &str, fits: impl Fn(&Attempt) -> bool) -> Attempt {
+        wait_for(&format!("an attempt at {job}"), || self.attempts(job).into_iter().find(&fits))
+    }
+
+    #[track_caller]
+    pub fn start_on(&self, node: &Node, job: &str) -> Attempt {
+        self.attempt(job, |attempt| attempt.node == node.label)
+    }
+
+    #[track_caller]
+    pub fn end_on(&self, node: &Node, job: &str) -> Attempt {
+        self.attempt(job, |attempt| attempt.node == node.label && attempt.end.is_some())
+    }
+
+    /// Waits for a recurring job to get to a slot after `time`.
+    #[track_caller]
+    pub fn slot_after(&self, job: &str, time: Time) -> Attempt {
+        self.attempt(job, |attempt| attempt.run.slot.time > time)
+    }
+
+    pub fn history(&self) -> Vec<Record> {
+        let (mut records, mut filter) = (Vec::new(), Some(RunFilter::new().limit(10_000)));
+        while let Some(next) = filter {
+            let page = self.database.runtime.block_on(self.store.runs(next)).unwrap();
+            filter = page.next_page();
+            records.extend(page.into_iter().map(|record| Record {
+                run: Run::of(record.info()),
+                verdict: Verdict::of_run(&record),
+                fence: record.fence(),
+                attempts: record.attempts(),
+            }));
+        }
+        records
+    }
+
+    /// Waits for a run of the job to be in the history, and returns the latest.
+    #[track_caller]
+    pub fn record(&self, job: &str) -> Record {
+        wait_for(&format!("{job} to be in the history"), || {
+            self.history().into_iter().find(|record| record.run.slot.job == job)
+        })
+    }
+
+    pub fn live_nodes(&self) -> Vec<String> {
+        let nodes = self.database.runtime.block_on(self.store.nodes()).unwrap();
+        nodes.iter().map(|node| node.name().into()).collect()
+    }
+}
+
+impl Drop for Cluster<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let tail = self.log.read(|log| log[log.len().saturating_sub(40)..].to_vec());
+            let lines = tail.iter().map(|own| format!("{} {} {:?}\n", own.at, own.node, own.fact));
+            eprintln!("the log on {:?} ends:\n{}", self.database, lines.collect::<String>());
+        }
+    }
+}
+
+impl NodeBuilder<'_> {
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.setup.lease = lease;
+        self
+    }
+
+    pub fn via(mut self, url: String) -> Self {
+        self.setup.url = url;
+        self
+    }
+
+    pub fn named(mut self, name: &str) -> Self {
+        self.setup.node_name = name.into();
+        self
+    }
+
+    pub fn max_concurrent_runs(mut self, runs: usize) -> Self {
+        self.setup.max_concurrent_runs = Some(runs);
+        self
+    }
+
+    pub fn holding_runs(mut self) -> Self {
+        self.setup.holds_runs = true;
+        self
+    }
+
+    pub fn without_handlers(mut self) -> Self {
+        self.setup.has_handlers = false;
+        self
+    }
+
+    pub fn declaring(mut self, plans: &[Plan]) -> Self {
+        self.setup.declares = plans.to_vec();
+        self
+    }
+
+    /// Doesn't wait for it to reach the store.
+    pub fn spawn(self) -> Node {
+        Node::spawn(&self.setup, self.log)
+    }
+
+    #[track_caller]
+    pub fn start(self) -> Node {
+        let node = self.spawn();
+        node.wait_for("start-up", |fact| matches!(fact, Fact::Ready).then_some(()));
+        node
+    }
+}
