@@ -2,9 +2,7 @@
 
 mod body;
 mod cli;
-mod clock;
 mod engine;
-mod histogram;
 mod measure;
 mod output;
 mod plan;
@@ -14,6 +12,7 @@ mod runner;
 mod tally;
 mod workload;
 
+use bench_common::{clock, histogram};
 use clap::Parser;
 
 use crate::cli::{Cli, Command};

@@ -37,10 +37,7 @@ impl Results {
             Line::Figure(of, value) if *of == measure => Some(*value),
             _ => None,
         });
-        let mut values: Vec<_> = values.collect();
-        values.sort_by(f64::total_cmp);
-        let last = values.len().checked_sub(1)?;
-        Some(values[last / 2].midpoint(values[last.div_ceil(2)]))
+        bench_common::median(values)
     }
 
     pub fn ratio(&self, case: Case, base: Case, measure: Measure) -> Option<f64> {

@@ -1,9 +1,9 @@
 //! The Markdown that a run prints.
 
-mod markdown;
 mod targets;
 mod workloads;
 
+use bench_common::markdown;
 use clap::ValueEnum;
 
 use crate::cli::Timing;

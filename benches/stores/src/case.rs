@@ -1,0 +1,78 @@
+//! What can be measured.
+
+use std::fmt;
+
+use clap::ValueEnum;
+
+use crate::cli::name;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Workload {
+    /// 100,000 one-shots that are all due
+    Drain,
+    /// The same, among other jobs that wait for next month
+    Backlog,
+    /// 5,000 cron jobs, each due every second, on several nodes
+    Cron,
+    /// 200 starts of one job
+    Lone,
+    /// The queries of a node whose 1,000 jobs wait for next month
+    Idle,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Engine {
+    /// This scheduler on PostgreSQL, with default settings
+    Postgres,
+    /// The same, with no run history
+    PostgresNoHistory,
+    /// This scheduler on SQLite, with default settings
+    Sqlite,
+    GraphileWorker,
+    #[cfg(feature = "apalis")]
+    Apalis,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Case {
+    pub workload: Workload,
+    pub size: u32,
+    pub waiting: u32,
+    pub engine: Engine,
+}
+
+impl Workload {
+    pub fn engines(self) -> &'static [Engine] {
+        match self {
+            Self::Drain => Engine::value_variants(),
+            Self::Backlog | Self::Lone => &[Engine::Postgres, Engine::Sqlite],
+            Self::Cron => &[Engine::Postgres, Engine::PostgresNoHistory],
+            Self::Idle => &[Engine::Postgres],
+        }
+    }
+
+    pub fn size(self) -> u32 {
+        match self {
+            Self::Drain | Self::Backlog => 100_000,
+            Self::Cron => 5_000,
+            Self::Lone => 200,
+            Self::Idle => 1_000,
+        }
+    }
+}
+
+impl Engine {
+    pub fn keeps_history(self) -> bool {
+        matches!(self, Self::Postgres | Self::Sqlite)
+    }
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "-w {} -e {} -n {}", name(self.workload), name(self.engine), self.size)?;
+        if self.workload == Workload::Backlog {
+            write!(f, " --waiting {}", self.waiting)?;
+        }
+        Ok(())
+    }
+}

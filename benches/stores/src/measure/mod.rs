@@ -1,0 +1,52 @@
+//! The parent's part in a case: it fills the database, starts the children and takes the figures.
+
+mod drain;
+mod idle;
+mod setup;
+mod slots;
+
+use anyhow::Result;
+use bench_common::clock::{Micros, SECOND};
+
+use self::slots::Plan;
+use crate::case::{Case, Workload};
+use crate::child::Schedule;
+use crate::cli::Options;
+use crate::database::Database;
+use crate::process::Process;
+use crate::results::Report;
+
+/// A prime number of milliseconds, so that the slots fall at every phase of the node's polling.
+const LONE_PERIOD: Micros = 211_000;
+
+pub async fn run(case: Case, database: &Database, options: &Options) -> Result<Report> {
+    let plan = match case.workload {
+        Workload::Drain | Workload::Backlog => {
+            return drain::measure(case, database, options).await;
+        }
+        Workload::Idle => return idle::measure(case, database, options).await,
+        Workload::Cron => Plan {
+            jobs: case.size,
+            schedule: Schedule::EverySecond,
+            period: SECOND,
+            slots: options.seconds.unwrap_or(10),
+            nodes: options.nodes,
+        },
+        Workload::Lone => Plan {
+            jobs: 1,
+            schedule: Schedule::Rate(LONE_PERIOD),
+            period: LONE_PERIOD,
+            slots: case.size,
+            nodes: 1,
+        },
+    };
+    slots::measure(plan, case.engine, database, options).await
+}
+
+/// Lets `filler` add its jobs, and returns the seconds that took.
+async fn fill(mut filler: Process, database: &Database) -> Result<f64> {
+    let seconds = filler.hear().await?;
+    filler.wait().await?;
+    database.settle().await?;
+    Ok(seconds)
+}

@@ -1,0 +1,93 @@
+//! The stores' targets, and whether this run met them.
+
+use bench_common::markdown::{MISSING, count, number, percent, print_table};
+use clap::ValueEnum;
+
+use super::base;
+use crate::case::{Case, Engine, Workload};
+use crate::cli::{Options, name};
+use crate::results::Measure::*;
+use crate::results::Results;
+
+struct Target {
+    what: String,
+    bound: &'static str,
+    /// The figure, and whether it is within the bound.
+    measured: Option<(String, bool)>,
+}
+
+pub fn print(results: &Results, options: &Options) {
+    let header = ["Workload", "Engine", "Size", "Measure", "Target", "Measured", "Result"];
+    let mut rows = vec![header.map(String::from).to_vec()];
+    for case in Workload::value_variants().iter().flat_map(|&workload| results.cases(workload)) {
+        let base = base(case, options);
+        rows.extend(target(results, case, base).map(|target| row(results, case, target)));
+    }
+    if rows.len() > 1 {
+        print_table("Targets", &rows);
+    }
+}
+
+fn target(results: &Results, case: Case, base: Case) -> Option<Target> {
+    let speed = results.ratio(case, base, DrainedPerSecond);
+    let median = |measure| results.median(case, measure);
+    Some(match (case.workload, case.engine) {
+        (Workload::Drain, Engine::Postgres | Engine::PostgresNoHistory) => Target {
+            what: "Rate, to graphile-worker's".into(),
+            bound: "≥ 1.5×",
+            measured: speed.map(|speed| (number(speed) + "×", speed >= 1.5)),
+        },
+        (Workload::Backlog, _) if case != base => Target {
+            what: format!(
+                "Time with {} waiting, to that with {}",
+                count(case.waiting.into()),
+                count(base.waiting.into())
+            ),
+            bound: "< 1.2×",
+            measured: speed.map(f64::recip).map(|time| (number(time) + "×", time < 1.2)),
+        },
+        (Workload::Cron, _) => Target {
+            what: "Delivered, in the worst repeat".into(),
+            bound: "100%",
+            measured: least_delivered(results, case)
+                .map(|share| (percent(share) + "%", share == 100.0)),
+        },
+        (Workload::Lone, _) => Target {
+            what: "p99 lateness".into(),
+            bound: "≤ 20 ms",
+            measured: median(P99Ms).map(|p99| (number(p99) + " ms", p99 <= 20.0)),
+        },
+        (Workload::Idle, _) => Target {
+            what: "Queries a second".into(),
+            bound: "≤ 2",
+            measured: median(QueriesPerSecond).map(|rate| (number(rate), rate <= 2.0)),
+        },
+        _ => return None,
+    })
+}
+
+/// A median would hide a repeat that lost slots.
+fn least_delivered(results: &Results, case: Case) -> Option<f64> {
+    results.values(case, DeliveredPercent).reduce(f64::min)
+}
+
+fn row(results: &Results, case: Case, Target { what, bound, measured }: Target) -> Vec<String> {
+    let result = match measured {
+        _ if !results.notes(case).is_empty() => "missed: didn't finish",
+        _ if least_delivered(results, case).is_some_and(|share| share < 100.0) => {
+            "missed: slots lost or repeated"
+        }
+        None => "not compared",
+        Some((_, true)) => "met",
+        Some((_, false)) => "missed",
+    };
+    vec![
+        name(case.workload),
+        name(case.engine),
+        count(case.size.into()),
+        what,
+        bound.into(),
+        measured.map_or(MISSING.into(), |(figure, _)| figure),
+        result.into(),
+    ]
+}

@@ -1,0 +1,101 @@
+//! A table for each workload.
+
+use bench_common::markdown::{MISSING, count, number, percent, print_table};
+
+use super::base;
+use crate::case::{Case, Workload};
+use crate::cli::{Options, name};
+use crate::results::Measure::{self, *};
+use crate::results::Results;
+
+#[derive(Clone, Copy)]
+enum Column {
+    Size,
+    Waiting,
+    Median(Measure),
+    RateToBase,
+    Shares,
+}
+
+pub fn print(results: &Results, workload: Workload, options: &Options) {
+    let (title, columns) = layout(workload);
+    let headings = columns.iter().map(|&(heading, _)| heading);
+    let header = ["Engine"].into_iter().chain(headings).chain(["Notes"]);
+    let mut rows = vec![header.map(String::from).collect::<Vec<_>>()];
+    for case in results.cases(workload) {
+        let mut row = vec![name(case.engine)];
+        let cells = columns.iter().map(|&(_, column)| cell(results, case, column, options));
+        row.extend(cells.map(|cell| cell.unwrap_or(MISSING.into())));
+        row.push(results.notes(case).join("; "));
+        rows.push(row);
+    }
+    if results.cases(workload).all(|case| results.notes(case).is_empty()) {
+        rows.iter_mut().for_each(|row| _ = row.pop());
+    }
+    if rows.len() > 1 {
+        print_table(&format!("{}: {title}", name(workload)), &rows);
+    }
+}
+
+fn layout(workload: Workload) -> (&'static str, Vec<(&'static str, Column)>) {
+    use Column::*;
+    let jobs = ("Jobs", Size);
+    let rate = ("Drained a second", Median(DrainedPerSecond));
+    let peak = ("Peak resident, MB", Median(PeakResidentMb));
+    let slots = [
+        ("Delivered, %", Median(DeliveredPercent)),
+        ("Slots repeated", Median(RepeatedSlots)),
+        ("p50 lateness, ms", Median(P50Ms)),
+        ("p99, ms", Median(P99Ms)),
+        ("Max, ms", Median(MaxMs)),
+    ];
+    match workload {
+        Workload::Drain => (
+            "one-shots that are all due",
+            vec![
+                jobs,
+                rate,
+                ("To graphile-worker", RateToBase),
+                ("Seconds", Median(DrainSeconds)),
+                ("Added a second", Median(AddedPerSecond)),
+                peak,
+            ],
+        ),
+        Workload::Backlog => (
+            "the same drain among jobs that wait for next month",
+            vec![
+                jobs,
+                ("Waiting", Waiting),
+                rate,
+                ("To the fewest waiting", RateToBase),
+                ("Resident at the end, MB", Median(ResidentMb)),
+                peak,
+            ],
+        ),
+        Workload::Cron => (
+            "jobs that are each due every second",
+            [&[jobs][..], &slots, &[("Nodes' shares, %", Shares)]].concat(),
+        ),
+        Workload::Lone => ("one job on one node", [&[("Starts", Size)][..], &slots].concat()),
+        Workload::Idle => (
+            "a node whose jobs wait for next month",
+            vec![jobs, ("Queries a second", Median(QueriesPerSecond))],
+        ),
+    }
+}
+
+fn cell(results: &Results, case: Case, column: Column, options: &Options) -> Option<String> {
+    Some(match column {
+        Column::Size => count(case.size.into()),
+        Column::Waiting => count(case.waiting.into()),
+        Column::Median(DeliveredPercent) => percent(results.median(case, DeliveredPercent)?),
+        Column::Median(measure) => number(results.median(case, measure)?),
+        Column::RateToBase => {
+            number(results.ratio(case, base(case, options), DrainedPerSecond)?) + "×"
+        }
+        Column::Shares => {
+            let shares = (0..).map_while(|rank| results.median(case, SharePercent(rank)));
+            shares.map(number).collect::<Vec<_>>().join(" / ")
+        }
+    })
+}

@@ -1,0 +1,67 @@
+//! What was measured, over all repeats.
+
+use std::collections::BTreeMap;
+
+use crate::case::{Case, Workload};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Measure {
+    AddedPerSecond,
+    DrainedPerSecond,
+    DrainSeconds,
+    ResidentMb,
+    PeakResidentMb,
+    DeliveredPercent,
+    RepeatedSlots,
+    P50Ms,
+    P99Ms,
+    MaxMs,
+    /// Of the node with this rank, the busiest first.
+    SharePercent(usize),
+    QueriesPerSecond,
+}
+
+#[derive(Default)]
+pub struct Report {
+    pub figures: Vec<(Measure, f64)>,
+    /// Why the case didn't finish.
+    pub note: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Results {
+    reports: BTreeMap<Case, Vec<Report>>,
+    pub has_failure: bool,
+}
+
+impl Results {
+    pub fn add(&mut self, case: Case, report: Report) {
+        self.reports.entry(case).or_default().push(report);
+    }
+
+    pub fn cases(&self, workload: Workload) -> impl Iterator<Item = Case> {
+        self.reports.keys().copied().filter(move |case| case.workload == workload)
+    }
+
+    pub fn values(&self, case: Case, measure: Measure) -> impl Iterator<Item = f64> {
+        let figures = self.reports(case).flat_map(|report| &report.figures);
+        figures.filter(move |(of, _)| *of == measure).map(|&(_, value)| value)
+    }
+
+    pub fn median(&self, case: Case, measure: Measure) -> Option<f64> {
+        bench_common::median(self.values(case, measure))
+    }
+
+    pub fn ratio(&self, case: Case, base: Case, measure: Measure) -> Option<f64> {
+        let ratio = self.median(case, measure)? / self.median(base, measure)?;
+        (case != base && ratio.is_finite()).then_some(ratio)
+    }
+
+    pub fn notes(&self, case: Case) -> Vec<&str> {
+        self.reports(case).filter_map(|report| report.note.as_deref()).collect()
+    }
+
+    fn reports(&self, case: Case) -> impl Iterator<Item = &Report> {
+        self.reports.get(&case).into_iter().flatten()
+    }
+}
