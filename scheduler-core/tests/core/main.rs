@@ -6,6 +6,7 @@ mod cron_errors;
 mod cron_model;
 mod cursor;
 mod extremes;
+mod forms;
 mod policy;
 mod support;
 mod text;

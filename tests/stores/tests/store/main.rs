@@ -1,0 +1,21 @@
+//! The stores as one process sees them, in one binary so that they link once.
+
+mod closures;
+mod format_1;
+mod health;
+mod history;
+mod listing;
+mod memory;
+mod nodes;
+mod opening;
+#[cfg(feature = "servers")]
+mod own_server;
+mod passwords;
+mod restarts;
+mod settings;
+mod support;
+mod text;
+mod transactions;
+mod unreadable;
+mod unwritable;
+mod versions;

@@ -1,0 +1,106 @@
+//! What needs a PostgreSQL server that is set up for it: passwords, roles, TLS and its log.
+
+use std::fs;
+
+use scheduler_runtime::sqlx::{self, Connection, PgConnection};
+use scheduler_runtime::{Clock, ErrorKind, Job, Store};
+use scheduler_store_tests::{Postgres, unprivileged};
+
+use crate::opening::assert_runs_a_job;
+use crate::passwords::{SECRET, assert_keeps_the_secret};
+use crate::support::*;
+
+fn reconfigure(server: &Postgres, settings: &str, access: &str) {
+    server.crash();
+    fs::write(server.directory().join("data/postgresql.auto.conf"), settings).unwrap();
+    fs::write(server.directory().join("data/pg_hba.conf"), access).unwrap();
+    server.start();
+}
+
+#[tokio::test]
+async fn a_role_needs_its_password_and_the_right_to_write_but_not_to_create() {
+    let server = Postgres::new();
+    drop(Store::open(server.url()).await.unwrap());
+    let roles = format!(
+        "CREATE ROLE writer LOGIN PASSWORD '{SECRET}/?#@{SECRET}' IN ROLE pg_read_all_data, pg_write_all_data;
+         CREATE ROLE reader LOGIN PASSWORD '{SECRET}' IN ROLE pg_read_all_data"
+    );
+    let mut owner = PgConnection::connect(&server.url()).await.unwrap();
+    sqlx::raw_sql(sqlx::AssertSqlSafe(roles)).execute(&mut owner).await.unwrap();
+    reconfigure(&server, "", "host all all 127.0.0.1/32 scram-sha-256");
+    let open = |who: String| Store::open(server.url().replace("postgres@", &format!("{who}@")));
+
+    assert_keeps_the_secret(async {
+        let wrong = open(format!("writer:{SECRET}")).await;
+        assert_refused(wrong.clone(), ErrorKind::Store, "password authentication failed");
+
+        let reader = open(format!("reader:{SECRET}")).await;
+        let reader = async { Database::node_on(reader?).start().await }.await;
+        assert_refused(reader.clone(), ErrorKind::Store, "permission denied");
+
+        let store = open(format!("writer:{SECRET}%2F%3F%23%40{SECRET}")).await.unwrap();
+        assert_runs_a_job(store.clone()).await;
+
+        let builder = Database::node_on(store.clone());
+        let shown = format!("{wrong:?} {reader:?} {store:#?} {builder:?}");
+        let node = builder.start().await.unwrap();
+        server.crash();
+        let health = node.health().await;
+        assert!(!health.is_reachable() && health.store_error().is_some());
+        format!("{shown} {node:?} {health:?}")
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn tls_verifies_the_server() {
+    let server = Postgres::new();
+    let certify = |name: &str, more: &str| {
+        let arguments = format!(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 \
+             -subj /CN={name} -keyout {name}.key -out {name}.crt {more}"
+        );
+        let mut openssl = unprivileged("openssl", server.directory());
+        let output = openssl.args(arguments.split_whitespace()).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    };
+    certify("root", "");
+    certify("stranger", "");
+    certify(
+        "server",
+        "-CA root.crt -CAkey root.key -addext subjectAltName=IP:127.0.0.1 \
+         -addext basicConstraints=critical,CA:FALSE",
+    );
+    let settings = "ssl = on\nssl_cert_file = '../server.crt'\nssl_key_file = '../server.key'";
+    reconfigure(&server, settings, "hostssl all all 127.0.0.1/32 trust");
+    let trusting = |root: &str| {
+        let root = server.directory().join(root);
+        Store::open(format!("{}?sslmode=verify-full&sslrootcert={}", server.url(), root.display()))
+    };
+
+    patiently(assert_runs_a_job(trusting("root.crt").await.unwrap())).await;
+    assert_refused(trusting("stranger.crt").await, ErrorKind::Store, "certificate");
+    let plain = Store::open(format!("{}?sslmode=disable", server.url())).await;
+    assert_refused(plain, ErrorKind::Store, "no encryption");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_node_makes_at_most_two_queries_a_second() {
+    let server = Postgres::new();
+    reconfigure(&server, "log_statement = all", "host all all 127.0.0.1/32 trust");
+    let queries = || {
+        let log = fs::read_to_string(server.directory().join("log")).unwrap();
+        log.matches("LOG:  statement:").count() + log.matches("LOG:  execute").count()
+    };
+    let clock = Clock::simulated(at(0));
+    let store = still(Store::open(server.url())).await.unwrap().__in_virtual_time(clock.clone());
+    let declared = Job::for_handler("declared", "idle").trigger(rate(3600));
+    let node = Database::node_on(store).clock(clock).job(declared).start().await.unwrap();
+    node.add(Job::new("closure", || async {}).trigger(rate(3600))).await.unwrap();
+
+    let before = queries();
+    patiently(tokio::time::sleep(secs(120))).await;
+
+    let made = queries() - before;
+    assert!((100..=240).contains(&made), "{made} queries in two minutes");
+}

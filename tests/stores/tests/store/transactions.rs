@@ -1,0 +1,195 @@
+//! Changes that happen together or not at all: the application's transactions, and `add_all`.
+
+use scheduler_runtime::ErrorKind::{AlreadyExists, Invalid, NotFound};
+use scheduler_runtime::sqlx::{self, Pool, Transaction};
+use scheduler_runtime::{
+    Job, JobFilter, Scheduler, Scope, Store, StorePool, StoreTransaction, Trigger,
+};
+
+use crate::support::*;
+
+on_both_stores!(in_real_time: add_all_adds_all_or_none_in_a_store);
+
+/// A transaction's type is its database's, so each test is compiled for both.
+macro_rules! with_both_pools {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            use super::*;
+
+            #[test]
+            fn sqlite() {
+                with_pool::<sqlx::Sqlite>(Backend::Sqlite, $test);
+            }
+
+            #[cfg(feature = "servers")]
+            #[test]
+            fn postgres() {
+                with_pool::<sqlx::Postgres>(Backend::Postgres, $test);
+            }
+        }
+    )+};
+}
+
+with_both_pools!(
+    a_commit_makes_the_changes,
+    a_rollback_undoes_the_changes,
+    a_refusal_leaves_the_transaction_usable,
+);
+
+fn with_pool<DB: sqlx::Database>(backend: Backend, test: impl AsyncFnOnce(Pool<DB>, Scheduler))
+where
+    Pool<DB>: StorePool,
+{
+    in_real_time(backend, async |database| {
+        let pool = Pool::connect(&database.url).await.unwrap();
+        let store = Store::from_pool(pool.clone()).await.unwrap();
+        let node = Database::node_on(store).start().await.unwrap();
+        node.add_all([job("replaced").data("old"), job("removed")]).await.unwrap();
+        test(pool, node).await;
+    });
+}
+
+fn job(id: &str) -> Job {
+    Job::for_handler(id, "idle")
+}
+
+fn due(id: &str) -> Job {
+    job(id).trigger(Trigger::after(secs(0)))
+}
+
+async fn has_run(node: &Scheduler, id: &str) {
+    until(async || info(node, id).await.stats().succeeded() == 1).await;
+}
+
+async fn change(node: &Scheduler, transaction: &mut impl StoreTransaction) {
+    node.add_in(transaction, due("added")).await.unwrap();
+    node.replace_in(transaction, job("replaced").data("new")).await.unwrap();
+    node.remove_in(transaction, "removed").await.unwrap();
+}
+
+async fn assert_unchanged(node: &Scheduler) {
+    assert!(!exists(node, "added").await && exists(node, "removed").await);
+    assert_eq!(info(node, "replaced").await.data(), Some(&json!("old")));
+}
+
+async fn a_commit_makes_the_changes<DB: sqlx::Database>(pool: Pool<DB>, node: Scheduler)
+where
+    Transaction<'static, DB>: StoreTransaction,
+{
+    let mut transaction = pool.begin().await.unwrap();
+    change(&node, &mut transaction).await;
+    assert_unchanged(&node).await;
+    transaction.commit().await.unwrap();
+
+    has_run(&node, "added").await;
+    assert!(!exists(&node, "removed").await);
+    assert_eq!(info(&node, "replaced").await.data(), Some(&json!("new")));
+}
+
+async fn a_rollback_undoes_the_changes<DB: sqlx::Database>(pool: Pool<DB>, node: Scheduler)
+where
+    Transaction<'static, DB>: StoreTransaction,
+{
+    let mut transaction = pool.begin().await.unwrap();
+    change(&node, &mut transaction).await;
+    transaction.rollback().await.unwrap();
+
+    assert!(node.run_now("removed").await.unwrap().await.outcome().is_success());
+    assert_unchanged(&node).await;
+}
+
+async fn a_refusal_leaves_the_transaction_usable<DB: sqlx::Database>(
+    pool: Pool<DB>,
+    node: Scheduler,
+) where
+    Transaction<'static, DB>: StoreTransaction,
+{
+    let mut transaction = pool.begin().await.unwrap();
+    node.add_in(&mut transaction, due("before")).await.unwrap();
+    for (job, kind, words) in [
+        (job("before"), AlreadyExists, "before"),
+        (job("replaced"), AlreadyExists, "replaced"),
+        (Job::for_handler("a", "idel"), Invalid, "idle"),
+        (Job::new("b", || async {}), Invalid, "`Job::for_handler`"),
+        (job("c").scope(Scope::Node), Invalid, "scope"),
+        (job("d").trigger(Trigger::fixed_rate(secs(0))), Invalid, "fixed_rate"),
+    ] {
+        assert_refused(node.add_in(&mut transaction, job).await, kind, words);
+    }
+    assert_refused(node.remove_in(&mut transaction, "missing").await, NotFound, "missing");
+    let in_memory = Scheduler::builder().no_discovery().start().await.unwrap();
+    assert_refused(in_memory.add_in(&mut transaction, job("e")).await, Invalid, "in memory");
+    node.add_in(&mut transaction, due("after")).await.unwrap();
+    transaction.commit().await.unwrap();
+
+    has_run(&node, "before").await;
+    has_run(&node, "after").await;
+    assert_eq!(node.jobs(JobFilter::new()).await.unwrap().total(), 4);
+}
+
+/// SQLite has one writer at a time, so there it does.
+#[cfg(feature = "servers")]
+#[test]
+fn an_open_transaction_on_one_job_does_not_hold_up_the_others() {
+    with_pool::<sqlx::Postgres>(Backend::Postgres, async |pool, node| {
+        let often = Trigger::fixed_rate(secs(1) / 50);
+        let runs = async |id| info(&node, id).await.stats().succeeded();
+        node.add_all(["held", "free"].map(|id| job(id).trigger(often.clone()))).await.unwrap();
+        let mut transaction = pool.begin().await.unwrap();
+        node.remove_in(&mut transaction, "held").await.unwrap();
+        change(&node, &mut transaction).await;
+
+        let (held, free) = (runs("held").await, runs("free").await);
+        node.add(due("new")).await.unwrap();
+        has_run(&node, "new").await;
+        until(async || runs("free").await > free + 5).await;
+        assert_eq!(runs("held").await, held);
+
+        transaction.rollback().await.unwrap();
+        until(async || runs("held").await > held + 1).await;
+    });
+}
+
+#[cfg(feature = "servers")]
+#[test]
+fn a_transaction_on_another_kind_of_database_is_refused() {
+    with_pool::<sqlx::Postgres>(Backend::Postgres, async |_, node| {
+        let other = sqlx::SqlitePool::connect("sqlite::memory:").await.unwrap();
+        let added = node.add_in(&mut other.begin().await.unwrap(), job("job")).await;
+        assert_refused(added, Invalid, "not on the store");
+    });
+}
+
+async fn assert_all_or_none(node: &Scheduler) {
+    // More than a store writes in one statement, and the culprit sorts last.
+    let many_and = |last| (0..600).map(|number| job(&number.to_string())).chain([last]);
+    let total = async || node.jobs(JobFilter::new()).await.unwrap().total();
+    node.add(job("taken")).await.unwrap();
+    for (last, kind, words) in [
+        (job("taken"), AlreadyExists, "taken"),
+        (job("7"), Invalid, "two of the jobs have the id \"7\""),
+        (Job::for_handler("z", "unknown"), Invalid, "unknown"),
+        (job("z").trigger(Trigger::fixed_rate(secs(0))), Invalid, "fixed_rate"),
+    ] {
+        assert_refused(node.add_all(many_and(last)).await, kind, words);
+        assert_eq!(total().await, 1);
+    }
+    node.add_all([]).await.unwrap();
+    node.add_all(many_and(due("z"))).await.unwrap();
+    assert_eq!(total().await, 602);
+    has_run(node, "z").await;
+}
+
+#[tokio::test]
+async fn add_all_adds_all_or_none_in_memory() {
+    let builder = Scheduler::builder().no_discovery().handler("idle", || async {});
+    patiently(assert_all_or_none(&builder.start().await.unwrap())).await;
+}
+
+async fn add_all_adds_all_or_none_in_a_store(database: &Database) {
+    let node = Database::node_on(database.open().await).start().await.unwrap();
+    assert_all_or_none(&node).await;
+    let mixed = node.add_all([job("a"), job("b").scope(Scope::Node)]).await;
+    assert_refused(mixed, Invalid, "same scope");
+    assert_refused(node.add_all([job("taken").scope(Scope::Node)]).await, AlreadyExists, "taken");
+}
