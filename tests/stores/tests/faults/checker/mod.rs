@@ -51,9 +51,12 @@ pub struct Counts {
 pub fn check(cluster: &Cluster, lease: Duration) -> Counts {
     let evidence = Evidence::of(cluster, lease);
     let violations = evidence.violations();
-    let first: Vec<_> =
-        violations.iter().take(10).map(|(rule, why)| format!("{rule:?}: {why}")).collect();
-    assert!(first.is_empty(), "{} violations:\n{}", violations.len(), first.join("\n"));
+    let mut message = String::new();
+    for same in violations.chunk_by(|one, other| one.0 == other.0) {
+        message += &format!("\n{:?} is broken {} times:", same[0].0, same.len());
+        message.extend(same.iter().take(3).map(|(_, why)| format!("\n  {why}")));
+    }
+    assert!(violations.is_empty(), "the checker found violations:{message}");
     evidence.counts()
 }
 
