@@ -150,6 +150,13 @@ impl JobInfo {
         Self { id, group, handler, state, data, triggers, running, waiting, stats, fault }
     }
 
+    /// A stored job's slot stays with its trigger until a node has room for it.
+    pub(crate) fn seen_at(self, now: DateTime<Utc>) -> Self {
+        let is_due =
+            self.state == JobState::Scheduled && self.next_time().is_some_and(|at| at <= now);
+        if is_due { Self { state: JobState::Waiting, ..self } } else { self }
+    }
+
     pub(crate) fn orphaned(mut self) -> Self {
         self.triggers.iter_mut().for_each(|trigger| trigger.next_time = None);
         Self { state: JobState::Orphaned, ..self }

@@ -46,6 +46,9 @@ pub struct FinishedRun {
 }
 
 /// A manual run. Await it for the [`FinishedRun`]; dropping it leaves the run alone.
+///
+/// A stored job's run may take place on any node. If this scheduler stops first, the handle says
+/// that shutdown cancelled it, though the run stays in the store for another node.
 #[derive(Debug)]
 pub struct RunHandle {
     pub(crate) info: RunInfo,

@@ -5,7 +5,7 @@ use crate::rig::*;
 
 const REQUESTED: Outcome = Outcome::Cancelled(CancelReason::Requested);
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_run_that_never_ends_times_out_and_the_next_starts() {
     let rig = Rig::new().await;
     rig.put(rig.doing("a", |_, _| std::future::pending()).trigger(delay(1.0)).timeout(secs(2.0)))
@@ -15,7 +15,7 @@ async fn a_run_that_never_ends_times_out_and_the_next_starts() {
     assert_eq!(rig.outcomes(), [Outcome::TimedOut, Outcome::TimedOut]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_handler_hears_of_its_timeout_and_what_it_returns_decides() {
     let rig = Rig::new().await;
     let job = rig.doing("a", |ctx, earlier| async move {
@@ -34,7 +34,7 @@ async fn a_handler_hears_of_its_timeout_and_what_it_returns_decides() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_cancelled_run_that_gives_up_is_cut_off_and_not_retried() {
     let rig = Rig::new().await;
     for retries in [0, 3] {
@@ -50,7 +50,7 @@ async fn a_cancelled_run_that_gives_up_is_cut_off_and_not_retried() {
     assert_eq!((stats.cancelled(), stats.failed(), stats.last_error()), (2, 0, None));
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_cancelled_run_that_carries_on_is_dropped_a_second_later() {
     let rig = Rig::new().await;
     for job in [rig.lasting("a", 100.0), rig.lasting("a", 100.0).timeout(secs(50.0))] {
@@ -63,7 +63,7 @@ async fn a_cancelled_run_that_carries_on_is_dropped_a_second_later() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn cancelling_touches_that_run_only() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("a", 3.0)).await;
@@ -86,7 +86,7 @@ async fn cancelling_touches_that_run_only() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn cancelling_between_attempts_ends_the_run_at_once() {
     let rig = Rig::new().await;
     rig.put(rig.doing("a", |_, _| async { anyhow::bail!("no") }).retries(1).backoff(secs(60.0)))
@@ -133,7 +133,7 @@ async fn a_handler_that_always_spends_its_budget_is_still_timed_out_or_dropped()
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_handler_that_cancels_its_token_has_not_cancelled_its_run() {
     let rig = Rig::new().await;
     let job = rig.doing("a", |ctx, _| async move {
@@ -145,7 +145,7 @@ async fn a_handler_that_cancels_its_token_has_not_cancelled_its_run() {
     assert_eq!(rig.outcomes(), [Outcome::failed("a real error")]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn the_first_scheduled_run_of_a_plain_job_can_be_listed_and_cancelled() {
     let rig = Rig::new().await;
     rig.put(

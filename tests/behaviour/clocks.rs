@@ -9,7 +9,7 @@ fn cron_in(expression: &str, zone: &str) -> Trigger {
     cron(expression).zone(zone.parse().unwrap())
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_timer_that_expires_short_of_the_hour_runs_nothing_early() {
     let rig = Rig::new().await;
     rig.put(rig.quick("a").trigger(cron("0 * * * *"))).await;
@@ -20,7 +20,7 @@ async fn a_timer_that_expires_short_of_the_hour_runs_nothing_early() {
     assert_eq!(rig.local_starts("a", "UTC", "%T%.3f"), ["01:00:00.000"]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_job_that_came_due_while_the_machine_slept_runs_on_waking() {
     let rig = Rig::new().await;
     rig.put(rig.quick("at").trigger(Trigger::at(wall(3600.0)))).await;
@@ -29,25 +29,34 @@ async fn a_job_that_came_due_while_the_machine_slept_runs_on_waking() {
     rig.until(10.0).await;
     rig.clock.step(TimeDelta::hours(2));
     rig.until(4000.0).await;
-    assert_eq!(
-        [rig.starts("at"), rig.starts("cron"), rig.starts("after")],
-        [[10.0], [10.0], [3600.0]]
-    );
+    assert_eq!([rig.starts("at"), rig.starts("cron")], [[10.0], [10.0]]);
+    // A store has no clock but its database's wall clock.
+    assert_eq!(rig.starts("after"), [in_memory_or_stored(3600.0, 10.0)]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn after_a_backward_step_a_rate_keeps_its_pace_and_cron_repeats_no_slot() {
+async fn after_a_backward_step_a_rate_keeps_its_pace() {
     let rig = Rig::new().await;
     rig.put(rig.quick("rate").trigger(rate(5.0).max_runs(5))).await;
     rig.put(rig.lasting("delay", 2.0).trigger(delay(3.0).max_runs(5))).await;
-    rig.put(rig.quick("cron").trigger(cron("*/10 * * * * *"))).await;
     rig.until(11.0).await;
     rig.clock.step(TimeDelta::hours(-1));
     rig.until(3635.0).await;
     assert_eq!(rig.starts("rate"), [0.0, 5.0, 10.0, 15.0, 20.0]);
     assert_eq!(rig.starts("delay"), [0.0, 5.0, 10.0, 15.0, 20.0]);
-    assert_eq!(rig.starts("cron"), [10.0, 3620.0, 3630.0]);
-    assert_eq!(rig.slots("cron"), [10.0, 20.0, 30.0]);
+}
+
+#[apply(everywhere)]
+async fn no_slot_comes_twice_after_a_backward_step() {
+    let rig = Rig::new().await;
+    rig.put(rig.quick("a").trigger(cron("*/10 * * * * *"))).await;
+    rig.until(11.0).await;
+    rig.clock.step(TimeDelta::hours(-1));
+    rig.until(3635.0).await;
+    assert_eq!(
+        (rig.starts("a"), rig.slots("a")),
+        (vec![10.0, 3620.0, 3630.0], vec![10.0, 20.0, 30.0])
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -61,15 +70,16 @@ async fn a_forward_step_leaves_rates_and_delays_alone() {
     assert_eq!([rig.starts("rate"), rig.starts("delay")], [[0.0, 5.0, 10.0, 15.0]; 2]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_daily_job_keeps_its_local_time_all_year() {
-    let rig = Rig::new().await;
+    let (start, days) = in_memory_or_stored((MIDNIGHT, 365), ("2027-03-23T00:00:00Z", 10));
+    let rig = Rig::with(start, |builder| builder).await;
     rig.put(rig.quick("a").trigger(cron_in("0 0 10 * * *", "Europe/Berlin"))).await;
-    rig.until(365.0 * DAY).await;
-    assert_eq!(rig.local_starts("a", "Europe/Berlin", "%T%.3f"), ["10:00:00.000"; 365]);
+    rig.until(days as f64 * DAY).await;
+    assert_eq!(rig.local_starts("a", "Europe/Berlin", "%T%.3f"), vec!["10:00:00.000"; days]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_time_inside_the_spring_gap_runs_once_at_its_end() {
     let rig =
         Rig::with("2022-03-26T00:00:00Z", |builder| builder.zone("Europe/Zurich".parse().unwrap()))
@@ -82,31 +92,34 @@ async fn a_time_inside_the_spring_gap_runs_once_at_its_end() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn in_the_repeated_hour_a_minutely_job_has_no_hole_and_a_daily_one_runs_once() {
-    let rig = Rig::with("2017-10-28T23:00:00Z", |builder| builder).await;
+    let (start, minutes) =
+        in_memory_or_stored(("2017-10-28T23:00:00Z", 240), ("2017-10-29T00:29:00Z", 62));
+    let rig = Rig::with(start, |builder| builder).await;
     rig.put(rig.quick("minutely").trigger(cron_in("* * * * *", "Europe/Helsinki"))).await;
     rig.put(rig.quick("daily").trigger(cron_in("30 3 * * *", "Europe/Helsinki"))).await;
-    rig.until(4.0 * 3600.0 + 1.0).await;
+    rig.until(f64::from(minutes * 60 + 1)).await;
     assert_eq!(
         rig.starts("minutely"),
-        (1..=240).map(|minute| f64::from(minute * 60)).collect::<Vec<_>>()
+        (1..=minutes).map(|minute| f64::from(minute * 60)).collect::<Vec<_>>()
     );
     assert_eq!(rig.local_starts("daily", "Europe/Helsinki", "%R%:z"), ["03:30+03:00"]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_rate_does_not_drift() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("a", 0.003).trigger(rate(0.007))).await;
-    rig.until(7.001).await;
+    let ticks = in_memory_or_stored(1000, 30);
+    rig.until(f64::from(ticks * 7 + 1) / 1000.0).await;
     assert_eq!(
         rig.starts("a"),
-        (0..=1000).map(|tick| f64::from(tick * 7) / 1000.0).collect::<Vec<_>>()
+        (0..=ticks).map(|tick| f64::from(tick * 7) / 1000.0).collect::<Vec<_>>()
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_clock_that_starts_between_milliseconds_is_exact_too() {
     let rig = Rig::with("2027-01-04T00:00:00.000123456Z", |builder| builder).await;
     rig.put(rig.quick("a").trigger(Trigger::at(rig.now() + secs(5.0)))).await;

@@ -14,7 +14,7 @@ fn outputs(rig: &Rig) -> Vec<Value> {
     rig.drain().into_iter().filter_map(output).collect()
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn trigger_and_request_data_are_merged_over_the_jobs_for_that_run() {
     let rig = Rig::new().await;
     let job = Job::new("a", echo).data(json!({"to": "all", "kind": "plain"}));
@@ -29,7 +29,7 @@ async fn trigger_and_request_data_are_merged_over_the_jobs_for_that_run() {
     assert_eq!(outputs(&rig), expected);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn one_handler_serves_many_jobs() {
     let rig = Rig::with(MIDNIGHT, |builder| builder.handler("echo", echo)).await;
     for customer in 1..=3 {
@@ -60,7 +60,7 @@ async fn count(ctx: JobContext, Data(Counter { runs }): Data<Counter>) -> anyhow
     Ok(())
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn the_next_run_sees_saved_data_unless_the_run_failed() {
     let rig = Rig::new().await;
     rig.put(Job::new("a", count).trigger(rate(2.0))).await;
@@ -69,7 +69,7 @@ async fn the_next_run_sees_saved_data_unless_the_run_failed() {
     assert_eq!(rig.info("a").await.data(), Some(&json!({"runs": 4})));
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn what_a_failed_attempt_saved_is_dropped_though_a_retry_succeeds() {
     let rig = Rig::new().await;
     let job = rig.doing("a", |ctx, earlier| async move {
@@ -86,7 +86,7 @@ async fn what_a_failed_attempt_saved_is_dropped_though_a_retry_succeeds() {
     assert_eq!(rig.info("a").await.data(), Some(&json!("fresh")));
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn saved_data_survives_a_replacement_unless_that_brings_new_data() {
     let rig = Rig::new().await;
     let job = |runs| Job::new("a", count).data(Counter { runs }).trigger(rate(10.0));
@@ -99,7 +99,7 @@ async fn saved_data_survives_a_replacement_unless_that_brings_new_data() {
     assert_eq!(outputs(&rig), [0, 1, 50]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn data_that_cannot_be_decoded_fails_without_retry() {
     let rig = Rig::new().await;
     rig.put(Job::new("a", count).data(json!({"runs": "many"})).retries(3)).await;
@@ -109,7 +109,7 @@ async fn data_that_cannot_be_decoded_fails_without_retry() {
     assert!(error.contains("Counter") && error.contains("expected u32"), "{error}");
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn oversized_data_is_refused_and_the_old_data_stays() {
     let rig = Rig::new().await;
     let huge = || "x".repeat(1 << 20);
@@ -120,7 +120,7 @@ async fn oversized_data_is_refused_and_the_old_data_stays() {
     assert_eq!(rig.info("a").await.data(), Some(&json!(1)));
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn saving_the_merged_data_does_not_make_a_requests_keys_the_jobs() {
     let rig = Rig::new().await;
     let bump = |ctx: JobContext, Data(mut data): Data<Value>| async move {

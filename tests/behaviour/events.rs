@@ -3,7 +3,7 @@ use scheduler_runtime::{Event, Job, JobChange, Outcome};
 
 use crate::rig::*;
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn the_builders_stream_tells_the_whole_story_of_the_first_run() {
     let job = Job::new("a", |ctx: scheduler_runtime::JobContext| async move {
         tokio::time::sleep(secs(2.0)).await;
@@ -64,7 +64,7 @@ async fn a_quick_listener_keeps_up_with_a_burst() {
     assert_eq!(listener.await.unwrap(), 60_000);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_job_keeps_counts_durations_and_its_last_error() {
     let rig = Rig::new().await;
     let job = rig.doing("a", |_, earlier| async move {

@@ -11,7 +11,7 @@ fn texts(outcomes: Vec<Outcome>) -> Vec<String> {
     outcomes.iter().map(Outcome::to_string).collect()
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_panic_in_a_job_and_one_in_a_listener_stop_nothing() {
     let rig = Rig::new().await;
     let mut events = rig.events();
@@ -48,7 +48,7 @@ impl Drop for Bomb {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn building_polling_and_dropping_the_future_can_each_panic() {
     let rig = Rig::new().await;
     let cases = [
@@ -79,7 +79,7 @@ async fn building_polling_and_dropping_the_future_can_each_panic() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn any_printable_error_is_reported_with_its_causes() {
     let rig = Rig::new().await;
     let cases = [
@@ -104,7 +104,7 @@ async fn any_printable_error_is_reported_with_its_causes() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_delay_goes_on_after_a_failure() {
     let rig = Rig::new().await;
     rig.put(
@@ -119,7 +119,7 @@ async fn a_delay_goes_on_after_a_failure() {
     assert_eq!(rig.starts("a"), [0.0, 2.0, 4.0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn retries_back_off_exponentially_and_keep_the_runs_id() {
     let rig = Rig::new().await;
     let job = Job::new("a", |ctx: JobContext| async move {
@@ -150,7 +150,7 @@ async fn retries_back_off_exponentially_and_keep_the_runs_id() {
     assert_eq!((stats.runs(), stats.failed(), stats.retries()), (1, 1, 4));
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn errors_panics_and_timeouts_are_all_retried_until_one_attempt_succeeds() {
     let rig = Rig::new().await;
     let job = rig.doing("a", |ctx, earlier| async move {
@@ -170,7 +170,7 @@ async fn errors_panics_and_timeouts_are_all_retried_until_one_attempt_succeeds()
     assert_eq!(rig.starts("a"), [0.0, 0.0, 0.0, 2.0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_run_between_attempts_still_counts_for_overlap() {
     let rig = Rig::new().await;
     let job = rig.doing("a", |ctx, _| async move {
@@ -182,7 +182,7 @@ async fn a_run_between_attempts_still_counts_for_overlap() {
     assert_eq!(rig.slots("a"), [5.0, 5.0, 15.0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_pause_holds_a_retry_and_a_removal_ends_it() {
     let rig = Rig::new().await;
     rig.put(rig.doing("a", |_, _| async { bail!("no") }).retries(9).backoff(secs(2.0))).await;

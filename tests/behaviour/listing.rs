@@ -6,7 +6,7 @@ async fn ids(rig: &Rig, filter: JobFilter) -> Vec<String> {
     rig.jobs(filter).await.unwrap().into_iter().map(|job| job.id().to_owned()).collect()
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn filters_combine() {
     let rig = Rig::with(MIDNIGHT, |builder| builder.handler("remind", || async {})).await;
     rig.put(Job::for_handler("remind/2", "remind").group("crm").trigger(once(9.0))).await;
@@ -25,13 +25,11 @@ async fn filters_combine() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn pages_neither_repeat_nor_miss_a_job_while_others_come_and_go() {
     let rig = Rig::new().await;
     let expected: Vec<_> = (0..2500).map(|index| format!("{index:04}")).collect();
-    for id in expected.iter().rev() {
-        rig.put(rig.quick(id)).await;
-    }
+    rig.add_all(expected.iter().rev().map(|id| rig.quick(id))).await.unwrap();
     let (mut seen, mut pages) = (Vec::new(), 0);
     let mut next = Some(JobFilter::new().limit(500));
     while let Some(filter) = next {

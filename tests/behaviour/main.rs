@@ -1,4 +1,5 @@
-//! The scheduler as users see it, in virtual time unless threads are the point.
+//! The scheduler as users see it, in memory and on each store, in virtual time unless threads are
+//! the point.
 
 mod cancellation;
 mod clocks;
@@ -12,6 +13,7 @@ mod misfire;
 mod model;
 mod observing;
 mod overlap;
+mod place;
 mod refusals;
 mod rig;
 mod shutdown;

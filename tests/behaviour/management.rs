@@ -11,7 +11,7 @@ fn changes(rig: &Rig) -> Vec<JobChange> {
     rig.drain().into_iter().filter_map(change).collect()
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_removed_job_finishes_its_run_and_starts_no_other() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("a", 3.0).trigger(rate(1.0))).await;
@@ -28,7 +28,7 @@ async fn a_removed_job_finishes_its_run_and_starts_no_other() {
     assert_eq!(rig.outcomes().last(), Some(&Outcome::Succeeded));
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_job_added_again_does_not_overlap_its_old_run_or_reuse_its_ids() {
     let rig = Rig::new().await;
     let mut ids = std::collections::HashSet::new();
@@ -41,7 +41,7 @@ async fn a_job_added_again_does_not_overlap_its_old_run_or_reuse_its_ids() {
     assert_eq!(rig.starts("a"), [0.0, 3.0, 10.0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_pause_drops_the_waiting_slot_and_holds_other_waiting_runs() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("a", 3.0).trigger(rate(2.0).max_runs(2))).await;
@@ -57,7 +57,7 @@ async fn a_pause_drops_the_waiting_slot_and_holds_other_waiting_runs() {
     assert_eq!((rig.starts("a"), rig.slots("a")), (vec![0.0, 10.5, 13.5], vec![0.0, 2.5, 12.0]));
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_pause_that_no_slot_falls_in_loses_nothing() {
     let rig = Rig::new().await;
     rig.put(rig.quick("a").trigger(rate(2.0))).await;
@@ -72,7 +72,7 @@ async fn a_pause_that_no_slot_falls_in_loses_nothing() {
     assert_eq!(rig.starts("a"), [0.0, 2.0, 4.0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_paused_job_can_still_be_run_by_hand() {
     let rig = Rig::new().await;
     rig.put(rig.quick("a").trigger(cron("* * * * * *"))).await;
@@ -83,7 +83,7 @@ async fn a_paused_job_can_still_be_run_by_hand() {
     assert_eq!(rig.starts("a"), [5.5]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn pauses_of_job_group_and_scheduler_are_each_undone_on_their_own() {
     let rig = Rig::new().await;
     let every_second = |id| rig.quick(id).trigger(cron("* * * * * *"));
@@ -107,7 +107,7 @@ async fn pauses_of_job_group_and_scheduler_are_each_undone_on_their_own() {
     assert_eq!(rig.starts("outsider"), [1.0, 3.0, 4.0, 5.0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn replacing_a_job_by_an_identical_one_changes_nothing() {
     let rig = Rig::new().await;
     let job = || {
@@ -126,7 +126,7 @@ async fn replacing_a_job_by_an_identical_one_changes_nothing() {
     assert_eq!(changes(&rig), [JobChange::Added]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_replacement_keeps_unchanged_triggers_statistics_and_the_pause() {
     let rig = Rig::new().await;
     rig.put(rig.quick("a").trigger(rate(4.0)).trigger(cron("3 * * * * *"))).await;
@@ -143,7 +143,7 @@ async fn a_replacement_keeps_unchanged_triggers_statistics_and_the_pause() {
     assert_eq!(changes(&rig), [Added, Paused, Updated, Resumed, Removed]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_refused_replacement_leaves_the_old_job_running() {
     let rig = Rig::new().await;
     rig.put(rig.quick("a").trigger(rate(2.0))).await;
@@ -158,7 +158,7 @@ async fn a_refused_replacement_leaves_the_old_job_running() {
     assert_eq!(rig.starts("a"), [0.0, 2.0, 4.0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn triggers_come_and_go_without_disturbing_the_others() {
     let rig = Rig::new().await;
     rig.put(rig.quick("a").trigger(rate(10.0)).trigger(rate(4.0).initial_delay(secs(3.0)))).await;
@@ -206,7 +206,7 @@ async fn manage_itself(
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_job_can_remove_pause_cancel_or_replace_itself() {
     let rig = Rig::new().await;
     for id in ["removes", "pauses", "cancels", "replaces"] {
@@ -242,7 +242,7 @@ async fn only_the_latest_thousand_finished_dynamic_jobs_are_kept() {
     assert_eq!(rig.info("revived").await.state(), JobState::Scheduled);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_removed_jobs_run_leaves_no_mark_on_the_job_that_takes_its_id() {
     for fails in [false, true] {
         let rig = Rig::new().await;
@@ -262,7 +262,7 @@ async fn a_removed_jobs_run_leaves_no_mark_on_the_job_that_takes_its_id() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_finished_job_starts_afresh_when_replaced_by_a_different_one_but_an_at_fires_once() {
     let rig = Rig::new().await;
     for (second, data) in [(10.0, 1), (20.0, 1), (30.0, 2)] {
@@ -289,7 +289,7 @@ async fn ended_triggers_give_way_to_new_ones() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_handlers_destructor_may_use_the_scheduler_or_panic() {
     struct Awkward(Scheduler);
     impl Drop for Awkward {
@@ -312,7 +312,7 @@ async fn a_handlers_destructor_may_use_the_scheduler_or_panic() {
     assert_eq!(rig.jobs(Default::default()).await.unwrap().total(), 0);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_trigger_keeps_its_progress_when_a_replacement_moves_it() {
     let rig = Rig::new().await;
     let kept =

@@ -30,7 +30,7 @@ impl Trace {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn the_schedulers_middleware_wraps_the_jobs_and_all_its_attempts() {
     let trace = Trace::default();
     let rig = Rig::with(MIDNIGHT, |builder| {
@@ -40,15 +40,15 @@ async fn the_schedulers_middleware_wraps_the_jobs_and_all_its_attempts() {
     rig.put(Job::new("a", || async { Err("no") }).retries(2).middleware(trace.layer("own"))).await;
     rig.put(rig.quick("b")).await;
     assert_eq!(rig.run_now("a").await.unwrap().await.attempts(), 3);
-    assert_eq!(
-        trace.take(),
-        ["1 a", "2 a", "own a", "own saw failed: no", "2 saw failed: no", "1 saw failed: no"]
-    );
+    let once =
+        ["1 a", "2 a", "own a", "own saw failed: no", "2 saw failed: no", "1 saw failed: no"];
+    // Each attempt of a stored run may be on another node.
+    assert_eq!(trace.take(), once.repeat(in_memory_or_stored(1, 3)));
     rig.run_now("b").await.unwrap().await;
     assert_eq!(trace.take(), ["1 b", "2 b", "2 saw succeeded", "1 saw succeeded"]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn middleware_sees_panics_timeouts_and_cancellations() {
     let trace = Trace::default();
     let rig = Rig::with(MIDNIGHT, |builder| builder.middleware(trace.layer("m"))).await;
@@ -65,7 +65,7 @@ async fn middleware_sees_panics_timeouts_and_cancellations() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_veto_skips_the_run_and_the_schedule_goes_on() {
     let rig = Rig::new().await;
     let not_at_two = |ctx: JobContext, next: Next| async move {
@@ -83,7 +83,7 @@ async fn a_veto_skips_the_run_and_the_schedule_goes_on() {
     assert_eq!((stats.runs(), stats.skipped()), (2, 1));
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_middleware_that_panics_or_hangs_harms_no_other_job() {
     let rig = Rig::new().await;
     rig.put(rig.quick("panics").trigger(rate(2.0)).middleware(|_, _| async { panic!("oh") })).await;
@@ -103,7 +103,7 @@ async fn a_middleware_that_panics_or_hangs_harms_no_other_job() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_middleware_that_waits_for_a_lock_does_not_use_up_the_timeout() {
     let rig = Rig::new().await;
     let lock = Arc::new(tokio::sync::Mutex::new(()));
@@ -121,7 +121,7 @@ async fn a_middleware_that_waits_for_a_lock_does_not_use_up_the_timeout() {
     assert_eq!(rig.outcomes(), [Outcome::Succeeded, Outcome::Succeeded]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_handler_is_not_called_if_its_job_was_paused_or_removed_while_middleware_waited() {
     let slow = |_, next: Next| async {
         tokio::time::sleep(secs(5.0)).await;
@@ -138,10 +138,12 @@ async fn a_handler_is_not_called_if_its_job_was_paused_or_removed_while_middlewa
     rig.resume_all().await.unwrap();
     rig.until(30.0).await;
     assert_eq!(rig.skips(), [(0.0, SkipReason::Removed), (0.0, SkipReason::Paused)]);
-    assert_eq!((rig.starts("one-shot"), rig.log.all().len()), (vec![20.0], 1));
+    // A stored run waits out the pause in the store, and then passes its middleware again.
+    let start = in_memory_or_stored(20.0, 25.0);
+    assert_eq!((rig.starts("one-shot"), rig.log.all().len()), (vec![start], 1));
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_vetoed_run_does_not_use_up_max_runs() {
     let not_at_first = |ctx: JobContext, next: Next| async move {
         if ctx.scheduled_at() < wall(3.0) { Outcome::vetoed("locked") } else { next.run().await }

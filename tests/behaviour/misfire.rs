@@ -9,7 +9,7 @@ fn dropped(rig: &Rig) -> Vec<u64> {
     rig.drain().into_iter().filter_map(count).collect()
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn missed_slots_collapse_into_one_run_for_the_latest() {
     let rig = Rig::new().await;
     rig.put(rig.quick("a").trigger(cron("* * * * *"))).await;
@@ -21,7 +21,7 @@ async fn missed_slots_collapse_into_one_run_for_the_latest() {
     assert_eq!(rig.info("a").await.stats().misfired(), 9);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn after_a_stall_a_rate_runs_once_and_keeps_its_grid() {
     let rig = Rig::new().await;
     rig.put(rig.quick("a").trigger(rate(2.0))).await;
@@ -32,7 +32,7 @@ async fn after_a_stall_a_rate_runs_once_and_keeps_its_grid() {
     assert_eq!(dropped(&rig), [4]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_year_of_missed_seconds_is_counted_exactly() {
     let rig = Rig::new().await;
     rig.put(rig.quick("a").trigger(cron("* * * * * *").zone("America/New_York".parse().unwrap())))
@@ -42,7 +42,7 @@ async fn a_year_of_missed_seconds_is_counted_exactly() {
     assert_eq!((rig.starts("a"), dropped(&rig)), (vec![0.0], vec![365 * 86_400 - 1]));
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn skip_runs_the_latest_slot_only_within_the_grace() {
     let rig = Rig::new().await;
     let hourly = |id| rig.quick(id).trigger(cron("@hourly")).misfire(Misfire::Skip);
@@ -58,7 +58,7 @@ async fn skip_runs_the_latest_slot_only_within_the_grace() {
     assert_eq!(rig.slots("default"), [10_800.0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_delay_that_misfires_under_skip_carries_on() {
     let rig = Rig::new().await;
     rig.put(rig.quick("a").trigger(delay(10.0)).misfire(Misfire::Skip)).await;
@@ -68,7 +68,7 @@ async fn a_delay_that_misfires_under_skip_carries_on() {
     assert_eq!((rig.starts("a"), dropped(&rig)), (vec![0.0, 110.0, 120.0], vec![1]));
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn catch_up_runs_missed_slots_in_order_one_at_a_time() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("a", 2.0).trigger(cron("* * * * *")).misfire(Misfire::CatchUp)).await;
@@ -79,7 +79,7 @@ async fn catch_up_runs_missed_slots_in_order_one_at_a_time() {
     assert_eq!(dropped(&rig), [0; 0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn catch_up_keeps_the_latest_hundred() {
     let rig = Rig::new().await;
     rig.put(rig.quick("a").trigger(cron("* * * * *")).misfire(Misfire::CatchUp)).await;
@@ -92,7 +92,7 @@ async fn catch_up_keeps_the_latest_hundred() {
     assert_eq!(dropped(&rig), [150]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_second_misfire_pushes_out_the_oldest_waiting_slots() {
     let rig = Rig::new().await;
     let job =
@@ -106,7 +106,7 @@ async fn a_second_misfire_pushes_out_the_oldest_waiting_slots() {
     assert_eq!(dropped(&rig), [1]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn catching_up_stops_at_max_runs() {
     let rig = Rig::new().await;
     rig.put(rig.quick("a").trigger(cron("* * * * *").max_runs(2)).misfire(Misfire::CatchUp)).await;
@@ -116,8 +116,8 @@ async fn catching_up_stops_at_max_runs() {
     assert_eq!(rig.info("a").await.state(), JobState::Finished);
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_past_at_runs_now_when_added_and_never_when_declared() {
+#[apply(everywhere)]
+async fn a_past_at_runs_now_when_added_and_when_declared_only_if_a_store_can_remember_it() {
     let past = || Trigger::at(time("2020-01-01T00:00:00Z"));
     let declared = scheduler_runtime::Job::new("declared", || async {}).trigger(past());
     let rig = Rig::with(MIDNIGHT, |builder| builder.job(declared)).await;
@@ -125,10 +125,13 @@ async fn a_past_at_runs_now_when_added_and_never_when_declared() {
     rig.until(1.0).await;
     assert_eq!(rig.starts("added"), [0.0]);
     let declared = rig.info("declared").await;
-    assert_eq!((declared.state(), declared.stats().runs()), (JobState::Finished, 0));
+    assert_eq!(
+        (declared.state(), declared.stats().runs()),
+        (JobState::Finished, in_memory_or_stored(0, 1))
+    );
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn slots_that_pass_during_a_pause_are_not_misfires() {
     let rig = Rig::new().await;
     for (id, trigger) in

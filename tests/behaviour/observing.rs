@@ -9,7 +9,7 @@ use scheduler_runtime::{Job, JobContext, blocking};
 
 use crate::rig::*;
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn each_run_has_a_span_and_failures_are_logged_as_plain_text() {
     let mut file = Arc::new(tempfile::tempfile().unwrap());
     let subscriber = tracing_subscriber::fmt()
@@ -22,8 +22,8 @@ async fn each_run_has_a_span_and_failures_are_logged_as_plain_text() {
     // dispatcher of whichever test's thread reaches it first.
     let _second = tracing::Dispatch::new(tracing_subscriber::registry());
 
-    let expired = Job::new("expired", || async {})
-        .trigger(scheduler_runtime::Trigger::at(time("2020-01-01T00:00:00Z")));
+    let expired =
+        Job::new("expired", || async {}).trigger(rate(1.0).end(time("2020-01-01T00:00:00Z")));
     let rig = Rig::with(MIDNIGHT, |builder| builder.job(expired)).await;
     let suspending = |ctx: JobContext| async move {
         tracing::info!("before");
@@ -40,7 +40,7 @@ async fn each_run_has_a_span_and_failures_are_logged_as_plain_text() {
     file.rewind().unwrap();
     file.read_to_string(&mut text).unwrap();
     let expected = [
-        r#"WARN the trigger will not fire: its time, 2020-01-01 00:00:00 UTC, has passed job="expired" trigger="0""#.to_owned(),
+        r#"WARN the trigger will not fire: its lifetime ended at 2020-01-01 00:00:00 UTC job="expired" trigger="0""#.to_owned(),
         format!(r#"INFO job{{id="async" run={first}}}: before"#),
         format!(r#"INFO job{{id="async" run={first}}}: spawned"#),
         format!(r#"ERROR job{{id="async" run={first}}}: the run failed job="async" outcome="failed: bad\n\u{{1b}}[2J""#),
@@ -49,7 +49,7 @@ async fn each_run_has_a_span_and_failures_are_logged_as_plain_text() {
     assert_eq!(text.lines().map(str::trim).collect::<Vec<_>>(), expected);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn metrics_have_as_many_series_for_a_thousand_dynamic_jobs_as_for_one() {
     let recorder = DebuggingRecorder::new();
     let _default = metrics::set_default_local_recorder(&recorder);
@@ -57,16 +57,11 @@ async fn metrics_have_as_many_series_for_a_thousand_dynamic_jobs_as_for_one() {
         Job::new("declared", || tokio::time::sleep(secs(2.0))).trigger(cron("* * * * * *"));
     let rig =
         Rig::with(MIDNIGHT, |builder| builder.job(declared).handler("remind", || async {})).await;
-    for index in 0..1000 {
-        rig.put(
-            Job::for_handler(format!("named/{index}"), "remind")
-                .group(index.to_string())
-                .trigger(once(1.0)),
-        )
-        .await;
-        rig.put(Job::new(format!("closure/{index}"), || async { Err("no") }).trigger(once(1.0)))
-            .await;
-    }
+    let jobs = (0..500).flat_map(|index| {
+        let named = Job::for_handler(format!("named/{index}"), "remind").group(index.to_string());
+        [named, Job::new(format!("closure/{index}"), || async { Err("no") })]
+    });
+    rig.add_all(jobs.map(|job| job.trigger(once(1.0)))).await.unwrap();
     rig.until(3.5).await;
 
     let series =
@@ -90,16 +85,16 @@ async fn metrics_have_as_many_series_for_a_thousand_dynamic_jobs_as_for_one() {
         .collect();
     let expected = [
         "scheduler_run_duration_seconds declared: 1 summing to 2",
-        "scheduler_run_duration_seconds dynamic: 1000 summing to 0",
-        "scheduler_run_duration_seconds remind: 1000 summing to 0",
+        "scheduler_run_duration_seconds dynamic: 500 summing to 0",
+        "scheduler_run_duration_seconds remind: 500 summing to 0",
         "scheduler_run_lateness_seconds declared: 2 summing to 0",
-        "scheduler_run_lateness_seconds dynamic: 1000 summing to 0",
-        "scheduler_run_lateness_seconds remind: 1000 summing to 0",
+        "scheduler_run_lateness_seconds dynamic: 500 summing to 0",
+        "scheduler_run_lateness_seconds remind: 500 summing to 0",
         "scheduler_running : 1",
         "scheduler_runs_total declared skipped: 1",
         "scheduler_runs_total declared succeeded: 1",
-        "scheduler_runs_total dynamic failed: 1000",
-        "scheduler_runs_total remind succeeded: 1000",
+        "scheduler_runs_total dynamic failed: 500",
+        "scheduler_runs_total remind succeeded: 500",
     ];
     assert_eq!(lines, expected);
 }

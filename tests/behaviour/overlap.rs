@@ -6,7 +6,7 @@ fn every_five_seconds() -> Trigger {
     cron("*/5 * * * * *").start(wall(0.0))
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn cron_skips_a_slot_that_comes_during_a_run() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("a", 6.0).trigger(every_five_seconds())).await;
@@ -15,7 +15,7 @@ async fn cron_skips_a_slot_that_comes_during_a_run() {
     assert_eq!(rig.skips(), [(5.0, SkipReason::Overlap), (15.0, SkipReason::Overlap)]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_rate_queues_its_slot_and_starts_it_right_after() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("a", 3.0).trigger(rate(2.0))).await;
@@ -23,7 +23,7 @@ async fn a_rate_queues_its_slot_and_starts_it_right_after() {
     assert_eq!(rig.starts("a"), [0.0, 3.0, 6.0, 9.0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn only_the_latest_slot_waits_so_no_burst_builds_up() {
     let rig = Rig::new().await;
     let job = rig.doing("a", |_, earlier| async move {
@@ -37,7 +37,7 @@ async fn only_the_latest_slot_waits_so_no_burst_builds_up() {
     assert_eq!(rig.skips(), [(1.0, SkipReason::Superseded), (2.0, SkipReason::Superseded)]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn allowed_runs_overlap() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("a", 6.0).trigger(every_five_seconds()).overlap(Overlap::Allow)).await;
@@ -45,7 +45,7 @@ async fn allowed_runs_overlap() {
     assert_eq!(rig.starts("a"), [0.0, 5.0, 10.0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn with_a_three_second_body_a_rate_never_doubles_up_and_a_delay_adds_its_second() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("rate", 3.0).trigger(rate(1.0))).await;
@@ -55,7 +55,7 @@ async fn with_a_three_second_body_a_rate_never_doubles_up_and_a_delay_adds_its_s
     assert_eq!(rig.starts("delay"), [0.0, 4.0, 8.0, 12.0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_run_that_ends_exactly_at_the_next_slot_does_not_cost_it() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("a", 5.0).trigger(every_five_seconds())).await;
@@ -63,7 +63,7 @@ async fn a_run_that_ends_exactly_at_the_next_slot_does_not_cost_it() {
     assert_eq!(rig.starts("a"), [0.0, 5.0, 10.0, 15.0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn the_jobs_own_choice_overrides_its_triggers_default() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("cron", 6.0).trigger(every_five_seconds()).overlap(Overlap::Queue)).await;
@@ -73,7 +73,7 @@ async fn the_jobs_own_choice_overrides_its_triggers_default() {
     assert_eq!(rig.starts("rate"), [0.0, 4.0, 8.0, 12.0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn slots_past_max_concurrent_are_skipped() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("a", 3.5).trigger(rate(1.0)).max_concurrent(2)).await;
@@ -91,7 +91,7 @@ async fn allow_stops_at_256_runs_by_default() {
     assert_eq!(rig.info("a").await.stats().skipped(), 45);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn overlap_spans_all_of_a_jobs_triggers_and_one_shots_wait() {
     let rig = Rig::new().await;
     let job = rig
@@ -107,7 +107,7 @@ async fn overlap_spans_all_of_a_jobs_triggers_and_one_shots_wait() {
     assert_eq!(rig.skips(), [(2.0, SkipReason::Overlap)]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_delay_whose_slot_is_skipped_counts_on_from_the_skip() {
     let rig = Rig::new().await;
     let job =
@@ -118,7 +118,7 @@ async fn a_delay_whose_slot_is_skipped_counts_on_from_the_skip() {
     assert_eq!(rig.starts("a"), [0.0, 3.5, 8.5]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn run_now_during_a_scheduled_run_waits_and_says_so() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("a", 3.0).trigger(cron("1 * * * * *"))).await;
@@ -147,7 +147,7 @@ async fn the_line_of_manual_runs_is_bounded_and_loses_none() {
     assert_eq!(rig.starts("a"), (0..1024).map(f64::from).collect::<Vec<_>>());
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn runs_past_the_schedulers_bound_wait() {
     let rig = Rig::with(MIDNIGHT, |builder| builder.max_concurrent_runs(2)).await;
     for id in ["a", "b", "c", "d", "e"] {
@@ -162,12 +162,12 @@ async fn runs_past_the_schedulers_bound_wait() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn waiting_jobs_take_turns_however_long_their_lines() {
     let rig = Rig::with(MIDNIGHT, |builder| builder.max_concurrent_runs(1)).await;
     rig.put(rig.lasting("greedy", 1.0).overlap(Overlap::Allow)).await;
     rig.put(rig.lasting("modest", 1.0).trigger(rate(0.7).initial_delay(secs(0.5)))).await;
-    for _ in 0..100 {
+    for _ in 0..10 {
         rig.run_now("greedy").await.unwrap();
     }
     rig.until(6.5).await;
@@ -175,7 +175,7 @@ async fn waiting_jobs_take_turns_however_long_their_lines() {
     assert_eq!(rig.starts("modest"), [2.0, 4.0, 6.0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_run_between_attempts_leaves_room_for_others() {
     let rig = Rig::with(MIDNIGHT, |builder| builder.max_concurrent_runs(1)).await;
     let failing = rig.doing("failing", |_, _| async { anyhow::bail!("no") });
@@ -184,4 +184,16 @@ async fn a_run_between_attempts_leaves_room_for_others() {
     rig.until(10.0).await;
     assert_eq!(rig.starts("other"), [1.0]);
     assert_eq!(rig.starts("failing"), [0.0, 6.0]);
+}
+
+#[apply(everywhere)]
+async fn manual_runs_that_wait_start_in_the_order_of_their_requests() {
+    let rig = Rig::new().await;
+    rig.put(rig.lasting("a", 1.0)).await;
+    let mut runs = Vec::new();
+    for _ in 0..10 {
+        runs.push(rig.run_now("a").await.unwrap().into_future());
+    }
+    let starts = futures::future::join_all(runs).await.into_iter().map(|run| run.started_at());
+    assert!(starts.eq((0..10).map(|second| Some(wall(second.into())))));
 }

@@ -10,7 +10,7 @@ fn job(id: &str) -> Job {
     Job::new(id, || async {})
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn add_names_the_cause_and_leaves_nothing_behind() {
     let rig = Rig::with(MIDNIGHT, |builder| builder.handler("remind", || async {})).await;
     let long_ago = time("2020-01-01T00:00:00Z");
@@ -55,7 +55,7 @@ async fn add_names_the_cause_and_leaves_nothing_behind() {
     rig.put(job(&"x".repeat(255)).data("x".repeat((1 << 20) - 2))).await;
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn add_refuses_an_id_that_exists_in_any_group() {
     let rig = Rig::new().await;
     rig.put(rig.quick("a").trigger(rate(1.0))).await;
@@ -67,7 +67,7 @@ async fn add_refuses_an_id_that_exists_in_any_group() {
     assert_eq!(rig.starts("a"), [0.0, 1.0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn calls_about_a_missing_job_say_so() {
     let rig = Rig::new().await;
     let errors = [
@@ -110,7 +110,7 @@ fn starting_outside_a_runtime_is_an_error() {
     assert_eq!(Scheduler::run().now_or_never().unwrap().unwrap_err().kind(), ErrorKind::System);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn limitless_settings_are_taken_as_meant() {
     let rig = Rig::with(MIDNIGHT, |builder| {
         builder.shutdown_timeout(Duration::MAX).max_concurrent_runs(usize::MAX)

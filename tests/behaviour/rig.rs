@@ -4,12 +4,17 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::FutureExt;
+pub use macro_rules_attribute::apply;
 use scheduler_runtime::chrono::{DateTime, Utc};
 use scheduler_runtime::{
     Clock, Event, Events, Job, JobContext, JobInfo, Outcome, Scheduler, SchedulerBuilder,
-    SkipReason, Trigger,
+    SkipReason, State, Trigger,
 };
+use tempfile::TempDir;
 use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::place::open_store;
+pub(crate) use crate::place::{everywhere, is_stored};
 
 /// A Monday.
 pub const MIDNIGHT: &str = "2027-01-04T00:00:00Z";
@@ -41,6 +46,23 @@ pub fn delay(seconds: f64) -> Trigger {
 
 pub fn once(seconds: f64) -> Trigger {
     Trigger::after(secs(seconds))
+}
+
+/// A job whose runs last this many seconds, and take no notice of cancellation.
+pub fn lasting(id: &str, seconds: f64) -> Job {
+    Job::new(id, move |ctx: JobContext, State(log): State<Log>| {
+        log.note(&ctx);
+        async move {
+            if seconds > 0.0 {
+                sleep(secs(seconds)).await;
+            }
+        }
+    })
+}
+
+/// For where the two differ by design, and for a long test, as a stored firing takes far longer.
+pub fn in_memory_or_stored<T>(in_memory: T, stored: T) -> T {
+    if is_stored() { stored } else { in_memory }
 }
 
 #[derive(Clone, Debug)]
@@ -81,6 +103,7 @@ pub struct Rig {
     pub clock: Clock,
     pub log: Log,
     events: Mutex<Events>,
+    _directory: Option<TempDir>,
 }
 
 impl std::ops::Deref for Rig {
@@ -96,26 +119,26 @@ impl Rig {
         Self::with(MIDNIGHT, |builder| builder).await
     }
 
+    pub async fn declaring(job: Job) -> Self {
+        Self::with(MIDNIGHT, |builder| builder.job(job)).await
+    }
+
     pub async fn with(
         start: &str,
         set_up: impl FnOnce(SchedulerBuilder) -> SchedulerBuilder,
     ) -> Self {
         let clock = Clock::simulated(time(start));
         let log = Log { origin: Instant::now(), starts: Arc::default() };
+        let (store, _directory) = open_store(&clock).await.unzip();
         let builder =
             set_up(Scheduler::builder().no_discovery().clock(clock.clone()).state(log.clone()));
+        let builder = store.into_iter().fold(builder, SchedulerBuilder::store);
         let events = Mutex::new(builder.events());
-        Self { scheduler: builder.start().await.unwrap(), clock, log, events }
+        Self { scheduler: builder.start().await.unwrap(), clock, log, events, _directory }
     }
 
-    /// A job whose runs last this many seconds, and take no notice of cancellation.
     pub fn lasting(&self, id: &str, seconds: f64) -> Job {
-        self.doing(id, move |_, _| async move {
-            if seconds > 0.0 {
-                sleep(secs(seconds)).await;
-            }
-            Ok(())
-        })
+        lasting(id, seconds)
     }
 
     pub fn quick(&self, id: &str) -> Job {

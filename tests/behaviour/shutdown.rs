@@ -13,7 +13,7 @@ fn ids(runs: &[FinishedRun]) -> Vec<&str> {
     runs.iter().map(|run| run.info().job_id()).collect()
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn shutdown_lets_a_run_finish_starts_none_and_returns_when_it_ends() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("slow", 3.0).trigger(rate(0.5))).await;
@@ -29,7 +29,7 @@ async fn shutdown_lets_a_run_finish_starts_none_and_returns_when_it_ends() {
     assert_eq!(rig.log.all().len(), 1);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn the_report_tells_finished_runs_from_those_cut_off() {
     let rig = Rig::with(MIDNIGHT, |builder| builder.shutdown_timeout(secs(10.0))).await;
     let jobs = [
@@ -55,7 +55,7 @@ async fn the_report_tells_finished_runs_from_those_cut_off() {
     assert!(report.abandoned().is_empty() && !report.is_clean());
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn the_default_deadline_is_thirty_seconds_and_covers_removed_jobs() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("a", 100.0).trigger(once(0.0))).await;
@@ -86,7 +86,7 @@ async fn waiting_runs_and_retries_are_turned_away_at_once() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn cancelling_the_token_stops_even_a_job_due_at_the_same_instant() {
     let token = CancellationToken::new();
     let rig =
@@ -101,7 +101,7 @@ async fn cancelling_the_token_stops_even_a_job_due_at_the_same_instant() {
     assert_eq!((rig.elapsed(), rig.starts("second")), (1.0, vec![]));
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn the_scheduler_never_cancels_the_token_and_obeys_one_cancelled_before_the_start() {
     let token = CancellationToken::new();
     Rig::with(MIDNIGHT, |builder| builder.cancellation_token(token.clone())).await.shutdown().await;
@@ -114,7 +114,7 @@ async fn the_scheduler_never_cancels_the_token_and_obeys_one_cancelled_before_th
     assert_eq!(rig.outcomes(), []);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn spawned_work_is_waited_for_and_hears_of_shutdown_after_its_run_has_ended() {
     let rig = Rig::new().await;
     let job = rig.doing("a", |ctx, _| async move {
@@ -156,7 +156,7 @@ async fn run_fails_only_if_work_had_to_be_dropped() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn dropping_every_handle_leaves_the_scheduler_running() {
     let rig = Rig::new().await;
     rig.put(rig.quick("a").trigger(rate(1.0))).await;
@@ -166,7 +166,7 @@ async fn dropping_every_handle_leaves_the_scheduler_running() {
     assert_eq!(log.all().len(), 3);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn shutdown_drops_handlers_and_state_and_ends_event_streams() {
     let value = Arc::new(());
     let for_middleware = Arc::clone(&value);
@@ -194,7 +194,7 @@ async fn shutdown_drops_handlers_and_state_and_ends_event_streams() {
     assert_eq!(rig.events().recv().await, None);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn calls_after_shutdown_are_refused_and_shutdown_can_be_repeated() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("a", 2.0).trigger(once(0.0))).await;
@@ -232,7 +232,7 @@ fn dropping_the_runtime_frees_the_jobs_and_answers_whoever_waits() {
     });
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_run_can_be_looked_up_and_cancelled_during_the_drain() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("a", 100.0).trigger(once(0.0))).await;

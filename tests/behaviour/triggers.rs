@@ -9,7 +9,7 @@ use crate::rig::*;
 
 const HOUR: f64 = 3600.0;
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn initial_delay_puts_off_the_first_run_only() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("rate", 1.0).trigger(rate(3.0).initial_delay(secs(5.0)))).await;
@@ -18,7 +18,7 @@ async fn initial_delay_puts_off_the_first_run_only() {
     assert_eq!([rig.starts("rate"), rig.starts("delay")], [[5.0, 8.0, 11.0], [5.0, 9.0, 13.0]]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_window_opens_each_working_day_on_local_time_across_a_clock_change() {
     let rig =
         Rig::with("2027-03-26T00:00:00Z", |builder| builder.zone("Europe/Berlin".parse().unwrap()))
@@ -36,7 +36,7 @@ async fn a_window_opens_each_working_day_on_local_time_across_a_clock_change() {
     assert_eq!(local("delay"), ["Fri 09:00", "Fri 14:00", "Mon 09:00", "Mon 14:00"]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_window_over_midnight_belongs_to_the_day_it_opens() {
     let rig = Rig::new().await;
     let trigger =
@@ -46,7 +46,7 @@ async fn a_window_over_midnight_belongs_to_the_day_it_opens() {
     assert_eq!(rig.local_starts("a", "UTC", "%a %R"), ["Tue 22:00", "Wed 00:00", "Wed 02:00"]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_lifetime_includes_both_ends() {
     let rig = Rig::new().await;
     for (id, trigger) in
@@ -61,7 +61,7 @@ async fn a_lifetime_includes_both_ends() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn max_runs_counts_runs_and_not_skipped_slots() {
     let rig = Rig::new().await;
     rig.put(rig.lasting("skipping", 1.5).trigger(cron("* * * * * *").max_runs(3))).await;
@@ -73,7 +73,7 @@ async fn max_runs_counts_runs_and_not_skipped_slots() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn jitter_depends_on_the_job_and_slot_alone() {
     let mut seen = Vec::new();
     for id in ["a", "a", "b"] {
@@ -103,7 +103,7 @@ async fn jitter_depends_on_the_job_and_slot_alone() {
     assert_ne!(seen[0], seen[2]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn calendars_stack() {
     let rig = Rig::new().await;
     let holidays =
@@ -133,16 +133,15 @@ async fn a_rate_carried_into_a_calendar_or_past_its_end_by_a_clock_step_does_not
     assert_eq!(rig.info("excluded").await.next_time(), Some(wall(48.0 * HOUR)));
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_users_schedule_is_asked_once_after_each_run() {
-    let rig = Rig::new().await;
     let asked = Arc::new(Mutex::new(Vec::new()));
     let record = Arc::clone(&asked);
     let schedule = move |context: &TriggerContext| {
         record.lock().unwrap().push(*context);
         (context.now() < wall(10.0)).then(|| context.now() + secs(2.0))
     };
-    rig.put(rig.lasting("a", 3.0).trigger(Trigger::new(schedule))).await;
+    let rig = Rig::declaring(lasting("a", 3.0).trigger(Trigger::new(schedule))).await;
     rig.until(60.0).await;
     assert_eq!(rig.starts("a"), [2.0, 7.0]);
     let after_run = |slot: f64| {
@@ -152,10 +151,9 @@ async fn a_users_schedule_is_asked_once_after_each_run() {
             wall(slot + 3.0),
         )
     };
-    assert_eq!(
-        *asked.lock().unwrap(),
-        [TriggerContext::new(wall(0.0)), after_run(2.0), after_run(7.0)]
-    );
+    // A job is checked before its transaction begins.
+    let first = vec![TriggerContext::new(wall(0.0)); in_memory_or_stored(1, 2)];
+    assert_eq!(*asked.lock().unwrap(), [first, vec![after_run(2.0), after_run(7.0)]].concat());
 }
 
 struct EveryOtherSecond;
@@ -170,24 +168,24 @@ impl Schedule for EveryOtherSecond {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_users_schedule_can_advance_when_due_and_so_overlap() {
-    let rig = Rig::new().await;
-    rig.put(rig.lasting("a", 5.0).trigger(Trigger::new(EveryOtherSecond)).overlap(Overlap::Allow))
-        .await;
+    let job = lasting("a", 5.0).trigger(Trigger::new(EveryOtherSecond));
+    let rig = Rig::declaring(job.overlap(Overlap::Allow)).await;
     rig.until(7.0).await;
     assert_eq!(rig.starts("a"), [2.0, 4.0, 6.0]);
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_schedule_that_stands_still_or_panics_ends_its_trigger_alone() {
-    let rig = Rig::new().await;
     let stuck = Trigger::new(|_: &TriggerContext| Some(wall(1.0)));
     let panicking = Trigger::new(|context: &TriggerContext| {
         assert!(context.last_scheduled().is_none(), "out of ideas");
         Some(wall(2.0))
     });
-    rig.put(rig.quick("a").trigger(stuck).trigger(panicking).trigger(once(5.0))).await;
+    let rig =
+        Rig::declaring(lasting("a", 0.0).trigger(stuck).trigger(panicking).trigger(once(5.0)))
+            .await;
     rig.until(10.0).await;
     assert_eq!(rig.starts("a"), [1.0, 2.0, 5.0]);
     let failure = |event| match event {
@@ -205,7 +203,7 @@ async fn a_schedule_that_stands_still_or_panics_ends_its_trigger_alone() {
     );
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_job_without_triggers_runs_only_on_request() {
     let rig = Rig::new().await;
     rig.put(rig.quick("a")).await;
@@ -215,7 +213,7 @@ async fn a_job_without_triggers_runs_only_on_request() {
     assert_eq!((rig.starts("a"), rig.info("a").await.state()), (vec![HOUR], JobState::OnRequest));
 }
 
-#[tokio::test(start_paused = true)]
+#[apply(everywhere)]
 async fn a_declared_job_whose_lifetime_is_over_still_boots() {
     let expired = Job::new("a", || async {})
         .trigger(rate(1.0).end(time("2020-01-01T00:00:00Z")))

@@ -17,6 +17,8 @@ pages! {
     observing "docs/observing.md"
     policies "docs/policies.md"
     shutdown "docs/shutdown.md"
+    store_guarantees "docs/store-guarantees.md"
+    stores "docs/stores.md"
     testing "docs/testing.md"
     triggers "docs/triggers.md"
 }

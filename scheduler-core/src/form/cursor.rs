@@ -1,3 +1,4 @@
+use chrono::DateTime;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
@@ -38,13 +39,19 @@ impl From<Cursor> for CursorForm {
     }
 }
 
-impl From<CursorForm> for Cursor {
-    fn from(CursorForm { phase, slot, jitter, runs, used_up }: CursorForm) -> Self {
+impl TryFrom<CursorForm> for Cursor {
+    type Error = &'static str;
+
+    fn try_from(form: CursorForm) -> Result<Self, Self::Error> {
+        let CursorForm { phase, slot, jitter, runs, used_up } = form;
+        if DateTime::from_timestamp_micros(slot).is_none() || slot.checked_add(jitter).is_none() {
+            return Err("a cursor's time is out of range");
+        }
         let phase = match phase {
             PhaseForm::Pending => Phase::Pending(Timeline::Wall),
             PhaseForm::AwaitingRun => Phase::AwaitingRun,
             PhaseForm::Ended => Phase::Ended,
         };
-        Self { slot, jitter, runs, is_used_up: used_up, phase }
+        Ok(Self { slot, jitter, runs, is_used_up: used_up, phase })
     }
 }

@@ -40,6 +40,10 @@ impl Attempt {
 pub(crate) async fn attempts(run: &Run, handler: &dyn Callable, state: &StateMap) -> Outcome {
     let Some(entry) = &run.entry else { return Outcome::Skipped(SkipReason::Removed) };
     // Middleware may have taken its time.
+    #[cfg(feature = "_store")]
+    if let Some(reason) = run.withdrawal_from_store().await {
+        return Outcome::Skipped(reason);
+    }
     if let Err(outcome) = wait_for_leave(run, entry, None).await {
         return outcome;
     }

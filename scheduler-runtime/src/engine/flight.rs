@@ -29,7 +29,7 @@ pub(super) struct Flight {
     run: Run,
     body: Contained,
     span: Span,
-    /// Set once a cancel request has been seen.
+    /// Set once a cancel request or the loss of its lease has been seen.
     grace: Option<Pin<Box<Sleep>>>,
     /// It has just been polled, and its task must give way before it is polled again.
     is_fresh: bool,
@@ -104,16 +104,18 @@ impl Flight {
             }
             Poll::Ready(outcome) => return Poll::Ready((outcome, Fate::Ended)),
             Poll::Pending if is_overdue => (CancelReason::Shutdown, Fate::Dropped),
-            Poll::Pending if record.is(Flag::LeaseOver) && !is_on_thread => {
-                (CancelReason::LeaseLost, Fate::Ended)
-            }
-            Poll::Pending if record.is(Flag::CancelRequested) && !is_on_thread => {
-                // Layers drop the handler after one grace, and get another to see its outcome.
-                let length = if is_layered { GRACE * 2 } else { GRACE };
+            Poll::Pending if record.is_asked_to_stop() && !is_on_thread => {
+                let (reason, length) = match run.lease() {
+                    Some(lease) if !record.is(Flag::CancelRequested) => {
+                        (CancelReason::LeaseLost, lease.grace)
+                    }
+                    // Layers drop the handler after one grace, and get another to see its outcome.
+                    _ => (CancelReason::Requested, if is_layered { GRACE * 2 } else { GRACE }),
+                };
                 let grace = self.grace.get_or_insert_with(|| Box::pin(sleep(length)));
                 // A busy body leaves none of the task's budget for the timer.
                 ready!(coop::unconstrained(grace).poll_unpin(cx));
-                (CancelReason::Requested, Fate::Ended)
+                (reason, Fate::Ended)
             }
             Poll::Pending => return Poll::Pending,
         };

@@ -6,6 +6,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, AtomicU32};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use futures::task::AtomicWaker;
 use parking_lot::{Mutex, MutexGuard};
@@ -51,6 +52,8 @@ pub(super) struct Lease {
     pub key: u64,
     pub fence: u64,
     pub attempt: u32,
+    /// How long the run has to wind up if the lease is lost.
+    pub grace: Duration,
 }
 
 #[derive(Clone, Copy)]
@@ -68,8 +71,6 @@ pub(super) enum Flag {
     Layered = 32,
     /// Its lease is about to end, or has been taken.
     LeaseLost = 64,
-    /// Its time to wind up after that has passed.
-    LeaseOver = 128,
 }
 
 #[derive(Default)]
@@ -127,6 +128,10 @@ impl Record {
 
     pub(super) fn is(&self, flag: Flag) -> bool {
         self.flags.load(SeqCst) & flag as u8 != 0
+    }
+
+    pub(super) fn is_asked_to_stop(&self) -> bool {
+        self.flags.load(SeqCst) & (Flag::CancelRequested as u8 | Flag::LeaseLost as u8) != 0
     }
 
     pub(super) fn set(&self, flag: Flag, is_set: bool) {

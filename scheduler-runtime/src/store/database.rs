@@ -4,8 +4,8 @@ use std::sync::Arc;
 #[cfg(feature = "postgres")]
 use std::time::Duration;
 
+use sqlx::ConnectOptions;
 use sqlx::pool::PoolOptions;
-use sqlx::{ConnectOptions, Connection};
 use tokio::sync::Mutex;
 
 use super::session::PATIENCE;
@@ -19,6 +19,9 @@ pub struct Database {
     pub(super) name: Arc<str>,
     /// SQLite has one writer at a time. Waiting here is quicker and fairer than its own retries.
     pub(super) turn: Option<Arc<Mutex<()>>>,
+    /// A SQLite database in memory lasts only as long as some connection to it, and the pool's
+    /// are closed at any mishap.
+    _anchor: Option<Arc<dyn Send + Sync>>,
 }
 
 #[derive(Clone)]
@@ -26,15 +29,11 @@ pub(super) enum Pool {
     #[cfg(feature = "postgres")]
     Postgres(sqlx::PgPool),
     #[cfg(feature = "sqlite")]
-    Sqlite {
-        pool: sqlx::SqlitePool,
-        /// A database in memory lasts only as long as some connection to it.
-        _anchor: Option<Arc<Mutex<sqlx::SqliteConnection>>>,
-    },
+    Sqlite(sqlx::SqlitePool),
 }
 
 impl Database {
-    pub(super) async fn connect(url: &str) -> Result<Self, Error> {
+    pub(super) fn from_url(url: &str) -> Result<Self, Error> {
         crate::startup::current_runtime()?;
         let (scheme, rest) = url.trim().split_once(':').unwrap_or_default();
         let missing = |feature| {
@@ -42,9 +41,9 @@ impl Database {
         };
         match scheme.to_lowercase().as_str() {
             #[cfg(feature = "postgres")]
-            "postgres" | "postgresql" => Self::connect_postgres(rest).await,
+            "postgres" | "postgresql" => Self::postgres_at(rest),
             #[cfg(feature = "sqlite")]
-            "sqlite" | "sqlite3" => Self::connect_sqlite(rest).await,
+            "sqlite" | "sqlite3" => Self::sqlite_at(rest),
             scheme if scheme.starts_with("postgres") && cfg!(not(feature = "postgres")) => {
                 Err(missing("postgres"))
             }
@@ -58,7 +57,7 @@ impl Database {
     }
 
     #[cfg(feature = "postgres")]
-    async fn connect_postgres(rest: &str) -> Result<Self, Error> {
+    fn postgres_at(rest: &str) -> Result<Self, Error> {
         use sqlx::postgres::PgConnectOptions;
 
         let refuse = |why: &str| Error::invalid(format!("the PostgreSQL URL is not valid: {why}"));
@@ -68,10 +67,14 @@ impl Database {
         if beyond_host.contains('@') {
             return Err(refuse("percent-encode any `/`, `?`, `#` or `@` in a name or password"));
         }
-        // sqlx would log the value of a parameter that it doesn't know.
-        let mut keys = rest.split(['?', '&']).skip(1).filter_map(|pair| pair.split('=').next());
-        if keys.any(|key| key != "password" && key.to_lowercase().contains("pass")) {
-            return Err(refuse("the only parameter that takes a password is `password`"));
+        // sqlx would log a parameter that it doesn't know, and that could be a password.
+        const KNOWN: &str = "application_name dbname host hostaddr options password port ssl-ca \
+            ssl-cert ssl-key ssl-mode ssl-root-cert sslcert sslkey sslmode sslrootcert \
+            statement-cache-capacity user";
+        let pairs = rest.split_once('?').unwrap_or_default().1.split_terminator('&');
+        let mut keys = pairs.filter_map(|pair| pair.split(['=', '[']).next());
+        if keys.any(|key| !KNOWN.split(' ').any(|known| known == key)) {
+            return Err(refuse(&format!("it has a parameter that is none of these: {KNOWN}")));
         }
         let options: PgConnectOptions = format!("postgres://{rest}")
             .parse()
@@ -79,13 +82,11 @@ impl Database {
         // PgBouncer refuses a connection that sets this.
         let options = options.extra_float_digits(None).disable_statement_logging();
         let pool = PoolOptions::new().acquire_timeout(PATIENCE / 2).connect_lazy_with(options);
-        let database = Self::postgres(pool.clone());
-        _ = database.try_once(&*pool.connect_options()).await?.close().await;
-        Ok(database)
+        Ok(Self::postgres(pool))
     }
 
     #[cfg(feature = "sqlite")]
-    async fn connect_sqlite(rest: &str) -> Result<Self, Error> {
+    fn sqlite_at(rest: &str) -> Result<Self, Error> {
         use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 
         let refuse = |why: &str| Error::invalid(format!("the SQLite URL is not valid: {why}"));
@@ -107,13 +108,24 @@ impl Database {
             .max_connections(if is_in_memory { 1 } else { 4 })
             .acquire_timeout(PATIENCE)
             .connect_lazy_with(options);
-        let database = Self::sqlite(pool.clone());
-        let first = database.try_once(&*pool.connect_options()).await?;
-        if !is_in_memory {
-            _ = first.close().await;
-            return Ok(database);
+        Ok(Self::sqlite(pool))
+    }
+
+    /// Makes a first connection, for a clear error if none can be made.
+    #[cfg_attr(not(feature = "sqlite"), expect(unused_mut))]
+    pub(super) async fn greet(mut self) -> Result<Self, Error> {
+        match self.pool.clone() {
+            #[cfg(feature = "postgres")]
+            Pool::Postgres(pool) => {
+                _ = sqlx::Connection::close(self.try_once(&*pool.connect_options()).await?).await;
+            }
+            #[cfg(feature = "sqlite")]
+            Pool::Sqlite(pool) => {
+                self._anchor =
+                    Some(Arc::new(Mutex::new(self.try_once(&*pool.connect_options()).await?)));
+            }
         }
-        Ok(Self { pool: Pool::Sqlite { pool, _anchor: Some(Arc::new(first.into())) }, ..database })
+        Ok(self)
     }
 
     /// A pool would try again and again, and then report only that it had timed out.
@@ -134,14 +146,18 @@ impl Database {
         let socket = options.get_socket().map(|path| path.display().to_string());
         let host = socket.as_deref().unwrap_or(options.get_host());
         let name = format!("PostgreSQL at {}:{}", host.escape_debug(), options.get_port());
-        Self { pool: Pool::Postgres(pool), name: name.into(), turn: None }
+        Self { pool: Pool::Postgres(pool), name: name.into(), turn: None, _anchor: None }
     }
 
     #[cfg(feature = "sqlite")]
     pub(super) fn sqlite(pool: sqlx::SqlitePool) -> Self {
         let name = format!("the SQLite database {:?}", pool.connect_options().get_filename());
-        let pool = Pool::Sqlite { pool, _anchor: None };
-        Self { pool, name: name.into(), turn: Some(Arc::default()) }
+        Self {
+            pool: Pool::Sqlite(pool),
+            name: name.into(),
+            turn: Some(Arc::default()),
+            _anchor: None,
+        }
     }
 
     pub(super) fn dialect(&self) -> Dialect {
@@ -149,7 +165,7 @@ impl Database {
             #[cfg(feature = "postgres")]
             Pool::Postgres(_) => Dialect::Postgres,
             #[cfg(feature = "sqlite")]
-            Pool::Sqlite { .. } => Dialect::Sqlite,
+            Pool::Sqlite(_) => Dialect::Sqlite,
         }
     }
 
@@ -176,7 +192,7 @@ impl Database {
                 }
             }
             #[cfg(feature = "sqlite")]
-            Pool::Sqlite { .. } => {}
+            Pool::Sqlite(_) => {}
         }
     }
 }

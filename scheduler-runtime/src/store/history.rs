@@ -224,7 +224,7 @@ impl Session<'_> {
         self.run(sql, params).await.map(drop)
     }
 
-    /// Those of these manual runs that have ended.
+    /// Those of these runs that are in the history.
     pub async fn find_runs(&mut self, runs: &[RunInfo]) -> Result<Vec<RunRecord>, Error> {
         let mut params = self.params();
         let wanted: &[Column<RunInfo>] = &[

@@ -11,7 +11,6 @@ use smol_str::SmolStr;
 use super::nodes::NodeId;
 use super::pauses::EVERY_GROUP;
 use super::row::Row;
-use super::schema::check_format;
 use super::session::Session;
 use super::statement::{Column, Dialect, assignments, names};
 use crate::error::Error;
@@ -257,15 +256,14 @@ impl Session<'_> {
         groups.insert(EVERY_GROUP.into());
         let mut params = self.params();
         let sql = format!(
-            "SELECT {}, (SELECT oldest_reader FROM scheduler_format), {} FROM scheduler_pauses
+            "SELECT {}, {} FROM scheduler_pauses
              WHERE namespace = $1 AND lifted_at IS NULL AND group_name {}",
             self.now_sql(),
             self.dialect().gathered("group_name"),
             params.among(groups)
         );
         let row = self.run(sql, params).await?.only()?;
-        check_format(row.int(1)?)?;
-        Ok(Bearings { now: row.int(0)?, paused: row.json(2)? })
+        Ok(Bearings { now: row.int(0)?, paused: row.json(1)? })
     }
 
     /// The first of [`FENCES_PER_CLAIM`] numbers, all higher than any drawn before.

@@ -30,27 +30,31 @@ impl Session<'_> {
         Ok(self.select(&condition, 1, params).await?.pop())
     }
 
-    /// The first `limit` jobs that `filter` matches, but for those in `hidden`, and how many there
-    /// are on all pages.
-    pub async fn list_jobs(
+    /// How many jobs `filter` matches on all pages, but for those in `hidden`.
+    pub async fn count_jobs(
         &mut self,
         filter: &JobFilter,
         hidden: &[SmolStr],
-        limit: usize,
-    ) -> Result<(Vec<Listed>, usize), Error> {
+    ) -> Result<usize, Error> {
         let mut params = self.params();
         let sql = format!(
             "SELECT count(*) FROM scheduler_jobs j
              WHERE j.namespace = $1 AND j.phase <> 'removed' AND {}",
             self.condition(filter, hidden, &mut params)
         );
-        let total = self.run(sql, params).await?.only()?.int(0)?;
+        Ok(self.run(sql, params).await?.only()?.int(0)? as usize)
+    }
 
+    pub async fn list_jobs(
+        &mut self,
+        filter: &JobFilter,
+        hidden: &[SmolStr],
+        limit: usize,
+    ) -> Result<Vec<Listed>, Error> {
         let mut params = self.params();
         let condition = self.condition(filter, hidden, &mut params);
         let after = params.text(filter.after.as_deref().unwrap_or_default());
-        let listed = self.select(&format!("{condition} AND j.id > {after}"), limit, params).await?;
-        Ok((listed, total as usize))
+        self.select(&format!("{condition} AND j.id > {after}"), limit, params).await
     }
 
     async fn select(
@@ -114,18 +118,24 @@ impl Session<'_> {
     fn is_in(&self, state: JobState) -> String {
         let (orphaned, paused) =
             (self.is_orphaned(), format!("(j.is_paused = 1 OR {IS_SHARED_PAUSE})"));
+        let is = |phase: Phase| format!("j.phase = '{}'", phase.word());
+        let is_due = format!(
+            "({} AND COALESCE(j.wake_at <= {}, false))",
+            is(Phase::Scheduled),
+            self.now_sql()
+        );
         let phase = match state {
             JobState::Unreadable => return "j.phase = 'unreadable'".to_owned(),
             JobState::Orphaned => return format!("j.phase <> 'unreadable' AND {orphaned}"),
             JobState::Paused => {
                 return format!("j.phase <> 'unreadable' AND {paused} AND NOT {orphaned}");
             }
-            JobState::Running => Phase::Running,
-            JobState::Waiting => Phase::Waiting,
-            JobState::Scheduled => Phase::Scheduled,
-            JobState::OnRequest => Phase::OnRequest,
-            JobState::Finished => Phase::Finished,
+            JobState::Running => is(Phase::Running),
+            JobState::Waiting => format!("({} OR {is_due})", is(Phase::Waiting)),
+            JobState::Scheduled => format!("{} AND NOT {is_due}", is(Phase::Scheduled)),
+            JobState::OnRequest => is(Phase::OnRequest),
+            JobState::Finished => is(Phase::Finished),
         };
-        format!("j.phase = '{}' AND NOT {paused} AND NOT {orphaned}", phase.word())
+        format!("{phase} AND NOT {paused} AND NOT {orphaned}")
     }
 }

@@ -75,11 +75,11 @@ impl Store {
     /// If the URL is invalid, the database can't be reached or written, or its tables were made
     /// by a release that this one is too old for. No message holds the password.
     pub async fn open(url: impl AsRef<str>) -> Result<Self, Error> {
-        Self::on(Database::connect(url.as_ref()).await?).await
+        Self::on(Database::from_url(url.as_ref())?).await
     }
 
-    /// As [`open`](Self::open), on the application's own pool. The scheduler uses up to six of its
-    /// connections at a time, and on PostgreSQL opens one more to listen on.
+    /// As [`open`](Self::open), on the application's own pool. The scheduler opens one connection
+    /// beside it, with the same options.
     ///
     /// # Errors
     ///
@@ -90,7 +90,7 @@ impl Store {
 
     async fn on(database: Database) -> Result<Self, Error> {
         let store = Self {
-            database,
+            database: database.greet().await?,
             namespace: "default".into(),
             node_name: None,
             lease: Duration::from_secs(30),
@@ -100,7 +100,7 @@ impl Store {
             #[cfg(feature = "_store-in-virtual-time")]
             virtual_time: None,
         };
-        let mut session = store.write().await?;
+        let mut session = store.begin(true, "").await?.0;
         session.migrate().await?;
         session.commit().await?;
         Ok(store)

@@ -9,7 +9,9 @@ use crate::error::Error;
 const STEPS: &[(&str, &str)] =
     &[(include_str!("schema/1.postgres.sql"), include_str!("schema/1.sqlite.sql"))];
 
-const VERSION: i64 = STEPS.len() as i64;
+pub(super) const VERSION: i64 = STEPS.len() as i64;
+
+pub(super) const OLDEST_READER: &str = "SELECT oldest_reader FROM scheduler_format";
 
 /// The advisory lock under which tables are made: "schedule" in ASCII.
 const LOCK: i64 = 0x7363_6865_6475_6c65;

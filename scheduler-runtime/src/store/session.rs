@@ -13,6 +13,7 @@ use tokio::sync::OwnedMutexGuard;
 use super::Store;
 use super::database::{Pool, explain};
 use super::row::{Row, Rows};
+use super::schema::{OLDEST_READER, check_format};
 use super::statement::{Dialect, Param, Params};
 use crate::error::Error;
 
@@ -28,6 +29,9 @@ pub(crate) struct Session<'a> {
     #[cfg(feature = "_store-in-virtual-time")]
     _stillness: Option<super::virtual_time::Stillness>,
 }
+
+/// A session, and the answer to its first statement.
+pub(super) struct Begun<'a>(pub Session<'a>, Rows);
 
 pub enum Link<'a> {
     #[cfg(feature = "postgres")]
@@ -45,17 +49,22 @@ pub enum Held<'a, DB: sqlx::Database> {
 impl Store {
     /// A transaction that may write.
     pub(crate) async fn write(&self) -> Result<Session<'_>, Error> {
-        let mut session = self.connect(true).await?;
-        session
-            .run_plain(session.dialect().choose(self.begin_postgres(), "BEGIN IMMEDIATE".into()))
-            .await?;
-        Ok(session)
+        self.begin(true, &format!("; {OLDEST_READER}")).await?.checked()
     }
 
     pub(crate) async fn read(&self) -> Result<Session<'_>, Error> {
-        let mut session = self.connect(false).await?;
-        session.run_plain(session.dialect().choose(self.begin_postgres(), "BEGIN".into())).await?;
-        Ok(session)
+        self.begin(false, &format!("; {OLDEST_READER}")).await?.checked()
+    }
+
+    /// `then` goes in the same exchange as the transaction's beginning.
+    pub(super) async fn begin(&self, may_write: bool, then: &str) -> Result<Begun<'_>, Error> {
+        let mut session = self.connect(may_write).await?;
+        let begin = match session.dialect() {
+            Dialect::Postgres => self.begin_postgres(),
+            Dialect::Sqlite => if may_write { "BEGIN IMMEDIATE" } else { "BEGIN" }.to_owned(),
+        };
+        let rows = session.run_plain(begin + then).await?;
+        Ok(Begun(session, rows))
     }
 
     /// The timeouts free the rows of a node that freezes in mid-transaction. Every statement is
@@ -102,11 +111,10 @@ impl Store {
             #[cfg(feature = "_store-in-virtual-time")]
             _stillness: None,
         };
-        if session.dialect() == Dialect::Sqlite {
-            // A transaction that reads first is refused the write lock if anyone writes meanwhile.
-            session.run_plain("UPDATE scheduler_fence SET next = next").await?;
-        }
-        Ok(session)
+        // SQLite refuses the write lock to a transaction that has read, if anyone wrote meanwhile.
+        let first = session.dialect().choose("", "UPDATE scheduler_fence SET next = next;");
+        let rows = session.run_plain(format!("{first} {OLDEST_READER}")).await?;
+        Begun(session, rows).checked()
     }
 
     async fn connect(&self, may_write: bool) -> Result<Session<'_>, Error> {
@@ -120,7 +128,7 @@ impl Store {
             #[cfg(feature = "postgres")]
             Pool::Postgres(pool) => pool.acquire().await.map(Held::Pooled).map(Link::Postgres),
             #[cfg(feature = "sqlite")]
-            Pool::Sqlite { pool, .. } => pool.acquire().await.map(Held::Pooled).map(Link::Sqlite),
+            Pool::Sqlite(pool) => pool.acquire().await.map(Held::Pooled).map(Link::Sqlite),
         };
         Ok(Session {
             store: self,
@@ -134,6 +142,13 @@ impl Store {
 
     pub(super) fn failure(&self, why: &str) -> Error {
         Error::store(format!("{}: {why}", self.database.name))
+    }
+}
+
+impl<'a> Begun<'a> {
+    /// Every transaction checks, as a later release may upgrade the tables at any time.
+    fn checked(self) -> Result<Session<'a>, Error> {
+        check_format(self.1.only()?.int(0)?).map(|()| self.0)
     }
 }
 

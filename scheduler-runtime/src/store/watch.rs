@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 use super::Store;
 use super::jobs::may_run;
 use super::nodes::{NodeId, live_holders, takeovers};
-use super::schema::check_format;
+use super::schema::{OLDEST_READER, VERSION, check_format};
 use super::session::Session;
 use super::statement::Dialect;
 use crate::error::Error;
@@ -41,7 +41,7 @@ impl Store {
             if is_heartbeat {
                 heartbeat = format!(
                     "UPDATE scheduler_nodes SET seen_at = {now}, expires_at = {now} + {lease}
-                     WHERE id = {node};"
+                     WHERE id = {node} AND ({OLDEST_READER}) <= {VERSION};"
                 );
                 needs_upkeep += &format!(
                     " OR EXISTS ({}) OR EXISTS (
@@ -52,7 +52,7 @@ impl Store {
             }
             format!(
                 "{heartbeat}
-                 SELECT {now}, (SELECT oldest_reader FROM scheduler_format),
+                 SELECT {now}, ({OLDEST_READER}),
                    (SELECT min((
                         SELECT j.wake_at FROM scheduler_jobs j
                         WHERE j.namespace = me.namespace AND j.route = r.value
@@ -113,8 +113,7 @@ impl Session<'_> {
     async fn health(&mut self) -> Result<Health, Error> {
         let now = self.now_sql();
         let sql = format!(
-            "SELECT (SELECT oldest_reader FROM scheduler_format),
-               (SELECT count(*) FROM scheduler_jobs WHERE namespace = $1 AND phase = 'unreadable'),
+            "SELECT (SELECT count(*) FROM scheduler_jobs WHERE namespace = $1 AND phase = 'unreadable'),
                {now} - min((
                     SELECT j.wake_at FROM scheduler_jobs j
                     WHERE j.namespace = $1 AND j.route = r.name AND j.wake_at <= {now}
@@ -124,11 +123,10 @@ impl Session<'_> {
             live_holders(&now)
         );
         let row = self.run(sql, self.params()).await?.only()?;
-        check_format(row.int(0)?)?;
         Ok(Health {
             store_error: None,
-            unreadable_jobs: row.int(1)? as usize,
-            lag: to_duration(row.maybe_int(2)?.unwrap_or(0)),
+            unreadable_jobs: row.int(0)? as usize,
+            lag: to_duration(row.maybe_int(1)?.unwrap_or(0)),
         })
     }
 }

@@ -131,9 +131,10 @@ impl Stored {
         let removed = batch.jobs.iter().filter(|job| job.is_redefined && !job.exists());
         let removed: Vec<_> = removed.map(|job| job.id().clone()).collect();
         session.release(&removed).await?;
+        let code = removed.into_iter().filter_map(|id| Some((self.holding(&id)?, id))).collect();
         self.write(&mut session, batch.jobs, &mut written).await?;
         self.commit_for_caller(session, written).await?;
-        self.let_go(&removed);
+        self.let_go(code);
         result
     }
 }

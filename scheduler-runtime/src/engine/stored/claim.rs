@@ -138,6 +138,9 @@ impl Stored {
         job.recover_runs(self.reprieve());
         let Some(code) = self.code_for(job, services) else { return Vec::new() };
         job.take_slots(job.now.wall);
-        job.lease_runs(terms).into_iter().filter_map(|run| Claim::new(job, run, &code)).collect()
+        job.lease_runs(terms)
+            .into_iter()
+            .filter_map(|run| Claim::new(job, run, &code, self.grace()))
+            .collect()
     }
 }

@@ -48,6 +48,8 @@ pub(super) enum Completion {
 #[derive(Clone)]
 pub(super) struct Ended {
     pub outcome: Outcome,
+    /// Middleware may have kept the handler from being called.
+    pub was_attempted: bool,
     pub started: Micros,
     pub ended: Micros,
     pub output: Option<Arc<Value>>,
@@ -87,7 +89,7 @@ impl Going {
         self.standing.lease.as_ref().map(|lease| lease.fence)
     }
 
-    fn is_orphaned(&self) -> bool {
+    pub fn is_orphaned(&self) -> bool {
         self.record.is(Flag::Orphaned)
     }
 }
@@ -194,7 +196,8 @@ impl StoredJob {
         true
     }
 
-    fn end_attempt(&mut self, position: usize, Ended { outcome, ended, output, saved, .. }: Ended) {
+    fn end_attempt(&mut self, position: usize, attempt: Ended) {
+        let Ended { outcome, was_attempted, ended, output, saved, .. } = attempt;
         if let Outcome::Cancelled(reason @ (CancelReason::Shutdown | CancelReason::LeaseLost)) =
             outcome
         {
@@ -206,6 +209,7 @@ impl StoredJob {
             job.extra().saved = saved;
         }
         let delay = job.policy().retry_delay(attempt, self.id(), run.firing.slot.scheduled);
+        let delay = delay.filter(|_| was_attempted);
         drop(job);
         match delay.filter(|_| outcome.is_worth_retrying() && !cancelling && !run.is_orphaned()) {
             Some(delay) => {
@@ -215,7 +219,10 @@ impl StoredJob {
                     (attempt.saturating_add(1), Some((&outcome).into()));
                 self.rest(position, ended + to_micros(delay));
             }
-            None => self.end_run(position, outcome, output, ended),
+            None => {
+                self.going[position].standing.attempt -= u32::from(!was_attempted);
+                self.end_run(position, outcome, output, ended);
+            }
         }
     }
 
@@ -280,7 +287,7 @@ impl StoredJob {
         let run = self.going.remove(position);
         let (is_orphaned, Going { firing, record, standing }) = (run.is_orphaned(), run);
         let (started, duration) = (standing.started, (ended - standing.started).max(0));
-        let attempts = if matches!(outcome, Outcome::Skipped(_)) { 0 } else { standing.attempt };
+        let attempts = standing.attempt;
         let mut job = self.entry.lock();
         job.running.remove(firing.number);
         if !is_orphaned {

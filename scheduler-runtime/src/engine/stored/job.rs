@@ -142,7 +142,8 @@ impl StoredJob {
             return Err("its triggers and cursors differ in number".into());
         }
         for (form, (key, cursor)) in triggers.into_iter().zip(progress.cursors) {
-            let (trigger, key, cursor) = (form.read(declared)?, TriggerKey(key), cursor.into());
+            let (trigger, key, cursor) =
+                (form.read(declared)?, TriggerKey(key), cursor.try_into()?);
             self.unmovable.extend(trigger.lacks_schedule().then_some((key, cursor)));
             job.triggers.push(Armed { trigger, cursor, seat: Seat::NONE, key });
         }
@@ -192,23 +193,26 @@ impl StoredJob {
     /// What to write, unless nothing has changed.
     pub fn write(&mut self) -> Option<Write> {
         self.gather_news();
-        let row = self.row.take();
-        if let Some(fault) = self.fault.clone() {
-            let row = row.filter(|row| !row.is_set_aside)?;
-            self.news.push(News::SetAside(fault));
-            return Some(Write::SetAside(row.place));
-        }
+        let write = if self.fault.is_none() { self.contain(Self::changes) } else { None };
+        let Some(fault) = self.fault.clone() else { return write };
+        let place = self.row.as_ref().filter(|row| !row.is_set_aside)?.place.clone();
+        self.news.push(News::SetAside(fault));
+        Some(Write::SetAside(place))
+    }
+
+    fn changes(&mut self) -> Option<Write> {
         let entry = Arc::clone(&self.entry);
         let mut job = entry.lock();
         if !job.exists() && self.going.is_empty() {
-            return Some(Write::Delete(row?.place));
+            return Some(Write::Delete(self.row.as_ref()?.place.clone()));
         }
         for (key, read) in &self.unmovable {
             if let Some(armed) = job.triggers.iter_mut().find(|armed| armed.key == *key) {
                 self.is_unmoved |= std::mem::replace(&mut armed.cursor, *read) != *read;
             }
         }
-        let status = self.status(&job, row.as_ref().and_then(|row| row.wake_at));
+        let row = self.row.as_ref();
+        let status = self.status(&job, row.and_then(|row| row.wake_at));
         let Some(row) = row else {
             let (id, described) = (self.id().clone(), self.described(&job));
             return Some(Write::Insert { id, key: self.key, described, status });
@@ -218,7 +222,7 @@ impl StoredJob {
         let is_same = !row.is_set_aside
             && (status.progress.as_bytes(), status.wake_at) == (&row.progress, row.wake_at)
             && described.as_ref().is_none_or(|new| new.definition.as_bytes() == row.definition);
-        (!is_same).then_some(Write::Update { place: row.place, described, status })
+        (!is_same).then_some(Write::Update { place: row.place.clone(), described, status })
     }
 
     fn described(&self, job: &Locked<'_>) -> Described {
@@ -245,6 +249,8 @@ impl StoredJob {
         };
         let slots = job.triggers.iter().filter_map(|armed| Some(armed.cursor.deadline()?.at));
         let slots = slots.chain(self.is_unmoved.then_some(now)).filter(|_| !job.is_paused());
+        // A job that is only now joining a paused group is hidden from a resume that is under way.
+        let slots = slots.chain((self.is_redefined && job.holds.shared).then_some(now));
         let runs = self.going.iter().filter(|run| run.is_leased() || !job.holds_back(&run.firing));
         let since = last_wake_at.filter(|_| !self.has_had_turn).map_or(now, |last| last.min(now));
         let waiting = job.first_startable().map(|_| since);

@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
 use scheduler_core::internal::{Micros, to_duration};
 use tokio::sync::OwnedSemaphorePermit;
@@ -22,6 +23,9 @@ use crate::handler::Callable;
 use crate::job::Settings;
 use crate::outcome::{Outcome, SkipReason};
 
+/// A run that reaches its handler sooner than this doesn't ask whether its job has been paused.
+const WORTH_ASKING: Micros = 50_000;
+
 /// What a job's runs need of this node.
 pub(super) struct Runnable {
     handler: Arc<dyn Callable>,
@@ -38,7 +42,7 @@ pub(super) struct Claim {
 }
 
 impl Claim {
-    pub fn new(job: &StoredJob, position: usize, code: &Runnable) -> Option<Self> {
+    pub fn new(job: &StoredJob, position: usize, code: &Runnable, grace: Duration) -> Option<Self> {
         let (run, stored) = (&job.going[position], job.entry.lock());
         let fence = run.fence()?;
         let mut record = Record::new(run.firing.number, run.firing.slot.scheduled);
@@ -50,7 +54,8 @@ impl Claim {
             })
         });
         (record.settings, record.job_data) = (code.settings.clone(), stored.data().cloned());
-        record.lease = Some(Box::new(Lease { key: job.key, fence, attempt: run.standing.attempt }));
+        record.lease =
+            Some(Box::new(Lease { key: job.key, fence, attempt: run.standing.attempt, grace }));
 
         let entry = Entry::new(&job.entry.engine, job.id().clone(), 0, 0);
         let mut stand_in = entry.lock();
@@ -127,6 +132,21 @@ impl Stored {
 }
 
 impl Run {
+    /// Why a leased run that middleware has held up should not call its handler after all. If the
+    /// store can't say, the lease is leave enough.
+    pub(in crate::engine) async fn withdrawal_from_store(&self) -> Option<SkipReason> {
+        let (fence, node) = (self.lease()?.fence, self.engine()?.stored()?);
+        if node.now().steady - self.started.steady < WORTH_ASKING {
+            return None;
+        }
+        let listed = Box::pin(node.find(self.job_id())).await.ok()?;
+        let Some(listed) = listed else { return Some(SkipReason::Removed) };
+        let job = node.read_job(listed.row, listed.is_shared_pause, node.now().wall);
+        let run = job.going.iter().find(|run| run.fence() == Some(fence))?;
+        let is_held = job.entry.lock().holds_back(&run.firing);
+        run.is_orphaned().then_some(SkipReason::Removed).or(is_held.then_some(SkipReason::Paused))
+    }
+
     /// Ends a leased run on this node. What that comes to is decided when it is written.
     pub(in crate::engine) fn hand_back(&self, lease: &Lease, ending: Ending) {
         let Some((entry, node)) =
@@ -144,13 +164,17 @@ impl Run {
         #[cfg(feature = "metrics")]
         crate::metrics::ended(job.label(), to_duration(duration));
 
+        let is_lasting = !self.firing.is_recurring() || lease.attempt > 1;
         let completion = match &ending.outcome {
             _ if ending.fate == Fate::Abandoned => Completion::Abandoned,
-            Outcome::Skipped(SkipReason::Shutdown) => Completion::Unstarted,
+            // A pause withdraws only what the schedule will bring again.
+            Outcome::Skipped(SkipReason::Paused) if is_lasting => Completion::Unstarted,
+            Outcome::Skipped(SkipReason::Shutdown | SkipReason::Removed) => Completion::Unstarted,
             outcome => {
                 let (started, outcome) = (self.started.wall, outcome.clone());
                 Completion::Ended(Box::new(Ended {
                     outcome,
+                    was_attempted: self.attempts() > 0,
                     started,
                     ended: started + duration,
                     output,

@@ -5,21 +5,22 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use scheduler_core::internal::Micros;
+use scheduler_core::internal::{Micros, to_duration};
 use smol_str::SmolStr;
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 
 use super::Stored;
 use super::job::StoredJob;
 use super::report::Report;
+use crate::engine::attempt::GRACE;
 use crate::engine::entry::Entry;
 use crate::engine::record::{Flag, Record};
 use crate::run::RunInfo;
 
-/// How long before the end of its lease a run that can't be renewed is cancelled, at most. It is
-/// dropped when half of that has passed.
+/// How long before the end of its lease a run that can't be renewed is cancelled, at most.
 const MARGIN: Micros = 3_000_000;
 
 /// By fence.
@@ -110,6 +111,11 @@ impl Stored {
         MARGIN.min(self.lease() / 4)
     }
 
+    /// How long a run has to wind up within that margin.
+    pub(super) fn grace(&self) -> Duration {
+        GRACE.min(to_duration(self.margin() / 2))
+    }
+
     /// Returns when the run must stop, unless its lease is renewed.
     pub(super) fn hold_lease(
         &self,
@@ -145,17 +151,11 @@ impl Stored {
                     reports.push(Report::renew(held.entry.id.clone(), *fence));
                 }
                 if held.stage != Stage::Ended && is_past(held.since + lease - margin) {
-                    losing
-                        .push((Arc::clone(&held.record), is_past(held.since + lease - margin / 2)));
+                    losing.push(Arc::clone(&held.record));
                 }
             }
             reports.into_iter().for_each(|report| self.report(report));
-            for (record, is_over) in losing {
-                self.stop(&record, Flag::LeaseLost);
-                if is_over {
-                    record.alert(Flag::LeaseOver, true);
-                }
-            }
+            losing.iter().for_each(|record| self.stop(record, Flag::LeaseLost));
             tokio::time::sleep_until(self.engine.clock.instant_of(next)).await;
         }
     }
@@ -186,7 +186,7 @@ impl Stored {
         };
         (held.stage, held.since) = match answer {
             Some(_) => (Stage::Going, asked_at),
-            None => (Stage::Lost, held.since.min(self.now().steady - self.lease() + self.margin())),
+            None => (Stage::Lost, held.since),
         };
         let record = Arc::clone(&held.record);
         drop(leases);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use scheduler_core::Trigger;
-use scheduler_core::internal::{Micros, Storable, check_id};
+use scheduler_core::internal::{Micros, Storable, check_id, to_instant};
 use serde_json::Value;
 use smol_str::SmolStr;
 
@@ -45,12 +45,13 @@ impl Stored {
             let page = Selection::Page { group, after: &after, limit: BATCH };
             let last = self.revise(page, |batch, _| {
                 for job in batch.jobs.iter_mut().filter(|job| job.exists() || job.fault.is_some()) {
-                    act(job);
+                    job.contain(&act);
                     count += 1;
                 }
                 Ok(batch.jobs.iter().map(StoredJob::id).max().cloned())
             });
-            let Some(last) = last.await? else { return Ok(count) };
+            // An id that isn't UTF-8 reads as another, which may sort before it.
+            let Some(last) = last.await?.filter(|last| *last > after) else { return Ok(count) };
             after = last;
         }
     }
@@ -114,14 +115,18 @@ impl Stored {
         .await
     }
 
+    /// Returns how many jobs a group has. Nobody asks that of the whole scheduler.
     async fn lift_pause(&self, group: &str) -> Result<usize, Error> {
         let mut session = self.store.write().await?;
-        let lifted_at = session.lift_pause(group).await?;
+        let Some(lifted_at) = session.lift_pause(group).await? else {
+            let count = match group {
+                EVERY_GROUP => 0,
+                group => session.count_jobs(&JobFilter::new().group(group), &[]).await?,
+            };
+            return session.commit().await.map(|()| count);
+        };
         session.commit().await?;
-        match lifted_at {
-            Some(lifted_at) => self.finish_resume(group, lifted_at).await,
-            None => self.sweep(group, |_| {}).await,
-        }
+        self.finish_resume(group, lifted_at).await
     }
 
     pub(super) async fn finish_resume(
@@ -200,13 +205,16 @@ impl Stored {
     pub async fn job(&self, id: &str) -> Result<Option<JobInfo>, Error> {
         self.engine.check_not_over()?;
         let id = SmolStr::new(id);
-        self.call(|node| async move {
-            let mut session = node.store.read().await?;
-            let listed = session.find_job(&id).await?;
-            session.commit().await?;
-            Ok(listed.and_then(|listed| node.snapshot(listed)))
-        })
+        self.call(
+            |node| async move { Ok(node.find(&id).await?.and_then(|job| node.snapshot(job))) },
+        )
         .await
+    }
+
+    pub(super) async fn find(&self, id: &str) -> Result<Option<Listed>, Error> {
+        let mut session = self.store.read().await?;
+        let listed = session.find_job(id).await?;
+        session.commit().await.map(|()| listed)
     }
 
     /// The first `limit` jobs that `filter` matches, but for those in `hidden`, and how many there
@@ -219,7 +227,8 @@ impl Stored {
     ) -> Result<(Vec<JobInfo>, usize), Error> {
         self.call(|node| async move {
             let mut session = node.store.read().await?;
-            let (listed, total) = session.list_jobs(&filter, &hidden, limit).await?;
+            let total = session.count_jobs(&filter, &hidden).await?;
+            let listed = session.list_jobs(&filter, &hidden, limit).await?;
             session.commit().await?;
             Ok((listed.into_iter().filter_map(|listed| node.snapshot(listed)).collect(), total))
         })
@@ -236,7 +245,7 @@ impl Stored {
         match (info, job.fault) {
             (_, Some(fault)) => Some(JobInfo::unreadable(id, group, handler, fault)),
             (Some(info), _) if is_orphaned => Some(info.orphaned()),
-            (info, _) => info,
+            (info, _) => info.map(|info| info.seen_at(to_instant(job.now.wall))),
         }
     }
 }

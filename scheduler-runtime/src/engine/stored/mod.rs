@@ -33,10 +33,12 @@ mod watch;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 use scheduler_core::internal::{Micros, to_micros};
 use smol_str::SmolStr;
@@ -151,9 +153,12 @@ impl Stored {
     /// Starts the node's tasks.
     pub fn start(&self, started_at: Micros) {
         let claiming = self.engine.shutdown.hold();
-        self.keep(|node| async move {
-            node.claim_until_shutdown().await;
-            drop(claiming);
+        self.keep(move |node| {
+            let claiming = claiming.clone();
+            async move {
+                node.claim_until_shutdown().await;
+                drop(claiming);
+            }
         });
         // With two, one's work here overlaps the other's in the database, and a connection that
         // has gone silent holds up only half.
@@ -161,12 +166,18 @@ impl Stored {
         self.keep(|node| async move { node.write_reports().await });
         self.keep(|node| async move { node.keep_leases().await });
         self.keep(|node| async move { node.keep_watch().await });
-        self.keep(|node| async move { node.keep_up(started_at).await });
+        self.keep(move |node| async move { node.keep_up(started_at).await });
         self.keep(|node| async move { node.store.listen(|| node.watch.look_now()).await });
     }
 
-    fn keep<F: Future<Output = ()> + Send + 'static>(&self, task: impl FnOnce(Self) -> F) {
-        self.engine.runtime.spawn(self.gone.clone().run_until_cancelled_owned(task(self.clone())));
+    /// A task that panics, in a subscriber for instance, starts again.
+    fn keep<F: Future<Output = ()> + Send>(&self, task: impl Fn(Self) -> F + Send + 'static) {
+        let node = self.clone();
+        self.engine.runtime.spawn(self.gone.clone().run_until_cancelled_owned(async move {
+            while AssertUnwindSafe(task(node.clone())).catch_unwind().await.is_err() {
+                tokio::time::sleep(node.store.lease / 20).await;
+            }
+        }));
     }
 
     /// Does a caller's work on the scheduler's runtime, and to its end even if the caller leaves.

@@ -140,7 +140,7 @@ impl Stored {
             return Err(error);
         }
 
-        let mut ended = Vec::new();
+        let (mut ended, mut refused) = (Vec::new(), Vec::new());
         for (report, verdict) in std::mem::take(reports).into_iter().zip(verdicts) {
             match (verdict, &report.completion) {
                 (Verdict::Deferred, _) => reports.push(report),
@@ -151,38 +151,52 @@ impl Stored {
                 (Verdict::Accepted { .. }, Some(_)) => ended.push(report.fence),
                 (Verdict::Refused, Some(_)) => {
                     ended.push(report.fence);
-                    self.tell_of_refusal(report);
+                    refused.push(report);
                 }
             }
+        }
+        for report in refused {
+            self.tell_of_refusal(report).await;
         }
         self.leases.release(ended);
         Ok(())
     }
 
-    fn tell_of_refusal(&self, Report { job, fence, completion, is_in_doubt }: Report) {
+    async fn tell_of_refusal(&self, Report { job, fence, completion, is_in_doubt }: Report) {
         let (Some(Completion::Ended(ended)), Some((info, attempts))) =
             (completion, self.leases.info(fence))
         else {
             return;
         };
-        let mut outcome = ended.outcome.clone();
-        if !is_in_doubt {
-            tracing::warn!(
-                job = job.as_str(),
-                fence,
-                outcome = outcome.to_string(),
-                "the store refused the run's outcome, as its lease was lost"
-            );
-            outcome = Outcome::Cancelled(CancelReason::LeaseLost);
+        let (job, outcome) = (job.as_str(), ended.outcome.to_string());
+        if is_in_doubt {
+            // It may have been refused only because it had been accepted already.
+            let records = self.find_runs(&[info]).await.unwrap_or_default();
+            match records.into_iter().find(|record| record.fence() == Some(fence)) {
+                Some(record) => self.engine.events.emit(|| Event::of_end(record.run)),
+                None => tracing::warn!(
+                    job,
+                    fence,
+                    outcome,
+                    "the store may not have taken the run's outcome"
+                ),
+            }
+            return;
         }
+        tracing::warn!(
+            job,
+            fence,
+            outcome,
+            "the store refused the run's outcome, as its lease was lost"
+        );
         self.engine.events.emit(|| {
             Event::Finished(FinishedRun {
-                outcome,
+                outcome: Outcome::Cancelled(CancelReason::LeaseLost),
                 started_at: Some(to_instant(ended.started)),
                 duration: to_duration(ended.ended - ended.started),
                 lateness: to_duration(ended.started - info.scheduled_at.timestamp_micros()),
                 attempts,
-                output: ended.output.filter(|_| is_in_doubt),
+                output: None,
                 info,
             })
         });

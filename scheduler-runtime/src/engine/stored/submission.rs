@@ -92,6 +92,7 @@ impl Submission {
         let missing = handler.iter().flat_map(|handler| handler.missing_state(&services.state));
         let mut faults: Vec<_> = missing.map(missing_state).collect();
         faults.extend(job.triggers.iter().filter_map(|own| check_storable(own, is_declared).err()));
+        faults.dedup();
         faults.iter_mut().for_each(|fault| *fault = format!("job {:?}: {fault}", job.id));
         match Prepared::new(job.clone(), services, zone, now) {
             Ok(prepared) if faults.is_empty() => {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use scheduler_core::internal::{Micros, to_micros};
 use smol_str::SmolStr;
 
+use super::submission::Holding;
 use super::{BATCH, Stored};
 use crate::engine::contained::drop_contained;
 use crate::error::Error;
@@ -66,20 +67,25 @@ impl Stored {
         let kept = session.prune_holdings(self.member.id).await?;
         session.commit().await?;
         if let Some(kept) = kept {
-            let gone: Vec<_> =
-                self.holdings.lock().keys().filter(|id| !kept.contains(*id)).cloned().collect();
-            self.let_go(&gone);
+            let all = self.holdings.lock().clone().into_iter();
+            self.let_go(
+                all.filter(|(id, _)| !kept.contains(id)).map(|(id, own)| (own, id)).collect(),
+            );
         }
         Ok(())
     }
 
-    /// Drops the code of these jobs, unless they are declared here.
-    pub(super) fn let_go(&self, jobs: &[SmolStr]) {
-        let mut holdings = self.holdings.lock();
-        let mut take = |id| holdings.get(id)?.declared.is_none().then(|| holdings.remove(id))?;
-        let dropped: Vec<Arc<_>> = jobs.iter().filter_map(&mut take).collect();
-        drop(holdings);
-        dropped.into_iter().for_each(drop_contained);
+    /// Drops the code of these jobs, unless they are declared here or have been given new code.
+    pub(super) fn let_go(&self, jobs: Vec<(Arc<Holding>, SmolStr)>) {
+        for (holding, id) in jobs {
+            let mut holdings = self.holdings.lock();
+            let is_current = holdings.get(&id).is_some_and(|own| Arc::ptr_eq(own, &holding));
+            if is_current && holding.declared.is_none() {
+                holdings.remove(&id);
+            }
+            drop(holdings);
+            drop_contained(holding);
+        }
     }
 
     async fn mend(&self, started_at: Micros) -> Result<(), Error> {

@@ -9,7 +9,8 @@ use tokio::time::{sleep, timeout};
 
 use super::{Backoff, Stored};
 use crate::error::Error;
-use crate::store::Pulse;
+use crate::run::RunInfo;
+use crate::store::{Pulse, RunRecord};
 
 /// The longest wait before another try at due jobs that the last claims could do nothing for.
 /// Mostly another transaction has them.
@@ -179,11 +180,15 @@ impl Stored {
             awaited.values().map(|(run, _)| run.clone()).collect()
         };
         if !runs.is_empty() {
-            let mut session = self.store.read().await?;
-            session.find_runs(&runs).await?.iter().for_each(|run| self.answer(run));
-            session.commit().await?;
+            self.find_runs(&runs).await?.iter().for_each(|run| self.answer(run));
         }
         Ok(())
+    }
+
+    pub(super) async fn find_runs(&self, runs: &[RunInfo]) -> Result<Vec<RunRecord>, Error> {
+        let mut session = self.store.read().await?;
+        let records = session.find_runs(runs).await?;
+        session.commit().await.map(|()| records)
     }
 
     /// Warns once in ten seconds at most, however often the node tries again.

@@ -1,0 +1,75 @@
+//! Where a test's jobs are kept. `#[apply(everywhere)]` makes a test of a function for each place,
+//! all in virtual time, which stands still while a real database works.
+
+use std::sync::mpsc;
+use std::time::Duration;
+
+use scheduler_runtime::{Clock, Store};
+use tempfile::TempDir;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Memory,
+    Sqlite,
+    #[cfg(feature = "servers")]
+    Postgres,
+}
+
+tokio::task_local! {
+    pub static PLACE: Place;
+}
+
+macro_rules! everywhere {
+    ($(#[$attribute:meta])* async fn $name:ident() $body:block) => {
+        $(#[$attribute])*
+        async fn $name() $body
+
+        mod $name {
+            use crate::place::{PLACE, Place};
+
+            #[tokio::test(start_paused = true)]
+            async fn memory() {
+                PLACE.scope(Place::Memory, super::$name()).await
+            }
+
+            #[tokio::test(start_paused = true)]
+            async fn sqlite() {
+                PLACE.scope(Place::Sqlite, super::$name()).await
+            }
+
+            #[cfg(feature = "servers")]
+            #[tokio::test(start_paused = true)]
+            async fn postgres() {
+                PLACE.scope(Place::Postgres, super::$name()).await
+            }
+        }
+    };
+}
+
+pub(crate) use everywhere;
+
+fn place() -> Place {
+    PLACE.try_get().unwrap_or(Place::Memory)
+}
+
+pub fn is_stored() -> bool {
+    place() != Place::Memory
+}
+
+/// An empty store, if the test has one, and the directory that must outlast it.
+pub async fn open_store(clock: &Clock) -> Option<(Store, TempDir)> {
+    const DAY: Duration = Duration::from_secs(86_400);
+    let directory = is_stored().then(|| TempDir::new().unwrap())?;
+    let url = match place() {
+        #[cfg(feature = "servers")]
+        Place::Postgres => std::env::var("SCHEDULER_TEST_POSTGRES").expect("run scripts/test"),
+        _ => format!("sqlite:{}/jobs.db", directory.path().display()),
+    };
+    // A paused clock doesn't advance while a blocking task runs.
+    let (_opening, opened) = mpsc::channel::<()>();
+    tokio::task::spawn_blocking(move || opened.recv());
+    let store = Store::open(url).await.unwrap().namespace(directory.path().to_string_lossy());
+    // Polling is so rare that every start on time is the work of the node's own alarm.
+    let store = store.poll_interval(10 * DAY).lease(10_000 * DAY).retention(10_000 * DAY);
+    Some((store.__in_virtual_time(clock.clone()), directory))
+}
