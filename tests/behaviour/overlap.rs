@@ -150,8 +150,8 @@ async fn the_line_of_manual_runs_is_bounded_and_loses_none() {
 #[apply(everywhere)]
 async fn runs_past_the_schedulers_bound_wait() {
     let rig = Rig::with(MIDNIGHT, |builder| builder.max_concurrent_runs(2)).await;
-    for id in ["a", "b", "c", "d", "e"] {
-        rig.put(rig.lasting(id, 2.0).trigger(once(0.0))).await;
+    for (id, due) in [("a", 0.0), ("b", 0.0), ("c", 0.1), ("d", 0.2), ("e", 0.3)] {
+        rig.put(rig.lasting(id, 2.0).trigger(once(due))).await;
     }
     rig.until(1.0).await;
     assert_eq!(rig.info("c").await.state(), JobState::Waiting);

@@ -66,7 +66,7 @@ pub struct Options {
 #[derive(Args)]
 pub struct Peers {
     /// graphile-worker's processes
-    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 2, value_parser = value_parser!(u32).range(1..))]
     pub graphile_processes: u32,
     /// Its `concurrentJobs` in each; the pool has one connection more
     #[arg(long, default_value_t = 24, value_parser = value_parser!(u32).range(1..))]

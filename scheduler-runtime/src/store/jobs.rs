@@ -2,7 +2,12 @@
 //!
 //! A job's truth is its two JSON columns. The others are worked out from those at each write, so
 //! that indexes can find it.
+//!
+//! A claim that leaves nothing to do before its lease ends is *quiet*: it puts that time in
+//! `quiet_until` and leaves the indexed columns alone, which makes it several times cheaper. Most
+//! runs end within moments, and any other is soon renewed, so few such rows lie in the way.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use scheduler_core::internal::Micros;
@@ -30,8 +35,7 @@ pub(crate) struct JobRow {
     pub group: Option<SmolStr>,
     pub wake_at: Option<Micros>,
     pub is_set_aside: bool,
-    pub definition: Vec<u8>,
-    pub progress: Vec<u8>,
+    row: Row,
 }
 
 /// Where a row lies, for as long as it is locked. It spares each write a look-up.
@@ -73,8 +77,23 @@ pub(crate) struct Described {
 }
 
 pub(crate) enum Write {
-    Insert { id: SmolStr, key: u64, described: Described, status: Status },
-    Update { place: Place, described: Option<Described>, status: Status },
+    Insert {
+        id: SmolStr,
+        key: u64,
+        described: Described,
+        status: Status,
+    },
+    Update {
+        place: Place,
+        key: u64,
+        described: Option<Described>,
+        status: Status,
+    },
+    /// For a row that was due, and has only had runs leased.
+    Quiet {
+        place: Place,
+        status: Status,
+    },
     Delete(Place),
     SetAside(Place),
 }
@@ -85,8 +104,10 @@ pub(crate) enum Selection<'a> {
     Ids(&'a [SmolStr]),
     /// Leaves out any that are locked.
     FreeIds(&'a [SmolStr]),
-    /// The job that has a run going or waiting under this key.
+    /// The job that has a run going or waiting under this key, unless only a quiet claim gave it one.
     Active(u64),
+    /// The same among the quiet jobs, which takes a pass over all that are due.
+    Quiet(u64),
     /// The next jobs by id, in a group or in [`EVERY_GROUP`].
     Page { group: &'a str, after: &'a str, limit: usize },
     /// Jobs that `node` has something to do for, trying the routes in order.
@@ -112,9 +133,15 @@ struct Written {
 const STATUS: &[Column<Written>] = &[
     Column::Text("phase", |row| Some(row.status.phase.word())),
     Column::Int("is_paused", |row| Some(row.status.is_paused.into())),
-    Column::Int("is_cancelling", |row| Some(row.status.is_cancelling.into())),
+    Column::Text("alert", |row| row.status.is_cancelling.then_some("cancelling")),
     Column::Int("wake_at", |row| row.status.wake_at),
+    Column::Int("active_key", |row| row.status.phase.has_runs().then_some(row.key.cast_signed())),
     Column::Int("finished_at", |row| row.status.finished_at),
+    Column::Text("progress", |row| Some(&row.status.progress)),
+];
+
+const QUIET: &[Column<Written>] = &[
+    Column::Int("quiet_until", |row| row.status.wake_at),
     Column::Text("progress", |row| Some(&row.status.progress)),
 ];
 
@@ -137,6 +164,10 @@ const IDENTITY: &[Column<Written>] = &[
 const PLACE: &[Column<Written>] = &[Column::Text("place", |row| Some(&row.id))];
 
 impl Phase {
+    fn has_runs(self) -> bool {
+        matches!(self, Self::Waiting | Self::Running | Self::Removed)
+    }
+
     pub(super) fn word(self) -> &'static str {
         match self {
             Self::Scheduled => "scheduled",
@@ -160,25 +191,44 @@ impl JobRow {
     pub(super) fn columns(dialect: Dialect) -> String {
         let place = dialect.choose("j.ctid", "j.rowid");
         format!(
-            "CAST({place} AS text), j.id, j.job_key, j.group_name, j.wake_at, j.phase, j.definition, j.progress"
+            "CAST({place} AS text), j.id, j.job_key, j.group_name, {WAKE_AT}, j.alert, j.definition, j.progress"
         )
     }
 
     pub(super) const WIDTH: usize = 8;
 
-    pub(super) fn read(row: &Row) -> Result<Self, Error> {
+    pub(super) fn read(row: Row) -> Result<Self, Error> {
         Ok(Self {
             place: Place(row.text(0)?),
             id: row.text(1)?,
             key: row.int(2)?.cast_unsigned(),
             group: row.maybe_text(3)?,
             wake_at: row.maybe_int(4)?,
-            is_set_aside: row.maybe_bytes(5)? == Some(b"unreadable"),
-            definition: row.maybe_bytes(6)?.unwrap_or_default().to_vec(),
-            progress: row.maybe_bytes(7)?.unwrap_or_default().to_vec(),
+            is_set_aside: row.lossy(5)?.as_deref() == Some("unreadable"),
+            row,
         })
     }
+
+    /// Empty if it isn't UTF-8.
+    pub fn definition(&self) -> &str {
+        self.json(6)
+    }
+
+    pub fn progress(&self) -> &str {
+        self.json(7)
+    }
+
+    fn json(&self, column: usize) -> &str {
+        if let Ok(Some(Cow::Borrowed(text))) = self.row.lossy(column) { text } else { "" }
+    }
 }
+
+/// When a node next has something to do for the job `j`.
+pub(super) const WAKE_AT: &str = "COALESCE(j.quiet_until, j.wake_at)";
+
+/// The routes `r` of all of the namespace's jobs.
+pub(super) const ALL_ROUTES: &str =
+    "(SELECT name AS value FROM scheduler_handlers WHERE namespace = $1 UNION ALL SELECT '') r";
 
 /// Whether the node `node` may run the job `j`, given that it serves the job's route. The offset
 /// keeps PostgreSQL from reading all that the node holds in order to test one job.
@@ -193,54 +243,64 @@ pub(super) fn may_run(node: &str) -> String {
 }
 
 impl Session<'_> {
-    /// Rows that may be waited for are locked in the order of their ids, so none deadlock.
+    /// Ids must be in order, and each given once, so that no two transactions deadlock.
     pub async fn lock_jobs(&mut self, selection: Selection<'_>) -> Result<Vec<JobRow>, Error> {
         let (dialect, mut params) = (self.dialect(), self.params());
         let columns = JobRow::columns(dialect);
-        let select = format!("SELECT {columns} FROM scheduler_jobs j WHERE j.namespace = $1");
         let (wait, skip) = dialect.choose(("FOR UPDATE", "FOR UPDATE SKIP LOCKED"), ("", ""));
+        // Searches the jobs once for each row of `r`, in order, which leaves the planner no choice.
+        let for_each = |r: &str, search: &str, lock: &str| {
+            match dialect {
+            Dialect::Postgres => format!(
+                "SELECT found.* FROM {r}, LATERAL (
+                    SELECT {columns} FROM scheduler_jobs j WHERE j.namespace = $1 AND {search} {lock}
+                 ) found"
+            ),
+            Dialect::Sqlite => format!(
+                "SELECT {columns} FROM {r} CROSS JOIN scheduler_jobs j WHERE j.rowid IN (
+                    SELECT j.rowid FROM scheduler_jobs j WHERE j.namespace = $1 AND {search})"
+            ),
+        }
+        };
+        let now = self.now_sql();
         let sql = match selection {
-            Selection::Ids(ids) => {
-                format!("{select} AND j.id {} ORDER BY j.id {wait}", params.among(ids))
-            }
-            Selection::FreeIds(ids) => format!("{select} AND j.id {} {skip}", params.among(ids)),
+            Selection::Ids(ids) => for_each(&params.texts(ids), "j.id = r.value", wait),
+            Selection::FreeIds(ids) => for_each(&params.texts(ids), "j.id = r.value", skip),
             // The namespace is tested in a way that keeps the primary key out of the plan.
             Selection::Active(key) => format!(
                 "SELECT {columns} FROM scheduler_jobs j
-                 WHERE j.job_key = {} AND j.phase IN ('running', 'waiting', 'removed')
-                   AND j.namespace || '' = $1 {wait}",
+                 WHERE j.active_key = {} AND j.namespace || '' = $1 {wait}",
                 params.int(key.cast_signed())
             ),
+            Selection::Quiet(key) => {
+                let key = params.int(key.cast_signed());
+                let search = format!(
+                    "j.route = r.value AND j.wake_at IS NOT NULL AND j.wake_at <= {now} AND j.job_key = {key}
+                     ORDER BY j.wake_at"
+                );
+                for_each(ALL_ROUTES, &search, wait)
+            }
             Selection::Page { group, after, limit } => {
                 let in_group = match group {
                     EVERY_GROUP => String::new(),
                     group => format!("AND j.group_name = {}", params.text(group)),
                 };
-                let after = params.text(after);
-                format!("{select} {in_group} AND j.id > {after} ORDER BY j.id LIMIT {limit} {wait}")
+                format!(
+                    "SELECT {columns} FROM scheduler_jobs j
+                     WHERE j.namespace = $1 {in_group} AND j.id > {} ORDER BY j.id LIMIT {limit} {wait}",
+                    params.text(after)
+                )
             }
             Selection::Due { node, routes, limit } => {
-                let routes = params.table(routes, &[&[Column::Text("route", |route| Some(route))]]);
-                let due = format!(
-                    "FROM scheduler_jobs j
-                     WHERE j.namespace = $1 AND j.route = r.route AND j.wake_at <= {} AND {}
+                let search = format!(
+                    "j.route = r.value AND j.wake_at <= {now} AND {WAKE_AT} <= {now} AND {}
                      ORDER BY j.wake_at LIMIT {limit}",
-                    self.now_sql(),
                     may_run(&params.int(node.0))
                 );
-                match dialect {
-                    Dialect::Postgres => format!(
-                        "SELECT due.* FROM {routes}, LATERAL (SELECT {columns} {due} {skip}) due
-                         LIMIT {limit}"
-                    ),
-                    Dialect::Sqlite => format!(
-                        "SELECT {columns} FROM {routes} CROSS JOIN scheduler_jobs j
-                         WHERE j.rowid IN (SELECT j.rowid {due}) LIMIT {limit}"
-                    ),
-                }
+                format!("{} LIMIT {limit}", for_each(&params.texts(routes), &search, skip))
             }
         };
-        self.run(sql, params).await?.map(JobRow::read)
+        self.run(sql, params).await?.0.into_iter().map(JobRow::read).collect()
     }
 
     /// Which of these jobs have a row, locked or not.
@@ -251,8 +311,13 @@ impl Session<'_> {
         self.run(sql, params).await?.map(|row| row.text(0))
     }
 
-    /// Of the pauses, it reads only those that could apply to `groups`.
-    pub async fn bearings(&mut self, mut groups: HashSet<SmolStr>) -> Result<Bearings, Error> {
+    /// Of the pauses, it reads only those that could apply to `rows` or to `groups`.
+    pub async fn bearings(
+        &mut self,
+        rows: &[JobRow],
+        mut groups: HashSet<SmolStr>,
+    ) -> Result<Bearings, Error> {
+        groups.extend(rows.iter().filter_map(|row| row.group.clone()));
         groups.insert(EVERY_GROUP.into());
         let mut params = self.params();
         let sql = format!(
@@ -260,7 +325,7 @@ impl Session<'_> {
              WHERE namespace = $1 AND lifted_at IS NULL AND group_name {}",
             self.now_sql(),
             self.dialect().gathered("group_name"),
-            params.among(groups)
+            params.among(&Vec::from_iter(groups))
         );
         let row = self.run(sql, params).await?.only()?;
         Ok(Bearings { now: row.int(0)?, paused: row.json(1)? })
@@ -281,7 +346,7 @@ impl Session<'_> {
     /// Returns whether every insert went in. One doesn't if another transaction has just made
     /// that row.
     pub async fn write_jobs(&mut self, writes: Vec<Write>) -> Result<bool, Error> {
-        let [mut inserted, mut redefined, mut advanced] = [const { Vec::new() }; 3];
+        let [mut inserted, mut redefined, mut advanced, mut claimed] = [const { Vec::new() }; 4];
         let [mut deleted, mut set_aside] = [const { Vec::new() }; 2];
         for write in writes {
             match write {
@@ -296,21 +361,26 @@ impl Session<'_> {
                         status,
                     });
                 }
-                Write::Update { place: Place(id), described, status } => {
+                Write::Update { place: Place(id), key, described, status } => {
                     let list = if described.is_some() { &mut redefined } else { &mut advanced };
-                    list.push(Written { id, folded_id: None, key: 0, described, status });
+                    list.push(Written { id, folded_id: None, key, described, status });
+                }
+                Write::Quiet { place: Place(id), status } => {
+                    claimed.push(Written { id, folded_id: None, key: 0, described: None, status });
                 }
                 Write::Delete(place) => deleted.push(place),
                 Write::SetAside(place) => set_aside.push(place),
             }
         }
-        self.update(&advanced, &[STATUS]).await?;
-        self.update(&redefined, &[STATUS, DESCRIBED]).await?;
+        self.update(&claimed, &[QUIET], "phase = 'running'").await?;
+        self.update(&advanced, &[STATUS], "quiet_until = NULL").await?;
+        self.update(&redefined, &[STATUS, DESCRIBED], "quiet_until = NULL").await?;
         self.act_on(&deleted, "DELETE FROM scheduler_jobs").await?;
         self.act_on(
             &set_aside,
             "UPDATE scheduler_jobs
-             SET phase = 'unreadable', wake_at = NULL, finished_at = NULL, is_cancelling = 0",
+             SET phase = 'unreadable', alert = 'unreadable', wake_at = NULL, quiet_until = NULL,
+                 finished_at = NULL",
         )
         .await?;
         self.insert(&inserted).await
@@ -330,14 +400,19 @@ impl Session<'_> {
         Ok(self.run(sql, params).await?.0.len() == rows.len())
     }
 
-    async fn update(&mut self, rows: &[Written], set: &[&[Column<Written>]]) -> Result<(), Error> {
+    async fn update(
+        &mut self,
+        rows: &[Written],
+        set: &[&[Column<Written>]],
+        and_set: &str,
+    ) -> Result<(), Error> {
         if rows.is_empty() {
             return Ok(());
         }
         let mut params = self.params();
         let (place, cast) = self.place_and_type();
         let sql = format!(
-            "UPDATE scheduler_jobs AS j SET {} FROM {}
+            "UPDATE scheduler_jobs AS j SET {}, {and_set} FROM {}
              WHERE j.{place} = CAST(r.place AS {cast}) AND j.namespace || '' = $1",
             assignments(set),
             params.table(rows, &[&[PLACE], set].concat())

@@ -72,14 +72,15 @@ impl Session<'_> {
             flag(IS_SHARED_PAUSE),
             flag(&self.is_orphaned()),
         );
-        self.run(sql, params).await?.map(|row: &Row| {
+        let read = |row: Row| {
             Ok(Listed {
-                row: JobRow::read(row)?,
                 handler: row.maybe_text(JobRow::WIDTH)?,
                 is_shared_pause: row.int(JobRow::WIDTH + 1)? == 1,
                 is_orphaned: row.int(JobRow::WIDTH + 2)? == 1,
+                row: JobRow::read(row)?,
             })
-        })
+        };
+        self.run(sql, params).await?.0.into_iter().map(read).collect()
     }
 
     /// A finished dynamic job needs no node any more.

@@ -123,8 +123,8 @@ impl Session<'_> {
         let (mut params, now) = (self.params(), self.now_sql());
         let sql = format!(
             "INSERT INTO scheduler_handlers (namespace, name)
-             SELECT $1, name FROM {} WHERE name <> '' ON CONFLICT DO NOTHING",
-            params.table(&member.routes, &[&[Column::Text("name", |name| Some(name))]])
+             SELECT $1, value FROM {} WHERE value <> '' ON CONFLICT DO NOTHING",
+            params.texts(&member.routes)
         );
         self.run(sql, params).await?;
 
@@ -177,7 +177,7 @@ impl Session<'_> {
         if jobs.is_empty() {
             return Ok(());
         }
-        let mut params = super::statement::Params::new(self.dialect());
+        let mut params = self.no_params();
         let columns: &[Column<(SmolStr, Option<i64>)>] =
             &[Column::Text("job_id", |job| Some(&job.0)), Column::Int("declaration", |job| job.1)];
         let sql = format!(

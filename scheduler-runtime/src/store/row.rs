@@ -1,5 +1,7 @@
 //! The rows that either database answers with.
 
+use std::borrow::Cow;
+
 use serde::de::DeserializeOwned;
 use sqlx::Row as _;
 
@@ -25,21 +27,24 @@ impl Row {
         .map_err(unexpected)
     }
 
-    /// SQLite keeps whatever bytes it was given, and one bad row must not fail its batch.
-    pub fn maybe_bytes(&self, column: usize) -> Result<Option<&[u8]>, Error> {
+    /// SQLite keeps whatever bytes it was given, and one bad row must not fail its batch. A text
+    /// that is owned has had bytes that aren't UTF-8 replaced.
+    pub fn lossy(&self, column: usize) -> Result<Option<Cow<'_, str>>, Error> {
         match self {
             #[cfg(feature = "postgres")]
             Self::Postgres(row) => {
-                row.try_get_unchecked(column).map(|text: Option<&str>| text.map(str::as_bytes))
+                row.try_get_unchecked(column).map(|text: Option<&str>| text.map(Cow::Borrowed))
             }
             #[cfg(feature = "sqlite")]
-            Self::Sqlite(row) => row.try_get_unchecked(column),
+            Self::Sqlite(row) => row
+                .try_get_unchecked(column)
+                .map(|bytes: Option<&[u8]>| bytes.map(String::from_utf8_lossy)),
         }
         .map_err(unexpected)
     }
 
     pub fn maybe_text<T: for<'a> From<&'a str>>(&self, column: usize) -> Result<Option<T>, Error> {
-        Ok(self.maybe_bytes(column)?.map(|bytes| T::from(&String::from_utf8_lossy(bytes))))
+        Ok(self.lossy(column)?.map(|text| T::from(&text)))
     }
 
     pub fn int(&self, column: usize) -> Result<i64, Error> {
@@ -51,7 +56,7 @@ impl Row {
     }
 
     pub fn json<T: DeserializeOwned>(&self, column: usize) -> Result<T, Error> {
-        serde_json::from_slice(self.maybe_bytes(column)?.unwrap_or_default()).map_err(unexpected)
+        serde_json::from_str(&self.lossy(column)?.unwrap_or_default()).map_err(unexpected)
     }
 }
 

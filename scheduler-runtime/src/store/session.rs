@@ -14,7 +14,7 @@ use super::Store;
 use super::database::{Pool, explain};
 use super::row::{Row, Rows};
 use super::schema::{OLDEST_READER, check_format};
-use super::statement::{Dialect, Param, Params};
+use super::statement::{Arguments, Dialect, Params};
 use crate::error::Error;
 
 /// How long the database has to answer one statement. Large jobs of work are done in batches.
@@ -173,11 +173,20 @@ impl Session<'_> {
         self.link.dialect()
     }
 
-    /// No parameters but the namespace, which is `$1` in every statement that has any.
+    /// No parameters but the namespace, as `$1`.
     pub(super) fn params(&self) -> Params {
-        let mut params = Params::new(self.dialect());
+        let mut params = self.no_params();
         params.text(&self.store.namespace);
         params
+    }
+
+    pub(super) fn no_params(&self) -> Params {
+        Params::new(match self.link {
+            #[cfg(feature = "postgres")]
+            Link::Postgres(_) => Arguments::Postgres(Default::default()),
+            #[cfg(feature = "sqlite")]
+            Link::Sqlite(_) => Arguments::Sqlite(Default::default()),
+        })
     }
 
     /// The time by the database's clock, which for SQLite is this machine's.
@@ -195,36 +204,37 @@ impl Session<'_> {
     }
 
     pub(super) async fn run_plain(&mut self, sql: impl Into<String>) -> Result<Rows, Error> {
-        self.run(sql.into(), Params::new(self.dialect())).await
+        self.run(sql.into(), self.no_params()).await
     }
 
     pub(super) async fn run(&mut self, sql: String, params: Params) -> Result<Rows, Error> {
+        let is_plain = params.is_empty();
         macro_rules! fetch {
-            ($held:expr, $row:path, $($kind:ident)|*) => {{
+            ($held:expr, $arguments:expr, $row:path) => {{
                 let (connection, sql) = ($held.connection(), AssertSqlSafe(sql));
-                let rows = if params.values.is_empty() {
-                    connection.fetch_all(sqlx::raw_sql(sql)).await
-                } else {
-                    let mut query = sqlx::query(sql).persistent(false);
-                    for value in params.values {
-                        query = match value {
-                            $(Param::$kind(value) => query.bind(value),)*
-                            #[allow(unreachable_patterns, reason = "SQLite gets its lists as JSON")]
-                            _ => query,
-                        };
+                let rows = match is_plain {
+                    true => connection.fetch_all(sqlx::raw_sql(sql)).await,
+                    false => {
+                        connection
+                            .fetch_all(sqlx::query_with(sql, $arguments).persistent(false))
+                            .await
                     }
-                    connection.fetch_all(query).await
                 };
                 rows.map(|rows| Rows(rows.into_iter().map($row).collect()))
             }};
         }
         let patience = if self.link.is_lent() { Duration::MAX } else { PATIENCE };
         let fetching = async {
-            match &mut self.link {
+            params.error.map_or(Ok(()), |error| Err(sqlx::Error::Encode(error)))?;
+            match (&mut self.link, params.arguments) {
                 #[cfg(feature = "postgres")]
-                Link::Postgres(held) => fetch!(held, Row::Postgres, Int | Text | Ints | Texts),
+                (Link::Postgres(held), Arguments::Postgres(own)) => {
+                    fetch!(held, own, Row::Postgres)
+                }
                 #[cfg(feature = "sqlite")]
-                Link::Sqlite(held) => fetch!(held, Row::Sqlite, Int | Text),
+                (Link::Sqlite(held), Arguments::Sqlite(own)) => fetch!(held, own, Row::Sqlite),
+                #[cfg(all(feature = "postgres", feature = "sqlite"))]
+                _ => Err(sqlx::Error::Encode("the parameters are for another database".into())),
             }
         };
         tokio::time::timeout(patience, fetching)

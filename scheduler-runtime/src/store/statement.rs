@@ -1,6 +1,10 @@
 //! SQL that both databases can run. Users' text reaches it only as a parameter.
 
+use std::borrow::Cow;
 use std::fmt::Display;
+
+use smol_str::SmolStr;
+use sqlx::Arguments as _;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Dialect {
@@ -8,17 +12,19 @@ pub(super) enum Dialect {
     Sqlite,
 }
 
-pub(super) enum Param {
-    Int(i64),
-    Text(String),
-    Ints(Vec<Option<i64>>),
-    Texts(Vec<Option<String>>),
-}
-
 /// A statement's parameters. Each method adds some, and returns the SQL that stands for them.
 pub(super) struct Params {
-    dialect: Dialect,
-    pub values: Vec<Param>,
+    pub arguments: Arguments,
+    count: usize,
+    /// The first that couldn't be encoded.
+    pub error: Option<sqlx::error::BoxDynError>,
+}
+
+pub(super) enum Arguments {
+    #[cfg(feature = "postgres")]
+    Postgres(sqlx::postgres::PgArguments),
+    #[cfg(feature = "sqlite")]
+    Sqlite(sqlx::sqlite::SqliteArguments),
 }
 
 /// A column of the rows that one statement writes: its name, and its value for an item.
@@ -49,70 +55,105 @@ impl Dialect {
     }
 }
 
+/// Adds a value that both databases take.
+macro_rules! add {
+    ($params:expr, $value:expr) => {{
+        let added = match &mut $params.arguments {
+            #[cfg(feature = "postgres")]
+            Arguments::Postgres(arguments) => arguments.add($value),
+            #[cfg(feature = "sqlite")]
+            Arguments::Sqlite(arguments) => arguments.add($value),
+        };
+        $params.name(added)
+    }};
+}
+
 impl Params {
-    pub fn new(dialect: Dialect) -> Self {
-        Self { dialect, values: Vec::new() }
+    pub fn new(arguments: Arguments) -> Self {
+        Self { arguments, count: 0, error: None }
     }
 
-    fn push(&mut self, value: Param) -> String {
-        self.values.push(value);
-        format!("${}", self.values.len())
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    fn name(&mut self, added: Result<(), sqlx::error::BoxDynError>) -> String {
+        self.error = self.error.take().or(added.err());
+        self.count += 1;
+        format!("${}", self.count)
     }
 
     pub fn int(&mut self, value: i64) -> String {
-        self.push(Param::Int(value))
+        add!(self, value)
     }
 
     pub fn text(&mut self, value: &str) -> String {
-        self.push(Param::Text(storable(value)))
+        add!(self, &*storable(value))
     }
 
     /// What follows a column to test that it is one of `values`.
-    pub fn among(&mut self, values: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-        let values = values.into_iter().map(|value| storable(value.as_ref()));
-        match self.dialect {
-            Dialect::Postgres => {
-                format!("= ANY ({})", self.push(Param::Texts(values.map(Some).collect())))
+    pub fn among(&mut self, values: &[SmolStr]) -> String {
+        match self.arguments {
+            #[cfg(feature = "postgres")]
+            Arguments::Postgres(_) => {
+                format!("= ANY ({})", self.array(values, &Column::Text("", |value| Some(value))))
             }
-            Dialect::Sqlite => {
-                let array = serde_json::Value::from_iter(values).to_string();
-                format!("IN (SELECT value FROM json_each({}))", self.push(Param::Text(array)))
-            }
+            #[cfg(feature = "sqlite")]
+            Arguments::Sqlite(_) => format!("IN (SELECT value FROM {})", self.texts(values)),
         }
+    }
+
+    /// A table named `r`, with `values` in the column `value`.
+    pub fn texts(&mut self, values: &[SmolStr]) -> String {
+        self.table(values, &[&[Column::Text("value", |value| Some(value))]])
     }
 
     /// A table named `r`, with a row for each item.
     pub fn table<T>(&mut self, items: &[T], columns: &[&[Column<T>]]) -> String {
         let each = || columns.iter().copied().flatten();
-        match self.dialect {
-            Dialect::Postgres => {
-                let arrays = listed(each().map(|column| match column {
-                    Column::Int(_, get) => self.push(Param::Ints(items.iter().map(get).collect())),
-                    Column::Text(_, get) => {
-                        let texts = items.iter().map(|item| get(item).map(storable));
-                        self.push(Param::Texts(texts.collect()))
-                    }
-                }));
+        match self.arguments {
+            #[cfg(feature = "postgres")]
+            Arguments::Postgres(_) => {
+                let arrays = listed(each().map(|column| self.array(items, column)));
                 format!("unnest({arrays}) AS r ({})", names(columns))
             }
-            Dialect::Sqlite => {
+            #[cfg(feature = "sqlite")]
+            Arguments::Sqlite(_) => {
+                #[derive(serde::Serialize)]
+                #[serde(untagged)]
+                enum Cell<'a> {
+                    Int(Option<i64>),
+                    Text(Option<Cow<'a, str>>),
+                }
                 let row = |item| {
-                    serde_json::Value::from_iter(each().map(|column| match column {
-                        Column::Int(_, get) => serde_json::Value::from(get(item)),
-                        Column::Text(_, get) => get(item).map(storable).into(),
+                    Vec::from_iter(each().map(|column| match column {
+                        Column::Int(_, get) => Cell::Int(get(item)),
+                        Column::Text(_, get) => Cell::Text(get(item).map(storable)),
                     }))
                 };
-                let rows = serde_json::Value::from_iter(items.iter().map(row)).to_string();
-                let fields = each()
-                    .enumerate()
-                    .map(|(at, column)| format!("value ->> {at} AS {}", column.name()));
-                format!(
-                    "(SELECT {} FROM json_each({})) AS r",
-                    listed(fields),
-                    self.push(Param::Text(rows))
-                )
+                let rows = serde_json::to_string(&Vec::from_iter(items.iter().map(row)));
+                let rows = add!(self, rows.unwrap_or_default());
+                let fields = each().enumerate();
+                let fields =
+                    fields.map(|(at, column)| format!("value ->> {at} AS {}", column.name()));
+                format!("(SELECT {} FROM json_each({rows})) AS r", listed(fields))
             }
         }
+    }
+
+    #[cfg(feature = "postgres")]
+    fn array<T>(&mut self, items: &[T], column: &Column<T>) -> String {
+        let added = match (&mut self.arguments, column) {
+            (Arguments::Postgres(arguments), Column::Int(_, get)) => {
+                arguments.add(Vec::from_iter(items.iter().map(get)))
+            }
+            (Arguments::Postgres(arguments), Column::Text(_, get)) => {
+                arguments.add(Vec::from_iter(items.iter().map(|item| get(item).map(storable))))
+            }
+            #[cfg(feature = "sqlite")]
+            (Arguments::Sqlite(_), _) => Err("SQLite has no arrays".into()),
+        };
+        self.name(added)
     }
 }
 
@@ -138,6 +179,6 @@ fn listed(items: impl Iterator<Item = impl Display>) -> String {
 }
 
 /// PostgreSQL's text can't hold a NUL. Its stand-in is a control character too, so it is in no id.
-fn storable(text: &str) -> String {
-    if text.contains('\0') { text.replace('\0', "\u{1}") } else { text.to_owned() }
+fn storable(text: &str) -> Cow<'_, str> {
+    if text.contains('\0') { text.replace('\0', "\u{1}").into() } else { text.into() }
 }

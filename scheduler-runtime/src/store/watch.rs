@@ -6,7 +6,7 @@ use scheduler_core::internal::{Micros, to_duration, to_micros};
 use smol_str::SmolStr;
 
 use super::Store;
-use super::jobs::may_run;
+use super::jobs::{ALL_ROUTES, WAKE_AT, may_run};
 use super::nodes::{NodeId, live_holders, takeovers};
 use super::schema::{OLDEST_READER, VERSION, check_format};
 use super::session::Session;
@@ -21,7 +21,7 @@ const HEALTH_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Pulse {
     pub now: Micros,
-    /// When the node next has something to do for a job.
+    /// When the node next has something to do for a job. A quiet one counts only once it is due.
     pub wake_at: Option<Micros>,
     /// The jobs with a run that is asked to stop.
     pub cancelling: Vec<SmolStr>,
@@ -56,10 +56,10 @@ impl Store {
                    (SELECT min((
                         SELECT j.wake_at FROM scheduler_jobs j
                         WHERE j.namespace = me.namespace AND j.route = r.value
-                          AND j.wake_at IS NOT NULL AND {}
+                          AND j.wake_at IS NOT NULL AND COALESCE(j.quiet_until, 0) <= {now} AND {}
                         ORDER BY j.wake_at LIMIT 1))
                     FROM scheduler_nodes me, {} r WHERE me.id = {node}),
-                   (SELECT {} FROM scheduler_jobs WHERE namespace = {namespace} AND is_cancelling = 1),
+                   (SELECT {} FROM scheduler_jobs WHERE namespace = {namespace} AND alert = 'cancelling'),
                    CAST(CASE WHEN {needs_upkeep} THEN 1 ELSE 0 END AS bigint)",
                 may_run("me.id"),
                 dialect.elements("me.routes"),
@@ -113,13 +113,14 @@ impl Session<'_> {
     async fn health(&mut self) -> Result<Health, Error> {
         let now = self.now_sql();
         let sql = format!(
-            "SELECT (SELECT count(*) FROM scheduler_jobs WHERE namespace = $1 AND phase = 'unreadable'),
+            "SELECT (SELECT count(*) FROM scheduler_jobs WHERE namespace = $1 AND alert = 'unreadable'),
                {now} - min((
-                    SELECT j.wake_at FROM scheduler_jobs j
-                    WHERE j.namespace = $1 AND j.route = r.name AND j.wake_at <= {now}
+                    SELECT {WAKE_AT} FROM scheduler_jobs j
+                    WHERE j.namespace = $1 AND j.route = r.value
+                      AND j.wake_at <= {now} AND {WAKE_AT} <= {now}
                       AND (j.route <> '' OR EXISTS ({} LIMIT 1 OFFSET 0))
                     ORDER BY j.wake_at LIMIT 1))
-             FROM (SELECT name FROM scheduler_handlers WHERE namespace = $1 UNION ALL SELECT '') r",
+             FROM {ALL_ROUTES}",
             live_holders(&now)
         );
         let row = self.run(sql, self.params()).await?.only()?;

@@ -3,6 +3,7 @@ use std::os::unix::fs::chown;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use nix::unistd::{Uid, User};
 use tempfile::TempDir;
@@ -20,9 +21,14 @@ pub fn shared_postgres() -> String {
         .expect("no PostgreSQL; run these tests by scripts/test")
 }
 
-/// A loopback port that nothing listens on.
+/// A loopback port that nothing listens on. It is below those that the system hands out, so no
+/// connection takes it before its server starts, or while that is down.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr()).unwrap().port()
+    static TRIED: AtomicU32 = AtomicU32::new(0);
+    let next =
+        || 20_000 + (std::process::id().wrapping_mul(101) + TRIED.fetch_add(1, Relaxed)) % 12_000;
+    let mut ports = std::iter::repeat_with(|| next() as u16).take(12_000);
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("a free port")
 }
 
 /// A command to run in `directory`. Servers refuse to be root, so root gives both to `nobody`.

@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use nix::sys::signal::Signal::SIGINT;
+use nix::sys::signal::Signal::{SIGINT, SIGKILL};
 
 use crate::program::{Program, build};
 
@@ -67,4 +67,21 @@ fn the_middleware_example_runs_a_slot_on_one_machine_and_vetoes_it_on_the_other(
     for text in ["succeeded, output Some(String(\"12 rows\"))", "vetoed: the lock is taken"] {
         assert!(exit.lines.iter().any(|line| line.contains(text)), "{:#?}", exit.lines);
     }
+}
+
+#[test]
+fn the_durable_example_counts_on_after_it_is_killed() {
+    let directory = tempfile::tempdir().unwrap();
+    let url = format!("sqlite:{}/jobs.db", directory.path().display());
+    let mut first = Program::start(example("durable").arg(&url));
+    first.expect("this is run 2,");
+    // It is then between runs, so the next process has no lease to wait out.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    first.signal(SIGKILL);
+    first.exit();
+
+    let mut second = Program::start(example("durable").arg(&url));
+    assert!(!second.expect("this is run").contains("run 1,"));
+    second.signal(SIGINT);
+    assert_eq!(second.exit().code, Some(0));
 }

@@ -63,10 +63,11 @@ impl Checks {
                 "SELECT count(*) FROM apalis.jobs WHERE status IN ('Queued', 'Running')",
                 Some("SELECT count(*) FROM apalis.jobs WHERE status = 'Done'"),
             ),
-            // The condition is that of a partial index, so the jobs that wait aren't read.
+            // The index of due jobs answers this, so those that wait for next month aren't read.
             _ => (
                 "SELECT count(*) FROM scheduler_jobs \
-                 WHERE phase IN ('running', 'waiting', 'removed')",
+                 WHERE namespace = 'default' AND route = 'job' \
+                 AND wake_at < (SELECT max(expires_at) + 60000000 FROM scheduler_nodes)",
                 Some("SELECT count(*) FROM scheduler_jobs WHERE phase = 'finished'"),
             ),
         };

@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 
 use super::Stored;
 use super::job::StoredJob;
-use super::news::{Bulletin, News};
+use super::news::Bulletin;
 use crate::error::Error;
 use crate::store::{Bearings, JobRow, RunRecord, Selection, Session, Write};
 
@@ -26,7 +26,26 @@ pub(super) struct Written {
     pub has_lost_race: bool,
     /// Another node may be waiting to hear of it.
     pub is_urgent: bool,
-    bulletins: Vec<Bulletin>,
+    staged: Vec<Write>,
+    news: Vec<Bulletin>,
+    /// How much of the news has been through the history.
+    recorded: usize,
+}
+
+impl Written {
+    pub fn stage(&mut self, mut job: StoredJob) {
+        let write = job.write();
+        if let Some(
+            Write::Insert { status, .. }
+            | Write::Update { status, .. }
+            | Write::Quiet { status, .. },
+        ) = &write
+        {
+            self.wake_at = self.wake_at.into_iter().chain(status.wake_at).min();
+        }
+        self.staged.extend(write);
+        job.pass_news(&mut self.news);
+    }
 }
 
 impl Stored {
@@ -44,15 +63,22 @@ impl Stored {
         &self,
         session: &mut Session<'_>,
         rows: Vec<JobRow>,
-        mut groups: HashSet<SmolStr>,
+        groups: HashSet<SmolStr>,
     ) -> Result<Batch, Error> {
-        groups.extend(rows.iter().filter_map(|row| row.group.clone()));
-        let bearings = session.bearings(groups).await?;
-        let read = |row: JobRow| {
+        let bearings = session.bearings(&rows, groups).await?;
+        Ok(Batch { jobs: self.each_job(rows, &bearings).collect(), bearings })
+    }
+
+    /// Jobs that are read, changed and staged one at a time stay in the processor's cache.
+    pub(super) fn each_job(
+        &self,
+        rows: Vec<JobRow>,
+        bearings: &Bearings,
+    ) -> impl Iterator<Item = StoredJob> {
+        rows.into_iter().map(|row| {
             let is_shared_pause = bearings.pauses(row.group.as_ref());
             self.read_job(row, is_shared_pause, bearings.now)
-        };
-        Ok(Batch { jobs: rows.into_iter().map(read).collect(), bearings })
+        })
     }
 
     pub(super) async fn write(
@@ -61,21 +87,21 @@ impl Stored {
         jobs: Vec<StoredJob>,
         written: &mut Written,
     ) -> Result<(), Error> {
-        let (mut writes, earlier) = (Vec::with_capacity(jobs.len()), written.bulletins.len());
-        for mut job in jobs {
-            let write = job.write();
-            if let Some(Write::Insert { status, .. } | Write::Update { status, .. }) = &write {
-                written.wake_at = written.wake_at.into_iter().chain(status.wake_at).min();
-            }
-            writes.extend(write);
-            written.bulletins.extend(job.into_bulletin());
-        }
-        written.has_changes |= !writes.is_empty();
-        written.has_lost_race |= !session.write_jobs(writes).await?;
+        jobs.into_iter().for_each(|job| written.stage(job));
+        self.flush(session, written).await
+    }
 
-        let news = written.bulletins[earlier..].iter().flat_map(|bulletin| &bulletin.news);
-        let ended =
-            news.filter_map(|news| if let News::Ended(run) = news { Some(run) } else { None });
+    /// Sends what has been staged to the database.
+    pub(super) async fn flush(
+        &self,
+        session: &mut Session<'_>,
+        written: &mut Written,
+    ) -> Result<(), Error> {
+        written.has_changes |= !written.staged.is_empty();
+        written.has_lost_race |= !session.write_jobs(std::mem::take(&mut written.staged)).await?;
+
+        let earlier = std::mem::replace(&mut written.recorded, written.news.len());
+        let ended = written.news[earlier..].iter().filter_map(Bulletin::ended);
         let is_manual = |run: &RunRecord| run.info.trigger_id.is_none();
         let records: Vec<_> =
             ended.filter(|run| self.store.keeps_history || is_manual(run)).collect();
@@ -106,7 +132,7 @@ impl Stored {
             session.notify().await?;
         }
         session.commit().await?;
-        written.bulletins.into_iter().for_each(|bulletin| self.publish(bulletin));
+        written.news.into_iter().for_each(|bulletin| self.publish(bulletin));
         // Whether this node can run what was written, it finds out by claiming.
         if let Some(at) = written.wake_at.filter(|_| self.is_near(written.wake_at)) {
             self.watch.set_alarm(at);

@@ -33,20 +33,12 @@ impl Stored {
     pub(super) async fn claim_until_shutdown(&self) {
         let mut turn = 0;
         while self.unless_stopping(self.alarm()).await.is_some() {
-            turn += 1;
-            if self.claim(turn).await {
-                // With a backlog, one claim's work here overlaps another's in the database.
-                let helper = self.engine.runtime.spawn(self.clone().drain(turn + 2));
-                self.clone().drain(turn + 1).await;
-                _ = helper.await;
+            loop {
+                turn += 1;
+                if !self.claim(turn).await {
+                    break self.watch.look_now();
+                }
             }
-            self.watch.look_now();
-        }
-    }
-
-    async fn drain(self, mut turn: usize) {
-        while self.claim(turn).await {
-            turn += 1;
         }
     }
 
@@ -96,6 +88,7 @@ impl Stored {
             }
             Some(taken)
         }
+        self.outbox.caught_up().await;
         let mut node = take(&self.room, BATCH).await?;
         let Some(gate) = &self.engine.gate else { return Some(Room { node, gate: None }) };
         let gate = take(gate, node.num_permits()).await?;
@@ -112,19 +105,22 @@ impl Stored {
         routes.rotate_left(turn % self.member.routes.len());
         let mut session = self.store.write().await?;
         let due = Selection::Due { node: self.member.id, routes: &routes, limit };
-        let rows = session.lock_jobs(due).await?;
+        let mut rows = session.lock_jobs(due).await?;
+        rows.sort_by(|a, b| (a.wake_at, &a.id).cmp(&(b.wake_at, &b.id)));
         let (mut written, mut claims) = (Written::default(), Vec::new());
         let is_full = rows.len() == limit;
         if !rows.is_empty() {
             let first = session.draw_fences().await?;
-            let mut batch = self.read(&mut session, rows, Default::default()).await?;
-            let (fences, until) = (first..first + limit as u64, batch.bearings.now + self.lease());
+            let bearings = session.bearings(&rows, Default::default()).await?;
+            let (fences, until) = (first..first + limit as u64, bearings.now + self.lease());
             let mut terms = Terms { member: &self.member, fences, until };
-            batch.jobs.retain(|job| !self.leases.has_word_on(job));
-            for job in &mut batch.jobs {
+            for mut job in
+                self.each_job(rows, &bearings).filter(|job| !self.leases.has_word_on(job))
+            {
                 claims.extend(job.contain(|job| self.claim_job(job, &mut terms, services)));
+                written.stage(job);
             }
-            self.write(&mut session, batch.jobs, &mut written).await?;
+            self.flush(&mut session, &mut written).await?;
         }
         Ok(Claimed { session, written, claims, is_full })
     }

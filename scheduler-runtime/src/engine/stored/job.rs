@@ -126,8 +126,8 @@ impl StoredJob {
     }
 
     fn read(&mut self, row: &JobRow, declared: &[Trigger]) -> Result<(), Box<dyn StdError>> {
-        let progress: Progress = serde_json::from_slice(&row.progress)
-            .map_err(|error| format!("`progress`: {error}"))?;
+        let progress: Progress =
+            serde_json::from_str(row.progress()).map_err(|error| format!("`progress`: {error}"))?;
         let mut job = self.entry.lock();
         job.serial = progress.serial;
         self.going = progress.going.into_iter().map(|run| Going::read(run, &mut job)).collect();
@@ -136,7 +136,7 @@ impl StoredJob {
         }
 
         let Definition { handler, held, group, policy, data, triggers } =
-            serde_json::from_slice(&row.definition)
+            serde_json::from_str(row.definition())
                 .map_err(|error| format!("`definition`: {error}"))?;
         if triggers.len() != progress.cursors.len() {
             return Err("its triggers and cursors differ in number".into());
@@ -219,10 +219,16 @@ impl StoredJob {
         };
         let described = Some(&job).filter(|job| self.is_redefined && job.exists());
         let described = described.map(|job| self.described(job));
+        let place = row.place.clone();
+        let is_lease_end =
+            |run: &Going| run.is_leased() && Some(run.standing.until) == status.wake_at;
+        if self.has_had_turn && !status.is_cancelling && self.going.iter().any(is_lease_end) {
+            return Some(Write::Quiet { place, status });
+        }
         let is_same = !row.is_set_aside
-            && (status.progress.as_bytes(), status.wake_at) == (&row.progress, row.wake_at)
-            && described.as_ref().is_none_or(|new| new.definition.as_bytes() == row.definition);
-        (!is_same).then_some(Write::Update { place: row.place.clone(), described, status })
+            && (status.wake_at, &*status.progress) == (row.wake_at, row.progress())
+            && described.as_ref().is_none_or(|new| new.definition == row.definition());
+        (!is_same).then_some(Write::Update { place, key: self.key, described, status })
     }
 
     fn described(&self, job: &Locked<'_>) -> Described {
@@ -285,5 +291,7 @@ impl StoredJob {
 
 /// The forms have no map whose keys aren't text, so this can't fail.
 fn to_json(form: &impl serde::Serialize) -> String {
-    serde_json::to_string(form).unwrap_or_default()
+    let mut json = Vec::with_capacity(384);
+    _ = serde_json::to_writer(&mut json, form);
+    String::from_utf8(json).unwrap_or_default()
 }

@@ -191,13 +191,21 @@ impl Stored {
     pub async fn cancel(&self, run: RunId) -> Result<(), Error> {
         self.engine.check_not_over()?;
         self.call(|node| async move {
-            let cancelling = node.revise(Selection::Active(run.job), |batch, written| {
-                written.is_urgent = true;
-                let job = batch.jobs.first_mut().ok_or_else(|| Error::no_run(run))?;
-                job.cancel(run.number).then(|| job.id().clone()).ok_or_else(|| Error::no_run(run))
-            });
-            node.check_on(&[cancelling.await?]);
-            Ok(())
+            // A job can stop being quiet between the two looks, but not start while it has this run.
+            for selection in [Selection::Active, Selection::Quiet, Selection::Active] {
+                let cancelling = node.revise(selection(run.job), |batch, written| {
+                    let Some(job) = batch.jobs.first_mut() else { return Ok(None) };
+                    written.is_urgent = true;
+                    job.cancel(run.number)
+                        .then(|| Some(job.id().clone()))
+                        .ok_or_else(|| Error::no_run(run))
+                });
+                if let Some(job) = cancelling.await? {
+                    node.check_on(&[job]);
+                    return Ok(());
+                }
+            }
+            Err(Error::no_run(run))
         })
         .await
     }

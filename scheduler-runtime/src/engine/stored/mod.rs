@@ -56,7 +56,7 @@ use crate::run::{FinishedRun, RunId, RunInfo};
 use crate::store::{Member, NodeId, OWN_ROUTE, Store};
 
 /// How many rows one statement locks or writes.
-const BATCH: usize = 512;
+const BATCH: usize = 1024;
 
 /// How many stored runs a node takes at once, unless `max_concurrent_runs` says otherwise.
 const DEFAULT_ROOM: usize = 4096;

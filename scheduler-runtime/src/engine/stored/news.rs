@@ -20,12 +20,18 @@ pub(super) enum News {
     SetAside(String),
 }
 
-/// One job's news.
+/// A piece of news, and whose it is.
 pub(super) struct Bulletin {
-    pub job: SmolStr,
+    job: SmolStr,
     /// The value of the metrics' `job` label.
-    pub label: SmolStr,
-    pub news: Vec<News>,
+    label: SmolStr,
+    news: News,
+}
+
+impl Bulletin {
+    pub fn ended(&self) -> Option<&RunRecord> {
+        if let News::Ended(run) = &self.news { Some(run) } else { None }
+    }
 }
 
 impl StoredJob {
@@ -45,43 +51,40 @@ impl StoredJob {
         }
     }
 
-    pub fn into_bulletin(self) -> Option<Bulletin> {
-        let label = self.entry.lock().label().into();
-        (!self.news.is_empty()).then(|| Bulletin {
+    pub fn pass_news(self, to: &mut Vec<Bulletin>) {
+        to.extend(self.news.into_iter().map(|news| Bulletin {
             job: self.entry.id.clone(),
-            label,
-            news: self.news,
-        })
+            label: self.entry.lock().label().into(),
+            news,
+        }));
     }
 }
 
 impl Stored {
     pub(super) fn publish(&self, Bulletin { job, label, news }: Bulletin) {
         let engine = &self.engine;
-        for item in news {
-            match item {
-                News::Notice(notice) => notice.deliver(engine, &job, &label),
-                News::Ended(RunRecord { run, .. }) => {
-                    if run.started_at.is_some() {
-                        #[cfg(feature = "metrics")]
-                        crate::metrics::count(&label, &run.outcome);
-                        engine.events.emit(|| Event::of_end(run.clone()));
-                    } else {
-                        Notice::TurnedAway(run.clone()).deliver(engine, &job, &label);
-                    }
-                    self.answer(&run);
+        match news {
+            News::Notice(notice) => notice.deliver(engine, &job, &label),
+            News::Ended(RunRecord { run, .. }) => {
+                if run.started_at.is_some() {
+                    #[cfg(feature = "metrics")]
+                    crate::metrics::count(&label, &run.outcome);
+                    engine.events.emit(|| Event::of_end(run.clone()));
+                } else {
+                    Notice::TurnedAway(run.clone()).deliver(engine, &job, &label);
                 }
-                News::Retrying { run, attempt, outcome, delay } => {
-                    announce_retry(engine, run, attempt, &outcome, delay);
-                }
-                News::SetAside(error) => {
-                    tracing::error!(
-                        job = job.as_str(),
-                        error,
-                        "the job's row can't be read, and is set aside"
-                    );
-                    engine.events.emit(|| Event::JobSetAside { job_id: job.to_string(), error });
-                }
+                self.answer(&run);
+            }
+            News::Retrying { run, attempt, outcome, delay } => {
+                announce_retry(engine, run, attempt, &outcome, delay);
+            }
+            News::SetAside(error) => {
+                tracing::error!(
+                    job = job.as_str(),
+                    error,
+                    "the job's row can't be read, and is set aside"
+                );
+                engine.events.emit(|| Event::JobSetAside { job_id: job.to_string(), error });
             }
         }
     }

@@ -1,15 +1,16 @@
 //! Writing to the store what has become of this node's runs. A report is kept until it is written.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use scheduler_core::internal::{to_duration, to_instant};
+use scheduler_core::internal::{Micros, to_duration, to_instant};
 use smol_str::SmolStr;
 use tokio::sync::Notify;
 
 use super::batch::Written;
 use super::going::Completion;
+use super::job::StoredJob;
 use super::{BATCH, Backoff, Stored};
 use crate::error::Error;
 use crate::event::Event;
@@ -21,6 +22,16 @@ use crate::store::Selection;
 pub(super) struct Outbox {
     reports: Mutex<VecDeque<Report>>,
     filled: Notify,
+    taken: Notify,
+}
+
+impl Outbox {
+    /// Claims that ran ahead of reports would only have more leased rows to pass over.
+    pub async fn caught_up(&self) {
+        while self.reports.lock().len() >= BATCH {
+            self.taken.notified().await;
+        }
+    }
 }
 
 pub(super) struct Report {
@@ -51,6 +62,15 @@ impl Report {
     pub fn end(job: SmolStr, fence: u64, completion: Completion) -> Self {
         Self { job, fence, completion: Some(completion), is_in_doubt: false }
     }
+
+    /// `until` is when a lease that is renewed now will end.
+    fn judge(&self, job: &mut StoredJob, until: Micros) -> Verdict {
+        let answer = match self.completion.clone() {
+            Some(completion) => job.complete(self.fence, completion).then_some(false),
+            None => job.renew(self.fence, until),
+        };
+        answer.map_or(Verdict::Refused, |is_cancelling| Verdict::Accepted { is_cancelling })
+    }
 }
 
 impl Stored {
@@ -72,6 +92,7 @@ impl Stored {
                 let mut outbox = self.outbox.reports.lock();
                 let count = outbox.len().min(BATCH);
                 reports.extend(outbox.drain(..count));
+                self.outbox.taken.notify_one();
                 if !outbox.is_empty() {
                     self.outbox.filled.notify_one();
                 }
@@ -107,30 +128,36 @@ impl Stored {
     async fn write_batch(&self, reports: &mut Vec<Report>) -> Result<(), Error> {
         let asked_at = self.now().steady;
         let mut session = self.store.write().await?;
-        let ids: Vec<_> = reports.iter().map(|report| report.job.clone()).collect();
-        let mut batch = self.lock(&mut session, Selection::FreeIds(&ids)).await?;
-        let positions: HashMap<_, _> =
-            batch.jobs.iter().enumerate().map(|(at, job)| (job.id().clone(), at)).collect();
-        let absent: Vec<_> = ids.into_iter().filter(|id| !positions.contains_key(id)).collect();
-        let locked =
-            if absent.is_empty() { HashSet::new() } else { session.existing_jobs(&absent).await? };
+        reports.sort_by(|a, b| a.job.cmp(&b.job));
+        let mut ids: Vec<_> = reports.iter().map(|report| report.job.clone()).collect();
+        ids.dedup();
+        let rows = session.lock_jobs(Selection::FreeIds(&ids)).await?;
+        let bearings = session.bearings(&rows, HashSet::new()).await?;
 
-        let until = batch.bearings.now + self.lease();
-        let judge = |report: &Report| match positions.get(&report.job) {
-            Some(position) => batch.jobs[*position].contain(|job| {
-                let answer = match report.completion.clone() {
-                    Some(completion) => job.complete(report.fence, completion).then_some(false),
-                    None => job.renew(report.fence, until),
-                };
-                answer.map_or(Verdict::Refused, |is_cancelling| Verdict::Accepted { is_cancelling })
-            }),
-            None if locked.contains(&report.job) => Verdict::Deferred,
-            None => Verdict::Refused,
-        };
-        let verdicts: Vec<_> = reports.iter().map(judge).collect();
-
-        let mut written = Written::default();
-        self.write(&mut session, batch.jobs, &mut written).await?;
+        let (mut written, until) = (Written::default(), bearings.now + self.lease());
+        let mut verdicts = vec![Verdict::Deferred; reports.len()];
+        for mut job in self.each_job(rows, &bearings) {
+            let (id, first) =
+                (job.id().clone(), reports.partition_point(|own| own.job < *job.id()));
+            let own =
+                reports.iter().zip(&mut verdicts).skip(first).take_while(|(own, _)| own.job == id);
+            own.for_each(|(report, verdict)| {
+                *verdict = job.contain(|job| report.judge(job, until))
+            });
+            written.stage(job);
+        }
+        let unseen =
+            reports.iter().zip(&verdicts).filter(|(_, verdict)| **verdict == Verdict::Deferred);
+        let unseen: Vec<_> = unseen.map(|(report, _)| report.job.clone()).collect();
+        if !unseen.is_empty() {
+            let locked = session.existing_jobs(&unseen).await?;
+            for (report, verdict) in reports.iter().zip(&mut verdicts) {
+                if *verdict == Verdict::Deferred && !locked.contains(&report.job) {
+                    *verdict = Verdict::Refused;
+                }
+            }
+        }
+        self.flush(&mut session, &mut written).await?;
         // What a node that is leaving gives back, it won't claim itself.
         written.is_urgent |= self.engine.shutdown.has_begun() && self.is_near(written.wake_at);
         if let Err(error) = self.commit(session, written).await {

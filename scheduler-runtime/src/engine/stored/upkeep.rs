@@ -17,7 +17,7 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 const NODE_KEPT: Micros = 3_600_000_000;
 
 /// How many rows one transaction deletes.
-const EXPIRED_AT_ONCE: usize = 8 * BATCH;
+const EXPIRED_AT_ONCE: usize = 4 * BATCH;
 
 impl Stored {
     pub(super) async fn keep_up(&self, started_at: Micros) {

@@ -7,31 +7,33 @@ INSERT INTO scheduler_format VALUES (1, 1);
 -- Each value stands for a block of fencing numbers, enough for one batch of claims.
 CREATE SEQUENCE scheduler_fence INCREMENT 1024;
 
+-- A claim changes no indexed column. With room in the page for the longer row, it touches no index.
 CREATE TABLE scheduler_jobs (
     job_key       bigint NOT NULL,
     declaration   bigint,
     is_exact      bigint NOT NULL,
     is_paused     bigint NOT NULL,
-    is_cancelling bigint NOT NULL,
     wake_at       bigint,
+    quiet_until   bigint,
+    active_key    bigint,
     finished_at   bigint,
     namespace     text COLLATE "C" NOT NULL,
     id            text COLLATE "C" NOT NULL,
     route         text COLLATE "C" NOT NULL,
     phase         text COLLATE "C" NOT NULL,
+    alert         text COLLATE "C",
     group_name    text COLLATE "C",
     handler       text COLLATE "C",
     folded_id     text COLLATE "C",
     definition    text NOT NULL,
     progress      text NOT NULL,
     PRIMARY KEY (namespace, id)
-);
+) WITH (fillfactor = 40);
 CREATE INDEX scheduler_jobs_due ON scheduler_jobs (namespace, route, wake_at) WHERE wake_at IS NOT NULL;
-CREATE INDEX scheduler_jobs_active ON scheduler_jobs (job_key) WHERE phase IN ('running', 'waiting', 'removed');
+CREATE INDEX scheduler_jobs_active ON scheduler_jobs (active_key) WHERE active_key IS NOT NULL;
 CREATE INDEX scheduler_jobs_group ON scheduler_jobs (namespace, group_name, id) WHERE group_name IS NOT NULL;
 CREATE INDEX scheduler_jobs_finished ON scheduler_jobs (namespace, finished_at) WHERE finished_at IS NOT NULL;
-CREATE INDEX scheduler_jobs_cancelling ON scheduler_jobs (namespace) WHERE is_cancelling = 1;
-CREATE INDEX scheduler_jobs_unreadable ON scheduler_jobs (namespace) WHERE phase = 'unreadable';
+CREATE INDEX scheduler_jobs_alert ON scheduler_jobs (namespace, alert) WHERE alert IS NOT NULL;
 
 CREATE TABLE scheduler_runs (
     job_key      bigint NOT NULL,

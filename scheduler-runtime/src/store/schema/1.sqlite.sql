@@ -13,13 +13,15 @@ CREATE TABLE scheduler_jobs (
     declaration   INTEGER,
     is_exact      INTEGER NOT NULL,
     is_paused     INTEGER NOT NULL,
-    is_cancelling INTEGER NOT NULL,
     wake_at       INTEGER,
+    quiet_until   INTEGER,
+    active_key    INTEGER,
     finished_at   INTEGER,
     namespace     TEXT NOT NULL,
     id            TEXT NOT NULL,
     route         TEXT NOT NULL,
     phase         TEXT NOT NULL,
+    alert         TEXT,
     group_name    TEXT,
     handler       TEXT,
     folded_id     TEXT,
@@ -28,11 +30,10 @@ CREATE TABLE scheduler_jobs (
     PRIMARY KEY (namespace, id)
 ) STRICT;
 CREATE INDEX scheduler_jobs_due ON scheduler_jobs (namespace, route, wake_at) WHERE wake_at IS NOT NULL;
-CREATE INDEX scheduler_jobs_active ON scheduler_jobs (job_key) WHERE phase IN ('running', 'waiting', 'removed');
+CREATE INDEX scheduler_jobs_active ON scheduler_jobs (active_key) WHERE active_key IS NOT NULL;
 CREATE INDEX scheduler_jobs_group ON scheduler_jobs (namespace, group_name, id) WHERE group_name IS NOT NULL;
 CREATE INDEX scheduler_jobs_finished ON scheduler_jobs (namespace, finished_at) WHERE finished_at IS NOT NULL;
-CREATE INDEX scheduler_jobs_cancelling ON scheduler_jobs (namespace) WHERE is_cancelling = 1;
-CREATE INDEX scheduler_jobs_unreadable ON scheduler_jobs (namespace) WHERE phase = 'unreadable';
+CREATE INDEX scheduler_jobs_alert ON scheduler_jobs (namespace, alert) WHERE alert IS NOT NULL;
 
 CREATE TABLE scheduler_runs (
     job_key      INTEGER NOT NULL,

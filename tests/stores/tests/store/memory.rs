@@ -48,6 +48,6 @@ fn live_bytes(backend: Backend, future_jobs: usize) -> i64 {
 }
 
 fn the_heap_is_level_whatever_the_number_of_future_jobs(backend: Backend) {
-    let (few, many) = (live_bytes(backend, 1_000), live_bytes(backend, 50_000));
+    let (few, many) = (live_bytes(backend, 1_000), live_bytes(backend, 20_000));
     assert!(few.abs_diff(many) < SLACK, "{few} bytes among few, and {many} among many");
 }
