@@ -54,6 +54,8 @@ mod startup;
 #[cfg(feature = "_store")]
 mod store;
 mod task;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod with_store;
 
 pub use scheduler_core::{
     Advance, Calendar, Cron, Days, Dialect, Misfire, Overlap, ParseError, Recovery, Schedule,

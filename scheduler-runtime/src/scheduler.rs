@@ -16,8 +16,6 @@ use crate::job::Job;
 use crate::listing::{self, JobFilter, JobPage};
 use crate::report::ShutdownReport;
 use crate::run::{RunHandle, RunId};
-#[cfg(feature = "_store")]
-use crate::store::{Store, StoreTransaction};
 
 /// A handle to a running scheduler. Cloning is cheap, and dropping every handle doesn't stop it.
 ///
@@ -295,72 +293,6 @@ impl Scheduler {
     pub async fn shutdown(&self) -> ShutdownReport {
         self.begin_shutdown();
         self.stopped().await
-    }
-}
-
-#[cfg(any(feature = "sqlite", feature = "postgres"))]
-impl Scheduler {
-    /// The store that it was started with, which has the run history and the list of nodes.
-    pub fn store(&self) -> Option<&Store> {
-        self.engine.store()
-    }
-
-    /// Adds a job inside the application's own transaction on the store's database, so that the
-    /// job exists only if that commits. No event tells of it.
-    ///
-    /// ```no_run
-    /// # #[cfg(feature = "postgres")] {
-    /// use scheduler_runtime::{Job, Scheduler, Trigger, sqlx};
-    /// use std::time::Duration;
-    ///
-    /// async fn sign_up(pool: &sqlx::PgPool, scheduler: &Scheduler) -> anyhow::Result<()> {
-    ///     let mut tx = pool.begin().await?;
-    ///     sqlx::query("INSERT INTO customers (id) VALUES (42)").execute(&mut *tx).await?;
-    ///     let tomorrow = Trigger::after(Duration::from_secs(86_400));
-    ///     scheduler.add_in(&mut tx, Job::for_handler("welcome/42", "welcome").trigger(tomorrow)).await?;
-    ///     Ok(tx.commit().await?)
-    /// }
-    /// # }
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// As [`add`](Self::add); and if the scheduler has no store, or the job is more than a store
-    /// can keep: it must name its handler, and have no middleware. The transaction can go on
-    /// after any error but [`ErrorKind::Store`](crate::ErrorKind::Store).
-    pub async fn add_in(
-        &self,
-        transaction: &mut impl StoreTransaction,
-        job: Job,
-    ) -> Result<(), Error> {
-        self.put_in(transaction.lend(), job, IfPresent::Refuse).await
-    }
-
-    /// [`replace`](Self::replace) inside the application's transaction, as [`add_in`](Self::add_in).
-    ///
-    /// # Errors
-    ///
-    /// As `replace` and `add_in`.
-    pub async fn replace_in(
-        &self,
-        transaction: &mut impl StoreTransaction,
-        job: Job,
-    ) -> Result<(), Error> {
-        self.put_in(transaction.lend(), job, IfPresent::Replace).await
-    }
-
-    /// [`remove`](Self::remove) inside the application's transaction. Until that ends, no run of
-    /// the job starts, ends or has its lease renewed.
-    ///
-    /// # Errors
-    ///
-    /// If there is no such stored job.
-    pub async fn remove_in(
-        &self,
-        transaction: &mut impl StoreTransaction,
-        id: impl AsRef<str>,
-    ) -> Result<(), Error> {
-        self.store_for_transaction(id.as_ref())?.remove_in(transaction.lend(), id.as_ref()).await
     }
 }
 

@@ -111,6 +111,8 @@ pub(crate) async fn start(
         store: builder.store,
     });
     #[cfg(feature = "_store")]
+    let mut joined = None;
+    #[cfg(feature = "_store")]
     if let Some(stored) = engine.stored() {
         let (jobs, sources): (Vec<_>, Vec<_>) = submitted.into_iter().unzip();
         let ids: Vec<_> = jobs.iter().map(|job| job.id().clone()).collect();
@@ -118,12 +120,16 @@ pub(crate) async fn start(
         for (id, source) in ids.iter().zip(sources).filter_map(|(id, source)| Some((id, source?))) {
             stored.job(id).await?.inspect(|job| log_next_time(job, source));
         }
-        stored.start(started_at);
+        joined = Some((stored, started_at));
     }
     for (job, source) in prepared {
         declare(&engine, job, source, now);
     }
     engine.start(builder.token, builder.shutdown_timeout);
+    #[cfg(feature = "_store")]
+    if let Some((stored, started_at)) = joined {
+        stored.start(started_at);
+    }
     Ok(Scheduler { engine })
 }
 

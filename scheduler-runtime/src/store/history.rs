@@ -17,6 +17,9 @@ use crate::error::Error;
 use crate::listing::page_size;
 use crate::run::{FinishedRun, RunId, RunInfo};
 
+/// How far before its slot a run may seem to have ended, if the database's clock was set back.
+const CLOCK_SLACK: Micros = 600_000_000;
+
 /// A run in a store's history. It has the methods of a [`FinishedRun`] too.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RunRecord {
@@ -231,7 +234,7 @@ impl Session<'_> {
             Column::Text("id", |run| Some(run.job_id())),
             Column::Int("high", |run| Some(run.id.job.cast_signed())),
             Column::Int("low", |run| Some(run.id.number.cast_signed())),
-            Column::Int("asked", |run| Some(run.scheduled_at.timestamp_micros())),
+            Column::Int("asked", |run| Some(run.scheduled_at.timestamp_micros() - CLOCK_SLACK)),
         ];
         let sql = format!(
             "SELECT {} FROM {} CROSS JOIN scheduler_runs

@@ -2,11 +2,12 @@
 
 use smol_str::SmolStr;
 
-use super::jobs::{JobRow, Phase};
+use super::locking::JobRow;
 use super::nodes::live_holders;
 use super::row::Row;
 use super::session::Session;
 use super::statement::Params;
+use super::writing::Phase;
 use crate::error::Error;
 use crate::info::JobState;
 use crate::listing::JobFilter;

@@ -4,8 +4,8 @@
 
 mod database;
 mod history;
-mod jobs;
 mod listing;
+mod locking;
 mod nodes;
 mod outcome;
 mod pauses;
@@ -17,6 +17,7 @@ mod statement;
 #[cfg(feature = "_store-in-virtual-time")]
 mod virtual_time;
 mod watch;
+mod writing;
 
 use std::fmt;
 use std::time::Duration;
@@ -26,10 +27,8 @@ use smol_str::SmolStr;
 
 use self::database::Database;
 pub use self::history::{RunFilter, RunPage, RunRecord};
-pub(crate) use self::jobs::{
-    Bearings, Described, FENCES_PER_CLAIM, JobRow, OWN_ROUTE, Phase, Selection, Status, Write,
-};
 pub(crate) use self::listing::Listed;
+pub(crate) use self::locking::{Bearings, FENCES_PER_CLAIM, JobRow, OWN_ROUTE, Selection};
 pub use self::nodes::NodeInfo;
 pub(crate) use self::nodes::{Member, NodeId};
 pub(crate) use self::outcome::OutcomeForm;
@@ -37,6 +36,7 @@ pub(crate) use self::pauses::EVERY_GROUP;
 pub use self::sealed::{StorePool, StoreTransaction};
 pub(crate) use self::session::{Link, Session};
 pub(crate) use self::watch::Pulse;
+pub(crate) use self::writing::{Described, Phase, Status, Write};
 use crate::error::Error;
 
 /// A database in which jobs outlive the process: SQLite for one machine, PostgreSQL for many.

@@ -7,7 +7,7 @@ use scheduler_core::internal::{Micros, to_instant};
 use smol_str::SmolStr;
 
 use super::Store;
-use super::jobs::OWN_ROUTE;
+use super::locking::OWN_ROUTE;
 use super::session::Session;
 use super::statement::Column;
 use crate::error::Error;

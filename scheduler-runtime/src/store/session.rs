@@ -70,7 +70,8 @@ impl Store {
     /// The timeouts free the rows of a node that freezes in mid-transaction. Every statement is
     /// meant to follow an index, whatever the statistics say of a table that has just filled.
     fn begin_postgres(&self) -> String {
-        let (idle, busy) = ((self.lease / 2).min(PATIENCE).as_millis(), PATIENCE.as_millis());
+        let (idle, busy) =
+            ((self.lease / 2).clamp(PATIENCE / 4, PATIENCE).as_millis(), PATIENCE.as_millis());
         format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED;
              SELECT set_config('idle_in_transaction_session_timeout', '{idle}', true),

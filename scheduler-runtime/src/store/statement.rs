@@ -7,6 +7,7 @@ use smol_str::SmolStr;
 use sqlx::Arguments as _;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[allow(dead_code, reason = "a build with one of the two features has only that one")]
 pub(super) enum Dialect {
     Postgres,
     Sqlite,

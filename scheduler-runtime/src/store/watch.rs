@@ -6,7 +6,7 @@ use scheduler_core::internal::{Micros, to_duration, to_micros};
 use smol_str::SmolStr;
 
 use super::Store;
-use super::jobs::{ALL_ROUTES, WAKE_AT, may_run};
+use super::locking::{ALL_ROUTES, WAKE_AT, may_run};
 use super::nodes::{NodeId, live_holders, takeovers};
 use super::schema::{OLDEST_READER, VERSION, check_format};
 use super::session::Session;

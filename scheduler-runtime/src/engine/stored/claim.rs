@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use scheduler_core::internal::to_duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::batch::Written;
@@ -16,7 +17,7 @@ use crate::store::{FENCES_PER_CLAIM, Selection, Session};
 const _: () = assert!(BATCH <= FENCES_PER_CLAIM);
 
 /// Room for some runs, on the node and under `max_concurrent_runs`.
-pub(super) struct Room {
+struct Room {
     node: OwnedSemaphorePermit,
     gate: Option<OwnedSemaphorePermit>,
 }
@@ -64,6 +65,7 @@ impl Stored {
             let has_changes = written.has_changes;
             self.commit(session, written).await?;
             self.watch.note_claim(has_changes);
+            self.pace.note_success(to_duration(self.now().steady - asked_at));
             for claim in claims {
                 let Some(node) = room.node.split(1) else { break };
                 let gate = room.gate.as_mut().and_then(|gate| gate.split(1));
@@ -73,6 +75,7 @@ impl Stored {
         };
         claiming.await.unwrap_or_else(|error: Error| {
             self.watch.note_claim(false);
+            self.pace.note_failure();
             self.note_trouble("claim", &error);
             false
         })
@@ -89,7 +92,7 @@ impl Stored {
             Some(taken)
         }
         self.outbox.caught_up().await;
-        let mut node = take(&self.room, BATCH).await?;
+        let mut node = take(&self.room, self.pace.rows()).await?;
         let Some(gate) = &self.engine.gate else { return Some(Room { node, gate: None }) };
         let gate = take(gate, node.num_permits()).await?;
         Some(Room { node: node.split(gate.num_permits())?, gate: Some(gate) })
@@ -111,7 +114,10 @@ impl Stored {
         let is_full = rows.len() == limit;
         if !rows.is_empty() {
             let first = session.draw_fences().await?;
+            let asked_at = self.now().steady;
             let bearings = session.bearings(&rows, Default::default()).await?;
+            // So that no run seems to start before it was claimed.
+            self.note_contact(bearings.now, asked_at);
             let (fences, until) = (first..first + limit as u64, bearings.now + self.lease());
             let mut terms = Terms { member: &self.member, fences, until };
             for mut job in

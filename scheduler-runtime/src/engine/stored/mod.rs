@@ -25,6 +25,7 @@ mod launch;
 mod leases;
 mod manage;
 mod news;
+mod pace;
 mod put;
 mod report;
 mod submission;
@@ -46,6 +47,7 @@ use tokio::sync::{Notify, RwLock, Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use self::leases::Leases;
+use self::pace::Pace;
 use self::report::Outbox;
 use self::submission::Holding;
 pub(crate) use self::submission::Submission;
@@ -55,7 +57,7 @@ use crate::error::Error;
 use crate::run::{FinishedRun, RunId, RunInfo};
 use crate::store::{Member, NodeId, OWN_ROUTE, Store};
 
-/// How many rows one statement locks or writes.
+/// How many rows one statement locks or writes, at most.
 const BATCH: usize = 1024;
 
 /// How many stored runs a node takes at once, unless `max_concurrent_runs` says otherwise.
@@ -72,6 +74,7 @@ pub(crate) struct Node {
     room: Arc<Semaphore>,
     leases: Leases,
     outbox: Outbox,
+    pace: Pace,
     watch: Watch,
     /// The code of the jobs that need some beyond a named handler.
     holdings: Mutex<HashMap<SmolStr, Arc<Holding>>>,
@@ -105,6 +108,7 @@ impl Node {
         let id = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), &name);
         let room = max_concurrent_runs.unwrap_or(0).clamp(DEFAULT_ROOM, Semaphore::MAX_PERMITS);
         Self {
+            pace: Pace::new(store.lease),
             store,
             // Within 53 bits, so that it survives any reader of JSON.
             member: Member { id: NodeId((id >> 11).cast_signed()), name, routes },

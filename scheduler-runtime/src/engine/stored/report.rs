@@ -90,7 +90,7 @@ impl Stored {
             let carried = reports.len();
             {
                 let mut outbox = self.outbox.reports.lock();
-                let count = outbox.len().min(BATCH);
+                let count = outbox.len().min(self.pace.rows());
                 reports.extend(outbox.drain(..count));
                 self.outbox.taken.notify_one();
                 if !outbox.is_empty() {
@@ -112,6 +112,7 @@ impl Stored {
                 }
                 Err(error) => {
                     self.note_trouble("report", &error);
+                    self.pace.note_failure();
                     // So that they are written in batches still, and by whichever task can first.
                     reports
                         .drain(..)
@@ -167,6 +168,7 @@ impl Stored {
             return Err(error);
         }
 
+        self.pace.note_success(to_duration(self.now().steady - asked_at));
         let (mut ended, mut refused) = (Vec::new(), Vec::new());
         for (report, verdict) in std::mem::take(reports).into_iter().zip(verdicts) {
             match (verdict, &report.completion) {

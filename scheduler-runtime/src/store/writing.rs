@@ -1,4 +1,4 @@
-//! Locking and writing the rows of jobs.
+//! Writing the rows of jobs.
 //!
 //! A job's truth is its two JSON columns. The others are worked out from those at each write, so
 //! that indexes can find it.
@@ -7,40 +7,13 @@
 //! `quiet_until` and leaves the indexed columns alone, which makes it several times cheaper. Most
 //! runs end within moments, and any other is soon renewed, so few such rows lie in the way.
 
-use std::borrow::Cow;
-use std::collections::HashSet;
-
 use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
 
-use super::nodes::NodeId;
-use super::pauses::EVERY_GROUP;
-use super::row::Row;
+use super::locking::Place;
 use super::session::Session;
-use super::statement::{Column, Dialect, assignments, names};
+use super::statement::{Column, assignments, names};
 use crate::error::Error;
-
-/// The route of the jobs that only the nodes which hold them can run. Any other route is the name
-/// of a handler, which is never blank.
-pub(crate) const OWN_ROUTE: &str = "";
-
-/// The step of the sequence `scheduler_fence`.
-pub(crate) const FENCES_PER_CLAIM: usize = 1024;
-
-/// A job's row as it was read.
-pub(crate) struct JobRow {
-    pub place: Place,
-    pub id: SmolStr,
-    pub key: u64,
-    pub group: Option<SmolStr>,
-    pub wake_at: Option<Micros>,
-    pub is_set_aside: bool,
-    row: Row,
-}
-
-/// Where a row lies, for as long as it is locked. It spares each write a look-up.
-#[derive(Clone)]
-pub(crate) struct Place(SmolStr);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -96,29 +69,6 @@ pub(crate) enum Write {
     },
     Delete(Place),
     SetAside(Place),
-}
-
-/// Which rows to lock.
-pub(crate) enum Selection<'a> {
-    /// Waits for any that are locked.
-    Ids(&'a [SmolStr]),
-    /// Leaves out any that are locked.
-    FreeIds(&'a [SmolStr]),
-    /// The job that has a run going or waiting under this key, unless only a quiet claim gave it one.
-    Active(u64),
-    /// The same among the quiet jobs, which takes a pass over all that are due.
-    Quiet(u64),
-    /// The next jobs by id, in a group or in [`EVERY_GROUP`].
-    Page { group: &'a str, after: &'a str, limit: usize },
-    /// Jobs that `node` has something to do for, trying the routes in order.
-    Due { node: NodeId, routes: &'a [SmolStr], limit: usize },
-}
-
-/// What decisions about locked rows rest on. It is read after they are locked, so that no pause
-/// can be lifted, and no lease given, between the two.
-pub(crate) struct Bearings {
-    pub now: Micros,
-    paused: HashSet<SmolStr>,
 }
 
 /// A row to write, as its columns are read off it.
@@ -180,169 +130,7 @@ impl Phase {
     }
 }
 
-impl Bearings {
-    pub fn pauses(&self, group: Option<&SmolStr>) -> bool {
-        self.paused.contains(EVERY_GROUP) || group.is_some_and(|group| self.paused.contains(group))
-    }
-}
-
-impl JobRow {
-    /// The columns of the job `j` that [`read`](Self::read) takes.
-    pub(super) fn columns(dialect: Dialect) -> String {
-        let place = dialect.choose("j.ctid", "j.rowid");
-        format!(
-            "CAST({place} AS text), j.id, j.job_key, j.group_name, {WAKE_AT}, j.alert, j.definition, j.progress"
-        )
-    }
-
-    pub(super) const WIDTH: usize = 8;
-
-    pub(super) fn read(row: Row) -> Result<Self, Error> {
-        Ok(Self {
-            place: Place(row.text(0)?),
-            id: row.text(1)?,
-            key: row.int(2)?.cast_unsigned(),
-            group: row.maybe_text(3)?,
-            wake_at: row.maybe_int(4)?,
-            is_set_aside: row.lossy(5)?.as_deref() == Some("unreadable"),
-            row,
-        })
-    }
-
-    /// Empty if it isn't UTF-8.
-    pub fn definition(&self) -> &str {
-        self.json(6)
-    }
-
-    pub fn progress(&self) -> &str {
-        self.json(7)
-    }
-
-    fn json(&self, column: usize) -> &str {
-        if let Ok(Some(Cow::Borrowed(text))) = self.row.lossy(column) { text } else { "" }
-    }
-}
-
-/// When a node next has something to do for the job `j`.
-pub(super) const WAKE_AT: &str = "COALESCE(j.quiet_until, j.wake_at)";
-
-/// The routes `r` of all of the namespace's jobs.
-pub(super) const ALL_ROUTES: &str =
-    "(SELECT name AS value FROM scheduler_handlers WHERE namespace = $1 UNION ALL SELECT '') r";
-
-/// Whether the node `node` may run the job `j`, given that it serves the job's route. The offset
-/// keeps PostgreSQL from reading all that the node holds in order to test one job.
-pub(super) fn may_run(node: &str) -> String {
-    format!(
-        "(j.route <> '' OR EXISTS (
-            SELECT 1 FROM scheduler_holdings h
-            WHERE h.node_id = {node} AND h.job_id = j.id
-              AND (j.is_exact = 0 OR h.declaration = j.declaration)
-            LIMIT 1 OFFSET 0))"
-    )
-}
-
 impl Session<'_> {
-    /// Ids must be in order, and each given once, so that no two transactions deadlock.
-    pub async fn lock_jobs(&mut self, selection: Selection<'_>) -> Result<Vec<JobRow>, Error> {
-        let (dialect, mut params) = (self.dialect(), self.params());
-        let columns = JobRow::columns(dialect);
-        let (wait, skip) = dialect.choose(("FOR UPDATE", "FOR UPDATE SKIP LOCKED"), ("", ""));
-        // Searches the jobs once for each row of `r`, in order, which leaves the planner no choice.
-        let for_each = |r: &str, search: &str, lock: &str| {
-            match dialect {
-            Dialect::Postgres => format!(
-                "SELECT found.* FROM {r}, LATERAL (
-                    SELECT {columns} FROM scheduler_jobs j WHERE j.namespace = $1 AND {search} {lock}
-                 ) found"
-            ),
-            Dialect::Sqlite => format!(
-                "SELECT {columns} FROM {r} CROSS JOIN scheduler_jobs j WHERE j.rowid IN (
-                    SELECT j.rowid FROM scheduler_jobs j WHERE j.namespace = $1 AND {search})"
-            ),
-        }
-        };
-        let now = self.now_sql();
-        let sql = match selection {
-            Selection::Ids(ids) => for_each(&params.texts(ids), "j.id = r.value", wait),
-            Selection::FreeIds(ids) => for_each(&params.texts(ids), "j.id = r.value", skip),
-            // The namespace is tested in a way that keeps the primary key out of the plan.
-            Selection::Active(key) => format!(
-                "SELECT {columns} FROM scheduler_jobs j
-                 WHERE j.active_key = {} AND j.namespace || '' = $1 {wait}",
-                params.int(key.cast_signed())
-            ),
-            Selection::Quiet(key) => {
-                let key = params.int(key.cast_signed());
-                let search = format!(
-                    "j.route = r.value AND j.wake_at IS NOT NULL AND j.wake_at <= {now} AND j.job_key = {key}
-                     ORDER BY j.wake_at"
-                );
-                for_each(ALL_ROUTES, &search, wait)
-            }
-            Selection::Page { group, after, limit } => {
-                let in_group = match group {
-                    EVERY_GROUP => String::new(),
-                    group => format!("AND j.group_name = {}", params.text(group)),
-                };
-                format!(
-                    "SELECT {columns} FROM scheduler_jobs j
-                     WHERE j.namespace = $1 {in_group} AND j.id > {} ORDER BY j.id LIMIT {limit} {wait}",
-                    params.text(after)
-                )
-            }
-            Selection::Due { node, routes, limit } => {
-                let search = format!(
-                    "j.route = r.value AND j.wake_at <= {now} AND {WAKE_AT} <= {now} AND {}
-                     ORDER BY j.wake_at LIMIT {limit}",
-                    may_run(&params.int(node.0))
-                );
-                format!("{} LIMIT {limit}", for_each(&params.texts(routes), &search, skip))
-            }
-        };
-        self.run(sql, params).await?.0.into_iter().map(JobRow::read).collect()
-    }
-
-    /// Which of these jobs have a row, locked or not.
-    pub async fn existing_jobs(&mut self, ids: &[SmolStr]) -> Result<HashSet<SmolStr>, Error> {
-        let mut params = self.params();
-        let among = params.among(ids);
-        let sql = format!("SELECT id FROM scheduler_jobs WHERE namespace = $1 AND id {among}");
-        self.run(sql, params).await?.map(|row| row.text(0))
-    }
-
-    /// Of the pauses, it reads only those that could apply to `rows` or to `groups`.
-    pub async fn bearings(
-        &mut self,
-        rows: &[JobRow],
-        mut groups: HashSet<SmolStr>,
-    ) -> Result<Bearings, Error> {
-        groups.extend(rows.iter().filter_map(|row| row.group.clone()));
-        groups.insert(EVERY_GROUP.into());
-        let mut params = self.params();
-        let sql = format!(
-            "SELECT {}, {} FROM scheduler_pauses
-             WHERE namespace = $1 AND lifted_at IS NULL AND group_name {}",
-            self.now_sql(),
-            self.dialect().gathered("group_name"),
-            params.among(&Vec::from_iter(groups))
-        );
-        let row = self.run(sql, params).await?.only()?;
-        Ok(Bearings { now: row.int(0)?, paused: row.json(1)? })
-    }
-
-    /// The first of [`FENCES_PER_CLAIM`] numbers, all higher than any drawn before.
-    pub async fn draw_fences(&mut self) -> Result<u64, Error> {
-        let sql = match self.dialect() {
-            Dialect::Postgres => "SELECT nextval('scheduler_fence')".to_owned(),
-            Dialect::Sqlite => format!(
-                "UPDATE scheduler_fence SET next = next + {FENCES_PER_CLAIM}
-                 RETURNING next - {FENCES_PER_CLAIM}"
-            ),
-        };
-        Ok(self.run_plain(sql).await?.only()?.int(0)?.cast_unsigned())
-    }
-
     /// Returns whether every insert went in. One doesn't if another transaction has just made
     /// that row.
     pub async fn write_jobs(&mut self, writes: Vec<Write>) -> Result<bool, Error> {
