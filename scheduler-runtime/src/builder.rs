@@ -15,6 +15,7 @@ use crate::middleware::{Layer, Next};
 use crate::outcome::Outcome;
 use crate::scheduler::Scheduler;
 use crate::signal::Signals;
+use crate::source::Source;
 use crate::{annotated, startup};
 
 type Lookup = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
@@ -26,6 +27,7 @@ pub struct SchedulerBuilder {
     pub(crate) modules: Option<Vec<String>>,
     pub(crate) jobs: Vec<Job>,
     pub(crate) handlers: Vec<NamedHandler>,
+    pub(crate) sources: Vec<Source>,
     pub(crate) state: StateMap,
     pub(crate) middleware: Vec<Layer>,
     pub(crate) lookup: Lookup,
@@ -45,6 +47,7 @@ impl Default for SchedulerBuilder {
             modules: None,
             jobs: Vec::new(),
             handlers: Vec::new(),
+            sources: Vec::new(),
             state: StateMap::default(),
             middleware: Vec::new(),
             lookup: Box::new(|key| std::env::var(annotated::env_name(key)).ok()),
@@ -88,6 +91,13 @@ impl SchedulerBuilder {
         handler: impl Handler<Args>,
     ) -> Self {
         self.handlers.push(NamedHandler::new(name, handler));
+        self
+    }
+
+    /// Follows schedules that live in the application's own data. The first poll begins at the
+    /// start, which doesn't wait for it.
+    pub fn source(mut self, source: Source) -> Self {
+        self.sources.push(source);
         self
     }
 

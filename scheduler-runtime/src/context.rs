@@ -13,6 +13,7 @@ use crate::engine::{Attempt, Run};
 use crate::error::Error;
 use crate::outcome::CancelReason;
 use crate::run::RunId;
+use crate::source::Origin;
 
 /// What a handler or middleware knows of its run, and its means of answering. Cloning is cheap.
 #[derive(Clone)]
@@ -42,6 +43,11 @@ impl JobContext {
     /// The job's group.
     pub fn group(&self) -> Option<&str> {
         self.run.settings().group.as_deref()
+    }
+
+    /// The object that the job follows, if it is a [source](crate::Source)'s.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.run.settings().origin.as_deref()
     }
 
     /// The trigger that fired, or `None` for a manual run.

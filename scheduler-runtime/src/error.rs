@@ -21,7 +21,7 @@ pub enum ErrorKind {
     Invalid,
     /// A job or trigger already has that id.
     AlreadyExists,
-    /// There is no such job, trigger or run.
+    /// There is no such job, trigger, run or source.
     NotFound,
     /// Too many manual runs of the job are waiting.
     LineFull,
@@ -34,6 +34,8 @@ pub enum ErrorKind {
     /// The store can't be reached, refused a statement, or holds what this release can't read.
     /// If the connection broke as a change was being committed, that change may have been made.
     Store,
+    /// A call of a [`JobSource`](crate::JobSource) failed, panicked or timed out.
+    Source,
 }
 
 impl Error {
@@ -65,6 +67,10 @@ impl Error {
     #[cfg(feature = "_store")]
     pub(crate) fn store(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Store, message)
+    }
+
+    pub(crate) fn source(message: String) -> Self {
+        Self::new(ErrorKind::Source, message)
     }
 
     pub(crate) fn stopped() -> Self {

@@ -88,6 +88,17 @@ pub enum Event {
         /// What is wrong with the row.
         error: String,
     },
+    /// A call of a source failed, and will be made up for; or one of its objects isn't valid, and
+    /// keeps its last good schedule. Each node reports an invalid version once.
+    #[non_exhaustive]
+    SourceFailed {
+        /// The source's name.
+        source: String,
+        /// The object, if it is about one.
+        object_id: Option<String>,
+        /// What went wrong.
+        error: String,
+    },
     /// This listener fell more than 16,384 events behind, and lost the oldest.
     #[non_exhaustive]
     Lagged {

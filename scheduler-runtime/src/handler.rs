@@ -10,6 +10,7 @@ use smol_str::SmolStr;
 
 use crate::engine::{Attempt, Run, on_thread};
 use crate::extract::{Extractor, StateMap};
+use crate::middleware::Layer;
 use crate::outcome::Outcome;
 
 pub(crate) type Body = BoxFuture<'static, Outcome>;
@@ -201,15 +202,34 @@ impl<H: Handler<Args>, Args> Callable for Erased<H, Args> {
 
 /// A handler that jobs refer to by name.
 #[derive(Clone)]
-pub(crate) struct NamedHandler(Arc<(SmolStr, Arc<dyn Callable>)>);
+pub(crate) struct NamedHandler(Arc<Named>);
+
+struct Named {
+    name: SmolStr,
+    handler: Arc<dyn Callable>,
+    #[cfg_attr(not(feature = "_store"), expect(dead_code))]
+    middleware: Vec<Layer>,
+}
 
 impl NamedHandler {
     pub fn new<Args: 'static>(name: impl AsRef<str>, handler: impl Handler<Args>) -> Self {
-        Self(Arc::new((SmolStr::new(name), erase(handler))))
+        let (name, handler) = (SmolStr::new(name), erase(handler));
+        Self(Arc::new(Named { name, handler, middleware: Vec::new() }))
+    }
+
+    /// A source's middleware goes with its handler, since its stored jobs can't carry any.
+    pub fn with_middleware(&self, middleware: Vec<Layer>) -> Self {
+        let (name, handler) = (self.0.name.clone(), Arc::clone(&self.0.handler));
+        Self(Arc::new(Named { name, handler, middleware }))
+    }
+
+    #[cfg(feature = "_store")]
+    pub fn middleware(&self) -> &Vec<Layer> {
+        &self.0.middleware
     }
 
     pub fn key(&self) -> &SmolStr {
-        &self.0.0
+        &self.0.name
     }
 
     /// Each job gets a reference count of its own, so that threads don't contend for one.
@@ -220,15 +240,15 @@ impl NamedHandler {
 
 impl Callable for NamedHandler {
     fn start(&self, call: &Invocation<'_>) -> Result<Body, Outcome> {
-        self.0.1.start(call)
+        self.0.handler.start(call)
     }
 
     fn missing_state(&self, state: &StateMap) -> Vec<&'static str> {
-        self.0.1.missing_state(state)
+        self.0.handler.missing_state(state)
     }
 
     fn function(&self) -> TypeId {
-        self.0.1.function()
+        self.0.handler.function()
     }
 
     fn name(&self) -> Option<&SmolStr> {

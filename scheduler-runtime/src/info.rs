@@ -10,6 +10,7 @@ use smol_str::SmolStr;
 
 use crate::outcome::Outcome;
 use crate::run::RunInfo;
+use crate::source::Origin;
 
 /// A job as it stood when it was looked up.
 #[derive(Clone, Debug)]
@@ -17,6 +18,7 @@ pub struct JobInfo {
     pub(crate) id: SmolStr,
     pub(crate) group: Option<SmolStr>,
     pub(crate) handler: Option<SmolStr>,
+    pub(crate) origin: Option<Arc<Origin>>,
     pub(crate) state: JobState,
     pub(crate) data: Option<Arc<Value>>,
     pub(crate) triggers: Vec<TriggerInfo>,
@@ -96,6 +98,11 @@ impl JobInfo {
         self.handler.as_deref()
     }
 
+    /// The object that it follows, if it is a [source](crate::Source)'s.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.origin.as_deref()
+    }
+
     /// What it is doing.
     pub fn state(&self) -> JobState {
         self.state
@@ -145,9 +152,9 @@ impl JobInfo {
         handler: Option<SmolStr>,
         fault: String,
     ) -> Self {
-        let (data, triggers, running, waiting, stats) = Default::default();
+        let (origin, data, triggers, running, waiting, stats) = Default::default();
         let (state, fault) = (JobState::Unreadable, Some(fault));
-        Self { id, group, handler, state, data, triggers, running, waiting, stats, fault }
+        Self { id, group, handler, origin, state, data, triggers, running, waiting, stats, fault }
     }
 
     /// A stored job's slot stays with its trigger until a node has room for it.

@@ -13,6 +13,7 @@ use crate::context::JobContext;
 use crate::handler::{Callable, Handler, erase};
 use crate::middleware::{Layer, Next};
 use crate::outcome::Outcome;
+use crate::source::Origin;
 
 /// An id, a handler, data, policies and any number of triggers. With no trigger, a job runs only
 /// on request.
@@ -52,6 +53,7 @@ pub(crate) struct Settings {
     pub policy: Policy,
     pub data: Option<Arc<Value>>,
     pub middleware: Vec<Layer>,
+    pub origin: Option<Arc<Origin>>,
 }
 
 impl Settings {
@@ -69,6 +71,7 @@ impl Settings {
             policy: Policy::DEFAULT,
             data: None,
             middleware: Vec::new(),
+            origin: None,
         };
         settings.as_deref().unwrap_or(&DEFAULT)
     }
@@ -97,7 +100,7 @@ impl Job {
         Settings::or_default(&self.settings).scope == Scope::Cluster
     }
 
-    fn with(mut self, set: impl FnOnce(&mut Settings)) -> Self {
+    pub(crate) fn with(mut self, set: impl FnOnce(&mut Settings)) -> Self {
         set(Arc::make_mut(
             self.settings.get_or_insert_with(|| Arc::new(Settings::or_default(&None).clone())),
         ));

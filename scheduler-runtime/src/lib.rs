@@ -19,6 +19,7 @@
 //! | declare a job | [`scheduled`], [`jobs`], or [`Job`] and [`Trigger`] |
 //! | start and stop | [`SchedulerBuilder`], [`Scheduler::shutdown`] |
 //! | change jobs while they run | [`Scheduler`], [`job`](macro@job) |
+//! | follow schedules in your own data | [`JobSource`], [`Source`] |
 //! | pass things to a handler | [`JobContext`], [`State`], [`Data`] |
 //! | watch and wrap runs | [`Events`], [`JobInfo`], [`Next`] |
 //! | test in virtual time | [`Clock`] |
@@ -29,6 +30,7 @@
 //! | `metrics` | Reports of runs through the `metrics` crate |
 
 mod annotated;
+mod backoff;
 mod builder;
 mod clock;
 mod context;
@@ -50,6 +52,7 @@ mod routing;
 mod run;
 mod scheduler;
 mod signal;
+mod source;
 mod startup;
 #[cfg(feature = "_store")]
 mod store;
@@ -84,6 +87,7 @@ pub use crate::outcome::{CancelReason, Failure, Outcome, SkipReason};
 pub use crate::report::ShutdownReport;
 pub use crate::run::{FinishedRun, RunHandle, RunId, RunInfo};
 pub use crate::scheduler::Scheduler;
+pub use crate::source::{HandledPlan, JobSource, Mode, Notification, Origin, Source, SourceObject};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use crate::store::{
     NodeInfo, RunFilter, RunPage, RunRecord, Store, StorePool, StoreTransaction,

@@ -6,6 +6,8 @@
 use std::collections::HashSet;
 
 use serde_json::Value;
+#[cfg(feature = "_store")]
+use smol_str::SmolStr;
 
 #[cfg(feature = "_store")]
 use crate::engine::Stored;
@@ -34,14 +36,11 @@ impl Scheduler {
         #[cfg(feature = "_store")]
         if let Some(stored) = self.engine.stored() {
             let is_shared = jobs.first().is_none_or(Job::is_shared);
-            for job in &jobs {
-                if job.is_shared() != is_shared {
-                    return Err(Error::invalid("jobs that are added together need the same scope"));
-                } else if self.exists_in_other_scope(&stored, job).await? {
-                    return Err(Error::job_exists(&job.id));
-                }
-            }
-            if is_shared {
+            if jobs.iter().any(|job| job.is_shared() != is_shared) {
+                return Err(Error::invalid("jobs that are added together need the same scope"));
+            } else if let Some(id) = self.first_in_other_scope(&stored, &jobs, is_shared).await? {
+                return Err(Error::job_exists(&id));
+            } else if is_shared {
                 return stored.put(jobs, IfPresent::Refuse).await;
             }
         }
@@ -114,13 +113,19 @@ impl Scheduler {
         self.engine.find(id).ok().flatten().is_some_and(|entry| entry.lock().exists())
     }
 
-    async fn exists_in_other_scope(&self, stored: &Stored, job: &Job) -> Result<bool, Error> {
-        let is_in_memory = self.is_in_memory(&job.id);
-        Ok(if job.is_shared() {
-            is_in_memory
-        } else {
-            !is_in_memory && stored.job(&job.id).await?.is_some()
-        })
+    /// The id of the first of `jobs` that exists with another scope than theirs.
+    async fn first_in_other_scope(
+        &self,
+        stored: &Stored,
+        jobs: &[Job],
+        is_shared: bool,
+    ) -> Result<Option<SmolStr>, Error> {
+        let mut ids = jobs.iter().map(|job| &job.id);
+        if is_shared {
+            return Ok(ids.find(|id| self.is_in_memory(id)).cloned());
+        }
+        let found = stored.jobs_named(ids.filter(|id| !self.is_in_memory(id)).cloned().collect());
+        Ok(found.await?.into_iter().next().map(|job| job.id))
     }
 
     /// A replacement with another scope moves the job.
@@ -130,7 +135,8 @@ impl Scheduler {
         job: Job,
         if_present: IfPresent,
     ) -> Result<(), Error> {
-        let (id, is_moving) = (job.id.clone(), self.exists_in_other_scope(&stored, &job).await?);
+        let other = self.first_in_other_scope(&stored, std::slice::from_ref(&job), job.is_shared());
+        let (is_moving, id) = (other.await?.is_some(), job.id.clone());
         if is_moving && if_present == IfPresent::Refuse {
             return Err(Error::job_exists(&id));
         }

@@ -90,7 +90,8 @@ impl Scheduler {
     ///
     /// # Errors
     ///
-    /// If the job is invalid, or a new trigger has no firing left. The old job then stays.
+    /// If the job is invalid, a new trigger has no firing left, or the old job is a source's. The
+    /// old job then stays.
     pub async fn replace(&self, job: Job) -> Result<(), Error> {
         self.put(job, IfPresent::Replace).await
     }
@@ -231,6 +232,17 @@ impl Scheduler {
             return stored.cancel(run).await;
         }
         result
+    }
+
+    /// Polls a [source](crate::Source) now, and waits until its jobs are in line with the listing.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such source, or its listing fails. An object that isn't valid is only
+    /// [reported](crate::Event::SourceFailed).
+    pub async fn poll_source(&self, name: impl AsRef<str>) -> Result<(), Error> {
+        let polling = self.engine.sources.poll(name.as_ref());
+        self.engine.shutdown.unless_begun(polling).await.unwrap_or_else(|| Err(Error::stopped()))
     }
 
     /// Looks a job up.

@@ -8,7 +8,7 @@ use scheduler_core::internal::{Now, TriggerParts, check_id, to_instant};
 use smol_str::SmolStr;
 use tokio::runtime::Handle;
 
-use crate::annotated::{self, Collected, Source};
+use crate::annotated::{self, Collected, Site};
 use crate::builder::SchedulerBuilder;
 use crate::clock::Clock;
 #[cfg(feature = "_store")]
@@ -18,6 +18,7 @@ use crate::error::{Error, ErrorKind};
 use crate::handler::Callable;
 use crate::info::JobInfo;
 use crate::scheduler::Scheduler;
+use crate::source::{Follower, Inboxes};
 
 pub(crate) fn current_runtime() -> Result<Handle, Error> {
     Handle::try_current().map_err(|_| {
@@ -32,17 +33,20 @@ pub(crate) async fn start(
 ) -> Result<Scheduler, Error> {
     let runtime = current_runtime()?;
     let Collected { jobs, handlers, mut problems } = discover(&builder);
-    let found_none = jobs.is_empty() && builder.jobs.is_empty();
+    let found_none = jobs.is_empty() && builder.jobs.is_empty() && builder.sources.is_empty();
     if builder.max_concurrent_runs == Some(0) {
         problems.push("`max_concurrent_runs` must be at least 1".to_owned());
     }
 
-    let handlers = with_sources(handlers, builder.handlers);
+    let sources = builder.sources;
+    let mut handlers = with_sites(handlers, builder.handlers);
     find_duplicates(
         "handlers",
-        handlers.iter().map(|(handler, source)| (handler.key(), *source)),
+        handlers.iter().map(|(handler, site)| (handler.key(), *site)),
         &mut problems,
     );
+    find_duplicates("sources", sources.iter().map(|source| (&source.name, None)), &mut problems);
+    handlers.extend(sources.iter().map(|source| (source.named_handler(), None)));
     for (handler, _) in &handlers {
         problems
             .extend(check_id("handler name", handler.key()).err().map(|error| error.to_string()));
@@ -66,22 +70,31 @@ pub(crate) async fn start(
     }
     let clock = builder.clock.unwrap_or_else(Clock::system);
     let now = clock.sync();
-    let jobs = with_sources(jobs, builder.jobs);
-    find_duplicates("jobs", jobs.iter().map(|(job, source)| (&job.id, *source)), &mut problems);
+    for source in &sources {
+        let faults = source.problems();
+        let template = || Prepared::new(source.template.clone(), &services, builder.zone, now);
+        problems.extend(if faults.is_empty() {
+            template().err().unwrap_or_default()
+        } else {
+            faults
+        });
+    }
+    let jobs = with_sites(jobs, builder.jobs);
+    find_duplicates("jobs", jobs.iter().map(|(job, site)| (&job.id, *site)), &mut problems);
     let mut prepared = Vec::with_capacity(jobs.len());
     #[cfg(feature = "_store")]
     let mut submitted = Vec::new();
-    for (job, source) in jobs {
+    for (job, site) in jobs {
         #[cfg(feature = "_store")]
         if builder.store.is_some() && job.is_shared() {
             match Submission::declared(job, &services, builder.zone, now) {
-                Ok(job) => submitted.push((job, source)),
+                Ok(job) => submitted.push((job, site)),
                 Err(faults) => problems.extend(faults),
             }
             continue;
         }
         match Prepared::new(job, &services, builder.zone, now) {
-            Ok(job) => prepared.push((job, source)),
+            Ok(job) => prepared.push((job, site)),
             Err(faults) => problems.extend(faults),
         }
     }
@@ -106,6 +119,7 @@ pub(crate) async fn start(
         zone: builder.zone,
         services,
         events: builder.events,
+        sources: Inboxes::new(&sources),
         max_concurrent_runs: builder.max_concurrent_runs,
         #[cfg(feature = "_store")]
         store: builder.store,
@@ -114,22 +128,24 @@ pub(crate) async fn start(
     let mut joined = None;
     #[cfg(feature = "_store")]
     if let Some(stored) = engine.stored() {
-        let (jobs, sources): (Vec<_>, Vec<_>) = submitted.into_iter().unzip();
-        let ids: Vec<_> = jobs.iter().map(|job| job.id().clone()).collect();
-        let started_at = stored.join(jobs).await?;
-        for (id, source) in ids.iter().zip(sources).filter_map(|(id, source)| Some((id, source?))) {
-            stored.job(id).await?.inspect(|job| log_next_time(job, source));
+        let annotated =
+            |(job, site): &(Submission, Option<Site>)| Some((job.id().clone(), (*site)?));
+        let sites: HashMap<_, _> = submitted.iter().filter_map(annotated).collect();
+        let started_at = stored.join(submitted.into_iter().map(|(job, _)| job).collect()).await?;
+        for job in stored.jobs_named(sites.keys().cloned().collect()).await? {
+            sites.get(job.id()).inspect(|site| log_next_time(&job, **site));
         }
         joined = Some((stored, started_at));
     }
-    for (job, source) in prepared {
-        declare(&engine, job, source, now);
+    for (job, site) in prepared {
+        declare(&engine, job, site, now);
     }
     engine.start(builder.token, builder.shutdown_timeout);
     #[cfg(feature = "_store")]
     if let Some((stored, started_at)) = joined {
         stored.start(started_at);
     }
+    Follower::start_all(&engine, sources);
     Ok(Scheduler { engine })
 }
 
@@ -143,33 +159,33 @@ fn discover(builder: &SchedulerBuilder) -> Collected {
     annotated::collect(&include, &builder.lookup, builder.zone)
 }
 
-fn with_sources<T>(annotated: Vec<(T, Source)>, built: Vec<T>) -> Vec<(T, Option<Source>)> {
-    let annotated = annotated.into_iter().map(|(item, source)| (item, Some(source)));
+fn with_sites<T>(annotated: Vec<(T, Site)>, built: Vec<T>) -> Vec<(T, Option<Site>)> {
+    let annotated = annotated.into_iter().map(|(item, site)| (item, Some(site)));
     annotated.chain(built.into_iter().map(|item| (item, None))).collect()
 }
 
 fn find_duplicates<'a>(
     what: &str,
-    items: impl Iterator<Item = (&'a SmolStr, Option<Source>)>,
+    items: impl Iterator<Item = (&'a SmolStr, Option<Site>)>,
     problems: &mut Vec<String>,
 ) {
-    let place = |source: Option<Source>| {
-        source.map_or("one given to the builder".to_owned(), |source| source.to_string())
+    let place = |site: Option<Site>| {
+        site.map_or("one given to the builder".to_owned(), |site| site.to_string())
     };
     let mut seen = HashMap::new();
-    for (id, source) in items {
+    for (id, site) in items {
         match seen.entry(id) {
-            Entry::Vacant(vacant) => _ = vacant.insert(source),
+            Entry::Vacant(vacant) => _ = vacant.insert(site),
             Entry::Occupied(first) => problems.push(format!(
                 "two {what} are called {id:?}: {} and {}; give one of them another name",
                 place(*first.get()),
-                place(source)
+                place(site)
             )),
         }
     }
 }
 
-fn declare(engine: &Arc<Engine>, mut job: Prepared, source: Option<Source>, now: Now) {
+fn declare(engine: &Arc<Engine>, mut job: Prepared, site: Option<Site>, now: Now) {
     for trigger in &mut job.triggers {
         // With nothing to remember whether it ran, a past `at` would run at every start.
         let past = trigger.trigger.fixed_instant().filter(|instant| *instant < now.wall);
@@ -179,19 +195,21 @@ fn declare(engine: &Arc<Engine>, mut job: Prepared, source: Option<Source>, now:
     }
     job.warn_of_expired();
     let entry = engine.declare(job);
-    if let Some(source) = source
+    if let Some(site) = site
         && let Some(job) = entry.lock().snapshot(now)
     {
-        log_next_time(&job, source);
+        log_next_time(&job, site);
     }
 }
 
-fn log_next_time(job: &JobInfo, source: Source) {
+fn log_next_time(job: &JobInfo, site: Site) {
     match job.next_time() {
-        Some(next) => tracing::info!(job = job.id(), %next, %source, "scheduled"),
+        Some(next) => tracing::info!(job = job.id(), %next, source = %site, "scheduled"),
         None if job.triggers().is_empty() => {
-            tracing::info!(job = job.id(), %source, "runs on request only")
+            tracing::info!(job = job.id(), source = %site, "runs on request only")
         }
-        None => tracing::info!(job = job.id(), state = ?job.state(), %source, "has no next time"),
+        None => {
+            tracing::info!(job = job.id(), state = ?job.state(), source = %site, "has no next time")
+        }
     }
 }

@@ -17,6 +17,7 @@ pages! {
     observing "docs/observing.md"
     policies "docs/policies.md"
     shutdown "docs/shutdown.md"
+    sources "docs/sources.md"
     store_guarantees "docs/store-guarantees.md"
     stores "docs/stores.md"
     testing "docs/testing.md"

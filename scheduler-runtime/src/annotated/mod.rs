@@ -36,7 +36,7 @@ pub static SCHEDULER_REGISTRY: [Registration];
 /// One annotated function.
 #[derive(Debug)]
 pub struct Registration {
-    source: Source,
+    site: Site,
     declare: fn(&mut Declarer<'_>),
 }
 
@@ -49,20 +49,20 @@ impl Registration {
         line: u32,
         declare: fn(&mut Declarer<'_>),
     ) -> Self {
-        Self { source: Source { module, line, name, file }, declare }
+        Self { site: Site { module, line, name, file }, declare }
     }
 }
 
 /// Where an annotated function is. Ordered by module, then line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Source {
+pub(crate) struct Site {
     module: &'static str,
     line: u32,
     name: &'static str,
     file: &'static str,
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { module, line, name, file } = self;
         write!(f, "{module}::{name} ({file}:{line})")
@@ -72,8 +72,8 @@ impl fmt::Display for Source {
 #[derive(Default)]
 pub(crate) struct Collected {
     /// Includes the jobs that have problems, less the settings and triggers at fault.
-    pub jobs: Vec<(Job, Source)>,
-    pub handlers: Vec<(NamedHandler, Source)>,
+    pub jobs: Vec<(Job, Site)>,
+    pub handlers: Vec<(NamedHandler, Site)>,
     /// A sentence for each setting that is unresolved or invalid.
     pub problems: Vec<String>,
 }
@@ -85,12 +85,12 @@ pub(crate) fn collect(
     default_zone: Zone,
 ) -> Collected {
     let mut included: Vec<_> =
-        SCHEDULER_REGISTRY.iter().filter(|found| include(found.source.module)).collect();
-    included.sort_by_key(|registration| registration.source);
+        SCHEDULER_REGISTRY.iter().filter(|found| include(found.site.module)).collect();
+    included.sort_by_key(|registration| registration.site);
 
     let mut collected = Collected::default();
-    for &Registration { source, declare } in included {
-        declare(&mut Declarer { source, lookup, default_zone, collected: &mut collected });
+    for &Registration { site, declare } in included {
+        declare(&mut Declarer { site, lookup, default_zone, collected: &mut collected });
     }
     collected
 }

@@ -38,9 +38,24 @@ impl Locked<'_> {
         if self.exists() && if_present == IfPresent::Refuse {
             return Err(Error::job_exists(&new.id));
         }
+        self.check_untied()?;
         new.check_triggers(|new| {
             self.triggers.iter().any(|armed| armed.trigger.is_same_but_for_id(new))
         })
+    }
+
+    #[inline]
+    pub(super) fn put(
+        &mut self,
+        new: Prepared,
+        is_shared_pause: bool,
+        now: Now,
+    ) -> Option<Discarded> {
+        if self.exists() {
+            return Some(self.redefine(new, is_shared_pause, now));
+        }
+        self.define(new, is_shared_pause);
+        None
     }
 
     /// Gives its definition to a job that has none.
@@ -48,6 +63,7 @@ impl Locked<'_> {
     pub(super) fn define(&mut self, new: Prepared, is_shared_pause: bool) {
         (self.handler, self.settings) = (Some(new.handler), new.settings);
         self.forget_runs();
+        self.untie();
         self.pace = Pace::Quick;
         self.holds = Holds { own: false, shared: is_shared_pause };
         self.announce(JobChange::Added);
@@ -55,8 +71,9 @@ impl Locked<'_> {
     }
 
     /// Changes the job's definition. Triggers that are unchanged carry on untouched.
-    pub(super) fn redefine(&mut self, new: Prepared, is_shared_pause: bool, now: Now) -> Discarded {
+    fn redefine(&mut self, new: Prepared, is_shared_pause: bool, now: Now) -> Discarded {
         let Prepared { handler, settings, triggers, .. } = new;
+        self.untie();
         let (old, new) = (Settings::or_default(&self.settings), Settings::or_default(&settings));
         let is_same_data = old.data == new.data;
         let is_same_work = is_same_data
@@ -132,6 +149,7 @@ impl Locked<'_> {
         trigger: Trigger,
         now: Now,
     ) -> Result<(String, Discarded), Error> {
+        self.check_untied()?;
         let entry = self.entry;
         let refuse = |fault| Error::invalid(format!("job {:?}: {fault}", entry.id));
         let holder = |id: &str| self.triggers.iter().find(|armed| trigger_id(&armed.trigger) == id);
@@ -176,6 +194,7 @@ impl Locked<'_> {
     }
 
     pub fn remove_trigger(&mut self, id: &str, now: Now) -> Result<Discarded, Error> {
+        self.check_untied()?;
         let discarded = self.take_trigger(|armed| trigger_id(&armed.trigger) == id, now);
         discarded.inspect(|_| self.announce(JobChange::Updated)).ok_or_else(|| {
             Error::new(

@@ -21,6 +21,7 @@ use super::notice::Journal;
 use super::record::Running;
 use super::run::Firing;
 use super::stats::{Setbacks, Stats};
+use super::tie::Tie;
 use crate::handler::Callable;
 use crate::info::{JobInfo, JobState, TriggerInfo};
 use crate::job::Settings;
@@ -60,6 +61,7 @@ pub(super) struct Extra {
     pub saved: Option<Arc<Value>>,
     pub setbacks: Setbacks,
     pub journal: Option<Box<Journal>>,
+    pub tie: Option<Box<Tie>>,
 }
 
 /// How the job's last run went, as a guess at its next.
@@ -201,25 +203,29 @@ impl State {
             && self.waiting() == 0
     }
 
-    /// Whether the registry has yet to retire it.
+    /// Whether the registry has yet to retire it. A job that has a tie is its source's to forget.
     #[inline]
     pub(super) fn is_spent(&self) -> bool {
-        if self.exists() {
-            self.is_finished() && !self.is_declared && !self.is_retired
-        } else {
-            self.running.is_empty()
-        }
+        let is_over = match self.exists() {
+            true => self.is_finished() && !self.is_declared && !self.is_retired,
+            false => self.running.is_empty(),
+        };
+        is_over && self.tie().is_none()
     }
 
-    fn job_state(&self) -> JobState {
+    /// What the job is doing, pauses aside.
+    pub(super) fn activity(&self) -> JobState {
         match () {
-            () if self.is_paused() => JobState::Paused,
             () if !self.running.is_empty() => JobState::Running,
             () if self.waiting() > 0 => JobState::Waiting,
             () if self.triggers.is_empty() => JobState::OnRequest,
             () if self.is_finished() => JobState::Finished,
             () => JobState::Scheduled,
         }
+    }
+
+    fn job_state(&self) -> JobState {
+        if self.is_paused() { JobState::Paused } else { self.activity() }
     }
 
     /// Tests the job's group, handler name and state.
@@ -288,6 +294,7 @@ impl<'a> Locked<'a> {
             id: self.entry.id.clone(),
             group: self.group().cloned(),
             handler: self.handler.as_ref()?.name().cloned(),
+            origin: Settings::or_default(&self.settings).origin.clone(),
             state: self.job_state(),
             data: self.data().cloned(),
             triggers: self.triggers.iter().map(describe).collect(),

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use scheduler_core::TriggerError;
 use scheduler_core::internal::{
-    Admission, Cursor, Deadline, History, Micros, Now, Situation, Slot, TriggerParts, to_duration,
+    Admission, Arrival, Cursor, Deadline, History, Micros, Now, Situation, Slot, TriggerParts,
+    to_duration,
 };
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -80,9 +81,7 @@ impl Run {
             crate::metrics::count(job.label(), &ending.outcome);
         }
 
-        if matches!(ending.outcome, Outcome::Skipped(_)) {
-            job.move_cursor(&self.firing, ending.now, Cursor::run_skipped);
-        }
+        job.note_end(&self.firing, &ending.outcome, ending.now);
         let is_stopping = engine.shutdown.has_begun();
         if self.details().is_some() || is_stopping || engine.events.is_heard() {
             job.report_end(self, ending, duration, is_stopping);
@@ -149,7 +148,7 @@ impl Locked<'_> {
             None => {}
         }
         if dropped > 0 {
-            self.report_misfire(index, dropped);
+            self.report_misfire(index, dropped, now);
         }
         start
     }
@@ -170,6 +169,15 @@ impl Locked<'_> {
         if is_earliest {
             self.engine().wake_driver();
         }
+    }
+
+    /// What the outcome of a run that had started means for its trigger.
+    #[inline(always)]
+    pub(super) fn note_end(&mut self, firing: &Firing, outcome: &Outcome, now: Now) {
+        if matches!(outcome, Outcome::Skipped(_)) {
+            self.move_cursor(firing, now, Cursor::run_skipped);
+        }
+        self.note_plan_end(firing, outcome);
     }
 
     /// Advances a trigger that was waiting for `firing` to end or be skipped.
@@ -263,6 +271,7 @@ impl Locked<'_> {
     /// Counts a run towards its trigger's `max_runs`.
     #[inline(always)]
     pub(super) fn count_start(&mut self, trigger: Option<usize>, firing: &Firing, now: Now) {
+        self.note_plan_start(firing);
         let armed = trigger.and_then(|index| self.triggers.get_mut(index));
         if armed.is_some_and(|armed| armed.cursor.run_started(&armed.trigger)) {
             let ended = firing.trigger;
@@ -319,10 +328,14 @@ impl Locked<'_> {
     }
 
     #[cold]
-    fn report_misfire(&mut self, index: usize, dropped: u64) {
+    fn report_misfire(&mut self, index: usize, dropped: u64, now: Now) {
         self.troubles().misfired += dropped;
-        let trigger = trigger_id(&self.triggers[index].trigger).into();
-        self.tell(Notice::Misfired { trigger, dropped });
+        let trigger = self.triggers[index].trigger.clone();
+        self.tell(Notice::Misfired { trigger: trigger_id(&trigger).into(), dropped });
+        if trigger.arrival() == Arrival::OneShot {
+            let outcome = Outcome::failed("its time had passed, and the misfire policy dropped it");
+            self.note_plan_missed(trigger.fixed_instant().unwrap_or(now.wall), &outcome);
+        }
     }
 
     #[cold]

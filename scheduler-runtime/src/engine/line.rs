@@ -142,6 +142,9 @@ impl Locked<'_> {
     #[inline(never)]
     pub(super) fn turn_away(&mut self, request: Request, outcome: Outcome, now: Now) {
         self.troubles().skipped += 1;
+        if request.firing.arrival == Arrival::OneShot {
+            self.note_plan_missed(request.firing.slot.scheduled, &outcome);
+        }
         let finished = FinishedRun::unstarted(request.info(self), outcome);
         self.tell(Notice::TurnedAway(finished.clone()));
         request.details.inspect(|details| details.answer(&finished));

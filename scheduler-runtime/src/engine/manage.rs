@@ -49,15 +49,15 @@ impl<'a> Target<'a> {
 impl Engine {
     /// The registry, unless shutdown has begun. Shutdown takes this lock after raising its flag,
     /// so it sees everything that is done under it.
-    fn open_registry(&self) -> Result<MutexGuard<'_, Registry>, Error> {
-        Some(self.registry.0.lock())
-            .filter(|_| !self.shutdown.has_begun())
-            .ok_or_else(Error::stopped)
+    pub(super) fn open_registry(&self) -> Result<MutexGuard<'_, Registry>, Error> {
+        let registry = self.registry.0.lock();
+        self.check_open().map(|()| registry)
     }
 
     /// The registry, for looking at jobs and cancelling runs, which a drain still allows.
     fn registry_until_stopped(&self) -> Result<MutexGuard<'_, Registry>, Error> {
-        Some(self.registry.0.lock()).filter(|_| !self.shutdown.is_over()).ok_or_else(Error::stopped)
+        let registry = self.registry.0.lock();
+        self.check_not_over().map(|()| registry)
     }
 
     pub fn find(&self, id: &str) -> Result<Option<Arc<Entry>>, Error> {
@@ -109,12 +109,7 @@ impl Engine {
         let result = job.check_put(&new, if_present);
         let is_shared_pause = registry.pauses(Settings::or_default(&new.settings).group.as_ref());
         drop(registry);
-        let mut discarded = None;
-        match result {
-            Ok(()) if job.exists() => discarded = Some(job.redefine(new, is_shared_pause, now)),
-            Ok(()) => job.define(new, is_shared_pause),
-            Err(_) => {}
-        }
+        let discarded = result.is_ok().then(|| job.put(new, is_shared_pause, now));
         job.release();
         drop(discarded);
         result

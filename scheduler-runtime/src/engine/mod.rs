@@ -41,6 +41,8 @@ mod stats;
 #[cfg(feature = "_store")]
 mod stored;
 mod thread;
+mod tie;
+mod ties;
 mod worker;
 
 use std::collections::HashMap;
@@ -67,19 +69,23 @@ pub(crate) use self::run::Run;
 use self::settling::Settling;
 use self::shutdown::Shutdown;
 #[cfg(feature = "_store")]
-pub(crate) use self::stored::{Node, Stored, Submission};
+pub(crate) use self::stored::{Node, Stored, StoredTies, Submission};
 pub(crate) use self::thread::on_thread;
+pub(crate) use self::tie::{Reading, Response, Seen, Sighting, Stamp, Survey};
+pub(crate) use self::ties::Ties;
 use crate::clock::Clock;
 use crate::error::Error;
 use crate::event::Publisher;
 use crate::extract::StateMap;
 use crate::handler::NamedHandler;
 use crate::middleware::Layer;
+use crate::source::Inboxes;
 
 pub(crate) struct Engine {
     pub clock: Clock,
     pub events: Publisher,
     pub shutdown: Shutdown,
+    pub sources: Inboxes,
     zone: Zone,
     runtime: Handle,
     /// One for each of the runtime's threads, so that workers seldom meet at a lock.
@@ -110,6 +116,7 @@ pub(crate) struct Config {
     pub zone: Zone,
     pub services: Services,
     pub events: Publisher,
+    pub sources: Inboxes,
     pub max_concurrent_runs: Option<usize>,
     #[cfg(feature = "_store")]
     pub store: Option<crate::store::Store>,
@@ -122,7 +129,8 @@ struct Padded<T>(T);
 
 impl Engine {
     pub fn new(config: Config) -> Arc<Self> {
-        let Config { runtime, clock, zone, services, events, max_concurrent_runs, .. } = config;
+        let Config { runtime, clock, zone, services, events, sources, max_concurrent_runs, .. } =
+            config;
         Arc::new(Self {
             #[cfg(feature = "_store")]
             node: config
@@ -141,6 +149,7 @@ impl Engine {
             clock,
             zone,
             events,
+            sources,
         })
     }
 
@@ -152,6 +161,14 @@ impl Engine {
             drop(link);
             teardown.drain(shutdown_timeout).await;
         });
+    }
+
+    fn check_open(&self) -> Result<(), Error> {
+        if self.shutdown.has_begun() { Err(Error::stopped()) } else { Ok(()) }
+    }
+
+    fn check_not_over(&self) -> Result<(), Error> {
+        if self.shutdown.is_over() { Err(Error::stopped()) } else { Ok(()) }
     }
 
     fn services(&self) -> Result<Arc<Services>, Error> {

@@ -21,6 +21,8 @@ pub(super) enum Notice {
     },
     /// A run has ended without starting.
     TurnedAway(FinishedRun),
+    /// The job follows a plan, which is now to be marked.
+    PlanEnded,
 }
 
 /// Marks the working copy of a stored job, which has no seats and no usher, and holds its notices
@@ -79,6 +81,7 @@ impl Notice {
                     error,
                 });
             }
+            Self::PlanEnded => engine.sources.plan_ended(job),
             Self::TurnedAway(run) => {
                 #[cfg(feature = "metrics")]
                 crate::metrics::count(label, &run.outcome);

@@ -81,7 +81,8 @@ impl Registry {
         let oldest = (self.finished.len() > FINISHED_KEPT).then(|| self.finished.pop_front())??;
         let mut job = oldest.lock();
         job.is_retired = false;
-        let evicted = job.is_finished().then(|| job.remove(oldest.engine.clock.read()))?;
+        let evicted =
+            (job.exists() && job.is_spent()).then(|| job.remove(oldest.engine.clock.read()))?;
         drop(job);
         self.retire(&oldest);
         Some(evicted)

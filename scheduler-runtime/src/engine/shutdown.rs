@@ -94,6 +94,15 @@ impl Shutdown {
         self.switch.token.cancelled().await;
     }
 
+    /// Does `work`, but drops it if shutdown begins first.
+    pub async fn unless_begun<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.begun() => None,
+            result = work => Some(result),
+        }
+    }
+
     pub(super) fn child_token(&self) -> CancellationToken {
         self.switch.token.child_token()
     }
@@ -202,6 +211,7 @@ impl Teardown {
             if let Some(stored) = engine.stored() {
                 stored.all_written().await;
             }
+            engine.sources.mark_the_rest().await;
         };
         _ = shutdown.overdue.run_until_cancelled(timeout(deadline, all_done)).await;
 
@@ -215,6 +225,7 @@ impl Teardown {
         {
             outstanding = shutdown.outstanding();
         }
+        _ = timeout(LAST_CALL, engine.sources.close()).await;
         #[cfg(feature = "_store")]
         if let Some(stored) = engine.stored() {
             stored.leave().await;

@@ -20,15 +20,53 @@ pub(crate) struct Listed {
     pub is_orphaned: bool,
 }
 
+/// As much of a source's job as a poll needs.
+pub(crate) struct Followed {
+    pub id: SmolStr,
+    pub version: i64,
+    pub recipe: i64,
+    pub is_removed: bool,
+    pub is_unmarked: bool,
+}
+
 const IS_SHARED_PAUSE: &str = "EXISTS (
     SELECT 1 FROM scheduler_pauses p
     WHERE p.namespace = $1 AND p.group_name IN ('', j.group_name) AND p.lifted_at IS NULL)";
 
 impl Session<'_> {
-    pub async fn find_job(&mut self, id: &str) -> Result<Option<Listed>, Error> {
+    pub async fn find_jobs(&mut self, ids: &[SmolStr]) -> Result<Vec<Listed>, Error> {
         let mut params = self.params();
-        let condition = format!("j.id = {}", params.text(id));
-        Ok(self.select(&condition, 1, params).await?.pop())
+        let condition = format!("j.id {}", params.among(ids));
+        self.select(&condition, ids.len(), params).await
+    }
+
+    /// The next of a source's jobs by id, with those that are removed and owe a marking.
+    pub async fn followed_jobs(
+        &mut self,
+        source: &str,
+        after: &str,
+        limit: usize,
+    ) -> Result<Vec<Followed>, Error> {
+        let mut params = self.params();
+        // `0` is the character after `/`.
+        let (first, end) = (format!("{source}/"), format!("{source}0"));
+        let sql = format!(
+            "SELECT id, object_version, recipe, phase, alert FROM scheduler_jobs
+             WHERE namespace = $1 AND id > {} AND id < {} AND object_version IS NOT NULL
+               AND (phase <> 'removed' OR alert = 'unmarked')
+             ORDER BY id LIMIT {limit}",
+            params.text(after.max(&first)),
+            params.text(&end),
+        );
+        self.run(sql, params).await?.map(|row| {
+            Ok(Followed {
+                id: row.text(0)?,
+                version: row.int(1)?,
+                recipe: row.maybe_int(2)?.unwrap_or_default(),
+                is_removed: row.lossy(3)?.as_deref() == Some("removed"),
+                is_unmarked: row.lossy(4)?.as_deref() == Some("unmarked"),
+            })
+        })
     }
 
     /// How many jobs `filter` matches on all pages, but for those in `hidden`.
@@ -120,10 +158,10 @@ impl Session<'_> {
     fn is_in(&self, state: JobState) -> String {
         let (orphaned, paused) =
             (self.is_orphaned(), format!("(j.is_paused = 1 OR {IS_SHARED_PAUSE})"));
-        let is = |phase: Phase| format!("j.phase = '{}'", phase.word());
+        let is = |state| format!("j.phase = '{}'", Phase::Active(state).word());
         let is_due = format!(
             "({} AND COALESCE(j.wake_at <= {}, false))",
-            is(Phase::Scheduled),
+            is(JobState::Scheduled),
             self.now_sql()
         );
         let phase = match state {
@@ -132,11 +170,9 @@ impl Session<'_> {
             JobState::Paused => {
                 return format!("j.phase <> 'unreadable' AND {paused} AND NOT {orphaned}");
             }
-            JobState::Running => is(Phase::Running),
-            JobState::Waiting => format!("({} OR {is_due})", is(Phase::Waiting)),
-            JobState::Scheduled => format!("{} AND NOT {is_due}", is(Phase::Scheduled)),
-            JobState::OnRequest => is(Phase::OnRequest),
-            JobState::Finished => is(Phase::Finished),
+            JobState::Waiting => format!("({} OR {is_due})", is(state)),
+            JobState::Scheduled => format!("{} AND NOT {is_due}", is(state)),
+            JobState::Running | JobState::OnRequest | JobState::Finished => is(state),
         };
         format!("{phase} AND NOT {paused} AND NOT {orphaned}")
     }

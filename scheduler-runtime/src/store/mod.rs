@@ -36,7 +36,7 @@ pub(crate) use self::pauses::EVERY_GROUP;
 pub use self::sealed::{StorePool, StoreTransaction};
 pub(crate) use self::session::{Link, Session};
 pub(crate) use self::watch::Pulse;
-pub(crate) use self::writing::{Described, Phase, Status, Write};
+pub(crate) use self::writing::{Alert, Described, Phase, Status, Write};
 use crate::error::Error;
 
 /// A database in which jobs outlive the process: SQLite for one machine, PostgreSQL for many.

@@ -14,23 +14,30 @@ use super::locking::Place;
 use super::session::Session;
 use super::statement::{Column, assignments, names};
 use crate::error::Error;
+use crate::info::JobState;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Phase {
-    Scheduled,
-    Waiting,
-    Running,
-    OnRequest,
-    Finished,
-    /// It is kept until its runs have ended.
+    /// One of the states that the row alone decides.
+    Active(JobState),
+    /// It is kept until its runs have ended, or for its source.
     Removed,
+}
+
+/// Something that a node has to see to.
+#[derive(Clone, Copy)]
+pub(crate) enum Alert {
+    /// A run is asked to stop.
+    Cancelling,
+    /// A plan has yet to be marked as handled.
+    Unmarked,
 }
 
 /// The columns that change as a job runs.
 pub(crate) struct Status {
     pub phase: Phase,
     pub is_paused: bool,
-    pub is_cancelling: bool,
+    pub alert: Option<Alert>,
     /// When a node next has something to do for it.
     pub wake_at: Option<Micros>,
     /// When its retention began.
@@ -46,6 +53,8 @@ pub(crate) struct Described {
     pub declaration: Option<i64>,
     /// Only a node with the very same declaration can run it.
     pub is_exact: bool,
+    /// The version of the object that it follows, and the hash of its source's settings.
+    pub followed: Option<(i64, i64)>,
     pub definition: String,
 }
 
@@ -83,7 +92,7 @@ struct Written {
 const STATUS: &[Column<Written>] = &[
     Column::Text("phase", |row| Some(row.status.phase.word())),
     Column::Int("is_paused", |row| Some(row.status.is_paused.into())),
-    Column::Text("alert", |row| row.status.is_cancelling.then_some("cancelling")),
+    Column::Text("alert", |row| row.status.alert.map(Alert::word)),
     Column::Int("wake_at", |row| row.status.wake_at),
     Column::Int("active_key", |row| row.status.phase.has_runs().then_some(row.key.cast_signed())),
     Column::Int("finished_at", |row| row.status.finished_at),
@@ -101,6 +110,8 @@ const DESCRIBED: &[Column<Written>] = &[
     Column::Text("group_name", |row| row.described.as_ref()?.group.as_deref()),
     Column::Int("declaration", |row| row.described.as_ref()?.declaration),
     Column::Int("is_exact", |row| Some(row.described.as_ref()?.is_exact.into())),
+    Column::Int("object_version", |row| Some(row.described.as_ref()?.followed?.0)),
+    Column::Int("recipe", |row| Some(row.described.as_ref()?.followed?.1)),
     Column::Text("definition", |row| Some(&row.described.as_ref()?.definition)),
 ];
 
@@ -115,17 +126,26 @@ const PLACE: &[Column<Written>] = &[Column::Text("place", |row| Some(&row.id))];
 
 impl Phase {
     fn has_runs(self) -> bool {
-        matches!(self, Self::Waiting | Self::Running | Self::Removed)
+        matches!(self, Self::Active(JobState::Waiting | JobState::Running) | Self::Removed)
     }
 
     pub(super) fn word(self) -> &'static str {
         match self {
-            Self::Scheduled => "scheduled",
-            Self::Waiting => "waiting",
-            Self::Running => "running",
-            Self::OnRequest => "on_request",
-            Self::Finished => "finished",
+            Self::Active(JobState::Waiting) => "waiting",
+            Self::Active(JobState::Running) => "running",
+            Self::Active(JobState::OnRequest) => "on_request",
+            Self::Active(JobState::Finished) => "finished",
+            Self::Active(_) => "scheduled",
             Self::Removed => "removed",
+        }
+    }
+}
+
+impl Alert {
+    fn word(self) -> &'static str {
+        match self {
+            Self::Cancelling => "cancelling",
+            Self::Unmarked => "unmarked",
         }
     }
 }

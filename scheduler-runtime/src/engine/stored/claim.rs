@@ -33,7 +33,7 @@ struct Claimed<'a> {
 impl Stored {
     pub(super) async fn claim_until_shutdown(&self) {
         let mut turn = 0;
-        while self.unless_stopping(self.alarm()).await.is_some() {
+        while self.engine.shutdown.unless_begun(self.alarm()).await.is_some() {
             loop {
                 turn += 1;
                 if !self.claim(turn).await {
@@ -43,24 +43,19 @@ impl Stored {
         }
     }
 
-    async fn unless_stopping<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        tokio::select! {
-            biased;
-            () = self.engine.shutdown.begun() => None,
-            result = work => Some(result),
-        }
-    }
-
     /// Claims one batch, and returns whether more may be due. `turn` picks the handler that is
     /// served first, so that one's backlog can't starve the others.
     async fn claim(&self, turn: usize) -> bool {
         let claiming = async {
-            let Some(Some(mut room)) = self.unless_stopping(self.find_room()).await else {
+            let Some(Some(mut room)) = self.engine.shutdown.unless_begun(self.find_room()).await
+            else {
                 return Ok(false);
             };
             let (services, asked_at) = (self.engine.services()?, self.now().steady);
             let preparing = self.prepare_claim(room.node.num_permits(), turn, &services);
-            let Some(prepared) = self.unless_stopping(preparing).await else { return Ok(false) };
+            let Some(prepared) = self.engine.shutdown.unless_begun(preparing).await else {
+                return Ok(false);
+            };
             let Claimed { session, written, claims, is_full } = prepared?;
             let has_changes = written.has_changes;
             self.commit(session, written).await?;
@@ -106,6 +101,7 @@ impl Stored {
     ) -> Result<Claimed<'_>, Error> {
         let mut routes = self.member.routes.clone();
         routes.rotate_left(turn % self.member.routes.len());
+        routes.retain(|route| !self.engine.sources.holds_back(route));
         let mut session = self.store.write().await?;
         let due = Selection::Due { node: self.member.id, routes: &routes, limit };
         let mut rows = session.lock_jobs(due).await?;

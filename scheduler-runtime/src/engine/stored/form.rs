@@ -14,6 +14,7 @@ use smol_str::SmolStr;
 use crate::engine::entry::TriggerKey;
 use crate::engine::record::Details;
 use crate::engine::run::Firing;
+use crate::engine::tie::{PlanRun, Stamp, Tie};
 use crate::info::{JobStats, Troubles};
 use crate::store::{NodeId, OutcomeForm};
 
@@ -31,6 +32,16 @@ pub(super) struct Definition {
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub data: Option<Arc<Value>>,
     pub triggers: Vec<TriggerForm>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<ObjectForm>,
+}
+
+/// The source's object that the job is made from.
+#[derive(Serialize, Deserialize)]
+pub(super) struct ObjectForm {
+    pub version: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<SmolStr>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,6 +70,29 @@ pub(super) struct Progress {
     pub going: Vec<(RunForm, Standing)>,
     #[serde(default, skip_serializing_if = "StatsForm::is_empty")]
     pub stats: StatsForm,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tie: Option<TieForm>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct TieForm {
+    version: i64,
+    recipe: i64,
+    stamp: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    gone: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    plan: Option<PlanForm>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct PlanForm {
+    number: u64,
+    scheduled: Micros,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcome: Option<OutcomeForm>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    marked: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -199,6 +233,36 @@ impl RunForm {
         let details =
             || Details { trigger_id: self.trigger_id, data: self.data, reply: None.into() };
         (firing, has_details.then(|| Box::new(details())))
+    }
+}
+
+impl From<&Tie> for TieForm {
+    fn from(tie: &Tie) -> Self {
+        let plan = tie.plan.as_ref().map(|plan| PlanForm {
+            number: plan.number,
+            scheduled: plan.scheduled,
+            outcome: plan.outcome.as_ref().map(Into::into),
+            marked: plan.is_marked,
+        });
+        Self {
+            version: tie.version,
+            recipe: tie.recipe,
+            stamp: tie.stamp.0,
+            gone: tie.is_gone,
+            plan,
+        }
+    }
+}
+
+impl From<TieForm> for Tie {
+    fn from(TieForm { version, recipe, stamp, gone, plan }: TieForm) -> Self {
+        let plan = plan.map(|PlanForm { number, scheduled, outcome, marked }| PlanRun {
+            number,
+            scheduled,
+            outcome: outcome.map(Into::into),
+            is_marked: marked,
+        });
+        Self { version, recipe, stamp: Stamp(stamp), is_gone: gone, plan }
     }
 }
 

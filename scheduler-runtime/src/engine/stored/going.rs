@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use scheduler_core::internal::{
-    Aftermath, Cursor, History, Micros, Now, to_duration, to_instant, to_micros,
+    Aftermath, History, Micros, Now, to_duration, to_instant, to_micros,
 };
 use serde_json::Value;
 
@@ -293,9 +293,7 @@ impl StoredJob {
         if !is_orphaned {
             job.count(&outcome, attempts, started, duration);
         }
-        if matches!(outcome, Outcome::Skipped(_)) {
-            job.move_cursor(&firing, self.now, Cursor::run_skipped);
-        }
+        job.note_end(&firing, &outcome, self.now);
         job.follow_run(&firing, Some(History { started, completed: started + duration }), self.now);
         let run = FinishedRun {
             info: job.info_of(&record),

@@ -5,11 +5,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use scheduler_core::Trigger;
-use scheduler_core::internal::{Cursor, Micros, Now, Storable, panic_message};
+use scheduler_core::internal::{Cursor, Micros, Now, Storable, panic_message, to_micros};
 use smol_str::SmolStr;
 
 use super::Stored;
-use super::form::{Definition, Progress, RunForm};
+use super::form::{Definition, ObjectForm, Progress, RunForm};
 use super::going::Going;
 use super::news::News;
 use super::submission::{describe, stand_in};
@@ -19,7 +19,8 @@ use crate::engine::line::Request;
 use crate::engine::notice::Journal;
 use crate::error::Error;
 use crate::job::Settings;
-use crate::store::{Described, JobRow, OWN_ROUTE, Phase, Status, Write};
+use crate::source::{LONGEST_TIMEOUT, Origin};
+use crate::store::{Alert, Described, JobRow, OWN_ROUTE, Phase, Status, Write};
 
 pub(super) struct StoredJob {
     pub entry: Arc<Entry>,
@@ -91,14 +92,16 @@ impl StoredJob {
 
     /// Fails for a job that is removed or can't be read.
     pub fn check(&self) -> Result<(), Error> {
-        match &self.fault {
-            Some(fault) => Err(Error::store(format!(
-                "job {:?} is set aside, as its row can't be read ({fault}); replace or remove it",
-                self.id()
-            ))),
-            None if self.exists() => Ok(()),
-            None => Err(Error::no_job(self.id())),
-        }
+        self.check_readable()?;
+        self.exists().then_some(()).ok_or_else(|| Error::no_job(self.id()))
+    }
+
+    pub fn check_readable(&self) -> Result<(), Error> {
+        let Some(fault) = &self.fault else { return Ok(()) };
+        Err(Error::store(format!(
+            "job {:?} is set aside, as its row can't be read ({fault}); replace or remove it",
+            self.id()
+        )))
     }
 
     /// Whether this node has every schedule that the job uses.
@@ -131,11 +134,12 @@ impl StoredJob {
         let mut job = self.entry.lock();
         job.serial = progress.serial;
         self.going = progress.going.into_iter().map(|run| Going::read(run, &mut job)).collect();
+        job.extra().tie = progress.tie.map(|tie| Box::new(tie.into()));
         if progress.removed {
             return Ok(());
         }
 
-        let Definition { handler, held, group, policy, data, triggers } =
+        let Definition { handler, held, group, policy, data, triggers, object } =
             serde_json::from_str(row.definition())
                 .map_err(|error| format!("`definition`: {error}"))?;
         if triggers.len() != progress.cursors.len() {
@@ -148,7 +152,11 @@ impl StoredJob {
             job.triggers.push(Armed { trigger, cursor, seat: Seat::NONE, key });
         }
         let usual = Settings::or_default(&None);
-        let settings = Settings { group, policy: policy.try_into()?, data, ..usual.clone() };
+        let origin = object.map(|ObjectForm { version, name }| {
+            Arc::new(Origin { job_id: row.id.clone(), name, version })
+        });
+        let settings =
+            Settings { group, policy: policy.try_into()?, data, origin, ..usual.clone() };
         job.settings = (settings != *usual).then(|| Arc::new(settings));
         job.handler = Some(stand_in(handler));
         job.holds = Holds { own: progress.paused, shared: progress.shared_pause };
@@ -203,7 +211,7 @@ impl StoredJob {
     fn changes(&mut self) -> Option<Write> {
         let entry = Arc::clone(&self.entry);
         let mut job = entry.lock();
-        if !job.exists() && self.going.is_empty() {
+        if !job.exists() && self.going.is_empty() && job.tie().is_none() {
             return Some(Write::Delete(self.row.as_ref()?.place.clone()));
         }
         for (key, read) in &self.unmovable {
@@ -222,7 +230,7 @@ impl StoredJob {
         let place = row.place.clone();
         let is_lease_end =
             |run: &Going| run.is_leased() && Some(run.standing.until) == status.wake_at;
-        if self.has_had_turn && !status.is_cancelling && self.going.iter().any(is_lease_end) {
+        if self.has_had_turn && status.alert.is_none() && self.going.iter().any(is_lease_end) {
             return Some(Write::Quiet { place, status });
         }
         let is_same = !row.is_set_aside
@@ -237,6 +245,7 @@ impl StoredJob {
             route: definition.handler.clone().filter(|_| !self.is_held).unwrap_or(OWN_ROUTE.into()),
             declaration: self.declarations.last().copied(),
             is_exact: job.triggers.iter().any(|armed| armed.trigger.is_custom()),
+            followed: job.tie().map(|tie| (tie.version, tie.recipe)),
             definition: to_json(&definition),
             handler: definition.handler,
             group: definition.group,
@@ -245,14 +254,7 @@ impl StoredJob {
 
     fn status(&self, job: &Locked<'_>, last_wake_at: Option<Micros>) -> Status {
         let now = self.now.wall;
-        let phase = match () {
-            () if !job.exists() => Phase::Removed,
-            () if !self.going.is_empty() => Phase::Running,
-            () if job.waiting() > 0 => Phase::Waiting,
-            () if job.triggers.is_empty() => Phase::OnRequest,
-            () if job.is_finished() => Phase::Finished,
-            () => Phase::Scheduled,
-        };
+        let phase = if job.exists() { Phase::Active(job.activity()) } else { Phase::Removed };
         let slots = job.triggers.iter().filter_map(|armed| Some(armed.cursor.deadline()?.at));
         let slots = slots.chain(self.is_unmoved.then_some(now)).filter(|_| !job.is_paused());
         // A job that is only now joining a paused group is hidden from a resume that is under way.
@@ -276,14 +278,23 @@ impl StoredJob {
                 .collect(),
             going: self.going.iter().map(Going::form).collect(),
             stats: job.job_stats().into(),
+            tie: job.tie().map(Into::into),
+        };
+        let is_cancelling = self.going.iter().any(|run| run.standing.cancelling);
+        let finished_at = match job.tie() {
+            // However short the retention, no reading that began before this is still to come.
+            Some(tie) => {
+                (!job.exists() && !tie.is_owing()).then(|| now + to_micros(LONGEST_TIMEOUT))
+            }
+            None => (!job.exists() || job.is_spent()).then_some(now),
         };
         Status {
             phase,
             is_paused: job.holds.own,
-            is_cancelling: self.going.iter().any(|run| run.standing.cancelling),
+            alert: (is_cancelling.then_some(Alert::Cancelling))
+                .or(job.unmarked_plan().map(|_| Alert::Unmarked)),
             wake_at: slots.chain(runs.map(|run| run.standing.until)).chain(waiting).min(),
-            finished_at: (phase == Phase::Removed || job.is_spent())
-                .then(|| leases.fold(now, Micros::max)),
+            finished_at: finished_at.map(|at| leases.fold(at, Micros::max)),
             progress: to_json(&progress),
         }
     }

@@ -69,16 +69,20 @@ impl Stored {
     pub(super) fn code_for(&self, job: &StoredJob, services: &Services) -> Option<Runnable> {
         let holding = if job.is_held { Some(self.holding(job.id())?) } else { None };
         let stored = job.entry.lock();
-        let handler = match stored.handler.as_ref()?.name() {
-            Some(name) => services.handlers.get(name)?.for_job(),
-            None => holding.as_ref()?.code.handler.clone()?,
+        let code = holding.as_ref().map(|holding| &holding.code);
+        let (handler, middleware) = match stored.handler.as_ref()?.name() {
+            Some(name) => {
+                let named = services.handlers.get(name)?;
+                (named.for_job(), code.map_or(named.middleware(), |code| &code.middleware))
+            }
+            None => (code?.handler.clone()?, &code?.middleware),
         };
-        let settings = match holding.filter(|holding| !holding.code.middleware.is_empty()) {
-            Some(holding) => Some(Arc::new(Settings {
-                middleware: holding.code.middleware.clone(),
+        let settings = match middleware.is_empty() {
+            true => stored.settings.clone(),
+            false => Some(Arc::new(Settings {
+                middleware: middleware.clone(),
                 ..Settings::or_default(&stored.settings).clone()
             })),
-            None => stored.settings.clone(),
         };
         job.is_movable().then_some(Runnable { handler, settings })
     }
@@ -139,7 +143,7 @@ impl Run {
         if node.now().steady - self.started.steady < WORTH_ASKING {
             return None;
         }
-        let listed = Box::pin(node.find(self.job_id())).await.ok()?;
+        let listed = Box::pin(node.find(&[self.entry.as_ref()?.id.clone()])).await.ok()?.pop();
         let Some(listed) = listed else { return Some(SkipReason::Removed) };
         let job = node.read_job(listed.row, listed.is_shared_pause, node.now().wall);
         let run = job.going.iter().find(|run| run.fence() == Some(fence))?;

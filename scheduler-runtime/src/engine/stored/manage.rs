@@ -211,17 +211,24 @@ impl Stored {
     }
 
     pub async fn job(&self, id: &str) -> Result<Option<JobInfo>, Error> {
+        Ok(self.jobs_named(vec![id.into()]).await?.pop())
+    }
+
+    /// Those of these jobs that exist, by id.
+    pub async fn jobs_named(&self, ids: Vec<SmolStr>) -> Result<Vec<JobInfo>, Error> {
         self.engine.check_not_over()?;
-        let id = SmolStr::new(id);
-        self.call(
-            |node| async move { Ok(node.find(&id).await?.and_then(|job| node.snapshot(job))) },
-        )
+        self.call(|node| async move {
+            Ok(node.find(&ids).await?.into_iter().filter_map(|job| node.snapshot(job)).collect())
+        })
         .await
     }
 
-    pub(super) async fn find(&self, id: &str) -> Result<Option<Listed>, Error> {
+    pub(super) async fn find(&self, ids: &[SmolStr]) -> Result<Vec<Listed>, Error> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
         let mut session = self.store.read().await?;
-        let listed = session.find_job(id).await?;
+        let listed = session.find_jobs(ids).await?;
         session.commit().await.map(|()| listed)
     }
 

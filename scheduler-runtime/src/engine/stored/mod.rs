@@ -29,6 +29,7 @@ mod pace;
 mod put;
 mod report;
 mod submission;
+mod ties;
 mod upkeep;
 mod watch;
 
@@ -51,6 +52,7 @@ use self::pace::Pace;
 use self::report::Outbox;
 use self::submission::Holding;
 pub(crate) use self::submission::Submission;
+pub(crate) use self::ties::StoredTies;
 use self::watch::Watch;
 use super::{Engine, Services};
 use crate::error::Error;
@@ -143,14 +145,6 @@ impl Engine {
     pub fn store(&self) -> Option<&Store> {
         Some(&self.node.as_ref()?.store)
     }
-
-    fn check_open(&self) -> Result<(), Error> {
-        if self.shutdown.has_begun() { Err(Error::stopped()) } else { Ok(()) }
-    }
-
-    fn check_not_over(&self) -> Result<(), Error> {
-        if self.shutdown.is_over() { Err(Error::stopped()) } else { Ok(()) }
-    }
 }
 
 impl Stored {
@@ -236,28 +230,5 @@ impl Deref for Stored {
 
     fn deref(&self) -> &Node {
         &self.node
-    }
-}
-
-/// Waits that double from `least` to `most`.
-struct Backoff {
-    next: Duration,
-    least: Duration,
-    most: Duration,
-}
-
-impl Backoff {
-    fn new(least: Duration, most: Duration) -> Self {
-        Self { next: least, least, most }
-    }
-
-    fn next(&mut self) -> Duration {
-        let wait = self.next.min(self.most);
-        self.next = wait * 2;
-        wait
-    }
-
-    fn reset(&mut self) {
-        self.next = self.least;
     }
 }

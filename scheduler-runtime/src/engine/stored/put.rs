@@ -1,7 +1,9 @@
 //! Adding and replacing stored jobs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+
+use smol_str::SmolStr;
 
 use super::batch::{Batch, Written};
 use super::job::StoredJob;
@@ -142,9 +144,18 @@ impl Stored {
         session: &mut Session<'_>,
         new: &[&Submission],
     ) -> Result<Batch, Error> {
-        let ids: Vec<_> = new.iter().map(|new| new.id().clone()).collect();
-        let rows = session.lock_jobs(Selection::Ids(&ids)).await?;
         let groups = new.iter().filter_map(|new| new.group().cloned()).collect();
+        self.lock_all(session, new.iter().map(|new| new.id().clone()).collect(), groups).await
+    }
+
+    /// `groups` are those that the jobs are about to join.
+    pub(super) async fn lock_all(
+        &self,
+        session: &mut Session<'_>,
+        ids: Vec<SmolStr>,
+        groups: HashSet<SmolStr>,
+    ) -> Result<Batch, Error> {
+        let rows = session.lock_jobs(Selection::Ids(&ids)).await?;
         let Batch { jobs, bearings } = self.read(session, rows, groups).await?;
         let mut found: HashMap<_, _> =
             jobs.into_iter().map(|job| (job.id().clone(), job)).collect();
@@ -219,16 +230,11 @@ impl StoredJob {
 
     pub fn define(&mut self, prepared: Prepared, new: &Submission, bearings: &Bearings) {
         let (mut job, is_shared_pause) = (self.entry.lock(), bearings.pauses(new.group()));
-        if job.exists() {
-            if Settings::or_default(&job.settings).data
-                != Settings::or_default(&new.job.settings).data
-            {
-                self.going.iter_mut().for_each(|run| run.standing.outdated = true);
-            }
-            drop(job.redefine(prepared, is_shared_pause, self.now));
-        } else {
-            job.define(prepared, is_shared_pause);
+        if Settings::or_default(&job.settings).data != Settings::or_default(&new.job.settings).data
+        {
+            self.going.iter_mut().for_each(|run| run.standing.outdated = true);
         }
+        drop(job.put(prepared, is_shared_pause, self.now));
         (self.is_held, self.is_redefined, self.fault) = (new.code.is_some(), true, None);
     }
 }

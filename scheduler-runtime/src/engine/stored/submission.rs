@@ -7,7 +7,7 @@ use scheduler_core::internal::{Now, Storable, TriggerForm};
 use scheduler_core::{Trigger, Zone};
 use smol_str::SmolStr;
 
-use super::form::Definition;
+use super::form::{Definition, ObjectForm};
 use crate::engine::{Prepared, Services, missing_state, unknown_handler};
 use crate::extract::StateMap;
 use crate::handler::{Body, Callable, Invocation};
@@ -139,6 +139,8 @@ pub(super) fn describe<'a>(
         policy: (&settings.policy).into(),
         data: settings.data.clone(),
         triggers: triggers.map(TriggerForm::from).collect(),
+        object: (settings.origin.as_ref())
+            .map(|origin| ObjectForm { version: origin.version, name: origin.name.clone() }),
     }
 }
 

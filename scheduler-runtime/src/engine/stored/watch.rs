@@ -7,7 +7,8 @@ use scheduler_core::internal::{Micros, Now, to_duration, to_micros};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use super::{Backoff, Stored};
+use super::Stored;
+use crate::backoff::Backoff;
 use crate::error::Error;
 use crate::run::RunInfo;
 use crate::store::{Pulse, RunRecord};
@@ -123,8 +124,8 @@ impl Stored {
     pub(super) async fn keep_watch(&self) {
         let beat = self.lease() / 3;
         let interval = self.store.poll_interval.min(to_duration(beat));
-        let (mut retry, mut eager) = (Backoff::new(EAGER, interval), Backoff::new(EAGER, interval));
-        eager.next = interval;
+        let (mut retry, mut eager) =
+            (Backoff::new(EAGER, interval), Backoff::new(EAGER, interval).spent());
         let mut steps = self.engine.clock.announced_steps();
         let mut last_beat = self.now().steady;
         loop {

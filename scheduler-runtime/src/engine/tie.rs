@@ -1,0 +1,298 @@
+//! A job's tie to the object that it follows, and what a reading of that object does to the job.
+//!
+//! 1. A higher version always wins over a job's. But an object that is gone has no version, and a
+//!    reading may be old by the time that it is applied.
+//! 2. So a reading draws a [`Stamp`] before it begins, and a tie draws one whenever it is written.
+//!    A reading with the higher stamp began after all that the tie rests on.
+//! 3. Only such a reading may remove a job for being gone, or bring one back. For any other, the
+//!    object is fetched again.
+//! 4. A tie outlasts its job for a while, to hold that line, and to remember a plan that has run.
+
+use std::collections::HashMap;
+
+use scheduler_core::internal::{Arrival, Micros, Now, TriggerParts, to_instant};
+use scheduler_core::{Recovery, Trigger};
+use smol_str::SmolStr;
+
+use super::definition::Discarded;
+use super::entry::{Locked, State};
+use super::notice::Notice;
+use super::prepared::Prepared;
+use super::run::Firing;
+use crate::error::Error;
+use crate::job::Job;
+use crate::outcome::{CancelReason, Outcome, SkipReason};
+use crate::source::{HandledPlan, split};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Stamp(pub u64);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Reading {
+    pub began: Stamp,
+    /// It is of one object, and not a listing.
+    pub is_fetch: bool,
+}
+
+pub(crate) struct Sighting {
+    pub job_id: SmolStr,
+    pub seen: Seen,
+}
+
+/// An object as it was read, with its version.
+pub(crate) enum Seen {
+    Live(i64, Job),
+    Deleted(i64),
+    Absent,
+}
+
+pub(crate) enum Response {
+    Done,
+    /// The object has to be fetched.
+    InDoubt,
+    Refused {
+        version: i64,
+        why: String,
+    },
+}
+
+/// What is kept of one source's objects.
+#[derive(Default)]
+pub(crate) struct Survey {
+    /// By the object's id, the version that its job is made from, unless it has to be made anew.
+    pub versions: HashMap<SmolStr, Option<i64>>,
+    /// The ids of the jobs whose plans have yet to be marked.
+    pub unmarked: Vec<SmolStr>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Tie {
+    pub version: i64,
+    /// A hash of the settings that the source gave the job, which a deploy may change.
+    pub recipe: i64,
+    pub stamp: Stamp,
+    /// The source has taken the job away, as opposed to a call of `remove`.
+    pub is_gone: bool,
+    pub plan: Option<PlanRun>,
+}
+
+#[derive(Clone)]
+pub(super) struct PlanRun {
+    pub number: u64,
+    pub scheduled: Micros,
+    /// Absent while it is going.
+    pub outcome: Option<Outcome>,
+    pub is_marked: bool,
+}
+
+/// What a sighting is applied under.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    pub reading: Reading,
+    /// Drawn after the reading had ended.
+    pub stamp: Stamp,
+    pub recipe: i64,
+}
+
+/// What to do about a sighting.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Step {
+    Leave,
+    /// Note that the tie is still true.
+    Confirm,
+    Put,
+    Remove,
+    Refetch,
+    /// The id is another job's.
+    Refuse,
+}
+
+impl Seen {
+    pub fn version(&self) -> Option<i64> {
+        match self {
+            Self::Live(version, _) | Self::Deleted(version) => Some(*version),
+            Self::Absent => None,
+        }
+    }
+
+    pub(super) fn refused(&self, why: impl ToString) -> Response {
+        Response::Refused { version: self.version().unwrap_or_default(), why: why.to_string() }
+    }
+}
+
+impl Step {
+    /// For a step that leaves the job's definition alone.
+    pub fn response(self, seen: &Seen) -> Response {
+        match self {
+            Self::Refetch => Response::InDoubt,
+            Self::Refuse => seen.refused("its id is that of a job which the source didn't make"),
+            _ => Response::Done,
+        }
+    }
+}
+
+impl Tie {
+    /// Whether its plan is going, or has yet to be marked.
+    pub fn is_owing(&self) -> bool {
+        self.plan.as_ref().is_some_and(|plan| !plan.is_marked)
+    }
+}
+
+impl State {
+    #[inline]
+    pub(super) fn tie(&self) -> Option<&Tie> {
+        self.extra.as_ref()?.tie.as_deref()
+    }
+
+    fn tie_mut(&mut self) -> Option<&mut Tie> {
+        self.extra.as_mut()?.tie.as_deref_mut()
+    }
+
+    #[inline]
+    pub(super) fn untie(&mut self) -> Option<Box<Tie>> {
+        self.extra.as_mut()?.tie.take()
+    }
+
+    pub(super) fn judge(&self, seen: &Seen, terms: Terms) -> Step {
+        let Reading { began, is_fetch } = terms.reading;
+        let is_live = matches!(seen, Seen::Live(..));
+        let Some(tie) = self.tie() else {
+            return match (is_live, self.exists()) {
+                (true, true) => Step::Refuse,
+                (true, false) => Step::Put,
+                // A slow listing may be about to bring it.
+                (false, false) if is_fetch => Step::Remove,
+                (false, _) => Step::Leave,
+            };
+        };
+        let if_newer = |step| if began > tie.stamp { step } else { Step::Refetch };
+        let agreement = if is_fetch { Step::Confirm } else { Step::Leave };
+        let (is_higher, is_lower) = seen
+            .version()
+            .map_or((false, false), |version| (version > tie.version, version < tie.version));
+        match (is_live, self.exists()) {
+            (_, true) if is_lower => Step::Leave,
+            (true, true) if is_higher || tie.recipe != terms.recipe => Step::Put,
+            (true, true) => agreement,
+            (false, true) if is_higher => Step::Remove,
+            (false, true) => if_newer(Step::Remove),
+            // The listing may have come from a cache.
+            (true, false) if tie.is_gone && !is_higher && !is_fetch => Step::Refetch,
+            (true, false) => if_newer(Step::Put),
+            (false, false) if is_fetch || !tie.is_gone => Step::Remove,
+            (false, false) => Step::Leave,
+        }
+    }
+
+    pub(super) fn confirm(&mut self, terms: Terms) {
+        self.tie_mut().into_iter().for_each(|tie| tie.stamp = terms.stamp);
+    }
+
+    pub(super) fn note_marked(&mut self, marked: &HandledPlan) {
+        let plan = self.tie_mut().and_then(|tie| tie.plan.as_mut());
+        if let Some(plan) = plan.filter(|plan| plan.number == marked.number) {
+            plan.is_marked = true;
+        }
+    }
+
+    /// The tie that goes with `new`. A plan that has had its run doesn't get another for that time.
+    pub(super) fn tie_for(&self, new: &mut Prepared, seen: &Seen, terms: Terms) -> Box<Tie> {
+        let plan = self.tie().and_then(|tie| tie.plan.clone()).filter(|plan| {
+            let is_that_plan = |trigger: &Trigger| {
+                trigger.fixed_instant() == Some(plan.scheduled)
+                    || self.triggers.iter().any(|old| old.trigger.is_same_but_for_id(trigger))
+            };
+            let same = new.triggers.iter_mut().find(|new| is_that_plan(&new.trigger));
+            same.map(|same| same.expire("it has had its run".into())).is_some()
+        });
+        let (version, Terms { stamp, recipe, .. }) = (seen.version().unwrap_or_default(), terms);
+        Box::new(Tie { version, recipe, stamp, is_gone: false, plan })
+    }
+
+    /// Called as a run starts.
+    #[inline(always)]
+    pub(super) fn note_plan_start(&mut self, firing: &Firing) {
+        if firing.arrival == Arrival::OneShot {
+            self.open_plan(firing.number, firing.slot.scheduled);
+        }
+    }
+
+    #[inline(never)]
+    fn open_plan(&mut self, number: u64, scheduled: Micros) {
+        if let Some(tie) = self.tie_mut() {
+            tie.plan = Some(PlanRun { number, scheduled, outcome: None, is_marked: false });
+        }
+    }
+
+    /// Whether a plan that ended so has been dealt with, for better or worse.
+    fn is_handled(&self, outcome: &Outcome) -> bool {
+        match outcome {
+            Outcome::Skipped(reason) => matches!(reason, SkipReason::Vetoed(_)),
+            Outcome::Cancelled(CancelReason::Shutdown | CancelReason::LeaseLost) => {
+                self.policy().recovery == Recovery::Abandon
+            }
+            _ => true,
+        }
+    }
+}
+
+impl Locked<'_> {
+    /// Refuses a change by hand, which the source would neither know of nor keep.
+    pub(super) fn check_untied(&self) -> Result<(), Error> {
+        if self.tie().is_none() || !self.exists() {
+            return Ok(());
+        }
+        let (id, source) = (&self.entry.id, split(&self.entry.id).0);
+        Err(Error::invalid(format!("job {id:?} follows the source {source:?}; change it there")))
+    }
+
+    /// Removes the job, if there is one, and leaves a tie that says so.
+    pub(super) fn take_away(&mut self, seen: &Seen, terms: Terms, now: Now) -> Option<Discarded> {
+        let discarded = self.exists().then(|| self.remove(now));
+        let tie = self.extra().tie.get_or_insert_default();
+        tie.version = seen.version().map_or(tie.version, |version| version.max(tie.version));
+        (tie.stamp, tie.is_gone) = (terms.stamp, true);
+        discarded
+    }
+
+    /// Called as a run that had started ends.
+    #[inline(always)]
+    pub(super) fn note_plan_end(&mut self, firing: &Firing, outcome: &Outcome) {
+        if firing.arrival == Arrival::OneShot {
+            self.close_plan(firing.number, outcome);
+        }
+    }
+
+    /// Called when a one-shot's slot will have no run.
+    #[inline(never)]
+    pub(super) fn note_plan_missed(&mut self, scheduled: Micros, outcome: &Outcome) {
+        if self.tie().is_some() && self.is_handled(outcome) {
+            let number = self.next_serial();
+            self.open_plan(number, scheduled);
+            self.close_plan(number, outcome);
+        }
+    }
+
+    #[inline(never)]
+    fn close_plan(&mut self, number: u64, outcome: &Outcome) {
+        let is_handled = self.is_handled(outcome);
+        let Some(tie) = self.tie_mut() else { return };
+        let Some(plan) = tie.plan.take_if(|plan| plan.number == number) else { return };
+        if is_handled {
+            tie.plan = Some(PlanRun { outcome: Some(outcome.clone()), ..plan });
+            self.tell(Notice::PlanEnded);
+        }
+    }
+
+    pub(super) fn unmarked_plan(&self) -> Option<HandledPlan> {
+        let tie = self.tie()?;
+        let plan = tie.plan.as_ref().filter(|plan| !plan.is_marked)?;
+        Some(HandledPlan {
+            outcome: plan.outcome.clone()?,
+            job_id: self.entry.id.clone(),
+            number: plan.number,
+            version: tie.version,
+            scheduled_at: to_instant(plan.scheduled),
+        })
+    }
+}
