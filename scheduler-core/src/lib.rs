@@ -17,6 +17,7 @@ mod time;
 mod timetable;
 mod trigger;
 mod window;
+mod workflow;
 mod zone;
 mod zone_table;
 
@@ -45,4 +46,5 @@ pub mod internal {
     pub use crate::time::{Deadline, Micros, Now, Timeline, to_duration, to_instant, to_micros};
     pub use crate::timetable::History;
     pub use crate::trigger::{TriggerParts, check_period, check_span};
+    pub use crate::workflow::{Course, Graph, MAX_STEPS, Mark, Moves, StepShape};
 }

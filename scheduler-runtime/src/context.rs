@@ -113,7 +113,7 @@ impl JobContext {
         self.cancel_reason().is_some()
     }
 
-    fn cancel_reason(&self) -> Option<CancelReason> {
+    pub(crate) fn cancel_reason(&self) -> Option<CancelReason> {
         let has_timed_out = self.attempt.as_ref().is_some_and(|attempt| attempt.has_timed_out());
         if has_timed_out { Some(CancelReason::Timeout) } else { self.run.cancel_reason() }
     }
@@ -149,8 +149,11 @@ impl JobContext {
     ///
     /// # Errors
     ///
-    /// If the value isn't JSON of at most 1 MiB.
+    /// If the value isn't JSON of at most 1 MiB, or the run is a step of a workflow.
     pub fn save_data(&self, data: impl Serialize) -> Result<(), Error> {
+        if self.step().is_some() {
+            return Err(Error::invalid("a step can't save data; pass it on with `set_output`"));
+        }
         encode_data(&data).map(|data| self.run.save_data(data)).map_err(Error::invalid)
     }
 

@@ -2,6 +2,7 @@ use std::fmt;
 
 use scheduler_core::{ParseError, TriggerError};
 
+use crate::outcome::Outcome;
 use crate::run::RunId;
 
 /// Why the scheduler refused a call, couldn't start, or couldn't stop cleanly.
@@ -62,6 +63,23 @@ impl Error {
 
     pub(crate) fn no_run(run: RunId) -> Self {
         Self::new(ErrorKind::NotFound, format!("run {run} is not going or waiting"))
+    }
+
+    pub(crate) fn no_workflow_run(run: RunId) -> Self {
+        Self::new(
+            ErrorKind::NotFound,
+            format!("{run} is not a workflow's run, or is no longer kept"),
+        )
+    }
+
+    /// `outcome` is absent if the run hasn't ended.
+    pub(crate) fn check_retry(run: RunId, outcome: Option<&Outcome>) -> Result<(), Self> {
+        let why = match outcome {
+            None => "hasn't ended",
+            Some(Outcome::Succeeded) => "has succeeded",
+            Some(_) => return Ok(()),
+        };
+        Err(Self::invalid(format!("run {run} can't be retried, as it {why}")))
     }
 
     #[cfg(feature = "_store")]

@@ -40,6 +40,14 @@ pub enum Event {
         /// Why.
         reason: SkipReason,
     },
+    /// A workflow's step has started: see [`RunInfo::step`].
+    #[non_exhaustive]
+    StepStarted {
+        /// Which step of which run.
+        run: RunInfo,
+    },
+    /// A workflow's step has ended, or has been skipped.
+    StepFinished(FinishedRun),
     /// Slots passed unseen, and the misfire policy dropped some.
     #[non_exhaustive]
     Misfired {
@@ -53,7 +61,7 @@ pub enum Event {
     /// An attempt failed, or a stored run was cut off, and another attempt will follow.
     #[non_exhaustive]
     Retrying {
-        /// Which run.
+        /// Which run, or which step.
         run: RunInfo,
         /// The attempt that failed, from 1.
         attempt: u32,
@@ -110,6 +118,7 @@ pub enum Event {
 impl Event {
     pub(crate) fn of_end(run: FinishedRun) -> Self {
         match run {
+            run if run.info.step.is_some() => Self::StepFinished(run),
             FinishedRun { info, outcome: Outcome::Skipped(reason), .. } => {
                 Self::Skipped { run: info, reason }
             }

@@ -11,6 +11,7 @@ use smol_str::SmolStr;
 use crate::outcome::Outcome;
 use crate::run::RunInfo;
 use crate::source::Origin;
+use crate::workflow::{StepInfo, Steps};
 
 /// A job as it stood when it was looked up.
 #[derive(Clone, Debug)]
@@ -19,6 +20,7 @@ pub struct JobInfo {
     pub(crate) group: Option<SmolStr>,
     pub(crate) handler: Option<SmolStr>,
     pub(crate) origin: Option<Arc<Origin>>,
+    pub(crate) steps: Option<Steps>,
     pub(crate) state: JobState,
     pub(crate) data: Option<Arc<Value>>,
     pub(crate) triggers: Vec<TriggerInfo>,
@@ -103,6 +105,11 @@ impl JobInfo {
         self.origin.as_deref()
     }
 
+    /// Its steps, if it is a [workflow](crate::Job::workflow).
+    pub fn steps(&self) -> &[StepInfo] {
+        self.steps.as_ref().map_or(&[], |steps| steps)
+    }
+
     /// What it is doing.
     pub fn state(&self) -> JobState {
         self.state
@@ -152,9 +159,22 @@ impl JobInfo {
         handler: Option<SmolStr>,
         fault: String,
     ) -> Self {
-        let (origin, data, triggers, running, waiting, stats) = Default::default();
+        let (origin, steps, data, triggers, running, waiting, stats) = Default::default();
         let (state, fault) = (JobState::Unreadable, Some(fault));
-        Self { id, group, handler, origin, state, data, triggers, running, waiting, stats, fault }
+        Self {
+            id,
+            group,
+            handler,
+            origin,
+            steps,
+            state,
+            data,
+            triggers,
+            running,
+            waiting,
+            stats,
+            fault,
+        }
     }
 
     /// A stored job's slot stays with its trigger until a node has room for it.

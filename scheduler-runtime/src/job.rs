@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use scheduler_core::internal::{Policy, encode_data};
+use scheduler_core::internal::{Micros, Policy, encode_data};
 use scheduler_core::{Misfire, Overlap, Recovery, Scope, Trigger};
 use serde::Serialize;
 use serde_json::Value;
@@ -14,6 +14,7 @@ use crate::handler::{Callable, Handler, erase};
 use crate::middleware::{Layer, Next};
 use crate::outcome::Outcome;
 use crate::source::Origin;
+use crate::workflow::{Step, StepRole, Steps};
 
 /// An id, a handler, data, policies and any number of triggers. With no trigger, a job runs only
 /// on request.
@@ -44,6 +45,7 @@ pub struct Job {
 pub(crate) enum HandlerRef {
     Own(Arc<dyn Callable>),
     Named(SmolStr),
+    Steps(Arc<[Step]>),
 }
 
 #[derive(Clone, PartialEq)]
@@ -54,6 +56,10 @@ pub(crate) struct Settings {
     pub data: Option<Arc<Value>>,
     pub middleware: Vec<Layer>,
     pub origin: Option<Arc<Origin>>,
+    /// Present in a workflow.
+    pub steps: Option<Steps>,
+    /// Present in the job that a step runs as.
+    pub step: Option<Arc<StepRole>>,
 }
 
 impl Settings {
@@ -61,6 +67,12 @@ impl Settings {
     #[inline]
     pub fn needs_layers(&self) -> bool {
         !self.middleware.is_empty() || self.policy.timeout.is_some() || self.policy.retries > 0
+    }
+
+    /// Steps that fail together have one job and one slot, so their jitter goes by their names.
+    pub fn retry_delay(&self, attempt: u32, job: &str, slot: Micros) -> Option<Duration> {
+        let step = self.step.as_ref().and_then(|role| role.info.step());
+        self.policy.retry_delay(attempt, step.unwrap_or(job), slot)
     }
 
     #[inline]
@@ -72,6 +84,8 @@ impl Settings {
             data: None,
             middleware: Vec::new(),
             origin: None,
+            steps: None,
+            step: None,
         };
         settings.as_deref().unwrap_or(&DEFAULT)
     }
@@ -90,7 +104,7 @@ impl Job {
         Self::with_handler(id.as_ref(), HandlerRef::Named(SmolStr::new(handler)))
     }
 
-    fn with_handler(id: &str, handler: HandlerRef) -> Self {
+    pub(crate) fn with_handler(id: &str, handler: HandlerRef) -> Self {
         Self { id: id.into(), handler, triggers: SmallVec::new(), settings: None, unfit_data: None }
     }
 
@@ -98,6 +112,15 @@ impl Job {
     #[cfg(feature = "_store")]
     pub(crate) fn is_shared(&self) -> bool {
         Settings::or_default(&self.settings).scope == Scope::Cluster
+    }
+
+    /// Its named handler, or its steps'.
+    #[cfg(feature = "_store")]
+    pub(crate) fn handler_names(&self) -> impl Iterator<Item = &SmolStr> {
+        let own = if let HandlerRef::Named(name) = &self.handler { Some(name) } else { None };
+        let steps =
+            Settings::or_default(&self.settings).steps.iter().flat_map(|steps| steps.iter());
+        own.into_iter().chain(steps.filter_map(|step| step.handler.as_ref()))
     }
 
     pub(crate) fn with(mut self, set: impl FnOnce(&mut Settings)) -> Self {

@@ -20,6 +20,7 @@
 //! | start and stop | [`SchedulerBuilder`], [`Scheduler::shutdown`] |
 //! | change jobs while they run | [`Scheduler`], [`job`](macro@job) |
 //! | follow schedules in your own data | [`JobSource`], [`Source`] |
+//! | run a graph of steps | [`Job::workflow`], [`Step`] |
 //! | pass things to a handler | [`JobContext`], [`State`], [`Data`] |
 //! | watch and wrap runs | [`Events`], [`JobInfo`], [`Next`] |
 //! | test in virtual time | [`Clock`] |
@@ -59,6 +60,7 @@ mod store;
 mod task;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod with_store;
+mod workflow;
 
 pub use scheduler_core::{
     Advance, Calendar, Cron, Days, Dialect, Misfire, Overlap, ParseError, Recovery, Schedule,
@@ -93,6 +95,7 @@ pub use crate::store::{
     NodeInfo, RunFilter, RunPage, RunRecord, Store, StorePool, StoreTransaction,
 };
 pub use crate::task::TaskHandle;
+pub use crate::workflow::{Step, StepInfo, StepRun, StepState, WorkflowRun};
 
 /// What the attributes expand to. It may change in any release.
 #[doc(hidden)]

@@ -45,7 +45,8 @@ impl Next {
             .iter()
             .chain(&self.context.run.settings().middleware)
             .nth(self.depth);
-        match layer.cloned() {
+        // Middleware wraps a workflow's steps, and not its run.
+        match layer.filter(|_| !self.context.run.is_workflow()).cloned() {
             Some(layer) => {
                 let inner = Self { depth: self.depth + 1, ..self };
                 Contained::new(|| Ok((layer.call)(inner.context.clone(), inner))).await

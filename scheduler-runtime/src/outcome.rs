@@ -61,6 +61,12 @@ pub enum SkipReason {
     Shutdown,
     /// A middleware refused it, for this reason.
     Vetoed(Arc<str>),
+    /// It is a step that comes after one that failed.
+    EarlierStepFailed,
+    /// It is a step on a branch that wasn't [chosen](crate::JobContext::choose).
+    BranchNotTaken,
+    /// It is a step whose workflow was cancelled or timed out before its turn.
+    WorkflowStopped,
 }
 
 impl Outcome {
@@ -166,6 +172,9 @@ impl fmt::Display for SkipReason {
             Self::Removed => "its job or trigger was removed",
             Self::MaxRuns => "its trigger has reached `max_runs`",
             Self::Shutdown => "the scheduler is shutting down",
+            Self::EarlierStepFailed => "an earlier step failed",
+            Self::BranchNotTaken => "its branch was not taken",
+            Self::WorkflowStopped => "its workflow was stopped",
             Self::Vetoed(reason) => return write!(f, "vetoed: {reason}"),
         })
     }

@@ -31,6 +31,8 @@ pub struct RunInfo {
     pub(crate) job_id: SmolStr,
     pub(crate) trigger_id: Option<SmolStr>,
     pub(crate) scheduled_at: DateTime<Utc>,
+    /// A step's name, and the run of its workflow.
+    pub(crate) step: Option<Arc<(SmolStr, RunId)>>,
 }
 
 /// A run that has ended, and how.
@@ -75,6 +77,17 @@ impl RunInfo {
     /// The slot, without jitter; for a manual run, the time of the request.
     pub fn scheduled_at(&self) -> DateTime<Utc> {
         self.scheduled_at
+    }
+
+    /// The step's name, if the run is a step of a workflow. Its job, trigger and slot are then
+    /// the workflow's.
+    pub fn step(&self) -> Option<&str> {
+        self.step.as_ref().map(|step| step.0.as_str())
+    }
+
+    /// The id of the workflow's run, if this run is one of its steps.
+    pub fn workflow_run_id(&self) -> Option<RunId> {
+        self.step.as_ref().map(|step| step.1)
     }
 }
 

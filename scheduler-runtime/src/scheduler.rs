@@ -16,6 +16,7 @@ use crate::job::Job;
 use crate::listing::{self, JobFilter, JobPage};
 use crate::report::ShutdownReport;
 use crate::run::{RunHandle, RunId};
+use crate::workflow::WorkflowRun;
 
 /// A handle to a running scheduler. Cloning is cheap, and dropping every handle doesn't stop it.
 ///
@@ -221,6 +222,7 @@ impl Scheduler {
 
     /// Asks a run to stop, and drops it a second later if it is still going. A run that is waiting
     /// never starts, and a plain function can only be asked. [`JobInfo::running`] lists a job's runs.
+    /// Cancelling a workflow's run cancels its steps, and it ends when they have.
     ///
     /// # Errors
     ///
@@ -232,6 +234,36 @@ impl Scheduler {
             return stored.cancel(run).await;
         }
         result
+    }
+
+    /// Looks at a [workflow](Job::workflow)'s run, step by step. `None` if it hasn't started, or
+    /// is no longer kept: a store keeps runs for its retention, and memory the latest 1,000.
+    pub async fn workflow_run(&self, run: RunId) -> Result<Option<WorkflowRun>, Error> {
+        self.engine.check_not_over()?;
+        let view = self.engine.flows.view(run);
+        #[cfg(feature = "_store")]
+        if let Some(stored) = self.engine.stored().filter(|_| view.is_none()) {
+            return stored.workflow_run(run).await;
+        }
+        Ok(view)
+    }
+
+    /// Takes up a workflow's run that has ended without succeeding, from where it fell short. It
+    /// keeps its id, slot, data and graph, and repeats no step that succeeded. It waits its turn
+    /// as a [manual run](Self::run_now) does.
+    ///
+    /// # Errors
+    ///
+    /// If the run isn't a workflow's that is still kept, hasn't ended or has succeeded; or if its
+    /// job is gone or is no longer a workflow.
+    pub async fn retry(&self, run: RunId) -> Result<RunHandle, Error> {
+        self.engine.check_open()?;
+        let result = self.engine.retry(run);
+        #[cfg(feature = "_store")]
+        if let Some(stored) = self.engine.stored().filter(|_| result.is_none()) {
+            return stored.retry(run).await;
+        }
+        result.unwrap_or_else(|| Err(Error::no_workflow_run(run)))
     }
 
     /// Polls a [source](crate::Source) now, and waits until its jobs are in line with the listing.

@@ -22,4 +22,5 @@ pages! {
     stores "docs/stores.md"
     testing "docs/testing.md"
     triggers "docs/triggers.md"
+    workflows "docs/workflows.md"
 }

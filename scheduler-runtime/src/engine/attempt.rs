@@ -53,6 +53,7 @@ pub(crate) async fn attempts(run: &Run, handler: &dyn Callable, state: &StateMap
         let outcome = attempt(run, number, handler, state).await;
         if !outcome.is_success() {
             run.record().extras().saved = None;
+            run.role().inspect(|role| *role.chosen.lock() = None);
         }
         let job = run.job_id();
         // A stored run waits for its next attempt in the store.
@@ -60,7 +61,7 @@ pub(crate) async fn attempts(run: &Run, handler: &dyn Callable, state: &StateMap
             && run.lease().is_none()
             && run.cancel_reason().is_none()
             && !run.record().is(Flag::Orphaned);
-        let delay = run.settings().policy.retry_delay(number, job, run.firing.slot.scheduled);
+        let delay = run.settings().retry_delay(number, job, run.firing.slot.scheduled);
         let Some(delay) = delay.filter(|_| may_retry) else { return outcome };
 
         announce_retry(&entry.engine, run.info(), number, &outcome, delay);
@@ -80,9 +81,10 @@ pub(super) fn announce_retry(
     outcome: &Outcome,
     delay: Duration,
 ) {
-    let job = run.job_id();
+    let (job, step) = (run.job_id(), run.step());
     tracing::warn!(
         job,
+        step,
         attempt,
         outcome = outcome.to_string(),
         ?delay,
@@ -120,7 +122,7 @@ async fn attempt(run: &Run, number: u32, handler: &dyn Callable, state: &StateMa
             else => pending().await,
         };
         sleep(GRACE).await;
-        if run.record().is(Flag::OnThread) {
+        if run.record().is(Flag::OnThread) || run.is_workflow() {
             pending::<()>().await;
         }
         outcome

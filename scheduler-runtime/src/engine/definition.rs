@@ -77,12 +77,14 @@ impl Locked<'_> {
         let (old, new) = (Settings::or_default(&self.settings), Settings::or_default(&settings));
         let is_same_data = old.data == new.data;
         let is_same_work = is_same_data
+            && old.steps == new.steps
             && self.handler.as_ref().is_some_and(|old| {
                 (old.function(), old.name()) == (handler.function(), handler.name())
             });
         let old_triggers = self.triggers.iter().map(|armed| &armed.trigger);
         let is_same =
             is_same_work && old == new && old_triggers.eq(triggers.iter().map(|new| &new.trigger));
+        let is_workflow = new.steps.is_some();
         if !is_same_data {
             self.forget_saved_data();
         }
@@ -96,6 +98,9 @@ impl Locked<'_> {
         }
 
         self.announce(JobChange::Updated);
+        if !is_workflow {
+            self.withdraw(SkipReason::Removed, now, |firing| firing.is_retry);
+        }
         // A finished job starts afresh for new work, which would otherwise never run. An `at` has
         // had its one time, though.
         let starts_afresh = self.is_finished() && !is_same_work;

@@ -26,6 +26,7 @@ use crate::handler::Callable;
 use crate::info::{JobInfo, JobState, TriggerInfo};
 use crate::job::Settings;
 use crate::run::RunInfo;
+use crate::workflow::StepRole;
 
 pub(crate) struct Entry {
     pub id: SmolStr,
@@ -154,6 +155,10 @@ impl State {
         &Settings::or_default(&self.settings).policy
     }
 
+    pub(super) fn role(&self) -> Option<&StepRole> {
+        self.settings.as_ref()?.step.as_deref()
+    }
+
     pub(super) fn group(&self) -> Option<&SmolStr> {
         self.settings.as_ref()?.group.as_ref()
     }
@@ -264,7 +269,8 @@ impl<'a> Locked<'a> {
     /// The value of the `job` label.
     pub(super) fn label(&self) -> &str {
         let name = self.handler.as_ref().and_then(|handler| handler.name());
-        self.is_declared.then_some(&self.entry.id).or(name).map_or("dynamic", SmolStr::as_str)
+        let nameless = if self.role().is_some() { "step" } else { "dynamic" };
+        self.is_declared.then_some(&self.entry.id).or(name).map_or(nameless, SmolStr::as_str)
     }
 
     pub(super) fn running_info(&mut self) -> Vec<RunInfo> {
@@ -295,6 +301,7 @@ impl<'a> Locked<'a> {
             group: self.group().cloned(),
             handler: self.handler.as_ref()?.name().cloned(),
             origin: Settings::or_default(&self.settings).origin.clone(),
+            steps: Settings::or_default(&self.settings).steps.clone(),
             state: self.job_state(),
             data: self.data().cloned(),
             triggers: self.triggers.iter().map(describe).collect(),

@@ -82,6 +82,9 @@ impl Run {
         }
 
         job.note_end(&self.firing, &ending.outcome, ending.now);
+        if self.is_workflow() {
+            engine.flows.close(self.info().id, &ending.outcome, self.started.wall + duration);
+        }
         let is_stopping = engine.shutdown.has_begun();
         if self.details().is_some() || is_stopping || engine.events.is_heard() {
             job.report_end(self, ending, duration, is_stopping);
@@ -118,6 +121,7 @@ impl Armed {
                 trigger: Some(self.key),
                 is_awaited: trigger.follows_runs(),
                 defies_pause: false,
+                is_retry: false,
             },
             details: (trigger.given_id().is_some() || trigger.given_data().is_some())
                 .then(|| Box::new(details())),

@@ -48,8 +48,7 @@ impl Flight {
     ) -> Option<Self> {
         let Start { firing, record, handler } = start;
         let mut run = Run { entry: Some(entry), firing, started: *now, record };
-        let span =
-            tracing::info_span!(parent: None, "job", id = run.job_id(), run = %run.info().id);
+        let span = tracing::info_span!(parent: None, "job", id = run.job_id(), step = run.step(), run = %run.info().id);
         let entered = span.enter();
         let is_layered = !services.middleware.is_empty() || run.settings().needs_layers();
         let mut body = Contained::new(|| {
@@ -104,7 +103,7 @@ impl Flight {
             }
             Poll::Ready(outcome) => return Poll::Ready((outcome, Fate::Ended)),
             Poll::Pending if is_overdue => (CancelReason::Shutdown, Fate::Dropped),
-            Poll::Pending if record.is_asked_to_stop() && !is_on_thread => {
+            Poll::Pending if record.is_asked_to_stop() && !is_on_thread && !run.is_workflow() => {
                 let (reason, length) = match run.lease() {
                     Some(lease) if !record.is(Flag::CancelRequested) => {
                         (CancelReason::LeaseLost, lease.grace)
@@ -123,11 +122,11 @@ impl Flight {
     }
 
     fn finish(&mut self, outcome: Outcome, fate: Fate, now: Now) {
-        let (span, job) = (&self.span, self.run.job_id());
+        let (span, job, step) = (&self.span, self.run.job_id(), self.run.step());
         if outcome.error().is_some() {
-            tracing::error!(parent: span, job, outcome = outcome.to_string(), "the run failed");
+            tracing::error!(parent: span, job, step, outcome = outcome.to_string(), "the run failed");
         } else if !outcome.is_success() {
-            tracing::info!(parent: span, job, outcome = outcome.to_string(), "the run ended early");
+            tracing::info!(parent: span, job, step, outcome = outcome.to_string(), "the run ended early");
         }
         self.run.finish(Ending { outcome, fate, pace: self.pace, now });
     }
@@ -159,11 +158,17 @@ fn layers(run: &Run, handler: Arc<dyn Callable>, services: &Arc<Services>) -> Bo
 impl Run {
     #[inline]
     pub(super) fn announce_start(&self) {
+        if let Some(role) = self.role() {
+            _ = role.started.set(self.started.wall);
+        }
         if let Some(engine) = self.engine()
             && engine.events.is_heard()
             && self.first_attempt() == 1
         {
-            engine.events.emit(|| Event::Started { run: self.info(), lateness: self.lateness() });
+            engine.events.emit(|| match self.role() {
+                Some(_) => Event::StepStarted { run: self.info() },
+                None => Event::Started { run: self.info(), lateness: self.lateness() },
+            });
         }
     }
 

@@ -18,8 +18,11 @@ use super::notice::Notice;
 use super::record::{Details, Flag};
 use super::run::Firing;
 use crate::error::{Error, ErrorKind};
+use crate::handler::Callable;
+use crate::job::Settings;
 use crate::outcome::{CancelReason, Outcome, SkipReason};
 use crate::run::{FinishedRun, RunHandle, RunInfo};
+use crate::workflow::STEP_RUN;
 
 const MAX_MANUAL_RUNS_WAITING: usize = 1024;
 
@@ -37,6 +40,34 @@ impl Request {
 
 impl Locked<'_> {
     pub fn request_run(&mut self, data: Option<Value>, now: Now) -> Result<RunHandle, Error> {
+        self.check_line()?;
+        let firing = Firing::manual(self.next_serial(), now.wall);
+        Ok(self.request(firing, data))
+    }
+
+    pub(super) fn request_retry(&mut self, run: &RunInfo, now: Now) -> Result<RunHandle, Error> {
+        if Settings::or_default(&self.settings).steps.is_none() {
+            return Err(Error::invalid(format!("job {:?} is no longer a workflow", self.entry.id)));
+        }
+        self.check_line()?;
+        Ok(self.request(Firing { is_retry: true, ..Firing::within(run, run.id.number, now) }, None))
+    }
+
+    /// Makes a blank job the one that a step runs as, and asks for its run.
+    pub(super) fn request_step(
+        &mut self,
+        handler: Arc<dyn Callable>,
+        settings: Settings,
+        now: Now,
+    ) -> RunHandle {
+        let firing = (settings.step.as_ref()).map_or(Firing::manual(STEP_RUN, now.wall), |role| {
+            Firing::within(&role.info, STEP_RUN, now)
+        });
+        (self.handler, self.settings) = (Some(handler), Some(Arc::new(settings)));
+        self.request(firing, None)
+    }
+
+    fn check_line(&self) -> Result<(), Error> {
         if self.line().filter(|firing| firing.arrival == Arrival::Manual).count()
             >= MAX_MANUAL_RUNS_WAITING
         {
@@ -46,6 +77,10 @@ impl Locked<'_> {
             );
             return Err(Error::new(ErrorKind::LineFull, message));
         }
+        Ok(())
+    }
+
+    fn request(&mut self, firing: Firing, data: Option<Value>) -> RunHandle {
         let ahead =
             self.running.len() + self.line().filter(|firing| !self.holds_back(firing)).count();
         let queued = self.policy().admit(Arrival::Manual, ahead) != Admission::Start
@@ -53,14 +88,11 @@ impl Locked<'_> {
         let (reply, result) = oneshot::channel();
         let details =
             Details { trigger_id: None, data: data.map(Arc::new), reply: Mutex::new(Some(reply)) };
-        let firing = Firing {
-            defies_pause: self.is_paused(),
-            ..Firing::manual(self.next_serial(), now.wall)
-        };
+        let firing = Firing { defies_pause: self.is_paused(), ..firing };
         let request = Request { firing, details: Some(Box::new(details)) };
         let info = request.info(self);
         self.join_line(request);
-        Ok(RunHandle { info, queued, result })
+        RunHandle { info, queued, result }
     }
 
     /// Lines up missed slots, and returns how many older ones had to make room.
@@ -146,6 +178,9 @@ impl Locked<'_> {
             self.note_plan_missed(request.firing.slot.scheduled, &outcome);
         }
         let finished = FinishedRun::unstarted(request.info(self), outcome);
+        if request.firing.is_retry {
+            self.tell(Notice::RetryTurnedAway(finished.clone()));
+        }
         self.tell(Notice::TurnedAway(finished.clone()));
         request.details.inspect(|details| details.answer(&finished));
         self.follow_run(&request.firing, History::skipped_at(now.wall), now);

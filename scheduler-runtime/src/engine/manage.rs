@@ -239,7 +239,7 @@ impl Engine {
             job.release();
             found
         });
-        found.then_some(()).ok_or_else(|| Error::no_run(run))
+        (found || self.cancel_step(run)).then_some(()).ok_or_else(|| Error::no_run(run))
     }
 
     async fn settle(&self, applied: Applied) -> usize {

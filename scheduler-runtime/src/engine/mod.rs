@@ -21,6 +21,7 @@
 
 mod agenda;
 mod attempt;
+mod conductor;
 mod contained;
 mod definition;
 mod driver;
@@ -28,6 +29,7 @@ mod entry;
 mod few;
 mod firing;
 mod flight;
+mod flows;
 mod line;
 mod manage;
 mod notice;
@@ -60,6 +62,7 @@ use tokio_util::sync::CancellationToken;
 use self::agenda::Agenda;
 pub(crate) use self::attempt::{Attempt, attempts};
 pub(crate) use self::contained::Contained;
+use self::flows::Flows;
 pub(crate) use self::manage::{IfPresent, Target};
 #[cfg(feature = "_store")]
 pub(crate) use self::prepared::unknown_handler;
@@ -86,6 +89,7 @@ pub(crate) struct Engine {
     pub events: Publisher,
     pub shutdown: Shutdown,
     pub sources: Inboxes,
+    pub flows: Flows,
     zone: Zone,
     runtime: Handle,
     /// One for each of the runtime's threads, so that workers seldom meet at a lock.
@@ -145,6 +149,7 @@ impl Engine {
             registry: Padded::default(),
             hasher: RandomState::new(),
             settling: Settling::default(),
+            flows: Flows::default(),
             runtime,
             clock,
             zone,
@@ -163,11 +168,11 @@ impl Engine {
         });
     }
 
-    fn check_open(&self) -> Result<(), Error> {
+    pub fn check_open(&self) -> Result<(), Error> {
         if self.shutdown.has_begun() { Err(Error::stopped()) } else { Ok(()) }
     }
 
-    fn check_not_over(&self) -> Result<(), Error> {
+    pub fn check_not_over(&self) -> Result<(), Error> {
         if self.shutdown.is_over() { Err(Error::stopped()) } else { Ok(()) }
     }
 

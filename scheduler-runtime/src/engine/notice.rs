@@ -21,6 +21,8 @@ pub(super) enum Notice {
     },
     /// A run has ended without starting.
     TurnedAway(FinishedRun),
+    /// That was a retry, so its workflow's run has ended once more.
+    RetryTurnedAway(FinishedRun),
     /// The job follows a plan, which is now to be marked.
     PlanEnded,
 }
@@ -80,6 +82,9 @@ impl Notice {
                     trigger_id: trigger.into(),
                     error,
                 });
+            }
+            Self::RetryTurnedAway(run) => {
+                engine.flows.close(run.info.id, &run.outcome, engine.clock.read().wall);
             }
             Self::PlanEnded => engine.sources.plan_ended(job),
             Self::TurnedAway(run) => {

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::Services;
+use super::conductor::Conductor;
 use super::entry::trigger_id;
 use crate::error::Error;
 use crate::handler::Callable;
@@ -61,6 +62,7 @@ impl Prepared {
                 );
                 handler
             }
+            HandlerRef::Steps(steps) => Conductor::prepare(&steps, services, &mut faults),
         };
 
         let mut triggers = SmallVec::<[PreparedTrigger; 1]>::new();

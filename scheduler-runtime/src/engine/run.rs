@@ -18,6 +18,7 @@ use super::record::{Details, Flag, Lease, Record};
 use crate::job::Settings;
 use crate::outcome::{CancelReason, Outcome};
 use crate::run::{FinishedRun, RunId, RunInfo};
+use crate::workflow::StepRole;
 
 /// Why a run is wanted, and for when.
 #[derive(Clone, Copy)]
@@ -30,6 +31,8 @@ pub(crate) struct Firing {
     pub(super) is_awaited: bool,
     /// It was asked for while the job was paused, so that pause doesn't hold it.
     pub(super) defies_pause: bool,
+    /// It takes up a workflow's run that has ended, and has that run's number and slot.
+    pub(super) is_retry: bool,
 }
 
 #[derive(Clone)]
@@ -52,7 +55,14 @@ impl Firing {
             trigger: None,
             is_awaited: false,
             defies_pause: false,
+            is_retry: false,
         }
+    }
+
+    /// A manual run that is due now, and is for the same slot as `run`.
+    pub(super) fn within(run: &RunInfo, number: u64, now: Now) -> Self {
+        let slot = Slot { scheduled: run.scheduled_at.timestamp_micros(), due: now.wall };
+        Self { slot, ..Self::manual(number, now.wall) }
     }
 
     pub(super) fn is_recurring(&self) -> bool {
@@ -67,7 +77,13 @@ fn trigger_id(details: Option<&Details>) -> Option<&str> {
 
 fn run_info(job_id: &str, id: RunId, scheduled: Micros, details: Option<&Details>) -> RunInfo {
     let trigger_id = trigger_id(details).map(SmolStr::new);
-    RunInfo { id, job_id: job_id.into(), trigger_id, scheduled_at: to_instant(scheduled) }
+    RunInfo {
+        id,
+        job_id: job_id.into(),
+        trigger_id,
+        scheduled_at: to_instant(scheduled),
+        step: None,
+    }
 }
 
 impl Entry {
@@ -84,6 +100,9 @@ impl Locked<'_> {
         scheduled: Micros,
         details: Option<&Details>,
     ) -> RunInfo {
+        if let Some(role) = self.role() {
+            return role.info.clone();
+        }
         let id = self.entry.run_id(self.journal().map(|journal| journal.key), number);
         run_info(&self.entry.id, id, scheduled, details)
     }
@@ -128,7 +147,27 @@ impl Run {
     }
 
     pub fn job_id(&self) -> &str {
-        self.entry.as_ref().map_or("test", |entry| &entry.id)
+        let own = self.entry.as_ref().map_or("test", |entry| &entry.id);
+        self.role().map_or(own, |role| role.info.job_id())
+    }
+
+    #[inline]
+    pub fn role(&self) -> Option<&StepRole> {
+        self.settings().step.as_deref()
+    }
+
+    pub fn step(&self) -> Option<&str> {
+        self.role()?.info.step()
+    }
+
+    /// A workflow's run lasts as long as its steps, whatever it is asked.
+    #[inline]
+    pub fn is_workflow(&self) -> bool {
+        self.settings().steps.is_some()
+    }
+
+    pub fn is_stored(&self) -> bool {
+        self.lease().is_some()
     }
 
     pub(super) fn details(&self) -> Option<&Details> {
@@ -150,10 +189,14 @@ impl Run {
     }
 
     pub fn trigger_id(&self) -> Option<&str> {
-        self.firing.trigger.and(trigger_id(self.details()))
+        let own = self.firing.trigger.and(trigger_id(self.details()));
+        self.role().map_or(own, |role| role.info.trigger_id())
     }
 
     pub fn info(&self) -> RunInfo {
+        if let Some(role) = self.role() {
+            return role.info.clone();
+        }
         let Firing { number, slot, .. } = self.firing;
         match &self.entry {
             Some(entry) => {
@@ -165,6 +208,7 @@ impl Run {
                 job_id: self.job_id().into(),
                 trigger_id: None,
                 scheduled_at: to_instant(slot.scheduled),
+                step: None,
             },
         }
     }

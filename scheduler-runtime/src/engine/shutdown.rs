@@ -244,6 +244,7 @@ impl Teardown {
             }
         };
         engine.registry.0.lock().iter().for_each(enter);
+        engine.flows.active_steps().iter().for_each(enter);
         #[cfg(feature = "_store")]
         engine.stored().iter().flat_map(|stored| stored.stand_ins()).for_each(|own| enter(&own));
     }
@@ -264,7 +265,7 @@ impl Drop for Teardown {
             drop_contained(running);
         }
         let services = engine.services.0.lock().take();
-        drop_contained(services);
+        drop_contained((services, engine.flows.clear()));
         #[cfg(feature = "_store")]
         drop_contained(engine.stored().map(|stored| stored.clear()));
 

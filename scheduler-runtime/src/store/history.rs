@@ -154,6 +154,7 @@ fn read(row: &Row) -> Result<RunRecord, Error> {
         job_id: row.text(0)?,
         trigger_id: row.maybe_text(3)?,
         scheduled_at: to_instant(row.int(4)?),
+        step: None,
     };
     let run = FinishedRun {
         info,
@@ -248,6 +249,6 @@ impl Session<'_> {
 
     /// Deletes some of the runs that ended before `before`, and returns how many.
     pub async fn expire_runs(&mut self, before: Micros, limit: usize) -> Result<usize, Error> {
-        self.expire("scheduler_runs", "ended_at", before, limit).await
+        Ok(self.expire("scheduler_runs", "ended_at", before, limit, "1").await?.0.len())
     }
 }

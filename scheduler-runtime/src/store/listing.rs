@@ -2,7 +2,7 @@
 
 use smol_str::SmolStr;
 
-use super::locking::JobRow;
+use super::locking::{IS_LISTED, JobRow};
 use super::nodes::live_holders;
 use super::row::Row;
 use super::session::Session;
@@ -78,7 +78,7 @@ impl Session<'_> {
         let mut params = self.params();
         let sql = format!(
             "SELECT count(*) FROM scheduler_jobs j
-             WHERE j.namespace = $1 AND j.phase <> 'removed' AND {}",
+             WHERE j.namespace = $1 AND j.phase <> 'removed' AND {IS_LISTED} AND {}",
             self.condition(filter, hidden, &mut params)
         );
         Ok(self.run(sql, params).await?.only()?.int(0)? as usize)
@@ -105,7 +105,7 @@ impl Session<'_> {
         let flag = |test: &str| format!("CAST(CASE WHEN {test} THEN 1 ELSE 0 END AS bigint)");
         let sql = format!(
             "SELECT {}, j.handler, {}, {} FROM scheduler_jobs j
-             WHERE j.namespace = $1 AND j.phase <> 'removed' AND {condition}
+             WHERE j.namespace = $1 AND j.phase <> 'removed' AND {IS_LISTED} AND {condition}
              ORDER BY j.id LIMIT {limit}",
             JobRow::columns(self.dialect()),
             flag(IS_SHARED_PAUSE),

@@ -17,6 +17,16 @@ use crate::error::Error;
 /// of a handler, which is never blank.
 pub(crate) const OWN_ROUTE: &str = "";
 
+/// Begins the id of a step's job, and parts a job from its step in the name of a holding. No id
+/// can contain it.
+pub(crate) const SEPARATOR: char = '\x1f';
+
+/// Whether the job `j` is no step's. Every other id begins with a printable character.
+pub(super) const IS_LISTED: &str = "j.id >= ' '";
+
+/// The name under which nodes hold the code of the job `j`.
+pub(super) const HOLDING: &str = "COALESCE(j.holding, j.id)";
+
 /// The step of the sequence `scheduler_fence`.
 pub(crate) const FENCES_PER_CLAIM: usize = 1024;
 
@@ -41,6 +51,8 @@ pub(crate) enum Selection<'a> {
     Ids(&'a [SmolStr]),
     /// Leaves out any that are locked.
     FreeIds(&'a [SmolStr]),
+    /// Only reads them.
+    Unlocked(&'a [SmolStr]),
     /// The job with this key, if it has runs that a quiet claim didn't give it.
     Active(u64),
     /// The same among the quiet jobs, which takes a pass over all that are due.
@@ -114,7 +126,7 @@ pub(super) fn may_run(node: &str) -> String {
     format!(
         "(j.route <> '' OR EXISTS (
             SELECT 1 FROM scheduler_holdings h
-            WHERE h.node_id = {node} AND h.job_id = j.id
+            WHERE h.node_id = {node} AND h.job_id = {HOLDING}
               AND (j.is_exact = 0 OR h.declaration = j.declaration)
             LIMIT 1 OFFSET 0))"
     )
@@ -146,6 +158,7 @@ impl Session<'_> {
         let sql = match selection {
             Selection::Ids(ids) => for_each(&params.texts(ids), "j.id = r.value", wait),
             Selection::FreeIds(ids) => for_each(&params.texts(ids), "j.id = r.value", skip),
+            Selection::Unlocked(ids) => for_each(&params.texts(ids), "j.id = r.value", ""),
             // The namespace is tested in a way that keeps the primary key out of the plan.
             Selection::Active(key) => format!(
                 "SELECT {columns} FROM scheduler_jobs j
@@ -167,7 +180,8 @@ impl Session<'_> {
                 };
                 format!(
                     "SELECT {columns} FROM scheduler_jobs j
-                     WHERE j.namespace = $1 {in_group} AND j.id > {} ORDER BY j.id LIMIT {limit} {wait}",
+                     WHERE j.namespace = $1 {in_group} AND {IS_LISTED} AND j.id > {}
+                     ORDER BY j.id LIMIT {limit} {wait}",
                     params.text(after)
                 )
             }

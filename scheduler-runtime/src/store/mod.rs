@@ -17,6 +17,7 @@ mod statement;
 #[cfg(feature = "_store-in-virtual-time")]
 mod virtual_time;
 mod watch;
+mod workflows;
 mod writing;
 
 use std::fmt;
@@ -28,7 +29,9 @@ use smol_str::SmolStr;
 use self::database::Database;
 pub use self::history::{RunFilter, RunPage, RunRecord};
 pub(crate) use self::listing::Listed;
-pub(crate) use self::locking::{Bearings, FENCES_PER_CLAIM, JobRow, OWN_ROUTE, Selection};
+pub(crate) use self::locking::{
+    Bearings, FENCES_PER_CLAIM, JobRow, OWN_ROUTE, SEPARATOR, Selection,
+};
 pub use self::nodes::NodeInfo;
 pub(crate) use self::nodes::{Member, NodeId};
 pub(crate) use self::outcome::OutcomeForm;
@@ -36,6 +39,7 @@ pub(crate) use self::pauses::EVERY_GROUP;
 pub use self::sealed::{StorePool, StoreTransaction};
 pub(crate) use self::session::{Link, Session};
 pub(crate) use self::watch::Pulse;
+pub(crate) use self::workflows::FlowRow;
 pub(crate) use self::writing::{Alert, Described, Phase, Status, Write};
 use crate::error::Error;
 
@@ -100,7 +104,7 @@ impl Store {
             #[cfg(feature = "_store-in-virtual-time")]
             virtual_time: None,
         };
-        let mut session = store.begin(true, "").await?.0;
+        let mut session = store.begin(session::Access::Write, "").await?.0;
         session.migrate().await?;
         session.commit().await?;
         Ok(store)

@@ -7,7 +7,7 @@ use scheduler_core::internal::{Micros, to_instant};
 use smol_str::SmolStr;
 
 use super::Store;
-use super::locking::OWN_ROUTE;
+use super::locking::{HOLDING, OWN_ROUTE, SEPARATOR};
 use super::session::Session;
 use super::statement::Column;
 use crate::error::Error;
@@ -94,7 +94,7 @@ pub(super) fn live_holders(now: &str) -> String {
     format!(
         "SELECT 1 FROM scheduler_nodes n CROSS JOIN scheduler_holdings h
          WHERE n.namespace = j.namespace AND n.expires_at > {now}
-           AND h.node_id = n.id AND h.job_id = j.id"
+           AND h.node_id = n.id AND h.job_id = {HOLDING}"
     )
 }
 
@@ -217,9 +217,15 @@ impl Session<'_> {
     ) -> Result<Option<HashSet<SmolStr>>, Error> {
         let own =
             format!("scheduler_holdings AS h WHERE node_id = {} AND declaration IS NULL", node.0);
+        // A step's code is kept for as long as its job is there, or is declared here.
+        let (find, name) = (self.dialect().choose("strpos", "instr"), "h.job_id");
+        let job = format!("substr({name}, 1, {find}({name} || '{SEPARATOR}', '{SEPARATOR}') - 1)");
         let sql = format!(
             "DELETE FROM {own}
-             AND NOT EXISTS (SELECT 1 FROM scheduler_jobs j WHERE j.namespace = $1 AND j.id = h.job_id)"
+             AND NOT EXISTS (SELECT 1 FROM scheduler_jobs j WHERE j.namespace = $1 AND j.id = {job})
+             AND NOT EXISTS (
+                SELECT 1 FROM scheduler_holdings d
+                WHERE d.node_id = h.node_id AND d.job_id = {job} AND d.declaration IS NOT NULL)"
         );
         self.run(sql, self.params()).await?;
         let kept =

@@ -19,13 +19,16 @@ const CANCEL_REASONS: [(&str, CancelReason); 4] = [
     ("lease_lost", CancelReason::LeaseLost),
 ];
 
-const SKIP_REASONS: [(&str, SkipReason); 6] = [
+const SKIP_REASONS: [(&str, SkipReason); 9] = [
     ("overlap", SkipReason::Overlap),
     ("superseded", SkipReason::Superseded),
     ("paused", SkipReason::Paused),
     ("removed", SkipReason::Removed),
     ("max_runs", SkipReason::MaxRuns),
     ("shutdown", SkipReason::Shutdown),
+    ("earlier_step_failed", SkipReason::EarlierStepFailed),
+    ("branch_not_taken", SkipReason::BranchNotTaken),
+    ("workflow_stopped", SkipReason::WorkflowStopped),
 ];
 
 fn word_for<T: PartialEq>(reasons: &[(&'static str, T)], reason: &T) -> Option<&'static str> {

@@ -30,6 +30,13 @@ pub(crate) struct Session<'a> {
     _stillness: Option<super::virtual_time::Stillness>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    Read,
+    Snapshot,
+    Write,
+}
+
 /// A session, and the answer to its first statement.
 pub(super) struct Begun<'a>(pub Session<'a>, Rows);
 
@@ -49,18 +56,24 @@ pub enum Held<'a, DB: sqlx::Database> {
 impl Store {
     /// A transaction that may write.
     pub(crate) async fn write(&self) -> Result<Session<'_>, Error> {
-        self.begin(true, &format!("; {OLDEST_READER}")).await?.checked()
+        self.begin(Access::Write, &format!("; {OLDEST_READER}")).await?.checked()
     }
 
     pub(crate) async fn read(&self) -> Result<Session<'_>, Error> {
-        self.begin(false, &format!("; {OLDEST_READER}")).await?.checked()
+        self.begin(Access::Read, &format!("; {OLDEST_READER}")).await?.checked()
+    }
+
+    /// As `read`, and all of its statements see the same moment. On SQLite they always do.
+    pub(crate) async fn snapshot(&self) -> Result<Session<'_>, Error> {
+        self.begin(Access::Snapshot, &format!("; {OLDEST_READER}")).await?.checked()
     }
 
     /// `then` goes in the same exchange as the transaction's beginning.
-    pub(super) async fn begin(&self, may_write: bool, then: &str) -> Result<Begun<'_>, Error> {
+    pub(super) async fn begin(&self, access: Access, then: &str) -> Result<Begun<'_>, Error> {
+        let may_write = access == Access::Write;
         let mut session = self.connect(may_write).await?;
         let begin = match session.dialect() {
-            Dialect::Postgres => self.begin_postgres(),
+            Dialect::Postgres => self.begin_postgres(access),
             Dialect::Sqlite => if may_write { "BEGIN IMMEDIATE" } else { "BEGIN" }.to_owned(),
         };
         let rows = session.run_plain(begin + then).await?;
@@ -69,11 +82,12 @@ impl Store {
 
     /// The timeouts free the rows of a node that freezes in mid-transaction. Every statement is
     /// meant to follow an index, whatever the statistics say of a table that has just filled.
-    fn begin_postgres(&self) -> String {
+    fn begin_postgres(&self, access: Access) -> String {
+        let level = if access == Access::Snapshot { "REPEATABLE READ" } else { "READ COMMITTED" };
         let (idle, busy) =
             ((self.lease / 2).clamp(PATIENCE / 4, PATIENCE).as_millis(), PATIENCE.as_millis());
         format!(
-            "BEGIN ISOLATION LEVEL READ COMMITTED;
+            "BEGIN ISOLATION LEVEL {level};
              SELECT set_config('idle_in_transaction_session_timeout', '{idle}', true),
                     set_config('tcp_user_timeout', '{busy}', true),
                     set_config('statement_timeout', '{busy}', true),

@@ -23,6 +23,8 @@ pub(crate) struct Pulse {
     pub now: Micros,
     /// When the node next has something to do for a job. A quiet one counts only once it is due.
     pub wake_at: Option<Micros>,
+    /// When there is next an errand for a workflow's run.
+    pub errand_at: Option<Micros>,
     /// The jobs with a run that is asked to stop.
     pub cancelling: Vec<SmolStr>,
     /// The node's own row is gone, a declaration is its to take over, or a resume is unfinished.
@@ -60,7 +62,9 @@ impl Store {
                         ORDER BY j.wake_at LIMIT 1))
                     FROM scheduler_nodes me, {} r WHERE me.id = {node}),
                    (SELECT {} FROM scheduler_jobs WHERE namespace = {namespace} AND alert = 'cancelling'),
-                   CAST(CASE WHEN {needs_upkeep} THEN 1 ELSE 0 END AS bigint)",
+                   CAST(CASE WHEN {needs_upkeep} THEN 1 ELSE 0 END AS bigint),
+                   (SELECT errand_at FROM scheduler_workflows
+                    WHERE namespace = {namespace} AND errand_at IS NOT NULL ORDER BY errand_at LIMIT 1)",
                 may_run("me.id"),
                 dialect.elements("me.routes"),
                 dialect.gathered("id"),
@@ -73,6 +77,7 @@ impl Store {
             wake_at: row.maybe_int(2)?,
             cancelling: row.json(3)?,
             needs_upkeep: row.int(4)? == 1,
+            errand_at: row.maybe_int(5)?,
         })
     }
 

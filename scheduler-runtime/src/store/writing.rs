@@ -11,6 +11,7 @@ use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
 
 use super::locking::Place;
+use super::row::Rows;
 use super::session::Session;
 use super::statement::{Column, assignments, names};
 use crate::error::Error;
@@ -50,6 +51,8 @@ pub(crate) struct Described {
     pub route: SmolStr,
     pub handler: Option<SmolStr>,
     pub group: Option<SmolStr>,
+    /// The name under which nodes hold its code, if that isn't its id.
+    pub holding: Option<SmolStr>,
     pub declaration: Option<i64>,
     /// Only a node with the very same declaration can run it.
     pub is_exact: bool,
@@ -108,6 +111,7 @@ const DESCRIBED: &[Column<Written>] = &[
     Column::Text("route", |row| Some(&row.described.as_ref()?.route)),
     Column::Text("handler", |row| row.described.as_ref()?.handler.as_deref()),
     Column::Text("group_name", |row| row.described.as_ref()?.group.as_deref()),
+    Column::Text("holding", |row| row.described.as_ref()?.holding.as_deref()),
     Column::Int("declaration", |row| row.described.as_ref()?.declaration),
     Column::Int("is_exact", |row| Some(row.described.as_ref()?.is_exact.into())),
     Column::Int("object_version", |row| Some(row.described.as_ref()?.followed?.0)),
@@ -247,7 +251,7 @@ impl Session<'_> {
 
     /// Deletes some of the jobs that finished before `before`, and returns how many.
     pub async fn expire_jobs(&mut self, before: Micros, limit: usize) -> Result<usize, Error> {
-        self.expire("scheduler_jobs", "finished_at", before, limit).await
+        Ok(self.expire("scheduler_jobs", "finished_at", before, limit, "1").await?.0.len())
     }
 
     pub(super) async fn expire(
@@ -256,17 +260,18 @@ impl Session<'_> {
         column: &str,
         before: Micros,
         limit: usize,
-    ) -> Result<usize, Error> {
+        returning: &str,
+    ) -> Result<Rows, Error> {
         let mut params = self.params();
         let (place, _) = self.place_and_type();
         let sql = format!(
             "DELETE FROM {table} WHERE {place} IN (
                 SELECT {place} FROM {table} WHERE namespace = $1 AND {column} < {}
                 ORDER BY {column} LIMIT {limit} {})
-             RETURNING 1",
+             RETURNING {returning}",
             params.int(before),
             self.dialect().choose("FOR UPDATE SKIP LOCKED", "")
         );
-        Ok(self.run(sql, params).await?.0.len())
+        self.run(sql, params).await
     }
 }

@@ -8,6 +8,7 @@ use smol_str::SmolStr;
 use super::Stored;
 use super::job::StoredJob;
 use super::news::Bulletin;
+use super::workflow::Move;
 use crate::error::Error;
 use crate::store::{Bearings, JobRow, RunRecord, Selection, Session, Write};
 
@@ -21,11 +22,14 @@ pub(super) struct Batch {
 pub(super) struct Written {
     /// The earliest `wake_at` that it wrote.
     pub wake_at: Option<Micros>,
+    /// The earliest errand that it left.
+    pub errand_at: Option<Micros>,
     pub has_changes: bool,
     /// A row that it meant to make was made by another transaction first.
     pub has_lost_race: bool,
     /// Another node may be waiting to hear of it.
     pub is_urgent: bool,
+    pub moves: Vec<Move>,
     staged: Vec<Write>,
     news: Vec<Bulletin>,
     /// How much of the news has been through the history.
@@ -44,7 +48,12 @@ impl Written {
             self.wake_at = self.wake_at.into_iter().chain(status.wake_at).min();
         }
         self.staged.extend(write);
+        self.moves.append(&mut job.moves);
         job.pass_news(&mut self.news);
+    }
+
+    pub fn tell(&mut self, bulletin: Bulletin) {
+        self.news.push(bulletin);
     }
 }
 
@@ -97,6 +106,10 @@ impl Stored {
         session: &mut Session<'_>,
         written: &mut Written,
     ) -> Result<(), Error> {
+        let moves = std::mem::take(&mut written.moves);
+        if !moves.is_empty() {
+            Box::pin(self.advance_flows(session, moves, written)).await?;
+        }
         written.has_changes |= !written.staged.is_empty();
         written.has_lost_race |= !session.write_jobs(std::mem::take(&mut written.staged)).await?;
 
@@ -133,6 +146,7 @@ impl Stored {
         }
         session.commit().await?;
         written.news.into_iter().for_each(|bulletin| self.publish(bulletin));
+        written.errand_at.into_iter().for_each(|at| self.errands.set(at));
         // Whether this node can run what was written, it finds out by claiming.
         if let Some(at) = written.wake_at.filter(|_| self.is_near(written.wake_at)) {
             self.watch.set_alarm(at);

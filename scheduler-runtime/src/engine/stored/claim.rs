@@ -9,6 +9,7 @@ use super::batch::Written;
 use super::going::Terms;
 use super::job::StoredJob;
 use super::launch::Claim;
+use super::workflow::{Found, StepId};
 use super::{BATCH, Stored};
 use crate::engine::Services;
 use crate::error::Error;
@@ -33,7 +34,7 @@ struct Claimed<'a> {
 impl Stored {
     pub(super) async fn claim_until_shutdown(&self) {
         let mut turn = 0;
-        while self.engine.shutdown.unless_begun(self.alarm()).await.is_some() {
+        while self.engine.shutdown.unless_begun(self.wait_for(&self.watch.claims)).await.is_some() {
             loop {
                 turn += 1;
                 if !self.claim(turn).await {
@@ -110,6 +111,9 @@ impl Stored {
         let is_full = rows.len() == limit;
         if !rows.is_empty() {
             let first = session.draw_fences().await?;
+            let steps = rows.iter().filter_map(|row| StepId::parse(&row.id));
+            let runs = steps.map(|id| id.run).collect();
+            let plans = self.plans.find(&mut session, runs).await?;
             let asked_at = self.now().steady;
             let bearings = session.bearings(&rows, Default::default()).await?;
             // So that no run seems to start before it was claimed.
@@ -119,7 +123,7 @@ impl Stored {
             for mut job in
                 self.each_job(rows, &bearings).filter(|job| !self.leases.has_word_on(job))
             {
-                claims.extend(job.contain(|job| self.claim_job(job, &mut terms, services)));
+                claims.extend(job.contain(|job| self.claim_job(job, &mut terms, &plans, services)));
                 written.stage(job);
             }
             self.flush(&mut session, &mut written).await?;
@@ -131,14 +135,16 @@ impl Stored {
         &self,
         job: &mut StoredJob,
         terms: &mut Terms<'_>,
+        plans: &Found,
         services: &Services,
     ) -> Vec<Claim> {
         job.recover_runs(self.reprieve());
-        let Some(code) = self.code_for(job, services) else { return Vec::new() };
+        let code = self.code_for(job, plans, services);
+        if !job.is_movable() || (code.is_none() && !job.is_workflow()) {
+            return Vec::new();
+        }
         job.take_slots(job.now.wall);
-        job.lease_runs(terms)
-            .into_iter()
-            .filter_map(|run| Claim::new(job, run, &code, self.grace()))
-            .collect()
+        let leased = job.lease_runs(terms).into_iter();
+        leased.filter_map(|run| Claim::new(job, run, code.as_ref()?, self.grace())).collect()
     }
 }

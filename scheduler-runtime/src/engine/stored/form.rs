@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smol_str::SmolStr;
 
+use super::workflow::{RoleForm, StepForm};
 use crate::engine::entry::TriggerKey;
 use crate::engine::record::Details;
 use crate::engine::run::Firing;
@@ -34,6 +35,13 @@ pub(super) struct Definition {
     pub triggers: Vec<TriggerForm>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object: Option<ObjectForm>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepForm>,
+    /// It is a workflow whose steps are wrapped in middleware of its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_middleware: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<RoleForm>,
 }
 
 /// The source's object that the job is made from.
@@ -110,6 +118,8 @@ pub(super) struct RunForm {
     awaited: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     defies_pause: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    retry: bool,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     data: Option<Arc<Value>>,
 }
@@ -124,7 +134,7 @@ enum Cause {
 }
 
 /// How far a run that has started has got.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Standing {
     pub started: Micros,
     /// The attempt that is going, or that comes next.
@@ -146,6 +156,12 @@ pub(super) struct Standing {
     /// The job's data was replaced during this attempt, and is newer than any that it saves.
     #[serde(default, skip_serializing_if = "is_default")]
     pub outdated: bool,
+    /// It has a row among the workflows' runs.
+    #[serde(default, rename = "workflow", skip_serializing_if = "is_default")]
+    pub is_workflow: bool,
+    /// Its steps are under way. It has no lease, and `until` means nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conducting: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -207,6 +223,7 @@ impl RunForm {
             trigger_id: details.and_then(|details| details.trigger_id.clone()),
             awaited: firing.is_awaited,
             defies_pause: firing.defies_pause,
+            retry: firing.is_retry,
             data: details.and_then(|details| details.data.clone()),
         }
     }
@@ -228,6 +245,7 @@ impl RunForm {
             trigger: self.trigger.map(TriggerKey),
             is_awaited: self.awaited,
             defies_pause: self.defies_pause,
+            is_retry: self.retry,
         };
         let has_details = self.trigger_id.is_some() || firing.arrival == Arrival::Manual;
         let details =

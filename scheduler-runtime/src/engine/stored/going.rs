@@ -12,10 +12,12 @@ use serde_json::Value;
 use super::form::{LeaseForm, RunForm, Standing};
 use super::job::StoredJob;
 use super::news::News;
+use super::workflow::MoveKind;
 use crate::engine::entry::Locked;
 use crate::engine::line::Request;
 use crate::engine::record::{Details, Flag, Record};
 use crate::engine::run::Firing;
+use crate::job::Settings;
 use crate::outcome::{CancelReason, Outcome, SkipReason};
 use crate::run::FinishedRun;
 use crate::store::{Member, RunRecord};
@@ -54,6 +56,8 @@ pub(super) struct Ended {
     pub ended: Micros,
     pub output: Option<Arc<Value>>,
     pub saved: Option<Arc<Value>>,
+    /// The branches that a step chose.
+    pub chosen: Option<Vec<usize>>,
 }
 
 impl Going {
@@ -85,6 +89,11 @@ impl Going {
         self.standing.lease.is_some()
     }
 
+    /// Whether it waits for its next attempt.
+    pub fn is_resting(&self) -> bool {
+        !self.is_leased() && !self.standing.conducting
+    }
+
     pub fn fence(&self) -> Option<u64> {
         self.standing.lease.as_ref().map(|lease| lease.fence)
     }
@@ -110,11 +119,13 @@ impl StoredJob {
         }
     }
 
-    /// Leases the runs that can start or go on, and returns their positions in `going`.
+    /// Sets going the runs that can start or go on, and returns the positions in `going` of those
+    /// that it has leased, which a workflow's aren't.
     pub fn lease_runs(&mut self, terms: &mut Terms<'_>) -> Vec<usize> {
+        let is_workflow = self.is_workflow();
         let (mut job, now) = (self.entry.lock(), self.now);
         let is_ready = |run: &Going| {
-            !run.is_leased() && run.standing.until <= now.wall && !job.holds_back(&run.firing)
+            run.is_resting() && run.standing.until <= now.wall && !job.holds_back(&run.firing)
         };
         let mut ready: Vec<_> =
             (0..self.going.len()).filter(|at| is_ready(&self.going[*at])).collect();
@@ -125,28 +136,23 @@ impl StoredJob {
         {
             let trigger = job.position(&request.firing);
             job.count_start(trigger, &request.firing, now);
-            let standing = Standing {
-                started: now.wall,
-                attempt: 1,
-                until: now.wall,
-                lease: None,
-                setback: None,
-                crashes: 0,
-                cancelling: false,
-                orphaned: false,
-                outdated: false,
-            };
+            let standing =
+                Standing { started: now.wall, attempt: 1, until: now.wall, ..Standing::default() };
             ready.push(self.going.len());
             self.going.push(Going::new(request, standing, &mut job));
         }
+        drop(job);
         ready.truncate(room);
+        self.has_had_turn = !ready.is_empty();
+        let (conducted, ready): (Vec<_>, Vec<_>) =
+            ready.into_iter().partition(|at| is_workflow || self.going[*at].standing.is_workflow);
+        conducted.into_iter().for_each(|position| self.conduct(position));
         for (position, fence) in ready.iter().zip(&mut terms.fences) {
             let (node_id, node) = (terms.member.id, terms.member.name.clone());
             let standing = &mut self.going[*position].standing;
             standing.lease = Some(LeaseForm { fence, node_id, node, abandoned: false });
             (standing.until, standing.outdated) = (terms.until, false);
         }
-        self.has_had_turn = !ready.is_empty();
         ready
     }
 
@@ -196,8 +202,22 @@ impl StoredJob {
         true
     }
 
+    /// Ends an attempt at a workflow's run, and returns whether there was one.
+    pub fn end_conducting(&mut self, number: u64, outcome: Outcome, ended: Micros) -> bool {
+        let is_meant = |run: &Going| run.firing.number == number && run.standing.conducting;
+        let Some(position) = self.going.iter().position(is_meant) else { return false };
+        self.take_slots(ended - 1);
+        self.going[position].standing.conducting = false;
+        let (started, output, saved, chosen) =
+            (self.going[position].standing.started, None, None, None);
+        let attempt = Ended { outcome, was_attempted: true, started, ended, output, saved, chosen };
+        self.end_attempt(position, attempt);
+        true
+    }
+
     fn end_attempt(&mut self, position: usize, attempt: Ended) {
-        let Ended { outcome, was_attempted, ended, output, saved, .. } = attempt;
+        let Ended { outcome, was_attempted, ended, output, saved, chosen, .. } = attempt;
+        self.chosen = chosen;
         if let Outcome::Cancelled(reason @ (CancelReason::Shutdown | CancelReason::LeaseLost)) =
             outcome
         {
@@ -208,7 +228,11 @@ impl StoredJob {
         if outcome.is_success() && saved.is_some() && !outdated && !run.is_orphaned() {
             job.extra().saved = saved;
         }
-        let delay = job.policy().retry_delay(attempt, self.id(), run.firing.slot.scheduled);
+        let delay = Settings::or_default(&job.settings).retry_delay(
+            attempt,
+            self.id(),
+            run.firing.slot.scheduled,
+        );
         let delay = delay.filter(|_| was_attempted);
         drop(job);
         match delay.filter(|_| outcome.is_worth_retrying() && !cancelling && !run.is_orphaned()) {
@@ -264,7 +288,7 @@ impl StoredJob {
     /// Ends the runs that wait for another attempt, if they are cancelled or their job is removed.
     pub fn end_unwanted_runs(&mut self) {
         let is_unwanted =
-            |run: &Going| !run.is_leased() && (run.standing.cancelling || run.is_orphaned());
+            |run: &Going| run.is_resting() && (run.standing.cancelling || run.is_orphaned());
         while let Some(position) = self.going.iter().position(is_unwanted) {
             let standing = &mut self.going[position].standing;
             let outcome = match standing.setback.take() {
@@ -307,7 +331,10 @@ impl StoredJob {
         drop(job);
         self.gather_news();
         let lease = standing.lease.map(|lease| (lease.node_id, lease.node, lease.fence));
-        self.news.push(News::Ended(RunRecord { run, ended_at: started + duration, lease }));
+        if standing.is_workflow {
+            self.make_move(firing.number, started + duration, MoveKind::Close(run.outcome.clone()));
+        }
+        self.tell_of_end(RunRecord { run, ended_at: started + duration, lease });
     }
 
     /// Cancels a run, going or waiting, and returns whether there was one.
@@ -316,6 +343,9 @@ impl StoredJob {
             return self.entry.lock().cancel(number, self.now);
         };
         run.standing.cancelling = true;
+        if run.standing.conducting {
+            self.make_move(number, self.now.wall, MoveKind::Cancel);
+        }
         self.end_unwanted_runs();
         true
     }

@@ -13,6 +13,7 @@ use super::form::{Definition, ObjectForm, Progress, RunForm};
 use super::going::Going;
 use super::news::News;
 use super::submission::{describe, stand_in};
+use super::workflow::{Move, StepForm, StepId, holding_of};
 use crate::engine::agenda::Seat;
 use crate::engine::entry::{Armed, Entry, Holds, Locked, TriggerKey};
 use crate::engine::line::Request;
@@ -33,6 +34,8 @@ pub(super) struct StoredJob {
     pub fault: Option<String>,
     /// It runs only on the nodes that hold it.
     pub is_held: bool,
+    /// It is a workflow whose steps are wrapped in middleware of its own.
+    pub has_middleware: bool,
     pub declarations: Vec<i64>,
     pub is_redefined: bool,
     /// In the order of the entry's `running`.
@@ -43,6 +46,9 @@ pub(super) struct StoredJob {
     unmovable: Vec<(TriggerKey, Cursor)>,
     is_unmoved: bool,
     pub news: Vec<News>,
+    pub moves: Vec<Move>,
+    /// The branches that its last attempt chose, if it is a step.
+    pub chosen: Option<Vec<usize>>,
 }
 
 impl Stored {
@@ -57,6 +63,7 @@ impl Stored {
             key,
             fault: None,
             is_held: false,
+            has_middleware: false,
             declarations: Vec::new(),
             is_redefined: false,
             going: Vec::new(),
@@ -64,6 +71,8 @@ impl Stored {
             unmovable: Vec::new(),
             is_unmoved: false,
             news: Vec::new(),
+            moves: Vec::new(),
+            chosen: None,
         }
     }
 
@@ -93,7 +102,9 @@ impl StoredJob {
     /// Fails for a job that is removed or can't be read.
     pub fn check(&self) -> Result<(), Error> {
         self.check_readable()?;
-        self.exists().then_some(()).ok_or_else(|| Error::no_job(self.id()))
+        (self.exists() && StepId::parse(self.id()).is_none())
+            .then_some(())
+            .ok_or_else(|| Error::no_job(self.id()))
     }
 
     pub fn check_readable(&self) -> Result<(), Error> {
@@ -118,13 +129,13 @@ impl StoredJob {
         })
     }
 
-    fn set_aside(&mut self, fault: String) {
+    pub fn set_aside(&mut self, fault: String) {
         // Its runs' numbers are lost with it, so a job that takes its place counts on from the time.
         self.entry =
             Entry::new(&self.entry.engine, self.id().clone(), 0, self.now.wall.unsigned_abs());
         let journal = Journal { key: self.key, notices: Vec::new() };
         self.entry.lock().extra().journal = Some(Box::new(journal));
-        (self.going, self.declarations, self.unmovable, self.news) = Default::default();
+        (self.going, self.declarations, self.unmovable, self.news, self.moves) = Default::default();
         self.fault = Some(fault);
     }
 
@@ -139,9 +150,19 @@ impl StoredJob {
             return Ok(());
         }
 
-        let Definition { handler, held, group, policy, data, triggers, object } =
-            serde_json::from_str(row.definition())
-                .map_err(|error| format!("`definition`: {error}"))?;
+        let Definition {
+            handler,
+            held,
+            group,
+            policy,
+            data,
+            triggers,
+            object,
+            steps,
+            has_middleware,
+            step,
+        } = serde_json::from_str(row.definition())
+            .map_err(|error| format!("`definition`: {error}"))?;
         if triggers.len() != progress.cursors.len() {
             return Err("its triggers and cursors differ in number".into());
         }
@@ -155,8 +176,16 @@ impl StoredJob {
         let origin = object.map(|ObjectForm { version, name }| {
             Arc::new(Origin { job_id: row.id.clone(), name, version })
         });
-        let settings =
-            Settings { group, policy: policy.try_into()?, data, origin, ..usual.clone() };
+        let steps =
+            Some(StepForm::read_all(steps)?).filter(|steps| !steps.is_empty()).map(Arc::new);
+        let step = match (step, StepId::parse(&row.id)) {
+            (Some(role), Some(id)) => Some(role.read(id)),
+            (None, None) => None,
+            _ => return Err("its id and its definition differ on whether it is a step".into()),
+        };
+        let policy = policy.try_into()?;
+        let settings = Settings { group, policy, data, origin, steps, step, ..usual.clone() };
+        self.has_middleware = has_middleware;
         job.settings = (settings != *usual).then(|| Arc::new(settings));
         job.handler = Some(stand_in(handler));
         job.holds = Holds { own: progress.paused, shared: progress.shared_pause };
@@ -187,7 +216,8 @@ impl StoredJob {
             });
             self.is_unmoved = false;
         }
-        if job.exists() {
+        // A run that is going carries on through a pause, and so do its steps.
+        if job.exists() && job.role().is_none() {
             job.hold(|holds| holds.shared = is_shared_pause, self.now);
         }
     }
@@ -195,7 +225,9 @@ impl StoredJob {
     pub fn definition(&self, job: &Locked<'_>) -> Definition {
         let handler = job.handler.as_ref().and_then(|handler| handler.name()).cloned();
         let triggers = job.triggers.iter().map(|armed| &armed.trigger);
-        describe(handler, self.is_held, Settings::or_default(&job.settings), triggers)
+        let definition =
+            describe(handler, self.is_held, Settings::or_default(&job.settings), triggers);
+        Definition { has_middleware: self.has_middleware, ..definition }
     }
 
     /// What to write, unless nothing has changed.
@@ -203,6 +235,10 @@ impl StoredJob {
         self.gather_news();
         let write = if self.fault.is_none() { self.contain(Self::changes) } else { None };
         let Some(fault) = self.fault.clone() else { return write };
+        if let Some(step) = StepId::parse(self.id()) {
+            self.moves.push(Move::lost(step, self.now.wall, &fault));
+            return Some(Write::Delete(self.row.as_ref()?.place.clone()));
+        }
         let place = self.row.as_ref().filter(|row| !row.is_set_aside)?.place.clone();
         self.news.push(News::SetAside(fault));
         Some(Write::SetAside(place))
@@ -211,7 +247,8 @@ impl StoredJob {
     fn changes(&mut self) -> Option<Write> {
         let entry = Arc::clone(&self.entry);
         let mut job = entry.lock();
-        if !job.exists() && self.going.is_empty() && job.tie().is_none() {
+        let is_spent_step = job.role().is_some() && job.waiting() == 0;
+        if (!job.exists() || is_spent_step) && self.going.is_empty() && job.tie().is_none() {
             return Some(Write::Delete(self.row.as_ref()?.place.clone()));
         }
         for (key, read) in &self.unmovable {
@@ -241,8 +278,12 @@ impl StoredJob {
 
     fn described(&self, job: &Locked<'_>) -> Described {
         let definition = self.definition(job);
+        // Starting a workflow takes no code. It is left to the nodes that can run its first step.
+        let first_step = definition.steps.first().and_then(|step| step.handler.as_ref());
+        let route = definition.handler.as_ref().or(first_step).filter(|_| !self.is_held);
         Described {
-            route: definition.handler.clone().filter(|_| !self.is_held).unwrap_or(OWN_ROUTE.into()),
+            route: route.cloned().unwrap_or(OWN_ROUTE.into()),
+            holding: job.holding().filter(|_| self.is_held),
             declaration: self.declarations.last().copied(),
             is_exact: job.triggers.iter().any(|armed| armed.trigger.is_custom()),
             followed: job.tie().map(|tie| (tie.version, tie.recipe)),
@@ -259,7 +300,9 @@ impl StoredJob {
         let slots = slots.chain(self.is_unmoved.then_some(now)).filter(|_| !job.is_paused());
         // A job that is only now joining a paused group is hidden from a resume that is under way.
         let slots = slots.chain((self.is_redefined && job.holds.shared).then_some(now));
-        let runs = self.going.iter().filter(|run| run.is_leased() || !job.holds_back(&run.firing));
+        let is_timed =
+            |run: &&Going| run.is_leased() || (run.is_resting() && !job.holds_back(&run.firing));
+        let runs = self.going.iter().filter(is_timed);
         let since = last_wake_at.filter(|_| !self.has_had_turn).map_or(now, |last| last.min(now));
         let waiting = job.first_startable().map(|_| since);
         let leases = self.going.iter().map(|run| run.standing.until);
@@ -280,13 +323,14 @@ impl StoredJob {
             stats: job.job_stats().into(),
             tie: job.tie().map(Into::into),
         };
-        let is_cancelling = self.going.iter().any(|run| run.standing.cancelling);
+        let is_cancelling = self.going.iter().any(|run| run.is_leased() && run.standing.cancelling);
+        let is_conducting = self.going.iter().any(|run| run.standing.conducting);
         let finished_at = match job.tie() {
             // However short the retention, no reading that began before this is still to come.
             Some(tie) => {
                 (!job.exists() && !tie.is_owing()).then(|| now + to_micros(LONGEST_TIMEOUT))
             }
-            None => (!job.exists() || job.is_spent()).then_some(now),
+            None => ((!job.exists() && !is_conducting) || job.is_spent()).then_some(now),
         };
         Status {
             phase,
@@ -300,8 +344,16 @@ impl StoredJob {
     }
 }
 
+impl Locked<'_> {
+    /// The name under which nodes hold a step's code.
+    pub(super) fn holding(&self) -> Option<SmolStr> {
+        let info = &self.role()?.info;
+        Some(holding_of(info.job_id(), info.step()?))
+    }
+}
+
 /// The forms have no map whose keys aren't text, so this can't fail.
-fn to_json(form: &impl serde::Serialize) -> String {
+pub(super) fn to_json(form: &impl serde::Serialize) -> String {
     let mut json = Vec::with_capacity(384);
     _ = serde_json::to_writer(&mut json, form);
     String::from_utf8(json).unwrap_or_default()

@@ -6,12 +6,14 @@ use std::task::Poll;
 use std::time::Duration;
 
 use scheduler_core::internal::{Micros, to_duration};
+use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::Stored;
 use super::going::{Completion, Ended};
 use super::job::StoredJob;
 use super::report::Report;
+use super::workflow::{Found, StepId};
 use crate::engine::Services;
 use crate::engine::entry::Entry;
 use crate::engine::firing::{Ending, Start};
@@ -30,6 +32,7 @@ const WORTH_ASKING: Micros = 50_000;
 pub(super) struct Runnable {
     handler: Arc<dyn Callable>,
     settings: Option<Arc<Settings>>,
+    data: Option<Arc<Value>>,
 }
 
 /// A run that will be this node's if the transaction commits.
@@ -53,22 +56,43 @@ impl Claim {
                 reply: None.into(),
             })
         });
-        (record.settings, record.job_data) = (code.settings.clone(), stored.data().cloned());
+        (record.settings, record.job_data) = (code.settings.clone(), code.data.clone());
         record.lease =
             Some(Box::new(Lease { key: job.key, fence, attempt: run.standing.attempt, grace }));
 
         let entry = Entry::new(&job.entry.engine, job.id().clone(), 0, 0);
         let mut stand_in = entry.lock();
         (stand_in.handler, stand_in.is_declared) = (stored.handler.clone(), stored.is_declared);
+        stand_in.settings = code.settings.clone();
         drop(stand_in);
         Some(Self { entry, firing: run.firing, record, handler: Arc::clone(&code.handler), fence })
     }
 }
 
 impl Stored {
-    pub(super) fn code_for(&self, job: &StoredJob, services: &Services) -> Option<Runnable> {
-        let holding = if job.is_held { Some(self.holding(job.id())?) } else { None };
+    pub(super) fn code_for(
+        &self,
+        job: &mut StoredJob,
+        plans: &Found,
+        services: &Services,
+    ) -> Option<Runnable> {
+        let (mut settings, mut data) = {
+            let stored = job.entry.lock();
+            (stored.settings.clone(), stored.data().cloned())
+        };
+        if let Some(StepId { run, step }) = StepId::parse(job.id()) {
+            let plan = match plans.get(&run)? {
+                Ok(stored) => &stored.plan,
+                Err(fault) => {
+                    job.set_aside(fault.clone());
+                    return None;
+                }
+            };
+            (settings, data) = (Some(Arc::new(plan.settings(step))), plan.data_for(step));
+        }
         let stored = job.entry.lock();
+        let name = stored.holding().unwrap_or_else(|| job.id().clone());
+        let holding = if job.is_held { Some(self.holding(&name)?) } else { None };
         let code = holding.as_ref().map(|holding| &holding.code);
         let (handler, middleware) = match stored.handler.as_ref()?.name() {
             Some(name) => {
@@ -77,14 +101,12 @@ impl Stored {
             }
             None => (code?.handler.clone()?, &code?.middleware),
         };
-        let settings = match middleware.is_empty() {
-            true => stored.settings.clone(),
-            false => Some(Arc::new(Settings {
-                middleware: middleware.clone(),
-                ..Settings::or_default(&stored.settings).clone()
-            })),
-        };
-        job.is_movable().then_some(Runnable { handler, settings })
+        if !middleware.is_empty() {
+            let middleware = middleware.clone();
+            settings =
+                Some(Arc::new(Settings { middleware, ..Settings::or_default(&settings).clone() }));
+        }
+        Some(Runnable { handler, settings, data })
     }
 
     /// `asked_at` is a time, on the monotonic clock, before the lease began.
@@ -140,7 +162,7 @@ impl Run {
     /// store can't say, the lease is leave enough.
     pub(in crate::engine) async fn withdrawal_from_store(&self) -> Option<SkipReason> {
         let (fence, node) = (self.lease()?.fence, self.engine()?.stored()?);
-        if node.now().steady - self.started.steady < WORTH_ASKING {
+        if node.now().steady - self.started.steady < WORTH_ASKING || self.role().is_some() {
             return None;
         }
         let listed = Box::pin(node.find(&[self.entry.as_ref()?.id.clone()])).await.ok()?.pop();
@@ -183,6 +205,7 @@ impl Run {
                     ended: started + duration,
                     output,
                     saved,
+                    chosen: self.role().and_then(|role| role.chosen.lock().take()),
                 }))
             }
         };

@@ -176,13 +176,7 @@ impl Stored {
                 return Err(Error::new(ErrorKind::LineFull, message));
             }
             let handle = locked.request_run(data, job.now)?;
-            let reply = locked
-                .requests()
-                .next_back()
-                .and_then(|run| run.details.as_ref()?.reply.lock().take());
-            node.awaited
-                .lock()
-                .extend(reply.map(|reply| (handle.info.id, (handle.info.clone(), reply))));
+            node.await_run(&locked, &handle, None);
             Ok(handle)
         })
         .await

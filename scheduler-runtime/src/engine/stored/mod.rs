@@ -32,6 +32,7 @@ mod submission;
 mod ties;
 mod upkeep;
 mod watch;
+mod workflow;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
@@ -53,7 +54,8 @@ use self::report::Outbox;
 use self::submission::Holding;
 pub(crate) use self::submission::Submission;
 pub(crate) use self::ties::StoredTies;
-use self::watch::Watch;
+use self::watch::{Alarm, Watch};
+use self::workflow::Plans;
 use super::{Engine, Services};
 use crate::error::Error;
 use crate::run::{FinishedRun, RunId, RunInfo};
@@ -78,6 +80,9 @@ pub(crate) struct Node {
     outbox: Outbox,
     pace: Pace,
     watch: Watch,
+    /// When to do the errands of workflows' runs.
+    errands: Alarm,
+    plans: Plans,
     /// The code of the jobs that need some beyond a named handler.
     holdings: Mutex<HashMap<SmolStr, Arc<Holding>>>,
     /// Read by whoever adds a holding, and written by whoever compares them with the store's.
@@ -85,11 +90,18 @@ pub(crate) struct Node {
     /// The handlers that other nodes are known to have.
     known_handlers: Mutex<HashSet<SmolStr>>,
     /// The manual runs whose callers wait here.
-    awaited: Mutex<HashMap<RunId, (RunInfo, oneshot::Sender<FinishedRun>)>>,
+    awaited: Mutex<HashMap<RunId, Awaited>>,
     needs_upkeep: Notify,
     keys_drawn: AtomicU64,
     /// Stops the node's tasks, once shutdown has no more use for them.
     gone: CancellationToken,
+}
+
+struct Awaited {
+    run: RunInfo,
+    reply: oneshot::Sender<FinishedRun>,
+    /// When it ended before, if this is its retry.
+    last_ended: Option<Micros>,
 }
 
 /// An engine that has a store.
@@ -118,6 +130,8 @@ impl Node {
             leases: Leases::default(),
             outbox: Outbox::default(),
             watch: Watch::default(),
+            errands: Alarm::default(),
+            plans: Plans::default(),
             holdings: Mutex::default(),
             holdings_gate: RwLock::default(),
             known_handlers: Mutex::default(),
@@ -164,6 +178,7 @@ impl Stored {
         self.keep(|node| async move { node.write_reports().await });
         self.keep(|node| async move { node.keep_leases().await });
         self.keep(|node| async move { node.keep_watch().await });
+        self.keep(|node| async move { node.keep_doing_errands().await });
         self.keep(move |node| async move { node.keep_up(started_at).await });
         self.keep(|node| async move { node.store.listen(|| node.watch.look_now()).await });
     }
@@ -203,6 +218,8 @@ impl Stored {
         let leaving = async {
             self.leases.all_written().await;
             self.gone.cancel();
+            // A workflow whose last step has just ended need not wait for another node.
+            self.do_errands().await?;
             let mut session = self.store.write().await?;
             session.forget_nodes(Some(self.member.id), Micros::MIN).await?;
             session.notify().await?;

@@ -2,21 +2,36 @@
 
 use std::time::Duration;
 
+use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
 
-use super::Stored;
 use super::job::StoredJob;
+use super::workflow::{Move, MoveKind, StepId};
+use super::{Awaited, Stored};
 use crate::engine::attempt::announce_retry;
-use crate::engine::notice::Notice;
+use crate::engine::entry::Locked;
+use crate::engine::notice::{Journal, Notice};
 use crate::event::Event;
 use crate::outcome::Outcome;
-use crate::run::{FinishedRun, RunInfo};
+use crate::run::{FinishedRun, RunHandle, RunInfo};
 use crate::store::RunRecord;
+use crate::workflow::Plan;
 
 pub(super) enum News {
     Notice(Notice),
+    /// A workflow's run has begun. Any other says so itself.
+    Started {
+        run: RunInfo,
+        lateness: Duration,
+    },
     Ended(RunRecord),
-    Retrying { run: RunInfo, attempt: u32, outcome: Outcome, delay: Duration },
+    StepEnded(FinishedRun),
+    Retrying {
+        run: RunInfo,
+        attempt: u32,
+        outcome: Outcome,
+        delay: Duration,
+    },
     SetAside(String),
 }
 
@@ -29,6 +44,11 @@ pub(super) struct Bulletin {
 }
 
 impl Bulletin {
+    pub fn of_step(plan: &Plan, step: usize, run: FinishedRun) -> Self {
+        let label = plan.steps[step].handler.clone().unwrap_or(SmolStr::new_static("step"));
+        Self { job: plan.run.job_id.clone(), label, news: News::StepEnded(run) }
+    }
+
     pub fn ended(&self) -> Option<&RunRecord> {
         if let News::Ended(run) = &self.news { Some(run) } else { None }
     }
@@ -37,18 +57,33 @@ impl Bulletin {
 impl StoredJob {
     /// Takes over what the engine's rules have put in the journal.
     pub fn gather_news(&mut self) {
-        let mut job = self.entry.lock();
-        let Some(journal) = &mut job.extra().journal else { return };
-        let is_movable = self.is_movable();
-        for notice in journal.notices.drain(..) {
-            self.news.push(match notice {
+        let take = |journal: &mut Box<Journal>| std::mem::take(&mut journal.notices);
+        let (notices, now) = (self.entry.lock().extra().journal.as_mut().map(take), self.now.wall);
+        for notice in notices.unwrap_or_default() {
+            match notice {
                 Notice::TurnedAway(run) => {
-                    News::Ended(RunRecord { run, ended_at: self.now.wall, lease: None })
+                    self.tell_of_end(RunRecord { run, ended_at: now, lease: None })
                 }
-                Notice::Faulted { .. } if !is_movable => continue,
-                notice => News::Notice(notice),
-            });
+                Notice::RetryTurnedAway(run) => {
+                    self.make_move(run.info.id.number, now, MoveKind::Close(run.outcome));
+                }
+                Notice::Faulted { .. } if !self.is_movable() => {}
+                notice => self.news.push(News::Notice(notice)),
+            }
         }
+    }
+
+    /// A step's end is told by its workflow's run, and is in no history but that.
+    pub fn tell_of_end(&mut self, record: RunRecord) {
+        let Some(StepId { run, step }) = StepId::parse(self.id()) else {
+            return self.news.push(News::Ended(record));
+        };
+        let (record, chosen) = (Ok(Box::new(record)), self.chosen.take());
+        self.moves.push(Move {
+            run,
+            at: self.now.wall,
+            kind: MoveKind::StepEnded { step, record, chosen },
+        });
     }
 
     pub fn pass_news(self, to: &mut Vec<Bulletin>) {
@@ -75,6 +110,16 @@ impl Stored {
                 }
                 self.answer(&run);
             }
+            News::Started { run, lateness } => {
+                engine.events.emit(|| Event::Started { run, lateness })
+            }
+            News::StepEnded(run) => {
+                #[cfg(feature = "metrics")]
+                if run.attempts > 0 {
+                    crate::metrics::count(&label, &run.outcome);
+                }
+                engine.events.emit(|| Event::StepFinished(run));
+            }
             News::Retrying { run, attempt, outcome, delay } => {
                 announce_retry(engine, run, attempt, &outcome, delay);
             }
@@ -92,9 +137,23 @@ impl Stored {
     /// Tells whoever asked for a manual run on this node that it has ended.
     pub(super) fn answer(&self, run: &FinishedRun) {
         if run.info.trigger_id.is_none()
-            && let Some((_, reply)) = self.awaited.lock().remove(&run.info.id)
+            && let Some(awaited) = self.awaited.lock().remove(&run.info.id)
         {
-            _ = reply.send(run.clone());
+            _ = awaited.reply.send(run.clone());
+        }
+    }
+
+    /// Takes over the means of answering the request that `job` has just had.
+    pub(super) fn await_run(
+        &self,
+        job: &Locked<'_>,
+        handle: &RunHandle,
+        last_ended: Option<Micros>,
+    ) {
+        let details = job.requests().next_back().and_then(|run| run.details.as_ref());
+        if let Some(reply) = details.and_then(|details| details.reply.lock().take()) {
+            let run = handle.info.clone();
+            self.awaited.lock().insert(run.id, Awaited { run, reply, last_ended });
         }
     }
 }

@@ -106,10 +106,7 @@ impl Stored {
             if written.has_lost_race {
                 break;
             }
-            let held = some.iter().filter(|new| new.code.is_some());
-            session
-                .hold(self.member.id, &Vec::from_iter(held.map(|new| (new.id().clone(), None))))
-                .await?;
+            session.hold(self.member.id, &holdings_of(some)).await?;
         }
         Ok(written)
     }
@@ -123,10 +120,13 @@ impl Stored {
     ) -> Result<(), Error> {
         let find_unknown = || {
             let known = self.known_handlers.lock();
-            new.iter().find_map(|new| {
-                let name = new.handler_name()?;
-                let is_known = services.handlers.contains_key(name)
-                    || (new.code.is_none() && known.contains(name));
+            let mut named =
+                new.iter().flat_map(|new| new.handler_names().map(move |own| (new, own)));
+            named.find_map(|(new, name)| {
+                // Middleware can run only here, and so can the handlers that it wraps.
+                let is_wrapped = new.code.as_ref().is_some_and(|code| !code.middleware.is_empty());
+                let is_known =
+                    services.handlers.contains_key(name) || (!is_wrapped && known.contains(name));
                 let names = || known.iter().chain(services.handlers.keys());
                 (!is_known)
                     .then(|| format!("job {:?}: {}", new.id(), unknown_handler(name, names())))
@@ -178,14 +178,17 @@ impl Stored {
         Ok(())
     }
 
-    fn take_code<'a>(&self, new: impl IntoIterator<Item = &'a Submission>, may_replace: bool) {
-        for new in new {
-            let Some(code) = new.code.clone() else { continue };
+    pub(super) fn take_code<'a>(
+        &self,
+        new: impl IntoIterator<Item = &'a Submission>,
+        may_replace: bool,
+    ) {
+        for (name, code) in new.into_iter().flat_map(Submission::holdings) {
             let mut holdings = self.holdings.lock();
-            let old = holdings.get(new.id());
+            let old = holdings.get(name);
             if old.is_none() || may_replace {
-                let declared = old.and_then(|old| old.declared.clone());
-                let old = holdings.insert(new.id().clone(), Arc::new(Holding { code, declared }));
+                let (code, declared) = (code.clone(), old.and_then(|old| old.declared.clone()));
+                let old = holdings.insert(name.clone(), Arc::new(Holding { code, declared }));
                 drop(holdings);
                 drop_contained(old);
             }
@@ -207,18 +210,17 @@ impl Stored {
             };
             let same: Vec<_> =
                 batch.jobs.iter().zip(some).filter(is_same).map(|(_, new)| *new).collect();
-            session
-                .hold(
-                    self.member.id,
-                    &Vec::from_iter(same.iter().map(|new| (new.id().clone(), None))),
-                )
-                .await?;
+            session.hold(self.member.id, &holdings_of(same.iter().copied())).await?;
             self.take_code(same, false);
             session.commit().await?;
             self.watch.look_now();
         }
         Ok(())
     }
+}
+
+fn holdings_of<'a>(new: impl IntoIterator<Item = &'a Submission>) -> Vec<(SmolStr, Option<i64>)> {
+    new.into_iter().flat_map(Submission::holdings).map(|(name, _)| (name.clone(), None)).collect()
 }
 
 impl StoredJob {
@@ -235,6 +237,7 @@ impl StoredJob {
             self.going.iter_mut().for_each(|run| run.standing.outdated = true);
         }
         drop(job.put(prepared, is_shared_pause, self.now));
+        self.has_middleware = new.wraps_steps();
         (self.is_held, self.is_redefined, self.fault) = (new.code.is_some(), true, None);
     }
 }

@@ -220,7 +220,7 @@ impl Stored {
             "the store refused the run's outcome, as its lease was lost"
         );
         self.engine.events.emit(|| {
-            Event::Finished(FinishedRun {
+            Event::of_end(FinishedRun {
                 outcome: Outcome::Cancelled(CancelReason::LeaseLost),
                 started_at: Some(to_instant(ended.started)),
                 duration: to_duration(ended.ended - ended.started),

@@ -8,19 +8,23 @@ use scheduler_core::{Trigger, Zone};
 use smol_str::SmolStr;
 
 use super::form::{Definition, ObjectForm};
+use super::workflow::holding_of;
 use crate::engine::{Prepared, Services, missing_state, unknown_handler};
 use crate::extract::StateMap;
 use crate::handler::{Body, Callable, Invocation};
 use crate::job::{HandlerRef, Job, Settings};
 use crate::middleware::Layer;
 use crate::outcome::Outcome;
+use crate::workflow::check_steps;
 
 pub(crate) struct Submission {
     /// With a stand-in for its handler, no middleware, and its zones and trigger ids written out.
     pub(super) job: Job,
-    pub(super) handler_name: Option<SmolStr>,
+    handler_name: Option<SmolStr>,
     /// Absent if any node with its named handler can run it.
     pub(super) code: Option<Code>,
+    /// The code of the steps that need some, by the name of its holding.
+    step_code: Vec<(SmolStr, Code)>,
 }
 
 #[derive(Clone)]
@@ -56,19 +60,15 @@ impl Submission {
         zone: Zone,
         now: Now,
     ) -> Result<Self, Vec<String>> {
-        let unknown = match &job.handler {
-            HandlerRef::Named(name) if !services.handlers.contains_key(name) => Some(format!(
-                "job {:?}: {}",
-                job.id,
-                unknown_handler(name, services.handlers.keys())
-            )),
-            _ => None,
-        };
-        match (Self::new(job, true, services, zone, now), unknown) {
-            (Ok(submission), None) => Ok(submission),
-            (checked, unknown) => {
-                Err(unknown.into_iter().chain(checked.err().unwrap_or_default()).collect())
-            }
+        let unknown: Vec<_> = (job.handler_names())
+            .filter(|name| !services.handlers.contains_key(*name))
+            .map(|name| {
+                format!("job {:?}: {}", job.id, unknown_handler(name, services.handlers.keys()))
+            })
+            .collect();
+        match Self::new(job, true, services, zone, now) {
+            Ok(submission) if unknown.is_empty() => Ok(submission),
+            checked => Err(unknown.into_iter().chain(checked.err().unwrap_or_default()).collect()),
         }
     }
 
@@ -80,9 +80,14 @@ impl Submission {
         zone: Zone,
         now: Now,
     ) -> Result<Self, Vec<String>> {
-        let (handler, handler_name) = match job.handler {
-            HandlerRef::Own(handler) => (Some(handler), None),
-            HandlerRef::Named(name) => (None, Some(name)),
+        let mut faults = Vec::new();
+        let (handler, handler_name, steps) = match job.handler {
+            HandlerRef::Own(handler) => (Some(handler), None, Arc::default()),
+            HandlerRef::Named(name) => (None, Some(name), Arc::default()),
+            HandlerRef::Steps(steps) => {
+                check_steps(&steps, &services.state, &mut faults);
+                (None, None, steps)
+            }
         };
         job.handler = HandlerRef::Own(stand_in(handler_name.clone()));
         let settings = job.settings.as_mut().filter(|settings| !settings.middleware.is_empty());
@@ -90,7 +95,7 @@ impl Submission {
         job.triggers = job.triggers.into_iter().map(|trigger| trigger.pinned_to(zone)).collect();
 
         let missing = handler.iter().flat_map(|handler| handler.missing_state(&services.state));
-        let mut faults: Vec<_> = missing.map(missing_state).collect();
+        faults.extend(missing.map(missing_state));
         faults.extend(job.triggers.iter().filter_map(|own| check_storable(own, is_declared).err()));
         faults.dedup();
         faults.iter_mut().for_each(|fault| *fault = format!("job {:?}: {fault}", job.id));
@@ -103,17 +108,34 @@ impl Submission {
             }
             checked => return Err(checked.err().into_iter().flatten().chain(faults).collect()),
         }
-        let is_held = is_declared || handler.is_some() || middleware.is_some();
-        let code = is_held.then(|| Code { handler, middleware: middleware.unwrap_or_default() });
-        Ok(Self { job, handler_name, code })
+        let code_with =
+            |handler| Code { handler, middleware: middleware.clone().unwrap_or_default() };
+        let step_code: Vec<_> = (steps.iter())
+            .filter(|step| step.code.is_some() || middleware.is_some())
+            .map(|step| (holding_of(&job.id, step.info.name()), code_with(step.code.clone())))
+            .collect();
+        let is_held =
+            is_declared || handler.is_some() || middleware.is_some() || !step_code.is_empty();
+        Ok(Self { job, handler_name, code: is_held.then(|| code_with(handler)), step_code })
     }
 
     pub fn id(&self) -> &SmolStr {
         &self.job.id
     }
 
-    pub(super) fn handler_name(&self) -> Option<&SmolStr> {
-        self.handler_name.as_ref()
+    /// Its named handler, or its steps'.
+    pub(super) fn handler_names(&self) -> impl Iterator<Item = &SmolStr> {
+        self.handler_name.iter().chain(self.job.handler_names())
+    }
+
+    /// All of the code that this node has to hold for it, by name.
+    pub(super) fn holdings(&self) -> impl Iterator<Item = (&SmolStr, &Code)> {
+        let steps = self.step_code.iter().map(|(name, code)| (name, code));
+        self.code.iter().map(|code| (self.id(), code)).chain(steps)
+    }
+
+    pub(super) fn wraps_steps(&self) -> bool {
+        self.step_code.first().is_some_and(|(_, code)| !code.middleware.is_empty())
     }
 
     pub(super) fn group(&self) -> Option<&SmolStr> {
@@ -122,7 +144,9 @@ impl Submission {
 
     pub(super) fn definition(&self) -> Definition {
         let settings = Settings::or_default(&self.job.settings);
-        describe(self.handler_name.clone(), self.code.is_some(), settings, self.job.triggers.iter())
+        let (handler, triggers) = (self.handler_name.clone(), self.job.triggers.iter());
+        let definition = describe(handler, self.code.is_some(), settings, triggers);
+        Definition { has_middleware: self.wraps_steps(), ..definition }
     }
 }
 
@@ -141,6 +165,9 @@ pub(super) fn describe<'a>(
         triggers: triggers.map(TriggerForm::from).collect(),
         object: (settings.origin.as_ref())
             .map(|origin| ObjectForm { version: origin.version, name: origin.name.clone() }),
+        steps: settings.steps.iter().flat_map(|steps| steps.iter()).map(Into::into).collect(),
+        has_middleware: false,
+        step: settings.step.as_deref().map(Into::into),
     }
 }
 

@@ -19,6 +19,9 @@ const NODE_KEPT: Micros = 3_600_000_000;
 /// How many rows one transaction deletes.
 const EXPIRED_AT_ONCE: usize = 4 * BATCH;
 
+/// The same for workflows' runs, each of which may have a thousand rows.
+const FLOWS_AT_ONCE: usize = 64;
+
 impl Stored {
     pub(super) async fn keep_up(&self, started_at: Micros) {
         let interval = (self.store.retention / 2).min(LONGEST_INTERVAL);
@@ -46,7 +49,8 @@ impl Stored {
             let mut session = self.store.write().await?;
             let jobs = session.expire_jobs(before, EXPIRED_AT_ONCE).await?;
             let runs = session.expire_runs(before, EXPIRED_AT_ONCE).await?;
-            let is_done = jobs.max(runs) < EXPIRED_AT_ONCE;
+            let flows = session.expire_flows(before, FLOWS_AT_ONCE).await?;
+            let is_done = jobs.max(runs) < EXPIRED_AT_ONCE && flows < FLOWS_AT_ONCE;
             if is_done {
                 session.forget_nodes(None, now - NODE_KEPT).await?;
             }

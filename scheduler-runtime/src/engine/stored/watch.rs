@@ -23,9 +23,8 @@ const EAGER: Duration = Duration::from_millis(10);
 pub(super) struct Watch {
     /// The database's time less the monotonic clock's. It errs towards too little.
     offset: AtomicI64,
-    /// When to claim next, by the database's clock.
-    alarm: AtomicI64,
-    alarm_changed: Notify,
+    /// When to claim next.
+    pub claims: Alarm,
     wants_look: Notify,
     is_eager: AtomicBool,
     fruitless_claims: AtomicU32,
@@ -40,8 +39,7 @@ impl Default for Watch {
     fn default() -> Self {
         Self {
             offset: 0.into(),
-            alarm: Micros::MAX.into(),
-            alarm_changed: Notify::new(),
+            claims: Alarm::default(),
             wants_look: Notify::new(),
             is_eager: false.into(),
             fruitless_claims: 0.into(),
@@ -52,11 +50,30 @@ impl Default for Watch {
     }
 }
 
+/// A time by the database's clock, for which one task waits.
+pub(super) struct Alarm {
+    at: AtomicI64,
+    changed: Notify,
+}
+
+impl Default for Alarm {
+    fn default() -> Self {
+        Self { at: Micros::MAX.into(), changed: Notify::new() }
+    }
+}
+
+impl Alarm {
+    /// Has it ring at `at`, unless it is to ring sooner.
+    pub fn set(&self, at: Micros) {
+        self.at.fetch_min(at, Relaxed);
+        self.changed.notify_one();
+    }
+}
+
 impl Watch {
     /// Has the node claim at `at`, unless it is to claim sooner.
     pub fn set_alarm(&self, at: Micros) {
-        self.alarm.fetch_min(at, Relaxed);
-        self.alarm_changed.notify_one();
+        self.claims.set(at);
     }
 
     pub fn look_now(&self) {
@@ -108,16 +125,15 @@ impl Stored {
         }
     }
 
-    /// Waits until it is time to claim.
-    pub(super) async fn alarm(&self) {
+    pub(super) async fn wait_for(&self, alarm: &Alarm) {
         loop {
-            let wait = self.watch.alarm.load(Relaxed).saturating_sub(self.now().wall);
+            let wait = alarm.at.load(Relaxed).saturating_sub(self.now().wall);
             if wait <= 0 {
-                return self.watch.alarm.store(Micros::MAX, Relaxed);
+                return alarm.at.store(Micros::MAX, Relaxed);
             }
             // Each look wakes this too, so it need never sleep for long.
             let wait = to_duration(wait).min(self.store.lease);
-            _ = timeout(wait, self.watch.alarm_changed.notified()).await;
+            _ = timeout(wait, alarm.changed.notified()).await;
         }
     }
 
@@ -164,6 +180,7 @@ impl Stored {
             (at, _) => at.unwrap_or(Micros::MAX),
         };
         self.watch.set_alarm(at);
+        self.errands.set(pulse.errand_at.unwrap_or(Micros::MAX));
         self.check_on(&pulse.cancelling);
         if pulse.needs_upkeep {
             self.needs_upkeep.notify_one();
@@ -177,11 +194,18 @@ impl Stored {
     async fn look_for_answers(&self) -> Result<(), Error> {
         let runs: Vec<_> = {
             let mut awaited = self.awaited.lock();
-            awaited.retain(|_, (_, reply)| !reply.is_closed());
-            awaited.values().map(|(run, _)| run.clone()).collect()
+            awaited.retain(|_, own| !own.reply.is_closed());
+            awaited.values().map(|own| own.run.clone()).collect()
         };
-        if !runs.is_empty() {
-            self.find_runs(&runs).await?.iter().for_each(|run| self.answer(run));
+        if runs.is_empty() {
+            return Ok(());
+        }
+        for record in self.find_runs(&runs).await? {
+            let last_ended =
+                self.awaited.lock().get(&record.info.id).and_then(|own| own.last_ended);
+            if Some(record.ended_at) > last_ended {
+                self.answer(&record);
+            }
         }
         Ok(())
     }

@@ -26,6 +26,7 @@ CREATE TABLE scheduler_jobs (
     alert          text COLLATE "C",
     group_name     text COLLATE "C",
     handler        text COLLATE "C",
+    holding        text COLLATE "C",
     folded_id      text COLLATE "C",
     definition     text NOT NULL,
     progress       text NOT NULL,
@@ -57,6 +58,46 @@ CREATE TABLE scheduler_runs (
 );
 CREATE INDEX scheduler_runs_job ON scheduler_runs (job_id, namespace, ended_at);
 CREATE INDEX scheduler_runs_ended ON scheduler_runs (namespace, ended_at);
+
+CREATE TABLE scheduler_workflows (
+    job_key    bigint NOT NULL,
+    number     bigint NOT NULL,
+    started_at bigint NOT NULL,
+    is_open    bigint NOT NULL,
+    errand_at  bigint,
+    ended_at   bigint,
+    namespace  text COLLATE "C" NOT NULL,
+    job_id     text COLLATE "C" NOT NULL,
+    marks      text NOT NULL,
+    stop       text,
+    outcome    text,
+    detail     text,
+    PRIMARY KEY (job_key, number)
+);
+CREATE INDEX scheduler_workflows_errand ON scheduler_workflows (namespace, errand_at) WHERE errand_at IS NOT NULL;
+CREATE INDEX scheduler_workflows_ended ON scheduler_workflows (namespace, ended_at) WHERE ended_at IS NOT NULL;
+
+CREATE TABLE scheduler_plans (
+    job_key bigint NOT NULL,
+    number  bigint NOT NULL,
+    plan    text NOT NULL,
+    PRIMARY KEY (job_key, number)
+);
+
+CREATE TABLE scheduler_steps (
+    job_key    bigint NOT NULL,
+    number     bigint NOT NULL,
+    step       bigint NOT NULL,
+    started_at bigint,
+    duration   bigint NOT NULL,
+    lateness   bigint NOT NULL,
+    attempts   bigint NOT NULL,
+    node       text,
+    outcome    text NOT NULL,
+    detail     text,
+    output     text,
+    PRIMARY KEY (job_key, number, step)
+);
 
 CREATE TABLE scheduler_nodes (
     id         bigint PRIMARY KEY,

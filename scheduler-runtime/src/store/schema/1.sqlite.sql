@@ -26,6 +26,7 @@ CREATE TABLE scheduler_jobs (
     alert          TEXT,
     group_name     TEXT,
     handler        TEXT,
+    holding        TEXT,
     folded_id      TEXT,
     definition     TEXT NOT NULL,
     progress       TEXT NOT NULL,
@@ -57,6 +58,46 @@ CREATE TABLE scheduler_runs (
 ) STRICT;
 CREATE INDEX scheduler_runs_job ON scheduler_runs (job_id, namespace, ended_at);
 CREATE INDEX scheduler_runs_ended ON scheduler_runs (namespace, ended_at);
+
+CREATE TABLE scheduler_workflows (
+    job_key    INTEGER NOT NULL,
+    number     INTEGER NOT NULL,
+    started_at INTEGER NOT NULL,
+    is_open    INTEGER NOT NULL,
+    errand_at  INTEGER,
+    ended_at   INTEGER,
+    namespace  TEXT NOT NULL,
+    job_id     TEXT NOT NULL,
+    marks      TEXT NOT NULL,
+    stop       TEXT,
+    outcome    TEXT,
+    detail     TEXT,
+    PRIMARY KEY (job_key, number)
+) STRICT;
+CREATE INDEX scheduler_workflows_errand ON scheduler_workflows (namespace, errand_at) WHERE errand_at IS NOT NULL;
+CREATE INDEX scheduler_workflows_ended ON scheduler_workflows (namespace, ended_at) WHERE ended_at IS NOT NULL;
+
+CREATE TABLE scheduler_plans (
+    job_key INTEGER NOT NULL,
+    number  INTEGER NOT NULL,
+    plan    TEXT NOT NULL,
+    PRIMARY KEY (job_key, number)
+) STRICT;
+
+CREATE TABLE scheduler_steps (
+    job_key    INTEGER NOT NULL,
+    number     INTEGER NOT NULL,
+    step       INTEGER NOT NULL,
+    started_at INTEGER,
+    duration   INTEGER NOT NULL,
+    lateness   INTEGER NOT NULL,
+    attempts   INTEGER NOT NULL,
+    node       TEXT,
+    outcome    TEXT NOT NULL,
+    detail     TEXT,
+    output     TEXT,
+    PRIMARY KEY (job_key, number, step)
+) STRICT;
 
 CREATE TABLE scheduler_nodes (
     id         INTEGER PRIMARY KEY,

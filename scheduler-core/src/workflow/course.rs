@@ -1,0 +1,230 @@
+//! How far one run of a workflow has got.
+//!
+//! A step is decided once, when the last step that it waits for has ended. So a join runs once,
+//! what becomes of a step doesn't depend on the order in which others end, and a whole run costs
+//! time in proportion to the graph's size.
+
+use super::graph::Graph;
+
+/// Where a step stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub enum Mark {
+    Pending,
+    /// It has been released, and hasn't ended.
+    Active,
+    Succeeded,
+    Failed,
+    /// It was active when the run was stopped, and didn't succeed.
+    Interrupted,
+    /// It comes after a step that failed.
+    Blocked,
+    /// It is on a branch that wasn't taken.
+    NotTaken,
+    /// It was pending when the run was stopped.
+    Stopped,
+}
+
+/// The stored form of each mark. It is in upper case for a step that was passed over.
+const LETTERS: [(Mark, char); 8] = [
+    (Mark::Pending, 'p'),
+    (Mark::Active, 'a'),
+    (Mark::Succeeded, 's'),
+    (Mark::Failed, 'f'),
+    (Mark::Interrupted, 'i'),
+    (Mark::Blocked, 'b'),
+    (Mark::NotTaken, 'n'),
+    (Mark::Stopped, 'x'),
+];
+
+/// What has just been decided.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[doc(hidden)]
+pub struct Moves {
+    /// The steps to run.
+    pub released: Vec<usize>,
+    /// The steps that will not run.
+    pub skipped: Vec<usize>,
+}
+
+/// Every method takes the graph that the course was made for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub struct Course {
+    steps: Vec<Standing>,
+    active: usize,
+    is_stopped: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Standing {
+    mark: Mark,
+    /// A step that it waits for has chosen other branches.
+    is_passed_over: bool,
+    /// While it is pending, how many of the steps that it waits for have yet to end.
+    unmet: u16,
+}
+
+#[doc(hidden)]
+impl Course {
+    /// A run that has yet to be [opened](Self::open).
+    pub fn new(graph: &Graph) -> Self {
+        let step = Standing { mark: Mark::Stopped, is_passed_over: false, unmet: 0 };
+        Self { steps: vec![step; graph.steps()], active: 0, is_stopped: false }
+    }
+
+    /// Starts a run that is over from where it fell short. What has succeeded stands, with the
+    /// choices that it made, and so does a failure that was allowed.
+    pub fn open(&mut self, graph: &Graph) -> Moves {
+        let mut moves = Moves::default();
+        if !self.is_over() {
+            return moves;
+        }
+        self.is_stopped = false;
+        for step in 0..self.steps.len() {
+            if !self.is_done(graph, step) {
+                self.steps[step].mark = Mark::Pending;
+            }
+        }
+        self.count_unmet(graph);
+        let is_ready = |own: &Standing| own.mark == Mark::Pending && own.unmet == 0;
+        let ready = (0..self.steps.len()).filter(|step| is_ready(&self.steps[*step])).collect();
+        self.decide(graph, ready, &mut moves);
+        moves
+    }
+
+    /// Ends an active step, and leaves any other alone. If it succeeded and has `chosen`, only those
+    /// of the steps that wait for it are taken.
+    pub fn end(
+        &mut self,
+        graph: &Graph,
+        step: usize,
+        is_success: bool,
+        chosen: Option<&[usize]>,
+    ) -> Moves {
+        let mut moves = Moves::default();
+        let Some(own) = self.steps.get_mut(step).filter(|own| own.mark == Mark::Active) else {
+            return moves;
+        };
+        own.mark = match is_success {
+            true => Mark::Succeeded,
+            false if self.is_stopped => Mark::Interrupted,
+            false => Mark::Failed,
+        };
+        self.active -= 1;
+        if let Some(chosen) = chosen.filter(|_| is_success) {
+            for next in graph.passed_over(step, chosen) {
+                self.steps[next].is_passed_over = true;
+            }
+        }
+        let mut ready = Vec::new();
+        self.pass_on(graph, step, &mut ready);
+        self.decide(graph, ready, &mut moves);
+        moves
+    }
+
+    /// Lets no more steps be released. The run is over once the active ones have ended.
+    pub fn stop(&mut self) -> Moves {
+        self.is_stopped = true;
+        let skipped: Vec<_> = self.marked(Mark::Pending).collect();
+        for step in &skipped {
+            (self.steps[*step].mark, self.steps[*step].unmet) = (Mark::Stopped, 0);
+        }
+        Moves { released: Vec::new(), skipped }
+    }
+
+    pub fn mark(&self, step: usize) -> Mark {
+        self.steps[step].mark
+    }
+
+    pub fn marked(&self, mark: Mark) -> impl Iterator<Item = usize> {
+        (0..self.steps.len()).filter(move |step| self.mark(*step) == mark)
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.active == 0
+    }
+
+    pub fn has_succeeded(&self, graph: &Graph) -> bool {
+        (0..self.steps.len()).all(|step| self.is_done(graph, step))
+    }
+
+    /// The steps whose failure fails the run.
+    pub fn failures(&self, graph: &Graph) -> impl Iterator<Item = usize> {
+        self.marked(Mark::Failed).filter(|step| !graph.may_fail(*step))
+    }
+
+    /// A letter for each step.
+    pub fn letters(&self) -> String {
+        let letter = |own: &Standing| {
+            let letter = LETTERS[own.mark as usize].1;
+            if own.is_passed_over { letter.to_ascii_uppercase() } else { letter }
+        };
+        self.steps.iter().map(letter).collect()
+    }
+
+    /// Undoes [`letters`](Self::letters).
+    pub fn read(graph: &Graph, letters: &str, is_stopped: bool) -> Option<Self> {
+        let read = |letter: char| {
+            let (mark, _) = LETTERS.iter().find(|(_, own)| own.eq_ignore_ascii_case(&letter))?;
+            Some(Standing { mark: *mark, is_passed_over: letter.is_ascii_uppercase(), unmet: 0 })
+        };
+        let steps = letters.chars().map(read).collect::<Option<Vec<_>>>();
+        let steps = steps.filter(|steps| steps.len() == graph.steps())?;
+        let active = steps.iter().filter(|own| own.mark == Mark::Active).count();
+        let mut course = Self { steps, active, is_stopped };
+        course.count_unmet(graph);
+        Some(course)
+    }
+
+    /// Whether a step has ended in a way that lets the run go on.
+    fn is_done(&self, graph: &Graph, step: usize) -> bool {
+        match self.mark(step) {
+            Mark::Succeeded | Mark::NotTaken => true,
+            Mark::Failed => graph.may_fail(step),
+            _ => false,
+        }
+    }
+
+    fn count_unmet(&mut self, graph: &Graph) {
+        for step in 0..self.steps.len() {
+            if self.mark(step) == Mark::Pending {
+                let is_to_end =
+                    |own: &&usize| matches!(self.mark(**own), Mark::Pending | Mark::Active);
+                self.steps[step].unmet = graph.before(step).iter().filter(is_to_end).count() as u16;
+            }
+        }
+    }
+
+    /// Adds to `ready` the steps that were waiting only for `ended`.
+    fn pass_on(&mut self, graph: &Graph, ended: usize, ready: &mut Vec<usize>) {
+        for &next in graph.next(ended) {
+            let own = &mut self.steps[next];
+            if own.mark == Mark::Pending {
+                own.unmet -= 1;
+                ready.extend((own.unmet == 0).then_some(next));
+            }
+        }
+    }
+
+    fn decide(&mut self, graph: &Graph, mut ready: Vec<usize>, moves: &mut Moves) {
+        for decided in 0.. {
+            let Some(&step) = ready.get(decided) else { break };
+            let before = graph.before(step);
+            let is_reached = before.is_empty()
+                || before.iter().any(|earlier| self.mark(*earlier) != Mark::NotTaken);
+            self.steps[step].mark = match () {
+                () if before.iter().any(|earlier| !self.is_done(graph, *earlier)) => Mark::Blocked,
+                () if self.steps[step].is_passed_over || !is_reached => Mark::NotTaken,
+                () => Mark::Active,
+            };
+            if self.mark(step) == Mark::Active {
+                self.active += 1;
+                moves.released.push(step);
+            } else {
+                moves.skipped.push(step);
+                self.pass_on(graph, step, &mut ready);
+            }
+        }
+    }
+}
