@@ -28,12 +28,15 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `sqlite`, `postgres` | `Store`, which makes jobs durable and shares them among nodes |
+//! | `postgres`, `redis` | `PostgresSubscriber` and `RedisSubscriber`, which tell a source of changes |
 //! | `metrics` | Reports of runs through the `metrics` crate |
 
 mod annotated;
 mod backoff;
 mod builder;
 mod clock;
+#[cfg(any(feature = "_store", feature = "redis"))]
+mod connecting;
 mod context;
 mod engine;
 mod error;
@@ -57,6 +60,8 @@ mod source;
 mod startup;
 #[cfg(feature = "_store")]
 mod store;
+#[cfg(any(feature = "postgres", feature = "redis"))]
+mod subscribers;
 mod task;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod with_store;
@@ -94,6 +99,10 @@ pub use crate::source::{HandledPlan, JobSource, Mode, Notification, Origin, Sour
 pub use crate::store::{
     NodeInfo, RunFilter, RunPage, RunRecord, Store, StorePool, StoreTransaction,
 };
+#[cfg(feature = "postgres")]
+pub use crate::subscribers::PostgresSubscriber;
+#[cfg(feature = "redis")]
+pub use crate::subscribers::RedisSubscriber;
 pub use crate::task::TaskHandle;
 pub use crate::workflow::{Step, StepInfo, StepRun, StepState, WorkflowRun};
 

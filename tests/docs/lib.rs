@@ -20,6 +20,7 @@ pages! {
     sources "docs/sources.md"
     store_guarantees "docs/store-guarantees.md"
     stores "docs/stores.md"
+    subscribers "docs/subscribers.md"
     testing "docs/testing.md"
     triggers "docs/triggers.md"
     workflows "docs/workflows.md"

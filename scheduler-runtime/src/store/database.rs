@@ -1,8 +1,6 @@
 //! Connecting. No message from here holds a password, so none quotes a URL.
 
 use std::sync::Arc;
-#[cfg(feature = "postgres")]
-use std::time::Duration;
 
 use sqlx::ConnectOptions;
 use sqlx::pool::PoolOptions;
@@ -10,6 +8,8 @@ use tokio::sync::Mutex;
 
 use super::session::PATIENCE;
 use super::statement::Dialect;
+use crate::Notification;
+use crate::connecting::explain;
 use crate::error::Error;
 
 #[derive(Clone)]
@@ -35,13 +35,14 @@ pub(super) enum Pool {
 impl Database {
     pub(super) fn from_url(url: &str) -> Result<Self, Error> {
         crate::startup::current_runtime()?;
+        #[cfg_attr(not(feature = "sqlite"), expect(unused_variables))]
         let (scheme, rest) = url.trim().split_once(':').unwrap_or_default();
         let missing = |feature| {
             Error::invalid(format!("this URL needs the `{feature}` feature of scheduler-runtime"))
         };
         match scheme.to_lowercase().as_str() {
             #[cfg(feature = "postgres")]
-            "postgres" | "postgresql" => Self::postgres_at(rest),
+            "postgres" | "postgresql" => Self::postgres_at(url),
             #[cfg(feature = "sqlite")]
             "sqlite" | "sqlite3" => Self::sqlite_at(rest),
             scheme if scheme.starts_with("postgres") && cfg!(not(feature = "postgres")) => {
@@ -57,30 +58,8 @@ impl Database {
     }
 
     #[cfg(feature = "postgres")]
-    fn postgres_at(rest: &str) -> Result<Self, Error> {
-        use sqlx::postgres::PgConnectOptions;
-
-        let refuse = |why: &str| Error::invalid(format!("the PostgreSQL URL is not valid: {why}"));
-        let rest = rest.strip_prefix("//").ok_or_else(|| refuse("it lacks `//`"))?;
-        // Otherwise part of a password could pass for a host or a database, and be printed.
-        let beyond_host = rest.split_once(['/', '?', '#']).unwrap_or_default().1;
-        if beyond_host.contains('@') {
-            return Err(refuse("percent-encode any `/`, `?`, `#` or `@` in a name or password"));
-        }
-        // sqlx would log a parameter that it doesn't know, and that could be a password.
-        const KNOWN: &str = "application_name dbname host hostaddr options password port ssl-ca \
-            ssl-cert ssl-key ssl-mode ssl-root-cert sslcert sslkey sslmode sslrootcert \
-            statement-cache-capacity user";
-        let pairs = rest.split_once('?').unwrap_or_default().1.split_terminator('&');
-        let mut keys = pairs.filter_map(|pair| pair.split(['=', '[']).next());
-        if keys.any(|key| !KNOWN.split(' ').any(|known| known == key)) {
-            return Err(refuse(&format!("it has a parameter that is none of these: {KNOWN}")));
-        }
-        let options: PgConnectOptions = format!("postgres://{rest}")
-            .parse()
-            .map_err(|error: sqlx::Error| refuse(&error.to_string()))?;
-        // PgBouncer refuses a connection that sets this.
-        let options = options.extra_float_digits(None).disable_statement_logging();
+    fn postgres_at(url: &str) -> Result<Self, Error> {
+        let options = crate::connecting::postgres_options(url)?;
         let pool = PoolOptions::new().acquire_timeout(PATIENCE / 2).connect_lazy_with(options);
         Ok(Self::postgres(pool))
     }
@@ -142,10 +121,7 @@ impl Database {
 
     #[cfg(feature = "postgres")]
     pub(super) fn postgres(pool: sqlx::PgPool) -> Self {
-        let options = pool.connect_options();
-        let socket = options.get_socket().map(|path| path.display().to_string());
-        let host = socket.as_deref().unwrap_or(options.get_host());
-        let name = format!("PostgreSQL at {}:{}", host.escape_debug(), options.get_port());
+        let name = crate::connecting::postgres_name(&pool.connect_options());
         Self { pool: Pool::Postgres(pool), name: name.into(), turn: None, _anchor: None }
     }
 
@@ -171,39 +147,18 @@ impl Database {
 
     /// Calls `hear` with each notification on `channel`. It returns only if there can be none.
     #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
-    pub(super) async fn listen(&self, channel: &str, hear: impl Fn(&str)) {
+    pub(super) async fn listen(&self, channel: &str, hear: impl Fn(Notification)) {
         match &self.pool {
             #[cfg(feature = "postgres")]
             Pool::Postgres(pool) => {
-                // A connection of its own, since the application's pool may have few to spare.
-                let options = Arc::unwrap_or_clone(pool.connect_options());
-                let pool = PoolOptions::new().max_connections(1).connect_lazy_with(options);
-                loop {
-                    let listening = async {
-                        let mut listener = sqlx::postgres::PgListener::connect_with(&pool).await?;
-                        listener.listen(channel).await?;
-                        loop {
-                            hear(listener.recv().await?.payload());
-                        }
-                    };
-                    let Err::<std::convert::Infallible, sqlx::Error>(error) = listening.await;
-                    tracing::debug!(error = explain(&error), "can't listen; polling goes on");
-                    tokio::time::sleep(Duration::from_secs(5)).await;
+                use futures::StreamExt;
+
+                if let Ok(subscriber) = crate::PostgresSubscriber::from_pool(pool, channel) {
+                    subscriber.map(hear).collect().await
                 }
             }
             #[cfg(feature = "sqlite")]
             Pool::Sqlite(_) => {}
         }
-    }
-}
-
-pub(super) fn explain(error: &sqlx::Error) -> String {
-    match error {
-        sqlx::Error::Database(error) => error.message().to_owned(),
-        sqlx::Error::Io(error) => error.to_string(),
-        sqlx::Error::PoolTimedOut => {
-            "no connection could be had in time; it is down, or the pool is in use".to_owned()
-        }
-        error => error.to_string(),
     }
 }

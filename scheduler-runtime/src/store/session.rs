@@ -11,10 +11,11 @@ use sqlx::{AssertSqlSafe, Executor};
 use tokio::sync::OwnedMutexGuard;
 
 use super::Store;
-use super::database::{Pool, explain};
+use super::database::Pool;
 use super::row::{Row, Rows};
 use super::schema::{OLDEST_READER, check_format};
 use super::statement::{Arguments, Dialect, Params};
+use crate::connecting::explain;
 use crate::error::Error;
 
 /// How long the database has to answer one statement. Large jobs of work are done in batches.

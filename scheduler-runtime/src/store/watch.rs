@@ -11,6 +11,7 @@ use super::nodes::{NodeId, live_holders, takeovers};
 use super::schema::{OLDEST_READER, VERSION, check_format};
 use super::session::Session;
 use super::statement::Dialect;
+use crate::Notification;
 use crate::error::Error;
 use crate::health::Health;
 
@@ -85,7 +86,10 @@ impl Store {
     /// of what is said may never arrive.
     pub(crate) async fn listen(&self, hear: impl Fn()) {
         if !self.is_simulated() {
-            let filter = |namespace: &str| (namespace == self.namespace).then(&hear).unwrap_or(());
+            let filter = |heard| match heard {
+                Notification::Changed(namespace) if namespace != self.namespace => {}
+                _ => hear(),
+            };
             self.database.listen(CHANNEL, filter).await;
         }
     }

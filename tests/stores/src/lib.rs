@@ -1,10 +1,14 @@
-//! Throwaway servers for the tests of the stores, and the means to make them fail.
+//! Throwaway servers for the tests of stores and subscribers, and the means to make them fail.
 
+mod certificates;
 mod pgbouncer;
 mod postgres;
 pub mod protocol;
 mod proxy;
+mod redis;
 
+pub use crate::certificates::make_certificates;
 pub use crate::pgbouncer::PgBouncer;
 pub use crate::postgres::{Postgres, free_port, shared_postgres, unprivileged};
 pub use crate::proxy::{Proxy, Trap};
+pub use crate::redis::Redis;

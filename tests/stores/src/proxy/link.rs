@@ -41,6 +41,9 @@ pub(super) fn open(
 
 impl Link {
     fn carry_requests(&self) -> io::Result<()> {
+        if self.shared.is_redis {
+            return self.carry(&self.client, &self.server);
+        }
         let mut client = Client::new(BufReader::new(&self.client));
         loop {
             let request = client.next_request()?;
@@ -55,13 +58,17 @@ impl Link {
     }
 
     fn carry_replies(&self) -> io::Result<()> {
+        self.carry(&self.server, &self.client)
+    }
+
+    fn carry(&self, mut from: &TcpStream, mut to: &TcpStream) -> io::Result<()> {
         let mut buffer = vec![0; 1 << 16];
-        while let count @ 1.. = (&self.server).read(&mut buffer)? {
+        while let count @ 1.. = from.read(&mut buffer)? {
             if self.traps_next_reply.swap(false, SeqCst) {
                 self.shared.lock().trapped = Some(self.id);
             }
             self.wait_for_passage();
-            (&self.client).write_all(&buffer[..count])?;
+            to.write_all(&buffer[..count])?;
         }
         Ok(())
     }

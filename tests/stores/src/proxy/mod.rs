@@ -1,4 +1,4 @@
-//! A network between a node and PostgreSQL that fails on request.
+//! A network between a node and its server that fails on request.
 
 mod link;
 mod wire;
@@ -9,6 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 use crate::postgres::Postgres;
+use crate::redis::Redis;
 
 /// A TCP proxy on a free loopback port. Dropping it cuts its connections.
 #[derive(Debug)]
@@ -30,6 +31,8 @@ pub struct Trap {
 
 #[derive(Debug, Default)]
 struct Shared {
+    /// The traffic is not PostgreSQL's, and is carried unread.
+    is_redis: bool,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -69,9 +72,18 @@ impl State {
 impl Proxy {
     /// Starts it before `server`.
     pub fn new(server: &Postgres) -> Self {
+        Self::start(server.port(), Shared::default())
+    }
+
+    /// Starts it before a Redis server. It can then be cut, or made a black hole.
+    pub fn before_redis(server: &Redis) -> Self {
+        Self::start(server.port(), Shared { is_redis: true, ..Shared::default() })
+    }
+
+    fn start(target: u16, shared: Shared) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let proxy = Self { port: listener.local_addr().unwrap().port(), shared: Arc::default() };
-        let (shared, target) = (Arc::clone(&proxy.shared), server.port());
+        let proxy = Self { port: listener.local_addr().unwrap().port(), shared: Arc::new(shared) };
+        let shared = Arc::clone(&proxy.shared);
         std::thread::spawn(move || {
             let clients = listener.incoming().flatten().take_while(|_| !shared.lock().is_dropped);
             for (id, client) in clients.enumerate() {
@@ -84,6 +96,9 @@ impl Proxy {
 
     /// The URL of the server's database, through it. It has to read the traffic, so there's no TLS.
     pub fn url(&self) -> String {
+        if self.shared.is_redis {
+            return format!("redis://127.0.0.1:{}", self.port);
+        }
         format!("postgres://postgres@127.0.0.1:{}/postgres?sslmode=disable", self.port)
     }
 

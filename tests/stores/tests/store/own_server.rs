@@ -4,7 +4,7 @@ use std::fs;
 
 use scheduler_runtime::sqlx::{self, Connection, PgConnection};
 use scheduler_runtime::{Clock, ErrorKind, Job, Store};
-use scheduler_store_tests::{Postgres, unprivileged};
+use scheduler_store_tests::{Postgres, make_certificates};
 
 use crate::opening::assert_runs_a_job;
 use crate::passwords::{SECRET, assert_keeps_the_secret};
@@ -55,22 +55,7 @@ async fn a_role_needs_its_password_and_the_right_to_write_but_not_to_create() {
 #[tokio::test]
 async fn tls_verifies_the_server() {
     let server = Postgres::new();
-    let certify = |name: &str, more: &str| {
-        let arguments = format!(
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 \
-             -subj /CN={name} -keyout {name}.key -out {name}.crt {more}"
-        );
-        let mut openssl = unprivileged("openssl", server.directory());
-        let output = openssl.args(arguments.split_whitespace()).output().unwrap();
-        assert!(output.status.success(), "{output:?}");
-    };
-    certify("root", "");
-    certify("stranger", "");
-    certify(
-        "server",
-        "-CA root.crt -CAkey root.key -addext subjectAltName=IP:127.0.0.1 \
-         -addext basicConstraints=critical,CA:FALSE",
-    );
+    make_certificates(server.directory());
     let settings = "ssl = on\nssl_cert_file = '../server.crt'\nssl_key_file = '../server.key'";
     reconfigure(&server, settings, "hostssl all all 127.0.0.1/32 trust");
     let trusting = |root: &str| {
