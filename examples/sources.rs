@@ -94,7 +94,7 @@ async fn main() -> Result<(), scheduler_runtime::Error> {
         table.delete(id);
     }
     sleep(ms(200)).await;
-    println!("{} jobs are left", scheduler.jobs(Default::default()).await?.total());
+    println!("{} jobs are left", scheduler.count_jobs(Default::default()).await?);
     scheduler.shutdown().await;
     Ok(())
 }

@@ -6,7 +6,7 @@ use crate::error::TriggerError;
 use crate::policy::{Arrival, Misfire, Policy, jitter};
 use crate::time::{Deadline, Micros, Now, SECOND, Timeline, to_micros};
 use crate::timetable::{History, Timetable};
-use crate::trigger::{Kind, Trigger, TriggerParts};
+use crate::trigger::{Kind, MAX_PREVIEW, Trigger, TriggerParts};
 use crate::zone::Zone;
 
 /// A user's schedule that waits for its runs is asked about missed slots only when one is this
@@ -122,6 +122,23 @@ impl Cursor {
         let timeline = self.timeline()?;
         let scheduled = at.now.wall_of(Deadline { timeline, at: self.slot });
         Some(Slot { scheduled, due: scheduled + self.jitter })
+    }
+
+    /// When the next runs are due, 10,000 at most, if each starts on time and takes none.
+    pub fn coming(&self, at: &Situation<'_>, count: usize) -> Vec<Micros> {
+        let timetable = at.timetable();
+        let left =
+            at.trigger.max_runs_allowed().map_or(u32::MAX, |most| most.saturating_sub(self.runs));
+        // Slots that are overdue collapse into one.
+        let following = |last: &Slot| {
+            let now = last.scheduled.max(at.now.wall);
+            let after = |slot| timetable.after(slot, now, History::skipped_at(now)).ok().flatten();
+            let latest =
+                timetable.advance(last.scheduled, now, u64::MAX, History::skipped_at(now)).1;
+            after(latest).map(|next| at.slot(next))
+        };
+        let slots = std::iter::successors(self.next_slot(at), following);
+        slots.take(count.min(left as usize).min(MAX_PREVIEW)).map(|slot| slot.due).collect()
     }
 
     /// When to call [`take_due`](Self::take_due).

@@ -18,6 +18,7 @@ mod timetable;
 mod trigger;
 mod window;
 mod workflow;
+mod written;
 mod zone;
 mod zone_table;
 
@@ -29,6 +30,7 @@ pub use crate::policy::{Misfire, Overlap, Recovery, Scope};
 pub use crate::schedule::{Advance, Schedule, TriggerContext};
 pub use crate::trigger::Trigger;
 pub use crate::window::Window;
+pub use crate::written::Policies;
 pub use crate::zone::Zone;
 
 /// What the other scheduler crates share. It may change in any release.

@@ -1,5 +1,6 @@
 //! What to do about a due slot and a failed attempt. Every engine decides through these functions.
 
+use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -57,45 +58,29 @@ pub enum Recovery {
     Abandon,
 }
 
-impl FromStr for Scope {
-    type Err = ParseError;
+/// Gives an enum its words, which it is parsed from and printed as. They are stored too.
+macro_rules! words {
+    ($name:ident, $what:literal, $($word:literal => $variant:ident),*) => {
+        impl FromStr for $name {
+            type Err = ParseError;
 
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        parse_word("scope", text, &[("cluster", Self::Cluster), ("node", Self::Node)])
-    }
+            fn from_str(text: &str) -> Result<Self, ParseError> {
+                parse_word($what, text, &[$(($word, Self::$variant)),*])
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(match self { $(Self::$variant => $word),* })
+            }
+        }
+    };
 }
 
-impl FromStr for Recovery {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        parse_word("recovery policy", text, &[("rerun", Self::Rerun), ("abandon", Self::Abandon)])
-    }
-}
-
-impl FromStr for Overlap {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        parse_word(
-            "overlap policy",
-            text,
-            &[("skip", Self::Skip), ("queue", Self::Queue), ("allow", Self::Allow)],
-        )
-    }
-}
-
-impl FromStr for Misfire {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        parse_word(
-            "misfire policy",
-            text,
-            &[("run_once", Self::RunOnce), ("skip", Self::Skip), ("catch_up", Self::CatchUp)],
-        )
-    }
-}
+words!(Scope, "scope", "cluster" => Cluster, "node" => Node);
+words!(Recovery, "recovery policy", "rerun" => Rerun, "abandon" => Abandon);
+words!(Overlap, "overlap policy", "skip" => Skip, "queue" => Queue, "allow" => Allow);
+words!(Misfire, "misfire policy", "run_once" => RunOnce, "skip" => Skip, "catch_up" => CatchUp);
 
 /// A job's policies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -41,7 +41,7 @@ impl History {
 pub(crate) struct Timetable<'a> {
     trigger: &'a Trigger,
     options: Option<&'a Options>,
-    zone: Zone,
+    pub zone: Zone,
 }
 
 impl<'a> Timetable<'a> {

@@ -20,7 +20,7 @@ use crate::timetable::{History, Timetable};
 use crate::window::Window;
 use crate::zone::Zone;
 
-const MAX_PREVIEW: usize = 10_000;
+pub(crate) const MAX_PREVIEW: usize = 10_000;
 
 /// When a job is due: a schedule, with an optional lifetime, calendars, jitter and data.
 ///
@@ -302,9 +302,14 @@ pub trait TriggerParts {
     /// Whether the next slot is known only once this one's run has ended.
     fn follows_runs(&self) -> bool;
     fn arrival(&self) -> Arrival;
+    fn zone_or(&self, default: Zone) -> Zone;
 }
 
 impl TriggerParts for Trigger {
+    fn zone_or(&self, default: Zone) -> Zone {
+        Timetable::new(self, default).zone
+    }
+
     #[inline]
     fn given_id(&self) -> Option<&str> {
         self.options.as_ref()?.id.as_deref()

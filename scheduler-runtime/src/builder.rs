@@ -34,6 +34,7 @@ pub struct SchedulerBuilder {
     pub(crate) zone: Zone,
     pub(crate) clock: Option<Clock>,
     pub(crate) max_concurrent_runs: Option<usize>,
+    pub(crate) keeps_history: bool,
     pub(crate) shutdown_timeout: Duration,
     pub(crate) token: Option<CancellationToken>,
     pub(crate) events: Publisher,
@@ -54,6 +55,7 @@ impl Default for SchedulerBuilder {
             zone: Zone::UTC,
             clock: None,
             max_concurrent_runs: None,
+            keeps_history: false,
             shutdown_timeout: Duration::from_secs(30),
             token: None,
             events: Publisher::default(),
@@ -157,6 +159,11 @@ impl SchedulerBuilder {
     /// Begins shutdown when `token` is cancelled. The scheduler never cancels it.
     pub fn cancellation_token(self, token: CancellationToken) -> Self {
         Self { token: Some(token), ..self }
+    }
+
+    /// [Keeps a history](Scheduler::keep_history) from the start, so that the first runs are in it.
+    pub fn keep_history(self) -> Self {
+        Self { keeps_history: true, ..self }
     }
 
     /// Listens from before the start, so that the first runs aren't missed.

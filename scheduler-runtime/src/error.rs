@@ -87,6 +87,13 @@ impl Error {
         Self::new(ErrorKind::Store, message)
     }
 
+    #[cfg(feature = "_store")]
+    pub(crate) fn onlooker(id: &str) -> Self {
+        Self::invalid(format!(
+            "job {id:?} could run only here, and an attached scheduler runs nothing"
+        ))
+    }
+
     pub(crate) fn source(message: String) -> Self {
         Self::new(ErrorKind::Source, message)
     }

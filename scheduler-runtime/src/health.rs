@@ -3,7 +3,7 @@ use std::time::Duration;
 use crate::error::Error;
 
 /// How a scheduler stands, for a readiness probe or an alert.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Health {
     pub(crate) store_error: Option<Error>,
     pub(crate) lag: Duration,
@@ -11,6 +11,9 @@ pub struct Health {
 }
 
 impl Health {
+    pub(crate) const SOUND: Self =
+        Self { store_error: None, lag: Duration::ZERO, unreadable_jobs: 0 };
+
     /// Whether the store answered. With no store there is nothing to reach, and it is `true`.
     pub fn is_reachable(&self) -> bool {
         self.store_error.is_none()

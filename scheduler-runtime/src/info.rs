@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use scheduler_core::Trigger;
+use scheduler_core::internal::{Cursor, Now, Situation, TriggerParts, to_instant};
+use scheduler_core::{Policies, Scope, Trigger, Zone};
 use serde_json::Value;
 use smol_str::SmolStr;
 
@@ -21,6 +22,10 @@ pub struct JobInfo {
     pub(crate) handler: Option<SmolStr>,
     pub(crate) origin: Option<Arc<Origin>>,
     pub(crate) steps: Option<Steps>,
+    pub(crate) policies: Policies,
+    pub(crate) scope: Scope,
+    pub(crate) is_declared: bool,
+    pub(crate) has_code: bool,
     pub(crate) state: JobState,
     pub(crate) data: Option<Arc<Value>>,
     pub(crate) triggers: Vec<TriggerInfo>,
@@ -57,7 +62,11 @@ pub enum JobState {
 pub struct TriggerInfo {
     pub(crate) id: SmolStr,
     pub(crate) trigger: Trigger,
-    pub(crate) next_time: Option<DateTime<Utc>>,
+    pub(crate) job_id: SmolStr,
+    pub(crate) default_zone: Zone,
+    /// Absent while the job can't run.
+    pub(crate) cursor: Option<Cursor>,
+    pub(crate) seen_at: Now,
 }
 
 /// Counts and durations of a job's runs since it was added.
@@ -110,6 +119,27 @@ impl JobInfo {
         self.steps.as_ref().map_or(&[], |steps| steps)
     }
 
+    /// Its policies.
+    pub fn policies(&self) -> &Policies {
+        &self.policies
+    }
+
+    /// Whether a store would keep it.
+    pub fn scope(&self) -> Scope {
+        self.scope
+    }
+
+    /// Whether it comes from an attribute or the builder, and not from a call at run time.
+    pub fn is_declared(&self) -> bool {
+        self.is_declared
+    }
+
+    /// Whether it is declared, or has a closure, middleware or a [`Schedule`](crate::Schedule) of
+    /// its own. Any other job can be made again from what is shown here.
+    pub fn has_code(&self) -> bool {
+        self.has_code
+    }
+
     /// What it is doing.
     pub fn state(&self) -> JobState {
         self.state
@@ -159,21 +189,23 @@ impl JobInfo {
         handler: Option<SmolStr>,
         fault: String,
     ) -> Self {
-        let (origin, steps, data, triggers, running, waiting, stats) = Default::default();
-        let (state, fault) = (JobState::Unreadable, Some(fault));
         Self {
             id,
             group,
             handler,
-            origin,
-            steps,
-            state,
-            data,
-            triggers,
-            running,
-            waiting,
-            stats,
-            fault,
+            origin: None,
+            steps: None,
+            policies: Policies::default(),
+            scope: Scope::Cluster,
+            is_declared: false,
+            has_code: false,
+            state: JobState::Unreadable,
+            data: None,
+            triggers: Vec::new(),
+            running: Vec::new(),
+            waiting: Vec::new(),
+            stats: JobStats::default(),
+            fault: Some(fault),
         }
     }
 
@@ -185,7 +217,7 @@ impl JobInfo {
     }
 
     pub(crate) fn orphaned(mut self) -> Self {
-        self.triggers.iter_mut().for_each(|trigger| trigger.next_time = None);
+        self.triggers.iter_mut().for_each(|trigger| trigger.cursor = None);
         Self { state: JobState::Orphaned, ..self }
     }
 }
@@ -204,7 +236,23 @@ impl TriggerInfo {
     /// When it next fires, jitter included. `None` if it has ended, the job is paused or orphaned, or the time
     /// depends on a run that hasn't ended.
     pub fn next_time(&self) -> Option<DateTime<Utc>> {
-        self.next_time
+        Some(to_instant(self.cursor?.next_slot(&self.situation())?.due))
+    }
+
+    /// That and the times after it, 10,000 at most, if every run starts on time and takes none.
+    pub fn next_times(&self, count: usize) -> Vec<DateTime<Utc>> {
+        let coming = self.cursor.iter().flat_map(|cursor| cursor.coming(&self.situation(), count));
+        coming.map(to_instant).collect()
+    }
+
+    /// The trigger's zone, or else the scheduler's.
+    pub fn zone(&self) -> Zone {
+        self.trigger.zone_or(self.default_zone)
+    }
+
+    fn situation(&self) -> Situation<'_> {
+        let (trigger, job, default_zone) = (&self.trigger, &self.job_id, self.default_zone);
+        Situation { trigger, job, default_zone, now: self.seen_at }
     }
 }
 

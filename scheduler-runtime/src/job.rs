@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use scheduler_core::internal::{Micros, Policy, encode_data};
-use scheduler_core::{Misfire, Overlap, Recovery, Scope, Trigger};
+use scheduler_core::{Misfire, Overlap, Policies, Recovery, Scope, Trigger};
 use serde::Serialize;
 use serde_json::Value;
 use smallvec::SmallVec;
@@ -201,6 +201,12 @@ impl Job {
     /// Sets the wait at which the doubling stops. The default is an hour.
     pub fn max_backoff(self, longest: Duration) -> Self {
         self.with(|settings| settings.policy.max_backoff = longest)
+    }
+
+    /// Sets all of the policies at once, as they were read from configuration or from a
+    /// [`JobInfo`](crate::JobInfo).
+    pub fn policies(self, policies: &Policies) -> Self {
+        self.with(|settings| settings.policy = Policy::of(policies))
     }
 
     /// Sets whether the job is stored, as it is by default, or stays in this node's memory.

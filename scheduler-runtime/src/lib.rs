@@ -44,12 +44,14 @@ mod event;
 mod extract;
 mod handler;
 mod health;
+mod history;
 mod info;
 mod job;
 mod listing;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod middleware;
+mod node;
 mod outcome;
 mod report;
 mod routing;
@@ -68,8 +70,8 @@ mod with_store;
 mod workflow;
 
 pub use scheduler_core::{
-    Advance, Calendar, Cron, Days, Dialect, Misfire, Overlap, ParseError, Recovery, Schedule,
-    Scope, Trigger, TriggerContext, TriggerError, Window, Zone,
+    Advance, Calendar, Cron, Days, Dialect, Misfire, Overlap, ParseError, Policies, Recovery,
+    Schedule, Scope, Trigger, TriggerContext, TriggerError, Window, Zone,
 };
 pub use scheduler_macros::{async_task, job, jobs, scheduled};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
@@ -86,19 +88,19 @@ pub use crate::event::{Event, Events, JobChange};
 pub use crate::extract::{Data, Extractor, State};
 pub use crate::handler::{Blocking, Handler, HandlerOutput, blocking};
 pub use crate::health::Health;
+pub use crate::history::{RunFilter, RunPage, RunRecord};
 pub use crate::info::{JobInfo, JobState, JobStats, TriggerInfo};
 pub use crate::job::Job;
 pub use crate::listing::{JobFilter, JobPage};
 pub use crate::middleware::Next;
+pub use crate::node::NodeInfo;
 pub use crate::outcome::{CancelReason, Failure, Outcome, SkipReason};
 pub use crate::report::ShutdownReport;
 pub use crate::run::{FinishedRun, RunHandle, RunId, RunInfo};
 pub use crate::scheduler::Scheduler;
 pub use crate::source::{HandledPlan, JobSource, Mode, Notification, Origin, Source, SourceObject};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub use crate::store::{
-    NodeInfo, RunFilter, RunPage, RunRecord, Store, StorePool, StoreTransaction,
-};
+pub use crate::store::{Store, StorePool, StoreTransaction};
 #[cfg(feature = "postgres")]
 pub use crate::subscribers::PostgresSubscriber;
 #[cfg(feature = "redis")]

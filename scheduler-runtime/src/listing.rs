@@ -3,7 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::engine::Engine;
+use chrono::{DateTime, Utc};
+use scheduler_core::internal::{Micros, Now};
+use smol_str::SmolStr;
+
+use crate::engine::{Engine, Entry, Locked};
 use crate::error::Error;
 use crate::info::{JobInfo, JobState};
 
@@ -20,6 +24,8 @@ pub struct JobFilter {
     pub(crate) group: Option<String>,
     pub(crate) handler: Option<String>,
     pub(crate) state: Option<JobState>,
+    pub(crate) is_failing: bool,
+    pub(crate) due_before: Option<Micros>,
     pub(crate) prefix: String,
     pub(crate) search: String,
     pub(crate) after: Option<String>,
@@ -30,7 +36,6 @@ pub struct JobFilter {
 #[derive(Clone, Debug)]
 pub struct JobPage {
     jobs: Vec<JobInfo>,
-    total: usize,
     next: Option<JobFilter>,
 }
 
@@ -53,6 +58,18 @@ impl JobFilter {
     /// Only the jobs in this state.
     pub fn state(self, state: JobState) -> Self {
         Self { state: Some(state), ..self }
+    }
+
+    /// Only the jobs whose last run failed, panicked or timed out.
+    pub fn failing(self) -> Self {
+        Self { is_failing: true, ..self }
+    }
+
+    /// Only the jobs with a run that is due before `instant` and hasn't started. With a time in the
+    /// past, those are the late ones. Paused and orphaned jobs have nothing due, and a stored job
+    /// that is running is left out until it is late.
+    pub fn due_before(self, instant: DateTime<Utc>) -> Self {
+        Self { due_before: Some(instant.timestamp_micros()), ..self }
     }
 
     /// Only the jobs whose id starts with exactly this.
@@ -80,10 +97,16 @@ impl JobFilter {
             && (self.search.is_empty() || id.to_lowercase().contains(&self.search))
     }
 
-    fn matches(&self, group: Option<&str>, handler: Option<&str>, state: JobState) -> bool {
-        (self.group.is_none() || self.group.as_deref() == group)
-            && (self.handler.is_none() || self.handler.as_deref() == handler)
-            && self.state.is_none_or(|wanted| wanted == state)
+    fn matches(&self, job: &Locked<'_>, now: Now) -> bool {
+        let is = |wanted: &Option<String>, own: Option<&SmolStr>| {
+            wanted.is_none() || wanted.as_deref() == own.map(SmolStr::as_str)
+        };
+        job.exists()
+            && is(&self.group, job.group())
+            && is(&self.handler, job.handler_name())
+            && self.state.is_none_or(|wanted| wanted == job.job_state())
+            && (!self.is_failing || job.is_failing())
+            && self.due_before.is_none_or(|limit| job.due_at(now).is_some_and(|at| at < limit))
     }
 }
 
@@ -91,11 +114,6 @@ impl JobPage {
     /// The jobs on this page.
     pub fn jobs(&self) -> &[JobInfo] {
         &self.jobs
-    }
-
-    /// How many jobs match, on all pages together.
-    pub fn total(&self) -> usize {
-        self.total
     }
 
     /// The filter that gives the next page, if there is one. Jobs that come and go meanwhile make
@@ -125,40 +143,29 @@ pub(crate) fn page_size(limit: Option<usize>, of: &str) -> Result<usize, Error> 
 
 pub(crate) async fn list(engine: &Arc<Engine>, filter: JobFilter) -> Result<JobPage, Error> {
     let limit = page_size(filter.limit, "jobs")?;
-    let entries = engine.entries()?;
-    let (mut jobs, mut total) = (Vec::new(), 0);
+    let (entries, mut jobs) = (engine.entries()?, Vec::new());
+    // One more than the page holds tells whether there is another.
     #[cfg(feature = "_store")]
     if let Some(stored) = engine.stored() {
-        let hidden = entries.iter().filter(|entry| entry.lock().exists());
-        let hidden = hidden.map(|entry| entry.id.clone()).collect();
-        (jobs, total) = stored.jobs(filter.clone(), hidden, limit + 1).await?;
+        jobs = stored.jobs(filter.clone(), ids_of(&entries), limit + 1).await?;
     }
-
-    // One more than the page holds tells whether there is another.
-    let mut page = BTreeMap::new();
-    for (position, entry) in entries.into_iter().enumerate() {
-        if position % TURN == TURN - 1 {
-            tokio::task::yield_now().await;
-        }
-        if !filter.matches_id(&entry.id)
-            || !entry.lock().is_like(|group, handler, state| filter.matches(group, handler, state))
+    let (mut page, now) = (BTreeMap::<SmolStr, _>::new(), engine.clock.sync());
+    let visit = |entry: Arc<Entry>| {
+        let fits =
+            page.len() <= limit || page.last_key_value().is_some_and(|(last, _)| entry.id < *last);
+        if fits
+            && filter.after.as_deref().is_none_or(|after| entry.id.as_str() > after)
+            && filter.matches_id(&entry.id)
+            && filter.matches(&entry.lock(), now)
         {
-            continue;
-        }
-        total += 1;
-        if filter.after.as_deref().is_none_or(|after| entry.id.as_str() > after) {
-            if page.len() <= limit
-                || page.last_key_value().is_some_and(|(last, _)| entry.id < *last)
-            {
-                page.insert(entry.id.clone(), entry);
-            }
+            page.insert(entry.id.clone(), entry);
             if page.len() > limit + 1 {
                 page.pop_last();
             }
         }
-    }
-    let now = engine.clock.sync();
-    let has_more = jobs.len() + page.len() > limit;
+    };
+    in_turns(entries, visit).await;
+    let (has_more, now) = (jobs.len() + page.len() > limit, engine.clock.sync());
     jobs.extend(page.values().filter_map(|entry| entry.lock().snapshot(now)));
     jobs.sort_by(|a, b| a.id.cmp(&b.id));
     jobs.truncate(limit);
@@ -166,5 +173,33 @@ pub(crate) async fn list(engine: &Arc<Engine>, filter: JobFilter) -> Result<JobP
         Some(last) => filter.after(last.id()),
         None => filter,
     };
-    Ok(JobPage { jobs, total, next: has_more.then_some(next) })
+    Ok(JobPage { jobs, next: has_more.then_some(next) })
+}
+
+pub(crate) async fn count(engine: &Arc<Engine>, filter: JobFilter) -> Result<usize, Error> {
+    let (entries, mut count, now) = (engine.entries()?, 0, engine.clock.sync());
+    #[cfg(feature = "_store")]
+    if let Some(stored) = engine.stored() {
+        count = stored.count_jobs(filter.clone(), ids_of(&entries)).await?;
+    }
+    in_turns(entries, |entry| {
+        count += usize::from(filter.matches_id(&entry.id) && filter.matches(&entry.lock(), now));
+    })
+    .await;
+    Ok(count)
+}
+
+/// Those of the jobs in memory, each of which hides any stored job with its id.
+#[cfg(feature = "_store")]
+fn ids_of(entries: &[Arc<Entry>]) -> Vec<SmolStr> {
+    entries.iter().filter(|entry| entry.lock().exists()).map(|entry| entry.id.clone()).collect()
+}
+
+async fn in_turns(entries: Vec<Arc<Entry>>, mut visit: impl FnMut(Arc<Entry>)) {
+    for (position, entry) in entries.into_iter().enumerate() {
+        if position % TURN == TURN - 1 {
+            tokio::task::yield_now().await;
+        }
+        visit(entry);
+    }
 }

@@ -124,6 +124,9 @@ impl Scheduler {
         if is_shared {
             return Ok(ids.find(|id| self.is_in_memory(id)).cloned());
         }
+        if let Some(job) = jobs.first().filter(|_| self.engine.is_onlooker) {
+            return Err(Error::onlooker(&job.id));
+        }
         let found = stored.jobs_named(ids.filter(|id| !self.is_in_memory(id)).cloned().collect());
         Ok(found.await?.into_iter().next().map(|job| job.id))
     }

@@ -2,20 +2,23 @@ use std::fmt;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use scheduler_core::Trigger;
 use scheduler_core::internal::encode_data;
+use scheduler_core::{Trigger, Zone};
 use serde::Serialize;
 
 use crate::builder::SchedulerBuilder;
-use crate::engine::{Engine, IfPresent, Target};
+use crate::engine::{Engine, IfPresent, PreparedTrigger, Target};
 use crate::error::Error;
 use crate::event::Events;
 use crate::health::Health;
-use crate::info::JobInfo;
+use crate::history::{RunFilter, RunPage};
+use crate::info::{JobInfo, TriggerInfo};
 use crate::job::Job;
 use crate::listing::{self, JobFilter, JobPage};
+use crate::node::NodeInfo;
 use crate::report::ShutdownReport;
 use crate::run::{RunHandle, RunId};
+use crate::source::HANDLER_PREFIX;
 use crate::workflow::WorkflowRun;
 
 /// A handle to a running scheduler. Cloning is cheap, and dropping every handle doesn't stop it.
@@ -298,10 +301,74 @@ impl Scheduler {
         listing::list(&self.engine, filter).await
     }
 
+    /// Counts the jobs that `filter` matches, on all pages. Unlike a page, that means looking at
+    /// every job.
+    pub async fn count_jobs(&self, filter: JobFilter) -> Result<usize, Error> {
+        listing::count(&self.engine, filter).await
+    }
+
+    /// Lists a page of the runs that have ended, skipped ones too: those in the store's history, and
+    /// those that are [kept in memory](Self::keep_history).
+    ///
+    /// # Errors
+    ///
+    /// If the filter's limit is out of range.
+    pub async fn runs(&self, filter: RunFilter) -> Result<RunPage, Error> {
+        let runs = self.engine.history.latest(&filter, filter.page_size()? + 1);
+        #[cfg(feature = "_store")]
+        if let Some(store) = self.store() {
+            return Ok(RunPage::of([runs, store.latest_runs(&filter).await?].concat(), filter));
+        }
+        Ok(RunPage::of(runs, filter))
+    }
+
+    /// From now on, keeps a history of the jobs that no store has: the latest 100 runs of each, and
+    /// 10,000 in all, without any output of more than 4 KiB.
+    pub fn keep_history(&self) {
+        self.engine.history.keep();
+    }
+
+    /// The live nodes that share the store, oldest first, or `None` if there is no store.
+    pub async fn nodes(&self) -> Result<Option<Vec<NodeInfo>>, Error> {
+        #[cfg(feature = "_store")]
+        if let Some(store) = self.store() {
+            return store.nodes().await.map(Some);
+        }
+        Ok(None)
+    }
+
+    /// The names that [`Job::for_handler`] can take, in order: this scheduler's handlers and, with
+    /// a store, those that any node has had.
+    pub async fn handlers(&self) -> Result<Vec<String>, Error> {
+        let mut names: Vec<_> = self.engine.services()?.handlers.keys().cloned().collect();
+        #[cfg(feature = "_store")]
+        if let Some(stored) = self.engine.stored() {
+            names.extend(stored.handlers().await?);
+        }
+        names.retain(|name| !name.starts_with(HANDLER_PREFIX));
+        names.sort();
+        names.dedup();
+        Ok(names.into_iter().map(String::from).collect())
+    }
+
+    /// Shows a trigger as it would be if a job with it were added now, in the scheduler's zone.
+    ///
+    /// # Errors
+    ///
+    /// If the trigger is invalid, or has no firing left.
+    pub fn preview(&self, trigger: Trigger) -> Result<TriggerInfo, Error> {
+        PreparedTrigger::preview(trigger, self.zone(), self.engine.clock.sync())
+    }
+
+    /// The zone of the triggers that name none.
+    pub fn zone(&self) -> Zone {
+        self.engine.zone
+    }
+
     /// Says whether the store can be reached, and how far behind the scheduler is. It looks at each
     /// job in memory, and waits two seconds at most for a store.
     pub async fn health(&self) -> Health {
-        let health = Health { lag: self.engine.lag().await, ..Health::default() };
+        let health = Health { lag: self.engine.lag().await, ..Health::SOUND };
         #[cfg(feature = "_store")]
         if let Some(store) = self.store() {
             let stored = store.health().await;

@@ -119,11 +119,15 @@ pub(crate) async fn start(
         zone: builder.zone,
         services,
         events: builder.events,
+        is_onlooker: false,
         sources: Inboxes::new(&sources),
         max_concurrent_runs: builder.max_concurrent_runs,
         #[cfg(feature = "_store")]
         store: builder.store,
     });
+    if builder.keeps_history {
+        engine.history.keep();
+    }
     #[cfg(feature = "_store")]
     let mut joined = None;
     #[cfg(feature = "_store")]

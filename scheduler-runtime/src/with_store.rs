@@ -1,12 +1,47 @@
 //! The calls that only a scheduler with a store has.
 
-use crate::engine::IfPresent;
+use std::time::Duration;
+
+use scheduler_core::Zone;
+
+use crate::clock::Clock;
+use crate::engine::{Config, Engine, IfPresent, Services};
 use crate::error::Error;
 use crate::job::Job;
 use crate::scheduler::Scheduler;
+use crate::startup::current_runtime;
 use crate::store::{Store, StoreTransaction};
 
 impl Scheduler {
+    /// A handle on the jobs in a store, for a tool or a web tier. It looks at them and changes them
+    /// as a node does, but runs none, isn't among the nodes, and writes only what it is asked to.
+    ///
+    /// # Errors
+    ///
+    /// If the store's settings aren't valid, or it can't be reached.
+    pub async fn attach(store: Store) -> Result<Self, Error> {
+        Some(store.problems())
+            .filter(|own| !own.is_empty())
+            .map_or(Ok(()), |own| Err(Error::faults(own)))?;
+        let (state, middleware, handlers) = Default::default();
+        let engine = Engine::new(Config {
+            runtime: current_runtime()?,
+            clock: Clock::system(),
+            zone: Zone::UTC,
+            services: Services { state, middleware, handlers },
+            events: Default::default(),
+            sources: Default::default(),
+            is_onlooker: true,
+            max_concurrent_runs: None,
+            store: Some(store),
+        });
+        if let Some(stored) = engine.stored() {
+            stored.look_on().await?;
+        }
+        engine.start(None, Duration::ZERO);
+        Ok(Self { engine })
+    }
+
     /// The store that it was started with, which has the run history and the list of nodes.
     pub fn store(&self) -> Option<&Store> {
         self.engine.store()

@@ -33,8 +33,8 @@ async fn pages_neither_repeat_nor_miss_a_job_while_others_come_and_go() {
     let (mut seen, mut pages) = (Vec::new(), 0);
     let mut next = Some(JobFilter::new().limit(500));
     while let Some(filter) = next {
+        assert_eq!(rig.count_jobs(filter.clone()).await.unwrap(), 2500 - pages);
         let page = rig.jobs(filter).await.unwrap();
-        assert_eq!(page.total(), 2500 - pages);
         seen.extend(page.jobs().iter().map(|job| job.id().to_owned()));
         rig.remove(seen.last().unwrap()).await.unwrap();
         (next, pages) = (page.next_page(), pages + 1);

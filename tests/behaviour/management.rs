@@ -309,7 +309,7 @@ async fn a_handlers_destructor_may_use_the_scheduler_or_panic() {
     }
     rig.replace(rig.quick("a").group("g")).await.unwrap();
     assert_eq!(rig.remove_group("g").await.unwrap(), 3);
-    assert_eq!(rig.jobs(Default::default()).await.unwrap().total(), 0);
+    assert_eq!(rig.count_jobs(Default::default()).await.unwrap(), 0);
 }
 
 #[apply(everywhere)]

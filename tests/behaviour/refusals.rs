@@ -50,7 +50,7 @@ async fn add_names_the_cause_and_leaves_nothing_behind() {
         assert_eq!(error.kind(), ErrorKind::Invalid);
         assert!(error.to_string().contains(cause), "{error}");
     }
-    assert_eq!(rig.jobs(JobFilter::new()).await.unwrap().total(), 0);
+    assert_eq!(rig.count_jobs(JobFilter::new()).await.unwrap(), 0);
     assert_eq!(rig.drain(), []);
     rig.put(job(&"x".repeat(255)).data("x".repeat((1 << 20) - 2))).await;
 }

@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer};
 
 pub use self::cursor::CursorForm;
 pub use self::policy::PolicyForm;
+pub(crate) use self::trigger::CalendarForm;
 pub use self::trigger::{Storable, TriggerForm};
 
 /// For `skip_serializing_if`.

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::policy::{Misfire, Overlap, Policy, Recovery};
+use crate::policy::Policy;
 use crate::time::{Micros, to_duration, to_micros};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,31 +34,17 @@ impl From<&Policy> for PolicyForm {
     fn from(policy: &Policy) -> Self {
         let usual = Policy::DEFAULT;
         let length = |own: Duration, usual| (own != usual).then(|| to_micros(own));
-        let overlap = policy.overlap.map(|overlap| match overlap {
-            Overlap::Skip => "skip",
-            Overlap::Queue => "queue",
-            Overlap::Allow => "allow",
-        });
-        let misfire = match policy.misfire {
-            Misfire::RunOnce => None,
-            Misfire::Skip => Some("skip"),
-            Misfire::CatchUp => Some("catch_up"),
-        };
-        let recovery = match policy.recovery {
-            Recovery::Rerun => None,
-            Recovery::Abandon => Some("abandon"),
-        };
         Self {
-            overlap: overlap.map(str::to_owned),
+            overlap: policy.overlap.map(|own| own.to_string()),
             max_concurrent: policy.max_concurrent,
-            misfire: misfire.map(str::to_owned),
+            misfire: (policy.misfire != usual.misfire).then(|| policy.misfire.to_string()),
             misfire_grace: length(policy.misfire_grace, usual.misfire_grace),
             max_catch_up: Some(policy.max_catch_up).filter(|slots| *slots != usual.max_catch_up),
             timeout: policy.timeout.map(to_micros),
             retries: Some(policy.retries).filter(|retries| *retries != usual.retries),
             backoff: length(policy.backoff, usual.backoff),
             max_backoff: length(policy.max_backoff, usual.max_backoff),
-            recovery: recovery.map(str::to_owned),
+            recovery: (policy.recovery != usual.recovery).then(|| policy.recovery.to_string()),
         }
     }
 }

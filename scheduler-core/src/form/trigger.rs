@@ -70,7 +70,7 @@ struct Elsewhere {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct CalendarForm {
+pub(crate) struct CalendarForm {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     dates: Vec<NaiveDate>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -215,7 +215,7 @@ impl From<&Calendar> for CalendarForm {
 }
 
 impl CalendarForm {
-    fn read(self) -> Result<Calendar, Box<dyn Error>> {
+    pub(crate) fn read(self) -> Result<Calendar, Box<dyn Error>> {
         Ok(Calendar(Arc::new(Exclusions {
             dates: self.dates.into_iter().collect(),
             yearly: self.yearly.into_iter().collect(),

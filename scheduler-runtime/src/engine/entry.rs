@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 use scheduler_core::Trigger;
-use scheduler_core::internal::{Cursor, Micros, Now, Policy, Situation, TriggerParts, to_instant};
+use scheduler_core::internal::{Cursor, Micros, Now, Policy, Situation, Storable, TriggerParts};
 use serde_json::Value;
 use smol_str::SmolStr;
 
@@ -159,7 +159,7 @@ impl State {
         self.settings.as_ref()?.step.as_deref()
     }
 
-    pub(super) fn group(&self) -> Option<&SmolStr> {
+    pub fn group(&self) -> Option<&SmolStr> {
         self.settings.as_ref()?.group.as_ref()
     }
 
@@ -229,19 +229,12 @@ impl State {
         }
     }
 
-    fn job_state(&self) -> JobState {
+    pub fn job_state(&self) -> JobState {
         if self.is_paused() { JobState::Paused } else { self.activity() }
     }
 
-    /// Tests the job's group, handler name and state.
-    pub fn is_like(&self, test: impl FnOnce(Option<&str>, Option<&str>, JobState) -> bool) -> bool {
-        self.handler.as_ref().is_some_and(|handler| {
-            test(
-                self.group().map(SmolStr::as_str),
-                handler.name().map(SmolStr::as_str),
-                self.job_state(),
-            )
-        })
+    pub fn handler_name(&self) -> Option<&SmolStr> {
+        self.handler.as_ref()?.name()
     }
 }
 
@@ -278,8 +271,8 @@ impl<'a> Locked<'a> {
         records.iter().map(|record| self.info_of(record)).collect()
     }
 
-    /// When the job's most overdue work came due, unless that waits for a run of the job itself.
-    pub fn overdue_since(&self, now: Now) -> Option<Micros> {
+    /// When the job's next work comes due, or came, unless that waits for a run of the job itself.
+    pub fn due_at(&self, now: Now) -> Option<Micros> {
         let slots = self.triggers.iter().filter(|_| !self.is_paused());
         let slots = slots.filter_map(|armed| Some(now.wall_of(armed.cursor.deadline()?)));
         let waiting = self.first_startable().and_then(|position| self.line().nth(position));
@@ -288,20 +281,32 @@ impl<'a> Locked<'a> {
 
     pub fn snapshot(&mut self, now: Now) -> Option<JobInfo> {
         let running = self.running_info();
-        let describe = |armed: &Armed| {
-            let next = armed.cursor.next_slot(&self.entry.situation(&armed.trigger, now));
-            TriggerInfo {
-                id: trigger_id(&armed.trigger).into(),
-                trigger: armed.trigger.clone(),
-                next_time: next.filter(|_| !self.is_paused()).map(|slot| to_instant(slot.due)),
-            }
+        let describe = |armed: &Armed| TriggerInfo {
+            id: trigger_id(&armed.trigger).into(),
+            trigger: armed.trigger.clone(),
+            job_id: self.entry.id.clone(),
+            default_zone: self.engine().zone,
+            cursor: Some(armed.cursor).filter(|_| !self.is_paused()),
+            seen_at: now,
+        };
+        let (settings, handler) = (Settings::or_default(&self.settings), self.handler.as_ref()?);
+        let has_closure = match &settings.steps {
+            Some(steps) => steps.iter().any(|step| step.handler.is_none()),
+            None => handler.name().is_none(),
         };
         Some(JobInfo {
             id: self.entry.id.clone(),
             group: self.group().cloned(),
-            handler: self.handler.as_ref()?.name().cloned(),
-            origin: Settings::or_default(&self.settings).origin.clone(),
-            steps: Settings::or_default(&self.settings).steps.clone(),
+            handler: handler.name().cloned(),
+            origin: settings.origin.clone(),
+            steps: settings.steps.clone(),
+            policies: settings.policy.shown(),
+            scope: settings.scope,
+            is_declared: self.is_declared,
+            has_code: self.is_declared
+                || has_closure
+                || !settings.middleware.is_empty()
+                || self.triggers.iter().any(|armed| armed.trigger.is_custom()),
             state: self.job_state(),
             data: self.data().cloned(),
             triggers: self.triggers.iter().map(describe).collect(),

@@ -86,7 +86,11 @@ impl Run {
             engine.flows.close(self.info().id, &ending.outcome, self.started.wall + duration);
         }
         let is_stopping = engine.shutdown.has_begun();
-        if self.details().is_some() || is_stopping || engine.events.is_heard() {
+        if self.details().is_some()
+            || is_stopping
+            || engine.events.is_heard()
+            || engine.history.is_kept()
+        {
             job.report_end(self, ending, duration, is_stopping);
         }
         if self.firing.is_awaited {
@@ -322,6 +326,7 @@ impl Locked<'_> {
     #[inline(never)]
     fn report_end(&self, run: &Run, ending: Ending, duration: Micros, is_stopping: bool) {
         let finished = run.finished(ending.outcome, to_duration(duration));
+        self.engine().history.record(&finished, run.started.wall + duration);
         self.engine().events.emit(|| Event::of_end(finished.clone()));
         if let Some(details) = run.details() {
             details.answer(&finished);

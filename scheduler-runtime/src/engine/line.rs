@@ -178,6 +178,9 @@ impl Locked<'_> {
             self.note_plan_missed(request.firing.slot.scheduled, &outcome);
         }
         let finished = FinishedRun::unstarted(request.info(self), outcome);
+        if self.journal().is_none() {
+            self.engine().history.record(&finished, now.wall);
+        }
         if request.firing.is_retry {
             self.tell(Notice::RetryTurnedAway(finished.clone()));
         }

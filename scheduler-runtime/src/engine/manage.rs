@@ -144,7 +144,7 @@ impl Engine {
         let mut lag = 0;
         for some in self.entries().unwrap_or_default().chunks(TURN) {
             let now = self.clock.sync();
-            let since = some.iter().filter_map(|entry| entry.lock().overdue_since(now));
+            let since = some.iter().filter_map(|entry| entry.lock().due_at(now));
             lag = since.map(|since| now.wall - since).fold(lag, i64::max);
             tokio::task::yield_now().await;
         }

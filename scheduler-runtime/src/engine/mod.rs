@@ -62,11 +62,12 @@ use tokio_util::sync::CancellationToken;
 use self::agenda::Agenda;
 pub(crate) use self::attempt::{Attempt, attempts};
 pub(crate) use self::contained::Contained;
+pub(crate) use self::entry::{Entry, Locked};
 use self::flows::Flows;
 pub(crate) use self::manage::{IfPresent, Target};
 #[cfg(feature = "_store")]
 pub(crate) use self::prepared::unknown_handler;
-pub(crate) use self::prepared::{Prepared, missing_state};
+pub(crate) use self::prepared::{Prepared, PreparedTrigger, missing_state};
 use self::registry::Registry;
 pub(crate) use self::run::Run;
 use self::settling::Settling;
@@ -81,6 +82,7 @@ use crate::error::Error;
 use crate::event::Publisher;
 use crate::extract::StateMap;
 use crate::handler::NamedHandler;
+use crate::history::Recent;
 use crate::middleware::Layer;
 use crate::source::Inboxes;
 
@@ -90,7 +92,10 @@ pub(crate) struct Engine {
     pub shutdown: Shutdown,
     pub sources: Inboxes,
     pub flows: Flows,
-    zone: Zone,
+    pub history: Recent,
+    pub zone: Zone,
+    /// It only looks at a store and steers it, and runs nothing.
+    pub is_onlooker: bool,
     runtime: Handle,
     /// One for each of the runtime's threads, so that workers seldom meet at a lock.
     agendas: Box<[Padded<Mutex<Agenda>>]>,
@@ -121,6 +126,7 @@ pub(crate) struct Config {
     pub services: Services,
     pub events: Publisher,
     pub sources: Inboxes,
+    pub is_onlooker: bool,
     pub max_concurrent_runs: Option<usize>,
     #[cfg(feature = "_store")]
     pub store: Option<crate::store::Store>,
@@ -150,6 +156,8 @@ impl Engine {
             hasher: RandomState::new(),
             settling: Settling::default(),
             flows: Flows::default(),
+            history: Recent::default(),
+            is_onlooker: config.is_onlooker,
             runtime,
             clock,
             zone,
@@ -176,7 +184,7 @@ impl Engine {
         if self.shutdown.is_over() { Err(Error::stopped()) } else { Ok(()) }
     }
 
-    fn services(&self) -> Result<Arc<Services>, Error> {
+    pub fn services(&self) -> Result<Arc<Services>, Error> {
         self.services.0.lock().clone().ok_or_else(Error::stopped)
     }
 

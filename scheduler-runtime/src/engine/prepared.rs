@@ -12,6 +12,7 @@ use super::conductor::Conductor;
 use super::entry::trigger_id;
 use crate::error::Error;
 use crate::handler::Callable;
+use crate::info::TriggerInfo;
 use crate::job::{HandlerRef, Job, Settings};
 
 const MAX_TRIGGERS: usize = 1024;
@@ -148,6 +149,20 @@ impl PreparedTrigger {
                 Err(error) => return Err(refuse(&error)),
             };
         Ok(Self { trigger, cursor, expired })
+    }
+
+    /// The trigger as a job would show it, if it were added now.
+    pub fn preview(trigger: Trigger, zone: Zone, now: Now) -> Result<TriggerInfo, Error> {
+        let new = Self::new(trigger, 0, "", &Policy::DEFAULT, zone, now).map_err(Error::invalid)?;
+        new.check_not_expired().map_err(Error::invalid)?;
+        Ok(TriggerInfo {
+            id: new.id().into(),
+            job_id: SmolStr::default(),
+            default_zone: zone,
+            cursor: Some(new.cursor),
+            seen_at: now,
+            trigger: new.trigger,
+        })
     }
 
     pub fn id(&self) -> &str {

@@ -101,6 +101,11 @@ impl State {
         self.extra.as_ref()?.setbacks.last_outcome.as_ref()
     }
 
+    /// Whether its last run failed, panicked or timed out.
+    pub fn is_failing(&self) -> bool {
+        self.last_setback().is_some_and(|outcome| outcome.error().is_some())
+    }
+
     pub(super) fn job_stats(&self) -> JobStats {
         let (stats, last) = (&self.stats, self.history());
         JobStats {

@@ -31,6 +31,9 @@ use crate::job::{HandlerRef, Job, Settings};
 /// It leaves most of a job id's 255 bytes to the object's id.
 const MAX_NAME_BYTES: usize = 64;
 
+/// Begins the name of a source's handler.
+pub(crate) const HANDLER_PREFIX: &str = "source:";
+
 /// No read outlasts this, and a store remembers a deletion for at least as long.
 pub(crate) const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 
@@ -118,7 +121,7 @@ impl Source {
         handler: impl Handler<Args>,
     ) -> Self {
         let name = SmolStr::new(name);
-        let handler = NamedHandler::new(format!("source:{name}"), handler);
+        let handler = NamedHandler::new(format!("{HANDLER_PREFIX}{name}"), handler);
         Self {
             template: Job::for_handler(&name, handler.key()).group(&name),
             name,

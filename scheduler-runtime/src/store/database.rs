@@ -33,9 +33,9 @@ pub(super) enum Pool {
 }
 
 impl Database {
-    pub(super) fn from_url(url: &str) -> Result<Self, Error> {
+    #[cfg_attr(not(feature = "sqlite"), expect(unused_variables))]
+    pub(super) fn from_url(url: &str, may_create: bool) -> Result<Self, Error> {
         crate::startup::current_runtime()?;
-        #[cfg_attr(not(feature = "sqlite"), expect(unused_variables))]
         let (scheme, rest) = url.trim().split_once(':').unwrap_or_default();
         let missing = |feature| {
             Error::invalid(format!("this URL needs the `{feature}` feature of scheduler-runtime"))
@@ -44,7 +44,7 @@ impl Database {
             #[cfg(feature = "postgres")]
             "postgres" | "postgresql" => Self::postgres_at(url),
             #[cfg(feature = "sqlite")]
-            "sqlite" | "sqlite3" => Self::sqlite_at(rest),
+            "sqlite" | "sqlite3" => Self::sqlite_at(rest, may_create),
             scheme if scheme.starts_with("postgres") && cfg!(not(feature = "postgres")) => {
                 Err(missing("postgres"))
             }
@@ -65,7 +65,7 @@ impl Database {
     }
 
     #[cfg(feature = "sqlite")]
-    fn sqlite_at(rest: &str) -> Result<Self, Error> {
+    fn sqlite_at(rest: &str, may_create: bool) -> Result<Self, Error> {
         use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 
         let refuse = |why: &str| Error::invalid(format!("the SQLite URL is not valid: {why}"));
@@ -76,11 +76,14 @@ impl Database {
         if options.get_filename().as_os_str().is_empty() {
             return Err(refuse("it names no file"));
         }
-        let options = options
-            .create_if_missing(!rest.contains("mode=rw") || rest.contains("mode=rwc"))
-            .journal_mode(SqliteJournalMode::Wal)
-            .synchronous(SqliteSynchronous::Full)
-            .disable_statement_logging();
+        let options = options.synchronous(SqliteSynchronous::Full).disable_statement_logging();
+        // The journal's mode is kept in the file, which may not be a store's.
+        let options = match may_create {
+            true => options
+                .create_if_missing(!rest.contains("mode=rw") || rest.contains("mode=rwc"))
+                .journal_mode(SqliteJournalMode::Wal),
+            false => options.create_if_missing(false),
+        };
         // Connections to a database in memory share its table locks, and could deadlock.
         let is_in_memory = rest.contains(":memory:") || rest.contains("mode=memory");
         let pool = PoolOptions::new()

@@ -1,123 +1,21 @@
-//! The runs that have ended.
+//! The rows of the runs that have ended.
 
-use std::ops::Deref;
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
 use scheduler_core::internal::{Micros, to_duration, to_instant, to_micros};
-use smol_str::SmolStr;
 
 use super::Store;
-use super::nodes::NodeId;
 use super::outcome::OutcomeForm;
 use super::row::Row;
 use super::session::Session;
 use super::statement::{Column, names};
 use crate::error::Error;
-use crate::listing::page_size;
+use crate::history::{RunFilter, RunPage, RunRecord};
+use crate::node::NodeId;
 use crate::run::{FinishedRun, RunId, RunInfo};
 
 /// How far before its slot a run may seem to have ended, if the database's clock was set back.
 const CLOCK_SLACK: Micros = 600_000_000;
-
-/// A run in a store's history. It has the methods of a [`FinishedRun`] too.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RunRecord {
-    pub(crate) run: FinishedRun,
-    pub(crate) ended_at: Micros,
-    /// The node and the fencing number of its last lease.
-    pub(crate) lease: Option<(NodeId, SmolStr, u64)>,
-}
-
-/// Which runs to list. A run must meet every condition that is set; the default matches all.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[must_use]
-pub struct RunFilter {
-    job: Option<String>,
-    errors_only: bool,
-    before: Option<(Micros, RunId)>,
-    limit: Option<usize>,
-}
-
-/// Some of the runs that a filter matches, the latest to end first.
-#[derive(Clone, Debug)]
-pub struct RunPage {
-    runs: Vec<RunRecord>,
-    next: Option<RunFilter>,
-}
-
-impl RunRecord {
-    /// When it ended.
-    pub fn ended_at(&self) -> DateTime<Utc> {
-        to_instant(self.ended_at)
-    }
-
-    /// The name of the node that had it last, unless it ended while it was still waiting.
-    pub fn node(&self) -> Option<&str> {
-        self.lease.as_ref().map(|(_, name, _)| name.as_str())
-    }
-
-    /// That node's [id](super::NodeInfo::id).
-    pub fn node_id(&self) -> Option<u64> {
-        self.lease.as_ref().map(|(id, ..)| id.0.cast_unsigned())
-    }
-
-    /// The [fencing number](crate::JobContext::fence) under which that node had it.
-    pub fn fence(&self) -> Option<u64> {
-        self.lease.as_ref().map(|(.., fence)| *fence)
-    }
-}
-
-impl Deref for RunRecord {
-    type Target = FinishedRun;
-
-    fn deref(&self) -> &FinishedRun {
-        &self.run
-    }
-}
-
-impl RunFilter {
-    /// A filter that matches every run.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Only the runs of this job, which need not exist any more.
-    pub fn job(self, id: impl Into<String>) -> Self {
-        Self { job: Some(id.into()), ..self }
-    }
-
-    /// Only the runs that failed, panicked or timed out.
-    pub fn errors_only(self) -> Self {
-        Self { errors_only: true, ..self }
-    }
-
-    /// Sets the size of a page, from 1 to 10,000. The default is 100.
-    pub fn limit(self, runs: usize) -> Self {
-        Self { limit: Some(runs), ..self }
-    }
-}
-
-impl RunPage {
-    /// The runs on this page.
-    pub fn runs(&self) -> &[RunRecord] {
-        &self.runs
-    }
-
-    /// The filter that gives the next page, if there is one.
-    pub fn next_page(&self) -> Option<RunFilter> {
-        self.next.clone()
-    }
-}
-
-impl IntoIterator for RunPage {
-    type Item = RunRecord;
-    type IntoIter = std::vec::IntoIter<RunRecord>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.runs.into_iter()
-    }
-}
 
 /// A record, with the texts that its columns borrow.
 struct Written<'a> {
@@ -171,13 +69,19 @@ fn read(row: &Row) -> Result<RunRecord, Error> {
 }
 
 impl Store {
-    /// Lists a page of the run history, in which skipped runs are too.
+    /// Lists a page of the store's history. [`Scheduler::runs`](crate::Scheduler::runs) covers
+    /// node-scoped jobs too.
     ///
     /// # Errors
     ///
     /// If the filter's limit is out of range, or the store can't be reached.
     pub async fn runs(&self, filter: RunFilter) -> Result<RunPage, Error> {
-        let limit = page_size(filter.limit, "runs")?;
+        Ok(RunPage::of(self.latest_runs(&filter).await?, filter))
+    }
+
+    /// One more than a page holds, if there are so many.
+    pub(crate) async fn latest_runs(&self, filter: &RunFilter) -> Result<Vec<RunRecord>, Error> {
+        let limit = filter.page_size()?;
         let mut session = self.read().await?;
         let mut params = session.params();
         let mut sql =
@@ -196,13 +100,8 @@ impl Store {
             );
         }
         sql += &format!(" ORDER BY ended_at DESC, job_key DESC, number DESC LIMIT {}", limit + 1);
-        let mut runs: Vec<_> = session.run(sql, params).await?.map(read)?;
-        session.commit().await?;
-
-        let has_more = runs.len() > limit;
-        runs.truncate(limit);
-        let before = runs.last().filter(|_| has_more).map(|last| (last.ended_at, last.info.id));
-        Ok(RunPage { runs, next: before.map(|_| RunFilter { before, ..filter }) })
+        let runs = session.run(sql, params).await?.map(read)?;
+        session.commit().await.map(|()| runs)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use smol_str::SmolStr;
 
-use super::locking::{IS_LISTED, JobRow};
+use super::locking::{IS_LISTED, JobRow, WAKE_AT};
 use super::nodes::live_holders;
 use super::row::Row;
 use super::session::Session;
@@ -149,6 +149,18 @@ impl Session<'_> {
             let (find, text) =
                 (self.dialect().choose("strpos", "instr"), params.text(&filter.search));
             tests.push(format!("{find}(COALESCE(j.folded_id, lower(j.id)), {text}) > 0"));
+        }
+        if filter.is_failing {
+            tests.push("j.alert = 'failing'".into());
+        }
+        if let Some(limit) = filter.due_before {
+            // The end of a lease is no run that is due, unless it has passed.
+            let (limit, now) = (params.int(limit), self.now_sql());
+            tests.push(format!(
+                "j.wake_at < {limit} AND {WAKE_AT} < {limit} AND (j.phase <> 'running' OR {WAKE_AT} <= {now})
+                 AND NOT {}",
+                self.is_orphaned()
+            ));
         }
         tests.extend(filter.state.map(|state| self.is_in(state)));
         tests.join(" AND ")

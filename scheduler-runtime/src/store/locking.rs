@@ -37,6 +37,7 @@ pub(crate) struct JobRow {
     pub key: u64,
     pub group: Option<SmolStr>,
     pub wake_at: Option<Micros>,
+    pub alert: Option<SmolStr>,
     pub is_set_aside: bool,
     row: Row,
 }
@@ -94,6 +95,7 @@ impl JobRow {
             key: row.int(2)?.cast_unsigned(),
             group: row.maybe_text(3)?,
             wake_at: row.maybe_int(4)?,
+            alert: row.maybe_text(5)?,
             is_set_aside: row.lossy(5)?.as_deref() == Some("unreadable"),
             row,
         })

@@ -27,12 +27,10 @@ use scheduler_core::internal::{check_id, check_span};
 use smol_str::SmolStr;
 
 use self::database::Database;
-pub use self::history::{RunFilter, RunPage, RunRecord};
 pub(crate) use self::listing::Listed;
 pub(crate) use self::locking::{
     Bearings, FENCES_PER_CLAIM, JobRow, OWN_ROUTE, SEPARATOR, Selection,
 };
-pub use self::nodes::NodeInfo;
 pub(crate) use self::nodes::{Member, NodeId};
 pub(crate) use self::outcome::OutcomeForm;
 pub(crate) use self::pauses::EVERY_GROUP;
@@ -42,6 +40,7 @@ pub(crate) use self::watch::Pulse;
 pub(crate) use self::workflows::FlowRow;
 pub(crate) use self::writing::{Alert, Described, Phase, Status, Write};
 use crate::error::Error;
+pub(crate) use crate::history::RunRecord;
 
 /// A database in which jobs outlive the process: SQLite for one machine, PostgreSQL for many.
 /// Cloning is cheap.
@@ -79,7 +78,26 @@ impl Store {
     /// If the URL is invalid, the database can't be reached or written, or its tables were made
     /// by a release that this one is too old for. No message holds the password.
     pub async fn open(url: impl AsRef<str>) -> Result<Self, Error> {
-        Self::on(Database::from_url(url.as_ref())?).await
+        Self::on(Database::from_url(url.as_ref(), true)?).await?.migrated().await
+    }
+
+    /// As [`open`](Self::open), but it creates and upgrades nothing.
+    ///
+    /// # Errors
+    ///
+    /// As `open`, and if the database has no scheduler's tables, or they need an upgrade.
+    pub async fn open_existing(url: impl AsRef<str>) -> Result<Self, Error> {
+        let store = Self::on(Database::from_url(url.as_ref(), false)?).await?;
+        let mut session = store.begin(session::Access::Read, "").await?.0;
+        let version = session.version().await?;
+        session.commit().await?;
+        match version {
+            0 => Err(store.failure("it has none of the scheduler's tables")),
+            ..schema::VERSION => {
+                Err(store.failure("its tables are of an older format; migrate them"))
+            }
+            _ => Ok(store),
+        }
     }
 
     /// As [`open`](Self::open), on the application's own pool. The scheduler opens one connection
@@ -89,11 +107,11 @@ impl Store {
     ///
     /// As `open`.
     pub async fn from_pool(pool: impl StorePool) -> Result<Self, Error> {
-        Self::on(pool.into_database()).await
+        Self::on(pool.into_database()).await?.migrated().await
     }
 
     async fn on(database: Database) -> Result<Self, Error> {
-        let store = Self {
+        Ok(Self {
             database: database.greet().await?,
             namespace: "default".into(),
             node_name: None,
@@ -103,11 +121,14 @@ impl Store {
             keeps_history: true,
             #[cfg(feature = "_store-in-virtual-time")]
             virtual_time: None,
-        };
-        let mut session = store.begin(session::Access::Write, "").await?.0;
+        })
+    }
+
+    async fn migrated(self) -> Result<Self, Error> {
+        let mut session = self.begin(session::Access::Write, "").await?.0;
         session.migrate().await?;
         session.commit().await?;
-        Ok(store)
+        Ok(self)
     }
 
     /// Keeps this application's jobs, runs and nodes apart from others' in the same tables. The

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use chrono::{DateTime, Utc};
 use scheduler_core::internal::{Micros, to_instant};
 use smol_str::SmolStr;
 
@@ -11,10 +10,8 @@ use super::locking::{HOLDING, OWN_ROUTE, SEPARATOR};
 use super::session::Session;
 use super::statement::Column;
 use crate::error::Error;
-
-/// Drawn at random at each start, so that nodes can share a name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub(crate) struct NodeId(pub i64);
+pub(crate) use crate::node::NodeId;
+use crate::node::NodeInfo;
 
 /// A node as it introduces itself.
 pub(crate) struct Member {
@@ -22,43 +19,6 @@ pub(crate) struct Member {
     pub name: SmolStr,
     /// [`OWN_ROUTE`], and the names of its handlers.
     pub routes: Vec<SmolStr>,
-}
-
-/// A scheduler that is using a store.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NodeInfo {
-    id: u64,
-    name: String,
-    started_at: DateTime<Utc>,
-    last_seen_at: DateTime<Utc>,
-    handlers: Vec<String>,
-}
-
-impl NodeInfo {
-    /// A number that no other node has, and that changes when the node restarts.
-    pub fn id(&self) -> u64 {
-        self.id
-    }
-
-    /// What was given to [`Store::node_name`], or else its host's name and its process's id.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// When it started.
-    pub fn started_at(&self) -> DateTime<Utc> {
-        self.started_at
-    }
-
-    /// The time of its last heartbeat.
-    pub fn last_seen_at(&self) -> DateTime<Utc> {
-        self.last_seen_at
-    }
-
-    /// The names of its handlers, in order.
-    pub fn handlers(&self) -> &[String] {
-        &self.handlers
-    }
 }
 
 impl Store {

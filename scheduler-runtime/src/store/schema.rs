@@ -19,26 +19,32 @@ const LOCK: i64 = 0x7363_6865_6475_6c65;
 impl Session<'_> {
     /// Brings the tables up to date. If they are, it needs no right to create any.
     pub(super) async fn migrate(&mut self) -> Result<(), Error> {
+        if self.dialect() == Dialect::Postgres {
+            self.run_plain(format!("SELECT 1 FROM pg_advisory_xact_lock({LOCK})")).await?;
+        }
+        for (postgres, sqlite) in STEPS.iter().skip(self.version().await? as usize) {
+            self.run_plain(self.dialect().choose(*postgres, *sqlite)).await?;
+        }
+        Ok(())
+    }
+
+    /// It is 0 if there are no tables.
+    pub(super) async fn version(&mut self) -> Result<i64, Error> {
         let exists = match self.dialect() {
             // Unlike `to_regclass`, this sees a table that was made while it waited for the lock.
             Dialect::Postgres => {
-                self.run_plain(format!("SELECT 1 FROM pg_advisory_xact_lock({LOCK})")).await?;
                 "SELECT 1 FROM pg_tables WHERE tablename = 'scheduler_format'
                    AND schemaname = ANY (current_schemas(false))"
             }
             Dialect::Sqlite => "SELECT 1 FROM sqlite_schema WHERE name = 'scheduler_format'",
         };
-        let mut version = 0;
-        if !self.run_plain(exists).await?.is_empty() {
-            let query = "SELECT version, oldest_reader FROM scheduler_format";
-            let format = self.run_plain(query).await?.only()?;
-            check_format(format.int(1)?)?;
-            version = format.int(0)?;
+        if self.run_plain(exists).await?.is_empty() {
+            return Ok(0);
         }
-        for (postgres, sqlite) in STEPS.iter().skip(version as usize) {
-            self.run_plain(self.dialect().choose(*postgres, *sqlite)).await?;
-        }
-        Ok(())
+        let query = "SELECT version, oldest_reader FROM scheduler_format";
+        let format = self.run_plain(query).await?.only()?;
+        check_format(format.int(1)?)?;
+        format.int(0)
     }
 }
 

@@ -105,7 +105,7 @@ impl Store {
         tokio::time::timeout(HEALTH_TIMEOUT, asking)
             .await
             .unwrap_or_else(|_| Err(self.failure(&format!("no answer in {HEALTH_TIMEOUT:?}"))))
-            .unwrap_or_else(|error| Health { store_error: Some(error), ..Health::default() })
+            .unwrap_or_else(|error| Health { store_error: Some(error), ..Health::SOUND })
     }
 }
 

@@ -25,13 +25,15 @@ pub(crate) enum Phase {
     Removed,
 }
 
-/// Something that a node has to see to.
+/// Something that a node or a person has to see to.
 #[derive(Clone, Copy)]
 pub(crate) enum Alert {
     /// A run is asked to stop.
     Cancelling,
     /// A plan has yet to be marked as handled.
     Unmarked,
+    /// Its last run failed.
+    Failing,
 }
 
 /// The columns that change as a job runs.
@@ -146,10 +148,11 @@ impl Phase {
 }
 
 impl Alert {
-    fn word(self) -> &'static str {
+    pub fn word(self) -> &'static str {
         match self {
             Self::Cancelling => "cancelling",
             Self::Unmarked => "unmarked",
+            Self::Failing => "failing",
         }
     }
 }

@@ -267,7 +267,10 @@ impl StoredJob {
         let place = row.place.clone();
         let is_lease_end =
             |run: &Going| run.is_leased() && Some(run.standing.until) == status.wake_at;
-        if self.has_had_turn && status.alert.is_none() && self.going.iter().any(is_lease_end) {
+        if self.has_had_turn
+            && status.alert.map(Alert::word) == row.alert.as_deref()
+            && self.going.iter().any(is_lease_end)
+        {
             return Some(Write::Quiet { place, status });
         }
         let is_same = !row.is_set_aside
@@ -336,7 +339,8 @@ impl StoredJob {
             phase,
             is_paused: job.holds.own,
             alert: (is_cancelling.then_some(Alert::Cancelling))
-                .or(job.unmarked_plan().map(|_| Alert::Unmarked)),
+                .or(job.unmarked_plan().map(|_| Alert::Unmarked))
+                .or((job.exists() && job.is_failing()).then_some(Alert::Failing)),
             wake_at: slots.chain(runs.map(|run| run.standing.until)).chain(waiting).min(),
             finished_at: finished_at.map(|at| leases.fold(at, Micros::max)),
             progress: to_json(&progress),

@@ -1,5 +1,6 @@
 //! The management calls on stored jobs, but for adding and replacing.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use scheduler_core::Trigger;
@@ -226,20 +227,41 @@ impl Stored {
         session.commit().await.map(|()| listed)
     }
 
-    /// The first `limit` jobs that `filter` matches, but for those in `hidden`, and how many there
-    /// are on all pages.
+    /// The first `limit` jobs that `filter` matches, but for those in `hidden`.
     pub async fn jobs(
         &self,
         filter: JobFilter,
         hidden: Vec<SmolStr>,
         limit: usize,
-    ) -> Result<(Vec<JobInfo>, usize), Error> {
+    ) -> Result<Vec<JobInfo>, Error> {
         self.call(|node| async move {
             let mut session = node.store.read().await?;
-            let total = session.count_jobs(&filter, &hidden).await?;
             let listed = session.list_jobs(&filter, &hidden, limit).await?;
             session.commit().await?;
-            Ok((listed.into_iter().filter_map(|listed| node.snapshot(listed)).collect(), total))
+            Ok(listed.into_iter().filter_map(|listed| node.snapshot(listed)).collect())
+        })
+        .await
+    }
+
+    pub async fn count_jobs(
+        &self,
+        filter: JobFilter,
+        hidden: Vec<SmolStr>,
+    ) -> Result<usize, Error> {
+        self.call(|node| async move {
+            let mut session = node.store.read().await?;
+            let count = session.count_jobs(&filter, &hidden).await?;
+            session.commit().await.map(|()| count)
+        })
+        .await
+    }
+
+    /// The handlers that any node has ever had.
+    pub async fn handlers(&self) -> Result<HashSet<SmolStr>, Error> {
+        self.call(|node| async move {
+            let mut session = node.store.read().await?;
+            let names = session.known_handlers().await?;
+            session.commit().await.map(|()| names)
         })
         .await
     }
@@ -251,6 +273,7 @@ impl Stored {
         let (id, group) = (row.id.clone(), row.group.clone());
         let mut job = self.read_job(row, is_shared_pause, self.now().wall);
         let info = job.contain(|job| Arc::clone(&job.entry).lock().snapshot(job.now));
+        let info = info.map(|info| JobInfo { has_code: job.is_held, ..info });
         match (info, job.fault) {
             (_, Some(fault)) => Some(JobInfo::unreadable(id, group, handler, fault)),
             (Some(info), _) if is_orphaned => Some(info.orphaned()),

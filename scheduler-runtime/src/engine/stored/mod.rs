@@ -25,6 +25,7 @@ mod launch;
 mod leases;
 mod manage;
 mod news;
+mod onlooker;
 mod pace;
 mod put;
 mod report;
@@ -215,6 +216,9 @@ impl Stored {
 
     /// Writes what is still to write, and takes the node off the list.
     pub(super) async fn leave(&self) {
+        if self.engine.is_onlooker {
+            return;
+        }
         let leaving = async {
             self.leases.all_written().await;
             self.gone.cancel();

@@ -81,7 +81,12 @@ impl Stored {
         self.engine.check_open()?;
         let (services, now) = (self.engine.services()?, self.now());
         let submit = |job| Submission::new(job, false, &services, self.engine.zone, now);
-        jobs.into_iter().map(submit).collect::<Result<_, _>>().map_err(Error::faults)
+        let new: Vec<_> =
+            jobs.into_iter().map(submit).collect::<Result<_, _>>().map_err(Error::faults)?;
+        match new.iter().find(|new| new.code.is_some() && self.engine.is_onlooker) {
+            Some(held) => Err(Error::onlooker(held.id())),
+            None => Ok(new),
+        }
     }
 
     async fn put_all(

@@ -146,7 +146,8 @@ impl Stored {
         let mut last_beat = self.now().steady;
         loop {
             let asked_at = self.now().steady;
-            let is_heartbeat = asked_at + to_micros(interval) > last_beat + beat;
+            let is_heartbeat =
+                !self.engine.is_onlooker && asked_at + to_micros(interval) > last_beat + beat;
             match self.store.pulse(self.member.id, is_heartbeat).await {
                 Ok(pulse) => {
                     retry.reset();

@@ -15,9 +15,9 @@ on_both_stores!(in_virtual_time:
 pub async fn listed(node: &Scheduler, filter: JobFilter) -> Vec<String> {
     let (mut ids, mut totals, mut next) = (Vec::new(), Vec::new(), Some(filter.limit(2)));
     while let Some(filter) = next {
+        totals.push(node.count_jobs(filter.clone()).await.unwrap());
         let page = node.jobs(filter).await.unwrap();
         ids.extend(page.jobs().iter().map(|job| job.id().to_owned()));
-        totals.push(page.total());
         next = page.next_page();
     }
     assert_eq!(totals, vec![ids.len(); ids.len().div_ceil(2).max(1)], "{ids:?}");

@@ -39,7 +39,7 @@ fn live_bytes(backend: Backend, future_jobs: usize) -> i64 {
             node.add(every("busy", 1)).await.unwrap();
             world.pass(5).await;
             assert_eq!(world.starts("busy").len(), 5);
-            assert_eq!(node.jobs(JobFilter::new()).await.unwrap().total(), future_jobs + 1);
+            assert_eq!(node.count_jobs(JobFilter::new()).await.unwrap(), future_jobs + 1);
         }));
     });
     let _entered = runtime.enter();

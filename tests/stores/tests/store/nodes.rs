@@ -129,7 +129,7 @@ async fn a_node_claims_no_more_than_it_can_start(world: &World<'_>) {
     small.add_all(ids.map(|id| work(id, 10))).await.unwrap();
     world.reach(3).await;
     let running = JobFilter::new().state(JobState::Running);
-    assert_eq!(small.jobs(running).await.unwrap().total(), 2);
+    assert_eq!(small.count_jobs(running).await.unwrap(), 2);
 
     world.start().await;
     world.pass(3).await;

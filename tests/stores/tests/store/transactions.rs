@@ -124,7 +124,7 @@ async fn a_refusal_leaves_the_transaction_usable<DB: sqlx::Database>(
 
     has_run(&node, "before").await;
     has_run(&node, "after").await;
-    assert_eq!(node.jobs(JobFilter::new()).await.unwrap().total(), 4);
+    assert_eq!(node.count_jobs(JobFilter::new()).await.unwrap(), 4);
 }
 
 /// SQLite has one writer at a time, so there it does.
@@ -163,7 +163,7 @@ fn a_transaction_on_another_kind_of_database_is_refused() {
 async fn assert_all_or_none(node: &Scheduler) {
     // More than a store writes in one statement, and the culprit sorts last.
     let many_and = |last| (0..600).map(|number| job(&number.to_string())).chain([last]);
-    let total = async || node.jobs(JobFilter::new()).await.unwrap().total();
+    let total = async || node.count_jobs(JobFilter::new()).await.unwrap();
     node.add(job("taken")).await.unwrap();
     for (last, kind, words) in [
         (job("taken"), AlreadyExists, "taken"),

@@ -42,12 +42,12 @@ fn a_full_disk_loses_nothing_and_works_again_once_there_is_room() {
         }
         assert_refused(node.add(bulky(added)).await, ErrorKind::Store, "disk is full");
         assert!(added > 0);
-        assert_eq!(node.jobs(JobFilter::new()).await.unwrap().total(), added);
+        assert_eq!(node.count_jobs(JobFilter::new()).await.unwrap(), added);
 
         pool.set_connect_options(options("100000"));
         until(async || node.add(bulky(added)).await.is_ok()).await;
         assert!(node.run_now("0").await.unwrap().await.outcome().is_success());
-        assert_eq!(node.jobs(JobFilter::new()).await.unwrap().total(), added + 1);
+        assert_eq!(node.count_jobs(JobFilter::new()).await.unwrap(), added + 1);
         assert_eq!(database.sql("PRAGMA integrity_check").await, ["ok"]);
     });
 }

@@ -1,0 +1,41 @@
+//! The routes, which `openapi.json` describes. A job's id goes in the query, since it may hold
+//! slashes and dots that browsers and proxies would take for part of a path.
+
+mod editing;
+mod events;
+mod jobs;
+mod overview;
+mod runs;
+mod status;
+mod timeline;
+
+use axum::Router;
+use axum::routing::{get, post, put};
+
+use crate::Console;
+
+pub(crate) fn looks() -> Router<Console> {
+    Router::new()
+        .route("/api/info", get(status::info))
+        .route("/api/health", get(status::health))
+        .route("/api/nodes", get(status::nodes))
+        .route("/api/overview", get(overview::overview))
+        .route("/api/timeline", get(timeline::timeline))
+        .route("/api/events", get(events::events))
+        .route("/api/jobs", get(jobs::list))
+        .route("/api/job", get(jobs::show))
+        .route("/api/runs", get(runs::list))
+        .route("/api/workflow-run", get(runs::workflow_run))
+        .route("/api/preview", post(editing::preview))
+}
+
+pub(crate) fn changes() -> Router<Console> {
+    Router::new()
+        .route("/api/jobs", post(editing::create))
+        .route("/api/job", put(editing::edit).delete(editing::remove))
+        .route("/api/job/pause", post(jobs::pause))
+        .route("/api/job/resume", post(jobs::resume))
+        .route("/api/job/run", post(jobs::run))
+        .route("/api/run/cancel", post(runs::cancel))
+        .route("/api/run/retry", post(runs::retry))
+}

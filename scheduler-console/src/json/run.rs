@@ -1,0 +1,123 @@
+use scheduler_runtime::chrono::{DateTime, Utc};
+use scheduler_runtime::{FinishedRun, Outcome, RunHandle, RunId, RunInfo, RunPage, RunRecord};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::millis;
+
+#[derive(Debug, Serialize)]
+pub struct OutcomeView {
+    pub kind: &'static str,
+    /// The error, or the reason.
+    pub message: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RunRef {
+    pub run_id: RunId,
+    pub job_id: String,
+    pub trigger_id: Option<String>,
+    pub scheduled_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RunView {
+    #[serde(flatten)]
+    pub info: RunRef,
+    pub outcome: OutcomeView,
+    pub started_at: Option<DateTime<Utc>>,
+    pub ended_at: Option<DateTime<Utc>>,
+    pub duration_ms: f64,
+    pub lateness_ms: f64,
+    pub attempts: u32,
+    pub node: Option<String>,
+    pub output: Option<Value>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RunList {
+    pub runs: Vec<RunView>,
+    pub next: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Requested {
+    pub run_id: RunId,
+    pub queued: bool,
+}
+
+impl From<&Outcome> for OutcomeView {
+    fn from(outcome: &Outcome) -> Self {
+        let (kind, message) = match outcome {
+            Outcome::Succeeded => ("succeeded", None),
+            Outcome::Panicked(failure) => ("panicked", Some(failure.to_string())),
+            Outcome::TimedOut => ("timed_out", None),
+            Outcome::Cancelled(reason) => ("cancelled", Some(reason.to_string())),
+            Outcome::Skipped(reason) => ("skipped", Some(reason.to_string())),
+            outcome => ("failed", outcome.error().map(Into::into)),
+        };
+        Self { kind, message }
+    }
+}
+
+impl From<&RunInfo> for RunRef {
+    fn from(run: &RunInfo) -> Self {
+        Self {
+            run_id: run.run_id(),
+            job_id: run.job_id().into(),
+            trigger_id: run.trigger_id().map(Into::into),
+            scheduled_at: run.scheduled_at(),
+        }
+    }
+}
+
+impl From<&FinishedRun> for RunView {
+    fn from(run: &FinishedRun) -> Self {
+        let length = scheduler_runtime::chrono::TimeDelta::from_std(run.duration()).ok();
+        Self {
+            info: run.info().into(),
+            outcome: run.outcome().into(),
+            started_at: run.started_at(),
+            ended_at: run.started_at().and_then(|at| at.checked_add_signed(length?)),
+            duration_ms: millis(run.duration()),
+            lateness_ms: millis(run.lateness()),
+            attempts: run.attempts(),
+            node: None,
+            output: run.output().cloned(),
+        }
+    }
+}
+
+impl From<&RunRecord> for RunView {
+    fn from(record: &RunRecord) -> Self {
+        Self {
+            ended_at: Some(record.ended_at()),
+            node: record.node().map(Into::into),
+            ..Self::from(&**record)
+        }
+    }
+}
+
+impl From<&RunPage> for RunList {
+    fn from(page: &RunPage) -> Self {
+        let cursor = |last: &RunRecord| {
+            format!("{}.{}", last.ended_at().timestamp_micros(), last.info().run_id())
+        };
+        let next = page.next_page().and(page.runs().last()).map(cursor);
+        Self { runs: page.runs().iter().map(Into::into).collect(), next }
+    }
+}
+
+/// Reads a [`RunList`]'s `next`.
+pub fn parse_cursor(text: &str) -> Result<(DateTime<Utc>, RunId), &'static str> {
+    let read = |(at, run): (&str, &str)| {
+        Some((DateTime::from_timestamp_micros(at.parse().ok()?)?, run.parse().ok()?))
+    };
+    text.trim().split_once('.').and_then(read).ok_or("`after` takes the `next` of the page before")
+}
+
+impl From<&RunHandle> for Requested {
+    fn from(handle: &RunHandle) -> Self {
+        Self { run_id: handle.run_id(), queued: handle.was_queued() }
+    }
+}

@@ -1,0 +1,91 @@
+//! Every refusal is JSON of one shape.
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use scheduler_runtime::{Error, ErrorKind};
+use serde::de::DeserializeOwned;
+
+use crate::json::ErrorView;
+
+pub(crate) struct Problem(StatusCode, ErrorView);
+
+pub(crate) type Answer<T> = Result<Json<T>, Problem>;
+
+/// The query string.
+pub(crate) struct Query<T>(pub T);
+
+/// A JSON body, whatever its content type says. An empty one reads as `{}`.
+pub(crate) struct Body<T>(pub T);
+
+impl Problem {
+    pub fn new(status: StatusCode, kind: &'static str, message: impl Into<String>) -> Self {
+        Self(status, ErrorView { kind, message: message.into() })
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "invalid", message)
+    }
+
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "not_found", message)
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let status = match error.kind() {
+            ErrorKind::Invalid => StatusCode::BAD_REQUEST,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::AlreadyExists => StatusCode::CONFLICT,
+            ErrorKind::LineFull => StatusCode::TOO_MANY_REQUESTS,
+            _ => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self(status, (&error).into())
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        (self.0, Json(serde_json::json!({ "error": self.1 }))).into_response()
+    }
+}
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let query = axum::extract::Query::try_from_uri(&parts.uri);
+        query.map(|query| Self(query.0)).map_err(|error| Problem::invalid(error.body_text()))
+    }
+}
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        let bytes =
+            Bytes::from_request(request, state).await.map_err(|error| match error.status() {
+                status @ StatusCode::PAYLOAD_TOO_LARGE => {
+                    Problem::new(status, "too_large", "a request's body has 1.25 MiB at most")
+                }
+                _ => Problem::invalid(error.body_text()),
+            })?;
+        let json = if bytes.trim_ascii().is_empty() { b"{}" } else { &*bytes };
+        let value: serde_json::Value = serde_json::from_slice(json)
+            .map_err(|error| Problem::invalid(format!("the body is not JSON: {error}")))?;
+        // By way of a value, so that the message is about the setting and not about its column.
+        serde_json::from_value(value).map(Self).map_err(|error| Problem::invalid(error.to_string()))
+    }
+}
+
+pub(crate) async fn no_route() -> Problem {
+    Problem::not_found("there is no such route; `api/openapi.json` lists them")
+}
+
+pub(crate) async fn no_method() -> Problem {
+    Problem::new(StatusCode::METHOD_NOT_ALLOWED, "invalid", "this route takes another method")
+}

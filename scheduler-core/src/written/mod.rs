@@ -1,0 +1,61 @@
+//! Triggers and policies as people write them, in a configuration file or a request. The keys and
+//! the values are those of `#[scheduled]`.
+
+mod policies;
+mod trigger;
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+pub use self::policies::Policies;
+use crate::text::duration::parse_duration;
+
+/// A length of time: a text, or a number of milliseconds.
+#[derive(Clone, Copy)]
+struct Length(Duration);
+
+/// A value that is written as its text.
+struct Text<T>(T);
+
+impl Serialize for Length {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // humantime would go on to months and years, which have no fixed length.
+        let days = self.0.as_secs() / 86_400;
+        let rest = humantime::format_duration(self.0 - Duration::from_secs(days * 86_400));
+        match (days, rest.get_ref().is_zero()) {
+            (0, _) => serializer.collect_str(&rest),
+            (_, true) => serializer.collect_str(&format_args!("{days}d")),
+            (_, false) => serializer.collect_str(&format_args!("{days}d {rest}")),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Length {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "a duration such as \"1h 30m\", or a number of milliseconds")]
+        enum Either {
+            Millis(u64),
+            Text(String),
+        }
+        match Either::deserialize(deserializer)? {
+            Either::Millis(millis) => Ok(Self(Duration::from_millis(millis))),
+            Either::Text(text) => parse_duration(&text).map(Self).map_err(de::Error::custom),
+        }
+    }
+}
+
+impl<T: Display> Serialize for Text<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Text<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map(Self).map_err(de::Error::custom)
+    }
+}
