@@ -29,6 +29,7 @@ use std::{fmt, io};
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::middleware::{from_fn, from_fn_with_state, map_response};
+use axum::routing::any;
 use scheduler_runtime::Scheduler;
 use tokio::net::TcpListener;
 
@@ -104,9 +105,10 @@ impl Console {
             .route_layer(from_fn_with_state(self.clone(), guard::has_token))
             .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
         (page::routes().merge(api))
-            .fallback(problem::no_route)
+            // A fallback would clash with that of a router which this one is merged into.
+            .route("/api/{*other}", any(problem::no_route))
             .method_not_allowed_fallback(problem::no_method)
-            .layer(map_response(guard::harden))
+            .route_layer(map_response(guard::harden))
             .with_state(self)
     }
 

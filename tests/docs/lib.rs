@@ -11,6 +11,7 @@ macro_rules! pages {
 pages! {
     readme "README.md"
     attributes "docs/attributes.md"
+    console "docs/console.md"
     cron "docs/cron.md"
     handlers "docs/handlers.md"
     managing "docs/managing.md"

@@ -1,0 +1,29 @@
+use scheduler_runtime::{Scheduler, Scope, Store};
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::client::*;
+
+#[tokio::test]
+async fn an_attached_console_sees_and_steers_a_nodes_jobs() {
+    let directory = TempDir::new().unwrap();
+    let url = format!("sqlite:{}/jobs.db", directory.path().display());
+    let store = Store::open(&url).await.unwrap().node_name("blue");
+    let builder = builder().store(store).job(failing("a")).job(quick("own").scope(Scope::Node));
+    let node = Client::of(builder.start().await.unwrap());
+    for id in ["a", "own"] {
+        node.scheduler.run_now(id).await.unwrap().await;
+    }
+    assert_eq!(each(&node.get("runs").await["runs"], "/node"), [json!(null), json!("blue")]);
+
+    let client =
+        Client::of(Scheduler::attach(Store::open_existing(&url).await.unwrap()).await.unwrap());
+    assert_eq!(each(&client.get("nodes").await["nodes"], "/name"), ["blue"]);
+    assert_eq!(each(&client.get("overview").await["failing"]["jobs"], "/id"), ["a"]);
+    assert_eq!(each(&client.get("timeline").await["lanes"], "/runs/0/outcome"), ["failed"]);
+    let new = json!({"id": "b", "handler": "echo", "triggers": [{"cron": "@yearly"}]});
+    assert_eq!(client.ok("POST /api/jobs", new).await["why_not_editable"], json!(null));
+    client.post("job/pause?id=b").await;
+    assert_eq!(node.ids("state=paused").await, ["b"]);
+    client.refused("PUT /api/job?id=a", json!({"handler": "echo"}), 409, "is declared").await;
+}
