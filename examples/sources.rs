@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use scheduler_runtime::chrono::Utc;
+use scheduler_runtime::chrono::{SubsecRound, Utc};
 use scheduler_runtime::{
     Data, HandledPlan, JobContext, JobSource, Mode, Scheduler, Source, SourceObject,
 };
@@ -60,7 +60,8 @@ impl JobSource for Table {
     async fn mark_handled(&self, plan: &HandledPlan) -> Result<(), Infallible> {
         println!("  {} is marked handled: it {}", plan.id(), plan.outcome());
         let mut rows = self.rows.lock().unwrap();
-        if let Some(row) = rows.get_mut(plan.id()).filter(|row| row.version == plan.version()) {
+        let planned = Mode::Plan(plan.scheduled_at());
+        if let Some(row) = rows.get_mut(plan.id()).filter(|row| row.mode == planned) {
             row.is_done = true;
         }
         Ok(())
@@ -78,7 +79,9 @@ async fn main() -> Result<(), scheduler_runtime::Error> {
     let ids = futures::stream::poll_fn(move |cx| changed.poll_recv(cx));
     let source = Source::new("messages", table.clone(), send).subscribe(ids);
     let scheduler = Scheduler::builder().source(source).start().await?;
-    let (ms, soon) = (Duration::from_millis, |ms| Utc::now() + Duration::from_millis(ms));
+    let ms = Duration::from_millis;
+    // A plan's time is kept to the microsecond.
+    let soon = |delay| Utc::now().trunc_subsecs(6) + ms(delay);
 
     table.save("report", Mode::Cron("* * * * * *".into()), "every second");
     table.save("sync", Mode::Period(ms(400)), "every 400 ms");

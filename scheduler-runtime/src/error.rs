@@ -56,6 +56,11 @@ impl Error {
         Self::invalid(faults.join("; "))
     }
 
+    pub(crate) fn follows_source(id: &str) -> Self {
+        let source = crate::source::split(id).0;
+        Self::invalid(format!("job {id:?} follows the source {source:?}; change it there"))
+    }
+
     pub(crate) fn job_exists(id: &str) -> Self {
         let message = format!("there is a job {id:?} already; `replace` changes it");
         Self::new(ErrorKind::AlreadyExists, message)

@@ -142,6 +142,8 @@ impl Scheduler {
         let (is_moving, id) = (other.await?.is_some(), job.id.clone());
         if is_moving && if_present == IfPresent::Refuse {
             return Err(Error::job_exists(&id));
+        } else if is_moving && self.job(&id).await?.is_some_and(|old| old.origin().is_some()) {
+            return Err(Error::follows_source(&id));
         }
         if job.is_shared() {
             stored.put(vec![job], if_present).await?;

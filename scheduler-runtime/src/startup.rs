@@ -46,7 +46,7 @@ pub(crate) async fn start(
         &mut problems,
     );
     find_duplicates("sources", sources.iter().map(|source| (&source.name, None)), &mut problems);
-    handlers.extend(sources.iter().map(|source| (source.named_handler(), None)));
+    handlers.extend(sources.iter().filter_map(|source| Some((source.named_handler()?, None))));
     for (handler, _) in &handlers {
         problems
             .extend(check_id("handler name", handler.key()).err().map(|error| error.to_string()));
@@ -72,7 +72,7 @@ pub(crate) async fn start(
     let now = clock.sync();
     for source in &sources {
         let faults = source.problems();
-        let template = || Prepared::new(source.template.clone(), &services, builder.zone, now);
+        let template = || Prepared::new(source.template(), &services, builder.zone, now);
         problems.extend(if faults.is_empty() {
             template().err().unwrap_or_default()
         } else {

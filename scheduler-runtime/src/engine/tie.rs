@@ -7,8 +7,8 @@
 //! 3. Only such a reading may remove a job for being gone, or bring one back. For any other, the
 //!    object is fetched again.
 //! 4. A tie outlasts its job for a while, to hold that line, and to remember a plan that has run.
-
-use std::collections::HashMap;
+//! 5. A listing leaves no tie for what it leaves out, and ties are forgotten. So a reading that is
+//!    known to have been overtaken adds no job either.
 
 use scheduler_core::internal::{Arrival, Micros, Now, TriggerParts, to_instant};
 use scheduler_core::{Recovery, Trigger};
@@ -22,7 +22,7 @@ use super::run::Firing;
 use crate::error::Error;
 use crate::job::Job;
 use crate::outcome::{CancelReason, Outcome, SkipReason};
-use crate::source::{HandledPlan, split};
+use crate::source::HandledPlan;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Stamp(pub u64);
@@ -32,6 +32,8 @@ pub(crate) struct Reading {
     pub began: Stamp,
     /// It is of one object, and not a listing.
     pub is_fetch: bool,
+    /// A later one may have found the object gone, with no tie to say so.
+    pub is_overtaken: bool,
 }
 
 pub(crate) struct Sighting {
@@ -59,9 +61,9 @@ pub(crate) enum Response {
 /// What is kept of one source's objects.
 #[derive(Default)]
 pub(crate) struct Survey {
-    /// By the object's id, the version that its job is made from, unless it has to be made anew.
-    pub versions: HashMap<SmolStr, Option<i64>>,
-    /// The ids of the jobs whose plans have yet to be marked.
+    /// Each object's id, and the version that its job is made from, unless it has to be made anew.
+    pub versions: Vec<(SmolStr, Option<i64>)>,
+    /// The ids of the jobs whose plans have yet to be marked, and may have ended elsewhere.
     pub unmarked: Vec<SmolStr>,
 }
 
@@ -154,11 +156,12 @@ impl State {
     }
 
     pub(super) fn judge(&self, seen: &Seen, terms: Terms) -> Step {
-        let Reading { began, is_fetch } = terms.reading;
+        let Reading { began, is_fetch, is_overtaken } = terms.reading;
         let is_live = matches!(seen, Seen::Live(..));
         let Some(tie) = self.tie() else {
             return match (is_live, self.exists()) {
                 (true, true) => Step::Refuse,
+                (true, false) if is_overtaken => Step::Refetch,
                 (true, false) => Step::Put,
                 // A slow listing may be about to bring it.
                 (false, false) if is_fetch => Step::Remove,
@@ -178,6 +181,7 @@ impl State {
             (false, true) => if_newer(Step::Remove),
             // The listing may have come from a cache.
             (true, false) if tie.is_gone && !is_higher && !is_fetch => Step::Refetch,
+            (true, false) if is_overtaken && is_higher => Step::Refetch,
             (true, false) => if_newer(Step::Put),
             (false, false) if is_fetch || !tie.is_gone => Step::Remove,
             (false, false) => Step::Leave,
@@ -197,15 +201,18 @@ impl State {
 
     /// The tie that goes with `new`. A plan that has had its run doesn't get another for that time.
     pub(super) fn tie_for(&self, new: &mut Prepared, seen: &Seen, terms: Terms) -> Box<Tie> {
+        let (version, Terms { stamp, recipe, .. }) = (seen.version().unwrap_or_default(), terms);
+        let is_same_version = self.tie().is_some_and(|tie| tie.version == version);
         let plan = self.tie().and_then(|tie| tie.plan.clone()).filter(|plan| {
             let is_that_plan = |trigger: &Trigger| {
-                trigger.fixed_instant() == Some(plan.scheduled)
+                // A delay names no time, and the job that had it may have been removed.
+                let is_same_delay = is_same_version && trigger.arrival() == Arrival::OneShot;
+                trigger.fixed_instant().map_or(is_same_delay, |at| at == plan.scheduled)
                     || self.triggers.iter().any(|old| old.trigger.is_same_but_for_id(trigger))
             };
             let same = new.triggers.iter_mut().find(|new| is_that_plan(&new.trigger));
             same.map(|same| same.expire("it has had its run".into())).is_some()
         });
-        let (version, Terms { stamp, recipe, .. }) = (seen.version().unwrap_or_default(), terms);
         Box::new(Tie { version, recipe, stamp, is_gone: false, plan })
     }
 
@@ -242,8 +249,7 @@ impl Locked<'_> {
         if self.tie().is_none() || !self.exists() {
             return Ok(());
         }
-        let (id, source) = (&self.entry.id, split(&self.entry.id).0);
-        Err(Error::invalid(format!("job {id:?} follows the source {source:?}; change it there")))
+        Err(Error::follows_source(&self.entry.id))
     }
 
     /// Removes the job, if there is one, and leaves a tie that says so.

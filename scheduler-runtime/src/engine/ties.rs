@@ -1,6 +1,7 @@
 //! One source's jobs in memory.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -13,61 +14,70 @@ use super::prepared::Prepared;
 use super::tie::{Reading, Response, Seen, Sighting, Stamp, Step, Survey, Terms};
 use crate::error::Error;
 use crate::job::Settings;
-use crate::listing::TURN;
 use crate::source::{HandledPlan, split};
 
 /// How many objects that are gone are remembered.
 const GONE_KEPT: usize = 10_000;
 
+/// How many jobs a survey looks at in one turn.
+const TURN: usize = 256;
+
 /// Only its source's one task uses it.
 pub(crate) struct Ties {
     engine: Arc<Engine>,
-    source: SmolStr,
     stamps: AtomicU64,
+    /// The jobs that the source hasn't taken away, by id. A survey goes through them in turns.
+    followed: Mutex<BTreeMap<SmolStr, Arc<Entry>>>,
     gone: Mutex<Gone>,
 }
 
 #[derive(Default)]
 struct Gone {
-    /// Oldest first, each with the stamp that its tie had then.
-    entries: VecDeque<(Arc<Entry>, Stamp)>,
+    /// By the stamps of their ties.
+    entries: BTreeMap<Stamp, Arc<Entry>>,
     /// The highest stamp of any tie that has been forgotten.
     forgotten: Stamp,
 }
 
 impl Ties {
-    pub fn new(engine: Arc<Engine>, source: SmolStr) -> Self {
-        Self { engine, source, stamps: 1.into(), gone: Mutex::default() }
+    pub fn new(engine: Arc<Engine>) -> Self {
+        Self { engine, stamps: 1.into(), followed: Mutex::default(), gone: Mutex::default() }
     }
 
     pub fn stamp(&self) -> Stamp {
         Stamp(self.stamps.fetch_add(1, SeqCst))
     }
 
-    pub async fn survey(&self) -> Result<Survey, Error> {
-        let mut entries = self.engine.entries()?;
-        // A map that grew as it was filled would take a long turn to do so.
-        let mut survey = Survey::default();
-        survey.versions.reserve(entries.len());
-        while !entries.is_empty() {
-            for entry in entries.drain(entries.len().saturating_sub(TURN)..) {
-                let (source, object) = split(&entry.id);
-                let job = (source == self.source).then(|| entry.lock());
-                let Some((job, tie)) = job.as_ref().and_then(|job| Some((job, job.tie()?))) else {
-                    continue;
-                };
-                if !tie.is_gone {
-                    survey.versions.insert(object.into(), job.exists().then_some(tie.version));
-                }
-                survey.unmarked.extend(job.unmarked_plan().map(|plan| plan.job_id));
-            }
+    /// It has no plans to mark, as the follower is told of each that ends here.
+    pub async fn survey(&self) -> Survey {
+        let (mut survey, mut after) = (Survey::default(), SmolStr::default());
+        while let Some(last) = self.survey_some(after, &mut survey) {
+            after = last;
             tokio::task::yield_now().await;
         }
-        Ok(survey)
+        survey
     }
 
-    pub fn apply(&self, one: Sighting, reading: Reading) -> Result<(SmolStr, Response), Error> {
+    /// Returns the last id that it looked at.
+    fn survey_some(&self, after: SmolStr, survey: &mut Survey) -> Option<SmolStr> {
+        let (mut followed, mut last, mut lost) = (self.followed.lock(), None, Vec::new());
+        for (id, entry) in followed.range((Bound::Excluded(after), Bound::Unbounded)).take(TURN) {
+            let job = entry.lock();
+            match job.tie().map(|tie| job.exists().then_some(tie.version)) {
+                Some(version) => survey.versions.push((split(id).1.into(), version)),
+                // It was removed by hand, and another job has taken its id.
+                None => lost.push(id.clone()),
+            }
+            last = Some(id);
+        }
+        let last = last.cloned();
+        lost.iter().for_each(|id| _ = followed.remove(id));
+        last
+    }
+
+    pub fn apply(&self, one: Sighting, mut reading: Reading) -> Result<(SmolStr, Response), Error> {
         let (Sighting { job_id, seen }, engine) = (one, &self.engine);
+        reading.is_overtaken |= reading.began < self.gone.lock().forgotten;
         let (terms, now) = (Terms { reading, stamp: self.stamp(), recipe: 0 }, engine.clock.sync());
         let new = match &seen {
             Seen::Live(_, job) => {
@@ -78,7 +88,6 @@ impl Ties {
             }
             Seen::Deleted(_) | Seen::Absent => None,
         };
-        let may_be_forgotten = reading.began < self.gone.lock().forgotten;
 
         let mut registry = engine.open_registry()?;
         let entry = registry.get_or_create(engine, engine.hash(&job_id), &job_id);
@@ -86,10 +95,8 @@ impl Ties {
         let group = new.as_ref().and_then(|new| Settings::or_default(&new.settings).group.as_ref());
         let is_shared_pause = registry.pauses(group);
         drop(registry);
-        let step = match job.judge(&seen, terms) {
-            Step::Put if may_be_forgotten && job.tie().is_none() => Step::Refetch,
-            step => step,
-        };
+        let step = job.judge(&seen, terms);
+        let gone_since = job.tie().filter(|tie| tie.is_gone).map(|tie| tie.stamp);
         let mut discarded = None;
         match (step, new) {
             (Step::Put, Some(mut new)) => {
@@ -103,7 +110,13 @@ impl Ties {
         }
         job.release();
         drop(discarded);
-        if step == Step::Remove {
+        if let (Step::Put | Step::Remove, Some(stamp)) = (step, gone_since) {
+            self.gone.lock().entries.remove(&stamp);
+        }
+        if step == Step::Put {
+            self.followed.lock().insert(job_id.clone(), entry);
+        } else if step == Step::Remove {
+            self.followed.lock().remove(&job_id);
             self.remember(entry, terms.stamp);
         }
         Ok((job_id, step.response(&seen)))
@@ -112,9 +125,9 @@ impl Ties {
     /// A tie that owes a marking is kept past its turn, and is listed again once that is done.
     fn remember(&self, entry: Arc<Entry>, stamp: Stamp) {
         let mut gone = self.gone.lock();
-        gone.entries.push_back((entry, stamp));
+        gone.entries.insert(stamp, entry);
         if gone.entries.len() > GONE_KEPT
-            && let Some((oldest, stamp)) = gone.entries.pop_front()
+            && let Some((stamp, oldest)) = gone.entries.pop_first()
         {
             let mut job = oldest.lock();
             if job.tie().is_some_and(|tie| tie.stamp == stamp && !tie.is_owing()) {

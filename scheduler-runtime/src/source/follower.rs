@@ -1,7 +1,9 @@
-//! One task for each source. It [polls](super::poller), listens, fetches and marks side by side,
-//! so that none of them waits for another's call of the application.
+//! One task for each source. It [polls](super::poller), fetches and [marks](super::marker) side by
+//! side, so that none of them waits for another's call of the application.
+//!
+//! They share the task's cooperative budget, so each yields after a piece of work. A stream may be
+//! ready for ever, and so has a task of its own.
 
-use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,16 +13,17 @@ use futures::stream::{BoxStream, StreamExt};
 use parking_lot::Mutex;
 use scheduler_core::internal::{check_id, panic_message};
 use smol_str::SmolStr;
-use tokio::sync::Notify;
 use tokio::task::coop::consume_budget;
+use tokio::task::yield_now;
 
 use super::calls::AnySource;
 use super::inbox::Inbox;
 use super::ledger::Ledger;
 use super::object::job_id;
+use super::refusals::Refusals;
 use super::{Notification, Source, SourceObject, split};
 use crate::backoff::Backoff;
-use crate::engine::{Engine, Reading, Response, Seen, Sighting};
+use crate::engine::{Engine, Reading, Response, Seen, Sighting, Stamp};
 use crate::error::Error;
 use crate::event::Event;
 use crate::job::Job;
@@ -37,11 +40,12 @@ pub(crate) struct Follower {
     pub(super) ledger: Ledger,
     pub(super) poll_interval: Duration,
     pub(super) timeout: Duration,
-    /// The version at which each invalid object was reported, so that polls don't repeat it.
-    pub(super) reported: Mutex<HashMap<SmolStr, i64>>,
+    pub(super) refusals: Refusals,
+    /// When the latest listing that has been answered began.
+    pub(super) last_listing: Mutex<Stamp>,
+    pub(super) mark_backoff: Mutex<Backoff>,
     template: Job,
     engine: Arc<Engine>,
-    mark_failed: Notify,
 }
 
 /// The waits between tries at a call that keeps failing.
@@ -53,32 +57,35 @@ impl Follower {
     /// `sources` are those that the engine's inboxes were made for.
     pub fn start_all(engine: &Arc<Engine>, sources: Vec<Source>) {
         for (source, inbox) in sources.into_iter().zip(&engine.sources.all) {
-            let Source { mut template, objects, streams, poll_interval, timeout, .. } = source;
-            let follower = Self {
+            let mut template = source.template();
+            let Source { name, objects, streams, poll_interval, timeout, .. } = source;
+            let follower = Arc::new(Self {
                 inbox: Arc::clone(inbox),
-                ledger: Ledger::new(engine, &source.name, &mut template),
-                reported: Mutex::default(),
+                ledger: Ledger::new(engine, &name, &mut template),
+                refusals: Refusals::default(),
+                last_listing: Mutex::default(),
+                mark_backoff: Mutex::new(backoff()),
                 engine: Arc::clone(engine),
-                mark_failed: Notify::new(),
                 objects,
                 poll_interval,
                 timeout,
                 template,
-            };
-            let following = follower.run(streams.into_inner());
+            });
+            for stream in streams.into_inner() {
+                let follower = Arc::clone(&follower);
+                engine.sources.followers.spawn(async move {
+                    follower.engine.shutdown.unless_begun(follower.listen(stream)).await;
+                });
+            }
             let closed = engine.sources.closed.clone();
-            engine.sources.followers.spawn(closed.run_until_cancelled_owned(following));
+            engine.sources.followers.spawn(closed.run_until_cancelled_owned(follower.run()));
         }
     }
 
     /// Marking goes on through shutdown, for the plans that end in it.
-    async fn run(self, streams: Vec<BoxStream<'static, Notification>>) {
+    async fn run(self: Arc<Self>) {
         let reading = async {
-            tokio::join!(
-                self.keep_polling(),
-                join_all(streams.into_iter().map(|stream| self.listen(stream))),
-                join_all((0..WORKERS).map(|_| self.keep_fetching())),
-            )
+            tokio::join!(self.keep_polling(), join_all((0..WORKERS).map(|_| self.keep_fetching())))
         };
         tokio::join!(
             self.engine.shutdown.unless_begun(reading),
@@ -129,17 +136,26 @@ impl Follower {
                 self.report(Some(&taken.id), error.to_string());
                 self.inbox.gap.notify_one();
             }
-            consume_budget().await;
+            drop(taken);
+            yield_now().await;
         }
     }
 
     async fn fetch(&self, id: &str) -> Result<(), Error> {
-        let reading = Reading { began: self.ledger.stamp().await?, is_fetch: true };
-        let sighting = match self.objects.fetch(id, self.timeout).await.map_err(Error::source)? {
-            Some(object) => self.sighting_of(&object),
+        let began = self.ledger.stamp().await?;
+        let object = self.objects.fetch(id, self.timeout).await.map_err(Error::source)?;
+        let is_overtaken = || began < *self.last_listing.lock();
+        let reading = Reading { began, is_fetch: true, is_overtaken: is_overtaken() };
+        let sighting = match object {
+            Some(object) => self.sighting_of(&object, reading),
             None => Some(self.absence_of(id)),
         };
-        self.apply(Vec::from_iter(sighting), reading).await
+        self.apply(Vec::from_iter(sighting), reading).await?;
+        // That poll may have looked at the store just before this was written.
+        if is_overtaken() && !reading.is_overtaken {
+            self.inbox.fetches.put(id.into());
+        }
+        Ok(())
     }
 
     pub(super) fn absence_of(&self, id: &str) -> Sighting {
@@ -147,13 +163,13 @@ impl Follower {
     }
 
     /// Reports an object that isn't valid.
-    pub(super) fn sighting_of(&self, object: &SourceObject) -> Option<Sighting> {
+    pub(super) fn sighting_of(&self, object: &SourceObject, reading: Reading) -> Option<Sighting> {
         let (job_id, version) = (job_id(&self.inbox.name, &object.id), object.version);
         let seen = match object.is_deleted {
             true => Ok(Seen::Deleted(version)),
             false => self.job_for(object, &job_id).map(|job| Seen::Live(version, job)),
         };
-        let seen = seen.map_err(|why| self.refuse(&object.id, version, why)).ok()?;
+        let seen = seen.map_err(|why| self.refuse(&object.id, version, why, reading)).ok()?;
         Some(Sighting { job_id, seen })
     }
 
@@ -170,50 +186,17 @@ impl Follower {
         for (job_id, response) in self.ledger.apply(some, reading).await? {
             let id = split(&job_id).1;
             match response {
-                Response::Done => _ = self.reported.lock().remove(id),
+                Response::Done => {}
                 Response::InDoubt => self.inbox.fetches.put(id.into()),
-                Response::Refused { version, why } => self.refuse(id, version, why),
+                Response::Refused { version, why } => self.refuse(id, version, why, reading),
             }
         }
         Ok(())
     }
 
-    fn refuse(&self, id: &str, version: i64, why: String) {
-        if self.reported.lock().insert(id.into(), version) != Some(version) {
+    fn refuse(&self, id: &str, version: i64, why: String, reading: Reading) {
+        if self.refusals.note(id, version, reading.began) {
             self.report(Some(id), format!("version {version} is refused: {why}"));
-        }
-    }
-
-    async fn keep_marking(&self) {
-        loop {
-            let taken = self.inbox.marks.take().await;
-            if let Err(error) = self.mark(&taken.id).await {
-                self.report(Some(split(&taken.id).1), error.to_string());
-                self.inbox.failed_marks.lock().insert(taken.id.clone());
-                self.mark_failed.notify_one();
-            }
-            consume_budget().await;
-        }
-    }
-
-    /// The job is asked anew at each try. If its object has been planned anew meanwhile, marking
-    /// that would lose a run.
-    async fn mark(&self, job_id: &SmolStr) -> Result<(), Error> {
-        let Some(plan) = self.ledger.unmarked_plan(job_id).await? else { return Ok(()) };
-        self.objects.mark_handled(&plan, self.timeout).await.map_err(Error::source)?;
-        self.ledger.note_marked(&plan).await
-    }
-
-    async fn keep_retrying_marks(&self) {
-        let mut backoff = backoff();
-        loop {
-            // Failures that come this far apart are unrelated.
-            if tokio::time::timeout(self.timeout * 2, self.mark_failed.notified()).await.is_err() {
-                backoff.reset();
-                self.mark_failed.notified().await;
-            }
-            tokio::time::sleep(backoff.next()).await;
-            self.inbox.retry_marks();
         }
     }
 

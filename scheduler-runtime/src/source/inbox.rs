@@ -34,6 +34,7 @@ pub(super) struct Inbox {
     pub marks: Queue,
     /// Those of them that wait for another try.
     pub failed_marks: Mutex<HashSet<SmolStr>>,
+    pub mark_failed: Notify,
     /// A poll is wanted before its time.
     pub gap: Notify,
     /// The callers who wait for a poll.
@@ -77,6 +78,12 @@ impl Inboxes {
     #[cfg(feature = "_store")]
     pub fn holds_back(&self, route: &str) -> bool {
         self.all.iter().any(|inbox| inbox.route == route && !inbox.has_polled.load(Relaxed))
+    }
+
+    #[cfg(feature = "_store")]
+    pub fn held_back(&self) -> Vec<SmolStr> {
+        let routes = self.all.iter().map(|inbox| &inbox.route);
+        routes.filter(|route| self.holds_back(route)).cloned().collect()
     }
 
     /// Waits for a poll that begins after this call.

@@ -25,7 +25,7 @@ impl Ledger {
         if let Some(stored) = engine.stored().filter(|_| template.is_shared()) {
             return Self::Stored(StoredTies::new(stored, source.clone(), template));
         }
-        Self::Memory(Ties::new(Arc::clone(engine), source.clone()))
+        Self::Memory(Ties::new(Arc::clone(engine)))
     }
 
     pub async fn stamp(&self) -> Result<Stamp, Error> {
@@ -38,7 +38,7 @@ impl Ledger {
 
     pub async fn survey(&self) -> Result<Survey, Error> {
         match self {
-            Self::Memory(ties) => ties.survey().await,
+            Self::Memory(ties) => Ok(ties.survey().await),
             #[cfg(feature = "_store")]
             Self::Stored(ties) => ties.survey().await,
         }

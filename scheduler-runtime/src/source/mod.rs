@@ -7,15 +7,18 @@ mod calls;
 mod follower;
 mod inbox;
 mod ledger;
+mod marker;
 mod notification;
 mod object;
 mod poller;
 mod queue;
+mod refusals;
 
 use std::fmt::{self, Display};
 use std::time::Duration;
 
 use futures::stream::{BoxStream, Stream, StreamExt};
+use scheduler_core::Scope;
 use scheduler_core::internal::{check_id, check_period};
 use smol_str::SmolStr;
 
@@ -103,8 +106,7 @@ pub trait JobSource: Send + Sync + 'static {
 pub struct Source {
     pub(crate) name: SmolStr,
     handler: NamedHandler,
-    /// What each of its jobs starts as.
-    pub(crate) template: Job,
+    template: Job,
     objects: Box<dyn AnySource>,
     /// The mutex is never locked: it only makes the builder `Sync`.
     streams: parking_lot::Mutex<Vec<BoxStream<'static, Notification>>>,
@@ -159,9 +161,21 @@ impl Source {
         Self { template: set(self.template), ..self }
     }
 
-    pub(crate) fn named_handler(&self) -> NamedHandler {
-        let middleware = &Settings::or_default(&self.template.settings).middleware;
-        self.handler.with_middleware(middleware.clone())
+    /// The handler by which a node runs the source's stored jobs. With the node's scope there is
+    /// none, or the node would run those that an earlier deploy stored, which nobody keeps current.
+    pub(crate) fn named_handler(&self) -> Option<NamedHandler> {
+        let Settings { scope, middleware, .. } = Settings::or_default(&self.template.settings);
+        (*scope == Scope::Cluster).then(|| self.handler.with_middleware(middleware.clone()))
+    }
+
+    /// What each of its jobs starts as.
+    pub(crate) fn template(&self) -> Job {
+        match self.named_handler() {
+            Some(_) => self.template.clone(),
+            None => {
+                Job { handler: HandlerRef::Own(self.handler.for_job()), ..self.template.clone() }
+            }
+        }
     }
 
     /// A sentence for each setting at fault, but for those that any job could have.

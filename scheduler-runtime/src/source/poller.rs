@@ -55,63 +55,87 @@ impl Follower {
     }
 
     async fn poll(&self) -> Result<(), Error> {
-        let reading = Reading { began: self.ledger.stamp().await?, is_fetch: false };
+        let began = self.ledger.stamp().await?;
         let listed = self.objects.list(self.timeout).await.map_err(Error::source);
+        if listed.is_ok() {
+            *self.last_listing.lock() = began;
+        }
         // Plans are marked even while listings fail.
-        let Survey { mut versions, unmarked } = self.ledger.survey().await?;
-        for job in unmarked.into_iter().filter(|job| !self.inbox.failed_marks.lock().contains(job))
-        {
-            self.inbox.marks.put(job);
-        }
-        let objects = latest_of(listed?).await;
-        self.reported.lock().retain(|id, _| objects.contains_key(id));
-
-        let mut changes = Vec::new();
-        for (position, object) in objects.into_values().enumerate() {
-            let is_settled = match versions.remove(&object.id) {
-                None => object.is_deleted,
-                Some(followed) => !object.is_deleted && followed >= Some(object.version),
-            };
-            if !is_settled {
-                changes.extend(self.sighting_of(&object));
+        let Survey { versions, unmarked } = self.ledger.survey().await?;
+        for (position, job) in unmarked.into_iter().enumerate() {
+            if !self.inbox.failed_marks.lock().contains(&job) {
+                self.inbox.marks.put(job);
             }
-            self.end_turn(position, &mut changes, reading).await?;
+            pace(position).await;
         }
-        for (position, id) in versions.into_keys().enumerate() {
-            changes.push(self.absence_of(&id));
-            self.end_turn(position, &mut changes, reading).await?;
+
+        let (mut objects, mut absent) = (latest_of(listed?).await, Vec::new());
+        for (position, (id, followed)) in versions.into_iter().enumerate() {
+            match objects.entry(id) {
+                Entry::Vacant(id) => absent.push(id.into_key()),
+                Entry::Occupied(mut listed) => {
+                    let Listed { object, is_followed } = listed.get_mut();
+                    *is_followed = true;
+                    if !object.is_deleted && followed >= Some(object.version) {
+                        listed.remove();
+                    }
+                }
+            }
+            pace(position).await;
         }
-        self.apply(changes, reading).await
+
+        let reading = Reading { began, is_fetch: false, is_overtaken: false };
+        let changes = objects.into_values().map(|Listed { object, is_followed }| {
+            (is_followed || !object.is_deleted).then(|| self.sighting_of(&object, reading))?
+        });
+        // Removals come last, since enough of them put this reading in doubt.
+        let removals = absent.into_iter().map(|id| Some(self.absence_of(&id)));
+        self.apply_in_turns(changes.chain(removals), reading).await?;
+        self.refusals.forget_before(began);
+        Ok(())
     }
 
-    async fn end_turn(
+    async fn apply_in_turns(
         &self,
-        position: usize,
-        changes: &mut Vec<Sighting>,
+        sightings: impl Iterator<Item = Option<Sighting>>,
         reading: Reading,
     ) -> Result<(), Error> {
-        if changes.len() == TURN {
-            self.apply(std::mem::take(changes), reading).await?;
+        let mut some = Vec::new();
+        for (position, sighting) in sightings.enumerate() {
+            some.extend(sighting);
+            if some.len() == TURN {
+                self.apply(std::mem::take(&mut some), reading).await?;
+            }
+            pace(position).await;
         }
-        if position % TURN == TURN - 1 {
-            yield_now().await;
-        }
-        Ok(())
+        self.apply(some, reading).await
+    }
+}
+
+struct Listed {
+    object: SourceObject,
+    /// The survey has it.
+    is_followed: bool,
+}
+
+/// Ends a turn after every so many positions.
+async fn pace(position: usize) {
+    if position % TURN == TURN - 1 {
+        yield_now().await;
     }
 }
 
 /// A listing that was read in pages may have an object twice.
-async fn latest_of(listed: Vec<SourceObject>) -> HashMap<SmolStr, SourceObject> {
-    let mut latest = HashMap::<_, SourceObject>::with_capacity(listed.len());
+async fn latest_of(listed: Vec<SourceObject>) -> HashMap<SmolStr, Listed> {
+    // A map that grew as it was filled would take a long turn to do so.
+    let mut latest = HashMap::<_, Listed>::with_capacity(listed.len());
     for (position, object) in listed.into_iter().enumerate() {
         let age = |object: &SourceObject| (object.version, object.is_deleted);
         match latest.entry(object.id.clone()) {
-            Entry::Occupied(other) if age(other.get()) >= age(&object) => {}
-            entry => _ = entry.insert_entry(object),
+            Entry::Occupied(other) if age(&other.get().object) >= age(&object) => {}
+            entry => _ = entry.insert_entry(Listed { object, is_followed: false }),
         }
-        if position % TURN == TURN - 1 {
-            yield_now().await;
-        }
+        pace(position).await;
     }
     latest
 }

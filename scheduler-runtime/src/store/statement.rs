@@ -1,4 +1,4 @@
-//! SQL that both databases can run. Users' text reaches it only as a parameter.
+//! SQL that both databases can run. Users' text reaches it only as a parameter, or in hexadecimal.
 
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -37,6 +37,15 @@ pub(super) enum Column<T> {
 impl Dialect {
     pub fn choose<T>(self, postgres: T, sqlite: T) -> T {
         if self == Self::Postgres { postgres } else { sqlite }
+    }
+
+    /// `text`, for a statement that can have no parameters.
+    pub fn literal(self, text: &str) -> String {
+        let hex: String = text.bytes().map(|byte| format!("{byte:02x}")).collect();
+        match self {
+            Self::Postgres => format!("convert_from(decode('{hex}', 'hex'), 'UTF8')"),
+            Self::Sqlite => format!("CAST(x'{hex}' AS text)"),
+        }
     }
 
     /// An aggregate that gathers texts into a JSON array.

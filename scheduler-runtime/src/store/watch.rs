@@ -34,8 +34,16 @@ pub(crate) struct Pulse {
 
 impl Store {
     /// All that an idle node asks, in one query. With `is_heartbeat` it also says that it is alive.
-    pub(crate) async fn pulse(&self, node: NodeId, is_heartbeat: bool) -> Result<Pulse, Error> {
+    /// It asks nothing about the jobs on the routes that are `held_back`.
+    pub(crate) async fn pulse(
+        &self,
+        node: NodeId,
+        is_heartbeat: bool,
+        held_back: &[SmolStr],
+    ) -> Result<Pulse, Error> {
         let (dialect, node, lease) = (self.database.dialect(), node.0, to_micros(self.lease));
+        let is_not = |route: &SmolStr| format!(" AND r.value <> {}", dialect.literal(route));
+        let is_open: String = held_back.iter().map(is_not).collect();
         let sql = |now: &str| {
             let me = format!("scheduler_nodes me WHERE me.id = {node}");
             let namespace = format!("(SELECT namespace FROM {me})");
@@ -61,7 +69,7 @@ impl Store {
                         WHERE j.namespace = me.namespace AND j.route = r.value
                           AND j.wake_at IS NOT NULL AND COALESCE(j.quiet_until, 0) <= {now} AND {}
                         ORDER BY j.wake_at LIMIT 1))
-                    FROM scheduler_nodes me, {} r WHERE me.id = {node}),
+                    FROM scheduler_nodes me, {} r WHERE me.id = {node}{is_open}),
                    (SELECT {} FROM scheduler_jobs WHERE namespace = {namespace} AND alert = 'cancelling'),
                    CAST(CASE WHEN {needs_upkeep} THEN 1 ELSE 0 END AS bigint),
                    (SELECT errand_at FROM scheduler_workflows

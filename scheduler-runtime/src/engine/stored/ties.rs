@@ -56,7 +56,7 @@ impl StoredTies {
             for job in page {
                 if !job.is_removed {
                     let version = (job.recipe == self.recipe).then_some(job.version);
-                    survey.versions.insert(split(&job.id).1.into(), version);
+                    survey.versions.push((split(&job.id).1.into(), version));
                 }
                 survey.unmarked.extend(job.is_unmarked.then_some(job.id));
             }
@@ -78,6 +78,11 @@ impl StoredTies {
                 checked.push((job_id, seen, None));
                 continue;
             };
+            // A job with the node's scope would hide it.
+            if node.engine.find(&job_id)?.is_some_and(|other| other.lock().exists()) {
+                refusals.push((job_id, Step::Refuse.response(&seen)));
+                continue;
+            }
             match Submission::new(job.clone(), false, &services, node.engine.zone, node.now()) {
                 Ok(new) => checked.push((job_id, seen, Some(new))),
                 Err(faults) => refusals.push((job_id, seen.refused(Error::faults(faults)))),

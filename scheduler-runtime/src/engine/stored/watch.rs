@@ -148,7 +148,11 @@ impl Stored {
             let asked_at = self.now().steady;
             let is_heartbeat =
                 !self.engine.is_onlooker && asked_at + to_micros(interval) > last_beat + beat;
-            match self.store.pulse(self.member.id, is_heartbeat).await {
+            match self
+                .store
+                .pulse(self.member.id, is_heartbeat, &self.engine.sources.held_back())
+                .await
+            {
                 Ok(pulse) => {
                     retry.reset();
                     last_beat = if is_heartbeat { asked_at } else { last_beat };

@@ -1,0 +1,45 @@
+//! Telling a source which of its plans have had their run.
+
+use smol_str::SmolStr;
+use tokio::task::yield_now;
+
+use super::follower::Follower;
+use super::split;
+use crate::error::Error;
+
+impl Follower {
+    pub(super) async fn keep_marking(&self) {
+        let inbox = &self.inbox;
+        loop {
+            let taken = inbox.marks.take().await;
+            if let Err(error) = self.mark(&taken.id).await {
+                self.report(Some(split(&taken.id).1), error.to_string());
+                inbox.failed_marks.lock().insert(taken.id.clone());
+                inbox.mark_failed.notify_one();
+            } else if inbox.failed_marks.lock().is_empty() {
+                self.mark_backoff.lock().reset();
+            }
+            drop(taken);
+            yield_now().await;
+        }
+    }
+
+    /// The job is asked anew at each try. If its object has been planned anew meanwhile, marking
+    /// that would lose a run.
+    async fn mark(&self, job_id: &SmolStr) -> Result<(), Error> {
+        let Some(plan) = self.ledger.unmarked_plan(job_id).await? else { return Ok(()) };
+        self.objects.mark_handled(&plan, self.timeout).await.map_err(Error::source)?;
+        self.ledger.note_marked(&plan).await
+    }
+
+    pub(super) async fn keep_retrying_marks(&self) {
+        loop {
+            while self.inbox.failed_marks.lock().is_empty() {
+                self.inbox.mark_failed.notified().await;
+            }
+            let wait = self.mark_backoff.lock().next();
+            tokio::time::sleep(wait).await;
+            self.inbox.retry_marks();
+        }
+    }
+}
