@@ -17,5 +17,6 @@ mod place;
 mod refusals;
 mod rig;
 mod shutdown;
+mod sources;
 mod threads;
 mod triggers;

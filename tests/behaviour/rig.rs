@@ -8,7 +8,7 @@ pub use macro_rules_attribute::apply;
 use scheduler_runtime::chrono::{DateTime, Utc};
 use scheduler_runtime::{
     Clock, Event, Events, Job, JobContext, JobInfo, Outcome, Scheduler, SchedulerBuilder,
-    SkipReason, State, Trigger,
+    SkipReason, State, Store, Trigger,
 };
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -102,6 +102,7 @@ pub struct Rig {
     pub scheduler: Scheduler,
     pub clock: Clock,
     pub log: Log,
+    pub store: Option<Store>,
     events: Mutex<Events>,
     _directory: Option<TempDir>,
 }
@@ -132,9 +133,9 @@ impl Rig {
         let (store, _directory) = open_store(&clock).await.unzip();
         let builder =
             set_up(Scheduler::builder().no_discovery().clock(clock.clone()).state(log.clone()));
-        let builder = store.into_iter().fold(builder, SchedulerBuilder::store);
+        let builder = store.iter().cloned().fold(builder, SchedulerBuilder::store);
         let events = Mutex::new(builder.events());
-        Self { scheduler: builder.start().await.unwrap(), clock, log, events, _directory }
+        Self { scheduler: builder.start().await.unwrap(), clock, log, store, events, _directory }
     }
 
     pub fn lasting(&self, id: &str, seconds: f64) -> Job {

@@ -70,6 +70,17 @@ fn the_middleware_example_runs_a_slot_on_one_machine_and_vetoes_it_on_the_other(
 }
 
 #[test]
+fn the_sources_example_adds_edits_and_deletes_an_object_of_each_mode() {
+    let exit = Program::start(&mut example("sources")).exit();
+    let count = |text| exit.lines.iter().filter(|line| line.contains(text)).count();
+    for text in ["every 400 ms", "every 900 ms", "every second", "every other second"] {
+        assert!(count(text) > 0, "{:#?}", exit.lines);
+    }
+    assert_eq!(count("launch is marked handled: it succeeded"), 2, "{:#?}", exit.lines);
+    assert_eq!((exit.code, exit.lines.last().unwrap().as_str()), (Some(0), "0 jobs are left"));
+}
+
+#[test]
 fn the_durable_example_counts_on_after_it_is_killed() {
     let directory = tempfile::tempdir().unwrap();
     let url = format!("sqlite:{}/jobs.db", directory.path().display());
