@@ -121,6 +121,9 @@ struct Listed {
 /// Ends a turn after every so many positions.
 async fn pace(position: usize) {
     if position % TURN == TURN - 1 {
+        // glibc puts off merging small freed blocks until a large one is asked for. Left to the
+        // end, those of 100,000 objects hold the thread for 40 ms.
+        drop(std::hint::black_box(Vec::<u8>::with_capacity(4096)));
         yield_now().await;
     }
 }

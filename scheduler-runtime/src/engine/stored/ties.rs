@@ -7,16 +7,19 @@ use scheduler_core::Trigger;
 use scheduler_core::internal::{Micros, check_id, to_instant};
 use smol_str::SmolStr;
 
+use super::Stored;
 use super::batch::Written;
 use super::job::StoredJob;
 use super::submission::{Submission, describe};
-use super::{BATCH, Stored};
 use crate::engine::Services;
 use crate::engine::tie::{Reading, Response, Seen, Sighting, Stamp, Step, Survey, Terms};
 use crate::error::Error;
 use crate::job::{Job, Settings};
 use crate::source::{HandledPlan, split};
 use crate::store::{Bearings, Selection};
+
+/// How many rows a survey reads, and then decodes in one turn.
+const PAGE: usize = 512;
 
 pub(crate) struct StoredTies {
     node: Stored,
@@ -48,7 +51,7 @@ impl StoredTies {
         let (mut survey, mut after) = (Survey::default(), SmolStr::default());
         loop {
             let mut session = self.node.store.read().await?;
-            let page = session.followed_jobs(&self.source, &after, 2 * BATCH).await?;
+            let page = session.followed_jobs(&self.source, &after, PAGE).await?;
             session.commit().await?;
             // An id that isn't UTF-8 reads as another, which may sort before it.
             let Some(last) = page.last().filter(|last| last.id > after) else { return Ok(survey) };
