@@ -96,7 +96,7 @@ async fn main() -> Result<(), scheduler_runtime::Error> {
     for id in ["report", "sync", "launch"] {
         table.delete(id);
     }
-    sleep(ms(200)).await;
+    scheduler.poll_source("messages").await?;
     println!("{} jobs are left", scheduler.count_jobs(Default::default()).await?);
     scheduler.shutdown().await;
     Ok(())

@@ -102,6 +102,8 @@ async fn more_finished_plans_than_are_kept_of_other_jobs_do_not_run_again() {
     table.on_mark(OnMark::Nothing);
     (0..count).for_each(|id| table.save(&id.to_string(), plan(1.0)));
     let rig = following(table.source()).await;
+    rig.until(2.0).await;
+    assert_eq!(rig.count_jobs(JobFilter::new().limit(1)).await.unwrap(), count);
     rig.until(101.0).await;
     assert_eq!((rig.log.all().len(), table.marked().len()), (count, count));
 }

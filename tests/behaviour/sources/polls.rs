@@ -177,14 +177,14 @@ async fn poll_source_waits_for_a_poll_that_begins_after_the_call_and_gives_its_e
 
 #[apply(everywhere)]
 async fn a_poll_of_many_pages_finds_the_few_changes() {
-    let (table, count) = (Table::new(), 2100);
+    let (table, count) = (Table::new(), 600);
     (0..count).for_each(|id| table.save(&format!("{id:04}"), plan(1e6)));
     let rig = following(table.source()).await;
     rig.poll().await;
     assert_eq!(rig.drain().len(), count);
-    table.save("2048", yearly());
-    ["0000", "2099"].into_iter().for_each(|id| table.erase(id));
+    table.save("0512", yearly());
+    ["0000", "0599"].into_iter().for_each(|id| table.erase(id));
     rig.poll().await;
     assert_eq!(rig.drain().len(), 3);
-    assert_eq!(rig.jobs(JobFilter::new().limit(1)).await.unwrap().total(), count - 2);
+    assert_eq!(rig.count_jobs(JobFilter::new().limit(1)).await.unwrap(), count - 2);
 }

@@ -86,7 +86,7 @@ async fn a_changed_each_job_reaches_the_stored_jobs_and_repeats_no_plan() {
     rig.down_between(1.0, 10.0).await;
     let node = rig.join(table.source().each_job(|job| job.group("g").data(1))).await;
     rig.until(31.0).await;
-    assert_eq!(node.jobs(JobFilter::new().group("g")).await.unwrap().total(), 2);
+    assert_eq!(node.count_jobs(JobFilter::new().group("g")).await.unwrap(), 2);
     assert_eq!((rig.starts("s/period"), rig.starts("s/plan")), (vec![0.0, 30.0], vec![0.0]));
 }
 

@@ -51,7 +51,10 @@ async fn shutdown_waits_for_no_read_and_drops_the_source_and_its_streams() {
     table.script(Call::List, [Act::Hang]);
     table.script(Call::Fetch, [Act::Hang]);
     let held = table.clone();
-    let handler = move || std::future::ready(drop(held.objects()));
+    let handler = move || {
+        held.erase("a");
+        async {}
+    };
     let rig = following(table.source_for(handler)).await;
     table.notify("a");
     rig.until(1.0).await;

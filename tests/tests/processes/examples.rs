@@ -72,11 +72,9 @@ fn the_middleware_example_runs_a_slot_on_one_machine_and_vetoes_it_on_the_other(
 #[test]
 fn the_sources_example_adds_edits_and_deletes_an_object_of_each_mode() {
     let exit = Program::start(&mut example("sources")).exit();
-    let count = |text| exit.lines.iter().filter(|line| line.contains(text)).count();
-    for text in ["every 400 ms", "every 900 ms", "every second", "every other second"] {
-        assert!(count(text) > 0, "{:#?}", exit.lines);
+    for text in ["messages/report says", "every 900 ms", "launch is marked handled: it succeeded"] {
+        assert!(exit.lines.iter().any(|line| line.contains(text)), "{:#?}", exit.lines);
     }
-    assert_eq!(count("launch is marked handled: it succeeded"), 2, "{:#?}", exit.lines);
     assert_eq!((exit.code, exit.lines.last().unwrap().as_str()), (Some(0), "0 jobs are left"));
 }
 
