@@ -18,10 +18,16 @@ pub enum Workload {
     Lone,
     /// The queries of a node whose 1,000 jobs wait for next month
     Idle,
+    /// Polls of a source with 10,000 and with 100,000 unchanged objects
+    Poll,
+    /// 1,000 notifications of a source, one at a time
+    Notify,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Engine {
+    /// This scheduler with no store
+    Memory,
     /// This scheduler on PostgreSQL, with default settings
     Postgres,
     /// The same, with no run history
@@ -44,19 +50,29 @@ pub struct Case {
 impl Workload {
     pub fn engines(self) -> &'static [Engine] {
         match self {
-            Self::Drain => Engine::value_variants(),
+            Self::Drain => &[
+                Engine::Postgres,
+                Engine::PostgresNoHistory,
+                Engine::Sqlite,
+                Engine::GraphileWorker,
+                #[cfg(feature = "apalis")]
+                Engine::Apalis,
+            ],
             Self::Backlog | Self::Lone => &[Engine::Postgres, Engine::Sqlite],
             Self::Cron => &[Engine::Postgres, Engine::PostgresNoHistory],
             Self::Idle => &[Engine::Postgres],
+            Self::Poll => &[Engine::Memory, Engine::Postgres],
+            Self::Notify => &[Engine::Memory, Engine::Postgres, Engine::Sqlite],
         }
     }
 
-    pub fn size(self) -> u32 {
+    pub fn sizes(self) -> &'static [u32] {
         match self {
-            Self::Drain | Self::Backlog => 100_000,
-            Self::Cron => 5_000,
-            Self::Lone => 200,
-            Self::Idle => 1_000,
+            Self::Drain | Self::Backlog => &[100_000],
+            Self::Cron => &[5_000],
+            Self::Lone => &[200],
+            Self::Idle | Self::Notify => &[1_000],
+            Self::Poll => &[10_000, 100_000],
         }
     }
 }

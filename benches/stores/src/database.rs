@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use scheduler_runtime::sqlx::{self, AssertSqlSafe, Connection, PgConnection, PgPool, SqlitePool};
 use url::Url;
 
@@ -10,17 +10,22 @@ use crate::case::Engine;
 use crate::cli::Options;
 
 pub struct Database {
+    /// Empty if there is none.
     pub url: String,
     kind: Kind,
 }
 
 enum Kind {
+    Memory,
     Postgres { pool: PgPool, server: Url, name: String },
     Sqlite { pool: SqlitePool, directory: PathBuf },
 }
 
 impl Database {
     pub async fn create(engine: Engine, options: &Options) -> Result<Self> {
+        if engine == Engine::Memory {
+            return Ok(Self { url: String::new(), kind: Kind::Memory });
+        }
         let name = format!("scheduler_bench_{}", std::process::id());
         if engine == Engine::Sqlite {
             let directory = match &options.directory {
@@ -48,6 +53,7 @@ impl Database {
     /// Leaves no work over from the filling, and gives the planner its statistics.
     pub async fn settle(&self) -> Result<()> {
         match &self.kind {
+            Kind::Memory => {}
             Kind::Postgres { pool, .. } => {
                 let lax = "SELECT count(*) FROM pg_settings \
                            WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off'";
@@ -65,6 +71,7 @@ impl Database {
 
     pub async fn count(&self, query: &'static str) -> Result<u64> {
         let count: i64 = match &self.kind {
+            Kind::Memory => bail!("there is no database to count in"),
             Kind::Postgres { pool, .. } => sqlx::query_scalar(query).fetch_one(pool).await?,
             Kind::Sqlite { pool, .. } => sqlx::query_scalar(query).fetch_one(pool).await?,
         };
@@ -73,6 +80,7 @@ impl Database {
 
     pub async fn erase(self) -> Result<()> {
         match self.kind {
+            Kind::Memory => Ok(()),
             Kind::Postgres { pool, server, name } => {
                 pool.close().await;
                 administer(&server, format!("DROP DATABASE {name} WITH (FORCE)")).await

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::case::{Case, Workload};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Measure {
     AddedPerSecond,
     DrainedPerSecond,
@@ -19,6 +21,14 @@ pub enum Measure {
     /// Of the node with this rank, the busiest first.
     SharePercent(usize),
     QueriesPerSecond,
+    FirstPollMs,
+    PollMs,
+    /// The source's own part of a poll.
+    ListMs,
+    MicrosPerObject,
+    /// Lateness while there is no poll.
+    QuietP99Ms,
+    QuietMaxMs,
 }
 
 #[derive(Default)]

@@ -42,7 +42,7 @@ pub async fn run(options: &Options) -> Result<Results> {
 fn cases(options: &Options) -> Vec<Case> {
     let mut cases = Vec::new();
     for workload in chosen(Workload::value_variants(), &options.workloads) {
-        let sizes = if options.sizes.is_empty() { &[workload.size()][..] } else { &options.sizes };
+        let sizes = if options.sizes.is_empty() { workload.sizes() } else { &options.sizes };
         let backlogs = if workload == Workload::Backlog { &options.waiting[..] } else { &[0] };
         for &size in sizes {
             for _ in 0..options.repeats {

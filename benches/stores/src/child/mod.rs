@@ -5,10 +5,13 @@
 //! - One that drains prints `null`, starts on the signal, and then keeps printing how many more
 //!   bodies have run.
 //! - A node prints `null` once it has started. On the signal it stops, and prints its starts.
+//! - One that follows a source prints `null` after its first poll. On the signal it measures, and
+//!   prints its figures.
 
 #[cfg(feature = "apalis")]
 mod apalis;
 mod scheduler;
+mod sources;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -38,6 +41,13 @@ pub enum Task {
     },
     Node {
         history: bool,
+    },
+    Poll {
+        objects: u32,
+        seconds: u32,
+    },
+    Notify {
+        ids: u32,
     },
     #[cfg(feature = "apalis")]
     FillApalis {
@@ -78,6 +88,8 @@ pub async fn run(task: Task) -> Result<()> {
         }
         Task::Drain { history } => drain(scheduler::drain(&url, history)).await,
         Task::Node { history } => scheduler::node(&url, history).await,
+        Task::Poll { objects, seconds } => sources::poll(&url, objects, seconds).await,
+        Task::Notify { ids } => sources::notify(&url, ids).await,
         #[cfg(feature = "apalis")]
         Task::FillApalis { jobs } => say(apalis::fill(&url, jobs).await?.as_secs_f64()),
         #[cfg(feature = "apalis")]

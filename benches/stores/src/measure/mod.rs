@@ -4,13 +4,14 @@ mod drain;
 mod idle;
 mod setup;
 mod slots;
+mod sources;
 
 use anyhow::Result;
 use bench_common::clock::{Micros, SECOND};
 
 use self::slots::Plan;
 use crate::case::{Case, Workload};
-use crate::child::Schedule;
+use crate::child::{Schedule, Task};
 use crate::cli::Options;
 use crate::database::Database;
 use crate::process::Process;
@@ -25,6 +26,13 @@ pub async fn run(case: Case, database: &Database, options: &Options) -> Result<R
             return drain::measure(case, database, options).await;
         }
         Workload::Idle => return idle::measure(case, database, options).await,
+        Workload::Poll => {
+            let task = Task::Poll { objects: case.size, seconds: options.seconds.unwrap_or(10) };
+            return sources::measure(task, database).await;
+        }
+        Workload::Notify => {
+            return sources::measure(Task::Notify { ids: case.size }, database).await;
+        }
         Workload::Cron => Plan {
             jobs: case.size,
             schedule: Schedule::EverySecond,

@@ -81,6 +81,29 @@ fn layout(workload: Workload) -> (&'static str, Vec<(&'static str, Column)>) {
             "a node whose jobs wait for next month",
             vec![jobs, ("Queries a second", Median(QueriesPerSecond))],
         ),
+        Workload::Poll => (
+            "polls of a source whose objects are unchanged",
+            vec![
+                ("Objects", Size),
+                ("First poll, ms", Median(FirstPollMs)),
+                ("Poll, ms", Median(PollMs)),
+                ("`list` alone, ms", Median(ListMs)),
+                ("µs an object", Median(MicrosPerObject)),
+                ("p99 lateness, ms", Median(P99Ms)),
+                ("p99 with no poll", Median(QuietP99Ms)),
+                ("Max, ms", Median(MaxMs)),
+                ("Max with no poll", Median(QuietMaxMs)),
+            ],
+        ),
+        Workload::Notify => (
+            "from an id on a stream to the changed schedule",
+            vec![
+                ("Ids", Size),
+                ("p50, ms", Median(P50Ms)),
+                ("p99, ms", Median(P99Ms)),
+                ("Max, ms", Median(MaxMs)),
+            ],
+        ),
     }
 }
 
