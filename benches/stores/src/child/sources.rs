@@ -148,7 +148,7 @@ async fn start(url: &str, source: Source, count: u32) -> Result<(Scheduler, Dura
         };
     }
     let first = began.elapsed();
-    let jobs = scheduler.jobs(JobFilter::new().limit(1)).await?.total();
+    let jobs = scheduler.count_jobs(JobFilter::new().limit(1)).await?;
     ensure!(jobs == count as usize, "{count} objects came to {jobs} jobs");
     say(())?;
     signal().await?;
