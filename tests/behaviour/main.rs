@@ -20,3 +20,4 @@ mod shutdown;
 mod sources;
 mod threads;
 mod triggers;
+mod workflows;

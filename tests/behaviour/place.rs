@@ -4,6 +4,7 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
+use scheduler_runtime::sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection, raw_sql};
 use scheduler_runtime::{Clock, Store};
 use tempfile::TempDir;
 
@@ -60,16 +61,38 @@ pub fn is_stored() -> bool {
 pub async fn open_store(clock: &Clock) -> Option<(Store, TempDir)> {
     const DAY: Duration = Duration::from_secs(86_400);
     let directory = is_stored().then(|| TempDir::new().unwrap())?;
-    let url = match place() {
-        #[cfg(feature = "servers")]
-        Place::Postgres => std::env::var("SCHEDULER_TEST_POSTGRES").expect("run scripts/test"),
-        _ => format!("sqlite:{}/jobs.db", directory.path().display()),
-    };
-    // A paused clock doesn't advance while a blocking task runs.
-    let (_opening, opened) = mpsc::channel::<()>();
-    tokio::task::spawn_blocking(move || opened.recv());
-    let store = Store::open(url).await.unwrap().namespace(directory.path().to_string_lossy());
+    let _still = keep_still();
+    let store = Store::open(url(&directory)).await.unwrap();
+    let store = store.namespace(directory.path().to_string_lossy());
     // Polling is so rare that every start on time is the work of the node's own alarm.
     let store = store.poll_interval(10 * DAY).lease(10_000 * DAY).retention(10_000 * DAY);
     Some((store.__in_virtual_time(clock.clone()), directory))
+}
+
+/// Runs a statement, which must change a row, on the store that has this directory.
+pub async fn execute(directory: &TempDir, sql: String) {
+    let (_still, url, sql) = (keep_still(), url(directory), raw_sql(AssertSqlSafe(sql)));
+    let changed = if place() == Place::Sqlite {
+        let mut connection = SqliteConnection::connect(&url).await.unwrap();
+        sql.execute(&mut connection).await.unwrap().rows_affected()
+    } else {
+        let mut connection = PgConnection::connect(&url).await.unwrap();
+        sql.execute(&mut connection).await.unwrap().rows_affected()
+    };
+    assert!(changed > 0);
+}
+
+fn url(directory: &TempDir) -> String {
+    match place() {
+        #[cfg(feature = "servers")]
+        Place::Postgres => std::env::var("SCHEDULER_TEST_POSTGRES").expect("run scripts/test"),
+        _ => format!("sqlite:{}/jobs.db", directory.path().display()),
+    }
+}
+
+/// A paused clock doesn't advance while a blocking task runs, as one does until this is dropped.
+fn keep_still() -> mpsc::Sender<()> {
+    let (release, released) = mpsc::channel();
+    tokio::task::spawn_blocking(move || released.recv());
+    release
 }

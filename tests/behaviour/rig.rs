@@ -13,8 +13,8 @@ use scheduler_runtime::{
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::place::open_store;
 pub(crate) use crate::place::{everywhere, is_stored};
+use crate::place::{execute, open_store};
 
 /// A Monday.
 pub const MIDNIGHT: &str = "2027-01-04T00:00:00Z";
@@ -80,12 +80,14 @@ pub struct Log {
 }
 
 impl Log {
-    /// Notes a start, and returns how many of the same job came before it.
+    /// Notes a start, and returns how many of the same job came before it. A step goes by its
+    /// own name.
     pub fn note(&self, ctx: &JobContext) -> usize {
+        let job = ctx.step().unwrap_or(ctx.job_id());
         let mut starts = self.starts.lock().unwrap();
-        let earlier = starts.iter().filter(|start| start.job == ctx.job_id()).count();
+        let earlier = starts.iter().filter(|start| start.job == job).count();
         starts.push(Start {
-            job: ctx.job_id().into(),
+            job: job.into(),
             elapsed: self.origin.elapsed(),
             wall: ctx.now(),
             slot: ctx.scheduled_at(),
@@ -104,7 +106,7 @@ pub struct Rig {
     pub log: Log,
     pub store: Option<Store>,
     events: Mutex<Events>,
-    _directory: Option<TempDir>,
+    directory: Option<Arc<TempDir>>,
 }
 
 impl std::ops::Deref for Rig {
@@ -130,12 +132,38 @@ impl Rig {
     ) -> Self {
         let clock = Clock::simulated(time(start));
         let log = Log { origin: Instant::now(), starts: Arc::default() };
-        let (store, _directory) = open_store(&clock).await.unzip();
+        let (store, directory) = open_store(&clock).await.unzip();
+        Self::start(clock, log, store, directory.map(Arc::new), set_up).await
+    }
+
+    /// Another scheduler with the same clock and log, on what `adjust` makes of the same store.
+    pub async fn another(
+        &self,
+        adjust: impl FnOnce(Store) -> Store,
+        set_up: impl FnOnce(SchedulerBuilder) -> SchedulerBuilder,
+    ) -> Self {
+        let store = self.store().cloned().map(adjust);
+        Self::start(self.clock.clone(), self.log.clone(), store, self.directory.clone(), set_up)
+            .await
+    }
+
+    async fn start(
+        clock: Clock,
+        log: Log,
+        store: Option<Store>,
+        directory: Option<Arc<TempDir>>,
+        set_up: impl FnOnce(SchedulerBuilder) -> SchedulerBuilder,
+    ) -> Self {
         let builder =
             set_up(Scheduler::builder().no_discovery().clock(clock.clone()).state(log.clone()));
         let builder = store.iter().cloned().fold(builder, SchedulerBuilder::store);
         let events = Mutex::new(builder.events());
-        Self { scheduler: builder.start().await.unwrap(), clock, log, store, events, _directory }
+        Self { scheduler: builder.start().await.unwrap(), clock, log, store, events, directory }
+    }
+
+    /// Changes the store behind the scheduler's back.
+    pub async fn tamper(&self, sql: String) {
+        execute(self.directory.as_ref().unwrap(), sql).await;
     }
 
     pub fn lasting(&self, id: &str, seconds: f64) -> Job {

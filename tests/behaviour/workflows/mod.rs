@@ -1,0 +1,4 @@
+//! Workflows. Each test's job is called "w".
+
+mod order;
+mod support;
