@@ -6,7 +6,7 @@ pub(crate) mod placeholder;
 
 use crate::error::ParseError;
 
-const MAX_ID_BYTES: usize = 255;
+pub(crate) const MAX_ID_BYTES: usize = 255;
 
 /// The longest expression or other setting that is read.
 pub(crate) const MAX_TEXT_BYTES: usize = 1024;

@@ -25,17 +25,35 @@ pub enum Mark {
     Stopped,
 }
 
-/// The stored form of each mark. It is in upper case for a step that was passed over.
-const LETTERS: [(Mark, char); 8] = [
-    (Mark::Pending, 'p'),
-    (Mark::Active, 'a'),
-    (Mark::Succeeded, 's'),
-    (Mark::Failed, 'f'),
-    (Mark::Interrupted, 'i'),
-    (Mark::Blocked, 'b'),
-    (Mark::NotTaken, 'n'),
-    (Mark::Stopped, 'x'),
-];
+impl Mark {
+    /// Its stored form.
+    fn letter(self) -> char {
+        match self {
+            Self::Pending => 'p',
+            Self::Active => 'a',
+            Self::Succeeded => 's',
+            Self::Failed => 'f',
+            Self::Interrupted => 'i',
+            Self::Blocked => 'b',
+            Self::NotTaken => 'n',
+            Self::Stopped => 'x',
+        }
+    }
+
+    fn read(letter: char) -> Option<Self> {
+        Some(match letter {
+            'p' => Self::Pending,
+            'a' => Self::Active,
+            's' => Self::Succeeded,
+            'f' => Self::Failed,
+            'i' => Self::Interrupted,
+            'b' => Self::Blocked,
+            'n' => Self::NotTaken,
+            'x' => Self::Stopped,
+            _ => return None,
+        })
+    }
+}
 
 /// What has just been decided.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -48,7 +66,7 @@ pub struct Moves {
 }
 
 /// Every method takes the graph that the course was made for.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 #[doc(hidden)]
 pub struct Course {
     steps: Vec<Standing>,
@@ -56,20 +74,21 @@ pub struct Course {
     is_stopped: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 struct Standing {
     mark: Mark,
     /// A step that it waits for has chosen other branches.
     is_passed_over: bool,
-    /// While it is pending, how many of the steps that it waits for have yet to end.
-    unmet: u16,
+    /// While it is pending, how many of the steps that it waits for have yet to end. They are
+    /// counted only once one ends, since a store reads the course anew for each step.
+    unmet: Option<u16>,
 }
 
 #[doc(hidden)]
 impl Course {
     /// A run that has yet to be [opened](Self::open).
     pub fn new(graph: &Graph) -> Self {
-        let step = Standing { mark: Mark::Stopped, is_passed_over: false, unmet: 0 };
+        let step = Standing { mark: Mark::Stopped, is_passed_over: false, unmet: None };
         Self { steps: vec![step; graph.steps()], active: 0, is_stopped: false }
     }
 
@@ -83,12 +102,11 @@ impl Course {
         self.is_stopped = false;
         for step in 0..self.steps.len() {
             if !self.is_done(graph, step) {
-                self.steps[step].mark = Mark::Pending;
+                (self.steps[step].mark, self.steps[step].unmet) = (Mark::Pending, None);
             }
         }
-        self.count_unmet(graph);
-        let is_ready = |own: &Standing| own.mark == Mark::Pending && own.unmet == 0;
-        let ready = (0..self.steps.len()).filter(|step| is_ready(&self.steps[*step])).collect();
+        let is_ready = |step: &usize| self.count_unmet(graph, *step) == 0;
+        let ready = self.marked(Mark::Pending).filter(is_ready).collect();
         self.decide(graph, ready, &mut moves);
         moves
     }
@@ -128,7 +146,7 @@ impl Course {
         self.is_stopped = true;
         let skipped: Vec<_> = self.marked(Mark::Pending).collect();
         for step in &skipped {
-            (self.steps[*step].mark, self.steps[*step].unmet) = (Mark::Stopped, 0);
+            self.steps[*step].mark = Mark::Stopped;
         }
         Moves { released: Vec::new(), skipped }
     }
@@ -154,10 +172,10 @@ impl Course {
         self.marked(Mark::Failed).filter(|step| !graph.may_fail(*step))
     }
 
-    /// A letter for each step.
+    /// A letter for each step, in upper case if the step was passed over.
     pub fn letters(&self) -> String {
         let letter = |own: &Standing| {
-            let letter = LETTERS[own.mark as usize].1;
+            let letter = own.mark.letter();
             if own.is_passed_over { letter.to_ascii_uppercase() } else { letter }
         };
         self.steps.iter().map(letter).collect()
@@ -166,15 +184,13 @@ impl Course {
     /// Undoes [`letters`](Self::letters).
     pub fn read(graph: &Graph, letters: &str, is_stopped: bool) -> Option<Self> {
         let read = |letter: char| {
-            let (mark, _) = LETTERS.iter().find(|(_, own)| own.eq_ignore_ascii_case(&letter))?;
-            Some(Standing { mark: *mark, is_passed_over: letter.is_ascii_uppercase(), unmet: 0 })
+            let mark = Mark::read(letter.to_ascii_lowercase())?;
+            Some(Standing { mark, is_passed_over: letter.is_ascii_uppercase(), unmet: None })
         };
         let steps = letters.chars().map(read).collect::<Option<Vec<_>>>();
         let steps = steps.filter(|steps| steps.len() == graph.steps())?;
         let active = steps.iter().filter(|own| own.mark == Mark::Active).count();
-        let mut course = Self { steps, active, is_stopped };
-        course.count_unmet(graph);
-        Some(course)
+        Some(Self { steps, active, is_stopped })
     }
 
     /// Whether a step has ended in a way that lets the run go on.
@@ -186,23 +202,19 @@ impl Course {
         }
     }
 
-    fn count_unmet(&mut self, graph: &Graph) {
-        for step in 0..self.steps.len() {
-            if self.mark(step) == Mark::Pending {
-                let is_to_end =
-                    |own: &&usize| matches!(self.mark(**own), Mark::Pending | Mark::Active);
-                self.steps[step].unmet = graph.before(step).iter().filter(is_to_end).count() as u16;
-            }
-        }
+    fn count_unmet(&self, graph: &Graph, step: usize) -> u16 {
+        let is_to_end = |own: &&usize| matches!(self.mark(**own), Mark::Pending | Mark::Active);
+        graph.before(step).iter().filter(is_to_end).count() as u16
     }
 
     /// Adds to `ready` the steps that were waiting only for `ended`.
     fn pass_on(&mut self, graph: &Graph, ended: usize, ready: &mut Vec<usize>) {
         for &next in graph.next(ended) {
-            let own = &mut self.steps[next];
-            if own.mark == Mark::Pending {
-                own.unmet -= 1;
-                ready.extend((own.unmet == 0).then_some(next));
+            if self.mark(next) == Mark::Pending {
+                let counted = self.steps[next].unmet;
+                let unmet = counted.map_or_else(|| self.count_unmet(graph, next), |own| own - 1);
+                self.steps[next].unmet = Some(unmet);
+                ready.extend((unmet == 0).then_some(next));
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use crate::text::{check_id, closest, quoted};
+use crate::text::{MAX_ID_BYTES, check_id, closest};
 
 #[doc(hidden)]
 pub const MAX_STEPS: usize = 1000;
@@ -140,6 +140,11 @@ impl Graph {
             all
         })
     }
+}
+
+/// As the runtime's messages show a name. Only one that is unfit anyway is cut.
+fn quoted(name: &str) -> String {
+    format!("{:?}", String::from_iter(name.chars().take(MAX_ID_BYTES)))
 }
 
 fn unknown(step: &StepShape<'_>, name: &str, steps: &[StepShape<'_>]) -> String {

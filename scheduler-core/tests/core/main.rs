@@ -12,4 +12,6 @@ mod support;
 mod text;
 mod trigger_model;
 mod triggers;
+mod workflow_graphs;
+mod workflow_model;
 mod zones;
