@@ -77,6 +77,11 @@ impl Error {
         )
     }
 
+    pub(crate) fn job_of_run_removed(run: RunId) -> Self {
+        let message = format!("run {run} is of a job that was removed; another has its id now");
+        Self::new(ErrorKind::NotFound, message)
+    }
+
     /// `outcome` is absent if the run hasn't ended.
     pub(crate) fn check_retry(run: RunId, outcome: Option<&Outcome>) -> Result<(), Self> {
         let why = match outcome {

@@ -65,7 +65,7 @@ pub enum SkipReason {
     EarlierStepFailed,
     /// It is a step on a branch that wasn't [chosen](crate::JobContext::choose).
     BranchNotTaken,
-    /// It is a step whose workflow was cancelled or timed out before its turn.
+    /// It is a step whose workflow was cancelled, timed out or cut off before its turn.
     WorkflowStopped,
 }
 

@@ -55,12 +55,12 @@ impl Conductor {
         faults: &mut Vec<String>,
     ) -> Option<Arc<dyn Callable>> {
         let graph = check_steps(steps, &services.state, faults);
-        let handler = |Step { info, code, .. }: &Step| {
-            let Some(name) = &info.handler else { return code.clone() };
-            let named = services.handlers.get(name).map(|named| named.for_job());
-            let unknown = || info.fault(unknown_handler(name, services.handlers.keys()));
-            faults.extend(named.is_none().then(unknown));
-            named
+        let handler = |step: &Step| {
+            let handler = step.handler(services);
+            if let (None, Some(name)) = (&handler, &step.info.handler) {
+                faults.push(step.info.fault(unknown_handler(name, services.handlers.keys())));
+            }
+            handler
         };
         let handlers = steps.iter().filter_map(handler).collect();
         Some(Arc::new(Self { graph: Arc::new(graph?), handlers }))
@@ -79,6 +79,7 @@ impl Conductor {
         let (course, active, ends) = (Course::new(&self.graph), HashMap::new(), HashMap::new());
         Flow {
             plan: Arc::new(plan),
+            job: run.entry.as_ref().map(Arc::downgrade).unwrap_or_default(),
             handlers: Arc::clone(&self.handlers),
             middleware: middleware.clone(),
             started: run.started.wall,

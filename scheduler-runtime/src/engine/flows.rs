@@ -3,8 +3,8 @@
 //! Locks are taken in the order: the workflow's job, this list, one run, one of its steps' jobs.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use scheduler_core::internal::{Course, Micros};
@@ -36,6 +36,8 @@ struct List {
 
 pub(super) struct Flow {
     pub plan: Arc<Plan>,
+    /// Tells its job from a later one with the same id.
+    pub job: Weak<Entry>,
     pub handlers: Arc<[Arc<dyn Callable>]>,
     pub middleware: Vec<Layer>,
     pub started: Micros,
@@ -142,8 +144,11 @@ impl Progress {
 impl Engine {
     /// `None` if the run isn't in memory.
     pub fn retry(&self, run: RunId) -> Option<Result<RunHandle, Error>> {
-        let job_id = self.flows.get(run)?.plan.run.job_id.clone();
-        Some(self.with_job(&job_id, |job, now| {
+        let flow = self.flows.get(run)?;
+        Some(self.with_job(&flow.plan.run.job_id, |job, now| {
+            if !std::ptr::eq(flow.job.as_ptr(), Arc::as_ptr(job.entry)) {
+                return Err(Error::job_of_run_removed(run));
+            }
             self.flows.reopen(run, |plan| job.request_retry(&plan.run, now))
         }))
     }

@@ -1,6 +1,7 @@
 //! The rows of workflows' runs: how far each has got, what it began with, and its steps that have
 //! ended. A step that is released is a row among the jobs.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use scheduler_core::internal::{Micros, to_duration, to_instant, to_micros};
@@ -135,6 +136,21 @@ impl Session<'_> {
             self.now_sql()
         );
         self.run(sql, self.params()).await?.map(read_flow)
+    }
+
+    /// Those of these runs that have an errand due. It locks none.
+    pub async fn with_errands(&mut self, runs: &[RunId]) -> Result<HashSet<RunId>, Error> {
+        if runs.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let mut params = self.no_params();
+        let sql = format!(
+            "SELECT w.job_key, w.number FROM {} CROSS JOIN scheduler_workflows w
+             WHERE {IS_THAT_RUN} AND w.errand_at <= {}",
+            params.table(runs, &[KEY]),
+            self.now_sql()
+        );
+        self.run(sql, params).await?.map(read_key)
     }
 
     /// Each comes with the JSON of its plan.

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use crate::engine::missing_state;
+use crate::engine::{Services, missing_state};
 use crate::extract::StateMap;
 use crate::handler::{Callable, Handler, erase};
 use crate::job::{HandlerRef, Job};
@@ -93,6 +93,12 @@ impl Step {
         let (name, after, policy) = (name.into(), Vec::new(), Policy::DEFAULT);
         let info = StepInfo { name, handler, after, may_fail: false, policy, data: None };
         Self { info, code, unfit_data: None }
+    }
+
+    /// `None` if it names a handler that this node lacks.
+    pub(crate) fn handler(&self, services: &Services) -> Option<Arc<dyn Callable>> {
+        let Some(name) = &self.info.handler else { return self.code.clone() };
+        Some(services.handlers.get(name)?.for_job())
     }
 
     /// Makes it wait for these steps, besides any that it waits for already.

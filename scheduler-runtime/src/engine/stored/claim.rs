@@ -9,7 +9,7 @@ use super::batch::Written;
 use super::going::Terms;
 use super::job::StoredJob;
 use super::launch::Claim;
-use super::workflow::{Found, StepId};
+use super::workflow::Found;
 use super::{BATCH, Stored};
 use crate::engine::Services;
 use crate::error::Error;
@@ -109,11 +109,9 @@ impl Stored {
         rows.sort_by(|a, b| (a.wake_at, &a.id).cmp(&(b.wake_at, &b.id)));
         let (mut written, mut claims) = (Written::default(), Vec::new());
         let is_full = rows.len() == limit;
+        let plans = self.admit_steps(&mut session, &mut rows).await?;
         if !rows.is_empty() {
             let first = session.draw_fences().await?;
-            let steps = rows.iter().filter_map(|row| StepId::parse(&row.id));
-            let runs = steps.map(|id| id.run).collect();
-            let plans = self.plans.find(&mut session, runs).await?;
             let asked_at = self.now().steady;
             let bearings = session.bearings(&rows, Default::default()).await?;
             // So that no run seems to start before it was claimed.

@@ -91,14 +91,16 @@ impl Stored {
             (settings, data) = (Some(Arc::new(plan.settings(step))), plan.data_for(step));
         }
         let stored = job.entry.lock();
-        let name = stored.holding().unwrap_or_else(|| job.id().clone());
-        let holding = if job.is_held { Some(self.holding(&name)?) } else { None };
+        let held_as = stored.holding().unwrap_or_else(|| job.id().clone());
+        let holding = if job.is_held { Some(self.holding(&held_as)?) } else { None };
         let code = holding.as_ref().map(|holding| &holding.code);
-        let (handler, middleware) = match stored.handler.as_ref()?.name() {
-            Some(name) => {
-                let named = services.handlers.get(name)?;
+        let name = stored.handler.as_ref()?.name();
+        let (handler, middleware) = match name.and_then(|name| services.handlers.get(name)) {
+            Some(named) => {
                 (named.for_job(), code.map_or(named.middleware(), |code| &code.middleware))
             }
+            None if name.is_some() && stored.role().is_none() => return None,
+            // A step of an older graph has whatever code this node has for a step of its name.
             None => (code?.handler.clone()?, &code?.middleware),
         };
         if !middleware.is_empty() {

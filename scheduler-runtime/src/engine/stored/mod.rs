@@ -222,14 +222,16 @@ impl Stored {
         let leaving = async {
             self.leases.all_written().await;
             self.gone.cancel();
-            // A workflow whose last step has just ended need not wait for another node.
-            self.do_errands().await?;
             let mut session = self.store.write().await?;
             session.forget_nodes(Some(self.member.id), Micros::MIN).await?;
             session.notify().await?;
             session.commit().await
         };
-        if !matches!(tokio::time::timeout(LAST_WORD, leaving).await, Ok(Ok(()))) {
+        let deadline = tokio::time::Instant::now() + LAST_WORD;
+        if matches!(tokio::time::timeout_at(deadline, leaving).await, Ok(Ok(()))) {
+            // A workflow whose last step has just ended need not wait for another node, but can.
+            _ = tokio::time::timeout_at(deadline, self.do_errands()).await;
+        } else {
             tracing::warn!(
                 unwritten = self.leases.unwritten(),
                 "the node could not take its leave of the store; any run whose end is unwritten \

@@ -13,7 +13,7 @@ use crate::engine::entry::Locked;
 use crate::engine::notice::{Journal, Notice};
 use crate::event::Event;
 use crate::outcome::Outcome;
-use crate::run::{FinishedRun, RunHandle, RunInfo};
+use crate::run::{FinishedRun, RunHandle, RunId, RunInfo};
 use crate::store::RunRecord;
 use crate::workflow::Plan;
 
@@ -100,7 +100,12 @@ impl Stored {
         let engine = &self.engine;
         match news {
             News::Notice(notice) => notice.deliver(engine, &job, &label),
-            News::Ended(RunRecord { run, .. }) => {
+            News::Ended(RunRecord { run, lease, ended_at }) => {
+                // A run that ends under a lease says so itself, which a workflow's can't.
+                if lease.is_none() && run.outcome.error().is_some() {
+                    let (job, outcome) = (job.as_str(), run.outcome.to_string());
+                    tracing::error!(job, outcome, "the run failed");
+                }
                 if run.started_at.is_some() {
                     #[cfg(feature = "metrics")]
                     crate::metrics::count(&label, &run.outcome);
@@ -108,7 +113,10 @@ impl Stored {
                 } else {
                     Notice::TurnedAway(run.clone()).deliver(engine, &job, &label);
                 }
-                self.answer(&run);
+                // A retry may have been asked for since the commit, and waits for a later end.
+                if self.last_ended(run.info.id) != Some(ended_at) || run.duration.is_zero() {
+                    self.answer(&run);
+                }
             }
             News::Started { run, lateness } => {
                 engine.events.emit(|| Event::Started { run, lateness })
@@ -132,6 +140,11 @@ impl Stored {
                 engine.events.emit(|| Event::JobSetAside { job_id: job.to_string(), error });
             }
         }
+    }
+
+    /// When the run ended before, if its retry is awaited here.
+    pub(super) fn last_ended(&self, run: RunId) -> Option<Micros> {
+        self.awaited.lock().get(&run)?.last_ended
     }
 
     /// Tells whoever asked for a manual run on this node that it has ended.

@@ -29,7 +29,7 @@ pub(crate) struct Submission {
 
 #[derive(Clone)]
 pub(super) struct Code {
-    /// Absent if it has a named one.
+    /// Absent in a workflow, and in a job that has a named one.
     pub handler: Option<Arc<dyn Callable>>,
     pub middleware: Vec<Layer>,
 }
@@ -110,9 +110,10 @@ impl Submission {
         }
         let code_with =
             |handler| Code { handler, middleware: middleware.clone().unwrap_or_default() };
+        // A named step's handler too, for a run that began when that step had another.
         let step_code: Vec<_> = (steps.iter())
             .filter(|step| step.code.is_some() || middleware.is_some())
-            .map(|step| (holding_of(&job.id, step.info.name()), code_with(step.code.clone())))
+            .map(|step| (holding_of(&job.id, step.info.name()), code_with(step.handler(services))))
             .collect();
         let is_held =
             is_declared || handler.is_some() || middleware.is_some() || !step_code.is_empty();

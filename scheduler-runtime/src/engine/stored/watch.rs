@@ -205,14 +205,18 @@ impl Stored {
         if runs.is_empty() {
             return Ok(());
         }
-        for record in self.find_runs(&runs).await? {
-            let last_ended =
-                self.awaited.lock().get(&record.info.id).and_then(|own| own.last_ended);
-            if Some(record.ended_at) > last_ended {
+        self.find_runs(&runs).await.map(|records| self.answer_from(records))
+    }
+
+    /// A workflow's run has a record for each time that it ended, and a caller waits for the first
+    /// since its request.
+    pub(super) fn answer_from(&self, mut records: Vec<RunRecord>) {
+        records.sort_by_key(|record| record.ended_at);
+        for record in records {
+            if Some(record.ended_at) > self.last_ended(record.info.id) {
                 self.answer(&record);
             }
         }
-        Ok(())
     }
 
     pub(super) async fn find_runs(&self, runs: &[RunInfo]) -> Result<Vec<RunRecord>, Error> {

@@ -33,9 +33,11 @@ impl Flow {
         let (marks, stop, errand_at, end) = Default::default();
         let row =
             FlowRow { run, job_id, started_at: now, marks, stop, errand_at, is_open: false, end };
-        let with_course = |stored: StoredPlan| (Course::new(&stored.plan.graph), stored);
-        let body = form.read(run).map(with_course).map(|(course, stored)| (stored, course));
-        Self { row, body: body.map_err(fault), new_plan, ends: Vec::new() }
+        let body = form.read(run).map_err(fault).map(|stored| {
+            let course = Course::new(&stored.plan.graph);
+            (stored, course)
+        });
+        Self { row, body, new_plan, ends: Vec::new() }
     }
 
     pub fn is_over(&self) -> bool {
@@ -133,6 +135,7 @@ impl Stored {
     }
 
     /// Lets the run release no more steps, and leaves an errand to cancel those that are active.
+    /// The first reason stands.
     pub(super) fn stop_flow(
         &self,
         flow: &mut Flow,
@@ -143,7 +146,8 @@ impl Stored {
         if let Ok((_, course)) = &mut flow.body
             && !course.is_over()
         {
-            (flow.row.stop, flow.row.errand_at) = (Some(Stop(reason)), Some(now));
+            flow.row.stop.get_or_insert(Stop(reason));
+            flow.row.errand_at = Some(now);
             let moves = course.stop();
             self.act_on(flow, moves, now, written);
         }
@@ -151,19 +155,15 @@ impl Stored {
 
     fn act_on(&self, flow: &mut Flow, moves: Moves, now: Micros, written: &mut Written) {
         if let Ok((stored, course)) = &flow.body {
+            let plan = &stored.plan;
             for step in moves.skipped {
-                written.tell(Bulletin::of_step(
-                    &stored.plan,
-                    step,
-                    stored.plan.skipped(course, step),
-                ));
+                written.tell(Bulletin::of_step(plan, step, plan.skipped(course, step)));
             }
             // This node may lack the room, or the handlers.
             written.is_urgent |= !moves.released.is_empty();
-            moves
-                .released
-                .into_iter()
-                .for_each(|step| written.stage(self.step_job(stored, step, now)));
+            for step in moves.released {
+                written.stage(self.step_job(stored, step, now));
+            }
         }
         if flow.is_over() && flow.row.is_open {
             flow.row.errand_at = Some(now);

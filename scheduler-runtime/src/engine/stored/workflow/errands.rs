@@ -68,9 +68,8 @@ impl Stored {
         // Another node may have done it, and the run may even have been retried since.
         flows.retain(|flow| flow.row.errand_at.is_some_and(|at| at <= now) && !flow.is_over());
         let Some(flow) = flows.first_mut() else { return session.commit().await };
-        if flow.row.stop.is_none() {
-            self.stop_flow(flow, CancelReason::Timeout, now, &mut written);
-        }
+        // Unless it is stopped already, the errand is its timeout.
+        self.stop_flow(flow, CancelReason::Timeout, now, &mut written);
         let found = batch.jobs.iter().filter_map(|job| StepId::parse(job.id()));
         let found: HashSet<_> = found.map(|id| id.step).collect();
         let (seen, unseen): (Vec<_>, Vec<_>) =

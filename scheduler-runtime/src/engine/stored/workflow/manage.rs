@@ -57,9 +57,9 @@ impl Stored {
             let job = self.read_job(row, false, self.now().wall);
             let standing = &job.going.first()?.standing;
             let node = standing.lease.as_ref().map(|lease| lease.node.clone());
-            // While it waits for an attempt, `attempt` is that one.
-            let attempts = standing.attempt.saturating_sub(standing.setback.is_some().into());
-            let attempts = if node.is_some() { standing.attempt } else { attempts };
+            // Between attempts, `attempt` is the next.
+            let is_between = node.is_none() && standing.setback.is_some();
+            let attempts = standing.attempt.saturating_sub(is_between.into());
             let activity = Activity { started: Some(standing.started), attempts, node };
             Some((StepId::parse(job.id())?.step, activity))
         };
@@ -99,13 +99,19 @@ impl Stored {
         let mut batch = self.lock(session, Selection::Ids(&ids)).await?;
         let mut flows = self.lock_flows(session, [run]).await?;
         let flow = flows.first_mut().ok_or_else(missing)?;
-        let job = batch.jobs.first_mut().filter(|job| job.key == run.job);
-        let job = job.ok_or_else(|| Error::no_job(&ids[0]))?;
+        let job = batch.jobs.first_mut().ok_or_else(|| Error::no_job(&ids[0]))?;
         job.check()?;
+        if job.key != run.job {
+            return Err(Error::job_of_run_removed(run));
+        }
         // With no end, it is out of the retention's reach.
         let end = flow.row.end.take();
         Error::check_retry(run, end.as_ref().map(|(outcome, _)| outcome))?;
         let (stored, _) = flow.body.as_ref().map_err(Error::store)?;
+        // A caller may have yet to hear of the last end, and the retry is about to take its place.
+        if self.awaited.lock().contains_key(&run) {
+            self.answer_from(session.find_runs(std::slice::from_ref(&stored.plan.run)).await?);
+        }
         let handle = job.entry.lock().request_retry(&stored.plan.run, job.now)?;
         self.await_run(&job.entry.lock(), &handle, end.map(|(_, at)| at));
         self.write_flows(session, flows, written).await?;

@@ -8,7 +8,7 @@
 //!    transaction [applies](advance). So ending a step and releasing the next commit together.
 //! 2. The rows of workflows' runs are locked after all rows of jobs, and in order.
 //! 3. So a run can't reach back to its job's row, or to its steps', to end or to cancel them. It
-//!    leaves an [errand](errands), which any node can do.
+//!    leaves an [errand](errands), which any node can do. No step is claimed while one is due.
 
 mod advance;
 mod errands;
@@ -39,7 +39,7 @@ pub(super) enum MoveKind {
         plan: Option<Box<form::PlanForm>>,
         deadline: Option<Micros>,
     },
-    /// The record is absent if the step's row can't be read.
+    /// In place of a record, it may say why the step's row can't be used.
     StepEnded {
         step: usize,
         record: Result<Box<RunRecord>, String>,

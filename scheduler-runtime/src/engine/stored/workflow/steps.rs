@@ -1,5 +1,6 @@
 //! The jobs that steps run as, and what a workflow's own job does in place of taking a lease.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,15 +9,16 @@ use serde_json::Value;
 use smol_str::{SmolStr, ToSmolStr, format_smolstr};
 
 use super::form::PlanForm;
-use super::plans::StoredPlan;
+use super::plans::{Found, StoredPlan};
 use super::{Move, MoveKind};
 use crate::engine::stored::Stored;
 use crate::engine::stored::job::StoredJob;
 use crate::engine::stored::news::News;
 use crate::engine::stored::submission::stand_in;
+use crate::error::Error;
 use crate::job::Settings;
 use crate::run::RunId;
-use crate::store::SEPARATOR;
+use crate::store::{JobRow, SEPARATOR, Session};
 
 /// The id of the job that a step runs as. It begins with a control character, as no other does.
 #[derive(Clone, Copy)]
@@ -44,6 +46,20 @@ pub(in crate::engine::stored) fn holding_of(job: &str, step: &str) -> SmolStr {
 }
 
 impl Stored {
+    /// Takes out of `rows` the steps whose runs are cancelled or out of time, which an errand is
+    /// about to end, and returns the plans of the others.
+    pub(in crate::engine::stored) async fn admit_steps(
+        &self,
+        session: &mut Session<'_>,
+        rows: &mut Vec<JobRow>,
+    ) -> Result<Found, Error> {
+        let run_of = |row: &JobRow| Some(StepId::parse(&row.id)?.run);
+        let runs: HashSet<_> = rows.iter().filter_map(run_of).collect();
+        let stopping = session.with_errands(&Vec::from_iter(runs.iter().copied())).await?;
+        rows.retain(|row| run_of(row).is_none_or(|run| !stopping.contains(&run)));
+        self.plans.find(session, &runs - &stopping).await
+    }
+
     pub(super) fn step_job(&self, stored: &StoredPlan, step: usize, now: Micros) -> StoredJob {
         let (plan, run) = (&stored.plan, stored.plan.run.id);
         let mut job = self.blank_job(StepId { run, step }.to_smolstr(), run.of_step(step).job, now);
