@@ -1,5 +1,6 @@
 //! Where a test's jobs are kept. `#[apply(everywhere)]` makes a test of a function for each place,
-//! all in virtual time, which stands still while a real database works.
+//! all in virtual time, which stands still while a real database works. `on_stores` leaves out
+//! memory.
 
 use std::sync::mpsc;
 use std::time::Duration;
@@ -21,22 +22,32 @@ tokio::task_local! {
 }
 
 macro_rules! everywhere {
-    ($(#[$attribute:meta])* async fn $name:ident() $body:block) => {
+    ($($function:tt)*) => {
+        crate::place::in_places! { [memory: Memory, sqlite: Sqlite] $($function)* }
+    };
+}
+
+macro_rules! on_stores {
+    ($($function:tt)*) => {
+        crate::place::in_places! { [sqlite: Sqlite] $($function)* }
+    };
+}
+
+/// Adds PostgreSQL to these places, if there is a server.
+macro_rules! in_places {
+    ([$($test:ident: $place:ident),*] $(#[$attribute:meta])* async fn $name:ident() $body:block) => {
         $(#[$attribute])*
         async fn $name() $body
 
         mod $name {
             use crate::place::{PLACE, Place};
 
-            #[tokio::test(start_paused = true)]
-            async fn memory() {
-                PLACE.scope(Place::Memory, super::$name()).await
-            }
-
-            #[tokio::test(start_paused = true)]
-            async fn sqlite() {
-                PLACE.scope(Place::Sqlite, super::$name()).await
-            }
+            $(
+                #[tokio::test(start_paused = true)]
+                async fn $test() {
+                    PLACE.scope(Place::$place, super::$name()).await
+                }
+            )*
 
             #[cfg(feature = "servers")]
             #[tokio::test(start_paused = true)]
@@ -47,7 +58,7 @@ macro_rules! everywhere {
     };
 }
 
-pub(crate) use everywhere;
+pub(crate) use {everywhere, in_places, on_stores};
 
 fn place() -> Place {
     PLACE.try_get().unwrap_or(Place::Memory)
@@ -69,17 +80,16 @@ pub async fn open_store(clock: &Clock) -> Option<(Store, TempDir)> {
     Some((store.__in_virtual_time(clock.clone()), directory))
 }
 
-/// Runs a statement, which must change a row, on the store that has this directory.
-pub async fn execute(directory: &TempDir, sql: String) {
+/// Runs a statement on the store that has this directory, and returns how many rows it changed.
+pub async fn execute(directory: &TempDir, sql: String) -> u64 {
     let (_still, url, sql) = (keep_still(), url(directory), raw_sql(AssertSqlSafe(sql)));
-    let changed = if place() == Place::Sqlite {
+    if place() == Place::Sqlite {
         let mut connection = SqliteConnection::connect(&url).await.unwrap();
         sql.execute(&mut connection).await.unwrap().rows_affected()
     } else {
         let mut connection = PgConnection::connect(&url).await.unwrap();
         sql.execute(&mut connection).await.unwrap().rows_affected()
-    };
-    assert!(changed > 0);
+    }
 }
 
 fn url(directory: &TempDir) -> String {
@@ -91,7 +101,7 @@ fn url(directory: &TempDir) -> String {
 }
 
 /// A paused clock doesn't advance while a blocking task runs, as one does until this is dropped.
-fn keep_still() -> mpsc::Sender<()> {
+pub fn keep_still() -> mpsc::Sender<()> {
     let (release, released) = mpsc::channel();
     tokio::task::spawn_blocking(move || released.recv());
     release

@@ -13,7 +13,7 @@ use scheduler_runtime::{
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep, sleep_until};
 
-pub(crate) use crate::place::{everywhere, is_stored};
+pub(crate) use crate::place::{everywhere, is_stored, on_stores};
 use crate::place::{execute, open_store};
 
 /// A Monday.
@@ -161,9 +161,9 @@ impl Rig {
         Self { scheduler: builder.start().await.unwrap(), clock, log, store, events, directory }
     }
 
-    /// Changes the store behind the scheduler's back.
-    pub async fn tamper(&self, sql: String) {
-        execute(self.directory.as_ref().unwrap(), sql).await;
+    /// Changes the store behind the scheduler's back, and returns how many rows that was.
+    pub async fn tamper(&self, sql: String) -> u64 {
+        execute(self.directory.as_ref().unwrap(), sql).await
     }
 
     pub fn lasting(&self, id: &str, seconds: f64) -> Job {

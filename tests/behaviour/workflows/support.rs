@@ -1,8 +1,9 @@
 //! Steps that note when they start, and short ways to say what a run came to.
 
+use scheduler_runtime::serde_json::Value;
 use scheduler_runtime::{
-    CancelReason, FinishedRun, Job, JobContext, Outcome, RunId, SkipReason, State, Step, StepState,
-    WorkflowRun,
+    CancelReason, FinishedRun, Job, JobContext, Outcome, RunHandle, RunId, SkipReason, State, Step,
+    StepState, WorkflowRun,
 };
 use tokio::time::sleep;
 
@@ -59,10 +60,18 @@ pub fn diamond(b: Step) -> Job {
 }
 
 impl Rig {
-    /// Adds or replaces the workflow, and runs it to its end.
-    pub async fn run(&self, job: Job) -> FinishedRun {
+    /// Adds or replaces the workflow, and asks for a run.
+    pub async fn begin(&self, job: Job) -> RunHandle {
         self.replace(job).await.unwrap();
-        self.run_now("w").await.unwrap().await
+        self.run_now("w").await.unwrap()
+    }
+
+    pub async fn run(&self, job: Job) -> FinishedRun {
+        self.begin(job).await.await
+    }
+
+    pub async fn output(&self, run: &FinishedRun, step: &str) -> Value {
+        self.view(id(run)).await.step(step).unwrap().output().unwrap().clone()
     }
 
     /// Each start as `name@seconds`, in the order of time and then of name.
