@@ -18,6 +18,8 @@ pub enum Workload {
     Lone,
     /// The queries of a node whose 1,000 jobs wait for next month
     Idle,
+    /// Pages of the console's list of 100,000 jobs
+    Console,
     /// Polls of a source with 10,000 and with 100,000 unchanged objects
     Poll,
     /// 1,000 notifications of a source, one at a time
@@ -61,6 +63,7 @@ impl Workload {
             Self::Backlog | Self::Lone => &[Engine::Postgres, Engine::Sqlite],
             Self::Cron => &[Engine::Postgres, Engine::PostgresNoHistory],
             Self::Idle => &[Engine::Postgres],
+            Self::Console => &[Engine::Memory, Engine::Postgres, Engine::Sqlite],
             Self::Poll => &[Engine::Memory, Engine::Postgres],
             Self::Notify => &[Engine::Memory, Engine::Postgres, Engine::Sqlite],
         }
@@ -68,7 +71,7 @@ impl Workload {
 
     pub fn sizes(self) -> &'static [u32] {
         match self {
-            Self::Drain | Self::Backlog => &[100_000],
+            Self::Drain | Self::Backlog | Self::Console => &[100_000],
             Self::Cron => &[5_000],
             Self::Lone => &[200],
             Self::Idle | Self::Notify => &[1_000],

@@ -43,7 +43,7 @@ pub struct Options {
     /// How often to run each case; the tables show medians
     #[arg(short, long, default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     pub repeats: u32,
-    /// Seconds to measure [default: 10 for `cron` and `poll`, 30 for `idle`]
+    /// Seconds to measure [default: 10 for `cron`, `poll` and `console`, 30 for `idle`]
     #[arg(short, long, value_parser = value_parser!(u32).range(1..))]
     pub seconds: Option<u32>,
     /// Whole seconds to run before measuring `cron`, `lone` and `idle`

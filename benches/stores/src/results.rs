@@ -21,12 +21,17 @@ pub enum Measure {
     /// Of the node with this rank, the busiest first.
     SharePercent(usize),
     QueriesPerSecond,
+    PageMs,
+    SearchMs,
+    FilterMs,
+    SlowestPageMs,
+    OverviewMs,
     FirstPollMs,
     PollMs,
     /// The source's own part of a poll.
     ListMs,
     MicrosPerObject,
-    /// Lateness while there is no poll.
+    /// Lateness while the process has nothing else to do.
     QuietP99Ms,
     QuietMaxMs,
 }

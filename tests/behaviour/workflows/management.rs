@@ -92,7 +92,7 @@ async fn steps_are_in_no_listing_or_count() {
         let page = rig.jobs(filter).await.unwrap();
         assert_eq!((page.total(), page.jobs().len(), page.jobs()[0].id()), (1, 1, "w"));
     }
-    assert_eq!(rig.jobs(all().search("/00")).await.unwrap().total(), 0);
+    assert_eq!(rig.count_jobs(all().search("/00")).await.unwrap(), 0);
     assert_eq!(rig.resume_group("g").await.unwrap(), 1);
     assert_eq!(rig.info("w").await.running().len(), 1);
 

@@ -5,11 +5,13 @@
 //! - One that drains prints `null`, starts on the signal, and then keeps printing how many more
 //!   bodies have run.
 //! - A node prints `null` once it has started. On the signal it stops, and prints its starts.
-//! - One that follows a source prints `null` after its first poll. On the signal it measures, and
-//!   prints its figures.
+//! - One that takes its own figures prints `null` once it has its jobs. On the signal it measures,
+//!   and prints them.
 
 #[cfg(feature = "apalis")]
 mod apalis;
+mod console;
+mod lateness;
 mod scheduler;
 mod sources;
 
@@ -41,6 +43,10 @@ pub enum Task {
     },
     Node {
         history: bool,
+    },
+    Console {
+        jobs: u32,
+        seconds: u32,
     },
     Poll {
         objects: u32,
@@ -88,6 +94,7 @@ pub async fn run(task: Task) -> Result<()> {
         }
         Task::Drain { history } => drain(scheduler::drain(&url, history)).await,
         Task::Node { history } => scheduler::node(&url, history).await,
+        Task::Console { jobs, seconds } => console::serve(&url, jobs, seconds).await,
         Task::Poll { objects, seconds } => sources::poll(&url, objects, seconds).await,
         Task::Notify { ids } => sources::notify(&url, ids).await,
         #[cfg(feature = "apalis")]

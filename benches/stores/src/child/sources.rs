@@ -2,25 +2,23 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use bench_common::clock::{self, Micros};
+use bench_common::clock::Micros;
 use bench_common::histogram::Histogram;
 use scheduler_runtime::{
-    Event, HandledPlan, Job, JobContext, JobFilter, JobSource, Misfire, Mode, Scheduler, Scope,
-    Source, SourceObject, Store, Trigger,
+    Event, HandledPlan, JobFilter, JobSource, Mode, Scheduler, Source, SourceObject, Store,
 };
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
+use super::lateness::{Lateness, frequent_job, millis, quantiles};
 use super::{Payload, say, signal};
-use crate::results::Measure::{self, *};
+use crate::results::Measure::*;
 
 const SOURCE: &str = "objects";
-/// The period of the job whose lateness is measured.
-const TICK: Duration = Duration::from_millis(2);
 /// How many objects there are in `notify`.
 const NOTIFIED: u32 = 1_000;
 /// Lets the node fall idle before each notification.
@@ -29,14 +27,6 @@ const PAUSE: Duration = Duration::from_millis(5);
 /// Each object's version, by its id.
 #[derive(Clone)]
 struct Objects(Arc<[AtomicI64]>);
-
-/// The frequent job's lateness, with and without polls.
-#[derive(Default)]
-struct Lateness {
-    is_polling: AtomicBool,
-    quiet: Histogram,
-    polling: Histogram,
-}
 
 impl Objects {
     fn new(count: u32) -> Self {
@@ -86,7 +76,7 @@ pub async fn poll(url: &str, count: u32, seconds: u32) -> Result<()> {
     scheduler.add(frequent_job(Arc::clone(&lateness))).await?;
     sleep(span).await;
 
-    lateness.is_polling.store(true, Relaxed);
+    lateness.is_busy.store(true, Relaxed);
     let (mut polls, polling) = (Vec::new(), Instant::now());
     while polling.elapsed() < span {
         let began = Instant::now();
@@ -105,8 +95,7 @@ pub async fn poll(url: &str, count: u32, seconds: u32) -> Result<()> {
         (ListMs, listing),
         (MicrosPerObject, poll * 1e3 / f64::from(count)),
     ];
-    figures.extend(quantiles(&lateness.polling, &[(P99Ms, 0.99), (MaxMs, 1.0)]));
-    figures.extend(quantiles(&lateness.quiet, &[(QuietP99Ms, 0.99), (QuietMaxMs, 1.0)]));
+    figures.extend(lateness.figures());
     say(figures)
 }
 
@@ -148,30 +137,9 @@ async fn start(url: &str, source: Source, count: u32) -> Result<(Scheduler, Dura
         };
     }
     let first = began.elapsed();
-    let jobs = scheduler.count_jobs(JobFilter::new().limit(1)).await?;
+    let jobs = scheduler.count_jobs(JobFilter::new()).await?;
     ensure!(jobs == count as usize, "{count} objects came to {jobs} jobs");
     say(())?;
     signal().await?;
     Ok((scheduler, first))
-}
-
-/// It catches up, since merging the slots that pass in a stall would hide the stall.
-fn frequent_job(lateness: Arc<Lateness>) -> Job {
-    let record = move |context: JobContext| {
-        let Lateness { is_polling, quiet, polling } = &*lateness;
-        let histogram = if is_polling.load(Relaxed) { polling } else { quiet };
-        histogram.record(clock::now() - context.scheduled_at().timestamp_micros());
-        async {}
-    };
-    let job = Job::new("frequent", record).trigger(Trigger::fixed_rate(TICK)).scope(Scope::Node);
-    job.misfire(Misfire::CatchUp).max_catch_up(10_000)
-}
-
-fn quantiles(of: &Histogram, wanted: &[(Measure, f64)]) -> Vec<(Measure, f64)> {
-    let figure = |&(measure, quantile)| Some((measure, of.quantile(quantile)? as f64 / 1e3));
-    wanted.iter().filter_map(figure).collect()
-}
-
-fn millis(duration: Duration) -> f64 {
-    duration.as_secs_f64() * 1e3
 }

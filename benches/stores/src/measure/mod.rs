@@ -26,6 +26,10 @@ pub async fn run(case: Case, database: &Database, options: &Options) -> Result<R
             return drain::measure(case, database, options).await;
         }
         Workload::Idle => return idle::measure(case, database, options).await,
+        Workload::Console => {
+            let task = Task::Console { jobs: case.size, seconds: options.seconds.unwrap_or(10) };
+            return sources::measure(task, database).await;
+        }
         Workload::Poll => {
             let task = Task::Poll { objects: case.size, seconds: options.seconds.unwrap_or(10) };
             return sources::measure(task, database).await;

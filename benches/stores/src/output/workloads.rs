@@ -81,6 +81,21 @@ fn layout(workload: Workload) -> (&'static str, Vec<(&'static str, Column)>) {
             "a node whose jobs wait for next month",
             vec![jobs, ("Queries a second", Median(QueriesPerSecond))],
         ),
+        Workload::Console => (
+            "the console's answers, in milliseconds",
+            vec![
+                jobs,
+                ("A page", Median(PageMs)),
+                ("A search", Median(SearchMs)),
+                ("A filter", Median(FilterMs)),
+                ("Slowest of those", Median(SlowestPageMs)),
+                ("The overview", Median(OverviewMs)),
+                ("p99 lateness", Median(P99Ms)),
+                ("p99 when not asked", Median(QuietP99Ms)),
+                ("Max", Median(MaxMs)),
+                ("Max when not asked", Median(QuietMaxMs)),
+            ],
+        ),
         Workload::Poll => (
             "polls of a source whose objects are unchanged",
             vec![
