@@ -185,7 +185,7 @@ impl Locked<'_> {
         if matches!(outcome, Outcome::Skipped(_)) {
             self.move_cursor(firing, now, Cursor::run_skipped);
         }
-        self.note_plan_end(firing, outcome);
+        self.note_plan_end(firing, outcome, now);
     }
 
     /// Advances a trigger that was waiting for `firing` to end or be skipped.

@@ -10,7 +10,7 @@
 //! 5. A listing leaves no tie for what it leaves out, and ties are forgotten. So a reading that is
 //!    known to have been overtaken adds no job either.
 
-use scheduler_core::internal::{Arrival, Micros, Now, TriggerParts, to_instant};
+use scheduler_core::internal::{Arrival, Cursor, Micros, Now, TriggerParts, to_instant};
 use scheduler_core::{Recovery, Trigger};
 use smol_str::SmolStr;
 
@@ -263,9 +263,24 @@ impl Locked<'_> {
 
     /// Called as a run that had started ends.
     #[inline(always)]
-    pub(super) fn note_plan_end(&mut self, firing: &Firing, outcome: &Outcome) {
-        if firing.arrival == Arrival::OneShot {
-            self.close_plan(firing.number, outcome);
+    pub(super) fn note_plan_end(&mut self, firing: &Firing, outcome: &Outcome, now: Now) {
+        if firing.arrival == Arrival::OneShot && self.tie().is_some() {
+            self.end_plan_run(firing.number, outcome, now);
+        }
+    }
+
+    /// An object that was deleted and restored during its run got a spent trigger. If that run
+    /// doesn't count after all, the trigger is owed another.
+    #[inline(never)]
+    fn end_plan_run(&mut self, number: u64, outcome: &Outcome, now: Now) {
+        if self.is_handled(outcome) {
+            self.close_plan(number, outcome);
+        } else if self
+            .tie_mut()
+            .and_then(|tie| tie.plan.take_if(|own| own.number == number))
+            .is_some()
+        {
+            self.move_cursors(now, |cursor, _, at| Cursor::start(at).map(|first| *cursor = first));
         }
     }
 
@@ -279,13 +294,10 @@ impl Locked<'_> {
         }
     }
 
-    #[inline(never)]
     fn close_plan(&mut self, number: u64, outcome: &Outcome) {
-        let is_handled = self.is_handled(outcome);
-        let Some(tie) = self.tie_mut() else { return };
-        let Some(plan) = tie.plan.take_if(|plan| plan.number == number) else { return };
-        if is_handled {
-            tie.plan = Some(PlanRun { outcome: Some(outcome.clone()), ..plan });
+        let plan = self.tie_mut().and_then(|tie| tie.plan.as_mut());
+        if let Some(plan) = plan.filter(|plan| plan.number == number) {
+            plan.outcome = Some(outcome.clone());
             self.tell(Notice::PlanEnded);
         }
     }

@@ -111,3 +111,17 @@ async fn once_a_source_has_the_nodes_scope_the_jobs_that_it_stored_no_longer_run
     rig.until(41.0).await;
     assert_eq!((rig.starts("s/kept"), rig.starts("s/erased")), (vec![20.0, 40.0], vec![]));
 }
+
+#[apply(in_each_store)]
+async fn a_plan_that_is_deleted_and_restored_in_mid_run_and_then_cut_off_runs_again() {
+    let table = Table::with([("a", plan(1.0))]);
+    let rig = following(table.source_for(work)).await;
+    rig.until(2.0).await;
+    table.retract("a");
+    rig.until(3.0).await;
+    table.publish("a", plan(1.0));
+    rig.down_between(4.0, 5.0).await;
+    rig.join(table.source_for(work)).await;
+    rig.until(20.0).await;
+    assert_eq!((rig.starts("s/a"), table.outcomes()), (vec![1.0, 5.0], vec![Outcome::Succeeded]));
+}

@@ -89,8 +89,9 @@ async fn steps_are_in_no_listing_or_count() {
     rig.until(1.5).await;
     let all = JobFilter::new;
     for filter in [all(), all().group("g"), all().state(JobState::Running), all().id_prefix("")] {
+        let count = rig.count_jobs(filter.clone()).await.unwrap();
         let page = rig.jobs(filter).await.unwrap();
-        assert_eq!((page.total(), page.jobs().len(), page.jobs()[0].id()), (1, 1, "w"));
+        assert_eq!((count, page.jobs().len(), page.jobs()[0].id()), (1, 1, "w"));
     }
     assert_eq!(rig.count_jobs(all().search("/00")).await.unwrap(), 0);
     assert_eq!(rig.resume_group("g").await.unwrap(), 1);
