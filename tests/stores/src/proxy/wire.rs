@@ -37,7 +37,7 @@ impl<R: Read> Client<R> {
                 if self.parsed.starts_with("BEGIN") {
                     self.transaction.clear();
                 }
-                self.transaction.push(self.parsed.clone());
+                self.transaction.push(without_limits(&self.parsed));
                 request.is_statement = true;
             }
             // Parse, Bind, Describe, Execute and Close are answered only after a Sync.
@@ -61,4 +61,10 @@ impl<R: Read> Client<R> {
         self.has_started = true;
         Ok((kind, body))
     }
+}
+
+/// A claim's limit shrinks when the machine is slow, and a trap must still know the statement.
+fn without_limits(statement: &str) -> String {
+    let parts = statement.split("LIMIT ");
+    Vec::from_iter(parts.map(|part| part.trim_start_matches(char::is_numeric))).join("LIMIT ")
 }
