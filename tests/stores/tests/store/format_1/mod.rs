@@ -2,6 +2,10 @@
 //! "writer" was running. Once that format is released, a failure here is mended in the code.
 
 mod jobs;
+mod sources;
+mod workflows;
+#[cfg(feature = "servers")]
+mod writing;
 
 use scheduler_runtime::chrono::{DateTime, Utc};
 use scheduler_runtime::{
@@ -20,9 +24,6 @@ on_both_stores!(from_fixture:
 );
 on_both_stores!(in_virtual_time: the_hash_of_a_declaration_never_changes);
 
-const DEFINITIONS: &str = "SELECT id || definition || COALESCE(CAST(declaration AS text), '')
-                           FROM scheduler_jobs WHERE namespace = 'default' ORDER BY id";
-
 fn from_fixture(backend: Backend, test: impl AsyncFnOnce(&World)) {
     let database = Database::new(backend);
     runtime(true).block_on(patiently(async {
@@ -36,6 +37,14 @@ fn from_fixture(backend: Backend, test: impl AsyncFnOnce(&World)) {
         world.reach(21).await;
         test(&world).await;
     }));
+}
+
+async fn definitions(world: &World<'_>, namespace: &str) -> Vec<String> {
+    let sql = format!(
+        "SELECT id || definition || COALESCE(CAST(declaration AS text), '')
+         FROM scheduler_jobs WHERE namespace = '{namespace}' ORDER BY id"
+    );
+    world.database.sql(&sql).await
 }
 
 async fn start(world: &World<'_>) -> Scheduler {
@@ -105,13 +114,13 @@ async fn history_and_nodes_are_read(world: &World<'_>) {
 
 /// Policies can't be looked at, so this is what shows that each one is read as it was meant.
 async fn the_same_jobs_are_still_written_the_same_way(world: &World<'_>) {
-    let before = world.database.sql(DEFINITIONS).await;
+    let before = definitions(world, "default").await;
     let node = start(world).await;
     let events = node.events();
     for job in jobs::added() {
         node.replace(job).await.unwrap();
     }
-    assert_eq!(world.database.sql(DEFINITIONS).await, before);
+    assert_eq!(definitions(world, "default").await, before);
     assert_eq!(all_events(node, events).await, []);
 }
 
