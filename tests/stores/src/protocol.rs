@@ -3,6 +3,7 @@
 
 #![allow(missing_docs, reason = "most fields mirror the setting or accessor of the same name")]
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use scheduler_runtime::chrono::{DateTime, Utc};
@@ -25,6 +26,8 @@ pub struct Setup {
     pub holds_runs: bool,
     /// Without them it can manage jobs, but runs only those that it declares.
     pub has_handlers: bool,
+    /// Further names for its handler, which other nodes may lack.
+    pub own_handlers: Vec<String>,
     pub declares: Vec<Plan>,
 }
 
@@ -37,6 +40,17 @@ pub struct Plan {
     pub retries: u32,
     pub backoff: Option<Duration>,
     pub abandons: bool,
+    /// Any make it a workflow.
+    pub steps: Vec<StepPlan>,
+}
+
+/// A step, which has just enough retries for its failures.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StepPlan {
+    pub name: String,
+    /// One of some node's [`Setup::own_handlers`], in place of the usual.
+    pub handler: Option<String>,
+    pub work: Work,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,6 +71,10 @@ pub struct Work {
     pub note: String,
     /// Is saved as the note of later runs.
     pub next_note: Option<String>,
+    /// It waits until its node gets [`Order::Open`] with this name.
+    pub gate: Option<String>,
+    /// What a step waits for. It logs this, so that the checker needn't trust the stored graph.
+    pub after: Vec<String>,
 }
 
 /// How a run takes being cancelled.
@@ -78,10 +96,13 @@ pub enum Order {
     Resume(String),
     /// Is answered when the run has ended.
     RunNow(String),
+    /// Is answered at once, with the run's id.
+    Request(String),
     Cancel(String),
     Describe(String),
     IsReachable,
     Release,
+    Open(String),
 }
 
 /// The answer to [`Order::Describe`].
@@ -114,7 +135,10 @@ pub enum Fact {
         fence: u64,
         attempt: u32,
         note: String,
+        after: Vec<String>,
     },
+    /// A step has read the outputs of those before it, which are their fences.
+    Inputs(Run, BTreeMap<String, u64>),
     /// The handler returned, or was dropped.
     End {
         fence: u64,
@@ -122,7 +146,7 @@ pub enum Fact {
     },
     /// The scheduler's event.
     Retrying(Run, Verdict),
-    /// The scheduler's event.
+    /// The scheduler's event, for a run or a step.
     Finished(Run, Verdict),
     /// A line of its standard error.
     Remark(String),
@@ -132,6 +156,8 @@ pub enum Fact {
 pub struct Run {
     pub id: String,
     pub slot: Slot,
+    /// For a step, the id of its workflow's run.
+    pub workflow: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -139,6 +165,7 @@ pub struct Slot {
     pub job: String,
     pub trigger: Option<String>,
     pub time: Time,
+    pub step: Option<String>,
 }
 
 /// How a handler saw itself end.
@@ -154,8 +181,15 @@ pub enum Ending {
 /// known without trusting the store.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Verdict {
-    Succeeded { fence: u64 },
-    Failed { fence: u64 },
+    Succeeded {
+        fence: u64,
+    },
+    Failed {
+        fence: u64,
+    },
+    /// The success of a workflow's run, which has no handler to sign it.
+    Completed,
+    /// After three crashes: its own, or those of one of its steps.
     GivenUp,
     LeaseLost,
     CancelledOnRequest,
@@ -167,18 +201,36 @@ pub enum Verdict {
 impl Run {
     pub fn of(info: &RunInfo) -> Self {
         let (job, trigger) = (info.job_id().into(), info.trigger_id().map(Into::into));
+        let step = info.step().map(Into::into);
         Self {
             id: info.run_id().to_string(),
-            slot: Slot { job, trigger, time: info.scheduled_at() },
+            slot: Slot { job, trigger, time: info.scheduled_at(), step },
+            workflow: info.workflow_run_id().map(|id| id.to_string()),
         }
+    }
+}
+
+impl Slot {
+    /// That of the workflow's run to which this one belongs.
+    pub fn whole(&self) -> Self {
+        Self { step: None, ..self.clone() }
+    }
+
+    /// That of a step in the same workflow's run.
+    pub fn with_step(&self, step: &str) -> Self {
+        Self { step: Some(step.into()), ..self.clone() }
     }
 }
 
 impl Verdict {
     pub fn of_run(run: &FinishedRun) -> Self {
-        match run.output().and_then(Value::as_u64) {
-            Some(fence) if run.outcome().is_success() => Self::Succeeded { fence },
-            _ => Self::of(run.outcome()),
+        Self::of_end(run.outcome(), run.output())
+    }
+
+    pub fn of_end(outcome: &Outcome, output: Option<&Value>) -> Self {
+        match output.and_then(Value::as_u64) {
+            Some(fence) if outcome.is_success() => Self::Succeeded { fence },
+            _ => Self::of(outcome),
         }
     }
 
@@ -186,7 +238,8 @@ impl Verdict {
         let error = outcome.error().unwrap_or_default();
         match (outcome, error.parse()) {
             (Outcome::Failed(_), Ok(fence)) => Self::Failed { fence },
-            (Outcome::Failed(_), _) if error.starts_with("given up") => Self::GivenUp,
+            (Outcome::Failed(_), _) if error.contains("given up") => Self::GivenUp,
+            (Outcome::Succeeded, _) => Self::Completed,
             (Outcome::Cancelled(CancelReason::LeaseLost), _) => Self::LeaseLost,
             (Outcome::Cancelled(CancelReason::Requested), _) => Self::CancelledOnRequest,
             (Outcome::Cancelled(CancelReason::Shutdown), _) => Self::CancelledByShutdown,
@@ -214,6 +267,10 @@ impl Plan {
         Self::new(id, When::At(Utc::now()))
     }
 
+    pub fn with_steps(self, steps: impl IntoIterator<Item = StepPlan>) -> Self {
+        Self { steps: steps.into_iter().collect(), ..self }
+    }
+
     pub fn lasting(self, length: Duration) -> Self {
         Self { work: Work { length, ..self.work }, ..self }
     }
@@ -230,5 +287,24 @@ impl Plan {
     pub fn failing(self, failures: u32, backoff: Duration) -> Self {
         let work = Work { failures, ..self.work };
         Self { work, retries: failures, backoff: Some(backoff), ..self }
+    }
+}
+
+impl StepPlan {
+    pub fn new(name: impl Into<String>, after: &[&str]) -> Self {
+        let work = Work { after: after.iter().map(|&own| own.into()).collect(), ..Work::default() };
+        Self { name: name.into(), handler: None, work }
+    }
+
+    pub fn handler(self, handler: &str) -> Self {
+        Self { handler: Some(handler.into()), ..self }
+    }
+
+    pub fn gate(self, gate: &str) -> Self {
+        Self { work: Work { gate: Some(gate.into()), ..self.work }, ..self }
+    }
+
+    pub fn note(self, note: &str) -> Self {
+        Self { work: Work { note: note.into(), ..self.work }, ..self }
     }
 }

@@ -8,7 +8,7 @@ use crate::checker::check;
 use crate::harness::{Cluster, Database, Node, SHORT_LEASE, each, wait_until};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Fault {
+pub enum Fault {
     Cut,
     Kill,
     /// In mid-transaction, so that it keeps its row locks until the server takes them.
@@ -55,6 +55,27 @@ fn at_each_point(fault: Fault) {
     });
 }
 
+impl Fault {
+    /// Returns the victim, unless it is dead.
+    pub fn strike(self, victim: Node, proxy: &Proxy) -> Option<Node> {
+        match self {
+            Self::Cut => {
+                proxy.cut();
+                Some(victim)
+            }
+            Self::Kill => {
+                victim.kill();
+                proxy.cut();
+                None
+            }
+            Self::Freeze => {
+                victim.freeze();
+                Some(victim)
+            }
+        }
+    }
+}
+
 impl Script {
     /// Learns the statements from an undisturbed run, so that the points follow the code.
     fn rehearse(server: &Postgres, database: &Database) -> Self {
@@ -94,21 +115,7 @@ fn interrupt(cluster: &Cluster, proxy: &Proxy, script: &Script, point: Point, fa
     });
     wait_until("the trap to spring", || proxy.has_sprung());
 
-    let survivor = match fault {
-        Fault::Cut => {
-            proxy.cut();
-            Some(victim)
-        }
-        Fault::Kill => {
-            victim.kill();
-            proxy.cut();
-            None
-        }
-        Fault::Freeze => {
-            victim.freeze();
-            Some(victim)
-        }
-    };
+    let survivor = fault.strike(victim, proxy);
     // A node that has only lost its connection needs no help.
     let heir = (fault != Fault::Cut).then(|| cluster.node("heir").start());
     let record = cluster.record("job");

@@ -18,3 +18,4 @@ mod leases;
 mod network;
 #[cfg(feature = "servers")]
 mod pgbouncer;
+mod workflows;

@@ -1,15 +1,14 @@
 //! A scheduler for the fault tests to kill, freeze and cut off. It logs what its runs do to its
 //! output, which owes nothing to the store's tables.
 
+mod jobs;
 mod log;
 mod orders;
 mod work;
 
 use std::time::Duration;
 
-use scheduler_runtime::{
-    CancellationToken, Error, ErrorKind, Event, Events, Scheduler, Store, blocking, serde_json,
-};
+use scheduler_runtime::{Error, ErrorKind, Event, Events, Scheduler, Store, blocking, serde_json};
 use scheduler_store_tests::protocol::{Fact, Run, Setup, Verdict};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -22,7 +21,7 @@ async fn main() -> anyhow::Result<()> {
     let setup: Setup = serde_json::from_str(&std::env::args().nth(1).unwrap_or_default())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let orders = orders::read();
-    let bench = Bench { log: Log::new(&setup.label), released: CancellationToken::new() };
+    let bench = Bench::new(Log::new(&setup.label));
     if !setup.holds_runs {
         bench.released.cancel();
     }
@@ -56,11 +55,14 @@ async fn start(setup: &Setup, bench: &Bench) -> Result<(Scheduler, Events), Erro
             .handler(work::ON_TASK, work::on_task)
             .handler(work::ON_THREAD, blocking(work::on_thread));
     }
+    for name in &setup.own_handlers {
+        builder = builder.handler(name, work::on_task);
+    }
     if let Some(runs) = setup.max_concurrent_runs {
         builder = builder.max_concurrent_runs(runs);
     }
     for plan in &setup.declares {
-        builder = builder.job(work::declared(plan)?);
+        builder = builder.job(jobs::declared(plan)?);
     }
     let events = builder.events();
     Ok((builder.start().await?, events))
@@ -69,7 +71,7 @@ async fn start(setup: &Setup, bench: &Bench) -> Result<(Scheduler, Events), Erro
 async fn log_events(mut events: Events, log: Log) {
     while let Some(event) = events.recv().await {
         match event {
-            Event::Finished(run) => {
+            Event::Finished(run) | Event::StepFinished(run) => {
                 log.write(Fact::Finished(Run::of(run.info()), Verdict::of_run(&run)));
             }
             Event::Retrying { run, outcome, .. } => {

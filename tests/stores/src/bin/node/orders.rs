@@ -6,7 +6,8 @@ use scheduler_runtime::serde_json::{self, Value};
 use scheduler_store_tests::protocol::{Description, Fact, Order};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use crate::work::{self, Bench};
+use crate::jobs;
+use crate::work::Bench;
 
 /// The process ends with its input, so that it doesn't outlive a test that was itself killed.
 pub fn read() -> UnboundedReceiver<Order> {
@@ -32,15 +33,19 @@ pub async fn obey(mut orders: UnboundedReceiver<Order>, scheduler: Scheduler, be
 async fn carry_out(order: Order, scheduler: &Scheduler, bench: &Bench) -> anyhow::Result<Value> {
     match order {
         Order::Add(plans) => {
-            let jobs: Result<Vec<_>, _> = plans.iter().map(work::added).collect();
+            let jobs: Result<Vec<_>, _> = plans.iter().map(jobs::added).collect();
             scheduler.add_all(jobs?).await?;
             plans.into_iter().for_each(|plan| bench.log.write(Fact::Added(plan.id)));
         }
         Order::Pause(job) => scheduler.pause(job).await?,
         Order::Resume(job) => scheduler.resume(job).await?,
         Order::RunNow(job) => _ = scheduler.run_now(job).await?.await,
+        Order::Request(job) => {
+            return Ok(scheduler.run_now(job).await?.run_id().to_string().into());
+        }
         Order::Cancel(run) => scheduler.cancel(run.parse()?).await?,
         Order::Release => bench.released.cancel(),
+        Order::Open(gate) => bench.gate(&gate).cancel(),
         Order::IsReachable => return Ok(scheduler.health().await.is_reachable().into()),
         Order::Describe(job) => {
             let job = scheduler.job(job).await?.context("no such job")?;

@@ -1,9 +1,11 @@
-//! The jobs, and what their runs do.
+//! What runs and steps do.
 
-use scheduler_runtime::{
-    CancellationToken, Data, Error, Job, JobContext, Outcome, Recovery, State, Trigger, blocking,
-};
-use scheduler_store_tests::protocol::{Ending, Fact, Manner, Plan, Run, Slot, Verdict, When, Work};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use scheduler_runtime::{CancellationToken, Data, JobContext, Outcome, State};
+use scheduler_store_tests::protocol::{Ending, Fact, Manner, Run, Slot, Verdict, Work};
 use tokio::runtime::Handle;
 
 use crate::log::Log;
@@ -16,39 +18,18 @@ pub struct Bench {
     pub log: Log,
     /// Runs wait for this before they succeed.
     pub released: CancellationToken,
+    gates: Arc<Mutex<HashMap<String, CancellationToken>>>,
 }
 
-/// A job that only the nodes that declare it can run.
-pub fn declared(plan: &Plan) -> Result<Job, Error> {
-    match plan.work.manner {
-        Manner::Blocking => fill(Job::new(&plan.id, blocking(on_thread)), plan),
-        Manner::Polite | Manner::Deaf => fill(Job::new(&plan.id, on_task), plan),
+impl Bench {
+    pub fn new(log: Log) -> Self {
+        Self { log, released: CancellationToken::new(), gates: Arc::default() }
     }
-}
 
-/// A job that any node with the handlers can run.
-pub fn added(plan: &Plan) -> Result<Job, Error> {
-    let handler = if plan.work.manner == Manner::Blocking { ON_THREAD } else { ON_TASK };
-    fill(Job::for_handler(&plan.id, handler), plan)
-}
-
-fn fill(job: Job, plan: &Plan) -> Result<Job, Error> {
-    let recovery = if plan.abandons { Recovery::Abandon } else { Recovery::Rerun };
-    let mut job = job.data(&plan.work).retries(plan.retries).recovery(recovery);
-    if let Some(backoff) = plan.backoff {
-        job = job.backoff(backoff);
+    /// Cancelling it opens the gate.
+    pub fn gate(&self, name: &str) -> CancellationToken {
+        self.gates.lock().unwrap().entry(name.into()).or_default().clone()
     }
-    for when in &plan.triggers {
-        job = job.trigger(match when {
-            When::At(time) => Trigger::at(*time),
-            When::Rate(period) => Trigger::fixed_rate(*period),
-            When::Cron { expression, max_runs: None } => Trigger::cron(expression.parse()?),
-            When::Cron { expression, max_runs: Some(runs) } => {
-                Trigger::cron(expression.parse()?).max_runs(*runs)
-            }
-        });
-    }
-    Ok(job)
 }
 
 /// Logs the end of a handler, even of one that is dropped.
@@ -76,20 +57,28 @@ pub fn on_thread(ctx: JobContext, bench: State<Bench>, work: Data<Work>) -> anyh
 
 pub async fn on_task(
     ctx: JobContext,
-    State(Bench { log, released }): State<Bench>,
+    State(bench): State<Bench>,
     Data(work): Data<Work>,
 ) -> anyhow::Result<()> {
     let (fence, attempt) = (ctx.fence(), ctx.attempt());
     let (job, trigger) = (ctx.job_id().into(), ctx.trigger_id().map(Into::into));
-    let slot = Slot { job, trigger, time: ctx.scheduled_at() };
-    let run = Run { id: ctx.run_id().to_string(), slot };
-    log.write(Fact::Start { run, fence, attempt, note: work.note.clone() });
-    let going = Going { log, fence, ending: Ending::Dropped };
+    let slot = Slot { job, trigger, time: ctx.scheduled_at(), step: ctx.step().map(Into::into) };
+    let workflow = ctx.workflow_run_id().map(|id| id.to_string());
+    let run = Run { id: ctx.run_id().to_string(), slot, workflow };
+    let (note, after) = (work.note.clone(), work.after.clone());
+    bench.log.write(Fact::Start { run: run.clone(), fence, attempt, note, after });
+    let going = Going { log: bench.log.clone(), fence, ending: Ending::Dropped };
 
     let fails = attempt <= work.failures;
     let working = async {
+        if !work.after.is_empty() {
+            bench.log.write(Fact::Inputs(run, inputs(&ctx).await));
+        }
         if !fails {
-            released.cancelled().await;
+            bench.released.cancelled().await;
+        }
+        if let Some(gate) = &work.gate {
+            bench.gate(gate).cancelled().await;
         }
         tokio::time::sleep(work.length).await;
     };
@@ -110,4 +99,15 @@ pub async fn on_task(
     ctx.set_output(fence);
     going.end(Ending::Succeeded);
     Ok(())
+}
+
+/// An outage of the store must not pass for one of the step's planned failures.
+async fn inputs(ctx: &JobContext) -> BTreeMap<String, u64> {
+    loop {
+        match ctx.inputs().await {
+            Ok(inputs) => return inputs,
+            Err(error) => eprintln!("can't read the inputs: {error}"),
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
 }

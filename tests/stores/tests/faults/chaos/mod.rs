@@ -67,8 +67,8 @@ fn the_guarantees_hold_under_kills_freezes_cuts_and_database_crashes() {
     println!("chaos: the nodes took {:.1?} to finish what was left", calm.elapsed());
 
     println!("chaos: {:?}", tally.0.lock().unwrap());
-    println!("chaos: {:?}", Evidence::of(&cluster, LEASE).counts());
     let counts = check(&cluster, LEASE);
+    println!("chaos: {counts:?}");
     assert!(is_thorough(&counts, &tally), "too little happened to prove anything");
 }
 
@@ -92,8 +92,10 @@ fn crash_now_and_then(server: &Postgres, length: Duration, dice: &mut Dice, tall
 
 fn is_thorough(counts: &Counts, tally: &Tally) -> bool {
     let Counts { successes, retries, recoveries, refused_successes, .. } = *counts;
-    let least = successes.min(retries).min(recoveries).min(refused_successes);
-    least > 0 && tally.0.lock().unwrap().len() == Fault::DatabaseCrash as usize + 1
+    let Counts { workflows, step_recoveries, joins, .. } = *counts;
+    let seen =
+        [successes, retries, recoveries, refused_successes, workflows, step_recoveries, joins];
+    !seen.contains(&0) && tally.0.lock().unwrap().len() == Fault::DatabaseCrash as usize + 1
 }
 
 /// Lets the nodes finish what was added, and shows that the recurring jobs still run.

@@ -1,5 +1,5 @@
 use scheduler_runtime::chrono::Utc;
-use scheduler_store_tests::protocol::{Manner, Plan, When};
+use scheduler_store_tests::protocol::{Manner, Plan, StepPlan, When, Work};
 
 use super::dice::Dice;
 use crate::harness::ms;
@@ -14,18 +14,50 @@ pub fn recurring() -> Vec<Plan> {
         Plan::new("slow-cron", cron()).lasting(ms(1300)).manner(Manner::Deaf),
         Plan::new("retried-cron", cron()).lasting(ms(200)).failing(1, ms(200)),
         Plan { triggers: two_triggers, ..Plan::new("two-triggers", cron()) }.lasting(ms(600)),
+        Plan::new("recurring-workflow", When::Rate(ms(500))).with_steps([
+            StepPlan::new("first", &[]),
+            StepPlan::new("left", &["first"]),
+            StepPlan::new("right", &["first"]),
+            StepPlan::new("join", &["left", "right"]),
+        ]),
     ]
 }
 
-/// The long ones are still going on their new node when a frozen one thaws and reports.
 pub fn one_shot(id: String, dice: &mut Dice) -> Plan {
+    let plan = Plan::new(id, When::At(Utc::now() + dice.millis(0..500)));
+    if dice.below(8) == 0 {
+        return plan.with_steps(steps(dice));
+    }
+    let work = work(true, dice);
+    let failures = work.failures;
+    Plan { work, ..plan }.failing(failures, ms(100))
+}
+
+/// Three layers, in which each step waits for some of the layer before. Only the middle one has
+/// long steps, so that a workflow takes little longer than a job.
+fn steps(dice: &mut Dice) -> Vec<StepPlan> {
+    let (mut steps, mut before) = (Vec::new(), Vec::new());
+    for (layer, least) in [("first", 1), ("middle", 2), ("last", 1)] {
+        let names = Vec::from_iter((0..least + dice.below(2)).map(|n| format!("{layer}-{n}")));
+        for name in names.iter().cloned() {
+            dice.shuffle(&mut before);
+            let after = before.iter().take(1 + dice.below(4)).cloned().collect();
+            let work = Work { after, ..work(layer == "middle", dice) };
+            steps.push(StepPlan { name, handler: None, work });
+        }
+        before = names;
+    }
+    steps
+}
+
+/// The long ones are still going on their new node when a frozen one thaws and reports.
+fn work(may_be_long: bool, dice: &mut Dice) -> Work {
     let length = match dice.below(4) {
-        0 => dice.millis(1500..3000),
-        1 => dice.millis(100..600),
+        0 if may_be_long => dice.millis(1500..3000),
+        1 if may_be_long => dice.millis(100..600),
         _ => dice.millis(0..20),
     };
     let manner = [Manner::Polite, Manner::Deaf, Manner::Blocking, Manner::Blocking][dice.below(4)];
     let failures = if length < ms(1000) { [0, 0, 0, 1, 2][dice.below(5)] } else { 0 };
-    let plan = Plan::new(id, When::At(Utc::now() + dice.millis(0..500)));
-    plan.lasting(length).manner(manner).failing(failures, ms(100))
+    Work { manner, length, failures, ..Work::default() }
 }

@@ -5,12 +5,16 @@
 //! in the history, or in a `Retrying` event, which is sent only after a commit. A `Finished` event
 //! proves less, since a node that never heard the reply to its `COMMIT` sends one too.
 //!
-//! Every job is taken to forbid overlap.
+//! A step is in no history. Its result was accepted if its workflow's run shows it, a later step
+//! read it, or a `Finished` event tells of it, which for a step's success follows a commit.
+//!
+//! Every job is taken to forbid overlap, and every workflow to take all its branches.
 
 mod rules;
 mod tests;
+mod workflows;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use scheduler_store_tests::protocol::{Ending, Entry, Fact, Run, Slot, Verdict};
@@ -25,8 +29,14 @@ pub struct Evidence {
     /// In order of fence.
     attempts: Vec<Attempt>,
     history: Vec<Record>,
+    /// The steps of workflows' runs, as the store has them at the end.
+    steps: Vec<Record>,
+    /// The fences that each step's accepted successes are signed with.
+    step_results: BTreeMap<Slot, BTreeSet<u64>>,
+    /// What steps have read of those before them.
+    inputs: Vec<(Run, BTreeMap<String, u64>)>,
     /// The results that the store took, by the fence that they are signed with.
-    accepted: BTreeMap<u64, Run>,
+    accepted: BTreeSet<u64>,
     /// The nodes' `Finished` events.
     finished: Vec<(String, Run, Verdict)>,
 }
@@ -44,12 +54,21 @@ pub struct Counts {
     pub refusals: usize,
     /// Those of them whose handler had succeeded.
     pub refused_successes: usize,
+    /// Workflows' runs that succeeded.
+    pub workflows: usize,
+    /// Those of the starts and recoveries that were steps'.
+    pub step_starts: usize,
+    pub step_recoveries: usize,
+    /// Steps that started and had waited for more than one.
+    pub joins: usize,
 }
 
 /// Panics with what is wrong, if anything is.
 #[track_caller]
 pub fn check(cluster: &Cluster, lease: Duration) -> Counts {
     let evidence = Evidence::of(cluster, lease);
+    let steps = cluster.steps(evidence.workflow_runs());
+    let evidence = evidence.with_steps(steps);
     let violations = evidence.violations();
     let mut message = String::new();
     for same in violations.chunk_by(|one, other| one.0 == other.0) {
@@ -67,27 +86,39 @@ impl Evidence {
     }
 
     pub fn new(log: &[Entry], history: Vec<Record>, lease: Duration) -> Self {
-        let signed = |run: &Run, verdict: &Verdict| Some((verdict.signature()?, run.clone()));
-        let mut accepted: BTreeMap<_, _> =
-            history.iter().filter_map(|record| signed(&record.run, &record.verdict)).collect();
-        let (mut acknowledged, mut finished) = (Vec::new(), Vec::new());
+        let mut accepted: BTreeSet<_> =
+            history.iter().filter_map(|record| record.verdict.signature()).collect();
+        let (mut acknowledged, mut finished, mut inputs) = (Vec::new(), Vec::new(), Vec::new());
         for Entry { node, fact, .. } in log {
             match fact {
                 Fact::Added(job) => acknowledged.push(job.clone()),
-                Fact::Retrying(run, verdict) => accepted.extend(signed(run, verdict)),
+                Fact::Retrying(_, verdict) => accepted.extend(verdict.signature()),
                 Fact::Finished(run, verdict) => {
                     finished.push((node.clone(), run.clone(), verdict.clone()));
                 }
+                Fact::Inputs(run, read) => inputs.push((run.clone(), read.clone())),
                 _ => {}
             }
         }
-        Self { lease, acknowledged, attempts: attempts(log), history, accepted, finished }
+        let (attempts, steps, step_results) = (attempts(log), Vec::new(), BTreeMap::new());
+        Self {
+            lease,
+            acknowledged,
+            attempts,
+            history,
+            steps,
+            step_results,
+            inputs,
+            accepted,
+            finished,
+        }
     }
 
     /// The acknowledged jobs of which no run has come to a result, nor been given up.
     pub fn outstanding(&self) -> Vec<&String> {
-        let is_settled =
-            |own: &&Record| matches!(own.verdict, Verdict::Succeeded { .. } | Verdict::GivenUp);
+        let is_settled = |own: &&Record| {
+            matches!(own.verdict, Verdict::Succeeded { .. } | Verdict::Completed | Verdict::GivenUp)
+        };
         let settled: HashSet<_> =
             self.history.iter().filter(is_settled).map(|record| &record.run.slot.job).collect();
         self.acknowledged.iter().filter(|job| !settled.contains(job)).collect()
@@ -101,9 +132,12 @@ impl Evidence {
         let refused: Vec<_> = refused.map(|(node, run, _)| (node, &run.id)).collect();
         let vain_successes: HashSet<_> = (self.attempts.iter())
             .filter(|own| own.ending() == Some(&Ending::Succeeded))
-            .filter(|own| !self.accepted.contains_key(&own.fence))
+            .filter(|own| !self.accepted.contains(&own.fence))
             .map(|own| (&own.node, &own.run.id))
             .collect();
+        let steps = || self.attempts.iter().filter(|own| own.run.workflow.is_some());
+        let joins = steps().filter(|own| own.after.len() > 1).map(|own| &own.run.id);
+        let step_restarts = restarts.iter().filter(|(old, _)| old.run.workflow.is_some());
         Counts {
             acknowledged: self.acknowledged.len(),
             starts: self.attempts.len(),
@@ -113,6 +147,10 @@ impl Evidence {
             given_up: verdicts().filter(|own| **own == Verdict::GivenUp).count(),
             refusals: refused.len(),
             refused_successes: refused.iter().filter(|own| vain_successes.contains(own)).count(),
+            workflows: verdicts().filter(|own| **own == Verdict::Completed).count(),
+            step_starts: steps().count(),
+            step_recoveries: step_restarts.filter(|(old, new)| new.number == old.number).count(),
+            joins: joins.collect::<HashSet<_>>().len(),
         }
     }
 

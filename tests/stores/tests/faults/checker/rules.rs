@@ -12,6 +12,10 @@ pub enum Rule {
     RestartsAreRetriesOrRecoveries,
     OneLeaseAtATime,
     StaleResultsAreRefused,
+    WorkflowsRunToTheirEnd,
+    StepsCompleteOnce,
+    StepsWaitTheirTurn,
+    StepsAreReleasedOnce,
 }
 
 impl Evidence {
@@ -22,6 +26,10 @@ impl Evidence {
             (Rule::RestartsAreRetriesOrRecoveries, self.wrong_restarts()),
             (Rule::OneLeaseAtATime, self.overlaps()),
             (Rule::StaleResultsAreRefused, self.stale_results()),
+            (Rule::WorkflowsRunToTheirEnd, [self.loose_ends(), self.overtaken_runs()].concat()),
+            (Rule::StepsCompleteOnce, self.double_step_results()),
+            (Rule::StepsWaitTheirTurn, [self.early_steps(), self.missing_inputs()].concat()),
+            (Rule::StepsAreReleasedOnce, self.second_releases()),
         ];
         let tag = |(rule, whys): (Rule, Vec<_>)| whys.into_iter().map(move |why| (rule, why));
         found.into_iter().flat_map(tag).collect()
@@ -35,7 +43,7 @@ impl Evidence {
             .map(|job| format!("{job} was added, and never done"))
             .collect();
         let by_fence = self.by_fence();
-        for record in &self.history {
+        for record in self.history.iter().chain(&self.steps) {
             if let Verdict::Succeeded { fence } = record.verdict
                 && !by_fence.get(&fence).is_some_and(|attempt| {
                     attempt.run == record.run && attempt.ending() == Some(&Ending::Succeeded)
@@ -86,9 +94,9 @@ impl Evidence {
         let last_fences: HashMap<_, _> =
             self.history.iter().map(|record| (&record.run.id, record.fence)).collect();
         let judge = |(old, new): (&Attempt, &Attempt)| {
-            let was_live = self.accepted.contains_key(&old.fence) && !old.ended_by(new.started);
+            let was_live = self.accepted.contains(&old.fence) && !old.ended_by(new.started);
             let was_over = last_fences.get(&old.run.id).is_some_and(|last| *last < Some(new.fence));
-            (old.run.slot != new.run.slot && (was_live || !was_over))
+            (old.run.workflow.is_none() && old.run.slot != new.run.slot && (was_live || !was_over))
                 .then(|| format!("{} had two leases: {}", new.run.slot.job, both(old, new)))
         };
         self.successive(|slot| &slot.job).into_iter().filter_map(judge).collect()
@@ -98,7 +106,7 @@ impl Evidence {
         let mut found = Vec::new();
         for (old, new) in self.successive(|slot| slot) {
             // An accepted failure leads to the next attempt, and an accepted success to none.
-            if self.accepted.contains_key(&old.fence) && new.number == old.number {
+            if self.accepted.contains(&old.fence) && new.number == old.number {
                 let (slot, both) = (name(&old.run.slot), both(old, new));
                 found.push(format!(
                     "{slot} was taken over, yet the old result was accepted: {both}"
@@ -120,11 +128,12 @@ impl Evidence {
     }
 }
 
-fn name(slot: &Slot) -> String {
-    format!("{} at {}", slot.job, slot.time.format("%T%.3f"))
+pub fn name(slot: &Slot) -> String {
+    let step = slot.step.as_ref().map(|step| format!("step {step} of ")).unwrap_or_default();
+    format!("{step}{} at {}", slot.job, slot.time.format("%T%.3f"))
 }
 
-fn both(old: &Attempt, new: &Attempt) -> String {
+pub fn both(old: &Attempt, new: &Attempt) -> String {
     let tell = |Attempt { node, fence, number, started, .. }: &Attempt| {
         format!("fence {fence} (attempt {number}, on {node}, from {})", started.format("%T%.3f"))
     };

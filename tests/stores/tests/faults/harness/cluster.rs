@@ -1,7 +1,8 @@
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use scheduler_runtime::{RunFilter, Store};
+use scheduler_runtime::{RunFilter, Scheduler, Store, WorkflowRun};
 use scheduler_store_tests::protocol::{Fact, Plan, Run, Setup, Time, Verdict};
 
 use super::log::Log;
@@ -15,7 +16,7 @@ pub struct Cluster<'a> {
     store: Store,
 }
 
-/// A run in the store's history.
+/// A run in the store's history, or a step as the store has it.
 #[derive(Clone, Debug)]
 pub struct Record {
     pub run: Run,
@@ -50,6 +51,7 @@ impl<'a> Cluster<'a> {
             max_concurrent_runs: None,
             holds_runs: false,
             has_handlers: true,
+            own_handlers: Vec::new(),
             declares: Vec::new(),
         };
         NodeBuilder { setup, log: &self.log }
@@ -105,9 +107,48 @@ impl<'a> Cluster<'a> {
         })
     }
 
+    /// The steps of these workflows' runs. One that hasn't ended has its state for a verdict.
+    ///
+    /// It takes a scheduler to look, and that would do any errand that the nodes had left undone.
+    /// So call this once they have gone, and after [`history`](Self::history).
+    pub fn steps(&self, runs: BTreeSet<&String>) -> Vec<Record> {
+        if runs.is_empty() {
+            return Vec::new();
+        }
+        self.database.runtime.block_on(async {
+            let builder = Scheduler::builder().no_discovery().store(self.store.clone());
+            let (observer, mut records) = (builder.start().await.unwrap(), Vec::new());
+            for id in runs {
+                let run = observer.workflow_run(id.parse().unwrap()).await.unwrap();
+                records.extend(run.iter().flat_map(Record::of_steps));
+            }
+            observer.shutdown().await;
+            records
+        })
+    }
+
     pub fn live_nodes(&self) -> Vec<String> {
         let nodes = self.database.runtime.block_on(self.store.nodes()).unwrap();
         nodes.iter().map(|node| node.name().into()).collect()
+    }
+}
+
+impl Record {
+    fn of_steps(run: &WorkflowRun) -> impl Iterator<Item = Self> {
+        let whole = Run::of(run.info());
+        run.steps().iter().map(move |step| Self {
+            run: Run {
+                id: step.run_id().to_string(),
+                slot: whole.slot.with_step(step.name()),
+                workflow: Some(whole.id.clone()),
+            },
+            verdict: match step.outcome() {
+                Some(outcome) => Verdict::of_end(outcome, step.output()),
+                None => Verdict::Other(format!("{:?}", step.state())),
+            },
+            fence: None,
+            attempts: step.attempts(),
+        })
     }
 }
 
@@ -149,6 +190,11 @@ impl NodeBuilder<'_> {
 
     pub fn without_handlers(mut self) -> Self {
         self.setup.has_handlers = false;
+        self
+    }
+
+    pub fn with_handler(mut self, name: &str) -> Self {
+        self.setup.own_handlers.push(name.into());
         self
     }
 

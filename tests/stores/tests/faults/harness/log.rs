@@ -16,6 +16,8 @@ pub struct Attempt {
     pub fence: u64,
     pub number: u32,
     pub note: String,
+    /// The steps that it waits for.
+    pub after: Vec<String>,
     pub started: Time,
     /// Absent while it is going, or if its node was killed.
     pub end: Option<(Time, Ending)>,
@@ -46,7 +48,7 @@ pub fn attempts(log: &[Entry]) -> Vec<Attempt> {
     let (mut attempts, mut positions) = (Vec::new(), HashMap::new());
     for Entry { node, at, fact } in log {
         match fact {
-            Fact::Start { run, fence, attempt, note } => {
+            Fact::Start { run, fence, attempt, note, after } => {
                 positions.insert((node, fence), attempts.len());
                 attempts.push(Attempt {
                     node: node.clone(),
@@ -54,6 +56,7 @@ pub fn attempts(log: &[Entry]) -> Vec<Attempt> {
                     fence: *fence,
                     number: *attempt,
                     note: note.clone(),
+                    after: after.clone(),
                     started: *at,
                     end: None,
                 });

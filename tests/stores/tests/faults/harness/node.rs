@@ -78,6 +78,11 @@ impl Node {
         self.ask(Order::Add(vec![plan]));
     }
 
+    /// Lets this node's runs pass the gate, now and later.
+    pub fn open(&mut self, gate: &str) {
+        self.tell(Order::Open(gate.into()));
+    }
+
     #[track_caller]
     pub fn describe(&mut self, job: &str) -> Description {
         serde_json::from_value(self.ask(Order::Describe(job.into()))).unwrap()

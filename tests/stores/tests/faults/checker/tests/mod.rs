@@ -1,5 +1,7 @@
 //! The checker on small logs, each with one thing wrong.
 
+mod workflows;
+
 use scheduler_store_tests::protocol::{Ending, Entry, Fact, Run, Slot, Time, Verdict};
 
 use super::rules::Rule;
@@ -11,11 +13,13 @@ use crate::harness::{Record, ms};
 struct Story {
     log: Vec<Entry>,
     history: Vec<Record>,
+    steps: Vec<Record>,
 }
 
 fn run(id: &str, slot: u64) -> Run {
-    let slot = Slot { job: "job".into(), trigger: None, time: Time::UNIX_EPOCH + ms(slot) };
-    Run { id: id.into(), slot }
+    let slot =
+        Slot { job: "job".into(), trigger: None, time: Time::UNIX_EPOCH + ms(slot), step: None };
+    Run { id: id.into(), slot, workflow: None }
 }
 
 impl Story {
@@ -25,7 +29,8 @@ impl Story {
     }
 
     fn start(self, at: u64, run: &Run, fence: u64, attempt: u32) -> Self {
-        self.log(at, fence, Fact::Start { run: run.clone(), fence, attempt, note: String::new() })
+        let (run, note, after) = (run.clone(), String::new(), workflows::after(run));
+        self.log(at, fence, Fact::Start { run, fence, attempt, note, after })
     }
 
     fn end(self, at: u64, fence: u64, ending: Ending) -> Self {
@@ -33,7 +38,8 @@ impl Story {
     }
 
     fn record(mut self, run: &Run, fence: u64, verdict: Verdict) -> Self {
-        self.history.push(Record { run: run.clone(), verdict, fence: Some(fence), attempts: 1 });
+        let records = if run.workflow.is_some() { &mut self.steps } else { &mut self.history };
+        records.push(Record { run: run.clone(), verdict, fence: Some(fence), attempts: 1 });
         self
     }
 
@@ -43,7 +49,7 @@ impl Story {
     }
 
     fn evidence(self) -> Evidence {
-        Evidence::new(&self.log, self.history, ms(100))
+        Evidence::new(&self.log, self.history, ms(100)).with_steps(self.steps)
     }
 
     #[track_caller]
@@ -85,6 +91,7 @@ fn passes_a_retry_and_a_frozen_handler_that_outlasts_its_lease() {
         given_up: 0,
         refusals: 1,
         refused_successes: 1,
+        ..Counts::default()
     };
     assert_eq!(evidence.counts(), expected);
 }
