@@ -24,6 +24,8 @@ pub enum Workload {
     Poll,
     /// 1,000 notifications of a source, one at a time
     Notify,
+    /// Workflows of 10, 100 and 1,000 steps that do nothing
+    Workflow,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -65,7 +67,7 @@ impl Workload {
             Self::Idle => &[Engine::Postgres],
             Self::Console => &[Engine::Memory, Engine::Postgres, Engine::Sqlite],
             Self::Poll => &[Engine::Memory, Engine::Postgres],
-            Self::Notify => &[Engine::Memory, Engine::Postgres, Engine::Sqlite],
+            Self::Notify | Self::Workflow => &[Engine::Memory, Engine::Postgres, Engine::Sqlite],
         }
     }
 
@@ -76,6 +78,7 @@ impl Workload {
             Self::Lone => &[200],
             Self::Idle | Self::Notify => &[1_000],
             Self::Poll => &[10_000, 100_000],
+            Self::Workflow => &[10, 100, 1_000],
         }
     }
 }

@@ -34,6 +34,8 @@ pub enum Measure {
     /// Lateness while the process has nothing else to do.
     QuietP99Ms,
     QuietMaxMs,
+    ChainStepMicros,
+    FanOutStepMicros,
 }
 
 #[derive(Default)]

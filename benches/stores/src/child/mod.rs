@@ -14,6 +14,7 @@ mod console;
 mod lateness;
 mod scheduler;
 mod sources;
+mod workflow;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -54,6 +55,10 @@ pub enum Task {
     },
     Notify {
         ids: u32,
+    },
+    Workflow {
+        steps: u32,
+        seconds: u32,
     },
     #[cfg(feature = "apalis")]
     FillApalis {
@@ -97,6 +102,7 @@ pub async fn run(task: Task) -> Result<()> {
         Task::Console { jobs, seconds } => console::serve(&url, jobs, seconds).await,
         Task::Poll { objects, seconds } => sources::poll(&url, objects, seconds).await,
         Task::Notify { ids } => sources::notify(&url, ids).await,
+        Task::Workflow { steps, seconds } => workflow::run(&url, steps, seconds).await,
         #[cfg(feature = "apalis")]
         Task::FillApalis { jobs } => say(apalis::fill(&url, jobs).await?.as_secs_f64()),
         #[cfg(feature = "apalis")]

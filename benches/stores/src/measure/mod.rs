@@ -2,9 +2,9 @@
 
 mod drain;
 mod idle;
+mod self_timed;
 mod setup;
 mod slots;
-mod sources;
 
 use anyhow::Result;
 use bench_common::clock::{Micros, SECOND};
@@ -32,10 +32,14 @@ pub async fn run(case: Case, database: &Database, options: &Options) -> Result<R
         }
         Workload::Poll => {
             let task = Task::Poll { objects: case.size, seconds: options.seconds.unwrap_or(10) };
-            return sources::measure(task, database).await;
+            return self_timed::measure(task, database).await;
         }
         Workload::Notify => {
-            return sources::measure(Task::Notify { ids: case.size }, database).await;
+            return self_timed::measure(Task::Notify { ids: case.size }, database).await;
+        }
+        Workload::Workflow => {
+            let task = Task::Workflow { steps: case.size, seconds: options.seconds.unwrap_or(3) };
+            return self_timed::measure(task, database).await;
         }
         Workload::Cron => Plan {
             jobs: case.size,

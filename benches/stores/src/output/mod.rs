@@ -33,12 +33,13 @@ pub fn print(results: &Results, options: &Options) {
     targets::print(results, options);
 }
 
-/// The case that a drain's rate is compared with.
+/// The case that a drain's rate, or a step's cost, is compared with.
 fn base(case: Case, options: &Options) -> Case {
     match case.workload {
         Workload::Backlog => {
             Case { waiting: options.waiting.iter().copied().min().unwrap_or(0), ..case }
         }
+        Workload::Workflow => Case { size: 100, ..case },
         _ => Case { engine: Engine::GraphileWorker, ..case },
     }
 }

@@ -62,6 +62,18 @@ fn target(results: &Results, case: Case, base: Case) -> Option<Target> {
             bound: "≤ 2",
             measured: median(QueriesPerSecond).map(|rate| (number(rate), rate <= 2.0)),
         },
+        (Workload::Workflow, _) if case.size > base.size => {
+            let growth = |measure| results.ratio(case, base, measure);
+            Target {
+                what: format!("A step in a chain and in a fan-out, to one among {}", base.size),
+                bound: "≤ 1.25×",
+                measured: growth(ChainStepMicros).zip(growth(FanOutStepMicros)).map(
+                    |(chain, fan)| {
+                        (format!("{}× and {}×", number(chain), number(fan)), chain.max(fan) <= 1.25)
+                    },
+                ),
+            }
+        }
         _ => return None,
     })
 }

@@ -119,6 +119,14 @@ fn layout(workload: Workload) -> (&'static str, Vec<(&'static str, Column)>) {
                 ("Max, ms", Median(MaxMs)),
             ],
         ),
+        Workload::Workflow => (
+            "the overhead of a step",
+            vec![
+                ("Steps", Size),
+                ("In a chain, µs", Median(ChainStepMicros)),
+                ("In a fan-out with a join, µs", Median(FanOutStepMicros)),
+            ],
+        ),
     }
 }
 

@@ -1,4 +1,4 @@
-//! A node that follows a source. It takes its own figures.
+//! A node that takes its own figures.
 
 use anyhow::Result;
 
