@@ -7,7 +7,7 @@ use scheduler_runtime::{Error, JobFilter, JobInfo, JobState, RunFilter, RunId, S
 use serde::{Deserialize, Serialize};
 
 use crate::Console;
-use crate::json::{JobSummary, OutcomeView, late};
+use crate::json::{JobSummary, OutcomeView, RunRef, late};
 use crate::problem::{Answer, Problem, Query};
 
 const LANES: usize = 16;
@@ -37,6 +37,7 @@ struct Lane {
     job: JobSummary,
     runs: Vec<Bar>,
     has_earlier: bool,
+    running: Vec<RunRef>,
     coming: Vec<DateTime<Utc>>,
     has_later: bool,
 }
@@ -76,7 +77,9 @@ pub(super) async fn timeline(
         coming.sort();
         let (has_earlier, has_later) = (runs.len() == RUNS, coming.len() > RUNS);
         coming.truncate(RUNS);
-        lanes.push(Lane { job: JobSummary::new(&job, now), runs, has_earlier, coming, has_later });
+        let running = job.running().iter().take(RUNS).map(Into::into).collect();
+        let job = JobSummary::new(&job, now);
+        lanes.push(Lane { job, runs, has_earlier, running, coming, has_later });
     }
     lanes.sort_by(|a, b| a.job.order().cmp(&b.job.order()));
     Ok(Json(Timeline { from, now, to, lanes }))
