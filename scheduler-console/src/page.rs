@@ -12,7 +12,15 @@ macro_rules! files {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../web/", $name)))),*] };
 }
 
-const FILES: &[(&str, &str)] = &files!["app.js" "style.css"];
+const FILES: &[(&str, &str)] = &files![
+    "api.js" "app.js" "charts.css" "dom.js" "frame.css" "icon.svg" "json.js" "live.js" "route.js"
+    "screen.js" "style.css" "tables.css" "time.js" "views.css"
+    "parts/actions.js" "parts/durations.js" "parts/fields.js" "parts/frame.js" "parts/graph.js"
+    "parts/history.js" "parts/layout.js" "parts/notices.js" "parts/policies.js" "parts/status.js"
+    "parts/timeline.js" "parts/trigger-editor.js" "parts/widgets.js"
+    "views/form.js" "views/job.js" "views/jobs.js" "views/nodes.js" "views/overview.js"
+    "views/runs.js" "views/sign-in.js" "views/workflow.js"
+];
 
 pub(crate) fn routes() -> Router<Console> {
     let openapi = ([(CONTENT_TYPE, "application/json")], include_str!("../openapi.json"));

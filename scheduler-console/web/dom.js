@@ -1,0 +1,87 @@
+// Views describe the page with `h`, and `draw` changes only what differs from last time. Elements
+// that stay keep their focus, scroll position and open state. A string is only ever text.
+
+const SVG = "http://www.w3.org/2000/svg";
+const drawn = new WeakMap();
+
+/**
+ * Describes an element, as in `h("a.button", { href }, "Edit")`. The attributes may be left out.
+ * A `key` tells siblings apart, and `on…` adds a handler.
+ */
+export function h(name, ...children) {
+  const [tag, ...classes] = name.split(".");
+  const attributes = children[0]?.constructor === Object ? { ...children.shift() } : {};
+  attributes.class = [...classes, attributes.class].filter(Boolean).join(" ") || null;
+  return new Description(tag, `${name} ${attributes.key ?? ""}`, attributes, children);
+}
+
+class Description {
+  constructor(tag, key, attributes, children) {
+    Object.assign(this, { tag, key, attributes, children });
+  }
+}
+
+/** Makes `content` the children of `parent`. */
+export function draw(parent, content) {
+  const focused = document.activeElement;
+  const refuge = focused?.parentElement?.closest("section, main");
+  drawChildren(parent, [content]);
+  // When the focused element goes, Tab carries on from nearby and not from the top.
+  if (focused && !focused.isConnected && refuge) {
+    const target = refuge.isConnected ? refuge : document.querySelector("main");
+    target.tabIndex = -1;
+    target.focus({ preventScroll: true });
+  }
+}
+
+function drawChildren(parent, children) {
+  const spare = new Map();
+  for (const node of [...parent.childNodes].reverse()) {
+    const key = drawn.get(node)?.key;
+    spare.has(key) ? spare.get(key).push(node) : spare.set(key, [node]);
+  }
+  const nodes = children
+    .flat(Infinity)
+    .filter((child) => child != null && child !== false && child !== "")
+    .map((child) => update(spare.get(child.key)?.pop() ?? create(parent, child), child));
+  for (const node of [...spare.values()].flat()) node.remove();
+
+  let place = parent.firstChild;
+  for (const node of nodes) {
+    // Moving an element would blur it, so its siblings move instead.
+    if (node === place || node.contains(document.activeElement)) place = node.nextSibling;
+    else parent.insertBefore(node, place);
+  }
+}
+
+function create(parent, { tag }) {
+  if (!tag) return document.createTextNode("");
+  const isSvg = tag === "svg" || parent.namespaceURI === SVG;
+  return isSvg ? document.createElementNS(SVG, tag) : document.createElement(tag);
+}
+
+function update(node, description) {
+  if (!description.tag) {
+    if (node.data !== String(description)) node.data = description;
+    return node;
+  }
+  const [before, after] = [drawn.get(node)?.attributes ?? {}, description.attributes];
+  drawn.set(node, description);
+  // First, since a select's value needs its options.
+  drawChildren(node, description.children);
+  for (const name in { ...before, ...after }) {
+    if (name !== "key" && before[name] !== after[name]) set(node, name, after[name]);
+  }
+  return node;
+}
+
+function set(node, name, value) {
+  if (name.startsWith("on")) node[name] = value;
+  // The content security policy allows this, though not the attribute.
+  else if (name === "style") Object.assign(node.style, value);
+  else if (name === "checked" || (name === "value" && node.localName !== "option")) {
+    if (node[name] !== value) node[name] = value ?? "";
+  } else if (value == null || (value === false && !name.startsWith("aria-"))) {
+    node.removeAttribute(name);
+  } else node.setAttribute(name, value);
+}

@@ -1,0 +1,93 @@
+// The buttons that change something. A read-only console gets none of them.
+
+import { mayChange, send } from "../api.js";
+import { h } from "../dom.js";
+import { href } from "../route.js";
+import { redraw, refresh } from "../screen.js";
+import { confirm, toast } from "./notices.js";
+import { icon } from "./status.js";
+
+const busy = new Set();
+
+/** `act` resolves to a toast's text and tone. */
+function button({ key, label, subject, shape, style, question }, act) {
+  const task = `${key} ${subject}`;
+  async function onclick(event) {
+    // A double click would run a job twice, or undo its own pause.
+    if (busy.has(task) || event.detail > 1) return;
+    if (question && !(await confirm(question))) return;
+    busy.add(task);
+    redraw();
+    toast(...(await act().catch((problem) => [`${label} failed: ${problem.message}`, "bad"])));
+    await refresh();
+    busy.delete(task);
+    redraw();
+  }
+  // `disabled` would drop the focus.
+  const state = { "aria-label": `${label} ${subject}`, "aria-disabled": busy.has(task) };
+  return (
+    mayChange() &&
+    h("button", { key, class: style, onclick, ...state }, shape && icon(shape), label)
+  );
+}
+
+export function runButton({ id }, style) {
+  return button({ key: "run", label: "Run now", subject: id, shape: "play", style }, async () => {
+    const { queued } = await send("POST", "job/run", { id });
+    return [queued ? `A run of ${id} is waiting its turn.` : `Started ${id}.`];
+  });
+}
+
+export function pauseButton({ id, state, group }, style) {
+  const [label, shape] = state === "paused" ? ["Resume", "clock"] : ["Pause", "pause"];
+  return button({ key: "pause", label, subject: id, shape, style }, async () => {
+    const job = await send("POST", `job/${label.toLowerCase()}`, { id });
+    if (state !== "paused") return [`Paused ${id}.`];
+    if (job.state !== "paused") return [`Resumed ${id}.`];
+    const holder = group ? `its group, ${group}, or the whole scheduler` : "the whole scheduler";
+    return [
+      `${id} is still paused, because ${holder} is. Only the program can resume that.`,
+      "warn",
+    ];
+  });
+}
+
+export const jobButtons = (job) =>
+  mayChange() && h("div.actions", runButton(job, "small"), pauseButton(job, "small"));
+
+export function removeButton({ id }) {
+  const text = `${id} will never run again. This can't be undone.`;
+  const question = { title: "Remove this job?", text, yes: "Remove job", no: "Keep it" };
+  return button(
+    { key: "remove", label: "Remove", subject: id, style: "danger", question },
+    async () => {
+      await send("DELETE", "job", { id });
+      location.replace(href("jobs"));
+      return [`Removed ${id}.`];
+    },
+  );
+}
+
+export function cancelButton({ run_id: id, job_id: job }, size = "") {
+  const text = `This run of ${job} will be stopped. What it has already done stays done.`;
+  const question = { title: "Cancel this run?", text, yes: "Cancel run", no: "Let it run" };
+  const look = { key: "cancel", label: "Cancel", subject: `run ${id}`, style: `danger ${size}` };
+  return button({ ...look, question }, async () => {
+    await send("POST", "run/cancel", { id });
+    return ["Asked the run to stop."];
+  });
+}
+
+export function retryButton({ run_id: id }) {
+  const look = {
+    key: "retry",
+    label: "Retry",
+    subject: `run ${id}`,
+    shape: "play",
+    style: "solid",
+  };
+  return button(look, async () => {
+    const { queued } = await send("POST", "run/retry", { id });
+    return [queued ? "The retry is waiting its turn." : "Retrying the steps that didn't succeed."];
+  });
+}

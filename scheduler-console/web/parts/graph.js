@@ -1,0 +1,188 @@
+// A workflow's graph, and the details of the chosen step. Arrow keys move between steps.
+
+import { h } from "../dom.js";
+import { redraw } from "../screen.js";
+import { duration, now } from "../time.js";
+import { BOX, edge, layOut } from "./layout.js";
+import { badge, isError, look, message } from "./status.js";
+import { facts, json, moment, options, toggle } from "./widgets.js";
+
+/** With more than this, only the edges of the chosen step are drawn. */
+const MOST_EDGES = 4000;
+const LONGEST_NAME = 17;
+/** A graph with more steps than this gets tools for finding one. */
+const SMALL = 12;
+
+const kindOf = (step) => step.outcome?.kind ?? step.state;
+
+function took({ started_at: started, ended_at: ended }) {
+  return started && duration((ended ? new Date(ended) : now()) - new Date(started));
+}
+
+function shorten(name) {
+  const letters = [...name];
+  // Names that are made in a loop differ at their ends.
+  return letters.length > LONGEST_NAME
+    ? [...letters.slice(0, 10), "…", ...letters.slice(-6)].join("")
+    : name;
+}
+
+function details(step) {
+  return h(
+    "div.step-details",
+    { role: "group", "aria-label": "The chosen step" },
+    h("h3", step.name, step.state && badge(kindOf(step))),
+    message(step.outcome),
+    facts([
+      ["Started", step.started_at && moment(step.started_at)],
+      [step.ended_at ? "Took" : "Going for", took(step)],
+      ["Attempts", step.attempts || null],
+      ["Waits for", h("div.clipped", step.after.join(", ") || "Nothing")],
+      ["If it fails", step.allow_failure && "The run goes on"],
+      ["Handler", step.handler],
+      ["Node", step.node],
+      ["Output", step.output != null && json(step.output)],
+    ]),
+  );
+}
+
+/** Scrolls the graph and not the page, as `scrollIntoView` would. */
+function centreChosen() {
+  const frame = document.querySelector(".graph");
+  if (!frame) return;
+  const [outer, inner] = [frame, frame.querySelector(".chosen")].map((own) =>
+    own.getBoundingClientRect(),
+  );
+  frame.scrollBy(
+    inner.x - outer.x - (outer.width - inner.width) / 2,
+    inner.y - outer.y - (outer.height - inner.height) / 2,
+  );
+}
+
+/** Returns a function that draws the steps of a run, or of a job, which have no state. */
+export function graph() {
+  let chosen, shape, layout, edges;
+  let isFitted = false;
+
+  function choose(name, { focus }) {
+    chosen = name;
+    redraw();
+    const node = document.querySelector(".step.chosen");
+    node.scrollIntoView({ block: "nearest", inline: "nearest" });
+    if (focus) node.focus({ preventScroll: true });
+  }
+
+  function move(event, { column, row, before, next }) {
+    const own = layout.columns[column];
+    const target = {
+      ArrowUp: own[row - 1],
+      ArrowDown: own[row + 1],
+      ArrowLeft: before.find((place) => place.column === column - 1),
+      ArrowRight: next[0] ?? layout.columns[column + 1]?.[0],
+      Home: layout.columns[0][0],
+      End: layout.columns.at(-1)[0],
+    }[event.key];
+    if (!target || event.altKey) return;
+    event.preventDefault();
+    choose(target.name, { focus: true });
+  }
+
+  function box(step, isChosen) {
+    const place = layout.places.get(step.name);
+    const { label, tone, path } = look(kindOf(step) ?? "pending");
+    const note = step.state
+      ? [label, took(step)].filter(Boolean).join(" · ")
+      : (step.handler ?? "Step");
+    const attributes = {
+      key: step.name,
+      class: `${tone} ${kindOf(step) ?? ""} ${isChosen ? "chosen" : ""}`,
+      transform: `translate(${place.x} ${place.y})`,
+      role: "button",
+      tabindex: isChosen ? 0 : -1,
+      "aria-label": step.state ? `${step.name}: ${label}` : step.name,
+      "aria-pressed": isChosen,
+      onclick: () => choose(step.name, { focus: true }),
+      // Or the choice would follow the running step away from the focus.
+      onfocus: () => (chosen = step.name),
+      onkeydown: (event) => move(event, place),
+    };
+    return h(
+      "g.step",
+      attributes,
+      h("title", step.name),
+      h("rect", { ...BOX, rx: 8 }),
+      h("path", { d: path, transform: "translate(9 9)" }),
+      h("text.title", { x: 30, y: 21 }, shorten(step.name)),
+      h("text", { x: 30, y: 38 }, step.state ? note : shorten(note)),
+    );
+  }
+
+  /** A button for each state, which goes to the next step that is in it. */
+  function tools(steps, step) {
+    const kinds = [...new Set(steps.map(kindOf))].filter(Boolean).sort();
+    const jump = (kind) => {
+      const alike = steps.filter((own) => kindOf(own) === kind);
+      const onclick = () => choose(alike[(alike.indexOf(step) + 1) % alike.length].name, {});
+      const title = "Go to the next such step";
+      return h("button.small", { key: kind, onclick, title }, badge(kind), alike.length);
+    };
+    const onchange = (event) => choose(event.target.value, {});
+    const fit = (checked) => {
+      isFitted = checked;
+      redraw();
+    };
+    return h(
+      "div.filters",
+      kinds.map(jump),
+      h(
+        "select",
+        { "aria-label": "Step", value: step.name, onchange },
+        options(steps.map(({ name }) => [name, name])),
+      ),
+      toggle("Fit to view", isFitted, fit),
+    );
+  }
+
+  return (steps) => {
+    const latest = JSON.stringify(steps.map(({ name, after }) => [name, after]));
+    if (latest !== shape) {
+      [shape, layout] = [latest, layOut(steps)];
+      requestAnimationFrame(centreChosen);
+      const pairs = [...layout.places.values()].flatMap((to) =>
+        to.before.map((from) => [from, to]),
+      );
+      edges = pairs.length > MOST_EDGES ? null : pairs.map((pair) => edge(...pair)).join("");
+    }
+    const step =
+      steps.find(({ name }) => name === chosen) ??
+      steps.find(({ outcome }) => isError(outcome)) ??
+      steps.find(({ state }) => state === "running") ??
+      steps[0];
+    const place = layout.places.get(step.name);
+    const near = [
+      ...place.before.map((from) => edge(from, place)),
+      ...place.next.map((to) => edge(place, to)),
+    ];
+    const { width, height } = layout;
+    // It shrinks a little to fit, and scrolls rather than become too small to read.
+    const style = { maxWidth: `${width}px`, minWidth: isFitted ? "0" : `${width * 0.85}px` };
+    const label = "The workflow's steps. Arrow keys move between them.";
+    return [
+      steps.length > SMALL && tools(steps, step),
+      h(
+        "div.graph",
+        { class: isFitted && "fitted" },
+        h(
+          "svg",
+          { viewBox: `0 0 ${width} ${height}`, style, role: "group", "aria-label": label },
+          h("path.edges", { d: edges }),
+          h("path.edges.near", { d: near.join("") }),
+          steps.map((own) => box(own, own === step)),
+        ),
+      ),
+      edges === null &&
+        h("p.muted", "There are too many edges to draw, so these are the chosen step's."),
+      details(step),
+    ];
+  };
+}

@@ -1,0 +1,143 @@
+// Recent and coming runs, a lane for each job. Positions are percentages, so it fits any width.
+
+import { h } from "../dom.js";
+import { dateTime, duration, format, relative } from "../time.js";
+import { look, mark } from "./status.js";
+import { count, jobLink } from "./widgets.js";
+
+/** How many seconds back each choice goes. It goes half as far ahead. */
+export const SPANS = {
+  "2m": 120,
+  "15m": 900,
+  "1h": 3600,
+  "6h": 21_600,
+  "24h": 86_400,
+  "7d": 604_800,
+};
+const TICK_SECONDS = [30, 60, 300, 900, 1800, 7200, 21_600, 86_400, 172_800];
+
+/** The shortest span in which the typical job runs a few times. */
+export function fittingSpan({ lanes }) {
+  const periods = lanes.flatMap(({ runs, coming }) => {
+    const times = (coming.length > 1 ? coming : runs.map((run) => run.ended_at)).map(Date.parse);
+    return times.length > 1 ? [Math.abs(times.at(-1) - times[0]) / (times.length - 1) / 1000] : [];
+  });
+  const typical = periods.sort((a, b) => a - b)[(periods.length - 1) >> 1] ?? SPANS["6h"];
+  return Object.keys(SPANS).find((name) => SPANS[name] >= 3 * typical) ?? "7d";
+}
+
+/** At round times of the viewer's day. */
+function ticks(from, to) {
+  const step = 1000 * (TICK_SECONDS.find((own) => (to - from) / own <= 6500) ?? 604_800);
+  const shift = new Date(from).getTimezoneOffset() * 60_000;
+  const style =
+    step >= 86_400_000
+      ? { day: "numeric", month: "short" }
+      : { timeStyle: step < 60_000 ? "medium" : "short" };
+  const all = [];
+  for (let at = Math.ceil((from - shift) / step) * step + shift; at < to; at += step) {
+    all.push({ at, label: format(at, style), isOdd: Math.round((at - shift) / step) % 2 === 1 });
+  }
+  return all;
+}
+
+/** The one thing most worth knowing about a job. */
+function gist({ is_failing: isFailing, late_since: lateSince, last_run: last, state }) {
+  if (lateSince && !isFailing) return "late";
+  return last && (isFailing || state === "scheduled") ? last.outcome.kind : state;
+}
+
+export function timeline(data) {
+  const [from, now, to] = [data.from, data.now, data.to].map(Date.parse);
+  const share = (at) => Math.min(Math.max((new Date(at) - from) / (to - from), 0), 1) * 100;
+  const x = (at) => `${share(at).toFixed(2)}%`;
+  const between = (start, end) => ({
+    x: x(start),
+    width: `${(share(end) - share(start)).toFixed(2)}%`,
+  });
+  const upright = (name, at) => h(name, { x1: x(at), x2: x(at), y2: "100%" });
+  const marks = ticks(from, to);
+
+  function bar({ run_id: id, started_at: started, ended_at: ended, outcome }) {
+    const { label, tone } = look(outcome);
+    const height = { bad: 20, good: 12 }[tone] ?? 4;
+    const took = started ? ` after ${duration(new Date(ended) - new Date(started))}` : "";
+    const place = { ...between(started ?? ended, ended), y: 15 - height / 2, height, rx: 1 };
+    return h(
+      "rect.run",
+      { key: id + ended, class: tone, ...place },
+      h("title", `${label}${took}, ${dateTime(ended)}`),
+    );
+  }
+
+  function lane({ job, runs, running, coming, has_earlier: hasEarlier, has_later: hasLater }) {
+    const failed = runs.filter((run) => look(run.outcome).tone === "bad").length;
+    const next = job.next_time ? `next ${relative(job.next_time)}` : "none coming";
+    const more = (start, end) =>
+      h(
+        "rect.more",
+        { ...between(start, end), y: 13, height: 4 },
+        h("title", "More runs than can be shown"),
+      );
+    const going = ({ scheduled_at: due }) =>
+      h(
+        "rect.run.busy",
+        { ...between(due, now), y: 11, height: 8, rx: 1 },
+        h("title", `Running, due ${dateTime(due)}`),
+      );
+    return h(
+      "div.lane",
+      { key: job.id },
+      h("div.label", { title: job.id }, mark(gist(job)), jobLink(job.id)),
+      h(
+        "svg",
+        { role: "img", "aria-label": `${count(runs.length, "run")}, ${failed} failed, ${next}` },
+        h("rect.future", { ...between(now, to), height: "100%" }),
+        marks.map(({ at }) => upright("line.grid", at)),
+        hasEarlier && more(from, runs.at(-1).ended_at),
+        hasLater && more(coming.at(-1), to),
+        runs.map(bar),
+        running.map(going),
+        coming.map((at) =>
+          h("circle.coming", { cx: x(at), cy: 15, r: 3.5 }, h("title", `Due ${dateTime(at)}`)),
+        ),
+        upright("line.now", now),
+      ),
+      h("div.next", job.next_time ? relative(job.next_time) : look(job.state).label),
+    );
+  }
+
+  const isClear = ({ at }) =>
+    Math.abs(share(at) - share(now)) > 7 && share(at) > 4 && share(at) < 96;
+  // By name, so that a lane stays put when its job fails or recovers.
+  const lanes = [...data.lanes].sort((a, b) => a.job.id.localeCompare(b.job.id));
+  const key = (name, label) => h("li", h(`span.swatch.${name}`), label);
+  return h(
+    "div.timeline",
+    h(
+      "div.lane.axis",
+      { "aria-hidden": true },
+      h("div"),
+      h(
+        "svg",
+        marks
+          .filter(isClear)
+          .map(({ at, label, isOdd }) =>
+            h("text", { x: x(at), y: 19, class: isOdd && "odd" }, label),
+          ),
+        h("text.now", { x: x(now), y: 19 }, "now"),
+      ),
+      h("div.next", "Next run"),
+    ),
+    lanes.map(lane),
+    h(
+      "ul.legend",
+      key("good", "Succeeded"),
+      key("bad", "Failed"),
+      key("busy", "Running"),
+      key("quiet", "Skipped"),
+      key("warn", "Cancelled"),
+      key("coming", "Coming"),
+    ),
+  );
+}

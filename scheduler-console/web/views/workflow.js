@@ -1,0 +1,45 @@
+// One run of a workflow.
+
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { cancelButton, retryButton } from "../parts/actions.js";
+import { graph } from "../parts/graph.js";
+import { badge, message } from "../parts/status.js";
+import { card, count, heading, jobLink } from "../parts/widgets.js";
+import { dateTime, duration, now } from "../time.js";
+
+export function workflow({ id }) {
+  const drawGraph = graph();
+  return {
+    title: "Workflow run",
+    section: "runs",
+    load: () => get("workflow-run", { id }),
+
+    draw(run) {
+      const length = duration(
+        (run.ended_at ? new Date(run.ended_at) : now()) - new Date(run.started_at),
+      );
+      const ended = run.steps.filter((step) => step.outcome).length;
+      return [
+        heading(
+          ["A run of ", jobLink(run.job_id)],
+          [
+            badge(run.outcome?.kind ?? "running"),
+            h(
+              "span",
+              `Started ${dateTime(run.started_at)} · ${run.outcome ? "took" : "going for"} ${length}`,
+            ),
+            h("code.tag", run.run_id),
+          ],
+          run.outcome ? run.outcome.kind !== "succeeded" && retryButton(run) : cancelButton(run),
+        ),
+        h("div.faults", message(run.outcome)),
+        card(
+          "Steps",
+          h("span.muted", `${ended} of ${count(run.steps.length, "step")} ended`),
+          drawGraph(run.steps),
+        ),
+      ];
+    },
+  };
+}
