@@ -65,6 +65,7 @@ function update(node, description) {
     if (node.data !== String(description)) node.data = description;
     return node;
   }
+  if (drawn.get(node) === description) return node;
   const [before, after] = [drawn.get(node)?.attributes ?? {}, description.attributes];
   drawn.set(node, description);
   // First, since a select's value needs its options.

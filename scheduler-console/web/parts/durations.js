@@ -5,7 +5,7 @@ import { dateTime, duration, relative } from "../time.js";
 import { isError, look } from "./status.js";
 import { count } from "./widgets.js";
 
-const [TOP, HEIGHT] = [16, 110];
+const [TOP, HEIGHT] = [16, 130];
 /** A few runs would otherwise be drawn as slabs. */
 const FEWEST_PLACES = 20;
 
@@ -42,6 +42,6 @@ export function durations(history) {
       levels.map(({ y }) => h("line.grid", { x2: "100%", y1: y, y2: y })),
       runs.map(bar),
     ),
-    h("p.muted", `${count(runs.length, "run")}, the first of them ${relative(runs[0].started_at)}`),
+    h("p.muted", `${count(runs.length, "run")}, from ${relative(runs[0].started_at)}`),
   );
 }

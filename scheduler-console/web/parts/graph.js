@@ -63,6 +63,8 @@ function centreChosen() {
 export function graph() {
   let chosen, shape, layout, edges;
   let isFitted = false;
+  /** Few of a thousand boxes change at a time, and `draw` skips a description that it has seen. */
+  const boxes = new Map();
 
   function choose(name, { focus }) {
     chosen = name;
@@ -93,6 +95,8 @@ export function graph() {
     const note = step.state
       ? [label, took(step)].filter(Boolean).join(" · ")
       : (step.handler ?? "Step");
+    const gist = `${note} ${isChosen}`;
+    if (boxes.get(step.name)?.gist === gist) return boxes.get(step.name).description;
     const attributes = {
       key: step.name,
       class: `${tone} ${kindOf(step) ?? ""} ${isChosen ? "chosen" : ""}`,
@@ -106,7 +110,7 @@ export function graph() {
       onfocus: () => (chosen = step.name),
       onkeydown: (event) => move(event, place),
     };
-    return h(
+    const description = h(
       "g.step",
       attributes,
       h("title", step.name),
@@ -115,6 +119,8 @@ export function graph() {
       h("text.title", { x: 30, y: 21 }, shorten(step.name)),
       h("text", { x: 30, y: 38 }, step.state ? note : shorten(note)),
     );
+    boxes.set(step.name, { gist, description });
+    return description;
   }
 
   /** A button for each state, which goes to the next step that is in it. */
@@ -147,6 +153,7 @@ export function graph() {
     const latest = JSON.stringify(steps.map(({ name, after }) => [name, after]));
     if (latest !== shape) {
       [shape, layout] = [latest, layOut(steps)];
+      boxes.clear();
       requestAnimationFrame(centreChosen);
       const pairs = [...layout.places.values()].flatMap((to) =>
         to.before.map((from) => [from, to]),

@@ -47,6 +47,11 @@ function gist({ is_failing: isFailing, late_since: lateSince, last_run: last, st
   return last && (isFailing || state === "scheduled") ? last.outcome.kind : state;
 }
 
+/** For a lane that would otherwise be blank, such as that of a nightly job by day. */
+function earlier({ last_run: last }) {
+  return last ? `${look(last.outcome.kind).label} ${relative(last.started_at)}` : "No run yet";
+}
+
 export function timeline(data) {
   const [from, now, to] = [data.from, data.now, data.to].map(Date.parse);
   const share = (at) => Math.min(Math.max((new Date(at) - from) / (to - from), 0), 1) * 100;
@@ -91,12 +96,16 @@ export function timeline(data) {
       h("div.label", { title: job.id }, mark(gist(job)), jobLink(job.id)),
       h(
         "svg",
-        { role: "img", "aria-label": `${count(runs.length, "run")}, ${failed} failed, ${next}` },
+        {
+          role: "img",
+          "aria-label": `${count(runs.length, "run")}, ${failed} failed. ${earlier(job)}, ${next}`,
+        },
         h("rect.future", { ...between(now, to), height: "100%" }),
         marks.map(({ at }) => upright("line.grid", at)),
         hasEarlier && more(from, runs.at(-1).ended_at),
         hasLater && more(coming.at(-1), to),
         runs.map(bar),
+        !runs.length && !running.length && h("text", { x: 6, y: 19 }, earlier(job)),
         running.map(going),
         coming.map((at) =>
           h("circle.coming", { cx: x(at), cy: 15, r: 3.5 }, h("title", `Due ${dateTime(at)}`)),
@@ -108,7 +117,7 @@ export function timeline(data) {
   }
 
   const isClear = ({ at }) =>
-    Math.abs(share(at) - share(now)) > 7 && share(at) > 4 && share(at) < 96;
+    Math.abs(share(at) - share(now)) > 11 && share(at) > 7 && share(at) < 93;
   // By name, so that a lane stays put when its job fails or recovers.
   const lanes = [...data.lanes].sort((a, b) => a.job.id.localeCompare(b.job.id));
   const key = (name, label) => h("li", h(`span.swatch.${name}`), label);

@@ -23,7 +23,7 @@ const OPTIONS = [
   { name: "initial_delay", label: "First run after", hint: "As in 10m", only: INTERVALS },
   { name: "window", label: "Between", hint: "As in 09:00-17:00", only: INTERVALS },
   { name: "days", label: "On days", hint: "As in MON-FRI", only: INTERVALS },
-  { name: "start", label: "From", hint: "As in 2030-01-31" },
+  { name: "start", label: "From", hint: "As in 2030-01-31; UTC if no zone is given" },
   { name: "end", label: "Until", hint: "As in 2030-12-31 18:00" },
   { name: "max_runs", label: "Most runs", isCount: true },
   { name: "jitter", label: "Jitter", hint: "As in 30s" },

@@ -200,8 +200,10 @@ export function job({ id = "" }) {
     draw: ({ own, latest, page, run }, params) => [
       top(own),
       answers(own),
+      h("div.strip", inProgress(own)),
       own.is_workflow && steps(own, run),
-      h("div.columns", inProgress(own), statistics(own, latest.runs), schedule(own), settings(own)),
+      h("div.columns", schedule(own), statistics(own, latest.runs)),
+      h("div.settings", settings(own)),
       card(
         "History",
         errorsOnly(params),
