@@ -58,11 +58,13 @@ impl Driver {
             "--no-sandbox",
             "--disable-dev-shm-usage",
             "--disable-gpu",
+            // With no toolbar to keep up to date.
+            "--kiosk",
+            "--screen-info={1100x800}",
             // Each of these would start processes that no test needs.
             "--disable-site-isolation-trials",
             "--disable-extensions",
             "--disable-features=BackForwardCache,ProactivelySwapBrowsingInstance,RenderDocument,SpareRendererForSitePerProcess",
-            "--window-size=1280,1000",
             // It can reach nothing but the tests' own servers.
             "--no-proxy-server",
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",

@@ -72,8 +72,17 @@ impl Page {
 
     #[track_caller]
     pub fn until(&self, condition: &str) {
-        let holds = || self.eval(&format!("Boolean({condition})")) == true;
-        self.retry(|| holds().then_some(()).ok_or_else(|| format!("never true: {condition}")));
+        // Asking again from here would cost the browser far more than looking again does.
+        let script = format!(
+            "for (let tries = 0; !({condition}); tries++) {{
+                if (tries === 50) throw new Error('it is not so');
+                await new Promise((resolve) => setTimeout(resolve, 20));
+            }}"
+        );
+        self.retry(|| {
+            let result = self.0.post("execute/sync", json!({ "script": script, "args": [] }));
+            result.map(drop).map_err(|why| format!("{condition}: {why}"))
+        });
     }
 
     #[track_caller]
