@@ -14,7 +14,7 @@ pub(crate) const WEEKDAY_NAMES: [&str; 7] =
 ///
 /// It can also be collected from [`chrono::Weekday`] values.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Days(u8);
+pub struct Days(pub(crate) u8);
 
 impl Days {
     /// Every day of the week.

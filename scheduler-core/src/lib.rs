@@ -17,6 +17,7 @@ mod time;
 mod timetable;
 mod trigger;
 mod window;
+mod words;
 mod workflow;
 mod written;
 mod zone;

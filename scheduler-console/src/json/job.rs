@@ -238,7 +238,7 @@ impl TriggerView {
 }
 
 fn describe(trigger: &TriggerInfo) -> String {
-    trigger.trigger().to_string()
+    trigger.trigger().in_words()
 }
 
 impl JobList {

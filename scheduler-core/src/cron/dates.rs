@@ -8,9 +8,9 @@ use crate::time::{date_of, weekday_of};
 pub(super) const FIRST_YEAR: u32 = 1970;
 pub(super) const LAST_YEAR: u32 = 2199;
 
-const ALL_DAYS: u32 = !1;
-const ALL_MONTHS: u16 = 0x1ffe;
-const ALL_WEEKDAYS: u8 = 0x7f;
+pub(super) const ALL_DAYS: u32 = !1;
+pub(super) const ALL_MONTHS: u16 = 0x1ffe;
+pub(super) const ALL_WEEKDAYS: u8 = 0x7f;
 
 /// The day-of-month field. Bit `n` of each set stands for the `n` of its form.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -141,7 +141,7 @@ impl Years {
         self.0[bit as usize / 64] |= 1 << (bit % 64);
     }
 
-    fn contains(&self, year: i32) -> bool {
+    pub fn contains(&self, year: i32) -> bool {
         u32::try_from(year - FIRST_YEAR as i32)
             .is_ok_and(|bit| self.0.get(bit as usize / 64).is_some_and(|word| has(*word, bit % 64)))
     }

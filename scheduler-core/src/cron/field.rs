@@ -6,7 +6,7 @@ use crate::days::WEEKDAY_NAMES;
 use crate::error::ParseError;
 use crate::text::{name_position, quoted};
 
-const MONTH_NAMES: [&str; 12] = [
+pub(crate) const MONTH_NAMES: [&str; 12] = [
     "January",
     "February",
     "March",

@@ -6,6 +6,7 @@ mod parse;
 mod pattern;
 mod recent;
 mod times;
+mod words;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -16,6 +17,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 pub use self::dialect::Dialect;
+pub(crate) use self::field::MONTH_NAMES;
 use self::pattern::Pattern;
 use self::times::{ALL_SIXTY, Times};
 use crate::calendar::Verdict;
@@ -98,6 +100,30 @@ impl Cron {
             .pattern
             .next_after(instant.timestamp(), self.zone.unwrap_or_default())?;
         DateTime::from_timestamp(next, 0)
+    }
+
+    /// Whether the wall clock in its zone matches at `instant`, to the second. A firing for which
+    /// this is false was moved by a [clock change](Self#clock-changes).
+    pub fn matches(&self, instant: DateTime<Utc>) -> bool {
+        let Pattern { times, dates, .. } = &self.expression.pattern;
+        let local = self.zone.unwrap_or_default().day_at(instant.timestamp());
+        times.first_from(local.second) == Some(local.second) && dates.contains(local.day)
+    }
+
+    /// The wall-clock times that it matches, in plain English and without the zone. The wording
+    /// may change between releases.
+    ///
+    /// ```
+    /// # use scheduler_core::Cron;
+    /// let cron: Cron = "*/15 9-17 * * 1-5".parse()?;
+    /// assert_eq!(cron.in_words(), "Every 15 minutes, from 09:00 to 17:45, Monday to Friday");
+    /// # Ok::<(), scheduler_core::ParseError>(())
+    /// ```
+    pub fn in_words(&self) -> String {
+        match self.ever_matches() {
+            true => words::sentence(&self.expression.pattern),
+            false => "Never, as no date matches".to_owned(),
+        }
     }
 
     #[inline]

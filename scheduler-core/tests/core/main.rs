@@ -12,6 +12,7 @@ mod support;
 mod text;
 mod trigger_model;
 mod triggers;
+mod words;
 mod workflow_graphs;
 mod workflow_model;
 mod zones;
