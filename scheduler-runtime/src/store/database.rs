@@ -84,8 +84,18 @@ impl Database {
                 .journal_mode(SqliteJournalMode::Wal),
             false => options.create_if_missing(false),
         };
-        // Connections to a database in memory share its table locks, and could deadlock.
         let is_in_memory = rest.contains(":memory:") || rest.contains("mode=memory");
+        // SQLite would say only that it is unable to open it. It reads a `file:` name as a URI.
+        let file = options.get_filename();
+        if !may_create
+            && !is_in_memory
+            && !rest.contains("file:")
+            && file.try_exists().is_ok_and(|is| !is)
+        {
+            let name = sqlite_name(file);
+            return Err(Error::store(format!("can't open {name}: there is no such file")));
+        }
+        // Connections to a database in memory share its table locks, and could deadlock.
         let pool = PoolOptions::new()
             .max_connections(if is_in_memory { 1 } else { 4 })
             .acquire_timeout(PATIENCE)
@@ -130,7 +140,7 @@ impl Database {
 
     #[cfg(feature = "sqlite")]
     pub(super) fn sqlite(pool: sqlx::SqlitePool) -> Self {
-        let name = format!("the SQLite database {:?}", pool.connect_options().get_filename());
+        let name = sqlite_name(pool.connect_options().get_filename());
         Self {
             pool: Pool::Sqlite(pool),
             name: name.into(),
@@ -164,4 +174,9 @@ impl Database {
             Pool::Sqlite(_) => {}
         }
     }
+}
+
+#[cfg(feature = "sqlite")]
+fn sqlite_name(file: &std::path::Path) -> String {
+    format!("the SQLite database {file:?}")
 }

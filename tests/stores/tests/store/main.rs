@@ -1,5 +1,6 @@
 //! The stores as one process sees them, in one binary so that they link once.
 
+mod attaching;
 mod closures;
 mod format_1;
 mod health;
