@@ -1,0 +1,107 @@
+//! The command line. Each command's own options are beside its code.
+
+use std::time::Duration;
+
+use clap::{Parser, Subcommand};
+use clap_complete::Shell;
+use scheduler_core::internal::parse_duration;
+use scheduler_runtime::{RunId, Zone};
+
+use crate::commands::{console, health, jobs, next, request, runs};
+use crate::store::Location;
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  Done
+  1  The awaited run failed, panicked or timed out, or `health` found a problem
+  2  The arguments are invalid
+  3  There is no such job or run, or no next time
+  4  The store can't be used
+  5  The awaited run was cancelled or skipped
+  6  The awaited run hadn't ended by --timeout
+  7  Any other failure";
+
+/// Explains cron expressions, and shows and steers the jobs in a store
+#[derive(Parser)]
+#[command(name = "scheduler", version, after_help = EXIT_CODES)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+
+    #[command(flatten, next_help_heading = "Common options")]
+    pub location: Location,
+
+    /// The zone of an expression and of the times shown: an IANA name, or `local`
+    #[arg(long, short, global = true, default_value = "UTC", help_heading = "Common options")]
+    pub zone: Zone,
+
+    /// Print one JSON value, in the shapes of the console's API
+    #[arg(long, global = true, help_heading = "Common options")]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Explain a cron expression, and list its next times
+    Next(next::Options),
+    /// List jobs
+    Jobs(jobs::Options),
+    /// Show a job: its schedule, last run, next times and data
+    Show {
+        /// The job's id
+        job: String,
+    },
+    /// Pause a job; a run that is going carries on
+    Pause {
+        /// The job's id
+        job: String,
+    },
+    /// Resume a paused job
+    Resume {
+        /// The job's id
+        job: String,
+    },
+    /// Ask the nodes to run a job now, even a paused one
+    Run(request::Run),
+    /// List the runs that have ended, the latest first
+    Runs(runs::Options),
+    /// Show a workflow's run, step by step
+    Workflow {
+        /// The run's id
+        run: RunId,
+    },
+    /// Ask a run to stop, or keep one that waits from starting
+    Cancel {
+        /// The run's id
+        run: RunId,
+    },
+    /// Take up a workflow's run from the steps that fell short
+    Retry(request::Retry),
+    /// List the live nodes
+    Nodes,
+    /// Check that the store answers, that a node is live and that no work is overdue
+    Health(health::Options),
+    /// Create the store's tables, or upgrade them
+    Migrate,
+    /// Serve the web console for a store, without running jobs
+    Console(console::Options),
+    /// Print a script that completes commands in a shell
+    Completions {
+        /// The shell that will read it
+        shell: Shell,
+    },
+}
+
+/// A bare number would be milliseconds, which nobody means by `--timeout 30`.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    match text.trim().parse::<u64>() {
+        Ok(number @ 1..) => Err(format!("give a unit, as in `{number}s`")),
+        _ => parse_duration(text).map_err(|error| error.to_string()),
+    }
+}
+
+/// The size of a page or a preview, within the scheduler's own limit.
+pub fn count(text: &str) -> Result<usize, &'static str> {
+    let count = text.trim().parse().ok().filter(|count| (1..=10_000).contains(count));
+    count.ok_or("give a number from 1 to 10000")
+}

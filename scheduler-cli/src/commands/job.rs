@@ -1,0 +1,109 @@
+//! `show`, `pause` and `resume`, whose answer is the job as it then is.
+
+use scheduler_console::__json::{JobDetail, RunRef, StatsView, StepView, TriggerView};
+use scheduler_runtime::{JobInfo, JobState};
+use serde_json::Value;
+
+use super::{Context, Ending, jobs};
+use crate::exit::{Exit, Failure};
+use crate::text::time::{Clock, length, local};
+use crate::text::{Text, outcome};
+
+pub(super) async fn find(context: &Context, id: &str) -> Result<JobInfo, Failure> {
+    let job = context.scheduler.job(id).await?;
+    job.ok_or_else(|| Failure::not_found(format!("there is no job {id:?}")))
+}
+
+pub(super) async fn show(context: &Context, id: &str) -> Ending {
+    let (job, clock) = (find(context, id).await?, context.clock());
+    context.output.answer(&JobDetail::new(&job, clock.now), |job| describe(job, clock))?;
+    Ok(Exit::Done)
+}
+
+pub(super) async fn pause(context: &Context, id: &str) -> Ending {
+    context.scheduler.pause(id).await?;
+    let job = find(context, id).await?;
+    let more = if job.running().is_empty() { "" } else { " What is running carries on." };
+    tell(context, &job, format!("Paused {id}.{more}"))
+}
+
+pub(super) async fn resume(context: &Context, id: &str) -> Ending {
+    context.scheduler.resume(id).await?;
+    let job = find(context, id).await?;
+    if job.state() == JobState::Paused {
+        context.output.warn("the job stays paused for as long as its group or the scheduler is");
+    }
+    let next = job.next_time().map(|at| format!(" It next runs at {}.", context.clock().both(at)));
+    tell(context, &job, format!("Resumed {id}.{}", next.unwrap_or_default()))
+}
+
+fn tell(context: &Context, job: &JobInfo, line: String) -> Ending {
+    context.output.answer(&JobDetail::new(job, context.clock().now), |_| Text::of(line))?;
+    Ok(Exit::Done)
+}
+
+fn describe(job: &JobDetail, clock: Clock) -> Text {
+    let JobDetail { summary, stats, .. } = job;
+    let last = summary.last_run.as_ref();
+    let runs = |runs: &[RunRef]| {
+        lines(runs, |run| format!("{}, due {}", run.run_id, clock.relative(run.scheduled_at)))
+    };
+    let mut text = Text::fields([
+        ("Job", Some(summary.id.clone())),
+        ("State", Some(jobs::state(summary))),
+        ("Fault", job.fault.clone()),
+        ("Schedule", Some(summary.schedule.clone())),
+        ("Next run", summary.next_time.map(|at| clock.both(at))),
+        (
+            "Last run",
+            last.map(|run| {
+                format!("{}, took {}", clock.both(run.started_at), length(run.duration_ms))
+            }),
+        ),
+        ("Outcome", last.map(|run| outcome(&run.outcome))),
+        ("Last error", stats.last_error.clone().filter(|_| !summary.is_failing)),
+        ("Running", runs(&job.running)),
+        ("Waiting", runs(&job.waiting)),
+        ("Counts", counts(stats)),
+        ("Group", summary.group.clone()),
+        ("Handler", summary.handler.clone()),
+        ("Source", summary.origin.as_ref().map(|own| format!("{}, object {}", own.source, own.id))),
+        ("Steps", lines(&job.steps, step)),
+        ("Policies", serde_json::to_string(&job.policies).ok().filter(|own| own != "{}")),
+        ("Data", job.data.as_ref().map(Value::to_string)),
+    ]);
+    for TriggerView { id, description, next_times, .. } in &job.triggers {
+        let times = lines(next_times, |at| format!("{} {}", at.format("%a"), local(*at)));
+        text.paragraph(Text::fields([
+            (&*format!("Trigger {id}"), Some(description.clone())),
+            ("", times),
+        ]));
+    }
+    text
+}
+
+fn lines<T>(items: &[T], line: impl Fn(&T) -> String) -> Option<String> {
+    (!items.is_empty()).then(|| items.iter().map(line).collect::<Vec<_>>().join("\n"))
+}
+
+fn step(step: &StepView) -> String {
+    match step.after.is_empty() {
+        true => step.name.clone(),
+        false => format!("{}, after {}", step.name, step.after.join(", ")),
+    }
+}
+
+fn counts(stats: &StatsView) -> Option<String> {
+    let counts = [
+        (stats.succeeded, "succeeded"),
+        (stats.failed, "failed"),
+        (stats.panicked, "panicked"),
+        (stats.timed_out, "timed out"),
+        (stats.cancelled, "cancelled"),
+        (stats.skipped, "skipped"),
+        (stats.misfired, "misfired"),
+    ];
+    let told = counts.iter().filter(|(count, _)| *count > 0);
+    let told: Vec<_> = told.map(|(count, what)| format!("{count} {what}")).collect();
+    (!told.is_empty()).then(|| told.join(", "))
+}

@@ -1,0 +1,75 @@
+//! One file for each command, or for a few that give the same answer.
+
+pub mod console;
+pub mod health;
+mod job;
+pub mod jobs;
+pub mod next;
+mod nodes;
+pub mod request;
+pub mod runs;
+mod workflow;
+
+use clap::CommandFactory;
+use scheduler_runtime::{Scheduler, Store, Zone};
+use serde_json::json;
+
+use crate::arguments::{Arguments, Command};
+use crate::exit::{Exit, Failure};
+use crate::output::{self, Output};
+use crate::text::Text;
+use crate::text::time::Clock;
+
+type Ending = Result<Exit, Failure>;
+
+/// What a command on a store works with.
+struct Context {
+    scheduler: Scheduler,
+    namespace: String,
+    zone: Zone,
+    output: Output,
+}
+
+impl Context {
+    fn clock(&self) -> Clock {
+        Clock { zone: self.zone, now: self.scheduler.now() }
+    }
+
+    /// A mistaken namespace looks like an empty one.
+    fn remark_on_none(&self, what: &str) {
+        self.output.remark(format_args!("No {what} in the namespace {:?}.", self.namespace));
+    }
+}
+
+pub async fn run(Arguments { command, location, zone, .. }: Arguments, output: Output) -> Ending {
+    let attach = async || {
+        let (scheduler, namespace) = (location.attach().await?, location.namespace.clone());
+        Ok::<_, Failure>(Context { scheduler, namespace, zone, output })
+    };
+    match command {
+        Command::Next(options) => next::explain(options, zone, output),
+        Command::Jobs(options) => jobs::list(&attach().await?, options).await,
+        Command::Show { job } => job::show(&attach().await?, &job).await,
+        Command::Pause { job } => job::pause(&attach().await?, &job).await,
+        Command::Resume { job } => job::resume(&attach().await?, &job).await,
+        Command::Run(options) => request::run(&attach().await?, options).await,
+        Command::Runs(options) => runs::list(&attach().await?, options).await,
+        Command::Workflow { run } => workflow::show(&attach().await?, run).await,
+        Command::Cancel { run } => request::cancel(&attach().await?, run).await,
+        Command::Retry(options) => request::retry(&attach().await?, options).await,
+        Command::Nodes => nodes::list(&attach().await?).await,
+        Command::Health(options) => health::check(&attach().await?, options).await,
+        Command::Console(options) => console::serve(attach().await?, options).await,
+        Command::Migrate => {
+            drop(Store::open(location.url()?).await?);
+            output.answer(&json!({}), |_| Text::of("The store's tables are up to date."))?;
+            Ok(Exit::Done)
+        }
+        Command::Completions { shell } => {
+            // Given standard output, clap_complete would panic if it were closed.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "scheduler", &mut script);
+            output::write(&script).map(|()| Exit::Done)
+        }
+    }
+}

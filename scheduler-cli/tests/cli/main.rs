@@ -1,0 +1,9 @@
+//! The real program, in one binary so that the tests link once.
+
+#[cfg(unix)]
+mod console;
+mod looking;
+mod next;
+mod program;
+mod steering;
+mod support;
