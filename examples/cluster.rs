@@ -27,11 +27,9 @@ async fn export(ctx: JobContext) -> Result<(), Cancelled> {
 
 #[scheduled(fixed_rate = "10s", scope = "node")]
 async fn roll_call(scheduler: Scheduler) -> Result<(), Error> {
-    if let Some(store) = scheduler.store() {
-        let nodes = store.nodes().await?;
-        let names: Vec<_> = nodes.iter().map(|node| node.name()).collect();
-        println!("the nodes are {names:?}, and {:?} behind", scheduler.health().await.lag());
-    }
+    let nodes = scheduler.nodes().await?;
+    let names: Vec<_> = nodes.iter().map(|node| node.name()).collect();
+    println!("the nodes are {names:?}, and {:?} behind", scheduler.health().await.lag());
     Ok(())
 }
 

@@ -72,9 +72,9 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let token = CancellationToken::new();
     let scheduler = Scheduler::builder().cancellation_token(token.clone()).start().await?;
 
-    let stop = token.clone();
+    let (signal, stop) = (scheduler.shutdown_signal()?, token.clone());
     tokio::spawn(async move {
-        _ = tokio::signal::ctrl_c().await;
+        signal.await;
         stop.cancel();
     });
 

@@ -14,7 +14,7 @@ use chrono::{DateTime, Utc};
 ///
 /// impl Schedule for HalfDuty {
 ///     fn next(&self, context: &TriggerContext) -> Option<DateTime<Utc>> {
-///         let Some((started, ended)) = context.last_started().zip(context.last_completed()) else {
+///         let Some((started, ended)) = context.last_started_at().zip(context.last_ended_at()) else {
 ///             return Some(context.now());
 ///         };
 ///         Some(ended + (ended - started) + TimeDelta::seconds(1))
@@ -28,7 +28,7 @@ use chrono::{DateTime, Utc};
 pub trait Schedule: Send + Sync + 'static {
     /// The next instant at which the job is due, or `None` to end the trigger.
     ///
-    /// An answer that isn't after [`TriggerContext::last_scheduled`], or a panic, ends the trigger
+    /// An answer that isn't after [`TriggerContext::last_scheduled_at`], or a panic, ends the trigger
     /// with an error event. The answer should be quick and depend on `context` alone: the schedule
     /// is asked more than once for a firing when that firing is late or excluded.
     fn next(&self, context: &TriggerContext) -> Option<DateTime<Utc>>;
@@ -71,15 +71,15 @@ pub enum Advance {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TriggerContext {
     pub(crate) now: DateTime<Utc>,
-    pub(crate) last_scheduled: Option<DateTime<Utc>>,
-    pub(crate) last_started: Option<DateTime<Utc>>,
-    pub(crate) last_completed: Option<DateTime<Utc>>,
+    pub(crate) last_scheduled_at: Option<DateTime<Utc>>,
+    pub(crate) last_started_at: Option<DateTime<Utc>>,
+    pub(crate) last_ended_at: Option<DateTime<Utc>>,
 }
 
 impl TriggerContext {
     /// The context of a trigger that hasn't fired yet, for testing a schedule.
     pub fn new(now: DateTime<Utc>) -> Self {
-        Self { now, last_scheduled: None, last_started: None, last_completed: None }
+        Self { now, last_scheduled_at: None, last_started_at: None, last_ended_at: None }
     }
 
     /// The same context after one run.
@@ -88,12 +88,12 @@ impl TriggerContext {
         self,
         scheduled: DateTime<Utc>,
         started: DateTime<Utc>,
-        completed: DateTime<Utc>,
+        ended: DateTime<Utc>,
     ) -> Self {
         Self {
-            last_scheduled: Some(scheduled),
-            last_started: Some(started),
-            last_completed: Some(completed),
+            last_scheduled_at: Some(scheduled),
+            last_started_at: Some(started),
+            last_ended_at: Some(ended),
             ..self
         }
     }
@@ -104,17 +104,17 @@ impl TriggerContext {
     }
 
     /// The trigger's last slot.
-    pub fn last_scheduled(&self) -> Option<DateTime<Utc>> {
-        self.last_scheduled
+    pub fn last_scheduled_at(&self) -> Option<DateTime<Utc>> {
+        self.last_scheduled_at
     }
 
     /// When the last run to have ended really started.
-    pub fn last_started(&self) -> Option<DateTime<Utc>> {
-        self.last_started
+    pub fn last_started_at(&self) -> Option<DateTime<Utc>> {
+        self.last_started_at
     }
 
     /// When that run ended.
-    pub fn last_completed(&self) -> Option<DateTime<Utc>> {
-        self.last_completed
+    pub fn last_ended_at(&self) -> Option<DateTime<Utc>> {
+        self.last_ended_at
     }
 }

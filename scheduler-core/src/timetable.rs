@@ -261,13 +261,13 @@ fn next_opening(hours: Hours, opening: Opening, period: Micros) -> Opening {
 fn ask(custom: &Custom, now: Micros, last: Option<Micros>, history: Option<History>) -> Found {
     let context = TriggerContext {
         now: to_instant(now),
-        last_scheduled: last.map(to_instant),
-        last_started: history.map(|history| to_instant(history.started)),
-        last_completed: history.map(|history| to_instant(history.completed)),
+        last_scheduled_at: last.map(to_instant),
+        last_started_at: history.map(|history| to_instant(history.started)),
+        last_ended_at: history.map(|history| to_instant(history.completed)),
     };
     let answer = catch_unwind(AssertUnwindSafe(|| custom.schedule.next(&context)))
         .map_err(|panic| Fault::Panicked(panic_message(panic)))?;
-    match (answer, context.last_scheduled) {
+    match (answer, context.last_scheduled_at) {
         (Some(answer), Some(last)) if answer <= last => {
             Err(Fault::NotAdvancing { answer, last }.into())
         }

@@ -11,11 +11,13 @@ use crate::time::{DAY, DAY_SECONDS, Micros, SECOND};
 use crate::zone::Zone;
 
 const WHOLE_DAY: u32 = DAY_SECONDS as u32;
+const NEXT_DAY: &str = "+1d";
 
 /// Hours of the local day, both ends included: `09:00-17:30`, `9am-5pm`, `22:00:30-06:00`.
 ///
-/// A window may cross midnight, and belongs to the day on which it opens. An end that falls in a
-/// repeated hour means its first pass; a window that would open in a gap opens at the gap's end.
+/// A window may cross midnight, and belongs to the day on which it opens. One of 24 hours is
+/// `00:00-24:00` or `09:00-09:00+1d`. An end that falls in a repeated hour means its first pass; a
+/// window that would open in a gap opens at the gap's end.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Window {
     /// Seconds from midnight.
@@ -113,6 +115,8 @@ impl FromStr for Window {
         let refuse =
             |why: &str| ParseError::new(format!("{} is not a window: {why}", quoted(text)));
         let clean = text.to_lowercase().replace("to", "-");
+        let next_day = clean.trim_end().strip_suffix(NEXT_DAY);
+        let clean = next_day.unwrap_or(&clean);
         let ends =
             clean.split_once(['-', '–']).map(|(opens, closes)| (opens.trim(), closes.trim()));
         let Some((opens, closes)) =
@@ -124,6 +128,11 @@ impl FromStr for Window {
         };
         if ends.is_some_and(|(opens, closes)| opens.ends_with('m') != closes.ends_with('m')) {
             return Err(refuse("put `am` or `pm` on both ends or on neither"));
+        }
+        if next_day.is_some() {
+            return (closes <= opens && opens < WHOLE_DAY)
+                .then(|| Self::from_seconds(opens, closes))
+                .ok_or_else(|| refuse("it would be longer than 24 hours"));
         }
         let has_bare_end =
             ends.is_some_and(|(_, end)| !end.starts_with('0') && !end.ends_with('m'));
@@ -167,7 +176,8 @@ impl fmt::Display for Window {
             second => format!("{:02}:{:02}:{second:02}", time / 3600, time / 60 % 60),
         };
         let closes = if self.closes > WHOLE_DAY { self.closes - WHOLE_DAY } else { self.closes };
-        f.pad(&format!("{}-{}", clock(self.opens), clock(closes)))
+        let day = if closes == self.opens { NEXT_DAY } else { "" };
+        f.pad(&format!("{}-{}{day}", clock(self.opens), clock(closes)))
     }
 }
 

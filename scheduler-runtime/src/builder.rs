@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
 use crate::context::JobContext;
-use crate::error::{Error, ErrorKind};
+use crate::error::Error;
 use crate::event::{Events, Publisher};
 use crate::extract::StateMap;
 use crate::handler::{Handler, NamedHandler};
@@ -171,7 +171,8 @@ impl SchedulerBuilder {
         self.events.subscribe()
     }
 
-    /// Starts the scheduler on the current Tokio runtime. It installs no signal handler.
+    /// Starts the scheduler on the current Tokio runtime. It installs no signal handler: see
+    /// [`Scheduler::shutdown_signal`].
     ///
     /// # Errors
     ///
@@ -193,13 +194,11 @@ impl SchedulerBuilder {
     /// As [`start`](Self::start), and if shutdown had to drop or abandon work.
     pub async fn run(self) -> Result<(), Error> {
         startup::current_runtime()?;
-        let signals = Signals::install().map_err(|error| {
-            Error::new(ErrorKind::System, format!("can't listen for signals: {error}"))
-        })?;
+        let signals = Signals::install()?;
         let running = StopOnDrop(startup::start(self, true).await?);
         tokio::select! {
             report = running.0.stopped() => report.into_result(),
-            never = signals.relay_to(&running.0.engine) => match never {},
+            never = signals.relay_to(&running.0.engine, || running.0.begin_shutdown()) => match never {},
         }
     }
 }

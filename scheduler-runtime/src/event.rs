@@ -90,7 +90,7 @@ pub enum Event {
     },
     /// A stored job's row can't be read. It is left as it is, and the job doesn't run.
     #[non_exhaustive]
-    JobSetAside {
+    JobUnreadable {
         /// The job.
         job_id: String,
         /// What is wrong with the row.

@@ -35,7 +35,7 @@ pub trait Extractor: Sized + Send + 'static {
 /// [`SchedulerBuilder::state`](crate::SchedulerBuilder::state).
 ///
 /// A job that asks for state which wasn't given is refused when it is added.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct State<T>(pub T);
 
 /// The run's data, decoded from JSON: the job's, with the keys of the trigger's or the request's
@@ -43,7 +43,7 @@ pub struct State<T>(pub T);
 ///
 /// If it can't be decoded the run fails, without retry. With no data at all, `T` is decoded from
 /// `null` or else from `{}`, so an `Option` or a struct of defaults works.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Data<T>(pub T);
 
 /// The `self` of a `#[jobs]` method: state given as a `T` or an `Arc<T>`.

@@ -95,6 +95,12 @@ pub fn blocking<F>(function: F) -> Blocking<F> {
 /// The handler that [`blocking`] returns.
 pub struct Blocking<F>(Arc<F>);
 
+impl<F> Clone for Blocking<F> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
 impl<F> Debug for Blocking<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Blocking").finish_non_exhaustive()

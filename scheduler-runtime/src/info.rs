@@ -70,7 +70,7 @@ pub struct TriggerInfo {
 }
 
 /// Counts and durations of a job's runs since it was added.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct JobStats {
     pub(crate) succeeded: u64,
     pub(crate) troubles: Troubles,
@@ -81,7 +81,7 @@ pub struct JobStats {
 }
 
 /// The counts that stay zero for most jobs.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Troubles {
     pub failed: u64,
     pub panicked: u64,

@@ -78,7 +78,7 @@ pub use scheduler_macros::{async_task, job, jobs, scheduled};
 pub use sqlx;
 #[doc(no_inline)]
 pub use tokio_util::sync::CancellationToken;
-pub use {chrono, cron, serde_json};
+pub use {chrono, serde_json};
 
 pub use crate::builder::SchedulerBuilder;
 pub use crate::clock::Clock;

@@ -2,7 +2,7 @@ use crate::error::{Error, ErrorKind};
 use crate::run::{FinishedRun, RunInfo};
 
 /// What became of the runs that were going when shutdown began.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct ShutdownReport {
     pub(crate) finished: Vec<FinishedRun>,
     pub(crate) cut_off: Vec<FinishedRun>,
@@ -11,6 +11,13 @@ pub struct ShutdownReport {
 }
 
 impl ShutdownReport {
+    pub(crate) const EMPTY: Self = Self {
+        finished: Vec::new(),
+        cut_off: Vec::new(),
+        abandoned: Vec::new(),
+        dropped: Vec::new(),
+    };
+
     /// The runs that came to their own end.
     pub fn finished(&self) -> &[FinishedRun] {
         &self.finished
@@ -37,7 +44,12 @@ impl ShutdownReport {
         self.dropped.is_empty() && self.abandoned.is_empty()
     }
 
-    pub(crate) fn into_result(self) -> Result<(), Error> {
+    /// What [`run`](crate::SchedulerBuilder::run) would return, for `main` to exit by.
+    ///
+    /// # Errors
+    ///
+    /// Unless it [is clean](Self::is_clean).
+    pub fn into_result(self) -> Result<(), Error> {
         const NAMED: usize = 10;
         if self.is_clean() {
             return Ok(());

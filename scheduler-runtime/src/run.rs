@@ -16,8 +16,9 @@ use crate::error::Error;
 use crate::outcome::{CancelReason, Outcome};
 
 /// Names one run, among all jobs and across restarts. Every attempt of a run has the same id, so
-/// it serves as an idempotency key. It prints and parses as 32 hexadecimal digits.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// it serves as an idempotency key. It prints and parses as 32 hexadecimal digits. Its order
+/// is that of those digits, and says nothing of time.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RunId {
     /// The hash of the job's id under the scheduler's random key, or a stored job's own key.
     pub(crate) job: u64,
@@ -25,7 +26,7 @@ pub struct RunId {
 }
 
 /// Which run this is.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RunInfo {
     pub(crate) id: RunId,
     pub(crate) job_id: SmolStr,

@@ -24,10 +24,10 @@ use crate::workflow::WorkflowRun;
 /// A handle to a running scheduler. Cloning is cheap, and dropping every handle doesn't stop it.
 ///
 /// A handler can take a `Scheduler` as an argument, and may remove, pause or replace its own job.
-/// Once shutdown has begun, changes fail with [`ErrorKind::Stopped`](crate::ErrorKind::Stopped);
-/// jobs can be looked at, and runs cancelled, until it is over. With a store, a change is durable
-/// and holds for every node once its call returns, and any call can fail with
-/// [`ErrorKind::Store`](crate::ErrorKind::Store).
+/// Once shutdown has begun, asking for a run or changing a job in memory fails with
+/// [`ErrorKind::Stopped`](crate::ErrorKind::Stopped). Jobs can be looked at, stored ones changed,
+/// and runs cancelled until it is over. With a store, a change is durable and holds for every node
+/// once its call returns, and any call can fail with [`ErrorKind::Store`](crate::ErrorKind::Store).
 ///
 /// ```
 /// use scheduler_runtime::{Data, Job, Scheduler, Trigger};
@@ -316,7 +316,7 @@ impl Scheduler {
     pub async fn runs(&self, filter: RunFilter) -> Result<RunPage, Error> {
         let runs = self.engine.history.latest(&filter, filter.page_size()? + 1);
         #[cfg(feature = "_store")]
-        if let Some(store) = self.store() {
+        if let Some(store) = self.engine.store() {
             return Ok(RunPage::of([runs, store.latest_runs(&filter).await?].concat(), filter));
         }
         Ok(RunPage::of(runs, filter))
@@ -328,13 +328,22 @@ impl Scheduler {
         self.engine.history.keep();
     }
 
-    /// The live nodes that share the store, oldest first, or `None` if there is no store.
-    pub async fn nodes(&self) -> Result<Option<Vec<NodeInfo>>, Error> {
+    /// Whether it has a store.
+    pub fn has_store(&self) -> bool {
         #[cfg(feature = "_store")]
-        if let Some(store) = self.store() {
-            return store.nodes().await.map(Some);
+        return self.engine.store().is_some();
+        #[cfg(not(feature = "_store"))]
+        false
+    }
+
+    /// The nodes that share the store and have been heard from within their lease, oldest first.
+    /// With no store there are none.
+    pub async fn nodes(&self) -> Result<Vec<NodeInfo>, Error> {
+        #[cfg(feature = "_store")]
+        if let Some(store) = self.engine.store() {
+            return store.nodes().await;
         }
-        Ok(None)
+        Ok(Vec::new())
     }
 
     /// The names that [`Job::for_handler`] can take, in order: this scheduler's handlers and, with
@@ -370,7 +379,7 @@ impl Scheduler {
     pub async fn health(&self) -> Health {
         let health = Health { lag: self.engine.lag().await, ..Health::SOUND };
         #[cfg(feature = "_store")]
-        if let Some(store) = self.store() {
+        if let Some(store) = self.engine.store() {
             let stored = store.health().await;
             return Health { lag: health.lag.max(stored.lag), ..stored };
         }

@@ -42,11 +42,6 @@ impl Scheduler {
         Ok(Self { engine })
     }
 
-    /// The store that it was started with, which has the run history and the list of nodes.
-    pub fn store(&self) -> Option<&Store> {
-        self.engine.store()
-    }
-
     /// Adds a job inside the application's own transaction on the store's database, so that the
     /// job exists only if that commits. No event tells of it.
     ///

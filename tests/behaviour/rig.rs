@@ -142,7 +142,7 @@ impl Rig {
         adjust: impl FnOnce(Store) -> Store,
         set_up: impl FnOnce(SchedulerBuilder) -> SchedulerBuilder,
     ) -> Self {
-        let store = self.store().cloned().map(adjust);
+        let store = self.store.clone().map(adjust);
         Self::start(self.clock.clone(), self.log.clone(), store, self.directory.clone(), set_up)
             .await
     }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use scheduler_runtime::{
-    CancelReason, CancellationToken, ErrorKind, FinishedRun, Job, JobContext, Next, Outcome,
+    CancelReason, CancellationToken, Error, ErrorKind, FinishedRun, Job, JobContext, Next, Outcome, SchedulerBuilder,
     Scheduler, SkipReason, State,
 };
 use tokio::time::sleep;
@@ -200,17 +200,36 @@ async fn calls_after_shutdown_are_refused_and_shutdown_can_be_repeated() {
     rig.put(rig.lasting("a", 2.0).trigger(once(0.0))).await;
     rig.until(1.0).await;
     rig.begin_shutdown();
-    let errors = [
-        rig.add(rig.quick("b")).await.err(),
-        rig.run_now("a").await.err(),
-        rig.pause("a").await.err(),
-    ];
-    assert_eq!(errors.map(|error| error.unwrap().kind()), [ErrorKind::Stopped; 3]);
+    assert_eq!(rig.run_now("a").await.unwrap_err().kind(), ErrorKind::Stopped);
+    let changes = async || [rig.add(rig.quick("b")).await, rig.pause("a").await];
+    let kinds = |results: [Result<(), Error>; 2]| results.map(|own| own.map_err(|e| e.kind()));
+    let stopped = Err(ErrorKind::Stopped);
+    assert_eq!(kinds(changes().await), [in_memory_or_stored(stopped, Ok(())); 2]);
     let (first, second) = tokio::join!(rig.shutdown(), rig.shutdown());
     assert_eq!(
         [ids(first.finished()), ids(second.finished()), ids(rig.shutdown().await.finished())],
         [["a"]; 3]
     );
+    assert_eq!(kinds(changes().await), [stopped; 2]);
+}
+
+#[apply(on_stores)]
+async fn a_run_that_drains_can_leave_a_job_for_the_next_node() {
+    let rig = Rig::new().await;
+    let hand_over = |ctx: JobContext, scheduler: Scheduler| async move {
+        ctx.cancelled().await;
+        scheduler.add(Job::for_handler("rest", "rest").trigger(once(0.0))).await
+    };
+    let old = |builder: SchedulerBuilder| builder.handler("rest", || async { Err("too soon") });
+    let old = rig.another(|store| store, old).await;
+    old.put(Job::new("first", hand_over).trigger(once(0.0))).await;
+    rig.until(1.0).await;
+    assert_eq!(old.shutdown().await.finished()[0].outcome(), &Outcome::Succeeded);
+
+    let new = rig.another(|store| store, |builder| builder.handler("rest", || async {})).await;
+    rig.until(2.0).await;
+    let rest = new.info("rest").await;
+    assert_eq!((rest.stats().runs(), rest.stats().succeeded()), (1, 1));
 }
 
 #[test]

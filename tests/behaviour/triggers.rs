@@ -160,7 +160,7 @@ struct EveryOtherSecond;
 
 impl Schedule for EveryOtherSecond {
     fn next(&self, context: &TriggerContext) -> Option<DateTime<Utc>> {
-        Some(context.last_scheduled().unwrap_or(context.now()) + secs(2.0))
+        Some(context.last_scheduled_at().unwrap_or(context.now()) + secs(2.0))
     }
 
     fn advance(&self) -> Advance {
@@ -180,7 +180,7 @@ async fn a_users_schedule_can_advance_when_due_and_so_overlap() {
 async fn a_schedule_that_stands_still_or_panics_ends_its_trigger_alone() {
     let stuck = Trigger::new(|_: &TriggerContext| Some(wall(1.0)));
     let panicking = Trigger::new(|context: &TriggerContext| {
-        assert!(context.last_scheduled().is_none(), "out of ideas");
+        assert!(context.last_scheduled_at().is_none(), "out of ideas");
         Some(wall(2.0))
     });
     let rig =

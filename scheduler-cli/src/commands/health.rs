@@ -22,7 +22,7 @@ pub(super) async fn check(context: &Context, Options { max_lag }: Options) -> En
     let health = context.scheduler.health().await;
     health.store_error().cloned().map_or(Ok(()), Err)?;
     // With no node left, declared jobs are orphans and add nothing to the lag.
-    let nodes = context.scheduler.nodes().await?.map_or(0, |nodes| nodes.len());
+    let nodes = context.scheduler.nodes().await?.len();
     context.output.answer(&HealthView::from(&health), |view| {
         Text::fields([
             ("Store", Some("reachable".into())),

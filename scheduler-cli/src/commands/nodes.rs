@@ -9,7 +9,7 @@ use crate::exit::Exit;
 use crate::text::Text;
 
 pub(super) async fn list(context: &Context) -> Ending {
-    let (nodes, clock) = (context.scheduler.nodes().await?.unwrap_or_default(), context.clock());
+    let (nodes, clock) = (context.scheduler.nodes().await?, context.clock());
     let row = |node: &NodeInfo| {
         let (started, seen) = (clock.both(node.started_at()), clock.relative(node.last_seen_at()));
         [node.name().into(), started, seen, node.handlers().join(", ")]

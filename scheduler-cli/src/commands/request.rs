@@ -76,7 +76,7 @@ pub(super) async fn cancel(context: &Context, run: RunId) -> Ending {
 /// Why no live node could run the job.
 async fn obstacle(context: &Context, id: &str) -> Result<Option<String>, Failure> {
     let job = job::find(context, id).await?;
-    let nodes = context.scheduler.nodes().await?.unwrap_or_default();
+    let nodes = context.scheduler.nodes().await?;
     Ok(if nodes.is_empty() {
         Some("no node is live".into())
     } else if job.state() == JobState::Orphaned {

@@ -48,7 +48,7 @@ pub(super) async fn health(State(console): State<Console>) -> (StatusCode, Json<
 pub(super) async fn nodes(State(console): State<Console>) -> Answer<Nodes> {
     let nodes = console.scheduler.nodes().await?;
     Ok(Json(Nodes {
-        has_store: nodes.is_some(),
-        nodes: nodes.iter().flatten().map(Into::into).collect(),
+        has_store: console.scheduler.has_store(),
+        nodes: nodes.iter().map(Into::into).collect(),
     }))
 }

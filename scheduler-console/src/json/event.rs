@@ -73,8 +73,8 @@ impl From<&Event> for EventView {
             Event::TriggerFailed { job_id, error, .. } => {
                 Self::of_job("trigger_failed", job_id).saying(error)
             }
-            Event::JobSetAside { job_id, error, .. } => {
-                Self::of_job("job_set_aside", job_id).saying(error)
+            Event::JobUnreadable { job_id, error, .. } => {
+                Self::of_job("job_unreadable", job_id).saying(error)
             }
             Event::SourceFailed { source, object_id, error, .. } => {
                 let job_id = object_id.as_ref().map(|object| format!("{source}/{object}"));

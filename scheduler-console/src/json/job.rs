@@ -143,7 +143,7 @@ pub fn why_not_editable(job: &JobInfo) -> Option<String> {
 impl JobSummary {
     pub fn new(job: &JobInfo, now: DateTime<Utc>) -> Self {
         let (stats, triggers) = (job.stats(), job.triggers());
-        let mut parts: Vec<_> = triggers.iter().take(TRIGGERS_SUMMED_UP).map(describe).collect();
+        let mut parts: Vec<_> = triggers.iter().take(TRIGGERS_SUMMED_UP).map(|own| own.trigger().in_words()).collect();
         match triggers.len() {
             0 => parts.push("On request only".into()),
             count if count > TRIGGERS_SUMMED_UP => {
@@ -226,7 +226,7 @@ impl TriggerView {
         Self {
             id: trigger.id().into(),
             definition: trigger.trigger().clone(),
-            description: describe(trigger),
+            description: trigger.trigger().in_words(),
             zone,
             next_times: trigger
                 .next_times(count)
@@ -235,10 +235,6 @@ impl TriggerView {
                 .collect(),
         }
     }
-}
-
-fn describe(trigger: &TriggerInfo) -> String {
-    trigger.trigger().in_words()
 }
 
 impl JobList {

@@ -93,7 +93,7 @@ impl From<&RunRecord> for RunView {
         Self {
             ended_at: Some(record.ended_at()),
             node: record.node().map(Into::into),
-            ..Self::from(&**record)
+            ..Self::from(AsRef::<FinishedRun>::as_ref(record))
         }
     }
 }

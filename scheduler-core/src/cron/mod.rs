@@ -173,7 +173,7 @@ impl Cron {
 
 impl Schedule for Cron {
     fn next(&self, context: &TriggerContext) -> Option<DateTime<Utc>> {
-        self.next_after(context.last_scheduled().unwrap_or(context.now()))
+        self.next_after(context.last_scheduled_at().unwrap_or(context.now()))
     }
 
     fn advance(&self) -> Advance {

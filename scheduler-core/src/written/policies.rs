@@ -51,13 +51,23 @@ impl Policies {
     }
 
     /// How many runs may go at once.
-    pub fn max_concurrent(&self) -> usize {
-        self.0.capacity()
+    pub fn max_concurrent(&self) -> u32 {
+        self.0.capacity().try_into().unwrap_or(u32::MAX)
     }
 
     /// What happens to slots that passed unseen.
     pub fn misfire(&self) -> Misfire {
         self.0.misfire
+    }
+
+    /// How late a slot may be and still run under [`Misfire::Skip`].
+    pub fn misfire_grace(&self) -> Duration {
+        self.0.misfire_grace
+    }
+
+    /// How many missed slots [`Misfire::CatchUp`] runs.
+    pub fn max_catch_up(&self) -> u32 {
+        self.0.max_catch_up
     }
 
     /// How long an attempt may last.
@@ -68,6 +78,16 @@ impl Policies {
     /// How many more attempts follow one that fails.
     pub fn retries(&self) -> u32 {
         self.0.retries
+    }
+
+    /// The wait before the first retry.
+    pub fn backoff(&self) -> Duration {
+        self.0.backoff
+    }
+
+    /// The wait at which the doubling stops.
+    pub fn max_backoff(&self) -> Duration {
+        self.0.max_backoff
     }
 
     /// What becomes of a stored run that is cut off.

@@ -212,7 +212,7 @@ fn a_stall_of_a_year_is_counted_exactly() {
 #[test]
 fn a_custom_schedule_misfires_like_any_other() {
     let mut rig = Rig::new(Trigger::new(|context: &TriggerContext| {
-        Some(context.last_scheduled().unwrap_or(context.now()) + HOUR)
+        Some(context.last_scheduled_at().unwrap_or(context.now()) + HOUR)
     }));
     assert_eq!(summary(rig.pass(HOUR * 3).take()), ("03:00:00".into(), 2));
     rig.end_run(Duration::ZERO);

@@ -133,6 +133,11 @@ fn windows_may_be_spelt_many_ways() {
     }
     let hour = |hour| NaiveTime::from_hms_opt(hour, 0, 0).unwrap();
     assert_eq!("22:00-06:00".parse(), Ok(Window::new(hour(22), hour(6))));
+    for (opens, closes) in (0..24).flat_map(|opens| (0..24).map(move |closes| (opens, closes))) {
+        let window = Window::new(hour(opens), hour(closes));
+        assert_eq!(window.to_string().parse(), Ok(window));
+    }
+    assert!("09:00-10:00+1d".parse::<Window>().unwrap_err().to_string().contains("24 hours"));
 }
 
 #[test]

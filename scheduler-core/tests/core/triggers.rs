@@ -188,7 +188,7 @@ fn a_trigger_that_has_had_its_time_is_expired() {
 #[test]
 fn a_custom_schedule_obeys_lifetime_and_calendars() {
     let rested = Trigger::new(|context: &TriggerContext| {
-        Some(context.last_completed().map_or(context.now(), |ended| ended + DAY))
+        Some(context.last_ended_at().map_or(context.now(), |ended| ended + DAY))
     });
     let trigger = rested.calendar(Calendar::new().exclude_days(Days::WEEKEND));
     assert_eq!(next(trigger.end(at(NOW) + DAY * 4), 9), "Fri 00:00, Mon 00:00, Tue 00:00");

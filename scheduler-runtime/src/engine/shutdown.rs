@@ -51,10 +51,15 @@ struct Switch {
     token: CancellationToken,
 }
 
-#[derive(Default)]
 struct Ledger {
     going: HashMap<RunId, (RunInfo, Arc<Record>)>,
     report: ShutdownReport,
+}
+
+impl Default for Ledger {
+    fn default() -> Self {
+        Self { going: HashMap::new(), report: ShutdownReport::EMPTY }
+    }
 }
 
 /// Whether shutdown had a hand in the end of a run.
@@ -103,7 +108,7 @@ impl Shutdown {
         }
     }
 
-    pub(super) fn child_token(&self) -> CancellationToken {
+    pub fn child_token(&self) -> CancellationToken {
         self.switch.token.child_token()
     }
 
@@ -155,7 +160,7 @@ impl Shutdown {
             .await
             .ok()
             .and_then(|report| report.clone())
-            .unwrap_or_default()
+            .unwrap_or(ShutdownReport::EMPTY)
     }
 
     fn outstanding(&self) -> usize {

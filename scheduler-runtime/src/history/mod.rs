@@ -3,17 +3,19 @@
 mod recent;
 
 use std::cmp::Reverse;
-use std::ops::Deref;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use scheduler_core::internal::{Micros, to_instant};
+use serde_json::Value;
 use smol_str::SmolStr;
 
 pub(crate) use self::recent::Recent;
 use crate::error::Error;
 use crate::listing::page_size;
 use crate::node::NodeId;
-use crate::run::{FinishedRun, RunId};
+use crate::outcome::Outcome;
+use crate::run::{FinishedRun, RunId, RunInfo};
 
 /// The order of the history, which is that of the stores' signed columns.
 type Key = (Micros, i64, i64);
@@ -22,7 +24,7 @@ fn key(ended_at: Micros, run: RunId) -> Key {
     (ended_at, run.job.cast_signed(), run.number.cast_signed())
 }
 
-/// A run in the history. It has the methods of a [`FinishedRun`] too.
+/// A run in the history: a [`FinishedRun`], with when and where it ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RunRecord {
     pub(crate) run: FinishedRun,
@@ -49,6 +51,41 @@ pub struct RunPage {
 }
 
 impl RunRecord {
+    /// As [`FinishedRun::info`].
+    pub fn info(&self) -> &RunInfo {
+        self.run.info()
+    }
+
+    /// As [`FinishedRun::outcome`].
+    pub fn outcome(&self) -> &Outcome {
+        self.run.outcome()
+    }
+
+    /// As [`FinishedRun::started_at`].
+    pub fn started_at(&self) -> Option<DateTime<Utc>> {
+        self.run.started_at()
+    }
+
+    /// As [`FinishedRun::duration`].
+    pub fn duration(&self) -> Duration {
+        self.run.duration()
+    }
+
+    /// As [`FinishedRun::lateness`].
+    pub fn lateness(&self) -> Duration {
+        self.run.lateness()
+    }
+
+    /// As [`FinishedRun::attempts`].
+    pub fn attempts(&self) -> u32 {
+        self.run.attempts()
+    }
+
+    /// As [`FinishedRun::output`].
+    pub fn output(&self) -> Option<&Value> {
+        self.run.output()
+    }
+
     /// When it ended.
     pub fn ended_at(&self) -> DateTime<Utc> {
         to_instant(self.ended_at)
@@ -70,14 +107,12 @@ impl RunRecord {
     }
 
     fn key(&self) -> Key {
-        key(self.ended_at, self.info.id)
+        key(self.ended_at, self.run.info.id)
     }
 }
 
-impl Deref for RunRecord {
-    type Target = FinishedRun;
-
-    fn deref(&self) -> &FinishedRun {
+impl AsRef<FinishedRun> for RunRecord {
+    fn as_ref(&self) -> &FinishedRun {
         &self.run
     }
 }
@@ -119,7 +154,7 @@ impl RunPage {
         runs.sort_by_key(|run| Reverse(run.key()));
         let has_more = runs.len() > limit;
         runs.truncate(limit);
-        let before = runs.last().filter(|_| has_more).map(|last| (last.ended_at, last.info.id));
+        let before = runs.last().filter(|_| has_more).map(|last| (last.ended_at, last.run.info.id));
         Self { runs, next: before.map(|_| RunFilter { before, ..filter }) }
     }
 

@@ -10,7 +10,7 @@ use super::row::Row;
 use super::session::Session;
 use super::statement::{Column, names};
 use crate::error::Error;
-use crate::history::{RunFilter, RunPage, RunRecord};
+use crate::history::{RunFilter, RunRecord};
 use crate::node::NodeId;
 use crate::run::{FinishedRun, RunId, RunInfo};
 
@@ -69,16 +69,6 @@ fn read(row: &Row) -> Result<RunRecord, Error> {
 }
 
 impl Store {
-    /// Lists a page of the store's history. [`Scheduler::runs`](crate::Scheduler::runs) covers
-    /// node-scoped jobs too.
-    ///
-    /// # Errors
-    ///
-    /// If the filter's limit is out of range, or the store can't be reached.
-    pub async fn runs(&self, filter: RunFilter) -> Result<RunPage, Error> {
-        Ok(RunPage::of(self.latest_runs(&filter).await?, filter))
-    }
-
     /// One more than a page holds, if there are so many.
     pub(crate) async fn latest_runs(&self, filter: &RunFilter) -> Result<Vec<RunRecord>, Error> {
         let limit = filter.page_size()?;

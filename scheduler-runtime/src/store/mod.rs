@@ -163,7 +163,7 @@ impl Store {
 
     /// Sets whether this node writes run history, as it does by default. Manual runs are recorded
     /// in any case, since that is how their callers learn the outcome.
-    pub fn history(self, is_kept: bool) -> Self {
+    pub fn keep_history(self, is_kept: bool) -> Self {
         Self { keeps_history: is_kept, ..self }
     }
 

@@ -23,11 +23,7 @@ pub(crate) struct Member {
 
 impl Store {
     /// The nodes that have been heard from within their lease, oldest first.
-    ///
-    /// # Errors
-    ///
-    /// If the store can't be reached.
-    pub async fn nodes(&self) -> Result<Vec<NodeInfo>, Error> {
+    pub(crate) async fn nodes(&self) -> Result<Vec<NodeInfo>, Error> {
         let mut session = self.read().await?;
         let sql = format!(
             "SELECT id, name, started_at, seen_at, routes FROM scheduler_nodes

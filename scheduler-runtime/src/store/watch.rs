@@ -103,8 +103,7 @@ impl Store {
     }
 
     /// Asks the store how it stands, and waits two seconds at most.
-    /// [`Scheduler::health`](crate::Scheduler::health) covers node-scoped jobs too.
-    pub async fn health(&self) -> Health {
+    pub(crate) async fn health(&self) -> Health {
         let asking = async {
             let mut session = self.read().await?;
             let health = session.health().await?;

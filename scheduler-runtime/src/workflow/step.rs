@@ -32,7 +32,7 @@ pub struct Step {
 }
 
 /// A step as it was defined.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StepInfo {
     pub(crate) name: SmolStr,
     pub(crate) handler: Option<SmolStr>,

@@ -83,8 +83,8 @@ async fn a_retry_keeps_its_slot_data_and_graph_though_the_job_was_replaced() {
     assert_eq!((run.info().scheduled_at(), run.lateness()), (wall(1.0), Duration::ZERO));
     assert_eq!((rig.timeline().as_str(), rig.slots("a")), ("a@1 a@5", vec![1.0, 1.0]));
     assert_eq!(rig.output(&run, "b").await, json!([1, "0"]));
-    if let Some(store) = rig.store() {
-        let history = store.runs(RunFilter::new()).await.unwrap();
+    if rig.has_store() {
+        let history = rig.runs(RunFilter::new()).await.unwrap();
         let records = history.runs().iter().map(|run| (id(run), run.info().trigger_id()));
         assert_eq!(Vec::from_iter(records), [(first, None), (first, Some("0"))]);
     }

@@ -1,10 +1,11 @@
 //! Runs one job that ends when a line arrives on standard input.
 //!
-//! Arguments: `async` or `plain`, `current` or `multi`, and the shutdown timeout in milliseconds.
+//! Arguments: `async`, `plain` or `server`; `current` or `multi`; and the shutdown timeout in
+//! milliseconds.
 
 use std::time::Duration;
 
-use scheduler_runtime::{Job, JobContext, Scheduler, Trigger, blocking};
+use scheduler_runtime::{Error, Job, JobContext, Scheduler, SchedulerBuilder, Trigger, blocking};
 use tokio::runtime::Builder;
 
 async fn waiting(ctx: JobContext) {
@@ -22,6 +23,17 @@ fn plain() {
     println!("finished");
 }
 
+/// Stands for a server, whose last request adds a job after the signal.
+async fn serve(scheduler: SchedulerBuilder) -> Result<(), Error> {
+    let scheduler = scheduler.start().await?;
+    let signal = scheduler.shutdown_signal()?;
+    println!("serving");
+    signal.await;
+    scheduler.add(Job::new("last request", || async {})).await?;
+    println!("served");
+    scheduler.shutdown().await.into_result()
+}
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let job = if arguments[0] == "plain" {
@@ -37,5 +49,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let scheduler = Scheduler::builder()
         .job(job.trigger(Trigger::fixed_rate(Duration::from_millis(10))))
         .shutdown_timeout(Duration::from_millis(arguments[2].parse()?));
-    Ok(runtime.enable_all().build()?.block_on(scheduler.run())?)
+    let runtime = runtime.enable_all().build()?;
+    Ok(match arguments[0].as_str() {
+        "server" => runtime.block_on(serve(scheduler)),
+        _ => runtime.block_on(scheduler.run()),
+    }?)
 }

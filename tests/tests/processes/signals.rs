@@ -54,6 +54,25 @@ fn a_second_signal_ends_the_wait() {
 }
 
 #[test]
+fn a_server_hears_the_signal_before_the_scheduler_stops_and_a_second_ends_the_wait() {
+    for is_hurried in [false, true] {
+        // On one thread, the server is listening before the job starts.
+        let mut program = started(["server", "current", AN_HOUR]);
+        program.signal(SIGTERM);
+        program.expect(CANCELLED);
+        if is_hurried {
+            std::thread::sleep(Duration::from_millis(600));
+            program.signal(SIGTERM);
+        } else {
+            program.press_enter();
+        }
+        let exit = program.exit();
+        assert_eq!(exit.lines[..4], ["serving", "started", "served", CANCELLED]);
+        assert_eq!(exit.code, Some(is_hurried.into()), "{}", exit.errors);
+    }
+}
+
+#[test]
 fn the_process_exits_though_a_plain_function_never_returns() {
     for flavour in ["current", "multi"] {
         let program = started(["plain", flavour, "50"]);

@@ -41,7 +41,7 @@ pub async fn node(url: &str, history: bool) -> Result<()> {
 }
 
 async fn builder(url: &str, history: bool) -> Result<SchedulerBuilder> {
-    Ok(Scheduler::builder().store(Store::open(url).await?.history(history)))
+    Ok(Scheduler::builder().store(Store::open(url).await?.keep_history(history)))
 }
 
 async fn add(scheduler: &Scheduler, prefix: &str, jobs: u32, schedule: Schedule) -> Result<()> {

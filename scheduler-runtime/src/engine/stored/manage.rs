@@ -28,7 +28,7 @@ impl Stored {
         id: &str,
         act: impl FnOnce(&Self, &mut StoredJob) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        self.engine.check_open()?;
+        self.engine.check_not_over()?;
         let ids = [SmolStr::new(id)];
         self.call(|node| async move {
             node.revise(Selection::Ids(&ids), |batch, _| {
@@ -66,7 +66,7 @@ impl Stored {
     where
         F: Future<Output = Result<usize, Error>> + Send + 'static,
     {
-        self.engine.check_open()?;
+        self.engine.check_not_over()?;
         group.map_or(Ok(()), |group| check_id("group", group))?;
         self.call(|node| work(node, group.unwrap_or(EVERY_GROUP).into())).await
     }
@@ -84,7 +84,7 @@ impl Stored {
 
     /// As `remove`, in the application's transaction.
     pub async fn remove_in(&self, link: Link<'_>, id: &str) -> Result<(), Error> {
-        self.engine.check_open()?;
+        self.engine.check_not_over()?;
         let (mut session, ids) = (self.store.join(link).await?, [SmolStr::new(id)]);
         let mut batch = self.lock(&mut session, Selection::Ids(&ids)).await?;
         batch.jobs.first_mut().ok_or_else(|| Error::no_job(id))?.remove()?;
@@ -164,6 +164,7 @@ impl Stored {
     }
 
     pub async fn run_now(&self, id: &str, data: Option<Value>) -> Result<RunHandle, Error> {
+        self.engine.check_open()?;
         self.with_job(id, |node, job| {
             job.check()?;
             let mut locked = job.entry.lock();

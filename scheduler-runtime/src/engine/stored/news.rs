@@ -137,7 +137,7 @@ impl Stored {
                     error,
                     "the job's row can't be read, and is set aside"
                 );
-                engine.events.emit(|| Event::JobSetAside { job_id: job.to_string(), error });
+                engine.events.emit(|| Event::JobUnreadable { job_id: job.to_string(), error });
             }
         }
     }

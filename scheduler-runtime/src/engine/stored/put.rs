@@ -78,7 +78,7 @@ impl Stored {
     }
 
     fn submit(&self, jobs: Vec<Job>) -> Result<Vec<Submission>, Error> {
-        self.engine.check_open()?;
+        self.engine.check_not_over()?;
         let (services, now) = (self.engine.services()?, self.now());
         let submit = |job| Submission::new(job, false, &services, self.engine.zone, now);
         let new: Vec<_> =

@@ -59,8 +59,8 @@ async fn look_at_everything(onlooker: &Scheduler, flow: RunId) {
     assert_eq!(onlooker.runs(RunFilter::new()).await.unwrap().runs().len(), 1);
     assert_eq!(onlooker.workflow_run(flow).await.unwrap().unwrap().steps().len(), 1);
     assert_eq!(onlooker.handlers().await.unwrap(), ["echo", "hang", "idle"]);
-    assert_eq!(onlooker.nodes().await.unwrap(), Some(Vec::new()));
-    assert!(onlooker.health().await.is_reachable());
+    assert_eq!(onlooker.nodes().await.unwrap(), []);
+    assert!(onlooker.has_store() && onlooker.health().await.is_reachable());
 }
 
 #[tokio::test]

@@ -48,5 +48,5 @@ async fn lag_is_the_wait_for_a_node_that_has_the_handler(world: &World<'_>) {
 
     world.start().await;
     world.pass(7).await;
-    assert_eq!(world.store.health().await.lag(), secs(0));
+    assert_eq!(manager.health().await.lag(), secs(0));
 }

@@ -37,7 +37,7 @@ async fn a_record_says_where_when_and_how_a_run_went(world: &World<'_>) {
     assert_eq!((run.started_at(), run.ended_at()), (Some(at(6)), at(9)));
     assert_eq!((run.lateness(), run.duration(), run.attempts()), (secs(2), secs(3), 1));
     assert_eq!((run.outcome(), run.output()), (&Outcome::Succeeded, Some(&json!(run.fence()))));
-    let node_id = world.store.nodes().await.unwrap()[0].id();
+    let node_id = world.nodes().await[0].id();
     assert_eq!((run.node(), run.node_id()), (Some("alpha"), Some(node_id)));
     assert_eq!(skipped.outcome(), &Outcome::Skipped(SkipReason::Overlap));
     assert_eq!((skipped.info().scheduled_at(), skipped.node()), (at(8), None));
@@ -61,12 +61,12 @@ async fn errors_can_be_listed_alone(world: &World<'_>) {
     .unwrap();
     world.pass(5).await;
 
-    let errors = world.store.runs(RunFilter::new().errors_only()).await.unwrap();
+    let errors = world.runs(RunFilter::new().errors_only()).await.unwrap();
     let [slow, panicked, failed] = errors.runs() else { panic!("{errors:?}") };
     assert_eq!(slow.outcome(), &Outcome::TimedOut);
     assert!(matches!(panicked.outcome(), Outcome::Panicked(why) if why.message().contains("boom")));
     assert_eq!(failed.outcome(), &Outcome::failed("no luck"));
-    let none = world.store.runs(RunFilter::new().errors_only().job("fine")).await.unwrap();
+    let none = world.runs(RunFilter::new().errors_only().job("fine")).await.unwrap();
     assert!(none.runs().is_empty());
 }
 
@@ -77,7 +77,7 @@ async fn pages_hold_each_run_once_though_many_end_together(world: &World<'_>) {
 
     let (mut pages, mut filter) = (Vec::new(), Some(RunFilter::new().limit(6)));
     while let Some(next) = filter {
-        let page = world.store.runs(next).await.unwrap();
+        let page = world.runs(next).await.unwrap();
         filter = page.next_page();
         pages.push(page.runs().to_vec());
     }
@@ -86,7 +86,7 @@ async fn pages_hold_each_run_once_though_many_end_together(world: &World<'_>) {
     assert!(runs.is_sorted_by(|a, b| a.ended_at() >= b.ended_at()));
     assert_eq!(HashSet::<_>::from_iter(runs.iter().map(|run| run.info().run_id())).len(), 30);
     for limit in [0, 10_001] {
-        let page = world.store.runs(RunFilter::new().limit(limit)).await;
+        let page = world.runs(RunFilter::new().limit(limit)).await;
         assert_eq!(page.unwrap_err().kind(), ErrorKind::Invalid);
     }
 }
@@ -108,11 +108,11 @@ async fn old_runs_and_finished_dynamic_jobs_are_deleted(world: &World<'_>) {
 }
 
 async fn with_history_off_only_manual_runs_are_recorded(world: &World<'_>) {
-    let node = world.node().store(world.store.clone().history(false)).start().await.unwrap();
+    let node = world.node().store(world.store.clone().keep_history(false)).start().await.unwrap();
     node.add(every("job", 1)).await.unwrap();
     world.pass(2).await;
     let manual = node.run_now("job").await.unwrap().await;
 
-    assert_eq!(Vec::from_iter(world.history("job").await.iter().map(|run| &**run)), [&manual]);
+    assert_eq!(Vec::from_iter(world.history("job").await.iter().map(AsRef::<FinishedRun>::as_ref)), [&manual]);
     assert_eq!(info(&node, "job").await.stats().succeeded(), 3);
 }

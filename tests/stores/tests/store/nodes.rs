@@ -103,7 +103,7 @@ async fn namespaces_share_nothing(world: &World<'_>) {
     assert_eq!(world.starts("job"), [2, 3, 4, 6]);
     assert_eq!(world.history("job").await.len(), 3);
     assert!(exists(&node, "done").await && !exists(&other, "done").await);
-    assert_eq!(theirs.nodes().await.unwrap().len(), 1);
+    assert_eq!(other.nodes().await.unwrap().len(), 1);
 }
 
 async fn attributes_set_the_scope_and_the_recovery(world: &World<'_>) {
@@ -154,12 +154,12 @@ async fn the_live_nodes_are_listed(world: &World<'_>) {
     named("twin").start().await.unwrap();
     world.pass(9).await;
 
-    let nodes = world.store.nodes().await.unwrap();
+    let nodes = world.nodes().await;
     let shown = Vec::from_iter(nodes.iter().map(|node| (node.name(), node.started_at())));
     assert_eq!(shown, [("twin", at(0)), ("twin", at(2))]);
     assert_eq!(nodes[0].handlers(), ["a", "b"]);
     assert!(nodes[0].last_seen_at() >= at(8) && nodes[0].id() != nodes[1].id());
 
     first.shutdown().await;
-    assert_eq!(world.store.nodes().await.unwrap(), nodes[1..]);
+    assert_eq!(world.nodes().await, nodes[1..]);
 }

@@ -113,7 +113,7 @@ async fn many_nodes_open_an_empty_database_at_once(database: &Database) {
     let starting = JoinSet::from_iter((0..8).map(|_| start(database.url.clone())));
     let nodes = Vec::from_iter(starting.join_all().await.into_iter().map(Result::unwrap));
 
-    assert_eq!(nodes[0].store().unwrap().nodes().await.unwrap().len(), 8);
+    assert_eq!(nodes[0].nodes().await.unwrap().len(), 8);
     assert_eq!(database.sql("SELECT id FROM scheduler_jobs").await, ["declared"]);
     assert_eq!(database.sql("SELECT 'row' FROM scheduler_format").await, ["row"]);
 }

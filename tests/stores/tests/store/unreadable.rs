@@ -59,7 +59,7 @@ async fn a_bad_row_is_reported_once_and_left_intact(world: &World<'_>) {
     assert_eq!(world.database.sql(rows).await, spoilt);
     let mut reported =
         Vec::from_iter(all_events(node, events).await.into_iter().filter_map(|event| {
-            if let Event::JobSetAside { job_id, .. } = event { Some(job_id) } else { None }
+            if let Event::JobUnreadable { job_id, .. } = event { Some(job_id) } else { None }
         }));
     reported.sort();
     assert_eq!(reported, ids);

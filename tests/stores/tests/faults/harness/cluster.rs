@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use scheduler_runtime::{RunFilter, Scheduler, Store, WorkflowRun};
+use scheduler_runtime::{RunFilter, Scheduler, WorkflowRun};
 use scheduler_store_tests::protocol::{Fact, Plan, Run, Setup, Time, Verdict};
 
 use super::log::Log;
@@ -13,7 +13,7 @@ pub struct Cluster<'a> {
     pub database: &'a Database,
     pub log: Log,
     namespace: String,
-    store: Store,
+    onlooker: Scheduler,
 }
 
 /// A run in the store's history, or a step as the store has it.
@@ -37,7 +37,8 @@ impl<'a> Cluster<'a> {
     pub fn new(database: &'a Database) -> Self {
         let namespace = format!("faults-{:016x}", RandomState::new().hash_one(()));
         let store = database.store.clone().namespace(&namespace);
-        Self { database, log: Log::default(), namespace, store }
+        let onlooker = database.runtime.block_on(Scheduler::attach(store)).unwrap();
+        Self { database, log: Log::default(), namespace, onlooker }
     }
 
     /// Each process needs a label of its own.
@@ -87,11 +88,11 @@ impl<'a> Cluster<'a> {
     pub fn history(&self) -> Vec<Record> {
         let (mut records, mut filter) = (Vec::new(), Some(RunFilter::new().limit(10_000)));
         while let Some(next) = filter {
-            let page = self.database.runtime.block_on(self.store.runs(next)).unwrap();
+            let page = self.database.runtime.block_on(self.onlooker.runs(next)).unwrap();
             filter = page.next_page();
             records.extend(page.into_iter().map(|record| Record {
                 run: Run::of(record.info()),
-                verdict: Verdict::of_run(&record),
+                verdict: Verdict::of_run(record.as_ref()),
                 fence: record.fence(),
                 attempts: record.attempts(),
             }));
@@ -108,28 +109,23 @@ impl<'a> Cluster<'a> {
     }
 
     /// The steps of these workflows' runs. One that hasn't ended has its state for a verdict.
-    ///
-    /// It takes a scheduler to look, and that would do any errand that the nodes had left undone.
-    /// So call this once they have gone, and after [`history`](Self::history).
     pub fn steps(&self, runs: BTreeSet<&String>) -> Vec<Record> {
-        if runs.is_empty() {
-            return Vec::new();
-        }
-        self.database.runtime.block_on(async {
-            let builder = Scheduler::builder().no_discovery().store(self.store.clone());
-            let (observer, mut records) = (builder.start().await.unwrap(), Vec::new());
-            for id in runs {
-                let run = observer.workflow_run(id.parse().unwrap()).await.unwrap();
-                records.extend(run.iter().flat_map(Record::of_steps));
-            }
-            observer.shutdown().await;
-            records
-        })
+        let look = |id: &String| {
+            self.database.runtime.block_on(self.onlooker.workflow_run(id.parse().unwrap())).unwrap()
+        };
+        let runs: Vec<_> = runs.into_iter().filter_map(look).collect();
+        runs.iter().flat_map(Record::of_steps).collect()
     }
 
     pub fn live_nodes(&self) -> Vec<String> {
-        let nodes = self.database.runtime.block_on(self.store.nodes()).unwrap();
+        let nodes = self.database.runtime.block_on(self.onlooker.nodes()).unwrap();
         nodes.iter().map(|node| node.name().into()).collect()
+    }
+}
+
+impl Drop for Cluster<'_> {
+    fn drop(&mut self) {
+        self.onlooker.begin_shutdown();
     }
 }
 

@@ -96,7 +96,7 @@ async fn states_data_and_statistics_are_read(world: &World<'_>) {
 }
 
 async fn history_and_nodes_are_read(world: &World<'_>) {
-    let nodes = world.store.nodes().await.unwrap();
+    let nodes = world.nodes().await;
     assert_eq!((nodes.len(), nodes[0].name(), nodes[0].started_at()), (1, "writer", at(0)));
     assert_eq!(nodes[0].handlers(), ["count", "echo", "fail", "note", "work"]);
 
@@ -125,7 +125,7 @@ async fn the_same_jobs_are_still_written_the_same_way(world: &World<'_>) {
 }
 
 async fn the_jobs_go_on(world: &World<'_>) {
-    let old_runs = world.store.runs(RunFilter::new()).await.unwrap();
+    let old_runs = world.runs(RunFilter::new()).await.unwrap();
     let old_fence = old_runs.into_iter().filter_map(|run| run.fence()).max().unwrap();
     let node = start(world).await;
     let leased = info(&node, "leased").await;

@@ -118,7 +118,8 @@ async fn a_run_goes_on_where_it_was(world: &World<'_>) {
 
 async fn a_failed_run_is_retried_from_its_failed_step(world: &World<'_>) {
     let store = world.store.clone().namespace(NAMESPACE);
-    let history = store.runs(RunFilter::new().job("failed")).await.unwrap();
+    let failed = RunFilter::new().job("failed");
+    let history = look_at(&store, async |onlooker| onlooker.runs(failed).await.unwrap()).await;
     let id = history.into_iter().next().unwrap().info().run_id();
     let reader = reader(world).await;
     let run = look(&reader, id).await;

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use scheduler_runtime::chrono::{DateTime, Utc};
 use scheduler_runtime::{
-    Clock, Data, Error, Job, JobContext, RunFilter, RunRecord, Scheduler, SchedulerBuilder, State,
+    Clock, Data, Error, Job, JobContext, NodeInfo, RunFilter, RunPage, RunRecord, Scheduler, SchedulerBuilder, State,
     Store, Trigger,
 };
 use tokio::time::sleep;
@@ -124,8 +124,24 @@ impl<'a> World<'a> {
 
     /// The latest run comes first.
     pub async fn history(&self, job: &str) -> Vec<RunRecord> {
-        self.store.runs(RunFilter::new().job(job)).await.unwrap().into_iter().collect()
+        self.runs(RunFilter::new().job(job)).await.unwrap().into_iter().collect()
     }
+
+    pub async fn runs(&self, filter: RunFilter) -> Result<RunPage, Error> {
+        look_at(&self.store, async |onlooker| onlooker.runs(filter).await).await
+    }
+
+    pub async fn nodes(&self) -> Vec<NodeInfo> {
+        look_at(&self.store, async |onlooker| onlooker.nodes().await.unwrap()).await
+    }
+}
+
+/// Looks at a store without being one of its nodes.
+pub async fn look_at<T>(store: &Store, look: impl AsyncFnOnce(&Scheduler) -> T) -> T {
+    let onlooker = Scheduler::attach(store.clone()).await.unwrap();
+    let seen = look(&onlooker).await;
+    onlooker.shutdown().await;
+    seen
 }
 
 pub const NEVER: [i64; 0] = [];
