@@ -31,6 +31,8 @@
 //! | `postgres`, `redis` | `PostgresSubscriber` and `RedisSubscriber`, which tell a source of changes |
 //! | `metrics` | Reports of runs through the `metrics` crate |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 mod annotated;
 mod backoff;
 mod builder;

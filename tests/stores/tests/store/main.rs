@@ -15,6 +15,7 @@ mod passwords;
 mod restarts;
 mod settings;
 mod support;
+mod surface;
 mod text;
 mod transactions;
 mod unreadable;
