@@ -13,6 +13,7 @@ pages! {
     attributes "docs/attributes.md"
     console "docs/console.md"
     cron "docs/cron.md"
+    from_powerjob "docs/from-powerjob.md"
     from_quartz "docs/from-quartz.md"
     from_spring "docs/from-spring.md"
     handlers "docs/handlers.md"
