@@ -16,6 +16,7 @@ pages! {
     from_powerjob "docs/from-powerjob.md"
     from_quartz "docs/from-quartz.md"
     from_spring "docs/from-spring.md"
+    from_tokio_cron_scheduler "docs/from-tokio-cron-scheduler.md"
     handlers "docs/handlers.md"
     managing "docs/managing.md"
     observing "docs/observing.md"
