@@ -1,11 +1,13 @@
 //! The JSON that jobs, triggers and requests carry.
 
+use std::borrow::Cow;
 use std::io;
 
 use serde::Serialize;
 use serde_json::Value;
 
-const MAX_DATA_BYTES: usize = 1 << 20;
+/// How long the JSON may be.
+pub const MAX_DATA_BYTES: usize = 1 << 20;
 
 /// `serde_json` reads 128 levels, and a store wraps the data in a few of its own.
 const MAX_DEPTH: usize = 100;
@@ -36,11 +38,12 @@ fn nests_deeper(value: &Value, levels: usize) -> bool {
 }
 
 /// Lays `over` on `base`: key by key if both are objects, and otherwise in its place.
-pub fn merge_data(base: &mut Value, over: &Value) {
-    match (base, over) {
-        (Value::Object(base), Value::Object(over)) => base.extend(over.clone()),
-        (_, Value::Null) => {}
-        (base, over) => base.clone_from(over),
+pub fn merge_data<'a>(base: Option<&'a Value>, over: Option<&'a Value>) -> Cow<'a, Value> {
+    match (base, over.filter(|over| !over.is_null())) {
+        (Some(Value::Object(base)), Some(Value::Object(over))) => {
+            Cow::Owned(Value::Object(base.clone().into_iter().chain(over.clone()).collect()))
+        }
+        (base, over) => Cow::Borrowed(over.or(base).unwrap_or(&Value::Null)),
     }
 }
 

@@ -38,7 +38,7 @@ pub use crate::zone::Zone;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cursor::{Cursor, Due, Situation, Slot};
-    pub use crate::data::{encode_data, merge_data, unmerge_data};
+    pub use crate::data::{MAX_DATA_BYTES, encode_data, merge_data, unmerge_data};
     pub use crate::error::panic_message;
     pub use crate::form::{CursorForm, PolicyForm, Storable, TriggerForm, is_default, present};
     pub use crate::policy::{Admission, Aftermath, Arrival, Policy};

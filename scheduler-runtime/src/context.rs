@@ -157,6 +157,11 @@ impl JobContext {
         encode_data(&data).map(|data| self.run.save_data(data)).map_err(Error::invalid)
     }
 
+    /// Makes this attempt the last, for an error that another would only repeat.
+    pub fn stop_retrying(&self) {
+        self.run.stop_retrying();
+    }
+
     /// Spawns work that may outlive the run, and that shutdown waits for as it does for a run.
     pub fn spawn<F>(&self, work: F) -> JoinHandle<F::Output>
     where

@@ -5,14 +5,15 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures::stream::{self, BoxStream, Stream, StreamExt};
-use parking_lot::{Mutex, RwLock};
+use futures::stream::{self, Stream, StreamExt};
+use parking_lot::RwLock;
 use scheduler_core::TriggerError;
 use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::task::coop;
 
 use crate::outcome::{Outcome, SkipReason};
 use crate::run::{FinishedRun, RunInfo};
+use crate::sync_stream::SyncStream;
 
 /// How far a listener may fall behind.
 const BACKLOG: usize = 16_384;
@@ -147,8 +148,7 @@ pub enum JobChange {
 ///
 /// Jobs never wait for a listener. One that falls behind gets [`Event::Lagged`].
 pub struct Events {
-    /// The mutex is never locked: it only makes the type `Sync`.
-    stream: Mutex<BoxStream<'static, Event>>,
+    stream: SyncStream<Event>,
     bus: Arc<Bus>,
 }
 
@@ -163,7 +163,7 @@ impl Stream for Events {
     type Item = Event;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
-        self.stream.get_mut().poll_next_unpin(cx)
+        self.stream.poll_next_unpin(cx)
     }
 }
 
@@ -224,12 +224,12 @@ impl Publisher {
         }
         let stream = match &*channel {
             Channel::Open(sender) => {
-                stream::unfold((sender.subscribe(), 0), receive).fuse().boxed()
+                SyncStream::new(stream::unfold((sender.subscribe(), 0), receive).fuse())
             }
-            _ => stream::empty().boxed(),
+            _ => SyncStream::new(stream::empty()),
         };
         self.0.listeners.fetch_add(1, Relaxed);
-        Events { stream: Mutex::new(stream), bus: Arc::clone(&self.0) }
+        Events { stream, bus: Arc::clone(&self.0) }
     }
 
     pub fn close(&self) {

@@ -66,6 +66,7 @@ mod startup;
 mod store;
 #[cfg(any(feature = "postgres", feature = "redis"))]
 mod subscribers;
+mod sync_stream;
 mod task;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod with_store;

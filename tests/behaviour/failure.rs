@@ -197,3 +197,19 @@ async fn a_pause_holds_a_retry_and_a_removal_ends_it() {
     assert_eq!((run.outcome().error(), run.duration()), (Some("no"), secs(31.0)));
     assert_eq!(rig.starts("a"), [0.0, 30.0]);
 }
+
+#[apply(everywhere)]
+async fn a_handler_can_make_an_attempt_its_runs_last() {
+    let rig = Rig::new().await;
+    let handler = |ctx: JobContext| async move {
+        if ctx.attempt() == 2 {
+            ctx.stop_retrying();
+        }
+        Err("no such customer")
+    };
+    rig.put(Job::new("a", handler).retries(5)).await;
+    for _ in 0..2 {
+        let run = rig.run_now("a").await.unwrap().await;
+        assert_eq!((run.outcome(), run.attempts()), (&Outcome::failed("no such customer"), 2));
+    }
+}

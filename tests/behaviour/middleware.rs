@@ -157,3 +157,18 @@ async fn a_vetoed_run_does_not_use_up_max_runs() {
     rig.until(20.0).await;
     assert_eq!(["rate", "delay", "cron"].map(|id| rig.starts(id)), [[4.0]; 3]);
 }
+
+#[apply(everywhere)]
+async fn a_failure_of_its_own_does_not_repeat_a_handler_that_succeeded() {
+    let rig = Rig::new().await;
+    let forward = |_: JobContext, next: Next| async {
+        assert_eq!(next.run().await, Outcome::Succeeded);
+        Outcome::failed("the queue is down")
+    };
+    rig.put(rig.quick("a").retries(3).middleware(forward)).await;
+    let run = rig.run_now("a").await.unwrap().await;
+    assert_eq!(
+        (run.outcome(), rig.starts("a")),
+        (&Outcome::failed("the queue is down"), vec![0.0])
+    );
+}

@@ -1,27 +1,39 @@
 //! Logs and metrics.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Seek};
+use std::convert::identity;
+use std::fs::File;
+use std::io::Seek;
 use std::sync::Arc;
 
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
 use scheduler_runtime::{Job, JobContext, blocking};
+use tracing_subscriber::fmt::MakeWriter;
 
 use crate::rig::*;
 
-#[apply(everywhere)]
-async fn each_run_has_a_span_and_failures_are_logged_as_plain_text() {
-    let mut file = Arc::new(tempfile::tempfile().unwrap());
+/// Until it is dropped, this thread logs to the writer.
+fn log_to(writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) -> impl Sized {
     let subscriber = tracing_subscriber::fmt()
-        .with_writer(Arc::clone(&file))
+        .with_writer(writer)
         .with_ansi(false)
         .without_time()
         .with_target(false);
-    let _default = tracing::subscriber::set_default(subscriber.finish());
+    let default = tracing::subscriber::set_default(subscriber.finish());
     // With a second dispatcher alive, tracing asks each one about a call site, and not only the
     // dispatcher of whichever test's thread reaches it first.
-    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
+    (default, tracing::Dispatch::new(tracing_subscriber::registry()))
+}
 
+fn read(mut file: Arc<File>) -> String {
+    file.rewind().unwrap();
+    std::io::read_to_string(file).unwrap()
+}
+
+#[apply(everywhere)]
+async fn each_run_has_a_span_and_failures_are_logged_as_plain_text() {
+    let file = Arc::new(tempfile::tempfile().unwrap());
+    let _logging = log_to(Arc::clone(&file));
     let expired =
         Job::new("expired", || async {}).trigger(rate(1.0).end(time("2020-01-01T00:00:00Z")));
     let rig = Rig::with(MIDNIGHT, |builder| builder.job(expired)).await;
@@ -36,9 +48,7 @@ async fn each_run_has_a_span_and_failures_are_logged_as_plain_text() {
     let first = rig.run_now("async").await.unwrap().await.info().run_id();
     let second = rig.run_now("plain").await.unwrap().await.info().run_id();
 
-    let mut text = String::new();
-    file.rewind().unwrap();
-    file.read_to_string(&mut text).unwrap();
+    let text = read(file);
     let expected = [
         r#"WARN the trigger will not fire: its lifetime ended at 2020-01-01 00:00:00 UTC job="expired" trigger="0""#.to_owned(),
         format!(r#"INFO job{{id="async" run={first}}}: before"#),
@@ -47,6 +57,55 @@ async fn each_run_has_a_span_and_failures_are_logged_as_plain_text() {
         format!(r#"INFO job{{id="plain" run={second}}}: on a thread"#),
     ];
     assert_eq!(text.lines().map(str::trim).collect::<Vec<_>>(), expected);
+}
+
+#[apply(on_stores)]
+async fn a_run_that_is_given_up_is_logged() {
+    let file = Arc::new(tempfile::tempfile().unwrap());
+    let _logging = log_to(Arc::clone(&file));
+    let job = Job::new("killer", |ctx: JobContext| async move { Err(ctx.cancelled().await) });
+    let mut rig = Rig::new().await;
+    for life in 1..=4 {
+        rig.crash().await;
+        let job = job.clone().trigger(once(1.0));
+        rig = rig
+            .another(
+                |store| store.lease(secs(3.0)).poll_interval(secs(1.0)),
+                |builder| builder.job(job),
+            )
+            .await;
+        rig.until(f64::from(life) * 10.0).await;
+    }
+    let line = r#"ERROR the run failed job="killer" outcome="failed: given up after 3 nodes"#;
+    assert_eq!(read(file).matches(line).count(), 1);
+}
+
+#[apply(on_stores)]
+async fn a_subscriber_that_panics_after_a_commit_costs_the_node_no_room() {
+    let rig = Rig::new().await;
+    rig.shutdown().await;
+    let rig = rig.another(identity, |builder| builder.shutdown_timeout(secs(100.0))).await;
+    rig.put(Job::new("a", || async { Err("no") }).retries(1).trigger(once(0.0))).await;
+    let _logging = log_to(PanicsAtWarnings);
+    rig.until(5.0).await;
+    assert_eq!(rig.info("a").await.stats().retries(), 1);
+    rig.shutdown().await;
+    assert_eq!(rig.elapsed(), 5.0);
+}
+
+struct PanicsAtWarnings;
+
+impl MakeWriter<'_> for PanicsAtWarnings {
+    type Writer = std::io::Sink;
+
+    fn make_writer(&self) -> Self::Writer {
+        std::io::sink()
+    }
+
+    fn make_writer_for(&self, line: &tracing::Metadata<'_>) -> Self::Writer {
+        assert_ne!(*line.level(), tracing::Level::WARN);
+        std::io::sink()
+    }
 }
 
 #[apply(everywhere)]

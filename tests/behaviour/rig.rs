@@ -166,6 +166,19 @@ impl Rig {
         execute(self.directory.as_ref().unwrap(), sql).await
     }
 
+    /// Stops without a word of its runs reaching the store, so that their leases stay.
+    pub async fn crash(&self) {
+        let own = self.directory.as_ref().unwrap().path().display();
+        let rename = |from, to| {
+            format!(
+                "UPDATE scheduler_jobs SET namespace = '{own}{to}' WHERE namespace = '{own}{from}'"
+            )
+        };
+        self.tamper(rename("", "/hidden")).await;
+        self.shutdown().await;
+        self.tamper(rename("/hidden", "")).await;
+    }
+
     pub fn lasting(&self, id: &str, seconds: f64) -> Job {
         lasting(id, seconds)
     }

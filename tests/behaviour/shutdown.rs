@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use scheduler_runtime::{
-    CancelReason, CancellationToken, Error, ErrorKind, FinishedRun, Job, JobContext, Next, Outcome, SchedulerBuilder,
-    Scheduler, SkipReason, State,
+    CancelReason, CancellationToken, Error, ErrorKind, FinishedRun, Job, JobContext, Next, Outcome,
+    Scheduler, SchedulerBuilder, SkipReason, State,
 };
 use tokio::time::sleep;
 

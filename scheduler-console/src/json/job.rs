@@ -143,7 +143,8 @@ pub fn why_not_editable(job: &JobInfo) -> Option<String> {
 impl JobSummary {
     pub fn new(job: &JobInfo, now: DateTime<Utc>) -> Self {
         let (stats, triggers) = (job.stats(), job.triggers());
-        let mut parts: Vec<_> = triggers.iter().take(TRIGGERS_SUMMED_UP).map(|own| own.trigger().in_words()).collect();
+        let mut parts: Vec<_> =
+            triggers.iter().take(TRIGGERS_SUMMED_UP).map(|own| own.trigger().in_words()).collect();
         match triggers.len() {
             0 => parts.push("On request only".into()),
             count if count > TRIGGERS_SUMMED_UP => {

@@ -218,10 +218,10 @@ fn placeholders_take_a_value_or_their_default() {
 fn data_is_limited_and_merged_by_key() {
     assert!(encode_data(&"x".repeat((1 << 20) - 2)).is_ok());
     refused(encode_data(&"x".repeat((1 << 20) - 1)).map(drop), "1 MiB");
-    let mut data = json!({"a": 1, "b": {"c": 2}});
-    merge_data(&mut data, &json!({"b": {"d": 3}}));
-    merge_data(&mut data, &json!(null));
-    assert_eq!(data, json!({"a": 1, "b": {"d": 3}}));
+    let (base, over) = (json!({"a": 1, "b": {"c": 2}}), json!({"b": {"d": 3}}));
+    assert_eq!(*merge_data(Some(&base), Some(&over)), json!({"a": 1, "b": {"d": 3}}));
+    assert_eq!(*merge_data(Some(&base), Some(&json!(null))), base);
+    assert_eq!(*merge_data(Some(&base), Some(&json!([1]))), json!([1]));
 }
 
 #[test]

@@ -55,9 +55,12 @@ pub(crate) async fn attempts(run: &Run, handler: &dyn Callable, state: &StateMap
             run.record().extras().saved = None;
             run.role().inspect(|role| *role.chosen.lock() = None);
         }
+        if !outcome.is_worth_retrying() {
+            run.stop_retrying();
+        }
         let job = run.job_id();
         // A stored run waits for its next attempt in the store.
-        let may_retry = outcome.is_worth_retrying()
+        let may_retry = !run.record().is(Flag::LastAttempt)
             && run.lease().is_none()
             && run.cancel_reason().is_none()
             && !run.record().is(Flag::Orphaned);

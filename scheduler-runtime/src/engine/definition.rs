@@ -138,6 +138,9 @@ impl Locked<'_> {
 
     pub(super) fn remove(&mut self, now: Now) -> Discarded {
         let discarded = self.undefine(SkipReason::Removed, now);
+        if !self.running.records().is_empty() {
+            self.extra().removed_serial = self.serial;
+        }
         self.announce(JobChange::Removed);
         discarded
     }

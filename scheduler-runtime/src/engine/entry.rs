@@ -63,6 +63,8 @@ pub(super) struct Extra {
     pub setbacks: Setbacks,
     pub journal: Option<Box<Journal>>,
     pub tie: Option<Box<Tie>>,
+    /// Runs up to this number were those of a job that was removed while one was going.
+    pub removed_serial: u64,
 }
 
 /// How the job's last run went, as a guess at its next.

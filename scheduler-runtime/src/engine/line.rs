@@ -46,7 +46,9 @@ impl Locked<'_> {
     }
 
     pub(super) fn request_retry(&mut self, run: &RunInfo, now: Now) -> Result<RunHandle, Error> {
-        if Settings::or_default(&self.settings).steps.is_none() {
+        if self.extra.as_ref().is_some_and(|extra| run.id.number <= extra.removed_serial) {
+            return Err(Error::job_of_run_removed(run.id));
+        } else if Settings::or_default(&self.settings).steps.is_none() {
             return Err(Error::invalid(format!("job {:?} is no longer a workflow", self.entry.id)));
         }
         self.check_line()?;

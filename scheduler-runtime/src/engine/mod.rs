@@ -7,8 +7,8 @@
 //!
 //! What always holds:
 //!
-//! 1. Locks are taken in the order registry, job, then any one of agenda, record and shutdown ledger.
-//!    No handler or middleware is polled under a lock.
+//! 1. Locks are taken in the order registry, job, then any one of agenda, record and shutdown ledger;
+//!    `flows` says where a workflow's come. No handler or middleware is polled under a lock.
 //! 2. A run starts only under its job's lock, which is where pause, removal and shutdown are
 //!    checked, and only on the task that polls it straight away. Any other run waits in its
 //!    job's [`line`], from which it can still be withdrawn.
@@ -96,7 +96,7 @@ pub(crate) struct Engine {
     pub zone: Zone,
     /// It only looks at a store and steers it, and runs nothing.
     pub is_onlooker: bool,
-    runtime: Handle,
+    pub runtime: Handle,
     /// One for each of the runtime's threads, so that workers seldom meet at a lock.
     agendas: Box<[Padded<Mutex<Agenda>>]>,
     /// Tells the driver that its plans are out of date.

@@ -71,6 +71,8 @@ pub(super) enum Flag {
     Layered = 32,
     /// Its lease is about to end, or has been taken.
     LeaseLost = 64,
+    /// No attempt is to follow this one, whatever middleware makes of its outcome.
+    LastAttempt = 128,
 }
 
 #[derive(Default)]

@@ -235,14 +235,8 @@ impl Run {
     }
 
     pub fn data(&self) -> Cow<'_, Value> {
-        match self.layers_of_data() {
-            (Some(base), Some(over)) => {
-                let mut merged = base.clone();
-                merge_data(&mut merged, over);
-                Cow::Owned(merged)
-            }
-            (base, over) => Cow::Borrowed(base.or(over).unwrap_or(&Value::Null)),
-        }
+        let (base, over) = self.layers_of_data();
+        merge_data(base, over)
     }
 
     pub fn save_data(&self, mut data: Value) {
@@ -250,6 +244,10 @@ impl Run {
             unmerge_data(&mut data, base.unwrap_or(&Value::Null), over);
         }
         self.record().extras().saved = Some(Arc::new(data));
+    }
+
+    pub fn stop_retrying(&self) {
+        self.record().set(Flag::LastAttempt, true);
     }
 
     pub fn output(&self) -> Option<Arc<Value>> {

@@ -56,11 +56,11 @@ impl Recent {
             own.pop_front().and_then(|oldest| all.remove(&oldest));
         } else if all.len() > RUNS_KEPT
             && let Some((oldest, run)) = all.pop_first()
-            && let Some(theirs) = by_job.get_mut(&run.info.job_id)
+            && let Some(theirs) = by_job.get_mut(&run.info().job_id)
         {
             theirs.retain(|key| *key != oldest);
             if theirs.is_empty() {
-                by_job.remove(&run.info.job_id);
+                by_job.remove(&run.info().job_id);
             }
         }
     }
@@ -69,7 +69,7 @@ impl Recent {
     pub fn latest(&self, filter: &RunFilter, count: usize) -> Vec<RunRecord> {
         let Runs { all, by_job } = &*self.runs.lock();
         let end = filter.before.map_or((Micros::MAX, 0, 0), |(at, run)| key(at, run));
-        let matches = |run: &&RunRecord| !filter.errors_only || run.outcome.error().is_some();
+        let matches = |run: &&RunRecord| !filter.errors_only || run.outcome().error().is_some();
         match &filter.job {
             Some(job) => {
                 let own = by_job.get(job.as_str()).into_iter().flatten().filter(|key| **key < end);

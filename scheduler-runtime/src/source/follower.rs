@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{FutureExt, join_all};
-use futures::stream::{BoxStream, StreamExt};
+use futures::stream::StreamExt;
 use parking_lot::Mutex;
 use scheduler_core::internal::{check_id, panic_message};
 use smol_str::SmolStr;
@@ -27,6 +27,7 @@ use crate::engine::{Engine, Reading, Response, Seen, Sighting, Stamp};
 use crate::error::Error;
 use crate::event::Event;
 use crate::job::Job;
+use crate::sync_stream::SyncStream;
 
 /// How many fetches go at once, and how many markings.
 const WORKERS: usize = 8;
@@ -71,7 +72,7 @@ impl Follower {
                 timeout,
                 template,
             });
-            for stream in streams.into_inner() {
+            for stream in streams {
                 let follower = Arc::clone(&follower);
                 engine.sources.followers.spawn(async move {
                     follower.engine.shutdown.unless_begun(follower.listen(stream)).await;
@@ -94,7 +95,7 @@ impl Follower {
         );
     }
 
-    async fn listen(&self, mut stream: BoxStream<'static, Notification>) {
+    async fn listen(&self, mut stream: SyncStream<Notification>) {
         let listening = async move {
             while let Some(notification) = stream.next().await {
                 self.hear(notification);

@@ -17,7 +17,7 @@ mod refusals;
 use std::fmt::{self, Display};
 use std::time::Duration;
 
-use futures::stream::{BoxStream, Stream, StreamExt};
+use futures::stream::{Stream, StreamExt};
 use scheduler_core::Scope;
 use scheduler_core::internal::{check_id, check_period};
 use smol_str::SmolStr;
@@ -30,6 +30,7 @@ pub(crate) use self::object::split;
 pub use self::object::{HandledPlan, Mode, Origin, SourceObject};
 use crate::handler::{Handler, NamedHandler};
 use crate::job::{HandlerRef, Job, Settings};
+use crate::sync_stream::SyncStream;
 
 /// It leaves most of a job id's 255 bytes to the object's id.
 const MAX_NAME_BYTES: usize = 64;
@@ -108,8 +109,7 @@ pub struct Source {
     handler: NamedHandler,
     template: Job,
     objects: Box<dyn AnySource>,
-    /// The mutex is never locked: it only makes the builder `Sync`.
-    streams: parking_lot::Mutex<Vec<BoxStream<'static, Notification>>>,
+    streams: Vec<SyncStream<Notification>>,
     poll_interval: Duration,
     timeout: Duration,
 }
@@ -151,7 +151,7 @@ impl Source {
         mut self,
         ids: impl Stream<Item: Into<Notification>> + Send + 'static,
     ) -> Self {
-        self.streams.get_mut().push(ids.map(|id| id.into()).boxed());
+        self.streams.push(SyncStream::new(ids.map(|id| id.into())));
         self
     }
 

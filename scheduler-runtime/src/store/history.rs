@@ -27,15 +27,17 @@ struct Written<'a> {
 /// In the order in which [`read`] takes them.
 fn columns<'a>() -> [Column<Written<'a>>; 15] {
     [
-        Column::Text("job_id", |row| Some(row.record.info.job_id())),
-        Column::Int("job_key", |row| Some(row.record.info.id.job.cast_signed())),
-        Column::Int("number", |row| Some(row.record.info.id.number.cast_signed())),
-        Column::Text("trigger_id", |row| row.record.info.trigger_id()),
-        Column::Int("scheduled_at", |row| Some(row.record.info.scheduled_at.timestamp_micros())),
-        Column::Int("started_at", |row| Some(row.record.started_at?.timestamp_micros())),
+        Column::Text("job_id", |row| Some(row.record.run.info.job_id())),
+        Column::Int("job_key", |row| Some(row.record.run.info.id.job.cast_signed())),
+        Column::Int("number", |row| Some(row.record.run.info.id.number.cast_signed())),
+        Column::Text("trigger_id", |row| row.record.run.info.trigger_id()),
+        Column::Int("scheduled_at", |row| {
+            Some(row.record.run.info.scheduled_at.timestamp_micros())
+        }),
+        Column::Int("started_at", |row| Some(row.record.run.started_at?.timestamp_micros())),
         Column::Int("ended_at", |row| Some(row.record.ended_at)),
-        Column::Int("lateness", |row| Some(to_micros(row.record.lateness))),
-        Column::Int("attempts", |row| Some(row.record.attempts.into())),
+        Column::Int("lateness", |row| Some(to_micros(row.record.run.lateness))),
+        Column::Int("attempts", |row| Some(row.record.run.attempts.into())),
         Column::Text("outcome", |row| Some(&row.outcome.kind)),
         Column::Text("detail", |row| row.outcome.detail.as_deref()),
         Column::Text("output", |row| row.output.as_deref()),

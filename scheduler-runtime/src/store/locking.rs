@@ -122,11 +122,12 @@ pub(super) const WAKE_AT: &str = "COALESCE(j.quiet_until, j.wake_at)";
 pub(super) const ALL_ROUTES: &str =
     "(SELECT name AS value FROM scheduler_handlers WHERE namespace = $1 UNION ALL SELECT '') r";
 
-/// Whether the node `node` may run the job `j`, given that it serves the job's route. The offset
-/// keeps PostgreSQL from reading all that the node holds in order to test one job.
+/// Whether the node `node` may run the job `j`, given that it serves the job's route. A removed
+/// job needs no code, only its runs ending. The offset keeps PostgreSQL from reading all that the
+/// node holds in order to test one job.
 pub(super) fn may_run(node: &str) -> String {
     format!(
-        "(j.route <> '' OR EXISTS (
+        "(j.route <> '' OR j.phase = 'removed' OR EXISTS (
             SELECT 1 FROM scheduler_holdings h
             WHERE h.node_id = {node} AND h.job_id = {HOLDING}
               AND (j.is_exact = 0 OR h.declaration = j.declaration)

@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 use super::Store;
 use super::locking::{HOLDING, OWN_ROUTE, SEPARATOR};
 use super::session::Session;
-use super::statement::Column;
+use super::statement::{Column, Dialect};
 use crate::error::Error;
 pub(crate) use crate::node::NodeId;
 use crate::node::NodeInfo;
@@ -65,6 +65,21 @@ pub(super) fn takeovers(me: &str, now: &str) -> String {
            AND j.declaration <> mine.declaration AND j.phase NOT IN ('removed', 'unreadable')
            AND NOT EXISTS ({holders} AND (h.declaration = j.declaration OR
                 (h.declaration IS NOT NULL AND (n.started_at, n.id) > (me.started_at, me.id))))"
+    )
+}
+
+/// The id of the job whose code, or whose step's, is the holding `h`.
+fn job_of_holding(dialect: Dialect) -> String {
+    let find = dialect.choose("strpos", "instr");
+    format!("substr(h.job_id, 1, {find}(h.job_id || '{SEPARATOR}', '{SEPARATOR}') - 1)")
+}
+
+/// Whether the node that has the holding `h` doesn't declare its job.
+fn is_undeclared(dialect: Dialect) -> String {
+    format!(
+        "NOT EXISTS (SELECT 1 FROM scheduler_holdings d
+         WHERE d.node_id = h.node_id AND d.job_id = {} AND d.declaration IS NOT NULL)",
+        job_of_holding(dialect)
     )
 }
 
@@ -145,17 +160,18 @@ impl Session<'_> {
         self.run(sql, params).await.map(drop)
     }
 
-    /// Takes these removed jobs from the nodes that hold them without declaring them.
-    pub async fn release(&mut self, jobs: &[SmolStr]) -> Result<(), Error> {
-        if jobs.is_empty() {
+    /// Takes these holdings from the nodes that don't declare their jobs.
+    pub async fn release(&mut self, names: &[SmolStr]) -> Result<(), Error> {
+        if names.is_empty() {
             return Ok(());
         }
         let mut params = self.params();
         let sql = format!(
-            "DELETE FROM scheduler_holdings
+            "DELETE FROM scheduler_holdings AS h
              WHERE node_id IN (SELECT id FROM scheduler_nodes WHERE namespace = $1)
-               AND job_id {} AND declaration IS NULL",
-            params.among(jobs)
+               AND job_id {} AND {}",
+            params.among(names),
+            is_undeclared(self.dialect())
         );
         self.run(sql, params).await.map(drop)
     }
@@ -174,14 +190,11 @@ impl Session<'_> {
         let own =
             format!("scheduler_holdings AS h WHERE node_id = {} AND declaration IS NULL", node.0);
         // A step's code is kept for as long as its job is there, or is declared here.
-        let (find, name) = (self.dialect().choose("strpos", "instr"), "h.job_id");
-        let job = format!("substr({name}, 1, {find}({name} || '{SEPARATOR}', '{SEPARATOR}') - 1)");
         let sql = format!(
-            "DELETE FROM {own}
-             AND NOT EXISTS (SELECT 1 FROM scheduler_jobs j WHERE j.namespace = $1 AND j.id = {job})
-             AND NOT EXISTS (
-                SELECT 1 FROM scheduler_holdings d
-                WHERE d.node_id = h.node_id AND d.job_id = {job} AND d.declaration IS NOT NULL)"
+            "DELETE FROM {own} AND {}
+             AND NOT EXISTS (SELECT 1 FROM scheduler_jobs j WHERE j.namespace = $1 AND j.id = {})",
+            is_undeclared(self.dialect()),
+            job_of_holding(self.dialect())
         );
         self.run(sql, self.params()).await?;
         let kept =

@@ -15,8 +15,7 @@ mod redis_reader;
 use std::time::Duration;
 use std::{fmt, vec};
 
-use futures::StreamExt;
-use futures::stream::{self, BoxStream};
+use futures::stream::{self};
 
 #[cfg(feature = "postgres")]
 pub use self::postgres::PostgresSubscriber;
@@ -24,6 +23,7 @@ pub use self::postgres::PostgresSubscriber;
 pub use self::redis::RedisSubscriber;
 use crate::Notification;
 use crate::backoff::Backoff;
+use crate::sync_stream::SyncStream;
 
 /// How long a connection may be idle before the server must show that it is still there.
 const QUIET: Duration = Duration::from_secs(5);
@@ -53,7 +53,7 @@ struct Subscription<T: Topic> {
 }
 
 /// An endless stream, which connects when it is first polled.
-fn subscribe(topic: impl Topic) -> BoxStream<'static, Notification> {
+fn subscribe(topic: impl Topic) -> SyncStream<Notification> {
     let subscription = Subscription {
         topic,
         link: None,
@@ -61,7 +61,9 @@ fn subscribe(topic: impl Topic) -> BoxStream<'static, Notification> {
         backoff: Backoff::new(Duration::from_millis(100), Duration::from_secs(5)),
         is_failing: false,
     };
-    stream::unfold(subscription, |mut this| async { Some((this.next().await, this)) }).boxed()
+    SyncStream::new(stream::unfold(subscription, |mut this| async {
+        Some((this.next().await, this))
+    }))
 }
 
 impl<T: Topic> Subscription<T> {

@@ -3,7 +3,6 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
 use sqlx::{Acquire, Connection, PgPool};
@@ -11,6 +10,7 @@ use tokio::runtime::Handle;
 
 use super::{PATIENCE, QUIET, Topic, subscribe};
 use crate::connecting::{explain, postgres_name, postgres_options};
+use crate::sync_stream::SyncStream;
 use crate::{Error, Notification};
 
 /// `LISTEN` would cut a longer name short, and `pg_notify` refuses one.
@@ -37,7 +37,7 @@ const LONGEST_CHANNEL: usize = 63;
 #[must_use = "a subscriber does nothing until it is polled"]
 pub struct PostgresSubscriber {
     name: String,
-    stream: BoxStream<'static, Notification>,
+    stream: SyncStream<Notification>,
 }
 
 impl PostgresSubscriber {

@@ -2,7 +2,6 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use redis::{AsyncConnectionConfig, Client, ConnectionAddr, RedisError};
 use rustls::crypto::{CryptoProvider, ring};
@@ -10,6 +9,7 @@ use rustls::crypto::{CryptoProvider, ring};
 use super::redis_reader::{Entry, Reader};
 use super::{Topic, subscribe};
 use crate::connecting::check_escapes;
+use crate::sync_stream::SyncStream;
 use crate::{Error, Notification};
 
 /// The ids that are added to a Redis stream, as an endless stream of [`Notification`]s.
@@ -33,7 +33,7 @@ use crate::{Error, Notification};
 #[must_use = "a subscriber does nothing until it is polled"]
 pub struct RedisSubscriber {
     key: Key,
-    stream: BoxStream<'static, Notification>,
+    stream: SyncStream<Notification>,
 }
 
 impl RedisSubscriber {

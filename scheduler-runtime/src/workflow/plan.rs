@@ -104,9 +104,7 @@ impl Plan {
     pub fn data_for(&self, position: usize) -> Option<Arc<Value>> {
         match (&self.data, &self.steps[position].data) {
             (Some(base), Some(over)) => {
-                let mut merged = Value::clone(base);
-                merge_data(&mut merged, over);
-                Some(Arc::new(merged))
+                Some(Arc::new(merge_data(Some(base), Some(over)).into_owned()))
             }
             (base, over) => base.clone().or(over.clone()),
         }

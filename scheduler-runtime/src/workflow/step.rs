@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use scheduler_core::internal::{Graph, MAX_STEPS, Policy, StepShape, encode_data};
+use scheduler_core::internal::{Graph, MAX_DATA_BYTES, MAX_STEPS, Policy, StepShape, encode_data};
 use serde::Serialize;
 use serde_json::Value;
 use smol_str::SmolStr;
@@ -13,8 +13,6 @@ use crate::engine::{Services, missing_state};
 use crate::extract::StateMap;
 use crate::handler::{Callable, Handler, erase};
 use crate::job::{HandlerRef, Job};
-
-const MAX_DATA_BYTES: usize = 1 << 20;
 
 /// A workflow's steps without their code.
 pub(crate) type Steps = Arc<Vec<StepInfo>>;

@@ -61,7 +61,13 @@ async fn steps_have_events_of_their_own_within_those_of_the_run() {
     assert_eq!(Vec::from_iter(rig.drain().into_iter().filter_map(tell)), expected);
     if rig.has_store() {
         let history = rig.runs(RunFilter::new()).await.unwrap();
-        assert!(history.runs().iter().map(AsRef::<scheduler_runtime::FinishedRun>::as_ref).eq([&finished]));
+        assert!(
+            history
+                .runs()
+                .iter()
+                .map(AsRef::<scheduler_runtime::FinishedRun>::as_ref)
+                .eq([&finished])
+        );
     }
 }
 

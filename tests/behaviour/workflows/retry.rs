@@ -85,7 +85,8 @@ async fn a_retry_keeps_its_slot_data_and_graph_though_the_job_was_replaced() {
     assert_eq!(rig.output(&run, "b").await, json!([1, "0"]));
     if rig.has_store() {
         let history = rig.runs(RunFilter::new()).await.unwrap();
-        let records = history.runs().iter().map(|run| (id(run), run.info().trigger_id()));
+        let records =
+            history.runs().iter().map(|run| (run.info().run_id(), run.info().trigger_id()));
         assert_eq!(Vec::from_iter(records), [(first, None), (first, Some("0"))]);
     }
 }
@@ -158,4 +159,16 @@ async fn a_run_of_a_removed_job_can_be_looked_at_but_not_retried() {
     rig.put(job).await;
     assert_eq!(rig.retry(run).await.unwrap_err().kind(), ErrorKind::NotFound);
     assert_eq!(rig.states(run).await, "a:failed");
+}
+
+#[apply(everywhere)]
+async fn nor_can_one_that_was_still_going_when_its_id_was_taken_again() {
+    let rig = Rig::new().await;
+    let job = workflow([flaky("a", "", 2.0, 2)]);
+    let old = rig.begin(job.clone()).await;
+    rig.until(1.0).await;
+    rig.remove("w").await.unwrap();
+    let new = rig.begin(job).await;
+    assert_eq!(rig.retry(id(&old.await)).await.unwrap_err().kind(), ErrorKind::NotFound);
+    assert!(rig.retry(id(&new.await)).await.unwrap().await.outcome().is_success());
 }

@@ -28,7 +28,7 @@ pub async fn run(case: Case, database: &Database, options: &Options) -> Result<R
         Workload::Idle => return idle::measure(case, database, options).await,
         Workload::Console => {
             let task = Task::Console { jobs: case.size, seconds: options.seconds.unwrap_or(10) };
-            return sources::measure(task, database).await;
+            return self_timed::measure(task, database).await;
         }
         Workload::Poll => {
             let task = Task::Poll { objects: case.size, seconds: options.seconds.unwrap_or(10) };

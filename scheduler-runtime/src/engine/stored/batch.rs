@@ -115,7 +115,7 @@ impl Stored {
 
         let earlier = std::mem::replace(&mut written.recorded, written.news.len());
         let ended = written.news[earlier..].iter().filter_map(Bulletin::ended);
-        let is_manual = |run: &RunRecord| run.info.trigger_id.is_none();
+        let is_manual = |run: &RunRecord| run.info().trigger_id.is_none();
         let records: Vec<_> =
             ended.filter(|run| self.store.keeps_history || is_manual(run)).collect();
         written.is_urgent |= records.iter().copied().any(is_manual);

@@ -77,10 +77,11 @@ impl Stored {
             true => session.takeovers(self.member.id).await?,
             false => HashSet::new(),
         };
-        let services = self.engine.services()?;
+        let (services, mut outdated) = (self.engine.services()?, Vec::new());
         for (job, own) in batch.jobs.iter_mut().zip(declared) {
             let wins = !job.declarations.contains(&own.hash) || takeovers.contains(job.id());
             if wins && job.fault.is_none() {
+                outdated.extend(job.outdates_holdings(&own.submission).then_some(&own.submission));
                 job.define(
                     job.prepare(&own.submission, &services)?,
                     &own.submission,
@@ -98,6 +99,7 @@ impl Stored {
             session.roll_back().await;
             return Ok(false);
         }
+        self.release_outdated(&mut session, outdated).await?;
         self.commit_for_caller(session, written).await.map(|()| true)
     }
 }

@@ -52,6 +52,8 @@ pub(super) struct Ended {
     pub outcome: Outcome,
     /// Middleware may have kept the handler from being called.
     pub was_attempted: bool,
+    /// The handler itself has ruled out another attempt.
+    pub is_last: bool,
     pub started: Micros,
     pub ended: Micros,
     pub output: Option<Arc<Value>>,
@@ -210,13 +212,22 @@ impl StoredJob {
         self.going[position].standing.conducting = false;
         let (started, output, saved, chosen) =
             (self.going[position].standing.started, None, None, None);
-        let attempt = Ended { outcome, was_attempted: true, started, ended, output, saved, chosen };
+        let attempt = Ended {
+            outcome,
+            was_attempted: true,
+            is_last: false,
+            started,
+            ended,
+            output,
+            saved,
+            chosen,
+        };
         self.end_attempt(position, attempt);
         true
     }
 
     fn end_attempt(&mut self, position: usize, attempt: Ended) {
-        let Ended { outcome, was_attempted, ended, output, saved, chosen, .. } = attempt;
+        let Ended { outcome, was_attempted, is_last, ended, output, saved, chosen, .. } = attempt;
         self.chosen = chosen;
         if let Outcome::Cancelled(reason @ (CancelReason::Shutdown | CancelReason::LeaseLost)) =
             outcome
@@ -233,7 +244,7 @@ impl StoredJob {
             self.id(),
             run.firing.slot.scheduled,
         );
-        let delay = delay.filter(|_| was_attempted);
+        let delay = delay.filter(|_| was_attempted && !is_last);
         drop(job);
         match delay.filter(|_| outcome.is_worth_retrying() && !cancelling && !run.is_orphaned()) {
             Some(delay) => {
@@ -259,9 +270,12 @@ impl StoredJob {
             _ if cancelling => Outcome::Cancelled(CancelReason::Requested),
             _ if run.is_orphaned() => Outcome::Cancelled(reason),
             Aftermath::Abandon => Outcome::Cancelled(reason),
-            Aftermath::GiveUp => Outcome::failed(format!(
-                "given up after {crashes} nodes were lost while running it"
-            )),
+            Aftermath::GiveUp => {
+                let why = format!("given up after {crashes} nodes were lost while running it");
+                let (run, outcome) = (self.entry.lock().info_of(&run.record), Outcome::failed(why));
+                self.news.push(News::GivenUp(run, outcome.clone()));
+                outcome
+            }
             Aftermath::Rerun => {
                 self.tell_of_retry(position, &Outcome::Cancelled(reason), Duration::ZERO);
                 return self.rest(position, self.now.wall);

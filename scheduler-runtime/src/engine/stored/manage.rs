@@ -1,10 +1,7 @@
 //! The management calls on stored jobs, but for adding and replacing.
 
-use std::collections::HashSet;
-use std::sync::Arc;
-
 use scheduler_core::Trigger;
-use scheduler_core::internal::{Micros, Storable, check_id, to_instant};
+use scheduler_core::internal::{Micros, Storable, check_id};
 use serde_json::Value;
 use smol_str::SmolStr;
 
@@ -14,10 +11,9 @@ use super::submission::check_storable;
 use super::{BATCH, Stored};
 use crate::engine::Target;
 use crate::error::{Error, ErrorKind};
-use crate::info::JobInfo;
 use crate::listing::JobFilter;
 use crate::run::{RunHandle, RunId};
-use crate::store::{EVERY_GROUP, Link, Listed, Selection};
+use crate::store::{EVERY_GROUP, Link, Selection};
 
 /// A job's waiting runs are in its row, which every claim rewrites.
 const MAX_WAITING_DATA_BYTES: usize = 16 << 20;
@@ -192,7 +188,7 @@ impl Stored {
                 let cancelling = node.revise(selection(run.job), |batch, written| {
                     let Some(job) = batch.jobs.first_mut() else { return Ok(None) };
                     written.is_urgent = true;
-                    job.cancel(run.number)
+                    node.cancel_run(job, run.number)
                         .then(|| Some(job.id().clone()))
                         .ok_or_else(|| Error::no_run(run))
                 });
@@ -206,80 +202,14 @@ impl Stored {
         .await
     }
 
-    pub async fn job(&self, id: &str) -> Result<Option<JobInfo>, Error> {
-        Ok(self.jobs_named(vec![id.into()]).await?.pop())
-    }
-
-    /// Those of these jobs that exist, by id.
-    pub async fn jobs_named(&self, ids: Vec<SmolStr>) -> Result<Vec<JobInfo>, Error> {
-        self.engine.check_not_over()?;
-        self.call(|node| async move {
-            Ok(node.find(&ids).await?.into_iter().filter_map(|job| node.snapshot(job)).collect())
-        })
-        .await
-    }
-
-    pub(super) async fn find(&self, ids: &[SmolStr]) -> Result<Vec<Listed>, Error> {
-        if ids.is_empty() {
-            return Ok(Vec::new());
+    /// Returns whether there was such a run. One whose lease has run out ends here, as there may
+    /// be no node left that can claim its job.
+    pub(super) fn cancel_run(&self, job: &mut StoredJob, number: u64) -> bool {
+        let is_found = job.cancel(number);
+        if is_found && !self.leases.has_word_on(job) {
+            job.recover_runs(self.reprieve());
         }
-        let mut session = self.store.read().await?;
-        let listed = session.find_jobs(ids).await?;
-        session.commit().await.map(|()| listed)
-    }
-
-    /// The first `limit` jobs that `filter` matches, but for those in `hidden`.
-    pub async fn jobs(
-        &self,
-        filter: JobFilter,
-        hidden: Vec<SmolStr>,
-        limit: usize,
-    ) -> Result<Vec<JobInfo>, Error> {
-        self.call(|node| async move {
-            let mut session = node.store.read().await?;
-            let listed = session.list_jobs(&filter, &hidden, limit).await?;
-            session.commit().await?;
-            Ok(listed.into_iter().filter_map(|listed| node.snapshot(listed)).collect())
-        })
-        .await
-    }
-
-    pub async fn count_jobs(
-        &self,
-        filter: JobFilter,
-        hidden: Vec<SmolStr>,
-    ) -> Result<usize, Error> {
-        self.call(|node| async move {
-            let mut session = node.store.read().await?;
-            let count = session.count_jobs(&filter, &hidden).await?;
-            session.commit().await.map(|()| count)
-        })
-        .await
-    }
-
-    /// The handlers that any node has ever had.
-    pub async fn handlers(&self) -> Result<HashSet<SmolStr>, Error> {
-        self.call(|node| async move {
-            let mut session = node.store.read().await?;
-            let names = session.known_handlers().await?;
-            session.commit().await.map(|()| names)
-        })
-        .await
-    }
-
-    fn snapshot(
-        &self,
-        Listed { row, handler, is_shared_pause, is_orphaned }: Listed,
-    ) -> Option<JobInfo> {
-        let (id, group) = (row.id.clone(), row.group.clone());
-        let mut job = self.read_job(row, is_shared_pause, self.now().wall);
-        let info = job.contain(|job| Arc::clone(&job.entry).lock().snapshot(job.now));
-        let info = info.map(|info| JobInfo { has_code: job.is_held, ..info });
-        match (info, job.fault) {
-            (_, Some(fault)) => Some(JobInfo::unreadable(id, group, handler, fault)),
-            (Some(info), _) if is_orphaned => Some(info.orphaned()),
-            (info, _) => info.map(|info| info.seen_at(to_instant(job.now.wall))),
-        }
+        is_found
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a transaction has to tell of, once it has committed.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use scheduler_core::internal::Micros;
@@ -25,6 +26,8 @@ pub(super) enum News {
         lateness: Duration,
     },
     Ended(RunRecord),
+    /// A run has failed with its node, which can't say so.
+    GivenUp(RunInfo, Outcome),
     StepEnded(FinishedRun),
     Retrying {
         run: RunInfo,
@@ -96,12 +99,17 @@ impl StoredJob {
 }
 
 impl Stored {
-    pub(super) fn publish(&self, Bulletin { job, label, news }: Bulletin) {
+    /// The commit has happened, so a subscriber that panics must not cut short what follows from it.
+    pub(super) fn publish(&self, bulletin: Bulletin) {
+        _ = catch_unwind(AssertUnwindSafe(|| self.announce(bulletin)));
+    }
+
+    fn announce(&self, Bulletin { job, label, news }: Bulletin) {
         let engine = &self.engine;
         match news {
             News::Notice(notice) => notice.deliver(engine, &job, &label),
             News::Ended(RunRecord { run, lease, ended_at }) => {
-                // A run that ends under a lease says so itself, which a workflow's can't.
+                // A workflow's run has no lease, and no flight to log it.
                 if lease.is_none() && run.outcome.error().is_some() {
                     let (job, outcome) = (job.as_str(), run.outcome.to_string());
                     tracing::error!(job, outcome, "the run failed");
@@ -117,6 +125,10 @@ impl Stored {
                 if self.last_ended(run.info.id) != Some(ended_at) || run.duration.is_zero() {
                     self.answer(&run);
                 }
+            }
+            News::GivenUp(run, outcome) => {
+                let (job, step, outcome) = (run.job_id(), run.step(), outcome.to_string());
+                tracing::error!(job, step, outcome, "the run failed");
             }
             News::Started { run, lateness } => {
                 engine.events.emit(|| Event::Started { run, lateness })

@@ -1,15 +1,14 @@
 //! Adding and replacing stored jobs.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
 use smol_str::SmolStr;
 
 use super::batch::{Batch, Written};
+use super::holdings::holdings_of;
 use super::job::StoredJob;
-use super::submission::{Holding, Submission};
+use super::submission::Submission;
 use super::{BATCH, Stored};
-use crate::engine::contained::drop_contained;
 use crate::engine::{IfPresent, Prepared, Services, unknown_handler};
 use crate::error::{Error, ErrorKind};
 use crate::job::{Job, Settings};
@@ -99,18 +98,21 @@ impl Stored {
         self.check_handlers(session, new, &services).await?;
         for some in new.chunks(BATCH) {
             let mut batch = self.lock_for(session, &Vec::from_iter(some)).await?;
+            let mut outdated = Vec::new();
             for (job, new) in batch.jobs.iter_mut().zip(some) {
                 if job.fault.is_some() && if_present == IfPresent::Refuse {
                     return Err(Error::job_exists(job.id()));
                 }
                 let prepared = job.prepare(new, &services)?;
                 job.entry.lock().check_put(&prepared, if_present)?;
+                outdated.extend(job.outdates_holdings(new).then_some(new));
                 job.define(prepared, new, &batch.bearings);
             }
             self.write(session, batch.jobs, &mut written).await?;
             if written.has_lost_race {
                 break;
             }
+            self.release_outdated(session, outdated).await?;
             session.hold(self.member.id, &holdings_of(some)).await?;
         }
         Ok(written)
@@ -182,50 +184,6 @@ impl Stored {
         self.take_code(new, true);
         Ok(())
     }
-
-    pub(super) fn take_code<'a>(
-        &self,
-        new: impl IntoIterator<Item = &'a Submission>,
-        may_replace: bool,
-    ) {
-        for (name, code) in new.into_iter().flat_map(Submission::holdings) {
-            let mut holdings = self.holdings.lock();
-            let old = holdings.get(name);
-            if old.is_none() || may_replace {
-                let (code, declared) = (code.clone(), old.and_then(|old| old.declared.clone()));
-                let old = holdings.insert(name.clone(), Arc::new(Holding { code, declared }));
-                drop(holdings);
-                drop_contained(old);
-            }
-        }
-    }
-
-    /// A program that adds a closure's job at each start, and ignores that it exists, means this
-    /// node to run it. So the node takes the code of any refused job that is stored just as given.
-    async fn adopt(&self, refused: &[Submission]) -> Result<(), Error> {
-        let lacking: Vec<_> = refused
-            .iter()
-            .filter(|new| new.code.is_some() && self.holding(new.id()).is_none())
-            .collect();
-        for some in lacking.chunks(BATCH) {
-            let mut session = self.store.write().await?;
-            let batch = self.lock_for(&mut session, some).await?;
-            let is_same = |(job, new): &(&StoredJob, &&Submission)| {
-                job.exists() && job.definition(&job.entry.lock()).hash() == new.definition().hash()
-            };
-            let same: Vec<_> =
-                batch.jobs.iter().zip(some).filter(is_same).map(|(_, new)| *new).collect();
-            session.hold(self.member.id, &holdings_of(same.iter().copied())).await?;
-            self.take_code(same, false);
-            session.commit().await?;
-            self.watch.look_now();
-        }
-        Ok(())
-    }
-}
-
-fn holdings_of<'a>(new: impl IntoIterator<Item = &'a Submission>) -> Vec<(SmolStr, Option<i64>)> {
-    new.into_iter().flat_map(Submission::holdings).map(|(name, _)| (name.clone(), None)).collect()
 }
 
 impl StoredJob {

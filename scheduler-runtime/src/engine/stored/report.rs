@@ -1,8 +1,10 @@
 //! Writing to the store what has become of this node's runs. A report is kept until it is written.
 
 use std::collections::{HashSet, VecDeque};
+use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 use scheduler_core::internal::{Micros, to_duration, to_instant};
 use smol_str::SmolStr;
@@ -112,13 +114,13 @@ impl Stored {
                     _ = tokio::time::timeout(backoff.next(), self.outbox.filled.notified()).await;
                 }
                 Err(error) => {
-                    self.note_trouble("report", &error);
                     self.pace.note_failure();
                     // So that they are written in batches still, and by whichever task can first.
                     reports
                         .drain(..)
                         .rev()
                         .for_each(|own| self.outbox.reports.lock().push_front(own));
+                    self.note_trouble("report", &error);
                     tokio::time::sleep(backoff.next()).await;
                 }
             }
@@ -186,7 +188,7 @@ impl Stored {
             }
         }
         for report in refused {
-            self.tell_of_refusal(report).await;
+            _ = AssertUnwindSafe(self.tell_of_refusal(report)).catch_unwind().await;
         }
         self.leases.release(ended);
         Ok(())

@@ -124,6 +124,14 @@ impl Submission {
         &self.job.id
     }
 
+    pub(super) fn is_named(&self) -> bool {
+        self.handler_name.is_some()
+    }
+
+    pub(super) fn is_workflow(&self) -> bool {
+        Settings::or_default(&self.job.settings).steps.is_some()
+    }
+
     /// Its named handler, or its steps'.
     pub(super) fn handler_names(&self) -> impl Iterator<Item = &SmolStr> {
         self.handler_name.iter().chain(self.job.handler_names())

@@ -1,14 +1,10 @@
 //! What any node does now and then: retention, and finishing what others left undone.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use scheduler_core::internal::{Micros, to_micros};
-use smol_str::SmolStr;
 
-use super::submission::Holding;
 use super::{BATCH, Stored};
-use crate::engine::contained::drop_contained;
 use crate::error::Error;
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
@@ -58,37 +54,6 @@ impl Stored {
             if is_done {
                 return self.prune_holdings().await;
             }
-        }
-    }
-
-    /// Drops the code of the jobs that have been removed elsewhere, or have expired.
-    async fn prune_holdings(&self) -> Result<(), Error> {
-        if self.holdings.lock().values().all(|holding| holding.declared.is_some()) {
-            return Ok(());
-        }
-        let _alone = self.holdings_gate.write().await;
-        let mut session = self.store.write().await?;
-        let kept = session.prune_holdings(self.member.id).await?;
-        session.commit().await?;
-        if let Some(kept) = kept {
-            let all = self.holdings.lock().clone().into_iter();
-            self.let_go(
-                all.filter(|(id, _)| !kept.contains(id)).map(|(id, own)| (own, id)).collect(),
-            );
-        }
-        Ok(())
-    }
-
-    /// Drops the code of these jobs, unless they are declared here or have been given new code.
-    pub(super) fn let_go(&self, jobs: Vec<(Arc<Holding>, SmolStr)>) {
-        for (holding, id) in jobs {
-            let mut holdings = self.holdings.lock();
-            let is_current = holdings.get(&id).is_some_and(|own| Arc::ptr_eq(own, &holding));
-            if is_current && holding.declared.is_none() {
-                holdings.remove(&id);
-            }
-            drop(holdings);
-            drop_contained(holding);
         }
     }
 

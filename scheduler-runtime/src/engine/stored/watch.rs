@@ -213,8 +213,8 @@ impl Stored {
     pub(super) fn answer_from(&self, mut records: Vec<RunRecord>) {
         records.sort_by_key(|record| record.ended_at);
         for record in records {
-            if Some(record.ended_at) > self.last_ended(record.info.id) {
-                self.answer(&record);
+            if Some(record.ended_at) > self.last_ended(record.info().id) {
+                self.answer(&record.run);
             }
         }
     }

@@ -7,7 +7,7 @@ INSERT INTO scheduler_format VALUES (1, 1);
 -- Each value stands for a block of fencing numbers, enough for one batch of claims.
 CREATE SEQUENCE scheduler_fence INCREMENT 1024;
 
--- A claim changes no indexed column. With room in the page for the longer row, it touches no index.
+-- A quiet claim changes no indexed column. With room in the page for the longer row, it touches no index.
 CREATE TABLE scheduler_jobs (
     job_key        bigint NOT NULL,
     declaration    bigint,

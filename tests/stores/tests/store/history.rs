@@ -113,6 +113,11 @@ async fn with_history_off_only_manual_runs_are_recorded(world: &World<'_>) {
     world.pass(2).await;
     let manual = node.run_now("job").await.unwrap().await;
 
-    assert_eq!(Vec::from_iter(world.history("job").await.iter().map(AsRef::<FinishedRun>::as_ref)), [&manual]);
+    assert_eq!(
+        Vec::from_iter(
+            world.history("job").await.iter().map(AsRef::<scheduler_runtime::FinishedRun>::as_ref)
+        ),
+        [&manual]
+    );
     assert_eq!(info(&node, "job").await.stats().succeeded(), 3);
 }

@@ -74,17 +74,19 @@ impl Stored {
         let found: HashSet<_> = found.map(|id| id.step).collect();
         let (seen, unseen): (Vec<_>, Vec<_>) =
             flow.active_steps().into_iter().partition(|step| steps.binary_search(step).is_ok());
+        for job in &mut batch.jobs {
+            job.contain(|job| self.cancel_run(job, STEP_RUN));
+        }
+        // A step's node may be gone, with none left that could claim the step and so recover it.
         if unseen.is_empty() {
-            flow.row.errand_at = None;
+            let leases = batch.jobs.iter().flat_map(|job| &job.going).map(|run| run.standing.until);
+            flow.row.errand_at = leases.min().map(|end| end.max(now + self.lease() / 20));
         }
         // A step whose row someone has deleted would otherwise be active for ever.
         for step in seen.into_iter().filter(|step| !found.contains(step)) {
             written.moves.push(Move::lost(StepId { run, step }, now, "its row is gone"));
         }
         self.write_flows(&mut session, flows, &mut written).await?;
-        for job in &mut batch.jobs {
-            job.contain(|job| job.cancel(STEP_RUN));
-        }
         written.is_urgent = true;
         self.write(&mut session, batch.jobs, &mut written).await?;
         self.commit(session, written).await?;
@@ -111,10 +113,15 @@ impl Stored {
         flows.retain(Flow::is_over);
         for flow in &mut flows {
             let Some(ended) = flow.row.errand_at.take() else { continue };
+            let job = batch.jobs.iter_mut().find(|job| job.key == flow.row.run.job);
+            // A row that is mended will still have the run, and wait for its end.
+            if job.as_ref().is_some_and(|job| job.fault.is_some()) {
+                flow.row.errand_at = Some(batch.bearings.now + self.lease());
+                continue;
+            }
             let (outcome, run) = (self.outcome_of(&mut session, flow).await?, flow.row.run);
             let ended = ended.min(batch.bearings.now);
             flow.row.is_open = false;
-            let job = batch.jobs.iter_mut().find(|job| job.key == run.job);
             let take = |job: &mut StoredJob| job.end_conducting(run.number, outcome.clone(), ended);
             // Its job's row may have been set aside, and then removed.
             if !job.is_some_and(|job| job.contain(take)) {

@@ -5,7 +5,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use scheduler_core::internal::{Micros, merge_data, to_duration, to_micros};
-use serde_json::Value;
 use smol_str::{SmolStr, ToSmolStr, format_smolstr};
 
 use super::form::PlanForm;
@@ -85,9 +84,8 @@ impl StoredJob {
         let Settings { group, policy, steps, .. } = Settings::or_default(&job.settings);
         let info = job.info_of(&run.record);
         let plan = steps.as_ref().filter(|_| !run.standing.is_workflow).map(|steps| {
-            let mut data = job.data().map_or(Value::Null, |data| Value::clone(data));
-            let over = run.details().and_then(|details| details.data.as_ref());
-            over.inspect(|over| merge_data(&mut data, over));
+            let over = run.details().and_then(|details| details.data.as_deref());
+            let data = merge_data(job.data().map(|data| &**data), over).into_owned();
             Box::new(PlanForm {
                 run: (&info).into(),
                 group: group.clone(),

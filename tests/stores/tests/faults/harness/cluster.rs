@@ -123,12 +123,6 @@ impl<'a> Cluster<'a> {
     }
 }
 
-impl Drop for Cluster<'_> {
-    fn drop(&mut self) {
-        self.onlooker.begin_shutdown();
-    }
-}
-
 impl Record {
     fn of_steps(run: &WorkflowRun) -> impl Iterator<Item = Self> {
         let whole = Run::of(run.info());
@@ -150,6 +144,7 @@ impl Record {
 
 impl Drop for Cluster<'_> {
     fn drop(&mut self) {
+        self.onlooker.begin_shutdown();
         if std::thread::panicking() {
             let tail = self.log.read(|log| log[log.len().saturating_sub(40)..].to_vec());
             let lines = tail.iter().map(|own| format!("{} {} {:?}\n", own.at, own.node, own.fact));

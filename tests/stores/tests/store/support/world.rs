@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use scheduler_runtime::chrono::{DateTime, Utc};
 use scheduler_runtime::{
-    Clock, Data, Error, Job, JobContext, NodeInfo, RunFilter, RunPage, RunRecord, Scheduler, SchedulerBuilder, State,
-    Store, Trigger,
+    Clock, Data, Error, Job, JobContext, NodeInfo, RunFilter, RunPage, RunRecord, Scheduler,
+    SchedulerBuilder, State, Store, Trigger,
 };
 use tokio::time::sleep;
 
