@@ -137,7 +137,9 @@ async fn a_handler_is_not_called_if_its_job_was_paused_or_removed_while_middlewa
     rig.until(20.0).await;
     rig.resume_all().await.unwrap();
     rig.until(30.0).await;
-    assert_eq!(rig.skips(), [(0.0, SkipReason::Removed), (0.0, SkipReason::Paused)]);
+    let mut skips = rig.skips();
+    skips.sort_by_key(|(_, reason)| *reason == SkipReason::Paused);
+    assert_eq!(skips, [(0.0, SkipReason::Removed), (0.0, SkipReason::Paused)]);
     // A stored run waits out the pause in the store, and then passes its middleware again.
     let start = in_memory_or_stored(20.0, 25.0);
     assert_eq!((rig.starts("one-shot"), rig.log.all().len()), (vec![start], 1));

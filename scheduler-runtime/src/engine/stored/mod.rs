@@ -87,6 +87,8 @@ pub(crate) struct Node {
     watch: Watch,
     /// When to do the errands of workflows' runs.
     errands: Alarm,
+    /// Locked while they are being done.
+    on_errand: tokio::sync::Mutex<()>,
     plans: Plans,
     /// The code of the jobs that need some beyond a named handler.
     holdings: Mutex<HashMap<SmolStr, Arc<Holding>>>,
@@ -136,6 +138,7 @@ impl Node {
             outbox: Outbox::default(),
             watch: Watch::default(),
             errands: Alarm::default(),
+            on_errand: Default::default(),
             plans: Plans::default(),
             holdings: Mutex::default(),
             holdings_gate: RwLock::default(),
@@ -225,6 +228,8 @@ impl Stored {
         }
         let leaving = async {
             self.leases.all_written().await;
+            // An errand that was dropped as it committed would never tell of the run's end.
+            let _between = tokio::time::timeout(LAST_WORD / 2, self.on_errand.lock()).await;
             self.gone.cancel();
             let mut session = self.store.write().await?;
             session.forget_nodes(Some(self.member.id), Micros::MIN).await?;

@@ -26,6 +26,7 @@ impl Stored {
         let mut backoff = Backoff::new(Duration::from_millis(1), Duration::from_secs(1));
         loop {
             self.wait_for(&self.errands).await;
+            let _busy = self.on_errand.lock().await;
             let is_done = self.do_errands().await.unwrap_or_else(|error| {
                 self.note_trouble("workflow", &error);
                 false
