@@ -79,6 +79,37 @@ fn the_sources_example_adds_edits_and_deletes_an_object_of_each_mode() {
 }
 
 #[test]
+fn the_workflow_example_retries_a_step_and_succeeds() {
+    let mut program = Program::start(&mut example("workflow"));
+    program.expect("`best` fails, and will be retried");
+    program.expect("the workflow succeeded");
+    assert_eq!(program.exit().code, Some(0));
+}
+
+#[test]
+fn the_console_example_prints_an_address_that_serves_the_page() {
+    let mut program = Program::start(example("console").arg("0"));
+    let address = program.expect("The console is at").replace("The console is at ", "");
+    let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+    let get =
+        |path| agent.get(format!("{address}{path}")).call().unwrap().body_mut().read_to_string();
+    assert!(get("/").unwrap().contains("<title>"));
+    assert!(get("/api/jobs").unwrap().contains("load-warehouse"));
+}
+
+#[test]
+fn the_cluster_example_recovers_the_run_of_a_node_that_is_killed() {
+    let directory = tempfile::tempdir().unwrap();
+    let url = format!("sqlite:{}/jobs.db", directory.path().display());
+    let mut first = Program::start(example("cluster").env("DATABASE_URL", &url));
+    let started = first.expect("starts under fence");
+    let mut second = Program::start(example("cluster").env("DATABASE_URL", &url));
+    first.signal(SIGKILL);
+    let (run, _) = started.rsplit_once(' ').unwrap();
+    assert_ne!(second.expect(run), started);
+}
+
+#[test]
 fn the_durable_example_counts_on_after_it_is_killed() {
     let directory = tempfile::tempdir().unwrap();
     let url = format!("sqlite:{}/jobs.db", directory.path().display());
