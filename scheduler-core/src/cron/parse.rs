@@ -44,7 +44,9 @@ pub(super) fn parse(text: &str, dialect: Option<Dialect>) -> Result<Expression, 
             }
         }
     }
-    Ok(Expression { pattern, dialect: read_as, text: fields.join(" ").into() })
+    let text = fields.join(" ");
+    check_length("cron expression, with `*` for its year,", &text)?;
+    Ok(Expression { pattern, dialect: read_as, text: text.into() })
 }
 
 fn shorthand(text: &str, dialect: Dialect) -> Result<Expression, ParseError> {

@@ -248,3 +248,14 @@ fn a_blank_value_gives_way_to_a_default() {
     let blank = |_: &str| Some(" ".to_owned());
     assert_eq!(resolve_placeholders("${a:5s}|${b}|", &blank).unwrap(), "5s| |");
 }
+
+#[test]
+fn a_cron_expression_at_the_limit_is_accepted_only_if_it_can_be_read_back() {
+    use scheduler_core::{Cron, Dialect};
+
+    let of_length =
+        |bytes: usize| Cron::parse_as(Dialect::Quartz, &format!("{:0>bytes$}", "0 0 12 ? * 2"));
+    let longest = of_length(1022).unwrap();
+    assert_eq!(longest.to_string().parse(), Ok(longest));
+    refused(of_length(1023).map(drop), "the limit is 1024");
+}
