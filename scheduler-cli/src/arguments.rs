@@ -61,6 +61,11 @@ pub enum Command {
         /// The job's id
         job: String,
     },
+    /// Remove a job that was added at run time, or that no node declares any more
+    Remove {
+        /// The job's id
+        job: String,
+    },
     /// Ask the nodes to run a job now, even a paused one
     Run(request::Run),
     /// List the runs that have ended, the latest first
@@ -68,11 +73,13 @@ pub enum Command {
     /// Show a workflow's run, step by step
     Workflow {
         /// The run's id
+        #[arg(value_parser = run_id)]
         run: RunId,
     },
     /// Ask a run to stop, or keep one that waits from starting
     Cancel {
         /// The run's id
+        #[arg(value_parser = run_id)]
         run: RunId,
     },
     /// Take up a workflow's run from the steps that fell short
@@ -98,6 +105,12 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         Ok(number @ 1..) => Err(format!("give a unit, as in `{number}s`")),
         _ => parse_duration(text).map_err(|error| error.to_string()),
     }
+}
+
+pub fn run_id(text: &str) -> Result<RunId, String> {
+    text.parse().map_err(|error| {
+        format!("{error}; `scheduler runs JOB` and `scheduler show JOB` list them")
+    })
 }
 
 /// The size of a page or a preview, within the scheduler's own limit.

@@ -1,8 +1,10 @@
-//! `show`, `pause` and `resume`, whose answer is the job as it then is.
+//! `show`, `pause`, `resume` and `remove`.
 
-use scheduler_console::__json::{JobDetail, RunRef, StatsView, StepView, TriggerView};
-use scheduler_runtime::{JobInfo, JobState};
-use serde_json::Value;
+use scheduler_console::__json::{
+    JobDetail, RunRef, StatsView, StepView, TriggerView, why_not_removable,
+};
+use scheduler_runtime::{JobInfo, JobState, RunFilter, RunId, RunRecord};
+use serde_json::{Value, json};
 
 use super::{Context, Ending, jobs};
 use crate::exit::{Exit, Failure};
@@ -16,7 +18,12 @@ pub(super) async fn find(context: &Context, id: &str) -> Result<JobInfo, Failure
 
 pub(super) async fn show(context: &Context, id: &str) -> Ending {
     let (job, clock) = (find(context, id).await?, context.clock());
-    context.output.answer(&JobDetail::new(&job, clock.now), |job| describe(job, clock))?;
+    let history = context.scheduler.runs(RunFilter::new().job(id)).await?;
+    let is_last = |run: &RunRecord| {
+        run.started_at().is_some() && run.started_at() == job.stats().last_started_at()
+    };
+    let last_id = history.into_iter().find(is_last).map(|run| run.info().run_id());
+    context.output.answer(&JobDetail::new(&job, clock.now), |job| describe(job, last_id, clock))?;
     Ok(Exit::Done)
 }
 
@@ -37,12 +44,21 @@ pub(super) async fn resume(context: &Context, id: &str) -> Ending {
     tell(context, &job, format!("Resumed {id}.{}", next.unwrap_or_default()))
 }
 
+pub(super) async fn remove(context: &Context, id: &str) -> Ending {
+    if let Some(why) = why_not_removable(&find(context, id).await?) {
+        return Err(Failure::invalid(format!("job {id:?} {why}")));
+    }
+    context.scheduler.remove(id).await?;
+    context.output.answer(&json!({}), |_| Text::of(format!("Removed {id}.")))?;
+    Ok(Exit::Done)
+}
+
 fn tell(context: &Context, job: &JobInfo, line: String) -> Ending {
     context.output.answer(&JobDetail::new(job, context.clock().now), |_| Text::of(line))?;
     Ok(Exit::Done)
 }
 
-fn describe(job: &JobDetail, clock: Clock) -> Text {
+fn describe(job: &JobDetail, last_id: Option<RunId>, clock: Clock) -> Text {
     let JobDetail { summary, stats, .. } = job;
     let last = summary.last_run.as_ref();
     let runs = |runs: &[RunRef]| {
@@ -61,13 +77,20 @@ fn describe(job: &JobDetail, clock: Clock) -> Text {
             }),
         ),
         ("Outcome", last.map(|run| outcome(&run.outcome))),
+        ("Run id", last_id.map(|id| id.to_string())),
         ("Last error", stats.last_error.clone().filter(|_| !summary.is_failing)),
         ("Running", runs(&job.running)),
         ("Waiting", runs(&job.waiting)),
         ("Counts", counts(stats)),
         ("Group", summary.group.clone()),
         ("Handler", summary.handler.clone()),
-        ("Source", summary.origin.as_ref().map(|own| format!("{}, object {}", own.source, own.id))),
+        (
+            "Source",
+            summary
+                .origin
+                .as_ref()
+                .map(|own| format!("{}, object {}, version {}", own.source, own.id, own.version)),
+        ),
         ("Steps", lines(&job.steps, step)),
         ("Policies", serde_json::to_string(&job.policies).ok().filter(|own| own != "{}")),
         ("Data", job.data.as_ref().map(Value::to_string)),

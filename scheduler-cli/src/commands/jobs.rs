@@ -70,7 +70,11 @@ pub(super) async fn list(context: &Context, options: Options) -> Ending {
     let headings = ["JOB", "STATE", "LAST RUN", "NEXT", "SCHEDULE"];
     context.output.answer(&page, |page| Text::list(headings, page.jobs.iter().map(row)))?;
     if page.jobs.is_empty() {
-        context.remark_on_none("such jobs");
+        context.remark_on_none(match (options.failing, options.late) {
+            (true, false) => "failing jobs",
+            (false, true) => "late jobs",
+            _ => "such jobs",
+        });
     } else if let Some(id) = page.next {
         let quoted = id.replace('\'', r"'\''");
         context.output.remark(format_args!("For the next page, add --after '{quoted}'"));

@@ -52,6 +52,7 @@ pub async fn run(Arguments { command, location, zone, .. }: Arguments, output: O
         Command::Show { job } => job::show(&attach().await?, &job).await,
         Command::Pause { job } => job::pause(&attach().await?, &job).await,
         Command::Resume { job } => job::resume(&attach().await?, &job).await,
+        Command::Remove { job } => job::remove(&attach().await?, &job).await,
         Command::Run(options) => request::run(&attach().await?, options).await,
         Command::Runs(options) => runs::list(&attach().await?, options).await,
         Command::Workflow { run } => workflow::show(&attach().await?, run).await,

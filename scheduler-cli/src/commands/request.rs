@@ -29,6 +29,7 @@ pub struct Run {
 #[derive(Args)]
 pub struct Retry {
     /// The id of the workflow's run
+    #[arg(value_parser = crate::arguments::run_id)]
     run: RunId,
 
     #[command(flatten)]

@@ -31,7 +31,7 @@ pub struct Options {
 
 pub(super) async fn list(context: &Context, options: Options) -> Ending {
     let mut filter = RunFilter::new().limit(options.limit);
-    filter = options.job.into_iter().fold(filter, RunFilter::job);
+    filter = options.job.iter().fold(filter, RunFilter::job);
     if options.errors {
         filter = filter.errors_only();
     }
@@ -39,6 +39,10 @@ pub(super) async fn list(context: &Context, options: Options) -> Ending {
         filter = filter.before(ended_at, run);
     }
     let (page, clock) = (RunList::from(&context.scheduler.runs(filter).await?), context.clock());
+    // A job that is gone may still have runs.
+    if let Some(job) = options.job.filter(|_| page.runs.is_empty()) {
+        super::job::find(context, &job).await?;
+    }
 
     let row = |run: &RunView| {
         [

@@ -69,7 +69,7 @@ async fn an_overdue_job_shows_as_late_and_is_left_for_the_nodes() {
     let tomorrow = Trigger::after(Duration::from_secs(86_400));
     site.node([Job::for_handler("overdue", "idle").trigger(tomorrow)]).await.shutdown().await;
     site.ask(&["health"]).await.exits(1).remarks("no node is live");
-    site.ask(&["jobs", "--late"]).await.remarks("No such jobs");
+    site.ask(&["jobs", "--late"]).await.remarks("No late jobs");
 
     // It would take seconds to become late by itself.
     let age = "UPDATE scheduler_jobs

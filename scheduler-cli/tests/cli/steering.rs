@@ -25,6 +25,21 @@ async fn a_pause_and_a_resume_reach_the_node() {
 }
 
 #[tokio::test]
+async fn a_job_is_removed_unless_a_live_node_declares_it() {
+    let site = Site::new();
+    let node = site.bare_node().await.job(Job::new("declared", || async {})).start().await.unwrap();
+    node.add(Job::new("added", || async {})).await.unwrap();
+    site.ask(&["remove", "added"]).await.exits(0).prints("Removed added");
+    assert!(node.job("added").await.unwrap().is_none());
+    site.ask(&["remove", "added"]).await.exits(3);
+    site.ask(&["runs", "added"]).await.exits(3);
+    site.ask(&["remove", "declared"]).await.exits(2).remarks("declared in the program");
+    site.ask(&["retry", "declared"]).await.exits(2).remarks("scheduler runs JOB");
+    node.shutdown().await;
+    site.ask(&["remove", "declared"]).await.exits(0);
+}
+
+#[tokio::test]
 async fn the_exit_code_tells_an_awaited_outcome() {
     let site = Site::new();
     let echo = Job::for_handler("echo", "echo").data(json!({"a": 1}));
@@ -35,6 +50,8 @@ async fn the_exit_code_tells_an_awaited_outcome() {
     assert_eq!(said.json()["output"], json!({"a": 1, "b": 2}));
     assert_eq!(said.err, "");
     site.ask(&["run", "fail", "--wait"]).await.exits(1).prints("failed: disk full");
+    let failed = site.ask(&["runs", "fail", "--json"]).await.json()["runs"][0]["run_id"].take();
+    site.ask(&["show", "fail"]).await.prints(failed.as_str().unwrap());
     site.ask(&["run", "echo", "--data", "{b: 2}"]).await.exits(2).remarks("not JSON");
     site.ask(&["run", "echo", "--wait", "--timeout", "30"]).await.exits(2).remarks("`30s`");
     site.ask(&["run", "missing"]).await.exits(3);
