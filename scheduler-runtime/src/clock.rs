@@ -41,6 +41,8 @@ pub struct Clock(Arc<Source>);
 struct Source {
     origin: Instant,
     offset: AtomicI64,
+    /// How far a simulated monotonic clock has been put ahead of Tokio's.
+    skipped: AtomicI64,
     follows_system: bool,
     /// Absent when steps come unannounced, and have to be looked for.
     steps: Option<watch::Sender<()>>,
@@ -66,7 +68,13 @@ impl Clock {
 
     fn new(start: DateTime<Utc>, follows_system: bool, steps: Option<watch::Sender<()>>) -> Self {
         let offset = AtomicI64::new(start.timestamp_micros());
-        Self(Arc::new(Source { origin: Instant::now(), offset, follows_system, steps }))
+        Self(Arc::new(Source {
+            origin: Instant::now(),
+            offset,
+            skipped: 0.into(),
+            follows_system,
+            steps,
+        }))
     }
 
     /// The time that the clock shows.
@@ -81,9 +89,23 @@ impl Clock {
         let stepped =
             |offset: Micros| Some(to_instant(offset.saturating_add(by)).timestamp_micros());
         _ = self.0.offset.fetch_update(Relaxed, Relaxed, stepped);
+        self.announce();
+    }
+
+    /// Moves both clocks on, and leaves Tokio's alone.
+    pub(crate) fn skip(&self, by: Micros) {
+        self.0.skipped.fetch_add(by, Relaxed);
+        self.announce();
+    }
+
+    fn announce(&self) {
         if let Some(steps) = &self.0.steps {
             steps.send_replace(());
         }
+    }
+
+    pub(crate) fn is_simulated(&self) -> bool {
+        !self.0.follows_system
     }
 
     /// Both clocks, with any step since the last [`sync`](Self::sync) unseen.
@@ -112,11 +134,13 @@ impl Clock {
     #[inline]
     fn steady(&self) -> Micros {
         let elapsed = self.0.origin.elapsed();
-        elapsed.as_secs() as Micros * 1_000_000 + Micros::from(elapsed.subsec_micros())
+        elapsed.as_secs() as Micros * 1_000_000
+            + Micros::from(elapsed.subsec_micros())
+            + self.0.skipped.load(Relaxed)
     }
 
     pub(crate) fn instant_of(&self, steady: Micros) -> Instant {
-        self.0.origin + to_duration(steady)
+        self.0.origin + to_duration(steady - self.0.skipped.load(Relaxed))
     }
 
     pub(crate) fn announced_steps(&self) -> Option<watch::Receiver<()>> {

@@ -23,7 +23,7 @@
 //! | run a graph of steps | [`Job::workflow`], [`Step`] |
 //! | pass things to a handler | [`JobContext`], [`State`], [`Data`] |
 //! | watch and wrap runs | [`Events`], [`JobInfo`], [`Next`] |
-//! | test in virtual time | [`Clock`] |
+//! | test in virtual time | [`Clock`], [`Scheduler::fast_forward`] |
 //!
 //! | Feature | Adds |
 //! |---|---|

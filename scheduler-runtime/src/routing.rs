@@ -101,12 +101,15 @@ impl Scheduler {
         }
     }
 
-    pub(crate) fn store_for_transaction(&self, id: &str) -> Result<Stored, Error> {
-        self.store_for(id).ok_or_else(|| {
-            Error::invalid(format!(
-                "job {id:?} is kept in memory, so it can't be part of a transaction"
-            ))
-        })
+    /// `None` in a test, whose simulated clock rules a store out.
+    pub(crate) fn store_for_transaction(&self, id: &str) -> Result<Option<Stored>, Error> {
+        let why = match self.engine.stored() {
+            None if self.engine.clock.is_simulated() => return Ok(None),
+            None => "the scheduler has no store",
+            Some(_) if self.is_in_memory(id) => "it is kept in memory",
+            stored => return Ok(stored),
+        };
+        Err(Error::invalid(format!("job {id:?} can't be part of a transaction, as {why}")))
     }
 
     fn is_in_memory(&self, id: &str) -> bool {
@@ -170,6 +173,9 @@ impl Scheduler {
                 format!("job {:?} has the node's scope, so no transaction can hold it", job.id);
             return Err(Error::invalid(message));
         }
-        self.store_for_transaction(&job.id)?.put_in(link, job, if_present).await
+        match self.store_for_transaction(&job.id)? {
+            Some(stored) => stored.put_in(link, job, if_present).await,
+            None => self.put(job, if_present).await,
+        }
     }
 }

@@ -208,7 +208,11 @@ fn declare(engine: &Arc<Engine>, mut job: Prepared, site: Option<Site>, now: Now
 
 fn log_next_time(job: &JobInfo, site: Site) {
     match job.next_time() {
-        Some(next) => tracing::info!(job = job.id(), %next, source = %site, "scheduled"),
+        Some(next) => {
+            let words = job.triggers().iter().map(|own| own.trigger().in_words());
+            let schedule = Vec::from_iter(words).join("; ");
+            tracing::info!(job = job.id(), %next, schedule, source = %site, "scheduled");
+        }
         None if job.triggers().is_empty() => {
             tracing::info!(job = job.id(), source = %site, "runs on request only")
         }

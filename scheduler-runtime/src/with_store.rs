@@ -7,6 +7,7 @@ use scheduler_core::Zone;
 use crate::clock::Clock;
 use crate::engine::{Config, Engine, IfPresent, Services};
 use crate::error::Error;
+use crate::info::JobInfo;
 use crate::job::Job;
 use crate::scheduler::Scheduler;
 use crate::startup::current_runtime;
@@ -44,6 +45,9 @@ impl Scheduler {
 
     /// Adds a job inside the application's own transaction on the store's database, so that the
     /// job exists only if that commits. No event tells of it.
+    ///
+    /// A test's scheduler, with a [simulated clock](Clock), has no store. There this call and its
+    /// kin act at once, whatever becomes of the transaction.
     ///
     /// ```no_run
     /// # #[cfg(feature = "postgres")] {
@@ -97,6 +101,26 @@ impl Scheduler {
         transaction: &mut impl StoreTransaction,
         id: impl AsRef<str>,
     ) -> Result<(), Error> {
-        self.store_for_transaction(id.as_ref())?.remove_in(transaction.lend(), id.as_ref()).await
+        match self.store_for_transaction(id.as_ref())? {
+            Some(stored) => stored.remove_in(transaction.lend(), id.as_ref()).await,
+            None => self.remove(id).await,
+        }
+    }
+
+    /// [`job`](Self::job) inside the application's transaction. Until that ends, no run of the job
+    /// starts or ends, so what this says still holds for a change that follows.
+    ///
+    /// # Errors
+    ///
+    /// If the scheduler has no store, or the job is in memory.
+    pub async fn job_in(
+        &self,
+        transaction: &mut impl StoreTransaction,
+        id: impl AsRef<str>,
+    ) -> Result<Option<JobInfo>, Error> {
+        match self.store_for_transaction(id.as_ref())? {
+            Some(stored) => stored.job_in(transaction.lend(), id.as_ref()).await,
+            None => self.job(id).await,
+        }
     }
 }

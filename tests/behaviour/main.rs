@@ -6,6 +6,7 @@ mod clocks;
 mod data;
 mod events;
 mod failure;
+mod fast_forward;
 mod leftovers;
 mod listing;
 mod management;

@@ -26,6 +26,7 @@ mod contained;
 mod definition;
 mod driver;
 mod entry;
+mod fast_forward;
 mod few;
 mod firing;
 mod flight;

@@ -203,7 +203,15 @@ impl Follower {
 
     pub(super) fn report(&self, object: Option<&str>, error: String) {
         let source = self.inbox.name.as_str();
-        tracing::warn!(source, object, error, "the source could not be followed");
+        match object {
+            Some(object) => tracing::warn!(
+                source,
+                object,
+                error,
+                "an object of the source could not be followed"
+            ),
+            None => tracing::warn!(source, error, "the source could not be followed"),
+        }
         self.engine.events.emit(|| Event::SourceFailed {
             source: source.into(),
             object_id: object.map(Into::into),

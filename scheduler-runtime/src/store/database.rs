@@ -22,6 +22,9 @@ pub struct Database {
     /// A SQLite database in memory lasts only as long as some connection to it, and the pool's
     /// are closed at any mishap.
     _anchor: Option<Arc<dyn Send + Sync>>,
+    /// The pool whose options this one follows, since the application may change its password.
+    #[cfg(feature = "postgres")]
+    pub(super) model: Option<sqlx::PgPool>,
 }
 
 #[derive(Clone)]
@@ -135,7 +138,13 @@ impl Database {
     #[cfg(feature = "postgres")]
     pub(super) fn postgres(pool: sqlx::PgPool) -> Self {
         let name = crate::connecting::postgres_name(&pool.connect_options());
-        Self { pool: Pool::Postgres(pool), name: name.into(), turn: None, _anchor: None }
+        Self {
+            pool: Pool::Postgres(pool),
+            name: name.into(),
+            turn: None,
+            _anchor: None,
+            model: None,
+        }
     }
 
     #[cfg(feature = "sqlite")]
@@ -146,6 +155,23 @@ impl Database {
             name: name.into(),
             turn: Some(Arc::default()),
             _anchor: None,
+            #[cfg(feature = "postgres")]
+            model: None,
+        }
+    }
+
+    /// The same database, on PostgreSQL through a few connections that nobody else can take.
+    pub(super) fn apart(&self) -> Self {
+        match &self.pool {
+            #[cfg(feature = "postgres")]
+            Pool::Postgres(pool) => {
+                let own = pool.options().clone().min_connections(0).max_connections(3);
+                let own = own.acquire_timeout(PATIENCE / 2);
+                let own = own.connect_lazy_with((*pool.connect_options()).clone());
+                Self { pool: Pool::Postgres(own), model: Some(pool.clone()), ..self.clone() }
+            }
+            #[cfg(feature = "sqlite")]
+            Pool::Sqlite(_) => self.clone(),
         }
     }
 

@@ -100,8 +100,8 @@ impl Store {
         }
     }
 
-    /// As [`open`](Self::open), on the application's own pool. The scheduler opens one connection
-    /// beside it, with the same options.
+    /// As [`open`](Self::open), on the application's own pool. A node opens up to four connections
+    /// beside it, with the same options, so that on PostgreSQL a full pool costs it no lease.
     ///
     /// # Errors
     ///
@@ -165,6 +165,10 @@ impl Store {
     /// in any case, since that is how their callers learn the outcome.
     pub fn keep_history(self, is_kept: bool) -> Self {
         Self { keeps_history: is_kept, ..self }
+    }
+
+    pub(crate) fn apart(&self) -> Self {
+        Self { database: self.database.apart(), ..self.clone() }
     }
 
     /// A sentence for each setting at fault.

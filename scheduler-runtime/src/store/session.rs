@@ -142,7 +142,12 @@ impl Store {
         };
         let link = match &self.database.pool {
             #[cfg(feature = "postgres")]
-            Pool::Postgres(pool) => pool.acquire().await.map(Held::Pooled).map(Link::Postgres),
+            Pool::Postgres(pool) => {
+                if let Some(model) = &self.database.model {
+                    pool.set_connect_options((*model.connect_options()).clone());
+                }
+                pool.acquire().await.map(Held::Pooled).map(Link::Postgres)
+            }
             #[cfg(feature = "sqlite")]
             Pool::Sqlite(pool) => pool.acquire().await.map(Held::Pooled).map(Link::Sqlite),
         };

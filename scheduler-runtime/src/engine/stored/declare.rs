@@ -78,8 +78,12 @@ impl Stored {
             false => HashSet::new(),
         };
         let (services, mut outdated) = (self.engine.services()?, Vec::new());
+        let mut differing = Vec::new();
         for (job, own) in batch.jobs.iter_mut().zip(declared) {
             let wins = !job.declarations.contains(&own.hash) || takeovers.contains(job.id());
+            if job.declarations.last().is_some_and(|stored| *stored != own.hash) {
+                differing.push((job.id().clone(), wins));
+            }
             if wins && job.fault.is_none() {
                 outdated.extend(job.outdates_holdings(&own.submission).then_some(&own.submission));
                 job.define(
@@ -100,6 +104,14 @@ impl Stored {
             return Ok(false);
         }
         self.release_outdated(&mut session, outdated).await?;
-        self.commit_for_caller(session, written).await.map(|()| true)
+        self.commit_for_caller(session, written).await?;
+        for (job, has_won) in differing {
+            let result = match has_won {
+                true => "has replaced the stored one",
+                false => "is an earlier one, and waits until no live node has the stored one",
+            };
+            tracing::info!(job = job.as_str(), "this node's declaration {result}");
+        }
+        Ok(true)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use scheduler_core::internal::{Micros, to_duration};
+use scheduler_core::internal::Micros;
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -138,7 +138,10 @@ impl Stored {
                 }
                 job.running.records().push(Arc::clone(&record));
                 #[cfg(feature = "metrics")]
-                crate::metrics::started(job.label(), to_duration(now.wall - firing.slot.due));
+                crate::metrics::started(
+                    job.label(),
+                    scheduler_core::internal::to_duration(now.wall - firing.slot.due),
+                );
             }
             let mut start = Some((entry, Start { firing, record: Some(record), handler }));
             let launching = poll_fn(|cx| {

@@ -78,6 +78,9 @@ const LAST_WORD: Duration = Duration::from_secs(2);
 /// This scheduler as one of those that share a store.
 pub(crate) struct Node {
     pub store: Store,
+    /// For heartbeats, renewals and outcomes. If those waited for a pool that the application
+    /// keeps full, leases would run out and finished runs be repeated.
+    lifeline: Store,
     member: Member,
     /// Taken from a run's claim until its end is written.
     room: Arc<Semaphore>,
@@ -130,6 +133,7 @@ impl Node {
         let room = max_concurrent_runs.unwrap_or(0).clamp(DEFAULT_ROOM, Semaphore::MAX_PERMITS);
         Self {
             pace: Pace::new(store.lease),
+            lifeline: store.apart(),
             store,
             // Within 53 bits, so that it survives any reader of JSON.
             member: Member { id: NodeId((id >> 11).cast_signed()), name, routes },
@@ -231,7 +235,7 @@ impl Stored {
             // An errand that was dropped as it committed would never tell of the run's end.
             let _between = tokio::time::timeout(LAST_WORD / 2, self.on_errand.lock()).await;
             self.gone.cancel();
-            let mut session = self.store.write().await?;
+            let mut session = self.lifeline.write().await?;
             session.forget_nodes(Some(self.member.id), Micros::MIN).await?;
             session.notify().await?;
             session.commit().await

@@ -4,7 +4,7 @@ use super::Stored;
 use crate::error::Error;
 use crate::info::JobInfo;
 use crate::listing::JobFilter;
-use crate::store::Listed;
+use crate::store::{Link, Listed, Selection};
 use scheduler_core::internal::to_instant;
 use smol_str::SmolStr;
 use std::collections::HashSet;
@@ -13,6 +13,15 @@ use std::sync::Arc;
 impl Stored {
     pub async fn job(&self, id: &str) -> Result<Option<JobInfo>, Error> {
         Ok(self.jobs_named(vec![id.into()]).await?.pop())
+    }
+
+    /// As `job`, and it locks the row in the application's transaction.
+    pub async fn job_in(&self, link: Link<'_>, id: &str) -> Result<Option<JobInfo>, Error> {
+        self.engine.check_not_over()?;
+        let (mut session, ids) = (self.store.join(link).await?, [SmolStr::new(id)]);
+        let is_there = !session.lock_jobs(Selection::Ids(&ids)).await?.is_empty();
+        let listed = if is_there { session.find_jobs(&ids).await?.pop() } else { None };
+        session.commit().await.map(|()| listed.and_then(|listed| self.snapshot(listed)))
     }
 
     /// Those of these jobs that exist, by id.

@@ -131,7 +131,7 @@ impl Stored {
     /// application may hold one for as long as it likes.
     async fn write_batch(&self, reports: &mut Vec<Report>) -> Result<(), Error> {
         let asked_at = self.now().steady;
-        let mut session = self.store.write().await?;
+        let mut session = self.lifeline.write().await?;
         reports.sort_by(|a, b| a.job.cmp(&b.job));
         let mut ids: Vec<_> = reports.iter().map(|report| report.job.clone()).collect();
         ids.dedup();

@@ -149,7 +149,7 @@ impl Stored {
             let is_heartbeat =
                 !self.engine.is_onlooker && asked_at + to_micros(interval) > last_beat + beat;
             match self
-                .store
+                .lifeline
                 .pulse(self.member.id, is_heartbeat, &self.engine.sources.held_back())
                 .await
             {

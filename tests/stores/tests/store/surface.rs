@@ -58,6 +58,8 @@ const _: fn(&Scheduler, &JobContext, Job, RunId, &mut sqlx::PgTransaction<'_>) =
             scheduler.workflow_run(run).await?;
             scheduler.poll_source("").await?;
             scheduler.job("").await?;
+            scheduler.job_in(tx, "").await?;
+            scheduler.fast_forward(Default::default()).await?;
             scheduler.jobs(JobFilter::new()).await?;
             scheduler.count_jobs(JobFilter::new()).await?;
             scheduler.runs(RunFilter::new()).await?;

@@ -3,7 +3,7 @@
 use scheduler_runtime::ErrorKind::{AlreadyExists, Invalid, NotFound};
 use scheduler_runtime::sqlx::{self, Pool, Transaction};
 use scheduler_runtime::{
-    Job, JobFilter, Scheduler, Scope, Store, StorePool, StoreTransaction, Trigger,
+    Clock, Job, JobFilter, JobState, Scheduler, Scope, Store, StorePool, StoreTransaction, Trigger,
 };
 
 use crate::support::*;
@@ -34,6 +34,8 @@ with_both_pools!(
     a_commit_makes_the_changes,
     a_rollback_undoes_the_changes,
     a_refusal_leaves_the_transaction_usable,
+    a_job_that_is_looked_at_does_not_start_until_the_transaction_ends,
+    a_tests_scheduler_acts_at_once,
 );
 
 fn with_pool<DB: sqlx::Database>(backend: Backend, test: impl AsyncFnOnce(Pool<DB>, Scheduler))
@@ -118,7 +120,7 @@ async fn a_refusal_leaves_the_transaction_usable<DB: sqlx::Database>(
     }
     assert_refused(node.remove_in(&mut transaction, "missing").await, NotFound, "missing");
     let in_memory = Scheduler::builder().no_discovery().start().await.unwrap();
-    assert_refused(in_memory.add_in(&mut transaction, job("e")).await, Invalid, "in memory");
+    assert_refused(in_memory.add_in(&mut transaction, job("e")).await, Invalid, "has no store");
     node.add_in(&mut transaction, due("after")).await.unwrap();
     transaction.commit().await.unwrap();
 
@@ -192,4 +194,56 @@ async fn add_all_adds_all_or_none_in_a_store(database: &Database) {
     let mixed = node.add_all([job("a"), job("b").scope(Scope::Node)]).await;
     assert_refused(mixed, Invalid, "same scope");
     assert_refused(node.add_all([job("taken").scope(Scope::Node)]).await, AlreadyExists, "taken");
+}
+
+async fn a_job_that_is_looked_at_does_not_start_until_the_transaction_ends<DB: sqlx::Database>(
+    pool: Pool<DB>,
+    node: Scheduler,
+) where
+    Transaction<'static, DB>: StoreTransaction,
+{
+    let slot = node.now() + secs(2);
+    node.add(job("soon").trigger(Trigger::at(slot))).await.unwrap();
+    let mut tx = pool.begin().await.unwrap();
+    assert!(node.job_in(&mut tx, "missing").await.unwrap().is_none());
+    assert_eq!(node.job_in(&mut tx, "soon").await.unwrap().unwrap().state(), JobState::Scheduled);
+    until(async || node.now() > slot + secs(1) / 4).await;
+    assert_eq!(node.job_in(&mut tx, "soon").await.unwrap().unwrap().state(), JobState::Waiting);
+    tx.commit().await.unwrap();
+    has_run(&node, "soon").await;
+}
+
+async fn a_tests_scheduler_acts_at_once<DB: sqlx::Database>(pool: Pool<DB>, node: Scheduler)
+where
+    Transaction<'static, DB>: StoreTransaction,
+{
+    let builder = || Scheduler::builder().no_discovery().handler("idle", || async {});
+    let mut tx = pool.begin().await.unwrap();
+    let storeless = builder().start().await.unwrap();
+    assert_refused(storeless.add_in(&mut tx, job("a")).await, Invalid, "has no store");
+
+    let tested = builder().clock(Clock::simulated(node.now())).start().await.unwrap();
+    tested.add_in(&mut tx, job("a")).await.unwrap();
+    assert!(tested.job_in(&mut tx, "a").await.unwrap().is_some());
+    tested.remove_in(&mut tx, "a").await.unwrap();
+    assert!(!exists(&tested, "a").await);
+}
+
+#[cfg(feature = "servers")]
+#[test]
+fn a_pool_that_the_application_keeps_full_costs_the_node_no_outcome() {
+    in_real_time(Backend::Postgres, async |database| {
+        let pool = sqlx::postgres::PgPoolOptions::new().max_connections(1);
+        let pool = pool.connect(&database.url).await.unwrap();
+        let store = Store::from_pool(pool.clone()).await.unwrap();
+        let node = Database::node_on(store).start().await.unwrap();
+        let (kept, mut taken) = tokio::sync::mpsc::unbounded_channel();
+        let hog = move || {
+            let (pool, kept) = (pool.clone(), kept.clone());
+            async move { kept.send(pool.acquire().await.unwrap()) }
+        };
+        node.add(Job::new("hog", hog).trigger(Trigger::after(secs(0)))).await.unwrap();
+        let _only_connection = taken.recv().await;
+        has_run(&Scheduler::attach(database.open().await).await.unwrap(), "hog").await;
+    });
 }
