@@ -51,7 +51,7 @@ impl Scheduler {
         #[cfg(feature = "_store")]
         if let Some((stored, is_both)) = self.store_for_target(target) {
             let count = stored.remove(target).await?;
-            return Ok(count + if is_both { self.engine.remove(target).await? } else { 0 });
+            return Ok(count + if is_both { rest_of(self.engine.remove(target).await)? } else { 0 });
         }
         self.engine.remove(target).await
     }
@@ -68,7 +68,7 @@ impl Scheduler {
         #[cfg(feature = "_store")]
         if let Some((stored, is_both)) = self.store_for_target(target) {
             let count = stored.set_paused(target, is_paused).await?;
-            return Ok(count + if is_both { in_memory().await? } else { 0 });
+            return Ok(count + if is_both { rest_of(in_memory().await)? } else { 0 });
         }
         in_memory().await
     }
@@ -151,7 +151,7 @@ impl Scheduler {
         if job.is_shared() {
             stored.put(vec![job], if_present).await?;
             if is_moving {
-                self.engine.remove(Target::Job(&id)).await?;
+                rest_of(self.engine.remove(Target::Job(&id)).await)?;
             }
         } else {
             self.engine.put(job, if_present)?;
@@ -175,7 +175,18 @@ impl Scheduler {
         }
         match self.store_for_transaction(&job.id)? {
             Some(stored) => stored.put_in(link, job, if_present).await,
-            None => self.put(job, if_present).await,
+            None => {
+                self.engine.check_for_transaction(&job)?;
+                self.put(job, if_present).await
+            }
         }
     }
+}
+
+/// Memory's half of a call that the store has committed. Once shutdown has begun the jobs in
+/// memory never fire again, so its refusal doesn't make the call a failure.
+#[cfg(feature = "_store")]
+fn rest_of(count: Result<usize, Error>) -> Result<usize, Error> {
+    count
+        .or_else(|error| if error.kind() == crate::ErrorKind::Stopped { Ok(0) } else { Err(error) })
 }

@@ -108,7 +108,9 @@ impl Scheduler {
     }
 
     /// [`job`](Self::job) inside the application's transaction. Until that ends, no run of the job
-    /// starts or ends, so what this says still holds for a change that follows.
+    /// starts, ends or has its lease renewed, so what this says still holds for a change that
+    /// follows. `None` locks nothing: follow it with [`add_in`](Self::add_in), which refuses a job
+    /// that has been added since.
     ///
     /// # Errors
     ///

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use scheduler_runtime::{Clock, ErrorKind, Job, JobContext, Scheduler, State, Trigger};
+use scheduler_runtime::{Clock, ErrorKind, Job, JobContext, Outcome, Scheduler, State, Trigger};
 
 use crate::rig::*;
 
@@ -67,6 +67,19 @@ async fn it_returns_though_one_run_follows_another_for_ever() {
     rig.put(rig.lasting("busy", 2.9).trigger(rate(2.0))).await;
     rig.fast_forward(secs(10.0)).await.unwrap();
     assert_eq!(rig.slots("busy")[..5], [0.0, 2.0, 4.0, 8.0, 10.0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_waits_for_a_paused_jobs_run_unless_the_pause_holds_that() {
+    let rig = Rig::new().await;
+    let fails = Job::new("held", || async { Err("no") }).retries(1);
+    rig.put(fails.trigger(once(0.0))).await;
+    rig.put(rig.lasting("going", 5.0).trigger(once(0.0))).await;
+    rig.until(0.1).await;
+    rig.pause_all().await.unwrap();
+    rig.fast_forward(secs(DAY)).await.unwrap();
+    assert_eq!(rig.outcomes(), [Outcome::Succeeded]);
+    assert_eq!(rig.info("held").await.running().len(), 1);
 }
 
 #[tokio::test]

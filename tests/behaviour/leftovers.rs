@@ -101,6 +101,19 @@ async fn a_node_takes_up_a_job_that_was_removed_and_added_again_elsewhere() {
 }
 
 #[apply(on_stores)]
+async fn it_then_runs_the_closure_that_it_was_last_given() {
+    let (first, second) = two_nodes().await;
+    second.put(Job::new("a", || async { Err("the old code") }).trigger(once(5.0))).await;
+    first.remove("a").await.unwrap();
+    let job = Job::new("a", || async {}).trigger(once(5.0));
+    first.put(job.clone()).await;
+    assert_eq!(second.add(job).await.unwrap_err().kind(), ErrorKind::AlreadyExists);
+    first.shutdown().await;
+    second.until(6.0).await;
+    assert_eq!(second.outcomes(), [Outcome::Succeeded]);
+}
+
+#[apply(on_stores)]
 async fn a_workflow_whose_row_is_mended_learns_that_its_run_has_ended() {
     let (_, rig) = two_nodes().await;
     rig.put(Job::workflow("mended", [Step::new("a", || tokio::time::sleep(secs(2.0)))])).await;

@@ -232,6 +232,18 @@ async fn a_run_that_drains_can_leave_a_job_for_the_next_node() {
     assert_eq!((rest.stats().runs(), rest.stats().succeeded()), (1, 1));
 }
 
+#[apply(on_stores)]
+async fn a_change_to_a_group_that_is_stored_during_the_drain_succeeds() {
+    let rig = Rig::new().await;
+    rig.put(rig.lasting("draining", 5.0).trigger(once(0.0))).await;
+    rig.put(rig.quick("a").group("g")).await;
+    rig.until(1.0).await;
+    rig.begin_shutdown();
+    assert_eq!(rig.pause_group("g").await.unwrap(), 1);
+    assert_eq!(rig.resume_group("g").await.unwrap(), 1);
+    assert_eq!(rig.remove_group("g").await.unwrap(), 1);
+}
+
 #[test]
 fn dropping_the_runtime_frees_the_jobs_and_answers_whoever_waits() {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();

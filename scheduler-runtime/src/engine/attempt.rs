@@ -158,6 +158,7 @@ async fn wait_for_leave(
             job.withdrawal(run, run.attempts() == 0).map_or(Ok(()), Err)?;
             let is_held = job.holds_back(&run.firing);
             let mut extras = record.extras();
+            extras.is_held = is_held;
             if backoff.is_none() && !is_held && (gate.is_none() || extras.permit.is_some()) {
                 record.set(Flag::Begun, false);
                 return Ok(());

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use scheduler_core::internal::{Micros, check_span, to_micros};
+use scheduler_core::internal::{Micros, Now, check_span, to_micros};
 
+use super::record::Record;
 use super::{Engine, Entry};
 use crate::error::Error;
 use crate::scheduler::Scheduler;
@@ -32,7 +33,8 @@ impl Scheduler {
     /// ```
     ///
     /// A run takes real time, with its sleeps, timeouts and waits to retry, and the clock ticks on
-    /// meanwhile. One that never ends keeps this from returning.
+    /// meanwhile. One that never ends keeps this from returning. It waits for this scheduler's runs
+    /// alone, so another that shares the clock may find that it has missed its slots.
     ///
     /// # Errors
     ///
@@ -49,7 +51,7 @@ impl Scheduler {
             let now = clock.read();
             let left = end - now.steady;
             // A run can end during one pass, after giving work to a job that the pass has left behind.
-            let next = engine.next_work()?.into_iter().chain(engine.next_work()?).min();
+            let next = engine.next_work(now)?.into_iter().chain(engine.next_work(now)?).min();
             match next.map(|at| at - now.wall).filter(|wait| *wait <= left) {
                 None => {
                     clock.skip(left.max(0));
@@ -70,15 +72,16 @@ impl Scheduler {
 }
 
 impl Engine {
-    /// The earliest slot that is to come, or whose run has yet to end. A paused job's run may be
-    /// held, so it isn't waited for.
-    fn next_work(&self) -> Result<Option<Micros>, Error> {
-        let (entries, now) = (self.entries()?, self.clock.read());
+    /// The earliest slot that is to come, or whose run has yet to end and isn't held by a pause.
+    fn next_work(&self, now: Now) -> Result<Option<Micros>, Error> {
+        let is_held = |run: &Record| run.used_extras().is_some_and(|extras| extras.is_held);
         let of_job = |entry: &Arc<Entry>| {
             let mut job = entry.lock();
-            let going = job.running.records().iter().map(|run| run.scheduled.min(now.wall)).min();
-            going.filter(|_| !job.is_paused()).into_iter().chain(job.due_at(now)).min()
+            let is_paused = job.is_paused();
+            let going = job.running.records().iter().filter(|run| !(is_paused && is_held(run)));
+            let going = going.map(|run| run.scheduled.min(now.wall)).min();
+            going.into_iter().chain(job.due_at(now)).min()
         };
-        Ok(entries.iter().filter_map(of_job).min())
+        Ok(self.entries()?.iter().filter_map(of_job).min())
     }
 }

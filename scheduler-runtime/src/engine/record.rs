@@ -83,6 +83,8 @@ pub(super) struct Extras {
     pub saved: Option<Arc<Value>>,
     /// Tells a run that waits for an attempt that its job was resumed or removed.
     pub nudge: Option<Arc<Notify>>,
+    /// Its next attempt waits for the job to be resumed.
+    pub is_held: bool,
 }
 
 /// A job's runs that are going, oldest first.

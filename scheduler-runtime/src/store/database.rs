@@ -175,6 +175,14 @@ impl Database {
         }
     }
 
+    /// Closes the connections that `apart` made, and never the application's.
+    pub(super) async fn close_apart(&self) {
+        #[cfg(feature = "postgres")]
+        if let (Pool::Postgres(own), Some(_)) = (&self.pool, &self.model) {
+            own.close().await;
+        }
+    }
+
     pub(super) fn dialect(&self) -> Dialect {
         match self.pool {
             #[cfg(feature = "postgres")]

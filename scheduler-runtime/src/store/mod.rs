@@ -171,6 +171,10 @@ impl Store {
         Self { database: self.database.apart(), ..self.clone() }
     }
 
+    pub(crate) async fn close_apart(&self) {
+        self.database.close_apart().await;
+    }
+
     /// A sentence for each setting at fault.
     pub(crate) fn problems(&self) -> Vec<String> {
         let names = [("namespace", Some(&self.namespace)), ("node name", self.node_name.as_ref())];

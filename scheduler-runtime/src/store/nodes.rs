@@ -139,25 +139,27 @@ impl Session<'_> {
         self.run(sql.into(), self.params()).await?.map(|row| row.text(0))
     }
 
-    /// Notes that `node` has the code for these jobs, and with what hash it declares each, if it does.
+    /// Notes that `node` has the code for these jobs, and with what hash it declares each, if it
+    /// does. Returns those that it wasn't known to have.
     pub async fn hold(
         &mut self,
         node: NodeId,
         jobs: &[(SmolStr, Option<i64>)],
-    ) -> Result<(), Error> {
+    ) -> Result<HashSet<SmolStr>, Error> {
         if jobs.is_empty() {
-            return Ok(());
+            return Ok(HashSet::new());
         }
         let mut params = self.no_params();
         let columns: &[Column<(SmolStr, Option<i64>)>] =
             &[Column::Text("job_id", |job| Some(&job.0)), Column::Int("declaration", |job| job.1)];
         let sql = format!(
             "INSERT INTO scheduler_holdings (node_id, job_id, declaration)
-             SELECT {}, job_id, declaration FROM {} WHERE true ON CONFLICT DO NOTHING",
+             SELECT {}, job_id, declaration FROM {} WHERE true
+             ON CONFLICT DO NOTHING RETURNING job_id",
             params.int(node.0),
             params.table(jobs, &[columns])
         );
-        self.run(sql, params).await.map(drop)
+        self.run(sql, params).await?.map(|row| row.text(0))
     }
 
     /// Takes these holdings from the nodes that don't declare their jobs.

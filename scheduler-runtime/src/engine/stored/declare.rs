@@ -24,7 +24,7 @@ impl Stored {
     /// Introduces the node and its declared jobs, and returns when it started.
     pub async fn join(&self, declared: Vec<Submission>) -> Result<Micros, Error> {
         let ids = declared.iter().map(|submission| submission.id().clone()).collect();
-        self.take_code(&declared, true);
+        self.take_code(&declared, |_| true);
         for submission in declared {
             let (id, hash) = (submission.id().clone(), submission.definition().hash());
             let Some(code) = submission.code.clone() else { continue };

@@ -38,12 +38,12 @@ impl Stored {
     pub(super) fn take_code<'a>(
         &self,
         new: impl IntoIterator<Item = &'a Submission>,
-        may_replace: bool,
+        may_replace: impl Fn(&SmolStr) -> bool,
     ) {
         for (name, code) in new.into_iter().flat_map(Submission::holdings) {
             let mut holdings = self.holdings.lock();
             let old = holdings.get(name);
-            if old.is_none() || may_replace {
+            if old.is_none() || may_replace(name) {
                 let (code, declared) = (code.clone(), old.and_then(|old| old.declared.clone()));
                 let old = holdings.insert(name.clone(), Arc::new(Holding { code, declared }));
                 drop(holdings);
@@ -64,8 +64,9 @@ impl Stored {
             };
             let same: Vec<_> =
                 batch.jobs.iter().zip(some).filter(is_same).map(|(_, new)| *new).collect();
-            session.hold(self.member.id, &holdings_of(same.iter().copied())).await?;
-            self.take_code(same, false);
+            let new = session.hold(self.member.id, &holdings_of(same.iter().copied())).await?;
+            // Any code that is here under a new holding's name was a removed job's.
+            self.take_code(same, |name| new.contains(name));
             session.commit().await?;
             self.watch.look_now();
         }

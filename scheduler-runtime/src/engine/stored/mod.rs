@@ -51,6 +51,7 @@ use parking_lot::Mutex;
 use scheduler_core::internal::{Micros, to_micros};
 use smol_str::SmolStr;
 use tokio::sync::{Notify, RwLock, Semaphore, oneshot};
+use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use self::leases::Leases;
@@ -225,11 +226,18 @@ impl Stored {
         std::hash::BuildHasher::hash_one(&self.engine.hasher, self.keys_drawn.fetch_add(1, Relaxed))
     }
 
-    /// Writes what is still to write, and takes the node off the list.
     pub(super) async fn leave(&self) {
-        if self.engine.is_onlooker {
-            return;
+        let deadline = Instant::now() + LAST_WORD;
+        if !self.engine.is_onlooker {
+            self.sign_off(deadline).await;
         }
+        self.gone.cancel();
+        // The application can't reach these connections, and may keep its handle for long.
+        _ = timeout_at(deadline, self.lifeline.close_apart()).await;
+    }
+
+    /// Writes what is still to write, and takes the node off the list.
+    async fn sign_off(&self, deadline: Instant) {
         let leaving = async {
             self.leases.all_written().await;
             // An errand that was dropped as it committed would never tell of the run's end.
@@ -240,10 +248,9 @@ impl Stored {
             session.notify().await?;
             session.commit().await
         };
-        let deadline = tokio::time::Instant::now() + LAST_WORD;
-        if matches!(tokio::time::timeout_at(deadline, leaving).await, Ok(Ok(()))) {
+        if matches!(timeout_at(deadline, leaving).await, Ok(Ok(()))) {
             // A workflow whose last step has just ended need not wait for another node, but can.
-            _ = tokio::time::timeout_at(deadline, self.do_errands()).await;
+            _ = timeout_at(deadline, self.do_errands()).await;
         } else {
             tracing::warn!(
                 unwritten = self.leases.unwritten(),

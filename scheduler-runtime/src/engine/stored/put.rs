@@ -9,7 +9,7 @@ use super::holdings::holdings_of;
 use super::job::StoredJob;
 use super::submission::Submission;
 use super::{BATCH, Stored};
-use crate::engine::{IfPresent, Prepared, Services, unknown_handler};
+use crate::engine::{Engine, IfPresent, Prepared, Services, unknown_handler};
 use crate::error::{Error, ErrorKind};
 use crate::job::{Job, Settings};
 use crate::store::{Bearings, Link, Selection, Session};
@@ -48,13 +48,7 @@ impl Stored {
         if_present: IfPresent,
     ) -> Result<(), Error> {
         let new = self.submit(vec![job])?;
-        if let Some(held) = new.iter().find(|new| new.code.is_some()) {
-            return Err(Error::invalid(format!(
-                "job {:?}: only what is stored can be part of a transaction, and a closure or \
-                 middleware isn't; use `Job::for_handler`",
-                held.id()
-            )));
-        }
+        new.iter().try_for_each(check_all_stored)?;
         let mut session = self.store.join(link).await?;
         let mut written = self.put_all(&mut session, &new, if_present).await?;
         while written.has_lost_race {
@@ -179,11 +173,31 @@ impl Stored {
         new: &[Submission],
     ) -> Result<(), Error> {
         // Even a commit that fails may have gone through, and the job would then need its code.
-        self.take_code(new, false);
+        self.take_code(new, |_| false);
         self.commit_for_caller(session, written).await?;
-        self.take_code(new, true);
+        self.take_code(new, |_| true);
         Ok(())
     }
+}
+
+impl Engine {
+    /// Refuses what `put_in` would, so that a test without a store finds the mistake.
+    pub fn check_for_transaction(&self, job: &Job) -> Result<(), Error> {
+        let (services, now) = (self.services()?, self.clock.sync());
+        let new = Submission::new(job.clone(), false, &services, self.zone, now);
+        check_all_stored(&new.map_err(Error::faults)?)
+    }
+}
+
+fn check_all_stored(new: &Submission) -> Result<(), Error> {
+    if new.code.is_none() {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "job {:?}: only what is stored can be part of a transaction, and a closure or middleware \
+         isn't; use `Job::for_handler`",
+        new.id()
+    )))
 }
 
 impl StoredJob {

@@ -220,7 +220,7 @@ impl Stored {
     }
 
     pub(super) async fn find_runs(&self, runs: &[RunInfo]) -> Result<Vec<RunRecord>, Error> {
-        let mut session = self.store.read().await?;
+        let mut session = self.lifeline.read().await?;
         let records = session.find_runs(runs).await?;
         session.commit().await.map(|()| records)
     }

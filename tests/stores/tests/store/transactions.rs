@@ -227,6 +227,8 @@ where
     assert!(tested.job_in(&mut tx, "a").await.unwrap().is_some());
     tested.remove_in(&mut tx, "a").await.unwrap();
     assert!(!exists(&tested, "a").await);
+    let closure = Job::new("a", || async {});
+    assert_refused(tested.add_in(&mut tx, closure).await, Invalid, "use `Job::for_handler`");
 }
 
 #[cfg(feature = "servers")]
@@ -245,5 +247,50 @@ fn a_pool_that_the_application_keeps_full_costs_the_node_no_outcome() {
         node.add(Job::new("hog", hog).trigger(Trigger::after(secs(0)))).await.unwrap();
         let _only_connection = taken.recv().await;
         has_run(&Scheduler::attach(database.open().await).await.unwrap(), "hog").await;
+    });
+}
+
+#[cfg(feature = "servers")]
+#[test]
+fn nor_does_it_keep_a_caller_from_hearing_of_a_run_elsewhere() {
+    in_real_time(Backend::Postgres, async |database| {
+        let pool = sqlx::postgres::PgPoolOptions::new().max_connections(1);
+        let pool = pool.connect(&database.url).await.unwrap();
+        let onlooker = Scheduler::attach(Store::from_pool(pool.clone()).await.unwrap());
+        let (onlooker, go) = (onlooker.await.unwrap(), tokio::sync::watch::Sender::new(false));
+        let node = Database::node_on(database.open().await).start().await.unwrap();
+        let told = go.subscribe();
+        let waits = move || {
+            let mut told = told.clone();
+            async move { told.wait_for(|go| *go).await.map(drop) }
+        };
+        node.add(Job::new("a", waits)).await.unwrap();
+        let run = onlooker.run_now("a").await.unwrap();
+        let _only_connection = pool.acquire().await.unwrap();
+        go.send_replace(true);
+        assert!(tokio::time::timeout(secs(30), run).await.unwrap().outcome().is_success());
+    });
+}
+
+#[cfg(feature = "servers")]
+#[test]
+fn shutdown_closes_the_nodes_own_connections_and_not_the_applications() {
+    in_real_time(Backend::Postgres, async |database| {
+        let name = format!("closing {}", std::process::id());
+        let options: sqlx::postgres::PgConnectOptions = database.url.parse().unwrap();
+        let pool = sqlx::PgPool::connect_with(options.application_name(&name)).await.unwrap();
+        let store = Store::from_pool(pool.clone()).await.unwrap();
+        let node = Database::node_on(store.clone()).start().await.unwrap();
+        let onlooker = Scheduler::attach(store).await.unwrap();
+        node.add(due("a")).await.unwrap();
+        onlooker.run_now("a").await.unwrap().await;
+        tokio::join!(node.shutdown(), onlooker.shutdown());
+        assert!(!pool.is_closed());
+        pool.close().await;
+
+        let other = sqlx::PgPool::connect(&database.url).await.unwrap();
+        let sql = "SELECT count(*) FROM pg_stat_activity WHERE application_name = $1";
+        let count = async || sqlx::query_scalar(sql).bind(&name).fetch_one(&other).await;
+        until(async || matches!(count().await, Ok(0_i64))).await;
     });
 }
