@@ -50,7 +50,7 @@ impl Database {
         Ok(Self { url: url.into(), kind: Kind::Postgres { pool, server, name } })
     }
 
-    /// Leaves no work over from the filling, and gives the planner its statistics.
+    /// Leaves no work over from the filling, and gives PostgreSQL's planner its statistics.
     pub async fn settle(&self) -> Result<()> {
         match &self.kind {
             Kind::Memory => {}
@@ -62,7 +62,7 @@ impl Database {
                 sqlx::raw_sql("CHECKPOINT").execute(pool).await?;
             }
             Kind::Sqlite { pool, .. } => {
-                let settle = "VACUUM; ANALYZE; PRAGMA wal_checkpoint(TRUNCATE)";
+                let settle = "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)";
                 sqlx::raw_sql(settle).execute(pool).await?;
             }
         }

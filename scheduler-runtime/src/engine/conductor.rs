@@ -13,7 +13,7 @@ use futures::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
 use scheduler_core::internal::{Course, Graph, Moves};
 use smol_str::SmolStr;
-use tokio::task::coop::consume_budget;
+use tokio::task::coop::{consume_budget, unconstrained};
 
 use super::entry::Entry;
 use super::flows::{Flow, Progress};
@@ -163,7 +163,9 @@ impl Performance {
             let settings = Settings { data, middleware, ..flow.plan.settings(step) };
             let handler = Arc::clone(&flow.handlers[step]);
             let handle = entry.lock().request_step(handler, settings, engine.clock.sync());
-            self.going.push(Box::pin(handle.into_future().map(move |run| (step, run))));
+            // Otherwise every step that has ended is polled in vain each time the budget runs out.
+            let ended = unconstrained(handle.into_future());
+            self.going.push(Box::pin(ended.map(move |run| (step, run))));
         }
     }
 

@@ -29,15 +29,17 @@ pub(crate) struct Followed {
     pub is_unmarked: bool,
 }
 
-const IS_SHARED_PAUSE: &str = "EXISTS (
-    SELECT 1 FROM scheduler_pauses p
-    WHERE p.namespace = $1 AND p.group_name IN ('', j.group_name) AND p.lifted_at IS NULL)";
+/// The subqueries don't mention the job, so they are run once and not for each row.
+const IS_SHARED_PAUSE: &str = "(
+    EXISTS (SELECT 1 FROM scheduler_pauses WHERE namespace = $1 AND group_name = '' AND lifted_at IS NULL)
+    OR (j.group_name IS NOT NULL AND j.group_name IN (
+        SELECT group_name FROM scheduler_pauses WHERE namespace = $1 AND lifted_at IS NULL)))";
 
 impl Session<'_> {
     pub async fn find_jobs(&mut self, ids: &[SmolStr]) -> Result<Vec<Listed>, Error> {
         let mut params = self.params();
         let condition = format!("j.id {}", params.among(ids));
-        self.select(&condition, ids.len(), params).await
+        self.select("", &condition, ids.len(), params).await
     }
 
     /// The next of a source's jobs by id, with those that are removed and owe a marking.
@@ -77,8 +79,9 @@ impl Session<'_> {
     ) -> Result<usize, Error> {
         let mut params = self.params();
         let sql = format!(
-            "SELECT count(*) FROM scheduler_jobs j
+            "SELECT count(*) FROM scheduler_jobs j {}
              WHERE j.namespace = $1 AND j.phase <> 'removed' AND {IS_LISTED} AND {}",
+            self.index_for(filter),
             self.condition(filter, hidden, &mut params)
         );
         Ok(self.run(sql, params).await?.only()?.int(0)? as usize)
@@ -93,18 +96,30 @@ impl Session<'_> {
         let mut params = self.params();
         let condition = self.condition(filter, hidden, &mut params);
         let after = params.text(filter.after.as_deref().unwrap_or_default());
-        self.select(&format!("{condition} AND j.id > {after}"), limit, params).await
+        let condition = format!("{condition} AND j.id > {after}");
+        self.select(self.index_for(filter), &condition, limit, params).await
+    }
+
+    /// SQLite has no statistics to go by, and would pass over every job by its id.
+    fn index_for(&self, filter: &JobFilter) -> &'static str {
+        let index = match filter {
+            JobFilter { is_failing: true, .. } => "INDEXED BY scheduler_jobs_alert",
+            JobFilter { group: Some(_), .. } => "INDEXED BY scheduler_jobs_group",
+            _ => "",
+        };
+        self.dialect().choose("", index)
     }
 
     async fn select(
         &mut self,
+        index: &str,
         condition: &str,
         limit: usize,
         params: Params,
     ) -> Result<Vec<Listed>, Error> {
         let flag = |test: &str| format!("CAST(CASE WHEN {test} THEN 1 ELSE 0 END AS bigint)");
         let sql = format!(
-            "SELECT {}, j.handler, {}, {} FROM scheduler_jobs j
+            "SELECT {}, j.handler, {}, {} FROM scheduler_jobs j {index}
              WHERE j.namespace = $1 AND j.phase <> 'removed' AND {IS_LISTED} AND {condition}
              ORDER BY j.id LIMIT {limit}",
             JobRow::columns(self.dialect()),

@@ -13,6 +13,9 @@ pub(super) const VERSION: i64 = STEPS.len() as i64;
 
 pub(super) const OLDEST_READER: &str = "SELECT oldest_reader FROM scheduler_format";
 
+const GROWING_TABLES: &str = "'scheduler_jobs', 'scheduler_runs', 'scheduler_holdings', \
+    'scheduler_pauses', 'scheduler_workflows', 'scheduler_plans', 'scheduler_steps'";
+
 /// The advisory lock under which tables are made: "schedule" in ASCII.
 const LOCK: i64 = 0x7363_6865_6475_6c65;
 
@@ -24,6 +27,24 @@ impl Session<'_> {
         }
         for (postgres, sqlite) in STEPS.iter().skip(self.version().await? as usize) {
             self.run_plain(self.dialect().choose(*postgres, *sqlite)).await?;
+        }
+        Ok(())
+    }
+
+    /// If an application runs `ANALYZE` while a table has a row or two, SQLite scans that table
+    /// ever after, however it grows. Without statistics, every statement here follows an index.
+    pub async fn forget_statistics(&mut self) -> Result<(), Error> {
+        if self.dialect() == Dialect::Postgres {
+            return Ok(());
+        }
+        let sql = "SELECT name FROM sqlite_schema WHERE name IN ('sqlite_stat1', 'sqlite_stat4')";
+        for table in self.run_plain(sql).await?.map::<String, Vec<_>>(|row| row.text(0))? {
+            let sql = format!("DELETE FROM {table} WHERE tbl IN ({GROWING_TABLES}) RETURNING 1");
+            if !self.run_plain(sql).await?.is_empty() {
+                // Only a change to the schema makes every connection read them again.
+                self.run_plain("CREATE VIEW scheduler_void AS SELECT 1; DROP VIEW scheduler_void")
+                    .await?;
+            }
         }
         Ok(())
     }

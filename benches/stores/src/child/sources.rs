@@ -72,6 +72,9 @@ impl JobSource for Objects {
 pub async fn poll(url: &str, count: u32, seconds: u32) -> Result<()> {
     let (objects, span) = (Objects::new(count), Duration::from_secs(seconds.into()));
     let (scheduler, first) = start(url, objects.source(), count).await?;
+    let listing = Instant::now();
+    let _listed = tokio::spawn(async move { objects.list().await }).await?;
+    let listing = millis(listing.elapsed());
     let lateness = Arc::<Lateness>::default();
     scheduler.add(frequent_job(Arc::clone(&lateness))).await?;
     sleep(span).await;
@@ -84,9 +87,6 @@ pub async fn poll(url: &str, count: u32, seconds: u32) -> Result<()> {
         polls.push(millis(began.elapsed()));
     }
     scheduler.shutdown().await;
-    let listing = Instant::now();
-    let _listed = tokio::spawn(async move { objects.list().await }).await?;
-    let listing = millis(listing.elapsed());
 
     let poll = bench_common::median(polls).context("no poll was made")?;
     let mut figures = vec![

@@ -49,6 +49,7 @@ impl Stored {
             let is_done = jobs.max(runs) < EXPIRED_AT_ONCE && flows < FLOWS_AT_ONCE;
             if is_done {
                 session.forget_nodes(None, now - NODE_KEPT).await?;
+                session.forget_statistics().await?;
             }
             session.commit().await?;
             if is_done {

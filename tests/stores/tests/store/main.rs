@@ -14,6 +14,7 @@ mod own_server;
 mod passwords;
 mod restarts;
 mod settings;
+mod statistics;
 mod support;
 mod surface;
 mod text;
