@@ -2,7 +2,7 @@
 
 use smol_str::SmolStr;
 
-use super::locking::{IS_LISTED, JobRow, WAKE_AT};
+use super::locking::{JobRow, WAKE_AT, listed_from};
 use super::nodes::live_holders;
 use super::row::Row;
 use super::session::Session;
@@ -38,7 +38,8 @@ const IS_SHARED_PAUSE: &str = "(
 impl Session<'_> {
     pub async fn find_jobs(&mut self, ids: &[SmolStr]) -> Result<Vec<Listed>, Error> {
         let mut params = self.params();
-        let condition = format!("j.id {}", params.among(ids));
+        let condition =
+            format!("j.id {} AND {}", params.among(ids), listed_from("", "", &mut params));
         self.select("", &condition, ids.len(), params).await
     }
 
@@ -80,9 +81,9 @@ impl Session<'_> {
         let mut params = self.params();
         let sql = format!(
             "SELECT count(*) FROM scheduler_jobs j {}
-             WHERE j.namespace = $1 AND j.phase <> 'removed' AND {IS_LISTED} AND {}",
+             WHERE j.namespace = $1 AND j.phase <> 'removed' AND {}",
             self.index_for(filter),
-            self.condition(filter, hidden, &mut params)
+            self.condition(filter, "", hidden, &mut params)
         );
         Ok(self.run(sql, params).await?.only()?.int(0)? as usize)
     }
@@ -94,9 +95,8 @@ impl Session<'_> {
         limit: usize,
     ) -> Result<Vec<Listed>, Error> {
         let mut params = self.params();
-        let condition = self.condition(filter, hidden, &mut params);
-        let after = params.text(filter.after.as_deref().unwrap_or_default());
-        let condition = format!("{condition} AND j.id > {after}");
+        let after = filter.after.as_deref().unwrap_or_default();
+        let condition = self.condition(filter, after, hidden, &mut params);
         self.select(self.index_for(filter), &condition, limit, params).await
     }
 
@@ -120,7 +120,7 @@ impl Session<'_> {
         let flag = |test: &str| format!("CAST(CASE WHEN {test} THEN 1 ELSE 0 END AS bigint)");
         let sql = format!(
             "SELECT {}, j.handler, {}, {} FROM scheduler_jobs j {index}
-             WHERE j.namespace = $1 AND j.phase <> 'removed' AND {IS_LISTED} AND {condition}
+             WHERE j.namespace = $1 AND j.phase <> 'removed' AND {condition}
              ORDER BY j.id LIMIT {limit}",
             JobRow::columns(self.dialect()),
             flag(IS_SHARED_PAUSE),
@@ -143,8 +143,14 @@ impl Session<'_> {
         format!("(j.route = '' AND j.finished_at IS NULL AND NOT EXISTS ({holders}))")
     }
 
-    fn condition(&self, filter: &JobFilter, hidden: &[SmolStr], params: &mut Params) -> String {
-        let mut tests = vec!["true".to_owned()];
+    fn condition(
+        &self,
+        filter: &JobFilter,
+        after: &str,
+        hidden: &[SmolStr],
+        params: &mut Params,
+    ) -> String {
+        let mut tests = vec![listed_from(&filter.prefix, after, params)];
         if !hidden.is_empty() {
             tests.push(format!("NOT (j.id {})", params.among(hidden)));
         }
@@ -157,8 +163,7 @@ impl Session<'_> {
         if !filter.prefix.is_empty() {
             // An id has fewer than 64 of the highest character.
             let last = format!("{}{}", filter.prefix, char::MAX.to_string().repeat(64));
-            let (first, last) = (params.text(&filter.prefix), params.text(&last));
-            tests.push(format!("j.id BETWEEN {first} AND {last}"));
+            tests.push(format!("j.id <= {}", params.text(&last)));
         }
         if !filter.search.is_empty() {
             let (find, text) =

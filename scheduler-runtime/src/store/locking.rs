@@ -10,7 +10,7 @@ use super::nodes::NodeId;
 use super::pauses::EVERY_GROUP;
 use super::row::Row;
 use super::session::Session;
-use super::statement::Dialect;
+use super::statement::{Dialect, Params};
 use crate::error::Error;
 
 /// The route of the jobs that only the nodes which hold them can run. Any other route is the name
@@ -20,9 +20,6 @@ pub(crate) const OWN_ROUTE: &str = "";
 /// Begins the id of a step's job, and parts a job from its step in the name of a holding. No id
 /// can contain it.
 pub(crate) const SEPARATOR: char = '\x1f';
-
-/// Whether the job `j` is no step's. Every other id begins with a printable character.
-pub(super) const IS_LISTED: &str = "j.id >= ' '";
 
 /// The name under which nodes hold the code of the job `j`.
 pub(super) const HOLDING: &str = "COALESCE(j.holding, j.id)";
@@ -118,6 +115,14 @@ impl JobRow {
 /// When a node next has something to do for the job `j`.
 pub(super) const WAKE_AT: &str = "COALESCE(j.quiet_until, j.wake_at)";
 
+/// Whether the id of the job `j` comes after `after` and not before `first`, and is no step's: every
+/// other begins with a printable character. Given several bounds, SQLite may start from the lowest.
+pub(super) fn listed_from(first: &str, after: &str, params: &mut Params) -> String {
+    let first = first.max(" ");
+    let (test, bound) = if after < first { (">=", first) } else { (">", after) };
+    format!("j.id {test} {}", params.text(bound))
+}
+
 /// The routes `r` of all of the namespace's jobs.
 pub(super) const ALL_ROUTES: &str =
     "(SELECT name AS value FROM scheduler_handlers WHERE namespace = $1 UNION ALL SELECT '') r";
@@ -183,9 +188,9 @@ impl Session<'_> {
                 };
                 format!(
                     "SELECT {columns} FROM scheduler_jobs j
-                     WHERE j.namespace = $1 {in_group} AND {IS_LISTED} AND j.id > {}
+                     WHERE j.namespace = $1 {in_group} AND {}
                      ORDER BY j.id LIMIT {limit} {wait}",
-                    params.text(after)
+                    listed_from("", after, &mut params)
                 )
             }
             Selection::Due { node, routes, limit } => {
