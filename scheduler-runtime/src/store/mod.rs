@@ -172,6 +172,9 @@ impl Store {
     }
 
     pub(crate) async fn close_apart(&self) {
+        // It waits for the database outside any session: sqlx pings each connection on its return.
+        #[cfg(feature = "_store-in-virtual-time")]
+        let _stillness = self.keep_still().await;
         self.database.close_apart().await;
     }
 

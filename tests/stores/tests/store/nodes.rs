@@ -163,3 +163,28 @@ async fn the_live_nodes_are_listed(world: &World<'_>) {
     first.shutdown().await;
     assert_eq!(world.nodes().await, nodes[1..]);
 }
+
+#[cfg(feature = "servers")]
+#[test]
+fn no_virtual_time_passes_while_a_node_that_leaves_waits_for_its_connections() {
+    use scheduler_runtime::sqlx::postgres::PgPoolOptions;
+    use scheduler_runtime::{Clock, Store};
+
+    // The options go for the node's own connections too, and each is slow to return to its pool.
+    let options = PgPoolOptions::new().after_release(|_, _| {
+        let (returned, returning) = tokio::sync::oneshot::channel();
+        std::thread::spawn(move || {
+            std::thread::sleep(secs(1) / 5);
+            returned.send(true)
+        });
+        Box::pin(async { Ok(returning.await.unwrap()) })
+    });
+    let database = Database::new(Backend::Postgres);
+    runtime(true).block_on(patiently(async {
+        let (pool, clock) = (options.connect_lazy(&database.url).unwrap(), Clock::simulated(at(0)));
+        let store = still(Store::from_pool(pool)).await.unwrap().__in_virtual_time(clock.clone());
+        let node = Database::node_on(store).clock(clock.clone()).start().await.unwrap();
+        node.shutdown().await;
+        assert_eq!(clock.now(), at(0));
+    }));
+}
