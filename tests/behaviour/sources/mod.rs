@@ -24,30 +24,6 @@ use tokio::time::sleep;
 use self::table::{Act, Call, OnMark, Table};
 use crate::rig::*;
 
-/// As `everywhere`, but for memory.
-macro_rules! in_each_store {
-    (async fn $name:ident() $body:block) => {
-        async fn $name() $body
-
-        mod $name {
-            use crate::place::{PLACE, Place};
-
-            #[tokio::test(start_paused = true)]
-            async fn sqlite() {
-                PLACE.scope(Place::Sqlite, super::$name()).await
-            }
-
-            #[cfg(feature = "servers")]
-            #[tokio::test(start_paused = true)]
-            async fn postgres() {
-                PLACE.scope(Place::Postgres, super::$name()).await
-            }
-        }
-    };
-}
-
-use in_each_store;
-
 const NEVER: [f64; 0] = [];
 const NO_JOBS: [&str; 0] = [];
 

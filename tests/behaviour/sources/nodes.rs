@@ -4,7 +4,7 @@ use scheduler_runtime::Scope;
 
 use super::*;
 
-#[apply(in_each_store)]
+#[apply(on_stores)]
 async fn each_firing_runs_once_among_three_nodes() {
     let table = Table::with([("cron", by_cron("*/40 * * * * *")), ("plan", plan(5.0))]);
     let tables = [table.clone(), table.for_another_node(), table.for_another_node()];
@@ -25,7 +25,7 @@ async fn each_firing_runs_once_among_three_nodes() {
     assert_eq!(table.marked().len(), 2);
 }
 
-#[apply(in_each_store)]
+#[apply(on_stores)]
 async fn one_nodes_slow_poll_does_not_undo_what_another_has_heard() {
     let deaf = Table::with([("deleted", yearly()), ("edited", yearly())]);
     let hearing = deaf.for_another_node();
@@ -43,7 +43,7 @@ async fn one_nodes_slow_poll_does_not_undo_what_another_has_heard() {
     assert_eq!((rig.drain(), rig.log.all().len()), (vec![], 0));
 }
 
-#[apply(in_each_store)]
+#[apply(on_stores)]
 async fn a_node_without_the_source_runs_none_of_its_jobs() {
     let (rig, table) = (Rig::new().await, Table::with([("a", period(10.0))]));
     let follower = rig.join(table.source()).await;
@@ -58,7 +58,7 @@ async fn a_node_without_the_source_runs_none_of_its_jobs() {
     assert_eq!(versions(&rig).await, NO_JOBS);
 }
 
-#[apply(in_each_store)]
+#[apply(on_stores)]
 async fn with_the_nodes_scope_every_node_runs_each_firing() {
     let table = Table::with([("a", period(10.0))]);
     let local = |table: &Table| table.source().each_job(|job| job.scope(Scope::Node));
@@ -68,7 +68,7 @@ async fn with_the_nodes_scope_every_node_runs_each_firing() {
     assert_eq!(rig.starts("s/a"), [0.0, 0.0, 10.0, 10.0]);
 }
 
-#[apply(in_each_store)]
+#[apply(on_stores)]
 async fn another_nodes_poll_marks_a_plan_even_if_its_listing_fails() {
     let table = Table::with([("a", plan(1.0))]);
     table.script(Call::Mark, [Act::Hang]);

@@ -12,7 +12,7 @@ impl Rig {
     }
 }
 
-#[apply(in_each_store)]
+#[apply(on_stores)]
 async fn a_restart_shifts_no_timing() {
     let table = Table::with([("a", period(30.0))]);
     let rig = following(table.source()).await;
@@ -22,7 +22,7 @@ async fn a_restart_shifts_no_timing() {
     assert_eq!(rig.starts("s/a"), [0.0, 30.0, 60.0]);
 }
 
-#[apply(in_each_store)]
+#[apply(on_stores)]
 async fn a_plan_that_ran_but_was_not_marked_is_marked_after_a_restart_and_not_run() {
     let table = Table::with([("listed", plan(1.0)), ("erased", plan(1.0))]);
     table.script(Call::Mark, [Act::Fail; 4]);
@@ -37,7 +37,7 @@ async fn a_plan_that_ran_but_was_not_marked_is_marked_after_a_restart_and_not_ru
     assert_eq!(table.outcomes(), vec![Outcome::Succeeded; 2]);
 }
 
-#[apply(in_each_store)]
+#[apply(on_stores)]
 async fn a_plan_that_was_cut_off_runs_at_the_next_start_unless_its_recovery_is_abandon() {
     for (recovery, starts) in [(Recovery::Rerun, &[1.0, 10.0][..]), (Recovery::Abandon, &[1.0])] {
         let table = Table::with([("a", plan(1.0))]);
@@ -51,7 +51,7 @@ async fn a_plan_that_was_cut_off_runs_at_the_next_start_unless_its_recovery_is_a
     }
 }
 
-#[apply(in_each_store)]
+#[apply(on_stores)]
 async fn what_was_deleted_or_moved_while_no_node_was_up_does_not_fire() {
     let table = Table::with(["erased", "flagged", "moved", "kept"].map(|id| (id, plan(5.0))));
     let rig = following(table.source()).await;
@@ -66,7 +66,7 @@ async fn what_was_deleted_or_moved_while_no_node_was_up_does_not_fire() {
     assert_eq!(rig.log.all().len(), 2);
 }
 
-#[apply(in_each_store)]
+#[apply(on_stores)]
 async fn stored_jobs_run_once_the_first_poll_has_failed_and_other_jobs_do_not_wait_for_it() {
     let table = Table::with([("a", plan(5.0))]);
     let rig = following(table.source()).await;
@@ -78,7 +78,7 @@ async fn stored_jobs_run_once_the_first_poll_has_failed_and_other_jobs_do_not_wa
     assert_eq!([rig.starts("other"), rig.starts("s/a")], [[11.0], [13.0]]);
 }
 
-#[apply(in_each_store)]
+#[apply(on_stores)]
 async fn a_changed_each_job_reaches_the_stored_jobs_and_repeats_no_plan() {
     let table = Table::with([("period", period(30.0)), ("plan", plan(0.0))]);
     table.on_mark(OnMark::Nothing);
@@ -90,7 +90,7 @@ async fn a_changed_each_job_reaches_the_stored_jobs_and_repeats_no_plan() {
     assert_eq!((rig.starts("s/period"), rig.starts("s/plan")), (vec![0.0, 30.0], vec![0.0]));
 }
 
-#[apply(in_each_store)]
+#[apply(on_stores)]
 async fn a_changed_zone_of_the_scheduler_reaches_the_stored_jobs() {
     let table = Table::with([("a", by_cron("0 0 10 * * *"))]);
     let rig = following(table.source()).await;
@@ -101,7 +101,7 @@ async fn a_changed_zone_of_the_scheduler_reaches_the_stored_jobs() {
     assert_eq!(node.job("s/a").await.unwrap().unwrap().next_time(), Some(wall(3600.0)));
 }
 
-#[apply(in_each_store)]
+#[apply(on_stores)]
 async fn once_a_source_has_the_nodes_scope_the_jobs_that_it_stored_no_longer_run() {
     let table = Table::with(["kept", "erased"].map(|id| (id, by_cron("*/20 * * * * *"))));
     let rig = following(table.source()).await;
@@ -112,7 +112,7 @@ async fn once_a_source_has_the_nodes_scope_the_jobs_that_it_stored_no_longer_run
     assert_eq!((rig.starts("s/kept"), rig.starts("s/erased")), (vec![20.0, 40.0], vec![]));
 }
 
-#[apply(in_each_store)]
+#[apply(on_stores)]
 async fn a_plan_that_is_deleted_and_restored_in_mid_run_and_then_cut_off_runs_again() {
     let table = Table::with([("a", plan(1.0))]);
     let rig = following(table.source_for(work)).await;
