@@ -49,6 +49,12 @@ impl Zone {
     /// The zone that the machine is set to.
     pub const LOCAL: Self = Self(Rules::Local);
 
+    /// The release of the IANA time zone database that is compiled in, such as `2026f`. Named zones
+    /// follow it, and [`LOCAL`](Self::LOCAL) follows the machine's own rules.
+    pub fn rules_version() -> &'static str {
+        chrono_tz::IANA_TZDB_VERSION
+    }
+
     /// What a clock in this zone shows at `instant`.
     pub fn local_time(self, instant: DateTime<Utc>) -> DateTime<FixedOffset> {
         instant.with_timezone(&self.offset(instant))
