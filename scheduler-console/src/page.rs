@@ -5,33 +5,27 @@ use axum::extract::OriginalUri;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::Html;
 use axum::routing::get;
+use rust_embed::Embed;
 
 use crate::Console;
 
-macro_rules! files {
-    ($($name:literal)*) => { [$(($name, include_str!(concat!("../web/", $name)))),*] };
-}
-
-const FILES: &[(&str, &str)] = &files![
-    "api.js" "app.js" "charts.css" "dom.js" "frame.css" "icon.svg" "json.js" "live.js" "route.js"
-    "screen.js" "style.css" "tables.css" "time.js" "views.css"
-    "parts/actions.js" "parts/durations.js" "parts/fields.js" "parts/frame.js" "parts/graph.js"
-    "parts/history.js" "parts/layout.js" "parts/notices.js" "parts/policies.js" "parts/status.js"
-    "parts/timeline.js" "parts/trigger-editor.js" "parts/widgets.js"
-    "views/form.js" "views/job.js" "views/jobs.js" "views/nodes.js" "views/overview.js"
-    "views/runs.js" "views/sign-in.js" "views/workflow.js"
-];
+#[derive(Embed)]
+#[folder = "web"]
+struct Files;
 
 pub(crate) fn routes() -> Router<Console> {
     let openapi = ([(CONTENT_TYPE, "application/json")], include_str!("../openapi.json"));
     let router = Router::new().route("/", get(index)).route("/api/openapi.json", get(openapi));
-    FILES.iter().fold(router, |router, (name, text)| {
+    Files::iter().fold(router, |router, name| {
         let kind = match name.rsplit_once('.') {
             Some((_, "css")) => "text/css; charset=utf-8",
+            Some((_, "js")) => "text/javascript; charset=utf-8",
             Some((_, "svg")) => "image/svg+xml",
-            _ => "text/javascript; charset=utf-8",
+            // `index` fills in the HTML, and an editor's backup is no part of the page.
+            _ => return router,
         };
-        router.route(&format!("/web/{name}"), get(([(CONTENT_TYPE, kind)], *text)))
+        let Some(file) = Files::get(&name) else { return router };
+        router.route(&format!("/web/{name}"), get(([(CONTENT_TYPE, kind)], file.data)))
     })
 }
 
