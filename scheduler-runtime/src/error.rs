@@ -1,4 +1,6 @@
 use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 use scheduler_core::{ParseError, TriggerError};
 
@@ -7,12 +9,18 @@ use crate::run::RunId;
 
 /// Why the scheduler refused a call, couldn't start, or couldn't stop cleanly.
 ///
-/// `Debug` prints the message too, so that an error returned from `main` reads well.
+/// `Debug` prints the message too, so that an error returned from `main` reads well. When a store
+/// fails, the [`source`](std::error::Error::source) is the `sqlx::Error`, if there was one, from
+/// which the database's own code can be read.
 #[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    source: Option<Arc<Source>>,
 }
+
+/// An error is never changed once it is made, so a panic can't leave it half changed.
+type Source = AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>;
 
 /// The broad cause of an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,18 +38,21 @@ pub enum ErrorKind {
     Stopped,
     /// Shutdown had to drop or abandon running work.
     UncleanShutdown,
-    /// There is no Tokio runtime, or the operating system refused a signal handler.
+    /// There is no Tokio runtime, it lacks its timer or I/O driver, or the operating system refused
+    /// a signal handler.
     System,
     /// The store can't be reached, refused a statement, or holds what this release can't read.
     /// If the connection broke as a change was being committed, that change may have been made.
     Store,
     /// A call of a [`JobSource`](crate::JobSource) failed, panicked or timed out.
     Source,
+    /// The job was changed by someone else before an [edit](crate::Scheduler::edit) of it arrived.
+    Conflict,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), source: None }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -98,6 +109,11 @@ impl Error {
     }
 
     #[cfg(feature = "_store")]
+    pub(crate) fn caused_by(self, source: sqlx::Error) -> Self {
+        Self { source: Some(Arc::new(AssertUnwindSafe(Box::new(source)))), ..self }
+    }
+
+    #[cfg(feature = "_store")]
     pub(crate) fn onlooker(id: &str) -> Self {
         Self::invalid(format!(
             "job {id:?} could run only here, and an attached scheduler runs nothing"
@@ -130,7 +146,11 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.source.as_ref()?.0)
+    }
+}
 
 impl From<ParseError> for Error {
     fn from(error: ParseError) -> Self {

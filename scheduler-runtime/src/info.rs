@@ -12,6 +12,7 @@ use smol_str::SmolStr;
 use crate::outcome::Outcome;
 use crate::run::RunInfo;
 use crate::source::Origin;
+use crate::status::RunStatus;
 use crate::workflow::{StepInfo, Steps};
 
 /// A job as it stood when it was looked up.
@@ -27,9 +28,12 @@ pub struct JobInfo {
     pub(crate) is_declared: bool,
     pub(crate) has_code: bool,
     pub(crate) state: JobState,
+    pub(crate) is_paused: bool,
     pub(crate) data: Option<Arc<Value>>,
+    pub(crate) given_data: Option<Arc<Value>>,
     pub(crate) triggers: Vec<TriggerInfo>,
     pub(crate) running: Vec<RunInfo>,
+    pub(crate) statuses: Vec<RunStatus>,
     pub(crate) waiting: Vec<RunInfo>,
     pub(crate) stats: JobStats,
     pub(crate) fault: Option<String>,
@@ -91,6 +95,7 @@ pub(crate) struct Troubles {
     pub misfired: u64,
     pub retries: u64,
     pub last_error: Option<Outcome>,
+    pub is_failing: bool,
 }
 
 impl JobInfo {
@@ -145,9 +150,20 @@ impl JobInfo {
         self.state
     }
 
+    /// Whether it, its group or the scheduler is paused. Unlike [`state`](Self::state), this tells
+    /// of the pause of an orphaned job too.
+    pub fn is_paused(&self) -> bool {
+        self.is_paused
+    }
+
     /// Its data, as last saved by a run or else as given.
     pub fn data(&self) -> Option<&Value> {
         self.data.as_deref()
+    }
+
+    /// Its data as it was given, whatever runs have saved since.
+    pub fn given_data(&self) -> Option<&Value> {
+        self.given_data.as_deref()
     }
 
     /// The earliest [`TriggerInfo::next_time`] of its triggers.
@@ -163,6 +179,11 @@ impl JobInfo {
     /// The runs that are going, oldest first.
     pub fn running(&self) -> &[RunInfo] {
         &self.running
+    }
+
+    /// For each of the [`running`](Self::running), its node, attempt, last error and next attempt.
+    pub fn run_statuses(&self) -> &[RunStatus] {
+        &self.statuses
     }
 
     /// The runs that wait their turn, in order.
@@ -200,9 +221,12 @@ impl JobInfo {
             is_declared: false,
             has_code: false,
             state: JobState::Unreadable,
+            is_paused: false,
             data: None,
+            given_data: None,
             triggers: Vec::new(),
             running: Vec::new(),
+            statuses: Vec::new(),
             waiting: Vec::new(),
             stats: JobStats::default(),
             fault: Some(fault),
@@ -307,7 +331,14 @@ impl JobStats {
         self.last_outcome.as_ref()
     }
 
-    /// The error of the last run that had one, even if later runs succeeded.
+    /// Whether a run has failed, panicked or timed out since the last to succeed. A run that was
+    /// cancelled after a failed attempt counts too, and any other cancelled run changes nothing.
+    pub fn is_failing(&self) -> bool {
+        self.troubles.is_failing
+    }
+
+    /// The error of the last run that had one, even if later runs succeeded. A run that was
+    /// cancelled after a failed attempt has that attempt's.
     pub fn last_error(&self) -> Option<&str> {
         self.troubles.last_error.as_ref()?.error()
     }

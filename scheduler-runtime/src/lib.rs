@@ -62,6 +62,7 @@ mod scheduler;
 mod signal;
 mod source;
 mod startup;
+mod status;
 #[cfg(feature = "_store")]
 mod store;
 #[cfg(any(feature = "postgres", feature = "redis"))]
@@ -90,7 +91,7 @@ pub use crate::error::{Error, ErrorKind};
 pub use crate::event::{Event, Events, JobChange};
 pub use crate::extract::{Data, Extractor, State};
 pub use crate::handler::{Blocking, Handler, HandlerOutput, blocking};
-pub use crate::health::Health;
+pub use crate::health::{Health, HealthProblem, HealthProblemKind};
 pub use crate::history::{RunFilter, RunPage, RunRecord};
 pub use crate::info::{JobInfo, JobState, JobStats, TriggerInfo};
 pub use crate::job::Job;
@@ -102,6 +103,7 @@ pub use crate::report::ShutdownReport;
 pub use crate::run::{FinishedRun, RunHandle, RunId, RunInfo};
 pub use crate::scheduler::Scheduler;
 pub use crate::source::{HandledPlan, JobSource, Mode, Notification, Origin, Source, SourceObject};
+pub use crate::status::{RunState, RunStatus};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use crate::store::{Store, StorePool, StoreTransaction};
 #[cfg(feature = "postgres")]

@@ -60,7 +60,7 @@ impl JobFilter {
         Self { state: Some(state), ..self }
     }
 
-    /// Only the jobs whose last run failed, panicked or timed out.
+    /// Only the jobs that are [failing](crate::JobStats::is_failing).
     pub fn failing(self) -> Self {
         Self { is_failing: true, ..self }
     }

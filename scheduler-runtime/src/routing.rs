@@ -143,7 +143,7 @@ impl Scheduler {
     ) -> Result<(), Error> {
         let other = self.first_in_other_scope(&stored, std::slice::from_ref(&job), job.is_shared());
         let (is_moving, id) = (other.await?.is_some(), job.id.clone());
-        if is_moving && if_present == IfPresent::Refuse {
+        if is_moving && if_present.refuses() {
             return Err(Error::job_exists(&id));
         } else if is_moving && self.job(&id).await?.is_some_and(|old| old.origin().is_some()) {
             return Err(Error::follows_source(&id));

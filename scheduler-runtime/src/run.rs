@@ -13,7 +13,7 @@ use smol_str::SmolStr;
 use tokio::sync::oneshot;
 
 use crate::error::Error;
-use crate::outcome::{CancelReason, Outcome};
+use crate::outcome::{CancelReason, Failure, Outcome};
 
 /// Names one run, among all jobs and across restarts. Every attempt of a run has the same id, so
 /// it serves as an idempotency key. It prints and parses as 32 hexadecimal digits. Its order
@@ -46,6 +46,9 @@ pub struct FinishedRun {
     pub(crate) lateness: Duration,
     pub(crate) attempts: u32,
     pub(crate) output: Option<Arc<Value>>,
+    /// The error of an earlier attempt, in a run that was then cancelled.
+    pub(crate) earlier_error: Option<Failure>,
+    pub(crate) is_workflow: bool,
 }
 
 /// A manual run. Await it for the [`FinishedRun`]; dropping it leaves the run alone.
@@ -103,7 +106,16 @@ impl FinishedRun {
             lateness: zero,
             attempts: 0,
             output: None,
+            earlier_error: None,
+            is_workflow: false,
         }
+    }
+
+    /// Keeps the error of the run's latest attempt to fail, if a cancellation would hide it.
+    pub(crate) fn after(self, failed_attempt: Option<&Outcome>) -> Self {
+        let is_cancelled = matches!(self.outcome, Outcome::Cancelled(_));
+        let error = failed_attempt.filter(|_| is_cancelled).and_then(Outcome::error);
+        Self { earlier_error: error.map(|error| Failure::new(error.to_owned())), ..self }
     }
 
     /// Which run it was.
@@ -114,6 +126,18 @@ impl FinishedRun {
     /// How it ended.
     pub fn outcome(&self) -> &Outcome {
         &self.outcome
+    }
+
+    /// The [error](Outcome::error) of its outcome or, if it was cancelled, of its latest attempt to
+    /// fail.
+    pub fn last_error(&self) -> Option<&str> {
+        self.outcome.error().or(self.earlier_error.as_ref().map(Failure::message))
+    }
+
+    /// Whether it is a workflow's run that started, whose steps
+    /// [`Scheduler::workflow_run`](crate::Scheduler::workflow_run) shows.
+    pub fn is_workflow(&self) -> bool {
+        self.is_workflow
     }
 
     /// When it started, unless it ended while it was still waiting.

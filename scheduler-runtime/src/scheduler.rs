@@ -7,7 +7,7 @@ use scheduler_core::{Trigger, Zone};
 use serde::Serialize;
 
 use crate::builder::SchedulerBuilder;
-use crate::engine::{Engine, IfPresent, PreparedTrigger, Target};
+use crate::engine::{Edit, Engine, IfPresent, PreparedTrigger, Target};
 use crate::error::Error;
 use crate::event::Events;
 use crate::health::Health;
@@ -98,6 +98,38 @@ impl Scheduler {
     /// old job then stays.
     pub async fn replace(&self, job: Job) -> Result<(), Error> {
         self.put(job, IfPresent::Replace).await
+    }
+
+    /// As [`replace`](Self::replace), for a form or a tool: it changes the job only if its handler,
+    /// steps, group, policies, given data and triggers are still as they are in `seen`.
+    ///
+    /// If `job` was given no [`data`](Job::data), the data stays as it is, with whatever runs have
+    /// saved. If it was, that replaces both. The job keeps its scope, and a finished job runs again
+    /// only for a trigger that is new or changed.
+    ///
+    /// ```
+    /// use scheduler_runtime::{ErrorKind, Job, Scheduler};
+    ///
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), scheduler_runtime::Error> {
+    /// let scheduler = Scheduler::builder().handler("sync", || async {}).start().await?;
+    /// let job = || Job::for_handler("sync/acme", "sync");
+    /// scheduler.add(job()).await?;
+    ///
+    /// let seen = scheduler.job("sync/acme").await?.unwrap();
+    /// scheduler.edit(&seen, job().retries(3)).await?;
+    /// let late = scheduler.edit(&seen, job().retries(5)).await;
+    /// assert_eq!(late.unwrap_err().kind(), ErrorKind::Conflict);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As `replace`; if the job is gone, or `job` has another id; and with
+    /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) if it has been changed since `seen`.
+    pub async fn edit(&self, seen: &JobInfo, job: Job) -> Result<(), Error> {
+        let (edit, job) = Edit::new(seen, job)?;
+        self.put(job, IfPresent::Edit(edit)).await
     }
 
     /// Removes a job. No run of it starts after this returns; one that is going carries on, but
@@ -374,16 +406,31 @@ impl Scheduler {
         self.engine.zone
     }
 
-    /// Says whether the store can be reached, and how far behind the scheduler is. It looks at each
-    /// job in memory, and waits two seconds at most for a store.
-    pub async fn health(&self) -> Health {
-        let health = Health { lag: self.engine.lag().await, ..Health::SOUND };
+    /// The zone that the nodes give to triggers that name none. On a node that is its own
+    /// [`zone`](Self::zone). For an attached scheduler it is that of the node on record that
+    /// started last, or `None` if there is none or its zone is `local`.
+    ///
+    /// # Errors
+    ///
+    /// If the store can't be reached.
+    pub async fn node_zone(&self) -> Result<Option<Zone>, Error> {
         #[cfg(feature = "_store")]
-        if let Some(store) = self.engine.store() {
-            let stored = store.health().await;
-            return Health { lag: health.lag.max(stored.lag), ..stored };
+        if let Some(store) = self.engine.store().filter(|_| self.engine.is_onlooker) {
+            return store.newest_zone().await;
         }
-        health
+        Ok(Some(self.zone()))
+    }
+
+    /// Says whether all is well and, if not, why not. It looks at each job in memory, and waits two
+    /// seconds at most for a store.
+    pub async fn health(&self) -> Health {
+        let engine = &self.engine;
+        let own = Health::of_node(engine.lag().await, engine.failures.problems());
+        #[cfg(feature = "_store")]
+        if let Some(stored) = engine.stored() {
+            return own.with_store(stored.health().await);
+        }
+        own.stopped(engine.shutdown.has_begun())
     }
 
     /// Listens from now on. With a store, these are the events of this node's own doing.

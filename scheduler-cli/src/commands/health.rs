@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 use scheduler_console::__json::HealthView;
+use scheduler_runtime::HealthProblemKind;
 
 use super::{Context, Ending};
 use crate::arguments::duration;
@@ -19,32 +20,29 @@ pub struct Options {
 }
 
 pub(super) async fn check(context: &Context, Options { max_lag }: Options) -> Ending {
-    let health = context.scheduler.health().await;
+    let health = context.scheduler.health().await.max_lag(max_lag);
     health.store_error().cloned().map_or(Ok(()), Err)?;
-    // With no node left, declared jobs are orphans and add nothing to the lag.
-    let nodes = context.scheduler.nodes().await?.len();
     context.output.answer(&HealthView::from(&health), |view| {
         Text::fields([
+            ("Health", Some(if view.healthy { "healthy" } else { "unhealthy" }.into())),
             ("Store", Some("reachable".into())),
-            ("Live nodes", Some(nodes.to_string())),
+            ("Live nodes", view.live_nodes.map(|count| count.to_string())),
             ("Lag", Some(length(view.lag_ms))),
             ("Unreadable jobs", Some(view.unreadable_jobs.to_string())),
+            ("Orphaned jobs", Some(view.orphaned_jobs.to_string())),
+            ("Zone rules", Some(view.zone_rules.clone())),
         ])
     })?;
 
-    let mut exit = Exit::Done;
-    for (is_wrong, problem) in [
-        (nodes == 0, "no node is live"),
-        (
-            health.lag() > max_lag,
-            "due work has waited for longer than --max-lag; see `jobs --late`",
-        ),
-        (health.unreadable_jobs() > 0, "some jobs can't be read; see `jobs --state unreadable`"),
-    ] {
-        if is_wrong {
-            context.output.warn(problem);
-            exit = Exit::BadNews;
-        }
+    for problem in health.problems().into_iter().chain(health.warnings()) {
+        let hint = match problem.kind() {
+            HealthProblemKind::Lagging => "; see `jobs --late`, and --max-lag",
+            HealthProblemKind::UnreadableJobs => "; see `jobs --state unreadable`",
+            HealthProblemKind::OrphanedJobs => "; see `jobs --state orphaned`",
+            HealthProblemKind::ZoneRulesDiffer => "; see `nodes`",
+            _ => "",
+        };
+        context.output.warn(format_args!("{problem}{hint}"));
     }
-    Ok(exit)
+    Ok(if health.is_healthy() { Exit::Done } else { Exit::BadNews })
 }

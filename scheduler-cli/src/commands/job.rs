@@ -1,9 +1,9 @@
 //! `show`, `pause`, `resume` and `remove`.
 
 use scheduler_console::__json::{
-    JobDetail, RunRef, StatsView, StepView, TriggerView, why_not_removable,
+    ActiveRun, JobDetail, RunRef, StatsView, StepView, TriggerView, why_not_removable,
 };
-use scheduler_runtime::{JobInfo, JobState, RunFilter, RunId, RunRecord};
+use scheduler_runtime::{JobInfo, RunFilter, RunId, RunRecord};
 use serde_json::{Value, json};
 
 use super::{Context, Ending, jobs};
@@ -37,7 +37,7 @@ pub(super) async fn pause(context: &Context, id: &str) -> Ending {
 pub(super) async fn resume(context: &Context, id: &str) -> Ending {
     context.scheduler.resume(id).await?;
     let job = find(context, id).await?;
-    if job.state() == JobState::Paused {
+    if job.is_paused() {
         context.output.warn("the job stays paused for as long as its group or the scheduler is");
     }
     let next = job.next_time().map(|at| format!(" It next runs at {}.", context.clock().both(at)));
@@ -61,9 +61,11 @@ fn tell(context: &Context, job: &JobInfo, line: String) -> Ending {
 fn describe(job: &JobDetail, last_id: Option<RunId>, clock: Clock) -> Text {
     let JobDetail { summary, stats, .. } = job;
     let last = summary.last_run.as_ref();
-    let runs = |runs: &[RunRef]| {
-        lines(runs, |run| format!("{}, due {}", run.run_id, clock.relative(run.scheduled_at)))
-    };
+    let due = |run: &RunRef| format!("{}, due {}", run.run_id, clock.relative(run.scheduled_at));
+    let active = |run: &ActiveRun| format!("{}\n{}", due(&run.info), progress(run, clock));
+    let is_error_in_outcome = last.is_some_and(|run| {
+        run.outcome.message == stats.last_error || run.outcome.kind == "timed_out"
+    });
     let mut text = Text::fields([
         ("Job", Some(summary.id.clone())),
         ("State", Some(jobs::state(summary))),
@@ -78,9 +80,9 @@ fn describe(job: &JobDetail, last_id: Option<RunId>, clock: Clock) -> Text {
         ),
         ("Outcome", last.map(|run| outcome(&run.outcome))),
         ("Run id", last_id.map(|id| id.to_string())),
-        ("Last error", stats.last_error.clone().filter(|_| !summary.is_failing)),
-        ("Running", runs(&job.running)),
-        ("Waiting", runs(&job.waiting)),
+        ("Last error", stats.last_error.clone().filter(|_| !is_error_in_outcome)),
+        ("Running", lines(&job.running, active)),
+        ("Waiting", lines(&job.waiting, due)),
         ("Counts", counts(stats)),
         ("Group", summary.group.clone()),
         ("Handler", summary.handler.clone()),
@@ -103,6 +105,29 @@ fn describe(job: &JobDetail, last_id: Option<RunId>, clock: Clock) -> Text {
         ]));
     }
     text
+}
+
+/// A run's attempt, node, next attempt and last error.
+fn progress(run: &ActiveRun, clock: Clock) -> String {
+    let attempt = run.attempt;
+    let on =
+        |words: &str| run.node.as_ref().map(|node| format!("{words} {node}")).unwrap_or_default();
+    let mut text = match run.next_attempt_at {
+        Some(at) => {
+            format!("  attempt {attempt} is due at {}{}", clock.both(at), on("; the last was on"))
+        }
+        None if run.state == "node_lost" => {
+            format!(
+                "  attempt {attempt}{}, which is lost; it waits for a node to recover it",
+                on(" was on")
+            )
+        }
+        None => format!("  attempt {attempt}{}", on(" on")),
+    };
+    if run.is_cancelling {
+        text += "; it is asked to stop";
+    }
+    run.last_error.iter().fold(text, |text, error| format!("{text}\n  last error: {error}"))
 }
 
 fn lines<T>(items: &[T], line: impl Fn(&T) -> String) -> Option<String> {

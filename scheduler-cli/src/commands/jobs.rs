@@ -27,7 +27,7 @@ pub struct Options {
     #[arg(long)]
     handler: Option<String>,
 
-    /// Only those whose last run failed, panicked or timed out
+    /// Only those with a run that has failed, panicked or timed out since the last to succeed
     #[arg(long)]
     failing: bool,
 
@@ -62,7 +62,7 @@ pub(super) async fn list(context: &Context, options: Options) -> Ending {
 
     let row = |job: &JobSummary| {
         let last = job.last_run.as_ref().map(|run| {
-            format!("{} {}", run.outcome.kind.replace('_', " "), clock.relative(run.started_at))
+            format!("{} {}", run.outcome.kind.replace('_', " "), clock.relative(run.ended_at))
         });
         let next = job.next_time.map(|at| clock.relative(at));
         [job.id.clone(), state(job), or_none(last), or_none(next), brief(&job.schedule)]
@@ -83,5 +83,12 @@ pub(super) async fn list(context: &Context, options: Options) -> Ending {
 }
 
 pub(super) fn state(job: &JobSummary) -> String {
-    job.state.replace('_', " ") + if job.late_since.is_some() { ", late" } else { "" }
+    let active = job.active_run.as_ref().map(|run| run.state).filter(|own| *own != "running");
+    let words = [
+        Some(job.state).filter(|own| *own != "running" || active.is_none()),
+        Some("paused").filter(|paused| job.is_paused && job.state != *paused),
+        active,
+        job.late_since.map(|_| "late"),
+    ];
+    Vec::from_iter(words.into_iter().flatten()).join(", ").replace('_', " ")
 }

@@ -51,7 +51,10 @@ pub(super) async fn list(context: &Context, options: Options) -> Ending {
             or_none(run.ended_at.map(|at| clock.absolute(at))),
             or_none(run.started_at.map(|_| length(run.duration_ms))),
             or_none(run.node.as_ref()),
-            brief(&outcome(&run.outcome)),
+            match run.last_error.as_ref().filter(|_| run.outcome.kind == "cancelled") {
+                Some(error) => brief(&format!("cancelled after an error: {error}")),
+                None => brief(&outcome(&run.outcome)),
+            },
         ]
     };
     let headings = ["RUN", "JOB", "ENDED", "TOOK", "NODE", "OUTCOME"];

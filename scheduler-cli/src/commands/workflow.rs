@@ -23,7 +23,14 @@ pub(super) async fn show(context: &Context, id: RunId) -> Ending {
             or_none(took.map(|took| length(took.num_milliseconds().max(0) as f64))),
             own.attempts.to_string(),
             or_none(own.node.as_ref()),
-            own.outcome.as_ref().map_or(own.state.into(), |ended| brief(&outcome(ended))),
+            match (&own.outcome, &own.active_run) {
+                (Some(ended), _) => brief(&outcome(ended)),
+                (None, Some(run)) => {
+                    let error = run.last_error.iter().map(|error| format!("; last error: {error}"));
+                    brief(&(run.state.replace('_', " ") + &String::from_iter(error)))
+                }
+                (None, None) => own.state.into(),
+            },
         ]
     };
     context.output.answer(&WorkflowRunView::from(&run), |run| {

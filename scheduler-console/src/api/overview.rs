@@ -22,9 +22,11 @@ pub(super) struct Overview {
     late: Sample,
     running: Sample,
     paused: Sample,
+    waiting: Sample,
+    orphaned: Sample,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Sample {
     count: usize,
     jobs: Vec<JobSummary>,
@@ -53,5 +55,10 @@ pub(super) async fn overview(State(console): State<Console>) -> Answer<Overview>
         late: sample(scheduler, late(all(), now)).await?,
         running: sample(scheduler, all().state(JobState::Running)).await?,
         paused: sample(scheduler, all().state(JobState::Paused)).await?,
+        waiting: sample(scheduler, all().state(JobState::Waiting)).await?,
+        orphaned: match health.orphaned_jobs() {
+            0 => Sample::default(),
+            _ => sample(scheduler, all().state(JobState::Orphaned)).await?,
+        },
     }))
 }

@@ -7,7 +7,7 @@ use scheduler_runtime::{Error, JobFilter, JobInfo, JobState, RunFilter, RunId, S
 use serde::{Deserialize, Serialize};
 
 use crate::Console;
-use crate::json::{JobSummary, OutcomeView, RunRef, late};
+use crate::json::{ActiveRun, JobSummary, OutcomeView, late};
 use crate::problem::{Answer, Problem, Query};
 
 const LANES: usize = 16;
@@ -37,7 +37,7 @@ struct Lane {
     job: JobSummary,
     runs: Vec<Bar>,
     has_earlier: bool,
-    running: Vec<RunRef>,
+    running: Vec<ActiveRun>,
     coming: Vec<DateTime<Utc>>,
     has_later: bool,
 }
@@ -77,7 +77,7 @@ pub(super) async fn timeline(
         coming.sort();
         let (has_earlier, has_later) = (runs.len() == RUNS, coming.len() > RUNS);
         coming.truncate(RUNS);
-        let running = job.running().iter().take(RUNS).map(Into::into).collect();
+        let running = job.run_statuses().iter().take(RUNS).map(Into::into).collect();
         let job = JobSummary::new(&job, now);
         lanes.push(Lane { job, runs, has_earlier, running, coming, has_later });
     }

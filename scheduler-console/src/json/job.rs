@@ -1,11 +1,12 @@
 use scheduler_runtime::chrono::{DateTime, FixedOffset, TimeDelta, Utc};
 use scheduler_runtime::{
-    JobFilter, JobInfo, JobPage, JobState, Policies, Trigger, TriggerInfo, Zone,
+    JobFilter, JobInfo, JobPage, JobState, Policies, RunState, RunStatus, Trigger, TriggerInfo,
+    Zone,
 };
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{OutcomeView, RunRef, StepView, millis};
+use super::{ActiveRun, OutcomeView, RunRef, StepView, millis};
 
 /// A job is late once a run of it has been due for this long.
 const LATE: TimeDelta = TimeDelta::seconds(5);
@@ -34,7 +35,10 @@ pub struct JobSummary {
     pub state: &'static str,
     pub schedule: String,
     pub next_time: Option<DateTime<Utc>>,
+    pub is_paused: bool,
     pub is_failing: bool,
+    pub last_error: Option<String>,
+    pub active_run: Option<ActiveRun>,
     pub late_since: Option<DateTime<Utc>>,
     pub last_run: Option<LastRun>,
 }
@@ -51,6 +55,7 @@ pub struct OriginView {
 pub struct LastRun {
     pub outcome: OutcomeView,
     pub started_at: DateTime<Utc>,
+    pub ended_at: DateTime<Utc>,
     pub duration_ms: f64,
 }
 
@@ -63,7 +68,7 @@ pub struct JobDetail {
     pub policies: Policies,
     pub scope: String,
     pub data: Option<Value>,
-    pub running: Vec<RunRef>,
+    pub running: Vec<ActiveRun>,
     pub waiting: Vec<RunRef>,
     pub stats: StatsView,
     pub fault: Option<String>,
@@ -155,12 +160,16 @@ impl JobSummary {
         let waiting = job.waiting().first().filter(|_| job.state() == JobState::Waiting);
         let due = job.next_time().into_iter().chain(waiting.map(|run| run.scheduled_at())).min();
         let last_run = || {
+            let (started_at, duration) = (stats.last_started_at()?, stats.last_duration()?);
             Some(LastRun {
                 outcome: stats.last_outcome()?.into(),
-                started_at: stats.last_started_at()?,
-                duration_ms: millis(stats.last_duration()?),
+                started_at,
+                ended_at: started_at.checked_add_signed(TimeDelta::from_std(duration).ok()?)?,
+                duration_ms: millis(duration),
             })
         };
+        let worst_first =
+            |run: &&RunStatus| (run.state() != RunState::NodeLost, run.last_error().is_none());
         Self {
             id: job.id().into(),
             group: job.group().map(Into::into),
@@ -175,7 +184,10 @@ impl JobSummary {
             state: STATES.iter().find(|(_, own)| *own == job.state()).map_or("other", |own| own.0),
             schedule: parts.join("; "),
             next_time: job.next_time(),
-            is_failing: stats.last_outcome().is_some_and(|outcome| outcome.error().is_some()),
+            is_paused: job.is_paused(),
+            is_failing: stats.is_failing(),
+            last_error: stats.last_error().map(Into::into),
+            active_run: job.run_statuses().iter().min_by_key(worst_first).map(Into::into),
             late_since: due.filter(|due| *due < now - LATE),
             last_run: last_run(),
         }
@@ -197,7 +209,7 @@ impl JobDetail {
             policies: job.policies().clone(),
             scope: job.scope().to_string(),
             data: job.data().cloned(),
-            running: job.running().iter().map(Into::into).collect(),
+            running: job.run_statuses().iter().map(Into::into).collect(),
             waiting: job.waiting().iter().map(Into::into).collect(),
             stats: StatsView {
                 runs: stats.runs(),

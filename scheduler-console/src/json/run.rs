@@ -1,5 +1,7 @@
 use scheduler_runtime::chrono::{DateTime, Utc};
-use scheduler_runtime::{FinishedRun, Outcome, RunHandle, RunId, RunInfo, RunPage, RunRecord};
+use scheduler_runtime::{
+    FinishedRun, Outcome, RunHandle, RunId, RunInfo, RunPage, RunRecord, RunState, RunStatus,
+};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -21,6 +23,19 @@ pub struct RunRef {
 }
 
 #[derive(Debug, Serialize)]
+pub struct ActiveRun {
+    #[serde(flatten)]
+    pub info: RunRef,
+    pub state: &'static str,
+    pub attempt: u32,
+    pub node: Option<String>,
+    pub started_at: Option<DateTime<Utc>>,
+    pub last_error: Option<String>,
+    pub next_attempt_at: Option<DateTime<Utc>>,
+    pub is_cancelling: bool,
+}
+
+#[derive(Debug, Serialize)]
 pub struct RunView {
     #[serde(flatten)]
     pub info: RunRef,
@@ -32,6 +47,9 @@ pub struct RunView {
     pub attempts: u32,
     pub node: Option<String>,
     pub output: Option<Value>,
+    pub is_output_dropped: bool,
+    pub last_error: Option<String>,
+    pub is_workflow: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -71,6 +89,25 @@ impl From<&RunInfo> for RunRef {
     }
 }
 
+impl From<&RunStatus> for ActiveRun {
+    fn from(run: &RunStatus) -> Self {
+        Self {
+            info: run.info().into(),
+            state: match run.state() {
+                RunState::Retrying => "retrying",
+                RunState::NodeLost => "node_lost",
+                _ => "running",
+            },
+            attempt: run.attempt(),
+            node: run.node().map(Into::into),
+            started_at: run.started_at(),
+            last_error: run.last_error().map(Into::into),
+            next_attempt_at: run.next_attempt_at(),
+            is_cancelling: run.is_cancelling(),
+        }
+    }
+}
+
 impl From<&FinishedRun> for RunView {
     fn from(run: &FinishedRun) -> Self {
         let length = scheduler_runtime::chrono::TimeDelta::from_std(run.duration()).ok();
@@ -84,6 +121,9 @@ impl From<&FinishedRun> for RunView {
             attempts: run.attempts(),
             node: None,
             output: run.output().cloned(),
+            is_output_dropped: false,
+            last_error: run.last_error().map(Into::into),
+            is_workflow: run.is_workflow(),
         }
     }
 }
@@ -93,6 +133,7 @@ impl From<&RunRecord> for RunView {
         Self {
             ended_at: Some(record.ended_at()),
             node: record.node().map(Into::into),
+            is_output_dropped: record.is_output_dropped(),
             ..Self::from(AsRef::<FinishedRun>::as_ref(record))
         }
     }

@@ -3,7 +3,7 @@ use scheduler_runtime::{RunId, StepInfo, StepRun, StepState, WorkflowRun};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{OutcomeView, RunRef};
+use super::{ActiveRun, OutcomeView, RunRef};
 
 #[derive(Debug, Serialize)]
 pub struct StepView {
@@ -25,6 +25,7 @@ pub struct StepRunView {
     pub attempts: u32,
     pub node: Option<String>,
     pub output: Option<Value>,
+    pub active_run: Option<ActiveRun>,
 }
 
 #[derive(Debug, Serialize)]
@@ -65,6 +66,7 @@ impl From<&StepRun> for StepRunView {
             attempts: step.attempts(),
             node: step.node().map(Into::into),
             output: step.output().cloned(),
+            active_run: step.status().map(Into::into),
         }
     }
 }

@@ -14,7 +14,7 @@ async fn a_job_says_whether_it_ran_why_it_failed_and_when_it_runs_next() {
     let job = client.get("job?id=report").await;
     let outcome = json!({"kind": "failed", "message": "the disk is full"});
     let last =
-        json!({"outcome": outcome, "started_at": "2027-01-04T01:30:00Z", "duration_ms": 0.0});
+        json!({"outcome": outcome, "started_at": "2027-01-04T01:30:00Z", "ended_at": "2027-01-04T01:30:00Z", "duration_ms": 0.0});
     assert_eq!((&job["last_run"], &job["is_failing"]), (&last, &json!(true)));
     assert_eq!(job["next_time"], "2027-01-05T01:30:00Z");
     let times = job["triggers"][0]["next_times"].as_array().unwrap();

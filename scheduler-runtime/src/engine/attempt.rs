@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use scheduler_core::internal::to_micros;
 use tokio::task::coop;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -67,8 +68,16 @@ pub(crate) async fn attempts(run: &Run, handler: &dyn Callable, state: &StateMap
         let delay = run.settings().retry_delay(number, job, run.firing.slot.scheduled);
         let Some(delay) = delay.filter(|_| may_retry) else { return outcome };
 
+        {
+            let (record, now) = (run.record(), entry.engine.clock.read().wall);
+            let mut extras = record.extras();
+            extras.failed_attempt = Some(outcome.clone());
+            extras.next_attempt_at = Some(now.saturating_add(to_micros(delay)));
+        }
         announce_retry(&entry.engine, run.info(), number, &outcome, delay);
-        match wait_for_leave(run, entry, Some(delay)).await {
+        let leave = wait_for_leave(run, entry, Some(delay)).await;
+        run.record().extras().next_attempt_at = None;
+        match leave {
             Ok(()) => run.record().extras().output = None,
             Err(Outcome::Skipped(_)) => return outcome,
             Err(cancelled) => return cancelled,

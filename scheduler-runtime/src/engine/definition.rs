@@ -34,9 +34,16 @@ impl Drop for Discarded {
 impl Locked<'_> {
     /// Whether `new` may take the job's place, or its id if it has no definition.
     #[inline]
-    pub(super) fn check_put(&self, new: &Prepared, if_present: IfPresent) -> Result<(), Error> {
-        if self.exists() && if_present == IfPresent::Refuse {
-            return Err(Error::job_exists(&new.id));
+    pub(super) fn check_put(
+        &mut self,
+        new: &Prepared,
+        if_present: &IfPresent,
+        now: Now,
+    ) -> Result<(), Error> {
+        match if_present {
+            IfPresent::Refuse if self.exists() => return Err(Error::job_exists(&new.id)),
+            IfPresent::Edit(edit) => edit.check(self, now)?,
+            IfPresent::Refuse | IfPresent::Replace => {}
         }
         self.check_untied()?;
         new.check_triggers(|new| {
@@ -48,11 +55,12 @@ impl Locked<'_> {
     pub(super) fn put(
         &mut self,
         new: Prepared,
+        if_present: &IfPresent,
         is_shared_pause: bool,
         now: Now,
     ) -> Option<Discarded> {
         if self.exists() {
-            return Some(self.redefine(new, is_shared_pause, now));
+            return Some(self.redefine(new, if_present, is_shared_pause, now));
         }
         self.define(new, is_shared_pause);
         None
@@ -71,11 +79,17 @@ impl Locked<'_> {
     }
 
     /// Changes the job's definition. Triggers that are unchanged carry on untouched.
-    fn redefine(&mut self, new: Prepared, is_shared_pause: bool, now: Now) -> Discarded {
+    fn redefine(
+        &mut self,
+        new: Prepared,
+        if_present: &IfPresent,
+        is_shared_pause: bool,
+        now: Now,
+    ) -> Discarded {
         let Prepared { handler, settings, triggers, .. } = new;
         self.untie();
         let (old, new) = (Settings::or_default(&self.settings), Settings::or_default(&settings));
-        let is_same_data = old.data == new.data;
+        let is_same_data = old.data == new.data && !if_present.resets_data();
         let is_same_work = is_same_data
             && old.steps == new.steps
             && self.handler.as_ref().is_some_and(|old| {
@@ -102,8 +116,9 @@ impl Locked<'_> {
             self.withdraw(SkipReason::Removed, now, |firing| firing.is_retry);
         }
         // A finished job starts afresh for new work, which would otherwise never run. An `at` has
-        // had its one time, though.
-        let starts_afresh = self.is_finished() && !is_same_work;
+        // had its one time, though, and an edit changes nothing but what it is given.
+        let is_edit = matches!(if_present, IfPresent::Edit(_));
+        let starts_afresh = self.is_finished() && !is_same_work && !is_edit;
         old.2 = std::mem::take(&mut self.triggers);
         for new in triggers {
             let may_carry_on = !starts_afresh || new.trigger.fixed_instant().is_some();

@@ -26,6 +26,7 @@ use crate::handler::Callable;
 use crate::info::{JobInfo, JobState, TriggerInfo};
 use crate::job::Settings;
 use crate::run::RunInfo;
+use crate::status::RunStatus;
 use crate::workflow::StepRole;
 
 pub(crate) struct Entry {
@@ -273,6 +274,12 @@ impl<'a> Locked<'a> {
         records.iter().map(|record| self.info_of(record)).collect()
     }
 
+    /// A stored job's are read from its row instead.
+    pub(super) fn run_statuses(&mut self) -> Vec<RunStatus> {
+        let records = self.running.records().to_vec();
+        records.iter().map(|record| record.status(self.info_of(record))).collect()
+    }
+
     /// When the job's next work comes due, or came, unless that waits for a run of the job itself.
     pub fn due_at(&self, now: Now) -> Option<Micros> {
         let slots = self.triggers.iter().filter(|_| !self.is_paused());
@@ -282,7 +289,7 @@ impl<'a> Locked<'a> {
     }
 
     pub fn snapshot(&mut self, now: Now) -> Option<JobInfo> {
-        let running = self.running_info();
+        let statuses = self.run_statuses();
         let describe = |armed: &Armed| TriggerInfo {
             id: trigger_id(&armed.trigger).into(),
             trigger: armed.trigger.clone(),
@@ -310,9 +317,12 @@ impl<'a> Locked<'a> {
                 || !settings.middleware.is_empty()
                 || self.triggers.iter().any(|armed| armed.trigger.is_custom()),
             state: self.job_state(),
+            is_paused: self.is_paused(),
             data: self.data().cloned(),
+            given_data: settings.data.clone(),
             triggers: self.triggers.iter().map(describe).collect(),
-            running,
+            running: statuses.iter().map(|status| status.info.clone()).collect(),
+            statuses,
             waiting: self.requests().map(|request| request.info(self)).collect(),
             stats: self.job_stats(),
             fault: None,

@@ -73,7 +73,8 @@ impl Run {
         }
         if !self.record.as_ref().is_some_and(|record| record.is(Flag::Orphaned)) {
             job.pace = ending.pace;
-            job.count(&ending.outcome, self.attempts(), self.started.wall, duration);
+            let (failed, started) = (self.failed_attempt(), self.started.wall);
+            job.count(&ending.outcome, failed.as_ref(), self.attempts(), started, duration);
         }
         #[cfg(feature = "metrics")]
         {

@@ -73,6 +73,7 @@ impl Flight {
         if run.record.is_none() {
             run.record = Some(run.record().into_owned());
         }
+        _ = run.record().started.set(run.started.wall);
         let pace = if is_slow { Pace::Slow } else { Pace::Recorded };
         let mut flight = Self { run, body, span, grace: None, is_fresh: true, pace };
         let Poll::Ready((outcome, fate)) = flight.review(polled, cx) else { return Some(flight) };

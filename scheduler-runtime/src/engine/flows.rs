@@ -124,7 +124,7 @@ impl Flows {
             let started = job.role().and_then(|role| role.started.get().copied());
             let counted = job.running.records().first().map(|record| record.attempts.load(Relaxed));
             let attempts = counted.unwrap_or_default().max(started.is_some().into());
-            Activity { started, attempts, node: None }
+            Activity { started, attempts, node: None, status: job.run_statuses().pop() }
         };
         let (course, times) = (&progress.course, (flow.started, progress.end.clone()));
         Some(WorkflowRun::new((&flow.plan, course), times, |step| progress.end_of(step), activity))

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::Engine;
 use super::definition::Discarded;
+use super::edit::Edit;
 use super::entry::{Entry, Locked};
 use super::prepared::Prepared;
 use super::record::Flag;
@@ -26,10 +27,23 @@ pub(crate) enum Target<'a> {
     All,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone)]
 pub(crate) enum IfPresent {
     Refuse,
     Replace,
+    /// The job must be there, and be as it was seen.
+    Edit(Arc<Edit>),
+}
+
+impl IfPresent {
+    pub fn refuses(&self) -> bool {
+        matches!(self, Self::Refuse)
+    }
+
+    /// Whether the data that runs have saved is dropped, even if the given data stays the same.
+    pub(super) fn resets_data(&self) -> bool {
+        matches!(self, Self::Edit(edit) if edit.sets_data)
+    }
 }
 
 /// The jobs that a call applied to, and their runs that had been let through but hadn't begun.
@@ -106,10 +120,10 @@ impl Engine {
         let mut registry = self.open_registry()?;
         let entry = registry.get_or_create(self, hash, &new.id);
         let mut job = entry.lock();
-        let result = job.check_put(&new, if_present);
+        let result = job.check_put(&new, &if_present, now);
         let is_shared_pause = registry.pauses(Settings::or_default(&new.settings).group.as_ref());
         drop(registry);
-        let discarded = result.is_ok().then(|| job.put(new, is_shared_pause, now));
+        let discarded = result.is_ok().then(|| job.put(new, &if_present, is_shared_pause, now));
         job.release();
         drop(discarded);
         result

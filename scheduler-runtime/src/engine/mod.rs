@@ -25,6 +25,7 @@ mod conductor;
 mod contained;
 mod definition;
 mod driver;
+mod edit;
 mod entry;
 mod fast_forward;
 mod few;
@@ -63,6 +64,7 @@ use tokio_util::sync::CancellationToken;
 use self::agenda::Agenda;
 pub(crate) use self::attempt::{Attempt, attempts};
 pub(crate) use self::contained::Contained;
+pub(crate) use self::edit::Edit;
 pub(crate) use self::entry::{Entry, Locked};
 use self::flows::Flows;
 pub(crate) use self::manage::{IfPresent, Target};
@@ -83,6 +85,7 @@ use crate::error::Error;
 use crate::event::Publisher;
 use crate::extract::StateMap;
 use crate::handler::NamedHandler;
+use crate::health::Failures;
 use crate::history::Recent;
 use crate::middleware::Layer;
 use crate::source::Inboxes;
@@ -94,6 +97,7 @@ pub(crate) struct Engine {
     pub sources: Inboxes,
     pub flows: Flows,
     pub history: Recent,
+    pub failures: Failures,
     pub zone: Zone,
     /// It only looks at a store and steers it, and runs nothing.
     pub is_onlooker: bool,
@@ -146,7 +150,7 @@ impl Engine {
             #[cfg(feature = "_store")]
             node: config
                 .store
-                .map(|store| Arc::new(Node::new(store, &services, max_concurrent_runs))),
+                .map(|store| Arc::new(Node::new(store, &services, zone, max_concurrent_runs))),
             agendas: (0..runtime.metrics().num_workers()).map(|_| Padded::default()).collect(),
             gate: max_concurrent_runs
                 .map(|runs| Arc::new(Semaphore::new(runs.min(Semaphore::MAX_PERMITS)))),
@@ -158,6 +162,7 @@ impl Engine {
             settling: Settling::default(),
             flows: Flows::default(),
             history: Recent::default(),
+            failures: Failures::default(),
             is_onlooker: config.is_onlooker,
             runtime,
             clock,

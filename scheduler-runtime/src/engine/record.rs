@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use futures::task::AtomicWaker;
 use parking_lot::{Mutex, MutexGuard};
-use scheduler_core::internal::Micros;
+use scheduler_core::internal::{Micros, to_instant};
 use serde_json::Value;
 use smol_str::SmolStr;
 use tokio::sync::{Notify, OwnedSemaphorePermit, oneshot};
@@ -19,7 +19,9 @@ use tokio_util::sync::CancellationToken;
 use super::Engine;
 use super::few::Few;
 use crate::job::Settings;
-use crate::run::FinishedRun;
+use crate::outcome::Outcome;
+use crate::run::{FinishedRun, RunInfo};
+use crate::status::{RunState, RunStatus};
 
 #[derive(Default)]
 pub(crate) struct Record {
@@ -30,6 +32,8 @@ pub(crate) struct Record {
     pub(super) settings: Option<Arc<Settings>>,
     pub(super) job_data: Option<Arc<Value>>,
     pub(super) lease: Option<Box<Lease>>,
+    /// Unset if the record was made for someone else during the run's first poll.
+    pub(super) started: OnceLock<Micros>,
     flags: AtomicU8,
     /// Counted only in a run that has layers. Any other has one attempt.
     pub(super) attempts: AtomicU32,
@@ -85,6 +89,10 @@ pub(super) struct Extras {
     pub nudge: Option<Arc<Notify>>,
     /// Its next attempt waits for the job to be resumed.
     pub is_held: bool,
+    /// How its latest attempt to fail ended.
+    pub failed_attempt: Option<Outcome>,
+    /// When its next attempt is due, while it waits for that.
+    pub next_attempt_at: Option<Micros>,
 }
 
 /// A job's runs that are going, oldest first.
@@ -150,6 +158,28 @@ impl Record {
     pub(super) fn alert(&self, flag: Flag, is_set: bool) {
         self.set(flag, is_set);
         self.waker.wake();
+    }
+
+    #[inline]
+    pub(super) fn failed_attempt(&self) -> Option<Outcome> {
+        self.used_extras()?.failed_attempt.clone()
+    }
+
+    /// For a run in memory.
+    pub(super) fn status(&self, info: RunInfo) -> RunStatus {
+        let next_attempt_at = self.used_extras().and_then(|extras| extras.next_attempt_at);
+        let is_retrying = next_attempt_at.is_some();
+        RunStatus {
+            info,
+            state: if is_retrying { RunState::Retrying } else { RunState::Running },
+            attempt: self.attempts.load(SeqCst).max(1).saturating_add(is_retrying.into()),
+            started_at: self.started.get().copied().map(to_instant),
+            node: None,
+            holder: None,
+            failed_attempt: self.failed_attempt(),
+            next_attempt_at: next_attempt_at.map(to_instant),
+            is_cancelling: self.is(Flag::CancelRequested),
+        }
     }
 
     pub(super) fn nudge(&self) {

@@ -282,7 +282,15 @@ impl Run {
             lateness: self.lateness(),
             attempts: self.attempts(),
             output: self.record.as_ref().and_then(|_| self.output()),
+            earlier_error: None,
+            is_workflow: self.is_workflow(),
         }
+        .after(self.failed_attempt().as_ref())
+    }
+
+    #[inline]
+    pub(super) fn failed_attempt(&self) -> Option<Outcome> {
+        self.record.as_ref()?.failed_attempt()
     }
 
     pub(super) fn mark_begun(&self) {

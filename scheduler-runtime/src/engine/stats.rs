@@ -31,12 +31,13 @@ impl State {
     pub(super) fn count(
         &mut self,
         outcome: &Outcome,
+        failed_attempt: Option<&Outcome>,
         attempts: u32,
         started: Micros,
         duration: Micros,
     ) {
         if !outcome.is_success() || attempts > 1 || self.extra.is_some() {
-            self.count_setbacks(outcome, attempts);
+            self.count_setbacks(outcome, failed_attempt, attempts);
         }
         if !matches!(outcome, Outcome::Skipped(_)) {
             let stats = &mut self.stats;
@@ -47,11 +48,16 @@ impl State {
         }
     }
 
-    fn count_setbacks(&mut self, outcome: &Outcome, attempts: u32) {
+    fn count_setbacks(
+        &mut self,
+        outcome: &Outcome,
+        failed_attempt: Option<&Outcome>,
+        attempts: u32,
+    ) {
         let Setbacks { troubles, last_outcome } = &mut self.extra().setbacks;
         troubles.retries += u64::from(attempts.saturating_sub(1));
         match outcome {
-            Outcome::Succeeded => return *last_outcome = None,
+            Outcome::Succeeded => return (*last_outcome, troubles.is_failing) = (None, false),
             Outcome::Skipped(_) => return troubles.skipped += 1,
             Outcome::Failed(_) => troubles.failed += 1,
             Outcome::Panicked(_) => troubles.panicked += 1,
@@ -59,8 +65,8 @@ impl State {
             Outcome::Cancelled(_) => troubles.cancelled += 1,
         }
         *last_outcome = Some(outcome.clone());
-        if outcome.error().is_some() {
-            troubles.last_error = Some(outcome.clone());
+        if let Some(error) = outcome.error().map(|_| outcome).or(failed_attempt) {
+            (troubles.last_error, troubles.is_failing) = (Some(error.clone()), true);
         }
     }
 
@@ -101,9 +107,8 @@ impl State {
         self.extra.as_ref()?.setbacks.last_outcome.as_ref()
     }
 
-    /// Whether its last run failed, panicked or timed out.
     pub fn is_failing(&self) -> bool {
-        self.last_setback().is_some_and(|outcome| outcome.error().is_some())
+        self.extra.as_ref().is_some_and(|extra| extra.setbacks.troubles.is_failing)
     }
 
     pub(super) fn job_stats(&self) -> JobStats {

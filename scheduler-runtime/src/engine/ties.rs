@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use parking_lot::Mutex;
 use smol_str::SmolStr;
 
-use super::Engine;
 use super::entry::Entry;
 use super::prepared::Prepared;
 use super::tie::{Reading, Response, Seen, Sighting, Stamp, Step, Survey, Terms};
+use super::{Engine, IfPresent};
 use crate::error::Error;
 use crate::job::Settings;
 use crate::source::{HandledPlan, split};
@@ -101,7 +101,7 @@ impl Ties {
         match (step, new) {
             (Step::Put, Some(mut new)) => {
                 let tie = job.tie_for(&mut new, &seen, terms);
-                discarded = job.put(new, is_shared_pause, now);
+                discarded = job.put(new, &IfPresent::Replace, is_shared_pause, now);
                 job.extra().tie = Some(tie);
             }
             (Step::Remove, _) => discarded = job.take_away(&seen, terms, now),

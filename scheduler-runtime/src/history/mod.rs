@@ -31,6 +31,7 @@ pub struct RunRecord {
     pub(crate) ended_at: Micros,
     /// The node and the fencing number of its last lease.
     pub(crate) lease: Option<(NodeId, SmolStr, u64)>,
+    pub(crate) is_output_dropped: bool,
 }
 
 /// Which runs to list. A run must meet every condition that is set; the default matches all.
@@ -51,6 +52,15 @@ pub struct RunPage {
 }
 
 impl RunRecord {
+    #[cfg(feature = "_store")]
+    pub(crate) fn new(
+        run: FinishedRun,
+        ended_at: Micros,
+        lease: Option<(NodeId, SmolStr, u64)>,
+    ) -> Self {
+        Self { run, ended_at, lease, is_output_dropped: false }
+    }
+
     /// As [`FinishedRun::info`].
     pub fn info(&self) -> &RunInfo {
         self.run.info()
@@ -59,6 +69,16 @@ impl RunRecord {
     /// As [`FinishedRun::outcome`].
     pub fn outcome(&self) -> &Outcome {
         self.run.outcome()
+    }
+
+    /// As [`FinishedRun::last_error`].
+    pub fn last_error(&self) -> Option<&str> {
+        self.run.last_error()
+    }
+
+    /// As [`FinishedRun::is_workflow`].
+    pub fn is_workflow(&self) -> bool {
+        self.run.is_workflow()
     }
 
     /// As [`FinishedRun::started_at`].
@@ -84,6 +104,12 @@ impl RunRecord {
     /// As [`FinishedRun::output`].
     pub fn output(&self) -> Option<&Value> {
         self.run.output()
+    }
+
+    /// Whether it had an output that was too large for the
+    /// [history in memory](crate::Scheduler::keep_history).
+    pub fn is_output_dropped(&self) -> bool {
+        self.is_output_dropped
     }
 
     /// When it ended.

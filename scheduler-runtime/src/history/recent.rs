@@ -44,8 +44,13 @@ impl Recent {
             return;
         }
         let output = run.output.clone().filter(|own| own.to_string().len() <= MAX_OUTPUT_BYTES);
-        let record =
-            RunRecord { run: FinishedRun { output, ..run.clone() }, ended_at, lease: None };
+        let is_output_dropped = run.output.is_some() && output.is_none();
+        let record = RunRecord {
+            run: FinishedRun { output, ..run.clone() },
+            ended_at,
+            lease: None,
+            is_output_dropped,
+        };
         let (key, Runs { all, by_job }) = (record.key(), &mut *self.runs.lock());
         if all.insert(key, record).is_some() {
             return;

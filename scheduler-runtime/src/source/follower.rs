@@ -46,7 +46,7 @@ pub(crate) struct Follower {
     pub(super) last_listing: Mutex<Stamp>,
     pub(super) mark_backoff: Mutex<Backoff>,
     template: Job,
-    engine: Arc<Engine>,
+    pub(super) engine: Arc<Engine>,
 }
 
 /// The waits between tries at a call that keeps failing.

@@ -6,6 +6,7 @@ use tokio::task::yield_now;
 use super::follower::Follower;
 use super::split;
 use crate::error::Error;
+use crate::health::Duty;
 
 impl Follower {
     pub(super) async fn keep_marking(&self) {
@@ -14,10 +15,12 @@ impl Follower {
             let taken = inbox.marks.take().await;
             if let Err(error) = self.mark(&taken.id).await {
                 self.report(Some(split(&taken.id).1), error.to_string());
+                self.engine.failures.note_failure(Duty::Mark(inbox.name.clone()), error);
                 inbox.failed_marks.lock().insert(taken.id.clone());
                 inbox.mark_failed.notify_one();
             } else if inbox.failed_marks.lock().is_empty() {
                 self.mark_backoff.lock().reset();
+                self.engine.failures.note_success(&Duty::Mark(inbox.name.clone()));
             }
             drop(taken);
             yield_now().await;

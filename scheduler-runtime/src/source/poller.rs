@@ -13,6 +13,7 @@ use super::SourceObject;
 use super::follower::{Follower, backoff};
 use crate::engine::{Reading, Sighting, Survey};
 use crate::error::Error;
+use crate::health::Duty;
 
 /// How many objects are looked at in one turn.
 const TURN: usize = 256;
@@ -36,11 +37,13 @@ impl Follower {
             let (soonest, latest) = match &result {
                 Ok(()) => {
                     backoff.reset();
+                    self.engine.failures.note_success(&Duty::Poll(inbox.name.clone()));
                     // However many gaps there are, polling takes half of the time at most.
                     (ended + REST.max(ended - began), began + self.poll_interval)
                 }
                 Err(error) => {
                     self.report(None, error.to_string());
+                    self.engine.failures.note_failure(Duty::Poll(inbox.name.clone()), error);
                     let retry = ended + backoff.next().min(self.poll_interval);
                     (retry, retry)
                 }

@@ -12,6 +12,7 @@ use super::statement::{Column, names};
 use crate::error::Error;
 use crate::history::{RunFilter, RunRecord};
 use crate::node::NodeId;
+use crate::outcome::Failure;
 use crate::run::{FinishedRun, RunId, RunInfo};
 
 /// How far before its slot a run may seem to have ended, if the database's clock was set back.
@@ -25,7 +26,7 @@ struct Written<'a> {
 }
 
 /// In the order in which [`read`] takes them.
-fn columns<'a>() -> [Column<Written<'a>>; 15] {
+fn columns<'a>() -> [Column<Written<'a>>; 16] {
     [
         Column::Text("job_id", |row| Some(row.record.run.info.job_id())),
         Column::Int("job_key", |row| Some(row.record.run.info.id.job.cast_signed())),
@@ -44,7 +45,17 @@ fn columns<'a>() -> [Column<Written<'a>>; 15] {
         Column::Int("node_id", |row| row.record.node_id().map(u64::cast_signed)),
         Column::Text("node", |row| row.record.node()),
         Column::Int("fence", |row| row.record.fence().map(u64::cast_signed)),
+        Column::Text("earlier_error", |row| Some(row.record.run.earlier_error.as_ref()?.message())),
     ]
+}
+
+/// What [`read`] takes, from the table `scheduler_runs`.
+fn selection() -> String {
+    format!(
+        "{}, (SELECT w.job_key FROM scheduler_workflows w
+              WHERE w.job_key = scheduler_runs.job_key AND w.number = scheduler_runs.number)",
+        names(&[&columns()])
+    )
 }
 
 fn read(row: &Row) -> Result<RunRecord, Error> {
@@ -64,10 +75,12 @@ fn read(row: &Row) -> Result<RunRecord, Error> {
         lateness: to_duration(row.int(7)?),
         attempts: row.int(8)? as u32,
         output: row.json(11).ok().map(Arc::new),
+        earlier_error: row.maybe_text(15)?.map(Failure::new),
+        is_workflow: row.maybe_int(16)?.is_some(),
     };
     let lease = row.maybe_int(12)?.zip(row.maybe_text(13)?).zip(row.maybe_int(14)?);
     let lease = lease.map(|((id, name), fence)| (NodeId(id), name, fence.cast_unsigned()));
-    Ok(RunRecord { run, ended_at, lease })
+    Ok(RunRecord::new(run, ended_at, lease))
 }
 
 impl Store {
@@ -76,8 +89,7 @@ impl Store {
         let limit = filter.page_size()?;
         let mut session = self.read().await?;
         let mut params = session.params();
-        let mut sql =
-            format!("SELECT {} FROM scheduler_runs WHERE namespace = $1", names(&[&columns()]));
+        let mut sql = format!("SELECT {} FROM scheduler_runs WHERE namespace = $1", selection());
         if let Some(job) = &filter.job {
             sql += &format!(" AND job_id = {}", params.text(job));
         }
@@ -132,7 +144,7 @@ impl Session<'_> {
             "SELECT {} FROM {} CROSS JOIN scheduler_runs
              WHERE namespace = $1 AND job_id = r.id AND ended_at >= r.asked
                AND job_key = r.high AND number = r.low",
-            names(&[&columns()]),
+            selection(),
             params.table(runs, &[wanted])
         );
         self.run(sql, params).await?.map(read)

@@ -35,6 +35,10 @@ const IS_SHARED_PAUSE: &str = "(
     OR (j.group_name IS NOT NULL AND j.group_name IN (
         SELECT group_name FROM scheduler_pauses WHERE namespace = $1 AND lifted_at IS NULL)))";
 
+/// Each of these alerts is in the index, so the test reads no other job's row.
+const IS_FAILING: &str = "j.alert IN ('failing', 'cancelling', 'unmarked')
+    AND (j.alert = 'failing' OR j.is_failing = 1)";
+
 impl Session<'_> {
     pub async fn find_jobs(&mut self, ids: &[SmolStr]) -> Result<Vec<Listed>, Error> {
         let mut params = self.params();
@@ -138,7 +142,7 @@ impl Session<'_> {
     }
 
     /// A finished dynamic job needs no node any more.
-    fn is_orphaned(&self) -> String {
+    pub(super) fn is_orphaned(&self) -> String {
         let holders = live_holders(&self.now_sql());
         format!("(j.route = '' AND j.finished_at IS NULL AND NOT EXISTS ({holders}))")
     }
@@ -171,7 +175,7 @@ impl Session<'_> {
             tests.push(format!("{find}(COALESCE(j.folded_id, lower(j.id)), {text}) > 0"));
         }
         if filter.is_failing {
-            tests.push("j.alert = 'failing'".into());
+            tests.push(IS_FAILING.into());
         }
         if let Some(limit) = filter.due_before {
             // The end of a lease is no run that is due, unless it has passed.

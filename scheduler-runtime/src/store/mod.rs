@@ -3,6 +3,7 @@
 #![allow(missing_debug_implementations, reason = "some types are public only to seal a trait")]
 
 mod database;
+mod health;
 mod history;
 mod listing;
 mod locking;

@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 
+use scheduler_core::Zone;
 use scheduler_core::internal::{Micros, to_instant};
 use smol_str::SmolStr;
 
 use super::Store;
+use super::health::read_problems;
 use super::locking::{HOLDING, OWN_ROUTE, SEPARATOR};
 use super::session::Session;
 use super::statement::{Column, Dialect};
@@ -17,6 +19,7 @@ use crate::node::NodeInfo;
 pub(crate) struct Member {
     pub id: NodeId,
     pub name: SmolStr,
+    pub zone: Zone,
     /// [`OWN_ROUTE`], and the names of its handlers.
     pub routes: Vec<SmolStr>,
 }
@@ -25,23 +28,16 @@ impl Store {
     /// The nodes that have been heard from within their lease, oldest first.
     pub(crate) async fn nodes(&self) -> Result<Vec<NodeInfo>, Error> {
         let mut session = self.read().await?;
-        let sql = format!(
-            "SELECT id, name, started_at, seen_at, routes FROM scheduler_nodes
-             WHERE namespace = $1 AND expires_at > {} ORDER BY started_at, id",
-            session.now_sql()
-        );
-        let rows = session.run(sql, session.params()).await?;
+        let nodes = session.live_nodes().await?;
+        session.commit().await.map(|()| nodes)
+    }
+
+    /// The zone of the node on record that started last, be it live or not.
+    pub(crate) async fn newest_zone(&self) -> Result<Option<Zone>, Error> {
+        let mut session = self.read().await?;
+        let nodes = session.nodes_where("zone IS NOT NULL").await?;
         session.commit().await?;
-        rows.map(|row| {
-            let routes: Vec<String> = row.json(4)?;
-            Ok(NodeInfo {
-                id: row.int(0)?.cast_unsigned(),
-                name: row.text(1)?,
-                started_at: to_instant(row.int(2)?),
-                last_seen_at: to_instant(row.int(3)?),
-                handlers: routes.into_iter().filter(|route| route != OWN_ROUTE).collect(),
-            })
-        })
+        Ok(nodes.last().and_then(NodeInfo::zone).filter(|zone| *zone != Zone::LOCAL))
     }
 }
 
@@ -84,6 +80,31 @@ fn is_undeclared(dialect: Dialect) -> String {
 }
 
 impl Session<'_> {
+    pub async fn live_nodes(&mut self) -> Result<Vec<NodeInfo>, Error> {
+        self.nodes_where(&format!("expires_at > {}", self.now_sql())).await
+    }
+
+    /// Oldest first.
+    async fn nodes_where(&mut self, condition: &str) -> Result<Vec<NodeInfo>, Error> {
+        let sql = format!(
+            "SELECT id, name, started_at, seen_at, routes, zone, zone_rules, problems
+             FROM scheduler_nodes WHERE namespace = $1 AND {condition} ORDER BY started_at, id"
+        );
+        self.run(sql, self.params()).await?.map(|row| {
+            let routes: Vec<String> = row.json(4)?;
+            Ok(NodeInfo {
+                id: NodeId(row.int(0)?),
+                name: row.text(1)?,
+                started_at: to_instant(row.int(2)?),
+                last_seen_at: to_instant(row.int(3)?),
+                handlers: routes.into_iter().filter(|route| route != OWN_ROUTE).collect(),
+                zone: row.lossy(5)?.and_then(|name| name.parse().ok()),
+                zone_rules: row.maybe_text(6)?,
+                problems: read_problems(&row.lossy(7)?.unwrap_or_default()),
+            })
+        })
+    }
+
     /// Returns the time at which the node started, which is now unless it is given.
     pub async fn enrol(
         &mut self,
@@ -102,12 +123,15 @@ impl Session<'_> {
         let mut params = self.params();
         let routes = serde_json::Value::from_iter(member.routes.iter().map(SmolStr::as_str));
         let sql = format!(
-            "INSERT INTO scheduler_nodes (namespace, id, name, routes, started_at, seen_at, expires_at)
-             VALUES ($1, {}, {}, {}, {}, {now}, {now} + {lease})
+            "INSERT INTO scheduler_nodes
+               (namespace, id, name, routes, zone, zone_rules, started_at, seen_at, expires_at)
+             VALUES ($1, {}, {}, {}, {}, {}, {}, {now}, {now} + {lease})
              ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at RETURNING started_at",
             params.int(member.id.0),
             params.text(&member.name),
             params.text(&routes.to_string()),
+            params.text(&member.zone.to_string()),
+            params.text(Zone::rules_version()),
             started_at.map_or(now.clone(), |started_at| params.int(started_at)),
         );
         self.run(sql, params).await?.only()?.int(0)

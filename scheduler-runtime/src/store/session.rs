@@ -64,6 +64,13 @@ impl Store {
         self.begin(Access::Read, &format!("; {OLDEST_READER}")).await?.checked()
     }
 
+    /// As `read`, for a caller that waits no longer than `limit`, so that the server needn't either.
+    pub(super) async fn read_within(&self, limit: Duration) -> Result<Session<'_>, Error> {
+        let limit = format!("; SET LOCAL statement_timeout = {}", limit.as_millis());
+        let limit = self.database.dialect().choose(&*limit, "");
+        self.begin(Access::Read, &format!("{limit}; {OLDEST_READER}")).await?.checked()
+    }
+
     /// As `read`, and all of its statements see the same moment. On SQLite they always do.
     pub(crate) async fn snapshot(&self) -> Result<Session<'_>, Error> {
         self.begin(Access::Snapshot, &format!("; {OLDEST_READER}")).await?.checked()

@@ -1,24 +1,21 @@
-//! How a node learns that there is something to do, and how far behind the store is.
+//! How a node learns that there is something to do.
 
-use std::time::Duration;
-
-use scheduler_core::internal::{Micros, to_duration, to_micros};
+use scheduler_core::internal::{Micros, to_micros};
 use smol_str::SmolStr;
 
 use super::Store;
-use super::locking::{ALL_ROUTES, WAKE_AT, may_run};
-use super::nodes::{NodeId, live_holders, takeovers};
+use super::health::write_problems;
+use super::locking::may_run;
+use super::nodes::{NodeId, takeovers};
 use super::schema::{OLDEST_READER, VERSION, check_format};
 use super::session::Session;
 use super::statement::Dialect;
 use crate::Notification;
 use crate::error::Error;
-use crate::health::Health;
+use crate::health::HealthProblem;
 
 /// A notification's payload is the namespace in which something has changed.
 const CHANNEL: &str = "scheduler";
-
-const HEALTH_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Pulse {
     pub now: Micros,
@@ -33,12 +30,12 @@ pub(crate) struct Pulse {
 }
 
 impl Store {
-    /// All that an idle node asks, in one query. With `is_heartbeat` it also says that it is alive.
-    /// It asks nothing about the jobs on the routes that are `held_back`.
+    /// All that an idle node asks, in one query. With a `heartbeat` it also says that it is alive,
+    /// and what keeps failing there. It asks nothing about the jobs on the routes that are `held_back`.
     pub(crate) async fn pulse(
         &self,
         node: NodeId,
-        is_heartbeat: bool,
+        heartbeat: Option<&[HealthProblem]>,
         held_back: &[SmolStr],
     ) -> Result<Pulse, Error> {
         let (dialect, node, lease) = (self.database.dialect(), node.0, to_micros(self.lease));
@@ -47,11 +44,16 @@ impl Store {
         let sql = |now: &str| {
             let me = format!("scheduler_nodes me WHERE me.id = {node}");
             let namespace = format!("(SELECT namespace FROM {me})");
-            let (mut heartbeat, mut needs_upkeep) =
+            let (mut update, mut needs_upkeep) =
                 (String::new(), format!("NOT EXISTS (SELECT 1 FROM {me})"));
-            if is_heartbeat {
-                heartbeat = format!(
-                    "UPDATE scheduler_nodes SET seen_at = {now}, expires_at = {now} + {lease}
+            if let Some(problems) = heartbeat {
+                let problems = match problems {
+                    [] => "NULL".to_owned(),
+                    problems => dialect.literal(&write_problems(problems)),
+                };
+                update = format!(
+                    "UPDATE scheduler_nodes
+                     SET seen_at = {now}, expires_at = {now} + {lease}, problems = {problems}
                      WHERE id = {node} AND ({OLDEST_READER}) <= {VERSION};"
                 );
                 needs_upkeep += &format!(
@@ -62,7 +64,7 @@ impl Store {
                 );
             }
             format!(
-                "{heartbeat}
+                "{update}
                  SELECT {now}, ({OLDEST_READER}),
                    (SELECT min((
                         SELECT j.wake_at FROM scheduler_jobs j
@@ -79,7 +81,7 @@ impl Store {
                 dialect.gathered("id"),
             )
         };
-        let row = self.ask(is_heartbeat, sql).await?.only()?;
+        let row = self.ask(heartbeat.is_some(), sql).await?.only()?;
         check_format(row.int(1)?)?;
         Ok(Pulse {
             now: row.int(0)?,
@@ -101,19 +103,6 @@ impl Store {
             self.database.listen(CHANNEL, filter).await;
         }
     }
-
-    /// Asks the store how it stands, and waits two seconds at most.
-    pub(crate) async fn health(&self) -> Health {
-        let asking = async {
-            let mut session = self.read().await?;
-            let health = session.health().await?;
-            session.commit().await.map(|()| health)
-        };
-        tokio::time::timeout(HEALTH_TIMEOUT, asking)
-            .await
-            .unwrap_or_else(|_| Err(self.failure(&format!("no answer in {HEALTH_TIMEOUT:?}"))))
-            .unwrap_or_else(|error| Health { store_error: Some(error), ..Health::SOUND })
-    }
 }
 
 impl Session<'_> {
@@ -123,27 +112,5 @@ impl Session<'_> {
             self.run(format!("SELECT 1 FROM pg_notify('{CHANNEL}', $1)"), self.params()).await?;
         }
         Ok(())
-    }
-
-    /// An orphaned job is never late, since no node is meant to run it.
-    async fn health(&mut self) -> Result<Health, Error> {
-        let now = self.now_sql();
-        let sql = format!(
-            "SELECT (SELECT count(*) FROM scheduler_jobs WHERE namespace = $1 AND alert = 'unreadable'),
-               {now} - min((
-                    SELECT {WAKE_AT} FROM scheduler_jobs j
-                    WHERE j.namespace = $1 AND j.route = r.value
-                      AND j.wake_at <= {now} AND {WAKE_AT} <= {now}
-                      AND (j.route <> '' OR EXISTS ({} LIMIT 1 OFFSET 0))
-                    ORDER BY j.wake_at LIMIT 1))
-             FROM {ALL_ROUTES}",
-            live_holders(&now)
-        );
-        let row = self.run(sql, self.params()).await?.only()?;
-        Ok(Health {
-            store_error: None,
-            unreadable_jobs: row.int(0)? as usize,
-            lag: to_duration(row.maybe_int(1)?.unwrap_or(0)),
-        })
     }
 }

@@ -252,6 +252,8 @@ impl Session<'_> {
                 lateness: to_duration(row.int(5)?),
                 attempts: row.int(6)? as u32,
                 output: row.json(10).ok().map(Arc::new),
+                earlier_error: None,
+                is_workflow: false,
             };
             Ok((step, StepEnd { run, node: row.maybe_text(7)? }))
         })

@@ -32,7 +32,7 @@ pub(crate) enum Alert {
     Cancelling,
     /// A plan has yet to be marked as handled.
     Unmarked,
-    /// Its last run failed.
+    /// It is failing.
     Failing,
 }
 
@@ -41,6 +41,8 @@ pub(crate) struct Status {
     pub phase: Phase,
     pub is_paused: bool,
     pub alert: Option<Alert>,
+    /// The alert says so too, unless it has something more pressing to say.
+    pub is_failing: bool,
     /// When a node next has something to do for it.
     pub wake_at: Option<Micros>,
     /// When its retention began.
@@ -98,6 +100,7 @@ const STATUS: &[Column<Written>] = &[
     Column::Text("phase", |row| Some(row.status.phase.word())),
     Column::Int("is_paused", |row| Some(row.status.is_paused.into())),
     Column::Text("alert", |row| row.status.alert.map(Alert::word)),
+    Column::Int("is_failing", |row| row.status.is_failing.then_some(1)),
     Column::Int("wake_at", |row| row.status.wake_at),
     Column::Int("active_key", |row| row.status.phase.has_runs().then_some(row.key.cast_signed())),
     Column::Int("finished_at", |row| row.status.finished_at),

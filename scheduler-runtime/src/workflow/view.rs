@@ -8,6 +8,7 @@ use smol_str::SmolStr;
 use super::{Plan, StepEnd, StepInfo};
 use crate::outcome::Outcome;
 use crate::run::{RunId, RunInfo};
+use crate::status::RunStatus;
 
 /// One run of a workflow, step by step, as it stood when it was looked up.
 #[derive(Clone, Debug)]
@@ -49,6 +50,7 @@ pub(crate) struct Activity {
     pub started: Option<Micros>,
     pub attempts: u32,
     pub node: Option<SmolStr>,
+    pub status: Option<RunStatus>,
 }
 
 impl WorkflowRun {
@@ -79,7 +81,8 @@ impl WorkflowRun {
                     let skipped = || StepEnd { run: plan.skipped(course, position), node: None };
                     let StepEnd { run, node } = ended(position).unwrap_or_else(skipped);
                     let started = run.started_at.map(|at| at.timestamp_micros());
-                    step.activity = Activity { started, attempts: run.attempts, node };
+                    step.activity =
+                        Activity { started, attempts: run.attempts, node, status: None };
                     step.ended_at = run.started_at.and_then(|at| {
                         at.checked_add_signed(chrono::TimeDelta::from_std(run.duration).ok()?)
                     });
@@ -147,6 +150,11 @@ impl StepRun {
     /// Where it stands.
     pub fn state(&self) -> &StepState {
         &self.state
+    }
+
+    /// While it is [running](StepState::Running), its attempt, last error and next attempt.
+    pub fn status(&self) -> Option<&RunStatus> {
+        self.activity.status.as_ref()
     }
 
     /// How it ended, if it has.

@@ -14,6 +14,7 @@ use super::batch::Written;
 use super::job::StoredJob;
 use super::submission::{Declared, Holding, Submission};
 use super::{BATCH, Stored};
+use crate::engine::IfPresent;
 use crate::error::Error;
 use crate::store::Session;
 
@@ -89,6 +90,7 @@ impl Stored {
                 job.define(
                     job.prepare(&own.submission, &services)?,
                     &own.submission,
+                    &IfPresent::Replace,
                     &batch.bearings,
                 );
                 job.declarations.retain(|hash| *hash != own.hash);

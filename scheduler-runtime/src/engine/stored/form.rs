@@ -17,6 +17,7 @@ use crate::engine::record::Details;
 use crate::engine::run::Firing;
 use crate::engine::tie::{PlanRun, Stamp, Tie};
 use crate::info::{JobStats, Troubles};
+use crate::outcome::Outcome;
 use crate::store::{NodeId, OutcomeForm};
 
 #[derive(Serialize, Deserialize)]
@@ -145,7 +146,10 @@ pub(super) struct Standing {
     pub until: Micros,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lease: Option<LeaseForm>,
-    /// How its last attempt ended, while it waits for the next.
+    /// The node that had its last lease, while it has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_node: Option<SmolStr>,
+    /// How its latest attempt to fail ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub setback: Option<OutcomeForm>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -203,6 +207,9 @@ pub(super) struct StatsForm {
     last_outcome: Option<OutcomeForm>,
     #[serde(skip_serializing_if = "Option::is_none")]
     last_error: Option<OutcomeForm>,
+    /// It is failing, though its last run was cancelled.
+    #[serde(skip_serializing_if = "is_default")]
+    still_failing: bool,
     #[serde(skip_serializing_if = "is_default")]
     total_duration: Micros,
     #[serde(skip_serializing_if = "is_default")]
@@ -292,6 +299,10 @@ impl StatsForm {
     }
 }
 
+fn has_error(outcome: Option<&Outcome>) -> bool {
+    outcome.and_then(Outcome::error).is_some()
+}
+
 impl From<JobStats> for StatsForm {
     fn from(stats: JobStats) -> Self {
         let Troubles {
@@ -303,6 +314,7 @@ impl From<JobStats> for StatsForm {
             misfired,
             retries,
             last_error,
+            is_failing,
         } = stats.troubles;
         let last_outcome = stats.last_outcome.filter(|outcome| !outcome.is_success());
         Self {
@@ -316,6 +328,7 @@ impl From<JobStats> for StatsForm {
             retries,
             last_run: stats.last_run.map(|(at, length)| (at.timestamp_micros(), to_micros(length))),
             last_outcome: last_outcome.as_ref().map(OutcomeForm::from),
+            still_failing: is_failing && !has_error(last_outcome.as_ref()),
             last_error: last_error.as_ref().map(OutcomeForm::from),
             total_duration: to_micros(stats.total_duration),
             max_duration: to_micros(stats.max_duration),
@@ -329,6 +342,7 @@ impl From<StatsForm> for JobStats {
             failed, panicked, timed_out, cancelled, skipped, misfired, retries, ..
         } = form;
         let last_error = form.last_error.map(Into::into);
+        let last_outcome = form.last_outcome.map(Into::into);
         Self {
             succeeded: form.succeeded,
             troubles: Troubles {
@@ -340,8 +354,9 @@ impl From<StatsForm> for JobStats {
                 misfired,
                 retries,
                 last_error,
+                is_failing: form.still_failing || has_error(last_outcome.as_ref()),
             },
-            last_outcome: form.last_outcome.map(Into::into),
+            last_outcome,
             last_run: form.last_run.map(|(at, length)| (to_instant(at), to_duration(length))),
             total_duration: to_duration(form.total_duration),
             max_duration: to_duration(form.max_duration),

@@ -20,6 +20,7 @@ use crate::engine::run::Firing;
 use crate::job::Settings;
 use crate::outcome::{CancelReason, Outcome, SkipReason};
 use crate::run::FinishedRun;
+use crate::status::{RunState, RunStatus};
 use crate::store::{Member, RunRecord};
 
 pub(super) struct Going {
@@ -106,6 +107,29 @@ impl Going {
 }
 
 impl StoredJob {
+    pub fn run_statuses(&self) -> Vec<RunStatus> {
+        let status = |run: &Going| {
+            let Standing { started, attempt, until, lease, last_node, setback, cancelling, .. } =
+                run.standing.clone();
+            RunStatus {
+                info: self.entry.lock().info_of(&run.record),
+                state: match () {
+                    () if run.is_resting() => RunState::Retrying,
+                    () if run.is_leased() && until <= self.now.wall => RunState::NodeLost,
+                    () => RunState::Running,
+                },
+                attempt,
+                started_at: Some(to_instant(started)),
+                holder: lease.as_ref().map(|lease| lease.node_id),
+                node: lease.map(|lease| lease.node).or(last_node),
+                failed_attempt: setback.map(Into::into),
+                next_attempt_at: run.is_resting().then(|| to_instant(until)),
+                is_cancelling: cancelling,
+            }
+        };
+        self.going.iter().map(status).collect()
+    }
+
     /// Lines up the slots that are due by `now`.
     pub fn take_slots(&mut self, now: Micros) {
         let mut job = self.entry.lock();
@@ -153,7 +177,7 @@ impl StoredJob {
             let (node_id, node) = (terms.member.id, terms.member.name.clone());
             let standing = &mut self.going[*position].standing;
             standing.lease = Some(LeaseForm { fence, node_id, node, abandoned: false });
-            (standing.until, standing.outdated) = (terms.until, false);
+            (standing.until, standing.outdated, standing.last_node) = (terms.until, false, None);
         }
         ready
     }
@@ -295,7 +319,8 @@ impl StoredJob {
     /// Takes a run's lease, and has it wait for the next.
     fn rest(&mut self, position: usize, until: Micros) {
         let standing = &mut self.going[position].standing;
-        (standing.lease, standing.until) = (None, until);
+        standing.last_node = standing.lease.take().map(|lease| lease.node);
+        standing.until = until;
         self.end_unwanted_runs();
     }
 
@@ -305,7 +330,7 @@ impl StoredJob {
             |run: &Going| run.is_resting() && (run.standing.cancelling || run.is_orphaned());
         while let Some(position) = self.going.iter().position(is_unwanted) {
             let standing = &mut self.going[position].standing;
-            let outcome = match standing.setback.take() {
+            let outcome = match standing.setback.clone() {
                 _ if standing.cancelling => Outcome::Cancelled(CancelReason::Requested),
                 Some(setback) => setback.into(),
                 None => Outcome::Skipped(SkipReason::Removed),
@@ -325,11 +350,11 @@ impl StoredJob {
         let run = self.going.remove(position);
         let (is_orphaned, Going { firing, record, standing }) = (run.is_orphaned(), run);
         let (started, duration) = (standing.started, (ended - standing.started).max(0));
-        let attempts = standing.attempt;
+        let (attempts, failed) = (standing.attempt, standing.setback.map(Outcome::from));
         let mut job = self.entry.lock();
         job.running.remove(firing.number);
         if !is_orphaned {
-            job.count(&outcome, attempts, started, duration);
+            job.count(&outcome, failed.as_ref(), attempts, started, duration);
         }
         job.note_end(&firing, &outcome, self.now);
         job.follow_run(&firing, Some(History { started, completed: started + duration }), self.now);
@@ -341,14 +366,17 @@ impl StoredJob {
             lateness: to_duration(started - firing.slot.due),
             attempts,
             output,
-        };
+            earlier_error: None,
+            is_workflow: standing.is_workflow,
+        }
+        .after(failed.as_ref());
         drop(job);
         self.gather_news();
         let lease = standing.lease.map(|lease| (lease.node_id, lease.node, lease.fence));
         if standing.is_workflow {
             self.make_move(firing.number, started + duration, MoveKind::Close(run.outcome.clone()));
         }
-        self.tell_of_end(RunRecord { run, ended_at: started + duration, lease });
+        self.tell_of_end(RunRecord::new(run, started + duration, lease));
     }
 
     /// Cancels a run, going or waiting, and returns whether there was one.

@@ -48,6 +48,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
+use scheduler_core::Zone;
 use scheduler_core::internal::{Micros, to_micros};
 use smol_str::SmolStr;
 use tokio::sync::{Notify, RwLock, Semaphore, oneshot};
@@ -123,7 +124,12 @@ pub(crate) struct Stored {
 }
 
 impl Node {
-    pub fn new(store: Store, services: &Services, max_concurrent_runs: Option<usize>) -> Self {
+    pub fn new(
+        store: Store,
+        services: &Services,
+        zone: Zone,
+        max_concurrent_runs: Option<usize>,
+    ) -> Self {
         let mut routes: Vec<_> =
             services.handlers.keys().cloned().chain([OWN_ROUTE.into()]).collect();
         routes.sort();
@@ -137,7 +143,7 @@ impl Node {
             lifeline: store.apart(),
             store,
             // Within 53 bits, so that it survives any reader of JSON.
-            member: Member { id: NodeId((id >> 11).cast_signed()), name, routes },
+            member: Member { id: NodeId((id >> 11).cast_signed()), name, zone, routes },
             room: Arc::new(Semaphore::new(room)),
             leases: Leases::default(),
             outbox: Outbox::default(),

@@ -64,9 +64,7 @@ impl StoredJob {
         let (notices, now) = (self.entry.lock().extra().journal.as_mut().map(take), self.now.wall);
         for notice in notices.unwrap_or_default() {
             match notice {
-                Notice::TurnedAway(run) => {
-                    self.tell_of_end(RunRecord { run, ended_at: now, lease: None })
-                }
+                Notice::TurnedAway(run) => self.tell_of_end(RunRecord::new(run, now, None)),
                 Notice::RetryTurnedAway(run) => {
                     self.make_move(run.info.id.number, now, MoveKind::Close(run.outcome));
                 }
@@ -108,7 +106,7 @@ impl Stored {
         let engine = &self.engine;
         match news {
             News::Notice(notice) => notice.deliver(engine, &job, &label),
-            News::Ended(RunRecord { run, lease, ended_at }) => {
+            News::Ended(RunRecord { run, lease, ended_at, .. }) => {
                 // A workflow's run has no lease, and no flight to log it.
                 if lease.is_none() && run.outcome.error().is_some() {
                     let (job, outcome) = (job.as_str(), run.outcome.to_string());

@@ -8,7 +8,7 @@ impl Stored {
     /// Learns the database's time, and starts the tasks that tell of the runs that it asks for.
     pub async fn look_on(&self) -> Result<(), Error> {
         let asked_at = self.now().steady;
-        let pulse = self.store.pulse(self.member.id, false, &[]).await?;
+        let pulse = self.store.pulse(self.member.id, None, &[]).await?;
         self.note_contact(pulse.now, asked_at);
         self.keep(|node| async move { node.keep_watch().await });
         self.keep(|node| async move { node.store.listen(|| node.watch.look_now()).await });

@@ -23,7 +23,7 @@ impl Stored {
             let _shared = node.holdings_gate.read().await;
             loop {
                 let mut session = node.store.write().await?;
-                match node.put_all(&mut session, &new, if_present).await {
+                match node.put_all(&mut session, &new, &if_present).await {
                     Ok(written) if written.has_lost_race => session.roll_back().await,
                     Ok(written) => return node.commit_put(session, written, &new).await,
                     Err(error) if error.kind() == ErrorKind::Store => return Err(error),
@@ -50,9 +50,9 @@ impl Stored {
         let new = self.submit(vec![job])?;
         new.iter().try_for_each(check_all_stored)?;
         let mut session = self.store.join(link).await?;
-        let mut written = self.put_all(&mut session, &new, if_present).await?;
+        let mut written = self.put_all(&mut session, &new, &if_present).await?;
         while written.has_lost_race {
-            written = self.put_all(&mut session, &new, if_present).await?;
+            written = self.put_all(&mut session, &new, &if_present).await?;
         }
         self.leave_to_caller(session, written).await
     }
@@ -86,7 +86,7 @@ impl Stored {
         &self,
         session: &mut Session<'_>,
         new: &[Submission],
-        if_present: IfPresent,
+        if_present: &IfPresent,
     ) -> Result<Written, Error> {
         let (services, mut written) = (self.engine.services()?, Written::default());
         self.check_handlers(session, new, &services).await?;
@@ -94,13 +94,17 @@ impl Stored {
             let mut batch = self.lock_for(session, &Vec::from_iter(some)).await?;
             let mut outdated = Vec::new();
             for (job, new) in batch.jobs.iter_mut().zip(some) {
-                if job.fault.is_some() && if_present == IfPresent::Refuse {
-                    return Err(Error::job_exists(job.id()));
+                match if_present {
+                    IfPresent::Refuse if job.fault.is_some() => {
+                        return Err(Error::job_exists(job.id()));
+                    }
+                    IfPresent::Edit(_) => job.check_readable()?,
+                    IfPresent::Refuse | IfPresent::Replace => {}
                 }
                 let prepared = job.prepare(new, &services)?;
-                job.entry.lock().check_put(&prepared, if_present)?;
+                job.entry.lock().check_put(&prepared, if_present, job.now)?;
                 outdated.extend(job.outdates_holdings(new).then_some(new));
-                job.define(prepared, new, &batch.bearings);
+                job.define(prepared, new, if_present, &batch.bearings);
             }
             self.write(session, batch.jobs, &mut written).await?;
             if written.has_lost_race {
@@ -207,13 +211,20 @@ impl StoredJob {
             .map_err(Error::faults)
     }
 
-    pub fn define(&mut self, prepared: Prepared, new: &Submission, bearings: &Bearings) {
+    pub fn define(
+        &mut self,
+        prepared: Prepared,
+        new: &Submission,
+        if_present: &IfPresent,
+        bearings: &Bearings,
+    ) {
         let (mut job, is_shared_pause) = (self.entry.lock(), bearings.pauses(new.group()));
         if Settings::or_default(&job.settings).data != Settings::or_default(&new.job.settings).data
+            || if_present.resets_data()
         {
             self.going.iter_mut().for_each(|run| run.standing.outdated = true);
         }
-        drop(job.put(prepared, is_shared_pause, self.now));
+        drop(job.put(prepared, if_present, is_shared_pause, self.now));
         self.has_middleware = new.wraps_steps();
         (self.is_held, self.is_redefined, self.fault) = (new.code.is_some(), true, None);
     }

@@ -2,9 +2,11 @@
 
 use super::Stored;
 use crate::error::Error;
+use crate::health::StoreHealth;
 use crate::info::JobInfo;
 use crate::listing::JobFilter;
-use crate::store::{Link, Listed, Selection};
+use crate::status::{RunState, RunStatus};
+use crate::store::{Link, Listed, Selection, Session};
 use scheduler_core::internal::to_instant;
 use smol_str::SmolStr;
 use std::collections::HashSet;
@@ -20,23 +22,25 @@ impl Stored {
         self.engine.check_not_over()?;
         let (mut session, ids) = (self.store.join(link).await?, [SmolStr::new(id)]);
         let is_there = !session.lock_jobs(Selection::Ids(&ids)).await?.is_empty();
-        let listed = if is_there { session.find_jobs(&ids).await?.pop() } else { None };
-        session.commit().await.map(|()| listed.and_then(|listed| self.snapshot(listed)))
+        let listed = if is_there { session.find_jobs(&ids).await? } else { Vec::new() };
+        Ok(self.snapshots(session, listed).await?.pop())
     }
 
     /// Those of these jobs that exist, by id.
     pub async fn jobs_named(&self, ids: Vec<SmolStr>) -> Result<Vec<JobInfo>, Error> {
         self.engine.check_not_over()?;
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
         self.call(|node| async move {
-            Ok(node.find(&ids).await?.into_iter().filter_map(|job| node.snapshot(job)).collect())
+            let mut session = node.store.read().await?;
+            let listed = session.find_jobs(&ids).await?;
+            node.snapshots(session, listed).await
         })
         .await
     }
 
     pub(super) async fn find(&self, ids: &[SmolStr]) -> Result<Vec<Listed>, Error> {
-        if ids.is_empty() {
-            return Ok(Vec::new());
-        }
         let mut session = self.store.read().await?;
         let listed = session.find_jobs(ids).await?;
         session.commit().await.map(|()| listed)
@@ -52,8 +56,7 @@ impl Stored {
         self.call(|node| async move {
             let mut session = node.store.read().await?;
             let listed = session.list_jobs(&filter, &hidden, limit).await?;
-            session.commit().await?;
-            Ok(listed.into_iter().filter_map(|listed| node.snapshot(listed)).collect())
+            node.snapshots(session, listed).await
         })
         .await
     }
@@ -81,6 +84,22 @@ impl Stored {
         .await
     }
 
+    pub async fn health(&self) -> Result<StoreHealth, Error> {
+        self.store.health(self.member.id).await
+    }
+
+    /// Ends the session.
+    async fn snapshots(
+        &self,
+        mut session: Session<'_>,
+        listed: Vec<Listed>,
+    ) -> Result<Vec<JobInfo>, Error> {
+        let mut jobs = Vec::from_iter(listed.into_iter().filter_map(|own| self.snapshot(own)));
+        mark_lost(&mut session, jobs.iter_mut().flat_map(|job| &mut job.statuses).collect())
+            .await?;
+        session.commit().await.map(|()| jobs)
+    }
+
     fn snapshot(
         &self,
         Listed { row, handler, is_shared_pause, is_orphaned }: Listed,
@@ -88,11 +107,29 @@ impl Stored {
         let (id, group) = (row.id.clone(), row.group.clone());
         let mut job = self.read_job(row, is_shared_pause, self.now().wall);
         let info = job.contain(|job| Arc::clone(&job.entry).lock().snapshot(job.now));
-        let info = info.map(|info| JobInfo { has_code: job.is_held, ..info });
+        let info = info.map(|info| JobInfo {
+            has_code: job.is_held,
+            statuses: job.run_statuses(),
+            ..info
+        });
         match (info, job.fault) {
             (_, Some(fault)) => Some(JobInfo::unreadable(id, group, handler, fault)),
             (Some(info), _) if is_orphaned => Some(info.orphaned()),
             (info, _) => info.map(|info| info.seen_at(to_instant(job.now.wall))),
         }
     }
+}
+
+/// A lease can outlast its node's last heartbeat, and a run must not seem alive when its node doesn't.
+pub(super) async fn mark_lost(
+    session: &mut Session<'_>,
+    mut runs: Vec<&mut RunStatus>,
+) -> Result<(), Error> {
+    runs.retain(|run| run.holder.is_some());
+    if !runs.is_empty() {
+        let live = session.live_nodes().await?;
+        runs.retain(|run| live.iter().all(|node| run.holder != Some(node.id)));
+        runs.into_iter().for_each(|run| run.state = RunState::NodeLost);
+    }
+    Ok(())
 }

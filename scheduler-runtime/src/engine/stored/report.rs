@@ -223,13 +223,11 @@ impl Stored {
         );
         self.engine.events.emit(|| {
             Event::of_end(FinishedRun {
-                outcome: Outcome::Cancelled(CancelReason::LeaseLost),
                 started_at: Some(to_instant(ended.started)),
                 duration: to_duration(ended.ended - ended.started),
                 lateness: to_duration(ended.started - info.scheduled_at.timestamp_micros()),
                 attempts,
-                output: None,
-                info,
+                ..FinishedRun::unstarted(info, Outcome::Cancelled(CancelReason::LeaseLost))
             })
         });
     }

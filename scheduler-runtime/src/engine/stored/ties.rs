@@ -11,8 +11,8 @@ use super::Stored;
 use super::batch::Written;
 use super::job::StoredJob;
 use super::submission::{Submission, describe};
-use crate::engine::Services;
 use crate::engine::tie::{Reading, Response, Seen, Sighting, Stamp, Step, Survey, Terms};
+use crate::engine::{IfPresent, Services};
 use crate::error::Error;
 use crate::job::{Job, Settings};
 use crate::source::{HandledPlan, split};
@@ -151,7 +151,7 @@ impl StoredJob {
                     Err(error) => return seen.refused(error),
                 };
                 let tie = self.entry.lock().tie_for(&mut prepared, seen, terms);
-                self.define(prepared, new, bearings);
+                self.define(prepared, new, &IfPresent::Replace, bearings);
                 self.entry.lock().extra().tie = Some(tie);
             }
             (Step::Remove, _) => {

@@ -5,7 +5,9 @@ use std::time::Duration;
 use scheduler_core::internal::{Micros, to_micros};
 
 use super::{BATCH, Stored};
+use crate::backoff::Backoff;
 use crate::error::Error;
+use crate::health::Duty;
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -23,17 +25,26 @@ impl Stored {
         let interval = (self.store.retention / 2).min(LONGEST_INTERVAL);
         let interval = interval.max(self.store.poll_interval);
         let mut next_expiry = tokio::time::Instant::now();
+        let mut retry = Backoff::new(Duration::from_secs(1), interval);
         loop {
-            let result = tokio::select! {
+            let (duty, result) = tokio::select! {
                 () = tokio::time::sleep_until(next_expiry) => {
                     let result = self.expire().await;
-                    next_expiry = tokio::time::Instant::now() + interval;
-                    result
+                    if result.is_ok() {
+                        retry.reset();
+                    }
+                    let wait = if result.is_ok() { interval } else { retry.next() };
+                    next_expiry = tokio::time::Instant::now() + wait;
+                    (Duty::Retention, result)
                 }
-                () = self.needs_upkeep.notified() => self.mend(started_at).await,
+                () = self.needs_upkeep.notified() => (Duty::Upkeep, self.mend(started_at).await),
             };
-            if let Err(error) = result {
-                self.note_trouble("upkeep", &error);
+            match result {
+                Ok(()) => self.engine.failures.note_success(&duty),
+                Err(error) => {
+                    self.note_trouble("upkeep", &error);
+                    self.engine.failures.note_failure(duty, error);
+                }
             }
         }
     }

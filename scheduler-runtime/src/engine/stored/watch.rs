@@ -10,6 +10,7 @@ use tokio::time::{sleep, timeout};
 use super::Stored;
 use crate::backoff::Backoff;
 use crate::error::Error;
+use crate::health::Duty;
 use crate::run::RunInfo;
 use crate::store::{Pulse, RunRecord};
 
@@ -143,19 +144,25 @@ impl Stored {
         let (mut retry, mut eager) =
             (Backoff::new(EAGER, interval), Backoff::new(EAGER, interval).spent());
         let mut steps = self.engine.clock.announced_steps();
-        let mut last_beat = self.now().steady;
+        let (mut last_beat, mut published) = (self.now().steady, Vec::new());
         loop {
             let asked_at = self.now().steady;
-            let is_heartbeat =
-                !self.engine.is_onlooker && asked_at + to_micros(interval) > last_beat + beat;
+            let problems = self.engine.failures.problems();
+            let is_due = asked_at + to_micros(interval) > last_beat + beat || problems != published;
+            let heartbeat = (is_due && !self.engine.is_onlooker).then_some(&problems[..]);
             match self
                 .lifeline
-                .pulse(self.member.id, is_heartbeat, &self.engine.sources.held_back())
+                .pulse(self.member.id, heartbeat, &self.engine.sources.held_back())
                 .await
             {
                 Ok(pulse) => {
                     retry.reset();
-                    last_beat = if is_heartbeat { asked_at } else { last_beat };
+                    if heartbeat.is_some() {
+                        (last_beat, published) = (asked_at, problems);
+                        if !pulse.needs_upkeep {
+                            self.engine.failures.note_success(&Duty::Upkeep);
+                        }
+                    }
                     self.follow(pulse, asked_at).await;
                 }
                 Err(error) => {

@@ -132,12 +132,14 @@ impl StoredJob {
             }
             None => ((!job.exists() && !is_conducting) || job.is_spent()).then_some(now),
         };
+        let is_failing = job.exists() && job.is_failing();
         Status {
+            is_failing,
             phase,
             is_paused: job.holds.own,
             alert: (is_cancelling.then_some(Alert::Cancelling))
                 .or(job.unmarked_plan().map(|_| Alert::Unmarked))
-                .or((job.exists() && job.is_failing()).then_some(Alert::Failing)),
+                .or(is_failing.then_some(Alert::Failing)),
             wake_at: slots.chain(runs.map(|run| run.standing.until)).chain(waiting).min(),
             finished_at: finished_at.map(|at| leases.fold(at, Micros::max)),
             progress: to_json(&progress),

@@ -11,7 +11,7 @@ on_both_stores!(in_virtual_time:
 );
 
 async fn a_newer_format_is_refused_at_open_and_by_a_running_node(world: &World<'_>) {
-    let words = "knows format 7, and this one knows format 1; upgrade it";
+    let words = "knows format 7, and this one knows format 2; upgrade it";
     let node = world.start().await;
     node.add(every("job", 2)).await.unwrap();
     world.pass(2).await;
@@ -29,7 +29,7 @@ async fn a_node_that_is_too_old_writes_nothing(world: &World<'_>) {
     let node = world.node().store(world.store.clone().retention(secs(2))).start().await.unwrap();
     node.add(once("finished", 0)).await.unwrap();
     world.pass(0).await;
-    world.database.sql("UPDATE scheduler_format SET version = 2, oldest_reader = 2").await;
+    world.database.sql("UPDATE scheduler_format SET version = 3, oldest_reader = 3").await;
 
     assert_refused(node.pause_all().await, ErrorKind::Store, "upgrade it");
     assert!(world.database.sql("SELECT namespace FROM scheduler_pauses").await.is_empty());
@@ -44,7 +44,7 @@ async fn a_newer_format_that_is_compatible_works(world: &World<'_>) {
     node.add(every("job", 2)).await.unwrap();
     world.pass(0).await;
     let upgrade = r#"
-        UPDATE scheduler_format SET version = 2;
+        UPDATE scheduler_format SET version = 3;
         ALTER TABLE scheduler_jobs ADD COLUMN priority integer;
         UPDATE scheduler_jobs SET definition = '{"new":1,' || substr(definition, 2),
                                   progress = '{"new":1,' || substr(progress, 2)"#;
@@ -56,5 +56,5 @@ async fn a_newer_format_that_is_compatible_works(world: &World<'_>) {
 
     assert_eq!((world.starts("job"), world.starts("new")), (vec![2, 4], vec![3]));
     let version = world.database.sql("SELECT CAST(version AS text) FROM scheduler_format").await;
-    assert_eq!(version, ["2"]);
+    assert_eq!(version, ["3"]);
 }

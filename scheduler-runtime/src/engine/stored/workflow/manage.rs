@@ -10,6 +10,7 @@ use super::StepId;
 use super::advance::Flow;
 use crate::engine::stored::Stored;
 use crate::engine::stored::batch::Written;
+use crate::engine::stored::queries::mark_lost;
 use crate::error::Error;
 use crate::run::{RunHandle, RunId};
 use crate::store::{Selection, Session};
@@ -60,11 +61,14 @@ impl Stored {
             // Between attempts, `attempt` is the next.
             let is_between = node.is_none() && standing.setback.is_some();
             let attempts = standing.attempt.saturating_sub(is_between.into());
-            let activity = Activity { started: Some(standing.started), attempts, node };
+            let (started, status) = (Some(standing.started), job.run_statuses().pop());
+            let activity = Activity { started, attempts, node, status };
             Some((StepId::parse(job.id())?.step, activity))
         };
         let rows = session.lock_jobs(Selection::Unlocked(&ids)).await?;
         let mut active: HashMap<_, _> = rows.into_iter().filter_map(activity).collect();
+        let statuses = active.values_mut().filter_map(|own| own.status.as_mut());
+        mark_lost(session, statuses.collect()).await?;
         Ok(WorkflowRun::new(
             (&stored.plan, &course),
             (flow.row.started_at, flow.row.end),
