@@ -14,6 +14,10 @@ export const SPANS = {
   "24h": 86_400,
   "7d": 604_800,
 };
+/** A rectangle with no width isn't painted, not even its stroke. In per cent. */
+const NARROWEST = 0.1;
+/** Taller bars are painted first, so that none hides another. */
+const HEIGHTS = { bad: 20, good: 12, warn: 6, quiet: 0 };
 const TICK_SECONDS = [30, 60, 300, 900, 1800, 7200, 21_600, 86_400, 172_800];
 
 /** The shortest span in which the typical job runs a few times. */
@@ -58,18 +62,21 @@ export function timeline(data) {
   const x = (at) => `${share(at).toFixed(2)}%`;
   const between = (start, end) => ({
     x: x(start),
-    width: `${(share(end) - share(start)).toFixed(2)}%`,
+    width: `${Math.max(share(end) - share(start), NARROWEST).toFixed(2)}%`,
   });
   const upright = (name, at) => h(name, { x1: x(at), x2: x(at), y2: "100%" });
   const marks = ticks(from, to);
 
   function bar({ run_id: id, started_at: started, ended_at: ended, outcome }) {
     const { label, tone } = look(outcome);
-    const height = { bad: 20, good: 12 }[tone] ?? 4;
+    const height = HEIGHTS[tone];
     const took = started ? ` after ${duration(new Date(ended) - new Date(started))}` : "";
-    const place = { ...between(started ?? ended, ended), y: 15 - height / 2, height, rx: 1 };
+    // A skipped run is a dot, which shows on the bar of the run that it gave way to.
+    const place = height
+      ? { ...between(started ?? ended, ended), y: 15 - height / 2, height, rx: 1 }
+      : { cx: x(ended), cy: 15, r: 3.5 };
     return h(
-      "rect.run",
+      height ? "rect.run" : "circle.run",
       { key: id + ended, class: tone, ...place },
       h("title", `${label}${took}, ${dateTime(ended)}`),
     );
@@ -78,6 +85,8 @@ export function timeline(data) {
   function lane({ job, runs, running, coming, has_earlier: hasEarlier, has_later: hasLater }) {
     const failed = runs.filter((run) => look(run.outcome).tone === "bad").length;
     const next = job.next_time ? `next ${relative(job.next_time)}` : "none coming";
+    const heightOf = (run) => HEIGHTS[look(run.outcome).tone];
+    const bars = runs.toSorted((a, b) => heightOf(b) - heightOf(a));
     const more = (start, end) =>
       h(
         "rect.more",
@@ -104,13 +113,14 @@ export function timeline(data) {
         marks.map(({ at }) => upright("line.grid", at)),
         hasEarlier && more(from, runs.at(-1).ended_at),
         hasLater && more(coming.at(-1), to),
-        runs.map(bar),
         !runs.length && !running.length && h("text", { x: 6, y: 19 }, earlier(job)),
-        running.map(going),
         coming.map((at) =>
           h("circle.coming", { cx: x(at), cy: 15, r: 3.5 }, h("title", `Due ${dateTime(at)}`)),
         ),
         upright("line.now", now),
+        bars.filter(heightOf).map(bar),
+        running.map(going),
+        bars.filter((run) => !heightOf(run)).map(bar),
       ),
       h("div.next", job.next_time ? relative(job.next_time) : look(job.state).label),
     );
@@ -147,6 +157,7 @@ export function timeline(data) {
       key("quiet", "Skipped"),
       key("warn", "Cancelled"),
       key("coming", "Coming"),
+      lanes.some((own) => own.has_earlier || own.has_later) && key("more", "Too many to show"),
     ),
   );
 }

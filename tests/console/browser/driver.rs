@@ -65,9 +65,10 @@ impl Driver {
             "--disable-site-isolation-trials",
             "--disable-extensions",
             "--disable-features=BackForwardCache,ProactivelySwapBrowsingInstance,RenderDocument,SpareRendererForSitePerProcess",
-            // It can reach nothing but the tests' own servers.
+            // It can reach nothing but the tests' own servers. A proxy's tests need a name for theirs,
+            // since Chromium trusts a loopback address as it does HTTPS.
             "--no-proxy-server",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            "--host-resolver-rules=MAP *.example.com 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         ];
         let wanted = json!({
             "goog:chromeOptions": { "args": arguments },

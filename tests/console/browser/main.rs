@@ -6,9 +6,11 @@
 mod access;
 mod driver;
 mod editing;
+mod geometry;
 mod jobs;
 mod live;
 mod page;
 mod site;
+mod timeline;
 mod usability;
 mod workflows;

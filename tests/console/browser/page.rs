@@ -43,6 +43,20 @@ impl Page {
         self.0.post("refresh", json!({})).unwrap();
     }
 
+    pub fn back(&self) {
+        self.0.post("back", json!({})).unwrap();
+    }
+
+    pub fn forward(&self) {
+        self.0.post("forward", json!({})).unwrap();
+    }
+
+    /// What the window shows, as a PNG in base 64.
+    pub fn screenshot(&self) -> String {
+        let command = json!({ "cmd": "Page.captureScreenshot", "params": {} });
+        self.0.post("goog/cdp/execute", command).unwrap()["data"].as_str().unwrap().to_owned()
+    }
+
     pub fn devtools(&self, command: &str, params: Value) {
         self.0.post("goog/cdp/execute", json!({ "cmd": command, "params": params })).unwrap();
     }
@@ -83,6 +97,12 @@ impl Page {
             let result = self.0.post("execute/sync", json!({ "script": script, "args": [] }));
             result.map(drop).map_err(|why| format!("{condition}: {why}"))
         });
+    }
+
+    /// Waits for something outside the browser.
+    #[track_caller]
+    pub fn wait_for(&self, what: &str, mut is_so: impl FnMut() -> bool) {
+        self.retry(|| if is_so() { Ok(()) } else { Err(format!("still waiting for {what}")) });
     }
 
     #[track_caller]

@@ -1,5 +1,6 @@
 //! A scheduler whose jobs run only when asked, and its console under a nested path.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -14,6 +15,7 @@ use scheduler_runtime::{Data, Job, JobContext, JobInfo, RunId, Scheduler, Step, 
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::oneshot;
 
 use crate::page::Page;
 
@@ -33,11 +35,22 @@ pub struct Front {
     pub outage: Mutex<Option<(StatusCode, Value)>>,
     /// The status of the answer to each `POST`.
     pub posts: Mutex<Vec<StatusCode>>,
+    /// What these routes of the API answer, in place of the console.
+    pub answers: Mutex<HashMap<&'static str, (StatusCode, Value)>>,
+    /// The next request for this route takes the gate, and waits until the test opens it.
+    pub gate: Mutex<Option<(&'static str, oneshot::Receiver<()>)>>,
 }
 
 async fn front(State(front): State<Arc<Front>>, request: Request, next: Next) -> Response {
-    let outage = front.outage.lock().clone().filter(|_| request.uri().path().contains("/api/"));
-    if let Some((status, body)) = outage {
+    let route = request.uri().path().split_once("/api/").map(|(_, route)| route.to_owned());
+    let gate = front.gate.lock().take_if(|(own, _)| Some(*own) == route.as_deref());
+    if let Some((_, opened)) = gate {
+        _ = opened.await;
+    }
+    let answer = route.and_then(|route| {
+        front.outage.lock().clone().or_else(|| front.answers.lock().get(&*route).cloned())
+    });
+    if let Some((status, body)) = answer {
         return (status, Json(body)).into_response();
     }
     let is_post = request.method() == Method::POST;
@@ -46,7 +59,7 @@ async fn front(State(front): State<Arc<Front>>, request: Request, next: Next) ->
     response
 }
 
-async fn fail(Data(error): Data<String>) -> Result<(), String> {
+pub async fn fail(Data(error): Data<String>) -> Result<(), String> {
     Err(error)
 }
 
@@ -75,7 +88,6 @@ impl Site {
     }
 
     pub fn with(console: impl FnOnce(Scheduler) -> Console) -> Self {
-        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let far_off = Trigger::cron("0 0 2 1 1 ? 2090-2099".parse().unwrap());
         let builder = Scheduler::builder()
             .handler("email", || async {})
@@ -83,7 +95,20 @@ impl Site {
             .job(Job::new("backup", fail).data(ERROR).trigger(far_off.clone()))
             .job(Job::new("tidy", || async {}).group("upkeep").trigger(far_off))
             .job(pipeline());
-        let scheduler = runtime.block_on(builder.start()).unwrap();
+        Self::start(async { builder.start().await.unwrap() }, console)
+    }
+
+    /// The console of a scheduler that the test sets up itself.
+    pub fn of(scheduler: impl Future<Output = Scheduler>) -> Self {
+        Self::start(scheduler, Console::guarded_by_app)
+    }
+
+    fn start(
+        scheduler: impl Future<Output = Scheduler>,
+        console: impl FnOnce(Scheduler) -> Console,
+    ) -> Self {
+        let runtime = new_runtime();
+        let scheduler = runtime.block_on(scheduler);
         let state = Arc::<Front>::default();
         let router = Router::new()
             .nest_service("/admin/jobs", console(scheduler.clone()).router())
@@ -122,6 +147,10 @@ impl Site {
             "policies": job.policies(),
         })
     }
+}
+
+pub fn new_runtime() -> Runtime {
+    Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap()
 }
 
 /// Serves on a free loopback port, and returns the origin.
