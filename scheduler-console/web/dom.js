@@ -21,11 +21,14 @@ class Description {
   }
 }
 
-/** Makes `content` the children of `parent`. */
-export function draw(parent, content) {
+/**
+ * Makes `content` the children of `parent`. `keep` is asked about each element that is to go, and
+ * may return it, or another, to stay in its place.
+ */
+export function draw(parent, content, keep) {
   const focused = document.activeElement;
   const refuge = focused?.parentElement?.closest("section, main");
-  drawChildren(parent, [content]);
+  drawChildren(parent, [content], keep);
   // When the focused element goes, Tab carries on from nearby and not from the top.
   if (focused && !focused.isConnected && refuge) {
     const target = refuge.isConnected ? refuge : document.querySelector("main");
@@ -34,7 +37,7 @@ export function draw(parent, content) {
   }
 }
 
-function drawChildren(parent, children) {
+function drawChildren(parent, children, keep) {
   const spare = new Map();
   for (const node of [...parent.childNodes].reverse()) {
     const key = drawn.get(node)?.key;
@@ -43,8 +46,19 @@ function drawChildren(parent, children) {
   const nodes = children
     .flat(Infinity)
     .filter((child) => child != null && child !== false && child !== "")
-    .map((child) => update(spare.get(child.key)?.pop() ?? create(parent, child), child));
-  for (const node of [...spare.values()].flat()) node.remove();
+    .map((child) => update(spare.get(child.key)?.pop() ?? create(parent, child), child, keep));
+  for (const node of [...spare.values()].flat()) {
+    const kept = node instanceof HTMLElement && keep?.(node);
+    if (!kept) {
+      node.remove();
+      continue;
+    }
+    let next = node.nextSibling;
+    while (next && !nodes.includes(next)) next = next.nextSibling;
+    nodes.splice(next ? nodes.indexOf(next) : nodes.length, 0, kept);
+    if (kept !== node) node.replaceWith(kept);
+    if (!drawn.has(kept)) drawn.set(kept, { key: "kept" });
+  }
 
   let place = parent.firstChild;
   for (const node of nodes) {
@@ -60,16 +74,18 @@ function create(parent, { tag }) {
   return isSvg ? document.createElementNS(SVG, tag) : document.createElement(tag);
 }
 
-function update(node, description) {
+function update(node, description, keep) {
   if (!description.tag) {
     if (node.data !== String(description)) node.data = description;
     return node;
   }
   if (drawn.get(node) === description) return node;
+  // A row that was kept is listed again.
+  node.removeAttribute("data-unlisted");
   const [before, after] = [drawn.get(node)?.attributes ?? {}, description.attributes];
   drawn.set(node, description);
   // First, since a select's value needs its options.
-  drawChildren(node, description.children);
+  drawChildren(node, description.children, keep);
   for (const name in { ...before, ...after }) {
     if (name !== "key" && before[name] !== after[name]) set(node, name, after[name]);
   }
@@ -86,3 +102,15 @@ function set(node, name, value) {
     node.removeAttribute(name);
   } else node.setAttribute(name, value);
 }
+
+const withKey = (parent, key) => [...parent.children].filter((own) => drawn.get(own)?.key === key);
+
+/** The keys that lead from `root` to an element. They find it again once it has been drawn anew. */
+export function pathTo(root, element) {
+  if (element === root) return [];
+  const [parent, key] = [element.parentElement, drawn.get(element)?.key];
+  return [...pathTo(root, parent), [key, withKey(parent, key).indexOf(element)]];
+}
+
+export const findByPath = (root, path) =>
+  path.reduce((parent, [key, index]) => parent && withKey(parent, key)[index], root);

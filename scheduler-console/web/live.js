@@ -5,9 +5,14 @@ import { open } from "./api.js";
 
 const SHORTEST_GAP = 1000;
 const POLL = 4000;
-/** A viewer leaves the server alone for this many times as long as its last refresh took. */
+/**
+ * A viewer leaves the server alone for this many times as long as a refresh takes. That is the
+ * quickest of the last three, since one that was held up says nothing about the server's load.
+ */
 const REST = 4;
 const LONGEST_REST = 30_000;
+/** After an outage the nodes return one by one, so the page looks often for this long. */
+const RECOVERY = 15_000;
 const STREAM_SECONDS = 10;
 
 const sleep = (millis) => new Promise((resolve) => setTimeout(resolve, millis));
@@ -19,14 +24,18 @@ export function keepFresh(refresh, isWanted) {
   let stream;
 
   async function refreshForever() {
+    let lengths = [0, 0, 0];
+    let recoveredAt = 0;
     for (let [ended, gap] = [performance.now(), SHORTEST_GAP]; ; await sleep(200)) {
       const started = performance.now();
       if (!isActive()) stream?.abort();
-      else if (started - ended >= (hasNews ? gap : Math.max(gap, POLL))) {
+      else if (started - ended >= (hasNews || started < recoveredAt ? gap : Math.max(gap, POLL))) {
         hasNews = false;
-        await refresh();
+        const isLoaded = await refresh();
         ended = performance.now();
-        gap = Math.min(Math.max(SHORTEST_GAP, REST * (ended - started)), LONGEST_REST);
+        if (!isLoaded || ended - started > POLL) recoveredAt = ended + RECOVERY;
+        lengths = [...lengths.slice(1), isLoaded ? ended - started : 0];
+        gap = Math.min(Math.max(SHORTEST_GAP, REST * Math.min(...lengths)), LONGEST_REST);
       }
     }
   }

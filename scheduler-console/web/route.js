@@ -18,14 +18,14 @@ export function hrefWith(changes) {
 
 /** Changes settings without adding to the browser's history. */
 export function setParams(changes) {
-  history.replaceState(null, "", hrefWith(changes));
+  history.replaceState(history.state, "", hrefWith(changes));
 }
 
 /** Takes the token out of `#token=…`, so that it stays in neither the address nor a bookmark. */
 export function takeToken() {
   const token = location.hash.match(/^#token=(.*)$/s)?.[1];
   if (token === undefined) return null;
-  history.replaceState(null, "", "#/");
+  history.replaceState(history.state, "", "#/");
   try {
     return decodeURIComponent(token);
   } catch {

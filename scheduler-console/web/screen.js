@@ -1,25 +1,31 @@
 // The view that is on screen, and its data.
 //
 // A view is `{ title, section, load, draw }`. `load(params)` fetches its data, and
-// `draw(data, params)` describes it. One with `loadsOnce` isn't refreshed, and one with a
+// `draw(data, params, outage)` describes it. One with `loadsOnce` isn't refreshed, and one with a
 // `placeholder` is drawn from that until its data comes.
 
 import { get, session, setToken } from "./api.js";
 import { draw, h } from "./dom.js";
+import { followHistory, forgetHistory, restorePosition } from "./history-entry.js";
+import { keepingInUse, release } from "./in-use.js";
 import { banner, header } from "./parts/frame.js";
 import { empty } from "./parts/widgets.js";
 import { route } from "./route.js";
+import { SLOW, watchForStall } from "./stall.js";
 import { signIn } from "./views/sign-in.js";
 
 const INFO_LIFE = 30_000;
-const SLOW = 3000;
 const main = document.getElementById("main");
 
 let view, data, problem, loadedAt;
+/** The addresses for which the data, and what is on screen, were loaded. */
+let dataAddress, drawnAddress;
 let infoAt = 0;
 let latest = 0;
 /** When the load that is under way began. */
 let askedAt = null;
+/** Lets whoever waits for that load wait for the next one instead. */
+let handOver = () => {};
 let isPressing = false;
 /** Set while a token is needed. */
 let lock = null;
@@ -27,6 +33,7 @@ let lock = null;
 export const isUnlocked = () => !lock;
 
 export function show(next) {
+  followHistory();
   [view, data] = [next, undefined];
   if (!isOutage()) problem = null;
   draw(main, null);
@@ -38,15 +45,34 @@ export function show(next) {
 export function useToken(token) {
   setToken(token);
   // A form that was half filled in outlasts a change of token.
-  if (!token) data = undefined;
+  if (!token) {
+    data = undefined;
+    forgetHistory();
+  }
   return refresh();
 }
 
-/** Loads the view's data again. Only the latest call counts. */
-export async function refresh({ isBackground = false } = {}) {
-  if (isBackground && askedAt) return;
-  const turn = ++latest;
+/** Loads the view's data again, and resolves to whether it came. Only the latest call counts. */
+export async function refresh({ isBackground = false, isRestart = false } = {}) {
+  if (isBackground && askedAt && !isRestart) return false;
+  const loading = load(isBackground, isRestart);
+  handOver(loading);
+  return new Promise((resolve, reject) => {
+    handOver = resolve;
+    loading.then(resolve, reject);
+  });
+}
+
+async function load(isBackground, isRestart) {
+  const [turn, address] = [++latest, location.hash];
   askedAt = performance.now();
+  watchForStall({
+    isPending: () => turn === latest && askedAt !== null,
+    // Or a load that is only slow would be restarted for ever.
+    beganInOutage: isOutage() && !isRestart,
+    onOutage: (error) => (problem = error),
+    onReturn: () => refresh({ isBackground, isRestart: true }),
+  });
   try {
     if (!session.info || problem || view.loadsOnce || askedAt - infoAt > INFO_LIFE) {
       [session.info, infoAt] = [await get("info"), performance.now()];
@@ -54,6 +80,9 @@ export async function refresh({ isBackground = false } = {}) {
     const loaded = view.loadsOnce && data ? data : await view.load(route().params);
     if (turn !== latest) return;
     [data, problem, lock, loadedAt] = [loaded, null, null, performance.now()];
+    dataAddress = address;
+    // The list of handlers is empty if the store didn't answer just then.
+    if (loadedAt - askedAt > SLOW) infoAt = -Infinity;
   } catch (error) {
     if (turn !== latest) return;
     if (error.status === undefined) reportError(error);
@@ -61,11 +90,16 @@ export async function refresh({ isBackground = false } = {}) {
     if (error.status === 401) {
       lock = { wasWrong: Boolean(session.token) };
       setToken(null);
-    } else if (!isOutage()) data = undefined;
+    } else {
+      // The token wasn't refused, so the form would only hide what is really wrong.
+      if (session.token) lock = null;
+      if (!isOutage()) data = undefined;
+    }
   }
   askedAt = null;
   if (isBackground) tick();
   else redraw();
+  return !problem;
 }
 
 const isOutage = () => problem?.status === 0 || problem?.status >= 500;
@@ -77,14 +111,25 @@ function isSelecting() {
 
 /** Redraws, unless that could take away what the viewer is copying or about to click. */
 export function tick() {
-  if (!lock && (isPressing || isSelecting())) drawFrame(isSelecting());
+  if (!lock && (isPressing || isSelecting())) keepingInUse(() => drawFrame(isSelecting()));
   else redraw();
 }
 
 export function redraw() {
-  drawFrame(false);
   const wasAsking = main.querySelector("#token");
-  draw(main, content());
+  const drawAll = (keep) => {
+    drawFrame(false);
+    draw(main, content(), keep);
+  };
+  const before = drawnAddress;
+  drawnAddress = data && !lock ? dataAddress : null;
+  // A form, or a list with another filter or page, changes because the viewer has asked for that.
+  if (drawnAddress !== null && drawnAddress === before && !view.loadsOnce) keepingInUse(drawAll);
+  else {
+    release();
+    drawAll();
+  }
+  if (drawnAddress === location.hash) restorePosition();
   if (!wasAsking) main.querySelector("#token")?.focus();
 }
 
@@ -100,7 +145,7 @@ function drawFrame(isHeld) {
 
 function content() {
   if (lock) return signIn(lock.wasWrong, useToken);
-  if (data) return view.draw(data, route().params);
+  if (data) return view.draw(data, route().params, isOutage() && problem);
   if (view.placeholder && !problem) return view.draw(view.placeholder, route().params);
   if (isOutage())
     return empty("Nothing to show yet", "This page fills in once there is an answer.");

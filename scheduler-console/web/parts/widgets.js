@@ -1,6 +1,7 @@
 // Small pieces that several views share.
 
 import { h } from "../dom.js";
+import { notes } from "../history-entry.js";
 import { stringify } from "../json.js";
 import { href, hrefWith, route } from "../route.js";
 import { asWritten, dateTime, relative, viewerZone } from "../time.js";
@@ -63,7 +64,7 @@ export function table(label, columns, rows) {
     ),
     h(
       "tbody",
-      rows.map(({ key, cells }) => h("tr", { key }, cells.map(cell))),
+      rows.map(({ key, cells }) => h("tr", { key, "data-key": key }, cells.map(cell))),
     ),
   );
 }
@@ -82,22 +83,25 @@ export const options = (pairs) => pairs.map(([value, label]) => h("option", { va
 
 /** The API's cursors only lead forward, so this remembers the way back. */
 export function pager(backLabel, nextLabel) {
-  const before = new Map();
   return (next) => {
+    const before = new Map(notes().previousPages);
     const { after = "" } = route().params;
     const link = (label, cursor, onclick) =>
       h("a.button.small", { key: label, href: hrefWith({ after: cursor }), onclick }, label);
     const leave = (event) => {
-      before.set(next, after);
-      event.target.closest("section").scrollIntoView({ block: "start" });
+      if (next) notes().previousPages = [...before.set(next, after)];
+      const section = event.target.closest("section");
+      // Not at once, or Back would return to there and not to this link.
+      const scroll = () => section.scrollIntoView({ block: "start" });
+      addEventListener("hashchange", scroll, { once: true });
     };
     return (
       Boolean(after || next) &&
       h(
         "nav.pager",
         { "aria-label": "Pages" },
-        after && before.get(after) !== "" && link("First page", ""),
-        before.has(after) && link(backLabel, before.get(after)),
+        after && before.get(after) !== "" && link("First page", "", leave),
+        before.has(after) && link(backLabel, before.get(after), leave),
         next && link(nextLabel, next, leave),
       )
     );

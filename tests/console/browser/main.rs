@@ -4,13 +4,16 @@
 #![cfg(unix)]
 
 mod access;
+mod back;
 mod driver;
 mod editing;
 mod geometry;
+mod in_use;
 mod jobs;
 mod live;
 mod page;
 mod site;
+mod stalls;
 mod timeline;
 mod usability;
 mod workflows;
