@@ -1,15 +1,20 @@
 // A workflow's graph, and the details of the chosen step. Arrow keys move between steps.
 
 import { h } from "../dom.js";
+import { notes } from "../history-entry.js";
 import { redraw } from "../screen.js";
 import { duration, now } from "../time.js";
-import { BOX, edge, layOut } from "./layout.js";
+import { edge, layOut } from "./layout.js";
 import { badge, isError, look, message } from "./status.js";
 import { facts, json, moment, options, toggle } from "./widgets.js";
+import { wrap } from "./wrap.js";
 
 /** With more than this, only the edges of the chosen step are drawn. */
 const MOST_EDGES = 4000;
-const LONGEST_NAME = 17;
+const LONGEST_NOTE = 17;
+const SMALLEST_BOX = { width: 168, height: 48 };
+/** In pixels: a name's widest line, the room beside it, and the height of each further line. */
+const NAME = { width: 230, margins: 42, line: 16 };
 /** A graph with more steps than this gets tools for finding one. */
 const SMALL = 12;
 
@@ -22,9 +27,38 @@ function took({ started_at: started, ended_at: ended }) {
 function shorten(name) {
   const letters = [...name];
   // Names that are made in a loop differ at their ends.
-  return letters.length > LONGEST_NAME
+  return letters.length > LONGEST_NOTE
     ? [...letters.slice(0, 10), "…", ...letters.slice(-6)].join("")
     : name;
+}
+
+/** Names are shown whole, since any part may be the one that tells two of them apart. */
+function fitNames(steps) {
+  const font = `600 13px ${getComputedStyle(document.body).fontFamily}`;
+  const names = new Map(steps.map(({ name }) => [name, wrap(name, NAME.width, font)]));
+  const most = (measure) => Math.max(...[...names.values()].map(measure));
+  const size = {
+    width: Math.max(SMALLEST_BOX.width, Math.ceil(most(({ width }) => width)) + NAME.margins),
+    height: SMALLEST_BOX.height + NAME.line * (most(({ lines }) => lines.length) - 1),
+  };
+  return { names, size };
+}
+
+/** The step that best explains how the run stands. */
+function mostTelling(steps, outcome) {
+  const needed = steps.filter((step) => !step.allow_failure);
+  const isNamed = ({ name }) => outcome?.message?.startsWith(`step ${JSON.stringify(name)}`);
+  return (
+    needed.find(isNamed) ??
+    needed.find((step) => isError(step.outcome)) ??
+    needed.find((step) => step.outcome?.message?.startsWith("vetoed")) ??
+    steps.find(({ state }) => state === "running") ??
+    // When a run is cancelled or times out, these are the steps that it was at.
+    steps.find((step) => kindOf(step) === "cancelled") ??
+    steps.find(({ state }) => state !== "ended" && state !== "pending") ??
+    steps.find((step) => isError(step.outcome)) ??
+    steps[0]
+  );
 }
 
 function details(step) {
@@ -61,13 +95,13 @@ function centreChosen() {
 
 /** Returns a function that draws the steps of a run, or of a job, which have no state. */
 export function graph() {
-  let chosen, shape, layout, edges;
+  let shape, layout, edges, names, size, centred;
   let isFitted = false;
   /** Few of a thousand boxes change at a time, and `draw` skips a description that it has seen. */
   const boxes = new Map();
 
   function choose(name, { focus }) {
-    chosen = name;
+    notes().step = centred = name;
     redraw();
     const node = document.querySelector(".step.chosen");
     node.scrollIntoView({ block: "nearest", inline: "nearest" });
@@ -92,14 +126,16 @@ export function graph() {
   function box(step, isChosen) {
     const place = layout.places.get(step.name);
     const { label, tone, path } = look(kindOf(step) ?? "pending");
+    const { lines } = names.get(step.name);
+    const isAllowed = step.allow_failure && isError(step.outcome);
     const note = step.state
-      ? [label, took(step)].filter(Boolean).join(" · ")
+      ? [label, isAllowed ? "allowed" : took(step)].filter(Boolean).join(" · ")
       : (step.handler ?? "Step");
     const gist = `${note} ${isChosen}`;
     if (boxes.get(step.name)?.gist === gist) return boxes.get(step.name).description;
     const attributes = {
       key: step.name,
-      class: `${tone} ${kindOf(step) ?? ""} ${isChosen ? "chosen" : ""}`,
+      class: `${isAllowed ? "warn" : tone} ${kindOf(step) ?? ""} ${isChosen ? "chosen" : ""}`,
       transform: `translate(${place.x} ${place.y})`,
       role: "button",
       tabindex: isChosen ? 0 : -1,
@@ -107,17 +143,20 @@ export function graph() {
       "aria-pressed": isChosen,
       onclick: () => choose(step.name, { focus: true }),
       // Or the choice would follow the running step away from the focus.
-      onfocus: () => (chosen = step.name),
+      onfocus: () => (notes().step = centred = step.name),
       onkeydown: (event) => move(event, place),
     };
     const description = h(
       "g.step",
       attributes,
       h("title", step.name),
-      h("rect", { ...BOX, rx: 8 }),
+      h("rect", { ...size, rx: 8 }),
       h("path", { d: path, transform: "translate(9 9)" }),
-      h("text.title", { x: 30, y: 21 }, shorten(step.name)),
-      h("text", { x: 30, y: 38 }, step.state ? note : shorten(note)),
+      h(
+        "text.title",
+        lines.map((line, index) => h("tspan", { x: 30, y: 21 + NAME.line * index }, line)),
+      ),
+      h("text", { x: 30, y: 22 + NAME.line * lines.length }, step.state ? note : shorten(note)),
     );
     boxes.set(step.name, { gist, description });
     return description;
@@ -149,26 +188,28 @@ export function graph() {
     );
   }
 
-  return (steps) => {
+  return ({ steps, outcome }) => {
     const latest = JSON.stringify(steps.map(({ name, after }) => [name, after]));
     if (latest !== shape) {
-      [shape, layout] = [latest, layOut(steps)];
+      ({ names, size } = fitNames(steps));
+      [shape, layout, centred] = [latest, layOut(steps, size), null];
       boxes.clear();
-      requestAnimationFrame(centreChosen);
       const pairs = [...layout.places.values()].flatMap((to) =>
         to.before.map((from) => [from, to]),
       );
-      edges = pairs.length > MOST_EDGES ? null : pairs.map((pair) => edge(...pair)).join("");
+      edges = pairs.length > MOST_EDGES ? null : pairs.map((pair) => edge(...pair, size)).join("");
     }
-    const step =
-      steps.find(({ name }) => name === chosen) ??
-      steps.find(({ outcome }) => isError(outcome)) ??
-      steps.find(({ state }) => state === "running") ??
-      steps[0];
+    const step = steps.find(({ name }) => name === notes().step) ?? mostTelling(steps, outcome);
+    // A failure is brought into view when it happens too, unless the viewer is about to click.
+    const isNews = isError(step.outcome) && !document.querySelector(".graph:hover");
+    if (centred === null || (centred !== step.name && isNews)) {
+      centred = step.name;
+      requestAnimationFrame(centreChosen);
+    }
     const place = layout.places.get(step.name);
     const near = [
-      ...place.before.map((from) => edge(from, place)),
-      ...place.next.map((to) => edge(place, to)),
+      ...place.before.map((from) => edge(from, place, size)),
+      ...place.next.map((to) => edge(place, to, size)),
     ];
     const { width, height } = layout;
     // It shrinks a little to fit, and scrolls rather than become too small to read.

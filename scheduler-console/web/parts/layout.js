@@ -1,6 +1,5 @@
 // Places a workflow's steps in columns, each to the right of all that it waits for.
 
-export const BOX = { width: 168, height: 48 };
 const GAP = { x: 40, y: 16 };
 const MARGIN = 12;
 
@@ -27,7 +26,7 @@ function toColumns(steps) {
   return { places, columns };
 }
 
-export function layOut(steps) {
+export function layOut(steps, box) {
   const { places, columns } = toColumns(steps);
   const rows = Math.max(...columns.map((column) => column.length));
   const hasLongEdge = [...places.values()].some(({ before, column }) =>
@@ -43,21 +42,21 @@ export function layOut(steps) {
     const spare = rows > 8 ? 0 : (rows - column.length) / 2;
     for (const [row, place] of column.entries()) {
       place.row = row;
-      place.x = MARGIN + index * (BOX.width + GAP.x);
-      place.y = MARGIN + (row + (hasLongEdge ? Math.floor(spare) : spare)) * (BOX.height + GAP.y);
+      place.x = MARGIN + index * (box.width + GAP.x);
+      place.y = MARGIN + (row + (hasLongEdge ? Math.floor(spare) : spare)) * (box.height + GAP.y);
     }
   }
-  const width = 2 * MARGIN + columns.length * (BOX.width + GAP.x) - GAP.x;
-  return { places, columns, width, height: 2 * MARGIN + rows * (BOX.height + GAP.y) - GAP.y };
+  const width = 2 * MARGIN + columns.length * (box.width + GAP.x) - GAP.x;
+  return { places, columns, width, height: 2 * MARGIN + rows * (box.height + GAP.y) - GAP.y };
 }
 
 /** An edge that passes a column does so between its rows, and so behind no step. */
-export function edge(from, to) {
-  const [x1, y1] = [from.x + BOX.width, from.y + BOX.height / 2];
-  const [x2, y2] = [to.x, to.y + BOX.height / 2];
+export function edge(from, to, box) {
+  const [x1, y1] = [from.x + box.width, from.y + box.height / 2];
+  const [x2, y2] = [to.x, to.y + box.height / 2];
   const bend = (x, start, end) =>
     `C${x + GAP.x / 2} ${start} ${x + GAP.x / 2} ${end} ${x + GAP.x} ${end}`;
-  const lane = to.y + BOX.height + GAP.y / 2;
+  const lane = to.y + box.height + GAP.y / 2;
   const way =
     to.column === from.column + 1
       ? bend(x1, y1, y2)

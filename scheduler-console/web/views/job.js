@@ -178,7 +178,7 @@ export function job({ id = "" }) {
     return card(
       "Steps",
       run && h("p.line", h("span.muted", label), link),
-      drawGraph((run ?? own).steps),
+      drawGraph(run || own),
     );
   }
 

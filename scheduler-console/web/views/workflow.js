@@ -37,7 +37,7 @@ export function workflow({ id }) {
         card(
           "Steps",
           h("span.muted", `${ended} of ${count(run.steps.length, "step")} ended`),
-          drawGraph(run.steps),
+          drawGraph(run),
         ),
       ];
     },
