@@ -11,6 +11,7 @@ use subtle::ConstantTimeEq;
 
 use crate::Console;
 use crate::problem::Problem;
+use crate::public_url::PublicUrl;
 
 /// With no script or style but the page's own files, and no way to turn a string into markup.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -48,9 +49,10 @@ pub(crate) async fn may_change(
 ) -> Result<Response, Problem> {
     if console.is_read_only {
         return Err(Problem::new(StatusCode::FORBIDDEN, "read_only", "this console is read-only"));
-    } else if is_from_elsewhere(&request) {
-        let why =
-            "another site can't ask for a change. Behind a proxy, use HTTPS or pass `Host` on";
+    } else if is_from_elsewhere(&request, &console.public_urls) {
+        let why = "another site can't ask for a change. If this is the console's own page behind a \
+            proxy, pass `Host` on with its port (in nginx, `proxy_set_header Host $http_host`), or \
+            give the console the page's address with `--public-url` or `Console::public_url`";
         return Err(Problem::new(StatusCode::FORBIDDEN, "cross_origin", why));
     }
     Ok(next.run(request).await)
@@ -58,12 +60,16 @@ pub(crate) async fn may_change(
 
 /// A browser sends `Origin` with every change, and `Sec-Fetch-Site` too over HTTPS or to loopback.
 /// No page can set either, and a request with neither is no browser's.
-fn is_from_elsewhere(request: &Request) -> bool {
+fn is_from_elsewhere(request: &Request, public_urls: &[PublicUrl]) -> bool {
     match (text(request.headers(), "sec-fetch-site"), text(request.headers(), header::ORIGIN)) {
         (Some(site), _) => site != "same-origin",
         (None, Some(origin)) => {
+            let is_public = public_urls.iter().any(|url| url.origin.eq_ignore_ascii_case(origin));
             let theirs = origin.split_once("://").map(|(_, host)| host);
-            !theirs.zip(host(request)).is_some_and(|(theirs, own)| theirs.eq_ignore_ascii_case(own))
+            // If the proxy has dropped the port, `Host` names another site on the same machine.
+            let own = host(request).filter(|host| !is_public_host(host, public_urls));
+            !is_public
+                && !theirs.zip(own).is_some_and(|(theirs, own)| theirs.eq_ignore_ascii_case(own))
         }
         (None, None) => false,
     }
@@ -73,14 +79,26 @@ fn host(request: &Request) -> Option<&str> {
     text(request.headers(), header::HOST).or(request.uri().authority().map(Authority::as_str))
 }
 
+fn is_public_host(name: &str, public_urls: &[PublicUrl]) -> bool {
+    public_urls.iter().any(|url| url.host.eq_ignore_ascii_case(name))
+}
+
 /// Another site can point a name of its own at loopback, and would then be of the same origin.
-pub(crate) async fn is_for_loopback(request: Request, next: Next) -> Result<Response, Problem> {
+pub(crate) async fn is_for_loopback(
+    State(console): State<Console>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
     let authority = host(&request).and_then(|host| host.parse::<Authority>().ok());
     let name = authority.as_ref().map_or("", |own| own.host().trim_matches(['[', ']']));
-    if name.eq_ignore_ascii_case("localhost") || name.parse::<IpAddr>().is_ok() {
+    if name.eq_ignore_ascii_case("localhost")
+        || name.parse::<IpAddr>().is_ok()
+        || is_public_host(name, &console.public_urls)
+    {
         return Ok(next.run(request).await);
     }
-    let why = "a console on loopback with no token answers only to `localhost` or an IP address";
+    let why = "a console on loopback with no token answers only to `localhost` or an IP address. \
+        Behind a proxy, give it the page's address with `Console::public_url`";
     Err(Problem::new(StatusCode::FORBIDDEN, "cross_origin", why))
 }
 

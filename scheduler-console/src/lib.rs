@@ -17,10 +17,13 @@
 //! ```
 
 mod api;
+mod default_zone;
 mod guard;
 mod json;
 mod page;
 mod problem;
+mod public_url;
+mod reading;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -28,10 +31,14 @@ use std::{fmt, io};
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
-use axum::middleware::{from_fn, from_fn_with_state, map_response};
+use axum::middleware::{from_fn_with_state, map_response};
 use axum::routing::any;
-use scheduler_runtime::Scheduler;
+use parking_lot::Mutex;
+use scheduler_runtime::{Scheduler, Zone};
 use tokio::net::TcpListener;
+
+use crate::api::RecentRequests;
+use crate::public_url::PublicUrl;
 
 /// Room for a job's 1 MiB of data, and for the rest of it.
 const MAX_BODY_BYTES: usize = (1 << 20) + (1 << 18);
@@ -45,6 +52,9 @@ pub struct Console {
     scheduler: Scheduler,
     token: Option<Arc<str>>,
     is_read_only: bool,
+    public_urls: Arc<[PublicUrl]>,
+    last_zone: Arc<Mutex<Zone>>,
+    requests: Arc<RecentRequests>,
 }
 
 /// Why a console can't be made or served.
@@ -58,6 +68,12 @@ enum Fault {
     BlankToken,
     #[error("the console's token must be printable ASCII with no spaces, of 1,024 bytes at most")]
     UnfitToken,
+    // It isn't quoted, since it may hold a password or the token.
+    #[error(
+        "the console's public URL must be `http://` or `https://`, one host in ASCII and any port, \
+         as in `https://ops.example.com:8443`"
+    )]
+    UnfitUrl,
     #[error("the console can't listen on {address}: {error}")]
     Bind { address: SocketAddr, error: io::Error },
     #[error("the console's server failed: {0}")]
@@ -89,12 +105,47 @@ impl Console {
     /// it. It still refuses the changes that another site has a browser ask for.
     pub fn guarded_by_app(scheduler: Scheduler) -> Self {
         scheduler.keep_history();
-        Self { scheduler, token: None, is_read_only: false }
+        Self {
+            last_zone: Arc::new(Mutex::new(scheduler.zone())),
+            scheduler,
+            token: None,
+            is_read_only: false,
+            public_urls: Arc::default(),
+            requests: Arc::default(),
+        }
     }
 
     /// Sets whether every change is refused, and the page offers none.
     pub fn read_only(self, is_read_only: bool) -> Self {
         Self { is_read_only, ..self }
+    }
+
+    /// Adds a URL at which browsers reach the console through a proxy. Only its scheme, host and
+    /// port count. Pages of that origin may ask for changes whatever the proxy makes of `Host`, and
+    /// a console that is [served](Self::serve) on loopback with no token answers to that host.
+    ///
+    /// ```no_run
+    /// # async fn run(scheduler: scheduler_runtime::Scheduler) -> Result<(), scheduler_console::Error> {
+    /// use scheduler_console::Console;
+    ///
+    /// // The proxy signs people in, and passes their requests on to 127.0.0.1:7070.
+    /// Console::guarded_by_app(scheduler).public_url("https://ops.example.com")?.serve().await
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If it isn't an `http` or `https` URL.
+    pub fn public_url(self, url: impl AsRef<str>) -> Result<Self, Error> {
+        let url = PublicUrl::parse(url.as_ref()).ok_or(Error(Fault::UnfitUrl))?;
+        Ok(Self { public_urls: self.public_urls.iter().cloned().chain([url]).collect(), ..self })
+    }
+
+    /// For the `scheduler` program: the zone of the triggers that name none, until a node is seen.
+    /// It may change in any release.
+    #[doc(hidden)]
+    pub fn __fallback_zone(self, zone: Zone) -> Self {
+        Self { last_zone: Arc::new(Mutex::new(zone)), ..self }
     }
 
     /// The page at `/` and the API under `/api`, for `nest_service` under any path.
@@ -132,9 +183,9 @@ impl Console {
     pub async fn serve_on(self, listener: TcpListener) -> Result<(), Error> {
         let address = listener.local_addr().map_err(|error| Error(Fault::Serve(error)))?;
         let (scheduler, is_open) = (self.scheduler.clone(), self.token.is_none());
-        let mut router = self.router();
+        let mut router = self.clone().router();
         if is_open && address.ip().is_loopback() {
-            router = router.layer(from_fn(guard::is_for_loopback));
+            router = router.layer(from_fn_with_state(self, guard::is_for_loopback));
         }
         tracing::info!("the console is at http://{address}");
         tokio::select! {

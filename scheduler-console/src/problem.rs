@@ -10,8 +10,14 @@ use scheduler_runtime::{Error, ErrorKind};
 use serde::de::DeserializeOwned;
 
 use crate::json::ErrorView;
+use crate::reading::read;
 
-pub(crate) struct Problem(StatusCode, ErrorView);
+pub(crate) struct Problem {
+    status: StatusCode,
+    error: ErrorView,
+    /// The path to the part of the body that is at fault, as in `triggers[1].cron`.
+    field: Option<String>,
+}
 
 pub(crate) type Answer<T> = Result<Json<T>, Problem>;
 
@@ -23,11 +29,17 @@ pub(crate) struct Body<T>(pub T);
 
 impl Problem {
     pub fn new(status: StatusCode, kind: &'static str, message: impl Into<String>) -> Self {
-        Self(status, ErrorView { kind, message: message.into() })
+        Self { status, error: ErrorView { kind, message: message.into() }, field: None }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, "invalid", message)
+    }
+
+    pub fn invalid_field(field: impl Into<String>, why: &str) -> Self {
+        let field = field.into();
+        let problem = Self::invalid(format!("`{field}`: {why}"));
+        Self { field: Some(field), ..problem }
     }
 
     pub fn not_found(message: impl Into<String>) -> Self {
@@ -40,17 +52,21 @@ impl From<Error> for Problem {
         let status = match error.kind() {
             ErrorKind::Invalid => StatusCode::BAD_REQUEST,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
-            ErrorKind::AlreadyExists => StatusCode::CONFLICT,
+            ErrorKind::AlreadyExists | ErrorKind::Conflict => StatusCode::CONFLICT,
             ErrorKind::LineFull => StatusCode::TOO_MANY_REQUESTS,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
-        Self(status, (&error).into())
+        Self { status, error: (&error).into(), field: None }
     }
 }
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        (self.0, Json(serde_json::json!({ "error": self.1 }))).into_response()
+        let mut body = serde_json::json!({ "error": self.error });
+        if let Some(field) = self.field {
+            body["error"]["field"] = field.into();
+        }
+        (self.status, Json(body)).into_response()
     }
 }
 
@@ -78,7 +94,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
         let value: serde_json::Value = serde_json::from_slice(json)
             .map_err(|error| Problem::invalid(format!("the body is not JSON: {error}")))?;
         // By way of a value, so that the message is about the setting and not about its column.
-        serde_json::from_value(value).map(Self).map_err(|error| Problem::invalid(error.to_string()))
+        read(&value).map(Self)
     }
 }
 

@@ -5,8 +5,12 @@ use std::net::SocketAddr;
 
 use clap::Args;
 use scheduler_console::Console;
+use scheduler_runtime::Zone;
 use serde_json::json;
 use tokio::net::TcpListener;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::fmt;
+use tracing_subscriber::prelude::*;
 
 use super::{Context, Ending};
 use crate::exit::{Exit, Failure};
@@ -17,7 +21,10 @@ const TOKEN_VARIABLE: &str = "SCHEDULER_CONSOLE_TOKEN";
 
 #[derive(Args)]
 #[command(
-    after_help = "The token is SCHEDULER_CONSOLE_TOKEN, or else a random one that is printed."
+    after_help = "The token is SCHEDULER_CONSOLE_TOKEN, or else a random one that is printed.
+
+A trigger that names no zone gets that of the nodes, or --zone while no node is on record. Each \
+change is logged to standard error."
 )]
 pub struct Options {
     /// The IP address and port to serve plain HTTP on
@@ -27,15 +34,32 @@ pub struct Options {
     /// Refuse every change
     #[arg(long)]
     read_only: bool,
+
+    /// A URL at which browsers reach the console through a proxy; it can be repeated
+    #[arg(long, value_name = "URL")]
+    public_url: Vec<String>,
 }
 
-pub(super) async fn serve(Context { scheduler, output, .. }: Context, options: Options) -> Ending {
+pub(super) async fn serve(context: Context, options: Options) -> Ending {
+    let Context { scheduler, output, zone, .. } = context;
     let (token, fragment) = match std::env::var_os(TOKEN_VARIABLE) {
         Some(token) => (token.to_string_lossy().into_owned(), String::new()),
         None => random_token().map(|token| (token.clone(), format!("#token={token}")))?,
     };
-    let console = Console::with_token(scheduler, token)
+    let console = Console::with_token(scheduler.clone(), token)
         .map_err(|error| Failure::invalid(format!("{TOKEN_VARIABLE}: {error}")))?;
+    let console = (options.public_url.iter().try_fold(console, Console::public_url))
+        .map_err(|error| Failure::invalid(format!("--public-url: {error}")))?;
+
+    let node_zone = scheduler.node_zone().await?;
+    // UTC is the option's default, so it says nothing of what is wanted.
+    if let Some(theirs) = node_zone.filter(|theirs| ![*theirs, Zone::UTC].contains(&zone)) {
+        output.warn(format_args!(
+            "the nodes' zone is {theirs}, so a trigger that names none gets that and not {zone}"
+        ));
+    }
+    let console = console.__fallback_zone(node_zone.unwrap_or(zone));
+    log_changes();
 
     let refuse = |error| Failure::system(format!("can't listen on {}: {error}", options.listen));
     let listener = TcpListener::bind(options.listen).await.map_err(refuse)?;
@@ -55,6 +79,15 @@ pub(super) async fn serve(Context { scheduler, output, .. }: Context, options: O
         () = signal => {}
     }
     Ok(Exit::Done)
+}
+
+fn log_changes() {
+    let changes = Targets::new().with_target("scheduler_console::api", LevelFilter::INFO);
+    let lines = fmt::layer().with_writer(io::stderr).with_ansi(false).with_target(false);
+    // Reporting that standard error is closed would panic.
+    let lines = lines.log_internal_errors(false);
+    // This fails only if there is a subscriber already, which then gets the changes.
+    _ = tracing_subscriber::registry().with(lines.with_filter(changes)).try_init();
 }
 
 fn random_token() -> Result<String, Failure> {

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use axum::extract::State;
+use axum::response::IntoResponse;
 use axum::response::sse::{Event as Message, KeepAlive, Sse};
-use futures::stream::{self, Stream, StreamExt};
+use futures::stream::{self, StreamExt};
 use scheduler_runtime::{Event, Events};
 use serde::Deserialize;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -34,14 +35,16 @@ struct Feed {
 pub(super) async fn events(
     State(console): State<Console>,
     Query(length): Query<Length>,
-) -> Sse<impl Stream<Item = Result<Message, axum::Error>>> {
+) -> impl IntoResponse {
     let feed = Feed { events: console.scheduler.events(), period_end: Instant::now(), sent: 0 };
     let views = stream::unfold(feed, |mut feed| async { Some((feed.next().await?, feed)) });
     let end = sleep(length.seconds.map_or(Duration::MAX, |own| Duration::from_secs(own.into())));
     // A proxy may hold the headers back until some of the body has come.
     let opening = stream::iter([Ok(Message::default().comment("open"))]);
     let messages = views.map(|view| Message::default().json_data(view));
-    Sse::new(opening.chain(messages).take_until(end)).keep_alive(KeepAlive::default())
+    let events = Sse::new(opening.chain(messages).take_until(end)).keep_alive(KeepAlive::default());
+    // Or nginx would hold the events back until its buffer is full.
+    ([("x-accel-buffering", "no")], events)
 }
 
 impl Feed {

@@ -2,11 +2,12 @@
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use scheduler_runtime::{JobFilter, JobInfo, Scheduler};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::versions::Tagged;
 use crate::Console;
 use crate::json::{JobDetail, JobList, Requested, late, parse_state};
 use crate::problem::{Answer, Body, Problem, Query};
@@ -54,8 +55,11 @@ pub(super) async fn find(scheduler: &Scheduler, id: &str) -> Result<JobInfo, Pro
     scheduler.job(id).await?.ok_or_else(|| Problem::not_found(format!("there is no job {id:?}")))
 }
 
-pub(super) async fn detail(scheduler: &Scheduler, id: &str) -> Answer<JobDetail> {
-    Ok(Json(JobDetail::new(&find(scheduler, id).await?, scheduler.now())))
+pub(super) async fn detail(console: &Console, id: &str) -> Result<Tagged, Problem> {
+    let zone = console.default_zone_or_last().await;
+    let mut job = JobDetail::new(&find(&console.scheduler, id).await?, console.scheduler.now());
+    job.show_in(zone);
+    Ok(Tagged(job))
 }
 
 pub(super) async fn list(
@@ -82,37 +86,48 @@ pub(super) async fn list(
 pub(super) async fn show(
     State(console): State<Console>,
     Query(job): Query<Which>,
-) -> Answer<JobDetail> {
-    detail(&console.scheduler, &job.id).await
+) -> Result<Tagged, Problem> {
+    detail(&console, &job.id).await
 }
 
 pub(super) async fn pause(
     State(console): State<Console>,
     Query(job): Query<Which>,
-) -> Answer<JobDetail> {
+) -> Result<Tagged, Problem> {
     console.scheduler.pause(&job.id).await?;
     tracing::info!(job = job.id, "the console paused a job");
-    detail(&console.scheduler, &job.id).await
+    detail(&console, &job.id).await
 }
 
 pub(super) async fn resume(
     State(console): State<Console>,
     Query(job): Query<Which>,
-) -> Answer<JobDetail> {
+) -> Result<Tagged, Problem> {
     console.scheduler.resume(&job.id).await?;
     tracing::info!(job = job.id, "the console resumed a job");
-    detail(&console.scheduler, &job.id).await
+    detail(&console, &job.id).await
 }
 
 pub(super) async fn run(
     State(console): State<Console>,
     Query(job): Query<Which>,
+    headers: HeaderMap,
     Body(request): Body<RunRequest>,
 ) -> Result<(StatusCode, Json<Requested>), Problem> {
-    let handle = match request.data {
-        Some(data) => console.scheduler.run_now_with(&job.id, data).await?,
-        None => console.scheduler.run_now(&job.id).await?,
+    let key = headers.get("idempotency-key").filter(|key| !key.is_empty());
+    let answer =
+        key.map(|key| console.requests.answer(&job.id, key.as_bytes())).unwrap_or_default();
+    let ask = || async move {
+        let handle = match request.data {
+            Some(data) => console.scheduler.run_now_with(&job.id, data).await?,
+            None => console.scheduler.run_now(&job.id).await?,
+        };
+        tracing::info!(job = job.id, run = %handle.run_id(), "the console asked for a run");
+        Ok::<_, Problem>(Requested::from(&handle))
     };
-    tracing::info!(job = job.id, run = %handle.run_id(), "the console asked for a run");
-    Ok((StatusCode::ACCEPTED, Json((&handle).into())))
+    // In a task, so that the answer is noted even if the client hangs up before it comes.
+    let asking = tokio::spawn(async move { answer.get_or_try_init(ask).await.cloned() });
+    let stopped =
+        |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "stopped", "the console has stopped");
+    Ok((StatusCode::ACCEPTED, Json(asking.await.map_err(stopped)??)))
 }

@@ -1,17 +1,21 @@
 //! The routes, which `openapi.json` describes. A job's id goes in the query, since it may hold
 //! slashes and dots that browsers and proxies would take for part of a path.
 
+mod definition;
 mod editing;
 mod events;
+mod idempotency;
 mod jobs;
 mod overview;
 mod runs;
 mod status;
 mod timeline;
+mod versions;
 
 use axum::Router;
 use axum::routing::{get, post, put};
 
+pub(crate) use self::idempotency::RecentRequests;
 use crate::Console;
 
 pub(crate) fn looks() -> Router<Console> {
@@ -32,7 +36,7 @@ pub(crate) fn looks() -> Router<Console> {
 pub(crate) fn changes() -> Router<Console> {
     Router::new()
         .route("/api/jobs", post(editing::create))
-        .route("/api/job", put(editing::edit).delete(editing::remove))
+        .route("/api/job", put(editing::put).patch(editing::patch).delete(editing::remove))
         .route("/api/job/pause", post(jobs::pause))
         .route("/api/job/resume", post(jobs::resume))
         .route("/api/job/run", post(jobs::run))

@@ -6,8 +6,10 @@ use axum::http::StatusCode;
 use scheduler_runtime::Zone;
 use scheduler_runtime::chrono::{DateTime, Utc};
 use serde::Serialize;
+use tokio::time::timeout;
 
 use crate::Console;
+use crate::default_zone::STORE_PATIENCE;
 use crate::json::{HealthView, NodeView};
 use crate::problem::Answer;
 
@@ -29,11 +31,13 @@ pub(super) struct Nodes {
 /// It answers while the store is down, so that the page can open and say so.
 pub(super) async fn info(State(console): State<Console>) -> Json<Info> {
     let scheduler = &console.scheduler;
+    let handlers = timeout(STORE_PATIENCE, scheduler.handlers());
+    let (handlers, zone) = tokio::join!(handlers, console.default_zone_or_last());
     Json(Info {
         version: env!("CARGO_PKG_VERSION"),
-        handlers: scheduler.handlers().await.unwrap_or_default(),
+        handlers: handlers.ok().and_then(Result::ok).unwrap_or_default(),
         now: scheduler.now(),
-        zone: scheduler.zone(),
+        zone,
         read_only: console.is_read_only,
     })
 }

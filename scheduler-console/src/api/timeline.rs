@@ -37,6 +37,7 @@ struct Lane {
     job: JobSummary,
     runs: Vec<Bar>,
     has_earlier: bool,
+    complete_since: Option<DateTime<Utc>>,
     running: Vec<ActiveRun>,
     coming: Vec<DateTime<Utc>>,
     has_later: bool,
@@ -62,27 +63,41 @@ pub(super) async fn timeline(
     let (from, to) = (now - length(span.past)?, now + length(span.ahead)?);
     let mut lanes = Vec::new();
     for job in choose_jobs(scheduler, from, now, to).await? {
-        let page = scheduler.runs(RunFilter::new().job(job.id()).limit(RUNS)).await?;
-        let runs: Vec<_> = (page.runs().iter().take_while(|run| run.ended_at() >= from))
-            .map(|run| Bar {
-                run_id: run.info().run_id(),
-                started_at: run.started_at(),
-                ended_at: run.ended_at(),
-                outcome: OutcomeView::from(run.outcome()).kind,
-            })
-            .collect();
+        let filter = RunFilter::new().job(job.id()).limit(RUNS);
+        let mut runs = bars(scheduler, filter.clone(), from).await?;
+        let last = runs.get(RUNS - 1).map(|last| (last.ended_at, last.run_id));
+        // A frequent job's older failures matter more than the runs around them.
+        if let Some((ended_at, run)) = last {
+            runs.extend(bars(scheduler, filter.errors_only().before(ended_at, run), from).await?);
+        }
+        let complete_since = last.map(|(ended_at, _)| ended_at);
         let due = job.triggers().iter().filter(|own| own.next_time().is_some_and(|at| at <= to));
         let mut coming: Vec<_> =
             due.flat_map(|own| own.next_times(RUNS + 1)).filter(|at| *at <= to).collect();
         coming.sort();
-        let (has_earlier, has_later) = (runs.len() == RUNS, coming.len() > RUNS);
+        let (has_earlier, has_later) = (last.is_some(), coming.len() > RUNS);
         coming.truncate(RUNS);
         let running = job.run_statuses().iter().take(RUNS).map(Into::into).collect();
         let job = JobSummary::new(&job, now);
-        lanes.push(Lane { job, runs, has_earlier, running, coming, has_later });
+        lanes.push(Lane { job, runs, has_earlier, complete_since, running, coming, has_later });
     }
     lanes.sort_by(|a, b| a.job.order().cmp(&b.job.order()));
     Ok(Json(Timeline { from, now, to, lanes }))
+}
+
+async fn bars(
+    scheduler: &Scheduler,
+    filter: RunFilter,
+    from: DateTime<Utc>,
+) -> Result<Vec<Bar>, Error> {
+    let page = scheduler.runs(filter).await?;
+    let bars = page.runs().iter().take_while(|run| run.ended_at() >= from).map(|run| Bar {
+        run_id: run.info().run_id(),
+        started_at: run.started_at(),
+        ended_at: run.ended_at(),
+        outcome: OutcomeView::from(run.outcome()).kind,
+    });
+    Ok(bars.collect())
 }
 
 /// Those that are failing, late or running, then those that are due, then those that ran last.

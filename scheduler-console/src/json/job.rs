@@ -6,6 +6,7 @@ use scheduler_runtime::{
 use serde::Serialize;
 use serde_json::Value;
 
+use super::definition::{LocalDates, local_dates, version};
 use super::{ActiveRun, OutcomeView, RunRef, StepView, millis};
 
 /// A job is late once a run of it has been due for this long.
@@ -64,10 +65,13 @@ pub struct JobDetail {
     #[serde(flatten)]
     pub summary: JobSummary,
     pub triggers: Vec<TriggerView>,
+    pub local_dates: LocalDates,
     pub steps: Vec<StepView>,
     pub policies: Policies,
     pub scope: String,
     pub data: Option<Value>,
+    pub given_data: Option<Value>,
+    pub version: String,
     pub running: Vec<ActiveRun>,
     pub waiting: Vec<RunRef>,
     pub stats: StatsView,
@@ -202,13 +206,17 @@ impl JobSummary {
 impl JobDetail {
     pub fn new(job: &JobInfo, now: DateTime<Utc>) -> Self {
         let stats = job.stats();
+        let triggers: Vec<_> = job.triggers().iter().map(|own| TriggerView::new(own, 5)).collect();
         Self {
             summary: JobSummary::new(job, now),
-            triggers: job.triggers().iter().map(|own| TriggerView::new(own, 5)).collect(),
+            local_dates: local_dates(&triggers),
+            triggers,
             steps: job.steps().iter().map(Into::into).collect(),
             policies: job.policies().clone(),
             scope: job.scope().to_string(),
             data: job.data().cloned(),
+            given_data: job.given_data().cloned(),
+            version: version(job),
             running: job.run_statuses().iter().map(Into::into).collect(),
             waiting: job.waiting().iter().map(Into::into).collect(),
             stats: StatsView {

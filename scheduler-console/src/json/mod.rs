@@ -3,6 +3,7 @@
 
 #![allow(missing_docs, reason = "the OpenAPI document has them")]
 
+mod definition;
 mod event;
 mod job;
 mod run;
@@ -11,6 +12,7 @@ mod workflow;
 
 use std::time::Duration;
 
+pub(crate) use self::definition::{DATE_KEYS, version};
 pub use self::event::*;
 pub use self::job::*;
 pub use self::run::*;

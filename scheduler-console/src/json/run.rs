@@ -55,10 +55,11 @@ pub struct RunView {
 #[derive(Debug, Serialize)]
 pub struct RunList {
     pub runs: Vec<RunView>,
+    pub start: Option<String>,
     pub next: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Requested {
     pub run_id: RunId,
     pub queued: bool,
@@ -145,7 +146,12 @@ impl From<&RunPage> for RunList {
             format!("{}.{}", last.ended_at().timestamp_micros(), last.info().run_id())
         };
         let next = page.next_page().and(page.runs().last()).map(cursor);
-        Self { runs: page.runs().iter().map(Into::into).collect(), next }
+        // A cursor leaves its own run out, so this one names the id that would follow the first's.
+        let start = page.runs().first().and_then(|first| {
+            let id = u128::from_str_radix(&first.info().run_id().to_string(), 16).ok()?;
+            Some(format!("{}.{:032x}", first.ended_at().timestamp_micros(), id.saturating_add(1)))
+        });
+        Self { runs: page.runs().iter().map(Into::into).collect(), start, next }
     }
 }
 

@@ -49,6 +49,7 @@ impl From<&Error> for ErrorView {
             ErrorKind::Invalid => "invalid",
             ErrorKind::NotFound => "not_found",
             ErrorKind::AlreadyExists => "already_exists",
+            ErrorKind::Conflict => "conflict",
             ErrorKind::LineFull => "line_full",
             ErrorKind::Stopped => "stopped",
             _ => "unavailable",

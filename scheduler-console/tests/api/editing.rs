@@ -102,3 +102,50 @@ async fn a_preview_is_in_the_schedulers_zone_unless_it_names_one() {
     assert_eq!(client.ok("POST /api/preview?count=2", spring).await["next_times"], times);
     client.refused("POST /api/preview?count=101", json!({"cron": "@daily"}), 400, "1 to 100").await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_new_trigger_gets_an_id_that_no_other_has() {
+    let client = Client::declaring([]).await;
+    let (daily, hourly) = (json!({"cron": "@daily"}), json!({"cron": "@hourly"}));
+    let named = |id| json!({"id": id, "cron": "@weekly"});
+    client.ok("POST /api/jobs", json!({"id": "a", "handler": "echo"})).await;
+    for (triggers, ids) in [
+        (json!([named("1"), daily, hourly]), ["1", "3", "2"]),
+        (json!([daily, named("0"), named("1")]), ["2", "0", "1"]),
+    ] {
+        let job = json!({"handler": "echo", "triggers": triggers});
+        assert_eq!(each(&client.ok("PUT /api/job?id=a", job).await["triggers"], "/id"), ids);
+    }
+    let twins = json!({"handler": "echo", "triggers": [named("x"), named("x")]});
+    client.refused("PUT /api/job?id=a", twins, 400, "two triggers").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_names_the_field_in_plain_words() {
+    let client = Client::declaring([]).await;
+    let second = |trigger: Value| json!({"triggers": [{"cron": "@daily"}, trigger]});
+    for (mut job, field, part) in [
+        (json!({"policies": {"retries": "three"}}), "policies.retries", "\"three\" is not a whole"),
+        (json!({"policies": {"retries": -1}}), "policies.retries", "-1 is not a whole number"),
+        (json!({"policies": {"retries": "3"}}), "policies.retries", "without quotes"),
+        (json!({"policies": {"timeout": "soon"}}), "policies.timeout", "not a duration"),
+        (json!({"policies": {"timeout": true}}), "policies.timeout", "\"1h 30m\""),
+        (json!({"policies": {"max_concurrent": 0}}), "policies.max_concurrent", "at least 1"),
+        (json!({"group": 7}), "group", "7 is not text"),
+        (json!({"triggers": {}}), "triggers", "is not a list"),
+        (second(json!({"cron": "@daily", "max_runs": 1.5})), "triggers[1].max_runs", "whole"),
+        (second(json!({"cron": "0 25 * * *"})), "triggers[1].cron", "hour"),
+        (second(json!({"fixed_rate": "0s"})), "triggers[1].fixed_rate", "at least 1 ms"),
+        (second(json!({"at": "2030-01-01", "end": "31.1.2030"})), "triggers[1].end", "year first"),
+    ] {
+        (job["id"], job["handler"]) = (json!("a"), json!("echo"));
+        let (status, answer) = client.send("POST /api/jobs", job).await;
+        let message = answer["error"]["message"].as_str().unwrap();
+        assert_eq!((status, &answer["error"]["field"]), (400, &json!(field)), "{message}");
+        assert!(
+            message.starts_with(&format!("`{field}`: ")) && message.contains(part),
+            "{message}"
+        );
+        assert!(!message.contains("u32") && !message.contains("invalid type"), "{message}");
+    }
+}

@@ -10,7 +10,7 @@ fn changes() -> Vec<String> {
         .into_iter()
         .filter(|(method, path)| method != "GET" && *path != "/api/preview");
     let changes: Vec<_> = changes.map(|(method, path)| format!("{method} {path}?id=a")).collect();
-    assert_eq!(changes.len(), 8);
+    assert_eq!(changes.len(), 9);
     changes
 }
 
@@ -123,5 +123,27 @@ async fn every_answer_has_the_strict_policy() {
         );
         assert!(!policy.contains("unsafe"));
         assert_eq!(response.headers()["x-content-type-options"], "nosniff");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_public_url_is_read_as_a_browser_would_write_its_origin() {
+    let scheduler = Client::declaring([quick("a")]).await.scheduler;
+    let console = Console::guarded_by_app(scheduler.clone());
+    for (url, origin) in [
+        (" HTTP://Ops.Example:8080/jobs/#/runs\n", "http://ops.example:8080"),
+        ("https://ops.example:443", "https://ops.example"),
+        ("http://[::1]:80/", "http://[::1]"),
+    ] {
+        let both = console.clone().public_url(url).unwrap().public_url("http://second.example");
+        let client = Client { router: both.unwrap().router(), scheduler: scheduler.clone() };
+        let headers = [("host", "127.0.0.1:7070"), ("origin", origin)];
+        let (status, _) =
+            client.exchange("POST /api/job/pause?id=a", &headers, String::new()).await;
+        assert_eq!(status, 200, "{url}");
+    }
+    for url in ["", "ops.example", "ftp://a", "http://*.a", "http://a:99999", "http://a:secret@a"] {
+        let message = console.clone().public_url(url).unwrap_err().to_string();
+        assert!(message.contains("`https://`") && !message.contains("secret"), "{url}");
     }
 }

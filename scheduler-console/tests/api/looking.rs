@@ -13,8 +13,7 @@ async fn a_job_says_whether_it_ran_why_it_failed_and_when_it_runs_next() {
     pass(2 * 3600).await;
     let job = client.get("job?id=report").await;
     let outcome = json!({"kind": "failed", "message": "the disk is full"});
-    let last =
-        json!({"outcome": outcome, "started_at": "2027-01-04T01:30:00Z", "ended_at": "2027-01-04T01:30:00Z", "duration_ms": 0.0});
+    let last = json!({"outcome": outcome, "started_at": "2027-01-04T01:30:00Z", "ended_at": "2027-01-04T01:30:00Z", "duration_ms": 0.0});
     assert_eq!((&job["last_run"], &job["is_failing"]), (&last, &json!(true)));
     assert_eq!(job["next_time"], "2027-01-05T01:30:00Z");
     let times = job["triggers"][0]["next_times"].as_array().unwrap();
@@ -145,4 +144,19 @@ async fn a_flood_of_events_is_counted_and_not_sent() {
     let client = Client::declaring(jobs).await;
     let events = events_within(&client, 3).await;
     assert_eq!((events.len(), &events[200]), (201, &json!({"kind": "lagged", "count": 1800})));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pages_start_gives_that_page_again() {
+    // Their runs end at the same instants, and the pages part them.
+    let each_second = |id| quick(id).trigger(Trigger::fixed_rate(secs(1)));
+    let client = Client::declaring(["a", "b", "c"].map(each_second)).await;
+    pass(2).await;
+    let page = async |after: &Value| {
+        client.get(&format!("runs?limit=2&after={}", after.as_str().unwrap())).await
+    };
+    let first = page(&json!("")).await;
+    let second = page(&first["next"]).await;
+    pass(2).await;
+    assert_eq!([page(&first["start"]).await, page(&second["start"]).await], [first, second]);
 }

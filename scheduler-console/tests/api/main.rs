@@ -6,6 +6,7 @@ mod editing;
 mod guards;
 mod looking;
 mod mounting;
+mod patching;
 mod schema;
 mod steering;
 mod stored;

@@ -56,3 +56,22 @@ async fn served_with_no_token_it_answers_only_to_loopbacks_names_and_stops_with_
     scheduler.shutdown().await;
     serving.await.unwrap().unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stripped_prefix_leads_to_the_files_and_never_to_another_host() {
+    let client = mounted(|console| console).await;
+    for (prefix, base) in [
+        ("/admin/jobs", "/admin/jobs"),
+        ("/jobs/", "/jobs"),
+        ("/a\"><b", "/a%22b"),
+        ("/", "."),
+        ("//other.example", "."),
+        ("/\\other.example", "."),
+        ("/\t/other.example", "."),
+        ("http://other.example", "."),
+    ] {
+        let page =
+            text(client.raw("GET /", &[("x-forwarded-prefix", prefix)], String::new()).await);
+        assert!(page.await.contains(&format!("\"{base}/web/app.js\"")), "{prefix}");
+    }
+}

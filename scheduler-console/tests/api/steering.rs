@@ -78,3 +78,23 @@ async fn a_scheduler_that_has_stopped_says_so() {
         client.refused(line, Value::Null, 503, "shut down").await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_request_for_a_run_that_is_repeated_under_its_key_makes_one_run() {
+    let client = Client::declaring([quick("a"), quick("b")]).await;
+    let bearer = format!("Bearer {TOKEN}");
+    let ask = async |job: &str, key: &str| {
+        let headers = [("authorization", bearer.as_str()), ("idempotency-key", key)];
+        client.exchange(&format!("POST /api/job/run?id={job}"), &headers, String::new()).await
+    };
+    let (first, again) = tokio::join!(ask("a", "1"), ask("a", "1"));
+    assert_eq!((first.0, &first), (202, &again));
+    assert_ne!(ask("a", "2").await, first);
+    assert_ne!(ask("b", "1").await, first);
+    pass(1).await;
+    assert_eq!(client.get("job?id=a").await["stats"]["runs"], 2);
+
+    assert_eq!(ask("later", "1").await.0, 404);
+    client.scheduler.add(quick("later")).await.unwrap();
+    assert_eq!(ask("later", "1").await.0, 202);
+}

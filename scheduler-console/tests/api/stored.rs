@@ -1,4 +1,4 @@
-use scheduler_runtime::{Scheduler, Scope, Store};
+use scheduler_runtime::{Data, Job, Scheduler, Scope, Store};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -26,4 +26,19 @@ async fn an_attached_console_sees_and_steers_a_nodes_jobs() {
     client.post("job/pause?id=b").await;
     assert_eq!(node.ids("state=paused").await, ["b"]);
     client.refused("PUT /api/job?id=a", json!({"handler": "echo"}), 409, "is declared").await;
+}
+
+#[tokio::test]
+async fn a_lane_has_the_failures_from_before_its_latest_hundred_runs() {
+    let directory = TempDir::new().unwrap();
+    let store = Store::open(&format!("sqlite:{}/jobs.db", directory.path().display())).await;
+    let obey = |Data(fails): Data<bool>| async move { if fails { Err("told to") } else { Ok(()) } };
+    let builder = builder().store(store.unwrap()).job(Job::new("a", obey).data(false));
+    let client = Client::of(builder.start().await.unwrap());
+    for count in 0..103 {
+        client.scheduler.run_now_with("a", count == 1).await.unwrap().await;
+    }
+    let lane = &client.get("timeline").await["lanes"][0];
+    assert_eq!(each(&lane["runs"], "/outcome")[99..], ["succeeded", "failed"]);
+    assert_eq!(lane["complete_since"], lane["runs"][99]["ended_at"]);
 }
