@@ -55,6 +55,11 @@ function search(event) {
 
 addEventListener("hashchange", navigate);
 addEventListener("keydown", search);
+// A key that is held repeats, and each Enter would press the button or send the form again.
+addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && event.repeat && event.target.localName !== "textarea")
+    event.preventDefault();
+});
 document.querySelector(".skip").addEventListener("click", (event) => {
   event.preventDefault();
   main.focus();

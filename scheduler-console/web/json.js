@@ -37,3 +37,15 @@ export function parse(text) {
 export function stringify(value, indent) {
   return JSON.stringify(value, null, indent).replace(MARKED, "$1");
 }
+
+/** Whether two values are the same JSON, whatever the order of their keys. */
+export function isSame(a, b) {
+  const hasKeys = (value) => value && typeof value === "object" && !(value instanceof Written);
+  if (!hasKeys(a) || !hasKeys(b)) return stringify(a ?? null) === stringify(b ?? null);
+  const keys = Object.keys(a);
+  return (
+    Array.isArray(a) === Array.isArray(b) &&
+    keys.length === Object.keys(b).length &&
+    keys.every((key) => Object.hasOwn(b, key) && isSame(a[key], b[key]))
+  );
+}

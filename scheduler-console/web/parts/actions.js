@@ -1,13 +1,20 @@
 // The buttons that change something. A read-only console gets none of them.
 
-import { mayChange, send } from "../api.js";
+import { isUncertain, mayChange, send } from "../api.js";
 import { h } from "../dom.js";
 import { href } from "../route.js";
 import { redraw, refresh } from "../screen.js";
 import { confirm, toast } from "./notices.js";
+import { askForData } from "./run-dialog.js";
+import { describeRun, requestRun } from "./run-request.js";
 import { icon } from "./status.js";
 
 const busy = new Set();
+
+function failure(label, problem) {
+  if (!isUncertain(problem)) return [`${label} failed: ${problem.message}`, "bad"];
+  return [`${label} may have gone through, but ${problem.message}.`, "warn"];
+}
 
 /** `act` resolves to a toast's text and tone. */
 function button({ key, label, subject, shape, style, question }, act) {
@@ -18,7 +25,7 @@ function button({ key, label, subject, shape, style, question }, act) {
     if (question && !(await confirm(question))) return;
     busy.add(task);
     redraw();
-    toast(...(await act().catch((problem) => [`${label} failed: ${problem.message}`, "bad"])));
+    toast(...(await act().catch((problem) => failure(label, problem))));
     await refresh();
     busy.delete(task);
     redraw();
@@ -31,19 +38,24 @@ function button({ key, label, subject, shape, style, question }, act) {
   );
 }
 
+/** A list has no room for the second button, which takes data. */
 export function runButton({ id }, style) {
-  return button({ key: "run", label: "Run now", subject: id, shape: "play", style }, async () => {
-    const { queued } = await send("POST", "job/run", { id });
-    return [queued ? `A run of ${id} is waiting its turn.` : `Started ${id}.`];
-  });
+  const look = { key: "run", label: "Run now", subject: id, shape: "play", style };
+  const withData = { key: "data", "aria-label": `Run with data ${id}`, "aria-haspopup": "dialog" };
+  return [
+    button(look, () => requestRun(id)),
+    mayChange() &&
+      style !== "small" &&
+      h("button", { ...withData, onclick: () => askForData(id) }, "Run with data"),
+  ];
 }
 
-export function pauseButton({ id, state, group }, style) {
-  const [label, shape] = state === "paused" ? ["Resume", "clock"] : ["Pause", "pause"];
+export function pauseButton({ id, is_paused: isPaused, group }, style) {
+  const [label, shape] = isPaused ? ["Resume", "clock"] : ["Pause", "pause"];
   return button({ key: "pause", label, subject: id, shape, style }, async () => {
     const job = await send("POST", `job/${label.toLowerCase()}`, { id });
-    if (state !== "paused") return [`Paused ${id}.`];
-    if (job.state !== "paused") return [`Resumed ${id}.`];
+    if (!isPaused) return [`Paused ${id}.`];
+    if (!job.is_paused) return [`Resumed ${id}.`];
     const holder = group ? `its group, ${group}, or the whole scheduler` : "the whole scheduler";
     return [
       `${id} is still paused, because ${holder} is. Only the program can resume that.`,
@@ -78,7 +90,7 @@ export function cancelButton({ run_id: id, job_id: job }, size = "") {
   });
 }
 
-export function retryButton({ run_id: id }) {
+export function retryButton({ run_id: id, job_id: job }) {
   const look = {
     key: "retry",
     label: "Retry",
@@ -87,7 +99,7 @@ export function retryButton({ run_id: id }) {
     style: "solid",
   };
   return button(look, async () => {
-    const { queued } = await send("POST", "run/retry", { id });
-    return [queued ? "The retry is waiting its turn." : "Retrying the steps that didn't succeed."];
+    const requested = await send("POST", "run/retry", { id });
+    return describeRun(job, requested, "Retrying the steps that didn't succeed.");
   });
 }

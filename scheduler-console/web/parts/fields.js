@@ -3,14 +3,26 @@
 import { h } from "../dom.js";
 import { options } from "./widgets.js";
 
-/** What is typed is kept as it is, and `tidy` makes it fit to send. */
+/** The field that the last save was refused for, until it is typed in. */
+let mistake = null;
+
+/** Takes `{ texts, name, why }`, where `texts` is the object that the field edits, or null. */
+export function markMistake(next) {
+  mistake = next;
+}
+
+/** What is typed is kept as it is, and a `Draft` makes it fit to send. */
 export function field(object, spec, changed) {
-  const { name, label, choices, usual, hint, isCount, tag = "input", attributes } = spec;
+  const { name, label, choices, usual, isCount, isDuration, tag = "input", attributes } = spec;
+  const hint = spec.hint ?? (isDuration && "With a unit, as in 30s or 5m");
+  const why = mistake?.texts === object && mistake.name === name && mistake.why;
   function oninput(event) {
+    if (why) mistake = null;
     object[name] = event.target.value;
     changed?.();
   }
   const own = { name, value: String(object[name] ?? ""), oninput, ...attributes };
+  if (why) own["aria-invalid"] = true;
   const typing = {
     placeholder: usual,
     inputmode: isCount && "numeric",
@@ -25,17 +37,6 @@ export function field(object, spec, changed) {
         options([...(usual ? [["", usual]] : []), ...Object.entries(choices)]),
       )
     : h(tag, { ...typing, ...own });
-  return h("label.field", { key: name }, h("span", label), control, hint && h("small", hint));
-}
-
-/** A copy without the fields that were left blank, and with counts as numbers. */
-export function tidy(object, specs) {
-  const copy = { ...object };
-  for (const { name, isCount } of specs) {
-    if (typeof copy[name] !== "string") continue;
-    const text = copy[name].trim();
-    if (!text) delete copy[name];
-    else copy[name] = isCount && /^\d+$/.test(text) ? Number(text) : text;
-  }
-  return copy;
+  const note = why ? h("small.mistake", why) : hint && h("small", hint);
+  return h("label.field", { key: name }, h("span", label), control, note);
 }

@@ -1,7 +1,7 @@
 // A job's policies in words. The API leaves out those that are at their usual value.
 
 export const POLICIES = [
-  { name: "timeout", label: "Timeout", usual: "None", isMain: true },
+  { name: "timeout", label: "Timeout", usual: "None", isDuration: true, isMain: true },
   { name: "retries", label: "Retries", usual: "0", isCount: true, isMain: true },
   {
     name: "overlap",
@@ -17,10 +17,10 @@ export const POLICIES = [
     choices: { skip: "Skip them", catch_up: "Catch up" },
     isMain: true,
   },
-  { name: "backoff", label: "First backoff", usual: "1s" },
-  { name: "max_backoff", label: "Longest backoff", usual: "1h" },
+  { name: "backoff", label: "First backoff", usual: "1s", isDuration: true },
+  { name: "max_backoff", label: "Longest backoff", usual: "1h", isDuration: true },
   { name: "max_concurrent", label: "Most runs at once", usual: "", isCount: true },
-  { name: "misfire_grace", label: "Misfire grace", usual: "1m" },
+  { name: "misfire_grace", label: "Misfire grace", usual: "1m", isDuration: true },
   { name: "max_catch_up", label: "Most to catch up", usual: "100", isCount: true },
   {
     name: "recovery",

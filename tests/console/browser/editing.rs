@@ -1,3 +1,8 @@
+mod cluster;
+mod conflicts;
+mod fields;
+mod run_now;
+
 use scheduler_runtime::Job;
 use serde_json::{from_value, json};
 
