@@ -12,6 +12,7 @@ pages! {
     readme "README.md"
     attributes "docs/attributes.md"
     console "docs/console.md"
+    console_proxies "docs/console-proxies.md"
     cron "docs/cron.md"
     from_powerjob "docs/from-powerjob.md"
     from_quartz "docs/from-quartz.md"

@@ -1,8 +1,12 @@
+mod nginx;
+mod proxies;
+
 use axum::Router;
 use axum::http::StatusCode;
 use axum::response::Html;
 use scheduler_console::Console;
 use scheduler_runtime::{Job, JobState, Step};
+use serde_json::json;
 
 use crate::page::{ENTER, Page};
 use crate::site::{Site, serve};
@@ -30,6 +34,41 @@ fn a_wrong_token_is_refused_and_the_right_one_lasts_until_signing_out() {
     page.visit(&format!("{}#token={TOKEN}", site.url));
     page.sees("No job is failing");
     assert_eq!(page.eval("location.hash"), "#/");
+}
+
+#[test]
+fn the_right_token_signs_in_from_a_link_to_a_removed_job() {
+    let site = Site::with(|scheduler| Console::with_token(scheduler, TOKEN).unwrap());
+    let page = site.open("/job?id=gone");
+    page.fill("Token", &format!("{TOKEN}{ENTER}"));
+    page.sees_in("main", "there is no job \"gone\"");
+    page.click("Jobs");
+    page.sees("backup");
+}
+
+#[test]
+fn the_right_token_signs_in_while_the_scheduler_is_down() {
+    let site = Site::with(|scheduler| Console::with_token(scheduler, TOKEN).unwrap());
+    site.runtime.block_on(site.scheduler.shutdown());
+    let page = site.open("/jobs");
+    page.fill("Token", &format!("guess{ENTER}"));
+    page.sees("That token is wrong");
+    page.fill("Token", &format!("{TOKEN}{ENTER}"));
+    page.sees("Sign out");
+    page.sees_in("#banner", "The scheduler has stopped");
+    page.has(0, "#token");
+}
+
+#[test]
+fn a_token_that_is_given_while_the_server_is_down_is_tried_when_it_returns() {
+    let site = Site::with(|scheduler| Console::with_token(scheduler, TOKEN).unwrap());
+    let page = site.open("/jobs");
+    page.has(1, "#token");
+    *site.front.outage.lock() = Some((StatusCode::BAD_GATEWAY, json!(null)));
+    page.fill("Token", &format!("{TOKEN}{ENTER}"));
+    page.sees_in("#banner", "can't be reached");
+    *site.front.outage.lock() = None;
+    page.sees("backup");
 }
 
 #[test]
