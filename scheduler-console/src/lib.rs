@@ -37,7 +37,7 @@ use parking_lot::Mutex;
 use scheduler_runtime::{Scheduler, Zone};
 use tokio::net::TcpListener;
 
-use crate::api::RecentRequests;
+use crate::api::{RecentRequests, ShownData};
 use crate::public_url::PublicUrl;
 
 /// Room for a job's 1 MiB of data, and for the rest of it.
@@ -55,6 +55,7 @@ pub struct Console {
     public_urls: Arc<[PublicUrl]>,
     last_zone: Arc<Mutex<Zone>>,
     requests: Arc<RecentRequests>,
+    shown_data: Arc<ShownData>,
 }
 
 /// Why a console can't be made or served.
@@ -112,6 +113,7 @@ impl Console {
             is_read_only: false,
             public_urls: Arc::default(),
             requests: Arc::default(),
+            shown_data: Arc::default(),
         }
     }
 

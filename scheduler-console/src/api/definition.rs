@@ -7,6 +7,7 @@ use scheduler_runtime::{Job, JobInfo, Policies, Trigger, Zone};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
+use super::ShownData;
 use super::jobs::given;
 use crate::Console;
 use crate::problem::Problem;
@@ -47,8 +48,8 @@ fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(own: D) -> Result<Opt
     T::deserialize(own).map(Some)
 }
 
-/// Whether `data` is what the job was given, or what it shows because a run has saved it.
-fn is_known(data: &Value, job: &JobInfo) -> [bool; 2] {
+/// Whether `data` equals the job's given data, and whether it equals its current data.
+fn equals_given_and_current(data: &Value, job: &JobInfo) -> [bool; 2] {
     [job.given_data(), job.data()].map(|own| own.unwrap_or(&Value::Null) == data)
 }
 
@@ -72,9 +73,11 @@ impl Patch {
 impl Definition {
     /// Leaves data only if it is new, since a client may send back whatever it was shown. A job's
     /// data that the definition lacks is to be cleared.
-    pub fn drop_known_data(&mut self, old: &JobInfo) {
+    pub fn drop_known_data(&mut self, old: &JobInfo, shown: &ShownData) {
         let data = self.data.take().unwrap_or_default();
-        self.data = Some(data).filter(|data| !is_known(data, old).contains(&true));
+        self.data = Some(data).filter(|data| {
+            !(equals_given_and_current(data, old).contains(&true) || shown.has(old, data))
+        });
     }
 
     /// Checks the handler and tidies the names, except where they are as in `old`. It gives each
@@ -112,7 +115,12 @@ impl Definition {
         let old_triggers = old.triggers().iter().map(|own| own.trigger()).enumerate();
         let triggers = self.triggers.iter().enumerate();
         let differences = [
-            ("data", self.data.as_ref().is_some_and(|data| is_known(data, old).contains(&false))),
+            (
+                "data",
+                self.data
+                    .as_ref()
+                    .is_some_and(|data| equals_given_and_current(data, old).contains(&false)),
+            ),
             ("group", self.group.as_deref() != old.group()),
             ("handler", Some(&*self.handler) != old.handler()),
             ("policies", self.policies != *old.policies()),

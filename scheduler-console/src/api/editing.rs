@@ -106,7 +106,7 @@ pub(super) async fn put(
     Body(mut new): Body<Definition>,
 ) -> Result<Tagged, Problem> {
     let old = find_editable(&console, &id, &wanted).await?;
-    new.drop_known_data(&old);
+    new.drop_known_data(&old, &console.shown_data);
     if !wanted.is_given() {
         let (mut new, changes) = prepare(&console, &old, new).await?;
         // `replace` keeps what runs have saved if it is given the same data as before.

@@ -57,7 +57,9 @@ pub(super) async fn find(scheduler: &Scheduler, id: &str) -> Result<JobInfo, Pro
 
 pub(super) async fn detail(console: &Console, id: &str) -> Result<Tagged, Problem> {
     let zone = console.default_zone_or_last().await;
-    let mut job = JobDetail::new(&find(&console.scheduler, id).await?, console.scheduler.now());
+    let info = find(&console.scheduler, id).await?;
+    console.shown_data.note(&info);
+    let mut job = JobDetail::new(&info, console.scheduler.now());
     job.show_in(zone);
     Ok(Tagged(job))
 }

@@ -8,6 +8,7 @@ mod idempotency;
 mod jobs;
 mod overview;
 mod runs;
+mod shown_data;
 mod status;
 mod timeline;
 mod versions;
@@ -16,6 +17,7 @@ use axum::Router;
 use axum::routing::{get, post, put};
 
 pub(crate) use self::idempotency::RecentRequests;
+pub(crate) use self::shown_data::ShownData;
 use crate::Console;
 
 pub(crate) fn looks() -> Router<Console> {

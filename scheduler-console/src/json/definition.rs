@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use scheduler_core::internal::TriggerParts;
 use scheduler_runtime::chrono::{DateTime, FixedOffset};
 use scheduler_runtime::{JobInfo, Zone};
-use serde_json::json;
+use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{JobDetail, TriggerView};
@@ -17,9 +17,14 @@ pub(crate) const DATE_KEYS: [&str; 4] = ["at", "start", "end", "anchor"];
 /// computes the same one.
 pub(crate) fn version(job: &JobInfo) -> String {
     let triggers: Vec<_> = job.triggers().iter().map(|own| own.trigger()).collect();
-    let mut all = json!([job.handler(), job.group(), job.given_data(), triggers, job.policies()]);
-    all.sort_all_objects();
-    format!("{:032x}", xxh3_128(all.to_string().as_bytes()))
+    let all = json!([job.handler(), job.group(), job.given_data(), triggers, job.policies()]);
+    format!("{:032x}", hash(all))
+}
+
+/// The order of an object's keys doesn't count.
+pub(crate) fn hash(mut value: Value) -> u128 {
+    value.sort_all_objects();
+    xxh3_128(value.to_string().as_bytes())
 }
 
 /// The dates in each trigger's definition with the offsets of its zone, by the trigger's id and the

@@ -12,7 +12,7 @@ mod workflow;
 
 use std::time::Duration;
 
-pub(crate) use self::definition::{DATE_KEYS, version};
+pub(crate) use self::definition::{DATE_KEYS, hash, version};
 pub use self::event::*;
 pub use self::job::*;
 pub use self::run::*;

@@ -126,3 +126,13 @@ async fn a_change_on_an_outdated_version_is_refused() {
         assert_eq!(send_if(&client, "PUT", &tag, definition(&edited)).await, (200, edited.clone()));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_round_trip_does_not_roll_back_what_a_run_saved_in_between() {
+    let client = counted(hourly()).await;
+    let job = definition(&client.get("job?id=a").await);
+    client.scheduler.run_now("a").await.unwrap().await;
+    assert_eq!(given_and_saved(&client.ok("PUT /api/job?id=a", job.clone()).await), json!([0, 2]));
+    pass(60).await;
+    assert_eq!(given_and_saved(&client.ok("PUT /api/job?id=a", job).await), json!([1, 1]));
+}

@@ -71,7 +71,8 @@ export class Draft {
     }
     // The API would take it for milliseconds, which people seldom mean.
     if (isDuration && /^\d+(\.\d+)?$/.test(text) && Number(text) > 0) {
-      throw new Mistake(path + name, `give a unit, as in ${text}s, ${text}m or ${text}ms`);
+      const why = `give a unit, as in ${text}s or ${text}m; a bare number would be milliseconds`;
+      throw new Mistake(path + name, why);
     }
     return text || null;
   }

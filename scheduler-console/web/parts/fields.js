@@ -14,7 +14,7 @@ export function markMistake(next) {
 /** What is typed is kept as it is, and a `Draft` makes it fit to send. */
 export function field(object, spec, changed) {
   const { name, label, choices, usual, isCount, isDuration, tag = "input", attributes } = spec;
-  const hint = spec.hint ?? (isDuration && "With a unit, as in 30s or 5m");
+  const hint = spec.hint ?? (isDuration && "As in 30s, 5m or 2h");
   const why = mistake?.texts === object && mistake.name === name && mistake.why;
   function oninput(event) {
     if (why) mistake = null;
