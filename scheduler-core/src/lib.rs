@@ -21,7 +21,6 @@ mod words;
 mod workflow;
 mod written;
 mod zone;
-mod zone_table;
 
 pub use crate::calendar::Calendar;
 pub use crate::cron::{Cron, Dialect};

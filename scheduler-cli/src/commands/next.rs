@@ -41,6 +41,8 @@ struct Explanation {
     #[serde(flatten)]
     preview: TriggerView,
     notes: Vec<Note>,
+    /// Absent for `local`, which follows the machine's rules.
+    zone_rules: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -81,21 +83,26 @@ pub(super) fn explain(options: Options, zone: Zone, output: Output) -> Ending {
     let definition = Trigger::cron(cron.clone());
     let description = definition.in_words();
     let preview = TriggerView { id: "0".into(), definition, description, zone, next_times: times };
-    output.answer(&Explanation { preview, notes }, |Explanation { preview, .. }| {
-        let mut text = Text::fields([
-            ("Dialect", Some(cron.dialect().to_string())),
-            ("Meaning", Some(cron.in_words())),
-            ("Zone", Some(zone.to_string())),
-        ]);
-        text.paragraph(Text::table(preview.next_times.iter().map(|&at| {
-            let note = clock_change(&cron, zone, at).map_or("", ClockChange::in_words);
-            [format!("{} {}", at.format("%a"), time::local(at)), note.into()]
-        })));
-        if preview.next_times.len() < options.count {
-            text.paragraph(Text::of("There are no more."));
-        }
-        text
-    })?;
+    let zone_rules = (zone != Zone::LOCAL).then(Zone::rules_version);
+    output.answer(
+        &Explanation { preview, notes, zone_rules },
+        |Explanation { preview, .. }| {
+            let mut text = Text::fields([
+                ("Dialect", Some(cron.dialect().to_string())),
+                ("Meaning", Some(cron.in_words())),
+                ("Zone", Some(zone.to_string())),
+                ("Rules", zone_rules.map(|version| format!("IANA {version}"))),
+            ]);
+            text.paragraph(Text::table(preview.next_times.iter().map(|&at| {
+                let note = clock_change(&cron, zone, at).map_or("", ClockChange::in_words);
+                [format!("{} {}", at.format("%a"), time::local(at)), note.into()]
+            })));
+            if preview.next_times.len() < options.count {
+                text.paragraph(Text::of("There are no more."));
+            }
+            text
+        },
+    )?;
     Ok(Exit::Done)
 }
 

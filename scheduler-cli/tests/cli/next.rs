@@ -1,5 +1,6 @@
 //! `scheduler next`.
 
+use scheduler_runtime::Zone;
 use serde_json::json;
 
 use crate::support::*;
@@ -12,16 +13,27 @@ async fn in_berlin(expression: &str, after: &str, more: &[&str]) -> Said {
 #[tokio::test]
 async fn it_tells_the_dialect_the_meaning_and_the_times() {
     let said = in_berlin("30 2 * * *", "2027-03-27", &["--count", "3"]).await;
-    assert_eq!(
-        said.out,
+    let expected = format!(
         "Dialect  unix\n\
          Meaning  Every day at 02:30\n\
          Zone     Europe/Berlin\n\
+         Rules    IANA {}\n\
          \n\
          Sat 2027-03-27 02:30:00 +01:00\n\
          Sun 2027-03-28 03:00:00 +02:00  moved: a clock change skips its time\n\
-         Mon 2027-03-29 02:30:00 +02:00\n"
+         Mon 2027-03-29 02:30:00 +02:00\n",
+        Zone::rules_version()
     );
+    assert_eq!(said.out, expected);
+}
+
+#[tokio::test]
+async fn the_zone_may_be_an_offset() {
+    let arguments = ["next", "0 9 * * *", "--zone", "GMT+8", "--after", "2027-01-15", "--json"];
+    let answer = scheduler(&arguments).await.exits(0).json();
+    assert_eq!(answer["next_times"][0], "2027-01-15T09:00:00+08:00");
+    assert_eq!(answer["zone"], "+08:00");
+    assert_eq!(answer["zone_rules"], Zone::rules_version());
 }
 
 #[tokio::test]

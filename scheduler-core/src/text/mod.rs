@@ -2,8 +2,10 @@
 
 pub(crate) mod duration;
 pub(crate) mod instant;
+pub(crate) mod normalize;
 pub(crate) mod placeholder;
 
+pub(crate) use self::normalize::normalize;
 use crate::error::ParseError;
 
 pub(crate) const MAX_ID_BYTES: usize = 255;

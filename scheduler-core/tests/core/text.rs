@@ -109,7 +109,7 @@ fn zones_ignore_case_and_suggest_a_name() {
     for text in ["Berlin", "Europe/Berlim", "Europe\\Berlin"] {
         refused(text.parse::<Zone>(), "did you mean `Europe/Berlin`?");
     }
-    for text in ["", "+02:00", "UTC+2", "PST"] {
+    for text in ["", "Factory", "PST"] {
         refused(text.parse::<Zone>(), "use an IANA name");
     }
     let tokyo = zone("Asia/Tokyo");
@@ -233,13 +233,6 @@ fn days_may_be_words_or_separated_by_spaces() {
         ("Mon  Wed - Fri", "MON,WED,THU,FRI"),
     ] {
         assert_eq!(text.parse::<Days>().unwrap(), clean.parse().unwrap());
-    }
-}
-
-#[test]
-fn an_offset_is_not_pointed_to_the_zone_of_the_opposite_sign() {
-    for text in ["GMT+8", "gmt-5", "UTC + 8", "+08:00"] {
-        refused(text.parse::<Zone>(), "in place of an offset");
     }
 }
 

@@ -1,3 +1,5 @@
+mod zones;
+
 use std::sync::{Arc, Mutex};
 
 use scheduler_runtime::chrono::{DateTime, TimeDelta, Utc};
