@@ -4,7 +4,7 @@ use std::str::FromStr;
 use chrono::Weekday;
 
 use crate::error::ParseError;
-use crate::text::{check_length, name_position, quoted};
+use crate::text::{check_length, name_position, normalize, quoted};
 use crate::time::weekday_of;
 
 pub(crate) const WEEKDAY_NAMES: [&str; 7] =
@@ -66,7 +66,7 @@ impl FromStr for Days {
             })
         };
         let mut set = 0;
-        let spaced = text.to_lowercase().replace('–', "-").replace(" to ", "-");
+        let spaced = normalize(text).to_lowercase().replace(" to ", "-");
         let joined = spaced.split('-').map(str::trim).collect::<Vec<_>>().join("-");
         let parts = joined.split(',').map(str::trim);
         for item in

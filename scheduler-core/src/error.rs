@@ -22,6 +22,10 @@ impl ParseError {
         Self { span: Some(span), ..self }
     }
 
+    pub(crate) fn map_span(self, map: impl FnOnce(Range<usize>) -> Option<Range<usize>>) -> Self {
+        Self { span: self.span.and_then(map), ..self }
+    }
+
     /// The bytes of the input that are at fault, when the fault is in one part of it.
     pub fn span(&self) -> Option<Range<usize>> {
         self.span.clone()
@@ -37,7 +41,10 @@ pub struct TriggerError(Box<Fault>);
 pub(crate) enum Fault {
     #[error("{0}")]
     Invalid(String),
-    #[error("the cron expression `{0}` can never match")]
+    #[error(
+        "the cron expression `{0}` can never match; to turn the trigger off, write `cron = \"-\"` \
+         or leave the trigger out"
+    )]
     NeverMatches(String),
     #[error("its lifetime ended at {0}")]
     Ended(DateTime<Utc>),

@@ -6,7 +6,7 @@ use chrono::{NaiveTime, TimeDelta, Timelike};
 use crate::calendar::Verdict;
 use crate::days::Days;
 use crate::error::ParseError;
-use crate::text::{check_length, quoted};
+use crate::text::{check_length, normalize, quoted};
 use crate::time::{DAY, DAY_SECONDS, Micros, SECOND};
 use crate::zone::Zone;
 
@@ -114,11 +114,10 @@ impl FromStr for Window {
         check_length("window", text)?;
         let refuse =
             |why: &str| ParseError::new(format!("{} is not a window: {why}", quoted(text)));
-        let clean = text.to_lowercase().replace("to", "-");
+        let clean = normalize(text).to_lowercase().replace("to", "-");
         let next_day = clean.trim_end().strip_suffix(NEXT_DAY);
         let clean = next_day.unwrap_or(&clean);
-        let ends =
-            clean.split_once(['-', '–']).map(|(opens, closes)| (opens.trim(), closes.trim()));
+        let ends = clean.split_once('-').map(|(opens, closes)| (opens.trim(), closes.trim()));
         let Some((opens, closes)) =
             ends.and_then(|(opens, closes)| time_of_day(opens).zip(time_of_day(closes)))
         else {

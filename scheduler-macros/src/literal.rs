@@ -5,8 +5,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use scheduler_core::internal::{
-    Edge, Policy, Unresolved, check_id, check_period, check_span, parse_count, parse_duration,
-    parse_instant, resolve_placeholders, to_instant,
+    Edge, Policy, Unresolved, check_id, check_period, check_span, is_disabled, parse_count,
+    parse_duration, parse_instant, resolve_placeholders, to_instant,
 };
 use scheduler_core::{
     Cron, Days, Dialect, Misfire, Overlap, Recovery, Scope, Trigger, Window, Zone,
@@ -24,7 +24,7 @@ pub(crate) fn check_all(settings: &[Setting], schedule: Option<Key>, errors: &mu
         let Some(literal) = &setting.literal else { continue };
         let checked = match default_text(literal) {
             Ok(None) => Ok(()),
-            Ok(Some(text)) if text.trim() == "-" && Some(setting.key) == schedule => Ok(()),
+            Ok(Some(text)) if is_disabled(&text) && Some(setting.key) == schedule => Ok(()),
             Ok(Some(text)) => check(setting.key, &text, settings).map_err(|error| {
                 if text == *literal { error } else { format!("in the default: {error}").into() }
             }),

@@ -73,7 +73,9 @@ pub(super) fn explain(options: Options, zone: Zone, output: Output) -> Ending {
                 Some(_) => {
                     format!("`{cron}` has no time after {}", time::local(zone.local_time(after)))
                 }
-                None => format!("`{cron}` can never match"),
+                None => {
+                    format!("`{cron}` can never match; to turn a trigger off, write `cron = \"-\"`")
+                }
             },
         ));
     }

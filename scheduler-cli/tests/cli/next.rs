@@ -78,7 +78,7 @@ async fn an_expression_may_come_unquoted() {
 
 #[tokio::test]
 async fn an_expression_with_no_time_left_says_why() {
-    scheduler(&["next", "0 0 30 2 *"]).await.exits(3).remarks("can never match");
+    scheduler(&["next", "0 0 30 2 *"]).await.exits(3).remarks("can never match").remarks(r#""-""#);
     let once = |after| ["next", "0 0 0 1 1 ? 2030", "--after", after];
     scheduler(&once("2030-01-01T00:00:00Z")).await.exits(3).remarks("no time after 2030-01-01");
     scheduler(&once("2029-01-01")).await.exits(0).prints("There are no more");

@@ -1,5 +1,7 @@
 //! The grammar of one field: a list of values, ranges and steps, and the day fields' own forms.
 
+use std::ops::Range;
+
 use super::Dialect;
 use super::dates::{FIRST_YEAR, LAST_YEAR, MonthDays, Weekdays};
 use crate::days::WEEKDAY_NAMES;
@@ -39,6 +41,12 @@ pub(super) enum Field {
 pub(super) struct Token<'a> {
     pub text: &'a str,
     pub start: usize,
+}
+
+impl Token<'_> {
+    pub fn span(self) -> Range<usize> {
+        self.start..self.start + self.text.len()
+    }
 }
 
 /// What is wrong with one item of a list.
@@ -86,9 +94,7 @@ impl Field {
                     self.name(),
                     quoted(token.text)
                 );
-                return Err(
-                    ParseError::new(message).at(token.start..token.start + token.text.len())
-                );
+                return Err(ParseError::new(message).at(token.span()));
             }
             read(&item.to_ascii_uppercase())
                 .map_err(|flaw| self.explain(item, flaw).at(start..start + item.len()))?;

@@ -2,6 +2,7 @@ mod convert;
 mod dates;
 mod dialect;
 mod field;
+mod mistakes;
 mod parse;
 mod pattern;
 mod recent;

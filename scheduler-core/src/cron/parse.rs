@@ -4,10 +4,11 @@ use super::dates::{Dates, Weekdays, Years};
 use super::field::{self, Field, Token};
 use super::pattern::Pattern;
 use super::times::Times;
-use super::{Dialect, Expression};
+use super::{Dialect, Expression, mistakes};
 use crate::days::WEEKDAY_NAMES;
 use crate::error::ParseError;
-use crate::text::{check_length, quoted};
+use crate::text::normalize::original_span;
+use crate::text::{check_length, normalize, quoted};
 
 const SHORTHANDS: [(&str, &str); 7] = [
     ("@yearly", "0 0 1 1 *"),
@@ -21,11 +22,22 @@ const SHORTHANDS: [(&str, &str); 7] = [
 
 pub(super) fn parse(text: &str, dialect: Option<Dialect>) -> Result<Expression, ParseError> {
     check_length("cron expression", text)?;
-    if text.trim_start().starts_with('@') {
-        return shorthand(text.trim(), dialect.unwrap_or(Dialect::Unix));
+    mistakes::check_invisible(text)?;
+    let clean = normalize(text);
+    parse_normalized(&clean, dialect).map_err(|error| {
+        let error = mistakes::diagnose(&clean, dialect).unwrap_or(error);
+        error.map_span(|span| original_span(text, span))
+    })
+}
+
+pub(super) fn parse_normalized(
+    text: &str,
+    dialect: Option<Dialect>,
+) -> Result<Expression, ParseError> {
+    if text.starts_with('@') {
+        return shorthand(text, dialect.unwrap_or(Dialect::Unix));
     }
     let tokens = tokens(text);
-    check_field_breaks(&tokens)?;
     let read_as = dialect_for(text, tokens.len(), dialect)?;
     let pattern = pattern(&tokens, read_as)?;
 
@@ -53,8 +65,14 @@ fn shorthand(text: &str, dialect: Dialect) -> Result<Expression, ParseError> {
     let Some((name, fields)) = SHORTHANDS.iter().find(|(name, _)| name.eq_ignore_ascii_case(text))
     else {
         let names = SHORTHANDS.map(|(name, _)| name).join(", ");
+        let advice = match text.eq_ignore_ascii_case("@reboot") {
+            true => {
+                r#"; for one run at the start, write `initial_delay = "0s"` in place of `cron`"#
+            }
+            false => "",
+        };
         return Err(ParseError::new(format!(
-            "unknown cron shorthand {}; allowed are {names}",
+            "unknown cron shorthand {}; allowed are {names}{advice}",
             quoted(text)
         )));
     };
@@ -65,25 +83,9 @@ fn shorthand(text: &str, dialect: Dialect) -> Result<Expression, ParseError> {
     })
 }
 
-fn tokens(text: &str) -> Vec<Token<'_>> {
+pub(super) fn tokens(text: &str) -> Vec<Token<'_>> {
     let start_of = |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
     text.split_whitespace().map(|part| Token { text: part, start: start_of(part) }).collect()
-}
-
-/// Catches the mistakes that shift every later field, and would be blamed on the wrong one.
-fn check_field_breaks(tokens: &[Token<'_>]) -> Result<(), ParseError> {
-    let shifted = tokens.iter().zip(tokens.iter().skip(1)).find_map(|(token, next)| {
-        let advice = if token.text.ends_with(',') || next.text == "," {
-            "a space ends a field, so write a list without spaces, as in `MON,WED`, and with no comma at its end"
-        } else if token.text.to_ascii_uppercase().contains("TZ=") {
-            "a zone is not part of the expression; set `zone`"
-        } else {
-            return None;
-        };
-        let message = format!("invalid {} in the cron expression: {advice}", quoted(token.text));
-        Some(ParseError::new(message).at(token.start..token.start + token.text.len()))
-    });
-    shifted.map_or(Ok(()), Err)
 }
 
 fn dialect_for(text: &str, count: usize, given: Option<Dialect>) -> Result<Dialect, ParseError> {
@@ -155,5 +157,5 @@ fn ambiguous(token: Token<'_>, spring: Weekdays, quartz: Weekdays) -> ParseError
         names(spring),
         names(quartz),
     ))
-    .at(token.start..token.start + token.text.len())
+    .at(token.span())
 }

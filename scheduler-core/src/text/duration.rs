@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use humantime::DurationError;
 
-use super::{check_length, quoted};
+use super::{check_length, normalize, quoted};
 use crate::error::ParseError;
 
 const FORMS: &str =
@@ -13,7 +13,7 @@ const OVERFLOW: &str = "it is too long or too precise";
 /// Reads `500ms`, `1h 30m`, `PT5S`, or `5000` (milliseconds), in any letter case.
 pub fn parse_duration(text: &str) -> Result<Duration, ParseError> {
     check_length("duration", text)?;
-    read(&text.trim().to_lowercase())
+    read(&normalize(text).to_lowercase())
         .map_err(|why| ParseError::new(format!("{} is not a duration: {why}", quoted(text))))
 }
 

@@ -1,7 +1,7 @@
 use chrono::format::ParseErrorKind;
 use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, Utc};
 
-use super::{check_length, quoted};
+use super::{check_length, normalize, quoted};
 use crate::error::ParseError;
 use crate::time::{DAY_SECONDS, Micros, SECOND, to_instant};
 use crate::zone::Zone;
@@ -24,7 +24,7 @@ pub fn parse_instant(text: &str, zone: Zone, edge: Edge) -> Result<DateTime<Utc>
             quoted(text)
         ))
     };
-    let clean = text.trim().to_uppercase().replace('/', "-");
+    let clean = normalize(text).to_uppercase().replace('/', "-");
     // chrono would read `01-02-03` as the year 1.
     if clean.find('-') != Some(4) {
         return Err(refuse());

@@ -13,6 +13,14 @@ pub(crate) const MAX_ID_BYTES: usize = 255;
 /// The longest expression or other setting that is read.
 pub(crate) const MAX_TEXT_BYTES: usize = 1024;
 
+/// The schedule that disables its trigger.
+pub(crate) const DISABLED: &str = "-";
+
+/// Whether the text of a schedule disables its trigger.
+pub fn is_disabled(text: &str) -> bool {
+    normalize(text) == DISABLED
+}
+
 /// A user's text inside a message: in backticks, short, and without control characters.
 pub(crate) fn quoted(text: &str) -> String {
     const SHOWN: usize = 80;
@@ -60,7 +68,7 @@ pub(crate) fn parse_word<T: Copy>(
     text: &str,
     words: &[(&str, T)],
 ) -> Result<T, ParseError> {
-    let plain = |word: &str| word.trim().replace(['_', '-', ' '], "").to_lowercase();
+    let plain = |word: &str| normalize(word).replace(['_', '-', ' '], "").to_lowercase();
     let wanted = plain(text);
     words.iter().find(|(word, _)| plain(word) == wanted).map(|(_, value)| *value).ok_or_else(|| {
         let allowed: Vec<_> = words.iter().map(|(word, _)| format!("`{word}`")).collect();
@@ -81,7 +89,7 @@ pub(crate) fn name_position(names: &[&str], text: &str) -> Option<u32> {
 
 /// Reads a whole number.
 pub fn parse_count(text: &str) -> Result<u32, ParseError> {
-    text.trim().parse().map_err(|_| {
+    normalize(text).parse().map_err(|_| {
         ParseError::new(format!("{} is not a whole number from 0 to {}", quoted(text), u32::MAX))
     })
 }

@@ -85,3 +85,79 @@ fn a_mistake_that_shifts_the_fields_is_blamed_on_its_cause() {
     assert!(refusal("0 9 , 17 * * *").contains("a space ends a field"));
     assert!(refusal("CRON_TZ=Asia/Tokyo 0 9 * * *").ends_with("set `zone`"));
 }
+
+#[test]
+fn an_expression_from_aws_is_refused_with_ours() {
+    for (theirs, ours) in [
+        ("30 2 * * ? *", "0 30 2 * * ? *"),
+        ("cron(30 2 * * ? *)", "0 30 2 * * ? *"),
+        (" 'CRON( 30 2 * * ? * )' ", "0 30 2 * * ? *"),
+        ("0 18 ? * MON-FRI *", "0 0 18 ? * MON-FRI *"),
+        ("cron(15 10 ? * 6L 2027-2029)", "0 15 10 ? * 6L 2027-2029"),
+        ("0/15 * * * ? *", "0 0/15 * * * ? *"),
+    ] {
+        let message = refusal(theirs);
+        assert!(message.contains("AWS") && message.contains(&format!("`{ours}`")), "{message}");
+        assert_eq!(cron(ours).dialect(), Dialect::Quartz);
+    }
+    let as_unix = Cron::parse_as(Dialect::Unix, "30 2 * * ? *").unwrap_err().to_string();
+    assert!(as_unix.contains("`0 30 2 * * ? *` in the quartz dialect"), "{as_unix}");
+    assert!(refusal("cron(30 25 * * ? *)").contains("invalid `25` in the hour field"));
+}
+
+#[test]
+fn pasted_text_is_read_as_it_looks() {
+    for text in [
+        "0 0 9 ？ * MON-FRI",
+        "０\u{3000}０\u{3000}９ ？ ＊ ＭＯＮ－ＦＲＩ",
+        "0 0 9 ? * MON–FRI",
+        "\u{feff}0 0 9\u{200b} ? \u{200b} * MON-FRI\u{200e}",
+        "\"0 0 9 ? * MON-FRI\"\r\n",
+        "' 0 0 9 ? * MON-FRI '",
+        "“0 0 9 ? * MON-FRI”",
+    ] {
+        assert_eq!(cron(text).to_string(), "0 0 9 ? * MON-FRI", "{text}");
+    }
+    assert_eq!(cron("'@daily'"), cron("@daily"));
+    assert_eq!(cron("0 9，12、15 * * *"), cron("0 9,12,15 * * *"));
+
+    let text = "\"０ ２５ * * *\"";
+    assert_eq!(&text[text.parse::<Cron>().unwrap_err().span().unwrap()], "２５");
+}
+
+#[test]
+fn what_is_not_cron_is_named_with_what_to_write() {
+    for (text, cause, advice) in [
+        ("0\u{200b}9 * * *", "U+200B", "remove it"),
+        ("\"0 9 * * *", "quotation mark", "remove it"),
+        ("0 '9' * * *", "quotation mark", "remove it"),
+        ("0 9 * * * Europe/Berlin", "`Europe/Berlin`", "set `zone`"),
+        ("0 0 9 * * * UTC", "`UTC`", "set `zone`"),
+        ("0 0 9 * * ? * GMT+8", "`GMT+8`", "set `zone`"),
+        ("0 9 * * * +08:00", "`+08:00`", "set `zone`"),
+        ("0 9 * * MON PST", "`PST`", "set `zone`"),
+        ("0 9 * * * (America/New York)", "America/New", "set `zone`"),
+        ("Asia/Tokyo 0 9 * * *", "`Asia/Tokyo`", "set `zone`"),
+        ("@daily Asia/Tokyo", "`Asia/Tokyo`", "set `zone`"),
+        ("H 2 * * *", "Jenkins", "`jitter`"),
+        ("H/15 * * * *", "Jenkins", "`jitter`"),
+        ("0 h(0-7) * * *", "Jenkins", "`jitter`"),
+        ("0~30 2 * * *", "random", "`jitter`"),
+        ("@every 1h", "an interval", r#"`fixed_rate = "1h"`"#),
+        ("@EVERY  1h30m", "an interval", r#"`fixed_rate = "1h30m"`"#),
+        ("rate(5 minutes)", "an interval", r#"`fixed_rate = "5 minutes"`"#),
+        ("15m", "an interval", r#"`fixed_rate = "15m"`"#),
+        ("at(2030-01-31T09:00:00)", "one time", r#"`at = "2030-01-31T09:00:00"`"#),
+        ("cron('0 9 * * *')", "`cron(…)`", "write `0 9 * * *`"),
+        ("@reboot", "`@reboot`", r#"`initial_delay = "0s"`"#),
+        ("0 9 * * * # mornings", "a comment", "remove it"),
+        ("0 9 * * * /usr/bin/backup --all", "a command", "remove it"),
+        ("-", "disables a trigger", "leave the trigger out"),
+    ] {
+        let message = refusal(text);
+        assert!(message.contains(cause) && message.contains(advice), "{text}: {message}");
+    }
+    for text in ["0 9 * * 1 -5", "0 0 9 * * OCT", "0 0 9 * * MON/TUE", "0 0 9 * * /0"] {
+        assert!(refusal(text).contains("in the weekday field"), "{text}");
+    }
+}

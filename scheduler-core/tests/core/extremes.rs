@@ -13,7 +13,8 @@ use scheduler_core::{Calendar, Cron, Days, Trigger, TriggerContext, Window, Zone
 use crate::support::*;
 
 const PIECES: &str = "*|*|?|/|-|,|#|L|W|0|1|7|31|59|24|2199|4294967295|18446744073709551615|SUN|dec|\
-    @| |\t|:|.|am|pm|to|–|é|İ|一|\0|P|T|s|ms|h|${|}|2030-01-31|9999-12-31|0000-01-01|23:59:60|+|Z";
+    @| |\t|:|.|am|pm|to|–|é|İ|一|\0|P|T|s|ms|h|${|}|2030-01-31|9999-12-31|0000-01-01|23:59:60|+|Z|\
+    \"|“|？|\u{200b}|cron(|)|H|GMT|@every ";
 
 fn scraps(most: usize) -> impl Strategy<Value = String> {
     vec(select(PIECES.split('|').collect::<Vec<_>>()), 0..=most).prop_map(|parts| parts.concat())

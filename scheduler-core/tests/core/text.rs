@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chrono::{NaiveTime, Weekday};
 use scheduler_core::internal::{
-    Edge, Unresolved, check_id, encode_data, merge_data, parse_count, parse_duration,
+    Edge, Unresolved, check_id, encode_data, is_disabled, merge_data, parse_count, parse_duration,
     parse_instant, resolve_placeholders,
 };
 use scheduler_core::{Days, Dialect, Misfire, Overlap, Window, Zone};
@@ -251,4 +251,38 @@ fn a_cron_expression_at_the_limit_is_accepted_only_if_it_can_be_read_back() {
     let longest = of_length(1022).unwrap();
     assert_eq!(longest.to_string().parse(), Ok(longest));
     refused(of_length(1023).map(drop), "the limit is 1024");
+}
+
+#[test]
+fn every_setting_is_read_through_quotes_and_look_alike_characters() {
+    let full_width = |text: &str| -> String {
+        let wide = |own: char| char::from_u32(u32::from(own) + 0xfee0).unwrap();
+        text.chars().map(|own| if own == ' ' { '\u{3000}' } else { wide(own) }).collect()
+    };
+    let pasted = |text: &str| {
+        [
+            format!("\"{text}\"\r"),
+            format!("‘{text}’"),
+            format!("\u{feff}{text}\u{200b}"),
+            full_width(text),
+        ]
+    };
+    type Read = fn(&str) -> String;
+    let readers: [(&str, Read); 7] = [
+        ("1h 30m", |text| format!("{:?}", parse_duration(text).unwrap())),
+        ("2030-01-31 09:00", |text| {
+            parse_instant(text, Zone::UTC, Edge::Start).unwrap().to_string()
+        }),
+        ("Europe/Berlin", |text| zone(text).to_string()),
+        ("09:00-17:00", |text| text.parse::<Window>().unwrap().to_string()),
+        ("MON-WED,FRI", |text| text.parse::<Days>().unwrap().to_string()),
+        ("quartz", |text| text.parse::<Dialect>().unwrap().to_string()),
+        ("12", |text| parse_count(text).unwrap().to_string()),
+    ];
+    for (clean, read) in readers {
+        for text in pasted(clean) {
+            assert_eq!(read(&text), read(clean));
+        }
+    }
+    assert!(pasted("-").iter().all(|text| is_disabled(text)));
 }

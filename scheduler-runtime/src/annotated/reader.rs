@@ -6,15 +6,12 @@ use std::time::Duration;
 
 use scheduler_core::ParseError;
 use scheduler_core::internal::{
-    Unresolved, check_id, check_period, check_span, parse_count, parse_duration,
+    Unresolved, check_id, check_period, check_span, is_disabled, parse_count, parse_duration,
     resolve_placeholders,
 };
 
 use super::env_name;
 use super::value::Value;
-
-/// The schedule that disables its trigger.
-const DISABLED: &str = "-";
 
 pub(super) struct Reader<'a> {
     lookup: &'a dyn Fn(&str) -> Option<String>,
@@ -29,7 +26,7 @@ impl<'a> Reader<'a> {
 
     pub fn is_disabled<T>(&self, schedule: &Value<T>) -> bool {
         let Value::Text(text) = schedule else { return false };
-        resolve_placeholders(text, self.lookup).is_ok_and(|text| text.trim() == DISABLED)
+        resolve_placeholders(text, self.lookup).is_ok_and(|text| is_disabled(&text))
     }
 
     /// `None` if the key wasn't given or is at fault.
