@@ -241,6 +241,36 @@ impl Cursor {
         self.follow(next, since.filter(|since| *since <= now), at)
     }
 
+    /// Keeps the next slot, and gives it the jitter of `at`'s trigger. If that much time has passed
+    /// already, the run is due now, and is no later than it was.
+    pub fn change_jitter(&mut self, at: &Situation<'_>) {
+        if let Some(Slot { scheduled, .. }) = self.next_slot(at) {
+            let waited = self.jitter.min(at.now.wall - scheduled);
+            self.jitter = waited.max(at.slot(scheduled).due - scheduled);
+        }
+    }
+
+    /// The next slot, if its time has come and jitter has put its run off.
+    pub fn delayed_slot(&self, at: &Situation<'_>) -> Option<Slot> {
+        let is_delayed = |slot: &Slot| slot.scheduled <= at.now.wall && slot.scheduled < slot.due;
+        self.next_slot(at).filter(|slot| at.max_jitter() > 0 && is_delayed(slot))
+    }
+
+    /// A cursor for the trigger that replaces `old`'s, if that has the [delayed
+    /// slot](Self::delayed_slot) too. It starts at that slot, and has counted no runs.
+    pub fn hand_over(&self, old: &Situation<'_>, new: &Situation<'_>) -> Option<Self> {
+        let Slot { scheduled, .. } = self.delayed_slot(old)?;
+        let timetable = new.timetable();
+        timetable.shares(scheduled, old.timetable()).then(|| {
+            let mut cursor = Self { runs: 0, ..*self };
+            if timetable.steady_gap(true).is_none() {
+                (cursor.slot, cursor.phase) = (scheduled, Phase::Pending(Timeline::Wall));
+            }
+            cursor.change_jitter(new);
+            cursor
+        })
+    }
+
     /// Moves to `next`, on the monotonic clock if it is exactly one period after `since`.
     #[inline]
     fn follow(

@@ -52,6 +52,11 @@ pub(crate) enum Fault {
     NothingLeft,
     #[error("its calendars exclude every firing that was searched")]
     AllExcluded,
+    #[error(
+        "its `window`, `days` and calendars exclude every slot that was searched; move its `anchor` \
+         to a time that they allow"
+    )]
+    AnchorExcluded,
     #[error("the schedule answered {answer}, which is not after its last slot, {last}")]
     NotAdvancing { answer: DateTime<Utc>, last: DateTime<Utc> },
     #[error("the schedule panicked: {0}")]

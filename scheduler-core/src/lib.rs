@@ -3,6 +3,7 @@
 //! Nothing here sleeps or reads a clock; the time is always an argument. Applications use these
 //! types through `scheduler-runtime`, which re-exports them.
 
+mod anchor;
 mod calendar;
 mod cron;
 mod cursor;

@@ -1,7 +1,8 @@
 //! The series of slots that a trigger describes. Every instant here is wall time.
 //!
 //! A *candidate* is what the schedule and its window give; a *slot* is a candidate that the
-//! lifetime and calendars allow.
+//! lifetime and calendars allow. An anchored rate keeps its candidates whatever its window, which
+//! then excludes as a calendar does.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -61,7 +62,7 @@ impl<'a> Timetable<'a> {
         if self.end() < now {
             return Err(Fault::Ended(to_instant(self.end())).into());
         }
-        let start = self.options.and_then(|options| options.start).unwrap_or(Micros::MIN + 1);
+        let start = self.start();
         let candidate = match &self.trigger.kind {
             Kind::Cron(cron) => {
                 match cron.slot_after(if start >= now { start - 1 } else { now }, self.zone) {
@@ -75,6 +76,14 @@ impl<'a> Timetable<'a> {
                 let first = start.max(now + interval.initial_delay);
                 Some(self.hours().map_or(first, |hours| first.max(hours.opening_at(first).opens)))
             }
+            Kind::Anchored(rate) => {
+                // As with cron, a slot at this very instant may just have run, unless the series
+                // or the lifetime begins with it.
+                let least_delay = Micros::from(start.max(rate.anchor) < now);
+                let from = start.max(now + rate.interval.initial_delay.max(least_delay));
+                Some(rate.first_from(from, self.zone))
+            }
+            Kind::Disabled => None,
             Kind::At(instant) => Some(*instant),
             Kind::After(delay) => Some(now + delay),
             Kind::Custom(custom) if start < now => ask(custom, now, None, None)?,
@@ -105,7 +114,8 @@ impl<'a> Timetable<'a> {
                 let ended = if self.hours().is_some() { ended.max(slot) } else { ended };
                 Some(self.confine(slot, ended + interval.period, interval.period))
             }
-            Kind::At(_) | Kind::After(_) => None,
+            Kind::Anchored(rate) => Some(rate.first_from(slot + 1, self.zone)),
+            Kind::At(_) | Kind::After(_) | Kind::Disabled => None,
             Kind::Custom(custom) => ask(custom, now, Some(slot), history)?,
         };
         match candidate {
@@ -131,7 +141,21 @@ impl<'a> Timetable<'a> {
             let Some(later) = self.towards(candidate, from)? else { return Ok(None) };
             candidate = later;
         }
-        Err(Fault::AllExcluded.into())
+        Err(self.anchored_hours().map_or(Fault::AllExcluded, |_| Fault::AnchorExcluded).into())
+    }
+
+    /// Whether `slot`, which is one of `other`'s, is one of this trigger's too.
+    pub fn shares(self, slot: Micros, other: Self) -> bool {
+        let is_candidate = match &self.trigger.kind {
+            Kind::Cron(cron) => cron.slot_after(slot - 1, self.zone) == Some(slot),
+            Kind::Anchored(rate) => rate.first_from(slot, self.zone) == slot,
+            // These count from when they were added, so only the same schedule has the same slots.
+            kind => {
+                *kind == other.trigger.kind
+                    && self.hours().is_none_or(|hours| hours.opening_at(slot).opens <= slot)
+            }
+        };
+        is_candidate && slot >= self.start() && self.slot_from(slot, slot) == Ok(Some(slot))
     }
 
     /// The first slot from `now` on, when `slot` and those since have been passed over.
@@ -158,7 +182,8 @@ impl<'a> Timetable<'a> {
                     _ => next,
                 })
             }
-            Kind::At(_) | Kind::After(_) => None,
+            Kind::Anchored(rate) => Some(rate.first_from(from, self.zone)),
+            Kind::At(_) | Kind::After(_) | Kind::Disabled => None,
             Kind::Custom(custom) => {
                 ask(custom, candidate, Some(candidate), History::skipped_at(candidate))?
             }
@@ -205,13 +230,19 @@ impl<'a> Timetable<'a> {
     fn leap(self, slot: Micros, limit: Micros, most: u64) -> (u64, Micros) {
         let Verdict::Clear { until } = self.verdict(slot) else { return (0, slot) };
         let limit = limit.min(until - 1).min(self.end());
+        let by_period = |period: Micros, limit: Micros| {
+            let count = most.min(((limit - slot).max(0) / period).unsigned_abs());
+            (count, slot + count as Micros * period)
+        };
         match &self.trigger.kind {
             Kind::Cron(cron) => cron.leap(slot, limit, most, self.zone),
             Kind::Rate(interval) => {
                 let limit =
                     self.hours().map_or(limit, |hours| limit.min(hours.opening_at(slot).closes));
-                let count = most.min(((limit - slot).max(0) / interval.period).unsigned_abs());
-                (count, slot + count as Micros * interval.period)
+                by_period(interval.period, limit)
+            }
+            Kind::Anchored(rate) if !rate.keeps_local_time() => {
+                by_period(rate.interval.period, limit)
             }
             _ => (0, slot),
         }
@@ -240,16 +271,26 @@ impl<'a> Timetable<'a> {
         })
     }
 
+    fn anchored_hours(self) -> Option<Hours> {
+        matches!(self.trigger.kind, Kind::Anchored(_)).then(|| self.hours())?
+    }
+
+    fn start(self) -> Micros {
+        self.options.and_then(|options| options.start).unwrap_or(Micros::MIN + 1)
+    }
+
     fn end(self) -> Micros {
         self.options.and_then(|options| options.end).map_or(END_OF_TIME, |end| end.min(END_OF_TIME))
     }
 
     fn verdict(self, at: Micros) -> Verdict {
         let calendars: &[Calendar] = self.options.map_or(&[], |options| &options.calendars);
+        let by_hours =
+            self.anchored_hours().map_or(Verdict::ALWAYS_CLEAR, |hours| hours.verdict(at));
         calendars
             .iter()
             .map(|calendar| calendar.verdict(at, self.zone))
-            .fold(Verdict::ALWAYS_CLEAR, Verdict::stack)
+            .fold(by_hours, Verdict::stack)
     }
 }
 

@@ -7,6 +7,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::anchor::Anchored;
 use crate::calendar::Calendar;
 use crate::cron::Cron;
 use crate::data::encode_data;
@@ -52,10 +53,14 @@ pub struct Trigger {
 pub(crate) enum Kind {
     Cron(Cron),
     Rate(Interval),
+    /// Boxed so that the other kinds stay small.
+    Anchored(Box<Anchored>),
     Delay(Interval),
     At(Micros),
     After(Micros),
     Custom(Arc<Custom>),
+    /// It was read with `"-"` as its schedule. A job leaves it out.
+    Disabled,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -109,7 +114,8 @@ impl Trigger {
         Self::of(Kind::Cron(cron))
     }
 
-    /// Fires at once and then every `period`, without drift, on the monotonic clock.
+    /// Fires at once and then every `period`, without drift, on the monotonic clock. Give it an
+    /// [`anchor`](Self::anchor) to count from another time.
     pub fn fixed_rate(period: Duration) -> Self {
         Self::of(Kind::Rate(Interval { period: to_micros(period), initial_delay: 0 }))
     }
@@ -129,7 +135,7 @@ impl Trigger {
         Self::of(Kind::After(to_micros(delay)))
     }
 
-    fn of(kind: Kind) -> Self {
+    pub(crate) fn of(kind: Kind) -> Self {
         Self { kind, options: None }
     }
 
@@ -151,12 +157,47 @@ impl Trigger {
     pub fn initial_delay(mut self, delay: Duration) -> Self {
         match &mut self.kind {
             Kind::Rate(interval) | Kind::Delay(interval) => interval.initial_delay = to_micros(delay),
+            Kind::Anchored(rate) => rate.interval.initial_delay = to_micros(delay),
             _ => return self.mistaken("`initial_delay` goes with a fixed rate or delay only; use `start` to put off another schedule"),
         }
         self
     }
 
-    /// Sets the zone of the cron expression, window and calendars. The default is the scheduler's.
+    /// Counts a fixed rate's slots from `anchor`, on the wall clock, whenever the job is added or
+    /// the program restarts. No slot comes before the anchor, and none that has passed is run.
+    ///
+    /// A period of whole days keeps the anchor's local time in the trigger's zone. If a clock
+    /// change skips that time, the slot comes as the gap ends, and if it repeats it, on the first
+    /// pass. A window, days and a lifetime leave slots out, and move none.
+    ///
+    /// ```
+    /// # use scheduler_core::Trigger;
+    /// # use std::time::Duration;
+    /// // Every second Monday at 08:00 in Auckland, where the clocks go back on 4 April.
+    /// let trigger = Trigger::fixed_rate(Duration::from_secs(14 * 86_400))
+    ///     .anchor("2027-01-04T08:00:00+13:00".parse()?)
+    ///     .zone("Pacific/Auckland".parse()?);
+    ///
+    /// let times = trigger.preview("2027-03-20T00:00:00Z".parse()?, 2)?;
+    /// assert_eq!(times[0], "2027-03-29T08:00:00+13:00".parse::<chrono::DateTime<chrono::Utc>>()?);
+    /// assert_eq!(times[1] - times[0], chrono::TimeDelta::hours(14 * 24 + 1));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn anchor(mut self, anchor: DateTime<Utc>) -> Self {
+        let interval =
+            match &self.kind {
+                Kind::Rate(interval) => *interval,
+                Kind::Anchored(rate) => rate.interval,
+                _ => return self.mistaken(
+                    "`anchor` goes with a fixed rate only; use `start` to put off another schedule",
+                ),
+            };
+        self.kind = Kind::Anchored(Box::new(Anchored { interval, anchor: from_instant(anchor) }));
+        self
+    }
+
+    /// Sets the zone of the cron expression, anchor, window and calendars. The default is the
+    /// scheduler's.
     pub fn zone(mut self, zone: Zone) -> Self {
         match &mut self.kind {
             Kind::Cron(cron) => *cron = cron.clone().in_zone(zone),
@@ -166,7 +207,7 @@ impl Trigger {
     }
 
     /// Confines a fixed rate or delay to these local hours. Each day's first run is at the opening
-    /// time, and the trigger follows the wall clock.
+    /// time, unless the trigger has an anchor, and the trigger follows the wall clock.
     pub fn window(self, window: Window) -> Self {
         self.with(|options| options.window = Some(window))
     }
@@ -176,7 +217,8 @@ impl Trigger {
         self.with(|options| options.days = Some(days))
     }
 
-    /// Allows no slot before `start`. A fixed rate or delay first runs then.
+    /// Allows no slot before `start`. A fixed rate or delay first runs then, unless it has an
+    /// [`anchor`](Self::anchor).
     pub fn start(self, start: DateTime<Utc>) -> Self {
         self.with(|options| options.start = Some(from_instant(start)))
     }
@@ -239,6 +281,9 @@ impl Trigger {
             ))
             .into());
         }
+        if self.is_disabled() {
+            return Ok(Vec::new());
+        }
         let timetable = Timetable::new(self, Zone::UTC);
         let count = self.max_runs_allowed().map_or(count, |runs| count.min(runs as usize));
         let mut next = Some(timetable.first(now.timestamp_micros())?);
@@ -255,7 +300,9 @@ impl Trigger {
     /// Checks what doesn't depend on the time.
     pub(crate) fn check(&self) -> Result<(), String> {
         match self.kind {
+            Kind::Disabled => return Ok(()),
             Kind::Rate(interval) => interval.check("fixed_rate")?,
+            Kind::Anchored(ref rate) => rate.check()?,
             Kind::Delay(interval) => interval.check("fixed_delay")?,
             Kind::After(delay) => check_span("after", to_duration(delay))?,
             Kind::Cron(_) | Kind::At(_) | Kind::Custom(_) => {}
@@ -269,7 +316,7 @@ impl Trigger {
             .map_err(|error| error.to_string())?;
         options.calendars.iter().try_for_each(Calendar::check)?;
         check_span("jitter", to_duration(options.jitter))?;
-        let is_interval = matches!(self.kind, Kind::Rate(_) | Kind::Delay(_));
+        let is_interval = self.kind.interval().is_some();
         let mistake = match **options {
             Options { window: Some(_), .. } | Options { days: Some(_), .. } if !is_interval => {
                 "`window` and `days` go with a fixed rate or delay only; use a calendar to confine another schedule".to_owned()
@@ -296,6 +343,8 @@ pub trait TriggerParts {
     fn given_id(&self) -> Option<&str>;
     fn given_data(&self) -> Option<&Arc<Value>>;
     fn is_same_but_for_id(&self, other: &Self) -> bool;
+    fn is_same_but_for_id_and_jitter(&self, other: &Self) -> bool;
+    fn is_disabled(&self) -> bool;
     /// The instant of a [`Trigger::at`].
     fn fixed_instant(&self) -> Option<Micros>;
     fn is_fixed_delay(&self) -> bool;
@@ -325,6 +374,16 @@ impl TriggerParts for Trigger {
             && (self.options == other.options || self.clone().id("") == other.clone().id(""))
     }
 
+    fn is_same_but_for_id_and_jitter(&self, other: &Self) -> bool {
+        let rest = |trigger: &Self| trigger.clone().id("").jitter(Duration::ZERO);
+        self.kind == other.kind && (self.options == other.options || rest(self) == rest(other))
+    }
+
+    #[inline]
+    fn is_disabled(&self) -> bool {
+        matches!(self.kind, Kind::Disabled)
+    }
+
     fn fixed_instant(&self) -> Option<Micros> {
         match self.kind {
             Kind::At(instant) => Some(instant),
@@ -347,15 +406,27 @@ impl TriggerParts for Trigger {
     #[inline]
     fn arrival(&self) -> Arrival {
         match self.kind {
-            Kind::Cron(_) => Arrival::Recurring(Overlap::Skip),
-            Kind::Rate(_) | Kind::Delay(_) | Kind::Custom(_) => Arrival::Recurring(Overlap::Queue),
+            Kind::Cron(_) | Kind::Disabled => Arrival::Recurring(Overlap::Skip),
+            Kind::Rate(_) | Kind::Anchored(_) | Kind::Delay(_) | Kind::Custom(_) => {
+                Arrival::Recurring(Overlap::Queue)
+            }
             Kind::At(_) | Kind::After(_) => Arrival::OneShot,
         }
     }
 }
 
+impl Kind {
+    pub fn interval(&self) -> Option<Interval> {
+        match self {
+            Self::Rate(interval) | Self::Delay(interval) => Some(*interval),
+            Self::Anchored(rate) => Some(rate.interval),
+            _ => None,
+        }
+    }
+}
+
 impl Interval {
-    fn check(self, key: &str) -> Result<(), String> {
+    pub fn check(self, key: &str) -> Result<(), String> {
         check_period(key, to_duration(self.period))?;
         check_span("initial_delay", to_duration(self.initial_delay))
     }
@@ -404,6 +475,15 @@ impl fmt::Display for Trigger {
                 cron.zone().map_or(Ok(()), |zone| write!(f, ", {zone}"))?;
             }
             Kind::Rate(interval) => write!(f, "every {}", length(interval.period))?,
+            Kind::Anchored(rate) => {
+                write!(
+                    f,
+                    "every {} from {}",
+                    length(rate.interval.period),
+                    to_instant(rate.anchor)
+                )?;
+            }
+            Kind::Disabled => return f.write_str("disabled"),
             Kind::Delay(interval) => write!(f, "{} after each run", length(interval.period))?,
             Kind::At(instant) => write!(f, "once at {}", to_instant(*instant))?,
             Kind::After(delay) => write!(f, "once after {}", length(*delay))?,

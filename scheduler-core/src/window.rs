@@ -97,6 +97,14 @@ impl Hours {
         Opening { day, opens: first, closes: closes.max(first) }
     }
 
+    /// Excludes the time between openings.
+    pub fn verdict(self, at: Micros) -> Verdict {
+        match self.opening_at(at) {
+            Opening { opens, .. } if at < opens => Verdict::Excluded { until: opens },
+            Opening { closes, .. } => Verdict::Clear { until: closes + 1 },
+        }
+    }
+
     /// The opening that holds `at`, or else the next one.
     pub fn opening_at(self, at: Micros) -> Opening {
         let mut opening = self.opening_from(self.zone.day_at(at.div_euclid(SECOND)).day - 1);

@@ -72,6 +72,7 @@ keys! {
     At: "at", Schedule, Kind::Instant(Edge::Start), r#""2030-01-31 09:00""#;
     Schedule: "schedule", Schedule, Kind::Expression, "MySchedule";
     InitialDelay: "initial_delay", Trigger, Kind::Span, r#""5s""#;
+    Anchor: "anchor", Trigger, Kind::Instant(Edge::Anchor), r#""2030-01-07 08:00""#;
     Zone: "zone", Trigger, Kind::Zone, r#""Europe/Berlin""#;
     Dialect: "dialect", Trigger, Kind::Dialect, r#""quartz""#;
     Window: "window", Trigger, Kind::Window, r#""09:00-17:30""#;
@@ -110,6 +111,7 @@ const SYNONYMS: &[(Key, &[&str])] = &[
     (Key::FixedRate, &["rate", "every", "interval", "period"]),
     (Key::FixedDelay, &["delay"]),
     (Key::InitialDelay, &["after", "delayed"]),
+    (Key::Anchor, &["align", "alignto", "origin", "epoch"]),
     (Key::Zone, &["timezone", "tz"]),
     (Key::Start, &["startat", "starttime"]),
     (Key::End, &["endat", "endtime", "until"]),

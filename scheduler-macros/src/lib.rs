@@ -52,7 +52,7 @@ use crate::marker::Attribute;
 /// | Of | Keys |
 /// |---|---|
 /// | The schedule: one of | `cron`, `fixed_rate`, `fixed_delay`, `at`, `schedule`, `initial_delay` alone, or the bare word `on_request` |
-/// | This attribute's trigger | `initial_delay`, `zone`, `dialect`, `window`, `days`, `start`, `end`, `max_runs`, `jitter`, `calendar`, `trigger_id`, `trigger_data` |
+/// | This attribute's trigger | `initial_delay`, `anchor`, `zone`, `dialect`, `window`, `days`, `start`, `end`, `max_runs`, `jitter`, `calendar`, `trigger_id`, `trigger_data` |
 /// | The job | `id`, `group`, `data`, `overlap`, `max_concurrent`, `misfire`, `misfire_grace`, `max_catch_up`, `timeout`, `retries`, `backoff`, `max_backoff`, `scope`, `recovery`, `middleware` |
 /// | The expansion | `crate = path`, where `scheduler_runtime` goes by another name |
 ///

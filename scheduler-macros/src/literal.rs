@@ -58,7 +58,11 @@ fn check(key: Key, text: &str, siblings: &[Setting]) -> Checked {
         Kind::Cron => check_cron(text, siblings)?,
         Kind::Period => check_period(key.name(), parse_duration(text)?)?,
         Kind::Span => check_span(key.name(), parse_duration(text)?)?,
-        Kind::Instant(edge) => _ = parse_instant(text, Zone::UTC, edge)?,
+        Kind::Instant(edge) => {
+            // `local` would be the zone of the machine that compiles.
+            let zone = fixed(siblings, Key::Zone).filter(|zone| *zone != Zone::LOCAL);
+            parse_instant(text, zone.unwrap_or_default(), edge)?;
+        }
         Kind::Zone => _ = text.parse::<Zone>()?,
         Kind::Dialect => _ = text.parse::<Dialect>()?,
         Kind::Window => _ = text.parse::<Window>()?,

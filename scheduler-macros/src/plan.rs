@@ -221,6 +221,9 @@ impl TriggerPlan {
                 Key::Window | Key::Days if !is_interval => format!(
                     "{key} goes with `fixed_rate` or `fixed_delay` only; use a `calendar` to confine {schedule}"
                 ),
+                Key::Anchor if schedule != Key::FixedRate => format!(
+                    "`anchor` goes with `fixed_rate` only; use `start` to put off {schedule}"
+                ),
                 Key::Dialect if schedule != Key::Cron => {
                     "`dialect` goes with `cron` only; remove it".to_owned()
                 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{is_default, present};
+use crate::anchor::Anchored;
 use crate::calendar::{Calendar, Exclusions};
 use crate::cron::Cron;
 use crate::days::Days;
@@ -47,10 +48,16 @@ pub struct TriggerForm {
 enum ScheduleForm {
     Cron(Cron),
     FixedRate(IntervalForm),
+    /// Not a key of `FixedRate`, because a release that has no anchors would ignore that key and
+    /// fire at the wrong times. It can't read this, and sets the job aside.
+    AnchoredRate(AnchoredForm),
     FixedDelay(IntervalForm),
     At(Micros),
     After(Micros),
     Custom(Elsewhere),
+    /// A job leaves such a trigger out, so no row holds one.
+    #[serde(skip_deserializing)]
+    Disabled,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -58,6 +65,13 @@ struct IntervalForm {
     period: Micros,
     #[serde(default, skip_serializing_if = "is_default")]
     initial_delay: Micros,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct AnchoredForm {
+    #[serde(flatten)]
+    interval: IntervalForm,
+    anchor: Micros,
 }
 
 /// What is stored of a user's schedule. It stands in for that schedule on a node that lacks it.
@@ -99,6 +113,9 @@ impl Storable for Trigger {
     fn pinned_to(self, default: Zone) -> Self {
         let lacks_zone = match (&self.kind, self.options.as_deref()) {
             (Kind::Cron(cron), _) => cron.zone().is_none(),
+            (Kind::Anchored(rate), options) if rate.keeps_local_time() => {
+                options.is_none_or(|options| options.zone.is_none())
+            }
             (_, Some(Options { zone: None, window, days, calendars, .. })) => {
                 window.is_some() || days.is_some() || !calendars.is_empty()
             }
@@ -109,6 +126,9 @@ impl Storable for Trigger {
 
     fn uses_local_zone(&self) -> bool {
         let is_local = |cron: &Cron| cron.zone() == Some(Zone::LOCAL);
+        if self.is_disabled() {
+            return false;
+        }
         matches!(&self.kind, Kind::Cron(cron) if is_local(cron))
             || self.options.as_ref().is_some_and(|options| {
                 options.zone == Some(Zone::LOCAL)
@@ -131,6 +151,11 @@ impl From<&Trigger> for TriggerForm {
         let schedule = match &trigger.kind {
             Kind::Cron(cron) => ScheduleForm::Cron(cron.clone()),
             Kind::Rate(rate) => ScheduleForm::FixedRate(interval(rate)),
+            Kind::Anchored(rate) => ScheduleForm::AnchoredRate(AnchoredForm {
+                interval: interval(&rate.interval),
+                anchor: rate.anchor,
+            }),
+            Kind::Disabled => ScheduleForm::Disabled,
             Kind::Delay(delay) => ScheduleForm::FixedDelay(interval(delay)),
             Kind::At(instant) => ScheduleForm::At(*instant),
             Kind::After(delay) => ScheduleForm::After(*delay),
@@ -167,6 +192,10 @@ impl TriggerForm {
         let kind = match self.schedule {
             ScheduleForm::Cron(cron) => Kind::Cron(cron),
             ScheduleForm::FixedRate(rate) => Kind::Rate(interval(rate)),
+            ScheduleForm::AnchoredRate(AnchoredForm { interval: rate, anchor }) => {
+                Kind::Anchored(Box::new(Anchored { interval: interval(rate), anchor }))
+            }
+            ScheduleForm::Disabled => Kind::Disabled,
             ScheduleForm::FixedDelay(delay) => Kind::Delay(interval(delay)),
             ScheduleForm::At(instant) => Kind::At(instant),
             ScheduleForm::After(delay) => Kind::After(delay),
@@ -215,7 +244,7 @@ impl From<&Calendar> for CalendarForm {
 }
 
 impl CalendarForm {
-    pub(crate) fn read(self) -> Result<Calendar, Box<dyn Error>> {
+    fn read(self) -> Result<Calendar, Box<dyn Error>> {
         Ok(Calendar(Arc::new(Exclusions {
             dates: self.dates.into_iter().collect(),
             yearly: self.yearly.into_iter().collect(),

@@ -6,12 +6,15 @@ use crate::error::ParseError;
 use crate::time::{DAY_SECONDS, Micros, SECOND, to_instant};
 use crate::zone::Zone;
 
-/// The end of its day that a date with no time stands for.
+/// What an instant is for, which decides the end of its day that a date with no time stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[doc(hidden)]
 pub enum Edge {
     Start,
     End,
+    /// As `Start`, but a local time that the clock skips is refused. Moved to the end of the gap,
+    /// it would move every later slot with it.
+    Anchor,
 }
 
 /// Reads RFC 3339, or a year-first date with an optional time as a clock in `zone` shows it.
@@ -38,13 +41,21 @@ pub fn parse_instant(text: &str, zone: Zone, edge: Edge) -> Result<DateTime<Utc>
             _ => refuse(),
         })?;
     let local = |time: NaiveDateTime, later: i64| {
-        zone.first_instant(time.and_utc().timestamp() + later) * SECOND
+        let shown = time.and_utc().timestamp() + later;
+        let instant = zone.first_instant(shown);
+        if edge == Edge::Anchor && instant + zone.offset_at(instant) != shown {
+            return Err(ParseError::new(format!(
+                "{} doesn't exist in {zone}, where a clock change skips it; count from another slot",
+                quoted(text)
+            )));
+        }
+        Ok(instant * SECOND)
     };
     if rest.is_empty() {
         let midnight = date.and_time(NaiveTime::MIN);
         return Ok(to_instant(match edge {
-            Edge::Start => local(midnight, 0),
-            Edge::End => local(midnight, DAY_SECONDS) - 1,
+            Edge::Start | Edge::Anchor => local(midnight, 0)?,
+            Edge::End => local(midnight, DAY_SECONDS)? - 1,
         }));
     }
     let rest = rest.strip_prefix('T').unwrap_or(rest).trim_start();
@@ -55,7 +66,7 @@ pub fn parse_instant(text: &str, zone: Zone, edge: Edge) -> Result<DateTime<Utc>
     let time = date.and_time(time);
     match offset.trim() {
         "" => {
-            Ok(to_instant(local(time, 0) + Micros::from(time.and_utc().timestamp_subsec_micros())))
+            Ok(to_instant(local(time, 0)? + Micros::from(time.and_utc().timestamp_subsec_micros())))
         }
         "Z" | "UTC" => Ok(time.and_utc()),
         offset => {

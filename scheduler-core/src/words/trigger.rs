@@ -29,6 +29,13 @@ impl Trigger {
         let mut parts = vec![match &self.kind {
             Kind::Cron(cron) => cron.in_words(),
             Kind::Rate(interval) => every(interval.period),
+            Kind::Anchored(rate) => {
+                let weekday =
+                    zone.unwrap_or_default().local_time(to_instant(rate.anchor)).format("%A");
+                let period = every(rate.interval.period);
+                format!("{period}, counted from {weekday} {}", instant(rate.anchor, zone))
+            }
+            Kind::Disabled => return "Never, as it is disabled".to_owned(),
             Kind::Delay(interval) => format!("{} after each run ends", length(interval.period)),
             Kind::At(at) => format!("Once, at {}", instant(*at, zone)),
             Kind::After(delay) => format!("Once, {} after it is added", length(*delay)),
@@ -39,7 +46,7 @@ impl Trigger {
         parts.extend(
             days.map(|own| if own == Days::NONE { "on no day".into() } else { on_weekdays(own) }),
         );
-        if let Kind::Rate(interval) | Kind::Delay(interval) = self.kind
+        if let Some(interval) = self.kind.interval()
             && interval.initial_delay > 0
         {
             parts.push(format!("first after {}", length(interval.initial_delay)));

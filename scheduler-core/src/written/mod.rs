@@ -1,6 +1,7 @@
 //! Triggers and policies as people write them, in a configuration file or a request. The keys and
 //! the values are those of `#[scheduled]`.
 
+mod calendar;
 mod policies;
 mod trigger;
 
@@ -12,10 +13,28 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub use self::policies::Policies;
 use crate::text::duration::parse_duration;
+use crate::text::{is_disabled, parse_count};
 
 /// A length of time: a text, or a number of milliseconds.
 #[derive(Clone, Copy)]
 struct Length(Duration);
+
+/// The length in a schedule's key, which is `None` for `"-"`.
+#[derive(Clone, Copy, Serialize)]
+#[serde(transparent)]
+struct LengthOrDisabled(Option<Length>);
+
+/// A whole number, or its digits as text.
+#[derive(Clone, Copy, Serialize)]
+#[serde(transparent)]
+struct Count(u32);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a duration such as \"1h 30m\", or a number of milliseconds")]
+enum RawLength {
+    Millis(u64),
+    Text(String),
+}
 
 /// A value that is written as its text.
 struct Text<T>(T);
@@ -33,18 +52,37 @@ impl Serialize for Length {
     }
 }
 
+impl RawLength {
+    fn read<E: de::Error>(self) -> Result<Length, E> {
+        match self {
+            Self::Millis(millis) => Ok(Length(Duration::from_millis(millis))),
+            Self::Text(text) => parse_duration(&text).map(Length).map_err(E::custom),
+        }
+    }
+}
+
 impl<'de> Deserialize<'de> for Length {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(untagged, expecting = "a duration such as \"1h 30m\", or a number of milliseconds")]
-        enum Either {
-            Millis(u64),
-            Text(String),
+        RawLength::deserialize(deserializer)?.read()
+    }
+}
+
+impl<'de> Deserialize<'de> for LengthOrDisabled {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match RawLength::deserialize(deserializer)? {
+            RawLength::Text(text) if is_disabled(&text) => Ok(Self(None)),
+            length => length.read().map(|length| Self(Some(length))),
         }
-        match Either::deserialize(deserializer)? {
-            Either::Millis(millis) => Ok(Self(Duration::from_millis(millis))),
-            Either::Text(text) => parse_duration(&text).map(Self).map_err(de::Error::custom),
-        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Count {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = match serde_json::Value::deserialize(deserializer)? {
+            serde_json::Value::String(text) => text,
+            other => other.to_string(),
+        };
+        parse_count(&text).map(Self).map_err(de::Error::custom)
     }
 }
 

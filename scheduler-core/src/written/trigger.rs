@@ -1,37 +1,42 @@
 use std::error::Error;
 use std::sync::Arc;
+use std::time::Duration;
 
 use chrono::SecondsFormat;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
-use super::{Length, Text};
+use super::calendar::Calendars;
+use super::{Count, Length, LengthOrDisabled, Text};
 use crate::cron::{Cron, Dialect};
 use crate::days::Days;
-use crate::form::{CalendarForm, present};
+use crate::form::present;
 use crate::text::instant::{Edge, parse_instant};
+use crate::text::{DISABLED, is_disabled};
 use crate::time::{Micros, to_duration, to_instant};
-use crate::trigger::{Interval, Kind, Trigger};
+use crate::trigger::{Interval, Kind, Trigger, TriggerParts};
 use crate::window::Window;
 use crate::zone::Zone;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a trigger, such as {\"cron\": \"0 9 * * *\"}")]
 struct Written {
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(alias = "trigger_id", skip_serializing_if = "Option::is_none")]
     id: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cron: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     dialect: Option<Text<Dialect>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    fixed_rate: Option<Length>,
+    fixed_rate: Option<LengthOrDisabled>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    fixed_delay: Option<Length>,
+    fixed_delay: Option<LengthOrDisabled>,
     #[serde(skip_serializing_if = "Option::is_none")]
     at: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    initial_delay: Option<Length>,
+    initial_delay: Option<LengthOrDisabled>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    anchor: Option<String>,
     /// What a user's own schedule says of itself. It can't be read back.
     #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
     schedule: Option<String>,
@@ -46,22 +51,26 @@ struct Written {
     #[serde(skip_serializing_if = "Option::is_none")]
     end: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    max_runs: Option<u32>,
+    max_runs: Option<Count>,
     #[serde(skip_serializing_if = "Option::is_none")]
     jitter: Option<Length>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    calendars: Vec<CalendarForm>,
+    #[serde(default, skip_serializing_if = "Calendars::is_empty")]
+    calendars: Calendars,
+    #[serde(default, skip_serializing)]
+    calendar: Calendars,
+    #[serde(alias = "trigger_data")]
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     data: Option<Value>,
 }
 
 /// With the keys and values of `#[scheduled]`, as in `{"cron": "0 9 * * *", "zone": "Asia/Tokyo"}`.
+/// `trigger_id`, `trigger_data` and `calendar` are written as `id`, `data` and `calendars`.
 /// A [`Schedule`](crate::Schedule) of your own is written as its description, and can't be read back.
 impl Serialize for Trigger {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let options = self.options.as_deref().cloned().unwrap_or_default();
         let instant = |at: Micros| to_instant(at).to_rfc3339_opts(SecondsFormat::AutoSi, true);
-        let length = |micros: Micros| Some(Length(to_duration(micros)));
+        let length = |micros: Micros| Some(LengthOrDisabled(Some(Length(to_duration(micros)))));
         let mut own = Written {
             id: options.id,
             zone: options.zone,
@@ -69,9 +78,9 @@ impl Serialize for Trigger {
             days: options.days.map(Text),
             start: options.start.map(instant),
             end: options.end.map(instant),
-            max_runs: options.max_runs,
-            jitter: length(options.jitter).filter(|_| options.jitter > 0),
-            calendars: options.calendars.iter().map(Into::into).collect(),
+            max_runs: options.max_runs.map(Count),
+            jitter: (options.jitter > 0).then(|| Length(to_duration(options.jitter))),
+            calendars: Calendars(options.calendars),
             data: options.data.map(Arc::unwrap_or_clone),
             ..Written::default()
         };
@@ -84,6 +93,11 @@ impl Serialize for Trigger {
                 own.dialect = Some(Text(cron.dialect()));
             }
             Kind::Rate(interval) => (own.fixed_rate, own.initial_delay) = lengths(interval),
+            Kind::Anchored(rate) => {
+                (own.fixed_rate, own.initial_delay) = lengths(&rate.interval);
+                own.anchor = Some(instant(rate.anchor));
+            }
+            Kind::Disabled => own.cron = Some(DISABLED.to_owned()),
             Kind::Delay(interval) => (own.fixed_delay, own.initial_delay) = lengths(interval),
             Kind::At(at) => own.at = Some(instant(*at)),
             Kind::After(delay) => own.initial_delay = length(*delay),
@@ -93,7 +107,8 @@ impl Serialize for Trigger {
     }
 }
 
-/// A date with no offset is read in the trigger's `zone`, or else in UTC.
+/// A date with no offset is read in the trigger's `zone`, or else in UTC. A schedule of `"-"` gives
+/// a disabled trigger: it has no slots, and a job leaves it out.
 impl<'de> Deserialize<'de> for Trigger {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Written::deserialize(deserializer)?.read().map_err(de::Error::custom)
@@ -101,13 +116,14 @@ impl<'de> Deserialize<'de> for Trigger {
 }
 
 impl Written {
-    fn read(self) -> Result<Trigger, Box<dyn Error>> {
-        fn set<T>(to: Trigger, value: Option<T>, setter: fn(Trigger, T) -> Trigger) -> Trigger {
-            value.into_iter().fold(to, setter)
-        }
-        let instant = |text: &str, edge| parse_instant(text, self.zone.unwrap_or_default(), edge);
-        let mut initial_delay = self.initial_delay.map(|own| own.0);
-        let mut trigger = match (&self.cron, self.fixed_rate, self.fixed_delay, &self.at) {
+    /// The trigger with its schedule alone.
+    fn schedule(&self) -> Result<Trigger, Box<dyn Error>> {
+        let disabled = || Trigger::of(Kind::Disabled);
+        let of_length = |length: LengthOrDisabled, make: fn(Duration) -> Trigger| {
+            length.0.map_or_else(disabled, |length| make(length.0))
+        };
+        let trigger = match (&self.cron, self.fixed_rate, self.fixed_delay, &self.at) {
+            (Some(text), None, None, None) if is_disabled(text) => disabled(),
             (Some(text), None, None, None) => Trigger::cron(match &self.dialect {
                 Some(dialect) => Cron::parse_as(dialect.0, text)?,
                 None => text.parse()?,
@@ -115,29 +131,51 @@ impl Written {
             _ if self.cron.is_none() && self.dialect.is_some() => {
                 return Err("`dialect` goes with `cron` only".into());
             }
-            (None, Some(period), None, None) => Trigger::fixed_rate(period.0),
-            (None, None, Some(delay), None) => Trigger::fixed_delay(delay.0),
-            (None, None, None, Some(at)) => Trigger::at(instant(at, Edge::Start)?),
-            (None, None, None, None) => Trigger::after(initial_delay.take().ok_or(
-                "a trigger needs `cron`, `fixed_rate`, `fixed_delay`, `at` or `initial_delay`",
-            )?),
+            (None, Some(period), None, None) => of_length(period, Trigger::fixed_rate),
+            (None, None, Some(delay), None) => of_length(delay, Trigger::fixed_delay),
+            (None, None, None, Some(at)) if is_disabled(at) => disabled(),
+            (None, None, None, Some(at)) => {
+                Trigger::at(parse_instant(at, self.zone.unwrap_or_default(), Edge::Start)?)
+            }
+            (None, None, None, None) => {
+                let delay = self.initial_delay.ok_or(
+                    "a trigger needs `cron`, `fixed_rate`, `fixed_delay`, `at` or `initial_delay`",
+                )?;
+                return Ok(of_length(delay, Trigger::after));
+            }
             _ => return Err("give only one of `cron`, `fixed_rate`, `fixed_delay` and `at`".into()),
         };
+        match self.initial_delay.filter(|_| !trigger.is_disabled()) {
+            None => Ok(trigger),
+            Some(LengthOrDisabled(Some(delay))) => Ok(trigger.initial_delay(delay.0)),
+            Some(LengthOrDisabled(None)) => {
+                Err("`-` disables a trigger only as its schedule; move it there, or remove `initial_delay`".into())
+            }
+        }
+    }
+
+    fn read(self) -> Result<Trigger, Box<dyn Error>> {
+        fn set<T>(to: Trigger, value: Option<T>, setter: fn(Trigger, T) -> Trigger) -> Trigger {
+            value.into_iter().fold(to, setter)
+        }
+        let instant = |text: &str, edge| parse_instant(text, self.zone.unwrap_or_default(), edge);
+        let mut trigger = self.schedule()?;
+        let anchor = self.anchor.as_deref().filter(|_| !trigger.is_disabled());
+        let anchor = anchor.map(|text| instant(text, Edge::Anchor)).transpose()?;
         let start = self.start.as_deref().map(|text| instant(text, Edge::Start)).transpose()?;
         let end = self.end.as_deref().map(|text| instant(text, Edge::End)).transpose()?;
-        trigger = set(trigger, initial_delay, Trigger::initial_delay);
+        trigger = set(trigger, anchor, Trigger::anchor);
         trigger = set(trigger, self.id, Trigger::id);
         trigger = set(trigger, self.zone, Trigger::zone);
         trigger = set(trigger, self.window.map(|own| own.0), Trigger::window);
         trigger = set(trigger, self.days.map(|own| own.0), Trigger::days);
         trigger = set(trigger, start, Trigger::start);
         trigger = set(trigger, end, Trigger::end);
-        trigger = set(trigger, self.max_runs, Trigger::max_runs);
+        trigger = set(trigger, self.max_runs.map(|own| own.0), Trigger::max_runs);
         trigger = set(trigger, self.jitter.map(|own| own.0), Trigger::jitter);
         trigger = set(trigger, self.data, Trigger::data);
-        for calendar in self.calendars {
-            trigger = trigger.calendar(calendar.read()?);
-        }
+        trigger =
+            self.calendars.0.into_iter().chain(self.calendar.0).fold(trigger, Trigger::calendar);
         trigger.check()?;
         Ok(trigger)
     }

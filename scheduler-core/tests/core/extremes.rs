@@ -49,13 +49,14 @@ fn triggers() -> impl Strategy<Value = Trigger> {
         instants().prop_map(Trigger::at),
         instants().prop_map(|it| Trigger::new(move |_: &TriggerContext| Some(it))),
     ];
-    let option = (0..5, instants(), durations(), zones());
+    let option = (0..6, instants(), durations(), zones());
     (kind, vec(option, 0..4)).prop_map(|(kind, options)| {
         options.into_iter().fold(kind, |trigger, (which, instant, length, zone)| match which {
             0 => trigger.start(instant),
             1 => trigger.end(instant),
             2 => trigger.jitter(length),
             3 => trigger.zone(zone),
+            4 => trigger.anchor(instant),
             _ => trigger.calendar(
                 Calendar::new()
                     .exclude_hours("01:00-02:00".parse().unwrap())

@@ -65,6 +65,7 @@ fn schedules() -> impl Strategy<Value = Trigger> {
         1 => (length(), length()).prop_map(|(a, b)| Trigger::fixed_delay(a).initial_delay(b)),
         1 => length().prop_map(|later| Trigger::at(at("1960-01-01T00:00:00Z") + later * 3000)),
         1 => length().prop_map(Trigger::after),
+        1 => (length(), length()).prop_map(|(a, b)| Trigger::fixed_rate(a).anchor(Instant::UNIX_EPOCH + b)),
     ]
 }
 

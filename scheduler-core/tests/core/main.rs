@@ -1,5 +1,7 @@
 //! The tests of scheduler-core, in one binary so that they link once.
 
+mod anchors;
+mod config;
 mod cron_cases;
 mod cron_convert;
 mod cron_errors;

@@ -51,6 +51,7 @@ pub enum When {
 pub struct TriggerSettings {
     pub when: When,
     pub initial_delay: Option<Value<Duration>>,
+    pub anchor: Option<Value<DateTime<Utc>>>,
     pub zone: Option<Value<Zone>>,
     pub dialect: Option<Value<Dialect>>,
     pub window: Option<Value<Window>>,
@@ -102,6 +103,7 @@ impl TriggerSettings {
         Self {
             when,
             initial_delay: None,
+            anchor: None,
             zone: None,
             dialect: None,
             window: None,
@@ -139,6 +141,7 @@ impl TriggerSettings {
         let trigger = (self.calendars.into_iter().fold(schedule, Trigger::calendar))
             .set(Trigger::zone, zone)
             .set(Trigger::initial_delay, reader.span("initial_delay", self.initial_delay))
+            .set(Trigger::anchor, reader.read("anchor", self.anchor, instant(Edge::Anchor)))
             .set(Trigger::window, reader.parse("window", self.window))
             .set(Trigger::days, reader.parse("days", self.days))
             .set(Trigger::start, reader.read("start", self.start, instant(Edge::Start)))

@@ -166,7 +166,8 @@ impl Locked<'_> {
         }
     }
 
-    /// A trigger that has ended gives way to one that wants its id or its room.
+    /// A trigger that has ended gives way to one that wants its id or its room. A disabled
+    /// trigger is left out, as it is from a new job.
     pub fn add_trigger(
         &mut self,
         trigger: Trigger,
@@ -210,6 +211,9 @@ impl Locked<'_> {
         .map_err(refuse)?;
         new.check_not_expired().map_err(refuse)?;
         let id = new.id().to_owned();
+        if new.trigger.is_disabled() {
+            return Ok((id, Discarded::default()));
+        }
         let discarded = self.take_trigger(|armed| Some(armed.key) == gives_way, now);
         self.arm(new);
         self.announce(JobChange::Updated);

@@ -67,7 +67,9 @@ impl Prepared {
         };
 
         let mut triggers = SmallVec::<[PreparedTrigger; 1]>::new();
-        for (position, trigger) in given.into_iter().enumerate().take(MAX_TRIGGERS + 1) {
+        // A trigger keeps its default id when one before it is disabled.
+        let enabled = given.into_iter().enumerate().filter(|(_, trigger)| !trigger.is_disabled());
+        for (position, trigger) in enabled.take(MAX_TRIGGERS + 1) {
             match PreparedTrigger::new(trigger, position, &id, policy, zone, now) {
                 Ok(new) if triggers.iter().any(|old| old.id() == new.id()) => {
                     faults.push(format!("two triggers have the id {:?}", new.id()));
@@ -145,6 +147,7 @@ impl PreparedTrigger {
         let (cursor, expired) =
             match Cursor::start(&Situation { trigger: &trigger, job, default_zone: zone, now }) {
                 Ok(cursor) => (cursor, None),
+                Err(_) if trigger.is_disabled() => (Cursor::ENDED, None),
                 Err(error) if error.is_expired() => (Cursor::ENDED, Some(error.to_string())),
                 Err(error) => return Err(refuse(&error)),
             };

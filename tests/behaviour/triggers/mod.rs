@@ -1,3 +1,5 @@
+mod anchors;
+mod config;
 mod zones;
 
 use std::sync::{Arc, Mutex};

@@ -261,3 +261,34 @@ mod data {
         assert_eq!(notes.all(), [r#"0: 1 "users""#, r#"full: 9 "users""#, r#"2: 1 "users""#]);
     }
 }
+
+mod anchors {
+    use scheduler_runtime::scheduled;
+
+    use crate::harness::{DAY, HOUR, Running, builder, instant, problems};
+
+    #[scheduled(fixed_rate = "14d", anchor = "2026-12-28 08:00", zone = "Pacific/Auckland")]
+    async fn fortnightly() {}
+
+    #[scheduled(fixed_rate = "10d", anchor = "${first:2027-01-01}", zone = "${zone:GMT+8}")]
+    async fn configured() {}
+
+    #[scheduled(fixed_rate = "200h", anchor = instant("2027-01-01T00:00:00Z"))]
+    async fn given() {}
+
+    #[tokio::test(start_paused = true)]
+    async fn slots_count_from_the_anchor() {
+        let config = &[("first", "\"2027-01-02 09:00\"")];
+        let running = Running::start(builder(module_path!(), config)).await.pass(17 * DAY).await;
+        assert_eq!(running.seconds("fortnightly"), [2 * DAY + 19 * HOUR, 16 * DAY + 19 * HOUR]);
+        assert_eq!(running.seconds("configured"), [4 * DAY + HOUR, 14 * DAY + HOUR]);
+        assert_eq!(running.seconds("given"), [32 * HOUR, 232 * HOUR]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_anchor_in_a_gap_fails_the_start() {
+        let config = &[("first", "2027-03-28 02:30"), ("zone", "Europe/Berlin")];
+        let problems = problems(builder(module_path!(), config)).await;
+        assert!(matches!(&problems[..], [one] if one.contains("doesn't exist in Europe/Berlin")));
+    }
+}
