@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use scheduler_core::Trigger;
-use scheduler_core::internal::{Now, TriggerParts};
+use scheduler_core::internal::{Cursor, Now, TriggerParts};
+use smallvec::SmallVec;
 
 use super::IfPresent;
 use super::agenda::Seat;
@@ -17,7 +18,7 @@ use crate::error::{Error, ErrorKind};
 use crate::event::JobChange;
 use crate::handler::Callable;
 use crate::job::Settings;
-use crate::outcome::SkipReason;
+use crate::outcome::{Outcome, SkipReason};
 
 /// The user's values that a job has let go of. Their destructors may block or panic, so this is
 /// dropped once no lock is held, and it contains the panic.
@@ -47,7 +48,7 @@ impl Locked<'_> {
         }
         self.check_untied()?;
         new.check_triggers(|new| {
-            self.triggers.iter().any(|armed| armed.trigger.is_same_but_for_id(new))
+            self.triggers.iter().any(|armed| armed.trigger.is_same_but_for_id_and_jitter(new))
         })
     }
 
@@ -120,21 +121,71 @@ impl Locked<'_> {
         let is_edit = matches!(if_present, IfPresent::Edit(_));
         let starts_afresh = self.is_finished() && !is_same_work && !is_edit;
         old.2 = std::mem::take(&mut self.triggers);
-        for new in triggers {
-            let may_carry_on = !starts_afresh || new.trigger.fixed_instant().is_some();
-            // A default id is a position, which changes as other triggers come and go.
-            match old
-                .2
-                .remove(|armed| may_carry_on && armed.trigger.is_same_but_for_id(&new.trigger))
-            {
-                Some(armed) => self.triggers.push(Armed { trigger: new.trigger, ..armed }),
-                None => self.arm(new),
-            }
-        }
-        old.2.iter().for_each(|armed| self.disarm(armed, now));
+        self.replace_triggers(&mut old.2, triggers, starts_afresh, now);
         self.hold(|holds| holds.shared = is_shared_pause, now);
         self.call_usher();
         old
+    }
+
+    /// Arms the `new` triggers, and leaves in `old` those that none of them carries on.
+    fn replace_triggers(
+        &mut self,
+        old: &mut Few<Armed>,
+        new: SmallVec<[PreparedTrigger; 1]>,
+        starts_afresh: bool,
+        now: Now,
+    ) {
+        let entry = self.entry;
+        let is_at = |trigger: &Trigger| trigger.fixed_instant().is_some();
+        // Ids aren't compared: a default id is a position, which changes as triggers come and go.
+        // Unchanged triggers are paired first, so that a changed one can't take their place.
+        let mut pairs: SmallVec<[_; 1]> = (new.into_iter())
+            .map(|new| {
+                let may_carry_on = !starts_afresh || is_at(&new.trigger);
+                (
+                    old.remove(|old| may_carry_on && old.trigger.is_same_but_for_id(&new.trigger)),
+                    new,
+                )
+            })
+            .collect();
+        // Jitter moves runs and not slots, so a trigger keeps its place when only that changes.
+        for (kept, new) in pairs.iter_mut().filter(|(kept, _)| kept.is_none()) {
+            *kept = old.remove(|old| {
+                (!old.cursor.has_ended() || is_at(&old.trigger))
+                    && old.trigger.is_same_but_for_id_and_jitter(&new.trigger)
+            });
+            if let Some(kept) = kept {
+                kept.cursor.change_jitter(&entry.situation(&new.trigger, now));
+            }
+        }
+        for (kept, mut new) in pairs {
+            if let Some(kept) = kept {
+                let has_moved = kept.trigger != new.trigger;
+                self.triggers.push(Armed { trigger: new.trigger, ..kept });
+                if has_moved {
+                    self.park(self.triggers.len() - 1, Ok(()));
+                }
+                continue;
+            }
+            // A slot that waits out its jitter has come already, so a fresh cursor would miss it.
+            for old in old.iter_mut() {
+                let (from, to) =
+                    (entry.situation(&old.trigger, now), entry.situation(&new.trigger, now));
+                if let Some(cursor) = old.cursor.hand_over(&from, &to) {
+                    (new.cursor, old.cursor) = (cursor, Cursor::ENDED);
+                    break;
+                }
+            }
+            self.arm(new);
+        }
+        for old in old.iter() {
+            self.disarm(old, now);
+            let lost = old.cursor.delayed_slot(&entry.situation(&old.trigger, now));
+            if let Some(slot) = lost.filter(|_| !self.is_paused()) {
+                let request = old.request(slot, &mut self.serial);
+                self.turn_away(request, Outcome::Skipped(SkipReason::Removed), now);
+            }
+        }
     }
 
     /// Takes the job out of service. Runs that are going carry on.

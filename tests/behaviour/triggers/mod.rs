@@ -1,5 +1,6 @@
 mod anchors;
 mod config;
+mod jitter;
 mod zones;
 
 use std::sync::{Arc, Mutex};
