@@ -1,5 +1,5 @@
 //! Common mistakes that the grammar would blame on the wrong thing, most of them the syntax of
-//! another scheduler. They are looked for only in text that has failed to parse.
+//! another scheduler.
 
 use super::Dialect;
 use super::field::Token;
@@ -33,7 +33,17 @@ pub(super) fn check_invisible(text: &str) -> Result<(), ParseError> {
     Ok(())
 }
 
-/// The real cause of a refusal, if it is a known one. `text` is normalized.
+/// Refuses full-width digits, which are invalid in every dialect's reference cases.
+pub(super) fn check_digits(text: &str) -> Result<(), ParseError> {
+    let Some((at, digit)) = text.match_indices(|own| matches!(own, '０'..='９')).next() else {
+        return Ok(());
+    };
+    let clean = quoted(&normalize(text));
+    let message = format!("the cron expression has a full-width digit, `{digit}`; write {clean}");
+    Err(ParseError::new(message).at(at..at + digit.len()))
+}
+
+/// The real cause, if it is a known one, for which the normalized `text` has failed to parse.
 pub(super) fn diagnose(text: &str, dialect: Option<Dialect>) -> Option<ParseError> {
     other_schedule(text).or_else(|| aws(text, dialect)).or_else(|| misplaced(&tokens(text)))
 }

@@ -23,6 +23,7 @@ const SHORTHANDS: [(&str, &str); 7] = [
 pub(super) fn parse(text: &str, dialect: Option<Dialect>) -> Result<Expression, ParseError> {
     check_length("cron expression", text)?;
     mistakes::check_invisible(text)?;
+    mistakes::check_digits(text)?;
     let clean = normalize(text);
     parse_normalized(&clean, dialect).map_err(|error| {
         let error = mistakes::diagnose(&clean, dialect).unwrap_or(error);

@@ -109,7 +109,7 @@ fn an_expression_from_aws_is_refused_with_ours() {
 fn pasted_text_is_read_as_it_looks() {
     for text in [
         "0 0 9 ？ * MON-FRI",
-        "０\u{3000}０\u{3000}９ ？ ＊ ＭＯＮ－ＦＲＩ",
+        "0\u{3000}0\u{3000}9 ？ ＊ ＭＯＮ－ＦＲＩ",
         "0 0 9 ? * MON–FRI",
         "\u{feff}0 0 9\u{200b} ? \u{200b} * MON-FRI\u{200e}",
         "\"0 0 9 ? * MON-FRI\"\r\n",
@@ -121,14 +121,15 @@ fn pasted_text_is_read_as_it_looks() {
     assert_eq!(cron("'@daily'"), cron("@daily"));
     assert_eq!(cron("0 9，12、15 * * *"), cron("0 9,12,15 * * *"));
 
-    let text = "\"０ ２５ * * *\"";
-    assert_eq!(&text[text.parse::<Cron>().unwrap_err().span().unwrap()], "２５");
+    let text = "\"＊ 9－25 * * *\"";
+    assert_eq!(&text[text.parse::<Cron>().unwrap_err().span().unwrap()], "9－25");
 }
 
 #[test]
 fn what_is_not_cron_is_named_with_what_to_write() {
     for (text, cause, advice) in [
         ("0\u{200b}9 * * *", "U+200B", "remove it"),
+        ("０ ９ ＊ * *", "full-width digit", "write `0 9 * * *`"),
         ("\"0 9 * * *", "quotation mark", "remove it"),
         ("0 '9' * * *", "quotation mark", "remove it"),
         ("0 9 * * * Europe/Berlin", "`Europe/Berlin`", "set `zone`"),
