@@ -46,6 +46,9 @@ fn key_at_fault<'a>(fields: &'a Map<String, Value>, message: &str) -> Option<&'a
     let is_at_fault = |(key, value): &(&String, &Value)| match key.as_str() {
         key if after_key(message, key).is_some() => true,
         "cron" => fails_alike(json!({ "cron": value, "dialect": fields.get("dialect") })),
+        "anchor" => {
+            fails_alike(json!({ "fixed_rate": 1, "anchor": value, "zone": fields.get("zone") }))
+        }
         key => DATE_KEYS.contains(&key) && fails_alike(json!({ "at": value })),
     };
     fields.iter().find(is_at_fault).map(|(key, _)| key.as_str())

@@ -40,6 +40,7 @@ async fn sending_back_what_was_shown_changes_nothing() {
         Trigger::fixed_rate(secs(400 * 86_400 + 1)).initial_delay(secs(9)).calendar(holidays),
         Trigger::at(start).data(json!({"big": u64::MAX})),
         Trigger::after(secs(7)).end(start),
+        Trigger::fixed_rate(secs(86_400)).anchor(start).zone("+05:30".parse().unwrap()),
     ];
     let job = Job::for_handler("a", "echo").misfire(Misfire::Skip).max_backoff(secs(40 * 86_400));
     client.scheduler.add(triggers.into_iter().fold(job, Job::trigger)).await.unwrap();
@@ -124,6 +125,8 @@ async fn a_new_trigger_gets_an_id_that_no_other_has() {
 async fn a_refusal_names_the_field_in_plain_words() {
     let client = Client::declaring([]).await;
     let second = |trigger: Value| json!({"triggers": [{"cron": "@daily"}, trigger]});
+    let skipped =
+        json!({"fixed_rate": "1d", "anchor": "2027-03-28 02:30", "zone": "Europe/Berlin"});
     for (mut job, field, part) in [
         (json!({"policies": {"retries": "three"}}), "policies.retries", "\"three\" is not a whole"),
         (json!({"policies": {"retries": -1}}), "policies.retries", "-1 is not a whole number"),
@@ -135,6 +138,12 @@ async fn a_refusal_names_the_field_in_plain_words() {
         (json!({"triggers": {}}), "triggers", "is not a list"),
         (second(json!({"cron": "@daily", "max_runs": 1.5})), "triggers[1].max_runs", "whole"),
         (second(json!({"cron": "0 25 * * *"})), "triggers[1].cron", "hour"),
+        (
+            second(json!({"cron": "@daily", "anchor": "2030-01-01"})),
+            "triggers[1].anchor",
+            "fixed rate",
+        ),
+        (second(skipped), "triggers[1].anchor", "doesn't exist"),
         (second(json!({"fixed_rate": "0s"})), "triggers[1].fixed_rate", "at least 1 ms"),
         (second(json!({"at": "2030-01-01", "end": "31.1.2030"})), "triggers[1].end", "year first"),
     ] {

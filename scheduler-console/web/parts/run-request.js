@@ -35,20 +35,20 @@ export async function requestRun(id, data) {
 export async function describeRun(id, { run_id: runId, queued }, started) {
   const isIt = (run) => run.run_id === runId;
   try {
-    for (let looks = 1; ; looks++) {
+    for (let looks = 1; looks <= LOOKS; looks++) {
       const job = await get("job", { id });
       if (job.running.some(isIt)) return [started];
-      if (!job.waiting.some(isIt)) break;
-      const { has_store: hasStore, nodes } = await get("nodes");
-      if (hasStore && !nodes.length) {
-        return [`No node is live, so the run of ${id} waits for one.`, "warn"];
-      } else if (job.state === "orphaned") {
-        return [`No live node can run ${id}, so the run waits for one that can.`, "warn"];
-      } else if (queued) return [`A run of ${id} is waiting its turn.`];
-      else if (looks === LOOKS) return [`A run of ${id} is waiting to start.`];
+      if (job.waiting.some(isIt)) {
+        const { has_store: hasStore, nodes } = await get("nodes");
+        if (hasStore && !nodes.length) {
+          return [`No node is live, so the run of ${id} waits for one.`, "warn"];
+        } else if (job.state === "orphaned") {
+          return [`No live node can run ${id}, so the run waits for one that can.`, "warn"];
+        } else if (queued) return [`A run of ${id} is waiting its turn.`];
+        else if (looks === LOOKS) return [`A run of ${id} is waiting to start.`];
+      } else if ((await get("runs", { job: id })).runs.find(isIt)?.started_at) return [started];
       await new Promise((resolve) => setTimeout(resolve, PAUSE));
     }
-    if ((await get("runs", { job: id })).runs.find(isIt)?.started_at) return [started];
   } catch {
     // The request went through, whatever became of these looks.
   }

@@ -4,7 +4,7 @@ import { send } from "../api.js";
 import { h } from "../dom.js";
 import { isSame } from "../json.js";
 import { redraw } from "../screen.js";
-import { Draft, reason, textsOf } from "./draft.js";
+import { Draft, Mistake, reason, textsOf } from "./draft.js";
 import { field } from "./fields.js";
 import { nextTimes } from "./widgets.js";
 
@@ -35,12 +35,24 @@ const KIND = {
   label: "Kind",
   choices: Object.fromEntries(KINDS.map(({ name, kind }) => [name, kind])),
 };
-const ZONE = { name: "zone", label: "Zone", attributes: { list: "zones" } };
+const ZONE = {
+  name: "zone",
+  label: "Zone",
+  hint: "A name, or as in +05:30",
+  attributes: { list: "zones" },
+};
 const INTERVALS = ["fixed_rate", "fixed_delay"];
 const DIALECTS = { unix: "Unix", spring: "Spring", quartz: "Quartz" };
 const OPTIONS = [
   { name: "dialect", label: "Dialect", usual: "By its fields", choices: DIALECTS, only: ["cron"] },
   { name: "initial_delay", label: "First run after", isDuration: true, only: INTERVALS },
+  {
+    name: "anchor",
+    label: "Counted from",
+    hint: "As in 2030-01-31 09:00",
+    isDate: true,
+    only: ["fixed_rate"],
+  },
   { name: "window", label: "Between", hint: "As in 09:00-17:00", only: INTERVALS },
   { name: "days", label: "On days", hint: "As in MON-FRI", only: INTERVALS },
   { name: "start", label: "From", hint: "As in 2030-01-31", isDate: true },
@@ -96,6 +108,11 @@ export function triggerEditor(saved, usualZone) {
     for (const spec of specs) {
       trigger[spec.name] = draft.read(spec, path);
       if (trigger[spec.name] === null) delete trigger[spec.name];
+    }
+    // The API would leave such a trigger out of the job, with all of its settings.
+    if (/^["'`]?-["'`]?$/.test(values[values.kind].normalize("NFKC").trim())) {
+      const why = "a job doesn't keep a trigger that `-` disables; pause the job, or remove this";
+      throw new Mistake(path + values.kind, why);
     }
     // The API reads a date that has no zone in UTC, whatever the nodes' zone is.
     if (specs.some(({ name, isDate }) => isDate && trigger[name])) trigger.zone ??= usualZone;

@@ -153,8 +153,10 @@ fn a_mistake_names_its_field_and_loses_nothing() {
     page.refuses("max_catch_up", "0", "Most to catch up: must be from 1");
     page.refuses("triggers[1].jitter", "5", "Trigger 2, Jitter: give a unit, as in 5s");
     page.refuses("triggers[1].end", "31.1.2090", "Trigger 2, Until: `31.1.2090` is not a date");
+    page.refuses("triggers[0].cron", "-", "Trigger 1, Expression: a job doesn't keep a trigger");
     assert_eq!(site.definition("digest"), before);
 
+    page.set("triggers[0].cron", "0 9 * * *");
     page.set("retries", " ３ ");
     page.set("timeout", "３０ｓ");
     page.set("max_catch_up", "1,000");
@@ -188,4 +190,18 @@ fn dates_reopen_in_their_zone() {
     assert_eq!(site.definition("digest")["triggers"][1], expected[1]);
     let once = site.job("digest").unwrap().triggers()[0].next_time();
     assert_eq!(once, "2090-01-31T10:00:00+08:00".parse().ok());
+}
+
+#[test]
+fn an_anchor_in_a_fixed_offset_is_stored_and_reopens_as_typed() {
+    let site = Site::with_digest(json!([{ "fixed_rate": "14d", "start": "2090-01-01" }]));
+    let page = site.open("/edit?id=digest");
+    page.fill("Zone", "GMT+5:30");
+    page.fill("Counted from", "2090-01-02 08:00");
+    page.sees_in(".preview", "08:00:00 +05:30");
+    page.save();
+    assert_eq!(site.job("digest").unwrap().next_time(), "2090-01-02T08:00:00+05:30".parse().ok());
+    page.click("Edit");
+    page.holds("triggers[0].anchor", "2090-01-02 08:00");
+    page.holds("triggers[0].start", "2090-01-01");
 }

@@ -55,15 +55,16 @@ fn a_held_enter_asks_for_one_run() {
         });
         page.devtools("Input.dispatchKeyEvent", key);
     };
-    (0..4).for_each(|count| key("keyDown", count > 0));
+    key("keyDown", false);
+    page.sees_in("#toasts", "Started slow");
+    (0..3).for_each(|_| key("keyDown", true));
     key("keyUp", false);
     assert_eq!(runs_asked_for(&site), 1);
-    page.sees_in("#toasts", "Started slow");
 
     key("keyDown", false);
+    page.sees_in("#toasts", "waiting its turn");
     key("keyUp", false);
     assert_eq!(runs_asked_for(&site), 2);
-    page.sees_in("#toasts", "waiting its turn");
 }
 
 #[test]
