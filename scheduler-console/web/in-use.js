@@ -102,7 +102,8 @@ export function keepingInUse(change) {
     .filter((element) => element && isInView(element))
     .map((element) => {
       // Scrolling is by whole pixels, and the remainders would add up.
-      const isSame = element === lastAnchor?.element && Math.abs(topOf(element) - lastAnchor.top) < 1;
+      const isSame =
+        element === lastAnchor?.element && Math.abs(topOf(element) - lastAnchor.top) < 1;
       return { element, top: isSame ? lastAnchor.top : topOf(element) };
     });
   const rows = [...(hasClicked ? [] : active), ...open].map((element) => element?.closest(ROW));

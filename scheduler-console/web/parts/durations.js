@@ -11,18 +11,18 @@ const FEWEST_PLACES = 20;
 
 export function durations(history) {
   const runs = history.filter((run) => run.started_at).reverse();
-  if (!runs.length) return h("p.muted", "No run has ended yet.");
+  if (!runs.length) return h("p.muted", "The history has no run to plot.");
   const longest = Math.max(...runs.map((run) => run.duration_ms), 0.001);
   const places = Math.max(runs.length, FEWEST_PLACES);
   const x = (place) => `${(100 * (places - runs.length + place)) / places}%`;
 
-  function bar({ duration_ms: millis, outcome, started_at: started }, index) {
+  function bar({ duration_ms: millis, outcome, ended_at: ended }, index) {
     const height = Math.max((HEIGHT * millis) / longest, 2);
     const [y, { label, tone }] = [TOP + HEIGHT - height, look(outcome.kind)];
     return h(
       "g",
       { class: tone },
-      h("title", `${label} after ${duration(millis)}, ${dateTime(started)}`),
+      h("title", `${label} after ${duration(millis)}, ${dateTime(ended)}`),
       h("rect", { x: x(index + 0.15), width: `${70 / places}%`, y, height, rx: 2 }),
       isError(outcome) && h("text", { x: x(index + 0.5), y: y - 4 }, "×"),
     );

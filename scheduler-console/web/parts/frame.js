@@ -38,15 +38,19 @@ export function header(section, status, signOut) {
   );
 }
 
-export function banner(problem, age) {
+export function outageTitle(problem) {
   const titles = {
-    unavailable: "The store can't be reached.",
-    stopped: "The scheduler has stopped.",
+    unavailable: "The store can't be reached",
+    stopped: "The scheduler has stopped",
   };
+  return titles[problem.kind] ?? "The server can't be reached";
+}
+
+export function banner(problem, age) {
   return h(
     "p",
     icon("warning"),
-    h("strong", titles[problem.kind] ?? "The server can't be reached."),
+    h("strong", `${outageTitle(problem)}.`),
     problem.status > 0 && h("span.detail", problem.message),
     h("span", "Trying again."),
     // A screen reader would announce every change of this.

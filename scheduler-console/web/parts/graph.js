@@ -4,8 +4,9 @@ import { h } from "../dom.js";
 import { notes } from "../history-entry.js";
 import { redraw } from "../screen.js";
 import { duration, now } from "../time.js";
+import { notesLine, progress, runKind } from "./active-run.js";
 import { edge, layOut } from "./layout.js";
-import { badge, isError, look, message } from "./status.js";
+import { badge, earlierError, isError, look, message } from "./status.js";
 import { facts, json, moment, options, toggle } from "./widgets.js";
 import { wrap } from "./wrap.js";
 
@@ -18,9 +19,11 @@ const NAME = { width: 230, margins: 42, line: 16 };
 /** A graph with more steps than this gets tools for finding one. */
 const SMALL = 12;
 
-const kindOf = (step) => step.outcome?.kind ?? step.state;
+const kindOf = (step) =>
+  step.outcome?.kind ?? (step.active_run ? runKind(step.active_run) : step.state);
 
-function took({ started_at: started, ended_at: ended }) {
+function took({ started_at: started, ended_at: ended, active_run: run }) {
+  if (run?.state === "node_lost") return null;
   return started && duration((ended ? new Date(ended) : now()) - new Date(started));
 }
 
@@ -52,6 +55,7 @@ function mostTelling(steps, outcome) {
     needed.find(isNamed) ??
     needed.find((step) => isError(step.outcome)) ??
     needed.find((step) => step.outcome?.message?.startsWith("vetoed")) ??
+    steps.find(({ active_run: run }) => run?.last_error || run?.state === "node_lost") ??
     steps.find(({ state }) => state === "running") ??
     // When a run is cancelled or times out, these are the steps that it was at.
     steps.find((step) => kindOf(step) === "cancelled") ??
@@ -66,7 +70,9 @@ function details(step) {
     "div.step-details",
     { role: "group", "aria-label": "The chosen step" },
     h("h3", step.name, step.state && badge(kindOf(step))),
+    step.active_run && kindOf(step) !== "running" && h("p", notesLine(progress(step.active_run))),
     message(step.outcome),
+    earlierError("Last failed attempt", step.active_run?.last_error),
     facts([
       ["Started", step.started_at && moment(step.started_at)],
       [step.ended_at ? "Took" : "Going for", took(step)],

@@ -1,11 +1,30 @@
 // A page of runs that have ended.
 
+import { get } from "../api.js";
 import { h } from "../dom.js";
+import { notes, rowToRestore } from "../history-entry.js";
 import { href, setParams } from "../route.js";
 import { refresh } from "../screen.js";
 import { dateTime, duration } from "../time.js";
-import { badge, message } from "./status.js";
+import { badge, earlierError, isError, message } from "./status.js";
 import { empty, facts, jobLink, json, table, toggle, when } from "./widgets.js";
+
+const DROPPED_OUTPUT = "It was too large to keep in the history.";
+
+// A workflow's run has a record for each time that it was retried.
+const keyOf = (run) => `${run.run_id} ${run.ended_at}`;
+
+/** If newer runs have pushed the one that Back returns to off the first page, this follows it. */
+export async function loadHistory(query) {
+  const [wanted, own] = [rowToRestore(), notes()];
+  const page = await get("runs", query);
+  if (query.after || own !== notes()) return page;
+  if (wanted && own.firstPage && !page.runs.some((run) => keyOf(run) === wanted)) {
+    setParams({ after: own.firstPage });
+    refresh();
+  } else own.firstPage = page.start;
+  return page;
+}
 
 export const errorsOnly = (params) =>
   toggle("Errors only", Boolean(params.errors), (checked) => {
@@ -30,19 +49,19 @@ function more(run) {
           `${dateTime(run.started_at)}, ${duration(run.lateness_ms)} after it was due`,
       ],
       ["Node", run.node],
-      ["Output", run.output != null && json(run.output)],
+      ["Output", run.output != null ? json(run.output) : run.is_output_dropped && DROPPED_OUTPUT],
     ]),
   );
 }
 
-export function history(runs, params, { showsJob, isWorkflow }) {
+export function history(runs, params, { showsJob } = {}) {
   if (!runs.length) {
     const what = params.errors ? "that failed, panicked or timed out" : "that have ended";
-    return empty(params.errors ? "No errors" : "No runs", `Runs ${what} are listed here.`);
+    const title = `No ${params.errors ? "errors" : "runs"} in the history`;
+    return empty(title, `Runs ${what} are listed here for as long as they are kept.`);
   }
   const row = (run) => ({
-    // A workflow's run has a record for each time that it was retried.
-    key: `${run.run_id} ${run.ended_at}`,
+    key: keyOf(run),
     cells: [
       ...(showsJob ? [jobLink(run.job_id)] : []),
       badge(run.outcome.kind),
@@ -50,7 +69,8 @@ export function history(runs, params, { showsJob, isWorkflow }) {
       run.started_at ? duration(run.duration_ms) : "–",
       [
         message(run.outcome),
-        h("div.more", more(run), run.started_at && isWorkflow && graphLink(run)),
+        !isError(run.outcome) && earlierError("Last failed attempt", run.last_error),
+        h("div.more", more(run), run.is_workflow && graphLink(run)),
       ],
     ],
   });

@@ -27,6 +27,10 @@ const KINDS = {
   pending: ["Pending", "quiet", "ring"],
   scheduled: ["Scheduled", "quiet", "clock"],
   running: ["Running", "busy", "play"],
+  retrying: ["Retrying", "warn", "clock"],
+  cancelling: ["Cancelling", "warn", "stop"],
+  node_lost: ["Node lost", "bad", "warning"],
+  failing: ["Failing", "bad", "cross"],
   waiting: ["Waiting", "warn", "hourglass"],
   late: ["Late", "warn", "warning"],
   paused: ["Paused", "warn", "pause"],
@@ -34,6 +38,8 @@ const KINDS = {
   finished: ["Finished", "quiet", "check"],
   orphaned: ["Orphaned", "warn", "warning"],
   unreadable: ["Unreadable", "bad", "warning"],
+  healthy: ["Scheduler healthy", "good", "check"],
+  unhealthy: ["Scheduler unhealthy", "bad", "warning"],
 };
 
 export function look(kind) {
@@ -66,3 +72,7 @@ export function message(outcome) {
   const text = outcome?.message ?? (outcome?.kind === "timed_out" && "It ran past its timeout.");
   return text && h(isError(outcome) ? "p.error" : "p.muted", text);
 }
+
+/** An error that is older than the outcome beside it, and so needs a word to say whose it is. */
+export const earlierError = (label, text) =>
+  text && h("p.error", h("strong", `${label}: `), h("span", text));

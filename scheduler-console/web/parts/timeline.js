@@ -2,7 +2,8 @@
 
 import { h } from "../dom.js";
 import { dateTime, duration, format, relative } from "../time.js";
-import { look, mark } from "./status.js";
+import { jobKinds } from "./active-run.js";
+import { isError, look, mark } from "./status.js";
 import { count, jobLink } from "./widgets.js";
 
 /** How many seconds back each choice goes. It goes half as far ahead. */
@@ -46,14 +47,16 @@ function ticks(from, to) {
 }
 
 /** The one thing most worth knowing about a job. */
-function gist({ is_failing: isFailing, late_since: lateSince, last_run: last, state }) {
-  if (lateSince && !isFailing) return "late";
-  return last && (isFailing || state === "scheduled") ? last.outcome.kind : state;
+function gist(job) {
+  const { is_failing: isFailing, late_since: lateSince, last_run: last, state } = job;
+  if (isFailing) return isError(last?.outcome) ? last.outcome.kind : "failing";
+  if (lateSince) return "late";
+  return last && state === "scheduled" ? last.outcome.kind : jobKinds(job)[0];
 }
 
 /** For a lane that would otherwise be blank, such as that of a nightly job by day. */
 function earlier({ last_run: last }) {
-  return last ? `${look(last.outcome.kind).label} ${relative(last.started_at)}` : "No run yet";
+  return last ? `${look(last.outcome.kind).label} ${relative(last.ended_at)}` : "No run yet";
 }
 
 export function timeline(data) {
@@ -82,7 +85,7 @@ export function timeline(data) {
     );
   }
 
-  function lane({ job, runs, running, coming, has_earlier: hasEarlier, has_later: hasLater }) {
+  function lane({ job, runs, running, coming, complete_since: completeSince, ...rest }) {
     const failed = runs.filter((run) => look(run.outcome).tone === "bad").length;
     const next = job.next_time ? `next ${relative(job.next_time)}` : "none coming";
     const heightOf = (run) => HEIGHTS[look(run.outcome).tone];
@@ -93,11 +96,18 @@ export function timeline(data) {
         { ...between(start, end), y: 13, height: 4 },
         h("title", "More runs than can be shown"),
       );
-    const going = ({ scheduled_at: due }) =>
+    // A run that has only just started would be lost in the line that marks now.
+    const latestStart = now - (to - from) / 200;
+    const going = ({ scheduled_at: due, started_at: started, state }) =>
       h(
-        "rect.run.busy",
-        { ...between(due, now), y: 11, height: 8, rx: 1 },
-        h("title", `Running, due ${dateTime(due)}`),
+        state === "running" ? "rect.run.busy" : "rect.run.stalled",
+        {
+          ...between(Math.min(Date.parse(started ?? due), latestStart), now),
+          y: 11,
+          height: 8,
+          rx: 1,
+        },
+        h("title", `${look(state).label}, due ${dateTime(due)}`),
       );
     return h(
       "div.lane",
@@ -111,8 +121,8 @@ export function timeline(data) {
         },
         h("rect.future", { ...between(now, to), height: "100%" }),
         marks.map(({ at }) => upright("line.grid", at)),
-        hasEarlier && more(from, runs.at(-1).ended_at),
-        hasLater && more(coming.at(-1), to),
+        rest.has_earlier && more(from, completeSince ?? runs.at(-1).ended_at),
+        rest.has_later && more(coming.at(-1), to),
         !runs.length && !running.length && h("text", { x: 6, y: 19 }, earlier(job)),
         coming.map((at) =>
           h("circle.coming", { cx: x(at), cy: 15, r: 3.5 }, h("title", `Due ${dateTime(at)}`)),
@@ -122,7 +132,7 @@ export function timeline(data) {
         running.map(going),
         bars.filter((run) => !heightOf(run)).map(bar),
       ),
-      h("div.next", job.next_time ? relative(job.next_time) : look(job.state).label),
+      h("div.next", job.next_time ? relative(job.next_time) : look(jobKinds(job)[0]).label),
     );
   }
 
@@ -130,6 +140,7 @@ export function timeline(data) {
     Math.abs(share(at) - share(now)) > 11 && share(at) > 7 && share(at) < 93;
   // By name, so that a lane stays put when its job fails or recovers.
   const lanes = [...data.lanes].sort((a, b) => a.job.id.localeCompare(b.job.id));
+  const isStalled = ({ running }) => running.some(({ state }) => state !== "running");
   const key = (name, label) => h("li", h(`span.swatch.${name}`), label);
   return h(
     "div.timeline",
@@ -154,6 +165,7 @@ export function timeline(data) {
       key("good", "Succeeded"),
       key("bad", "Failed"),
       key("busy", "Running"),
+      lanes.some(isStalled) && key("stalled", "Waiting for a retry or a node"),
       key("quiet", "Skipped"),
       key("warn", "Cancelled"),
       key("coming", "Coming"),

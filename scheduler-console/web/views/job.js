@@ -1,13 +1,24 @@
 import { get, mayChange, nullIfMissing } from "../api.js";
 import { h } from "../dom.js";
+import { notes } from "../history-entry.js";
 import { cancelButton, pauseButton, removeButton, runButton } from "../parts/actions.js";
+import {
+  jobKinds,
+  markAsWaiting,
+  nextTry,
+  notesLine,
+  progress,
+  runKind,
+} from "../parts/active-run.js";
 import { durations } from "../parts/durations.js";
 import { graph } from "../parts/graph.js";
-import { errorsOnly, graphLink, history } from "../parts/history.js";
+import { hasNoLiveNode, noLiveNodeNotice } from "../parts/health.js";
+import { errorsOnly, graphLink, history, loadHistory } from "../parts/history.js";
 import { POLICIES } from "../parts/policies.js";
-import { badge, look, message } from "../parts/status.js";
+import { badge, earlierError, isError, look, message } from "../parts/status.js";
 import { card, count, facts, heading, json, nextTimes, pager, when } from "../parts/widgets.js";
 import { href } from "../route.js";
+import { refresh } from "../screen.js";
 import { dateTime, duration } from "../time.js";
 
 const PAGE = 20;
@@ -19,8 +30,8 @@ function top(job) {
   return heading(
     job.id,
     [
-      badge(job.state),
-      job.late_since && badge("late"),
+      jobKinds(job).map(badge),
+      job.is_failing && badge("failing"),
       filter("group"),
       filter("handler"),
       job.is_workflow && h("span.tag", "workflow"),
@@ -34,12 +45,26 @@ function top(job) {
   );
 }
 
+const errorCount = (stats) => stats.failed + stats.panicked + stats.timed_out;
+
 /** Whether it ran, why it failed and when it runs next. */
-function answers({ last_run: last, next_time: next, state, stats, fault }) {
-  const errors = stats.failed + stats.panicked + stats.timed_out;
+function answers(job, hasNoNode) {
+  const { last_run: last, next_time: next, active_run: run, state, stats, fault } = job;
+  const errors = errorCount(stats);
   const tile = (label, tone, value, note) =>
     h("div.tile", { class: tone }, h("span", label), h("strong", value), h("p.muted", note));
   const { label, tone } = look(last?.outcome.kind);
+  function coming() {
+    const note = (at) => (hasNoNode ? "It needs a live node." : at && dateTime(at));
+    if (run?.state === "retrying")
+      return tile("Next try", "warn", nextTry(run, job.is_paused), note(run.next_attempt_at));
+    if (next) return tile("Next run", null, when(next), note(next));
+    const why =
+      state === "running" && (hasNoNode || run?.state === "node_lost")
+        ? "Its run waits for a node."
+        : `It is ${look(state).label.toLowerCase()}.`;
+    return tile("Next run", null, state === "running" ? "Not yet known" : "None", why);
+  }
   return [
     h(
       "div.tiles.answers",
@@ -47,18 +72,11 @@ function answers({ last_run: last, next_time: next, state, stats, fault }) {
         ? tile(
             "Last run",
             tone,
-            [label, " ", when(last.started_at)],
-            `${dateTime(last.started_at)} · took ${duration(last.duration_ms)}`,
+            [label, " ", when(last.ended_at)],
+            `${dateTime(last.ended_at)} · took ${duration(last.duration_ms)}`,
           )
         : tile("Last run", null, "None yet"),
-      next
-        ? tile("Next run", null, when(next), dateTime(next))
-        : tile(
-            "Next run",
-            null,
-            state === "running" ? "Not yet known" : "None",
-            `It is ${look(state).label.toLowerCase()}.`,
-          ),
+      coming(),
       tile(
         "So far",
         null,
@@ -68,7 +86,9 @@ function answers({ last_run: last, next_time: next, state, stats, fault }) {
     ),
     h(
       "div.faults",
-      message(last?.outcome),
+      job.is_failing && !isError(last?.outcome)
+        ? earlierError("Last error", job.last_error)
+        : message(last?.outcome),
       fault && h("p.error", fault),
       state === "orphaned" &&
         h("p.error", "No live node declares this job or has its code, so it can't run."),
@@ -76,9 +96,10 @@ function answers({ last_run: last, next_time: next, state, stats, fault }) {
   ];
 }
 
-function inProgress(job) {
+function inProgress(job, hasNoNode) {
+  const limits = { isPaused: job.is_paused, attempts: Number(job.policies.retries ?? 0) + 1 };
   const all = [
-    ...job.running.map((run) => [run, "running"]),
+    ...job.running.map((run) => [run, runKind(run)]),
     ...job.waiting.map((run) => [run, "waiting"]),
   ];
   const item = ([run, state]) =>
@@ -86,10 +107,15 @@ function inProgress(job) {
       "li",
       { key: run.run_id },
       h(
-        "p.line",
-        badge(state),
-        h("span", run.trigger_id ? "due " : "requested ", when(run.scheduled_at)),
-        job.is_workflow && state === "running" && graphLink(run),
+        "div",
+        h(
+          "p.line",
+          badge(state),
+          h("span", run.trigger_id ? "due " : "requested ", when(run.scheduled_at)),
+          notesLine(run.state ? progress(run, limits) : [hasNoNode && "waits for a node"]),
+          job.is_workflow && run.state && graphLink(run),
+        ),
+        run.last_error && h("p.error", run.last_error),
       ),
       cancelButton(run, "small"),
     );
@@ -164,20 +190,54 @@ function statistics({ stats }, runs) {
   );
 }
 
+/** Says so where the history ends before the job's counts do, lest it seem that nothing happened. */
+function dropped({ stats, last_error: lastError }, { runs, next }, { errors, after }) {
+  // The last error may be on a later page, or may be gone, and is worth showing either way.
+  const isWhole = !next && !after;
+  if (after || (next && errors)) return null;
+  const failures = runs.filter((run) => isError(run.outcome)).length;
+  const unlisted = errors ? errorCount(stats) - failures : stats.runs - runs.length;
+  const missing = isWhole ? unlisted : 0;
+  const isErrorShown = runs.some((run) => run.last_error);
+  if (missing <= 0 && (isErrorShown || !lastError)) return null;
+  const what = count(missing, errors ? "failed run" : "run");
+  return h(
+    "div.dropped",
+    missing > 0 && h("p.muted", `${what} ${missing === 1 ? "is" : "are"} not kept in the history.`),
+    !isErrorShown && earlierError("Last error", lastError),
+  );
+}
+
 export function job({ id = "" }) {
   const pages = pager("Newer", "Older");
   const drawGraph = graph();
 
-  function steps(own, run) {
+  /** The viewer who has chosen a step is reading that run, so a newer one doesn't replace it. */
+  async function loadSteps(newest) {
+    const own = notes();
+    const find = (runId) => runId && get("workflow-run", { id: runId }).catch(nullIfMissing);
+    const run = (own.step && (await find(own.run))) || (await find(newest));
+    own.run = run?.run_id;
+    return run;
+  }
+
+  function showLatest() {
+    delete notes().step;
+    refresh();
+  }
+
+  function steps(own, run, newest) {
+    const isEarlier = run && run.run_id !== newest;
     const label = run && [
-      run.outcome ? "The last run" : "The run that is going",
+      (isEarlier && "An earlier run") || (run.outcome ? "The last run" : "The run that is going"),
       ", from ",
       when(run.started_at),
     ];
     const link = run && h("a", { href: href("workflow", { id: run.run_id }) }, "Open this run");
+    const update = isEarlier && h("button.small", { onclick: showLatest }, "Show the latest");
     return card(
       "Steps",
-      run && h("p.line", h("span.muted", label), link),
+      run && h("p.line", h("span.muted", label), link, update),
       drawGraph(run || own),
     );
   }
@@ -188,26 +248,28 @@ export function job({ id = "" }) {
 
     async load({ errors, after }) {
       const own = await get("job", { id });
-      const latest = await get("runs", { job: id, limit: PAGE });
-      const page =
-        errors || after ? await get("runs", { job: id, limit: PAGE, errors, after }) : latest;
-      const shown =
-        own.is_workflow && (own.running[0] ?? latest.runs.find((run) => run.started_at));
-      const run = shown && (await get("workflow-run", { id: shown.run_id }).catch(nullIfMissing));
-      return { own, latest, page, run };
+      const page = await loadHistory({ job: id, limit: PAGE, errors, after });
+      const latest = errors || after ? await get("runs", { job: id, limit: PAGE }) : page;
+      const newest = (own.running[0] ?? latest.runs.find((run) => run.started_at))?.run_id;
+      const run = own.is_workflow && (await loadSteps(newest));
+      const hasNoNode = await hasNoLiveNode();
+      if (hasNoNode) markAsWaiting([own.active_run, ...own.running]);
+      return { own, latest, page, run, newest, hasNoNode };
     },
 
-    draw: ({ own, latest, page, run }, params) => [
+    draw: ({ own, latest, page, run, newest, hasNoNode }, params) => [
       top(own),
-      answers(own),
-      h("div.strip", inProgress(own)),
-      own.is_workflow && steps(own, run),
+      hasNoNode && noLiveNodeNotice(),
+      answers(own, hasNoNode),
+      h("div.strip", inProgress(own, hasNoNode)),
+      own.is_workflow && steps(own, run, newest),
       h("div.columns", schedule(own), statistics(own, latest.runs)),
       h("div.settings", settings(own)),
       card(
         "History",
         errorsOnly(params),
-        history(page.runs, params, { isWorkflow: own.is_workflow }),
+        (page.runs.length > 0 || !dropped(own, page, params)) && history(page.runs, params),
+        dropped(own, page, params),
         pages(page.next),
       ),
     ],

@@ -1,7 +1,9 @@
 import { get, mayChange, session } from "../api.js";
 import { h } from "../dom.js";
 import { jobButtons } from "../parts/actions.js";
-import { badge, icon, isError, look, mark, message } from "../parts/status.js";
+import { currentError, jobKinds, markAsWaiting, nextTry } from "../parts/active-run.js";
+import { hasNoLiveNode, noLiveNodeNotice } from "../parts/health.js";
+import { badge, icon, look, mark } from "../parts/status.js";
 import {
   count,
   empty,
@@ -31,27 +33,37 @@ const FILTERS = ["search", "state", "group", "handler", "failing", "late"];
 const TYPING_PAUSE = 150;
 
 function row(job) {
-  const last = job.last_run;
+  const { last_run: last, active_run: run } = job;
+  const error = currentError(job);
   const cells = [
     [
       jobLink(job.id),
       h("p.muted", [job.group, job.is_workflow && "workflow"].filter(Boolean).join(" · ")),
     ],
-    h("div.line", badge(job.state), job.late_since && badge("late")),
+    [
+      h("div.line", jobKinds(job).map(badge)),
+      run?.attempt > 1 &&
+        h(
+          "p.muted",
+          run.state === "retrying" ? `after attempt ${run.attempt - 1}` : `attempt ${run.attempt}`,
+        ),
+    ],
     job.schedule,
-    last
-      ? [
-          h(
+    [
+      last
+        ? h(
             "p.nowrap",
             mark(last.outcome.kind),
             " ",
-            when(last.started_at),
+            when(last.ended_at),
             h("span.muted", ` · ${duration(last.duration_ms)}`),
-          ),
-          isError(last.outcome) && message(last.outcome),
-        ]
-      : h("span.muted", "None yet"),
-    job.next_time ? when(job.next_time) : "–",
+          )
+        : !error && h("span.muted", "None yet"),
+      error && h("p.error", { title: error }, error),
+    ],
+    run?.state === "retrying"
+      ? [nextTry(run, job.is_paused), h("p.muted", "next try")]
+      : (job.next_time && when(job.next_time)) || "–",
   ];
   return { key: job.id, cells: mayChange() ? [...cells, jobButtons(job)] : cells };
 }
@@ -139,20 +151,26 @@ export function jobs() {
     placeholder: {},
 
     async load(params) {
-      const page = await get(
-        "jobs",
-        Object.fromEntries([...FILTERS, "after"].map((name) => [name, params[name]])),
-      );
+      const query = Object.fromEntries([...FILTERS, "after"].map((name) => [name, params[name]]));
+      const page = await get("jobs", query);
+      // A paused orphan's state is "orphaned", but whoever looks for pauses has to find it.
+      if (params.state === "paused" && !page.next) {
+        const orphans = await get("jobs", { ...query, state: "orphaned", after: null });
+        page.jobs.push(...orphans.jobs.filter((job) => job.is_paused));
+      }
       for (const { group } of page.jobs) if (group) groups.add(group);
-      return page;
+      const hasNoNode = await hasNoLiveNode();
+      if (hasNoNode) markAsWaiting(page.jobs.map((job) => job.active_run));
+      return { ...page, hasNoNode };
     },
 
-    draw: ({ jobs: list, next }, params) => [
+    draw: ({ jobs: list, next, hasNoNode }, params) => [
       heading(
         "Jobs",
         null,
         mayChange() && h("a.button.solid", { href: href("new") }, icon("plus"), "New job"),
       ),
+      hasNoNode && noLiveNodeNotice(),
       h(
         "section.card",
         { "aria-label": "Jobs" },

@@ -3,7 +3,10 @@
 import { get, mayChange } from "../api.js";
 import { h } from "../dom.js";
 import { jobButtons } from "../parts/actions.js";
-import { badge, icon, message } from "../parts/status.js";
+import { currentError, jobKinds, markAsWaiting, notesLine, progress } from "../parts/active-run.js";
+import { outageTitle } from "../parts/frame.js";
+import { headlines, healthReport, jobsAre } from "../parts/health.js";
+import { badge, icon, isError } from "../parts/status.js";
 import { SPANS, fittingSpan, timeline } from "../parts/timeline.js";
 import { card, count, empty, jobLink, when } from "../parts/widgets.js";
 import { href, hrefWith } from "../route.js";
@@ -11,23 +14,49 @@ import { duration, now, span, viewerZone } from "../time.js";
 
 const loadTimeline = (name) => get("timeline", { past: SPANS[name], ahead: SPANS[name] / 2 });
 
-function verdict({ jobs, failing, late, health }) {
-  const are = (number, state) =>
-    number > 0 && `${count(number, "job")} ${number === 1 ? "is" : "are"} ${state}`;
+const isLost = (job) => job.active_run?.state === "node_lost";
+const hasFailedAttempt = (job) => Boolean(job.active_run?.last_error);
+
+/** The API counts as running the jobs whose runs wait for a retry or a node. */
+function atWork({ running, health }) {
+  const jobs = running.jobs.filter((job) => (job.active_run?.state ?? "running") === "running");
+  const others = running.jobs.length - jobs.length;
+  return health.live_nodes === 0 ? { count: 0, jobs: [] } : { count: running.count - others, jobs };
+}
+
+/** The API counts a paused orphan only as an orphan. */
+function allPaused({ paused, orphaned }) {
+  const orphans = orphaned.jobs.filter((job) => job.is_paused);
+  return { count: paused.count + orphans.length, jobs: [...paused.jobs, ...orphans] };
+}
+
+function verdict({ jobs, failing, late, running, health }, outage) {
+  const line = (tone, text) =>
+    h(
+      "h1.verdict",
+      h("span.mark", { class: tone }, icon(tone === "good" ? "check" : "warning")),
+      text[0].toUpperCase() + text.slice(1),
+    );
+  if (outage) return line("bad", outageTitle(outage));
+  // All else follows from that.
+  if (health.live_nodes === 0) return line("bad", "no node is live");
+  const retrying = running.jobs.filter((job) => hasFailedAttempt(job) && !job.is_failing);
   const faults = [
-    are(failing.count, "failing"),
-    are(late.count, "late"),
-    are(health.unreadable_jobs, "unreadable"),
+    ...headlines(health),
+    jobsAre(failing.count, "failing"),
+    jobsAre(late.count, "late"),
+    jobsAre(retrying.length, "retrying"),
+    running.jobs.some(isLost) && "a run has lost its node",
   ].filter(Boolean);
-  const tone = failing.count ? "bad" : faults.length ? "warn" : "good";
-  return h(
-    "h1.verdict",
-    h("span.mark", { class: tone }, icon(faults.length ? "warning" : "check")),
+  const tone = failing.count || !health.healthy ? "bad" : faults.length ? "warn" : "good";
+  return line(
+    tone,
     faults.join(", ") || (jobs ? "No job is failing or late" : "There are no jobs yet"),
   );
 }
 
-function tiles({ jobs, failing, late, running, paused, health }) {
+function tiles(summary) {
+  const { jobs, failing, late, health } = summary;
   const tile = (label, number, tone, filter) =>
     h(
       "a.tile",
@@ -41,14 +70,14 @@ function tiles({ jobs, failing, late, running, paused, health }) {
     tile("Failing", failing.count, "bad", { failing: true }),
     tile("Late", late.count, "warn", { late: true }),
     unreadable > 0 && tile("Unreadable", unreadable, "bad", { state: "unreadable" }),
-    tile("Running", running.count, "busy", { state: "running" }),
-    tile("Paused", paused.count, "warn", { state: "paused" }),
+    tile("Running", atWork(summary).count, "busy", { state: "running" }),
+    tile("Paused", allPaused(summary).count, "warn", { state: "paused" }),
     tile("All jobs", jobs),
     h(
       "a.tile",
       {
         href: href("nodes"),
-        class: health.lag_ms > 5000 && "warn",
+        class: health.problems.some(({ kind }) => kind === "lagging") && "bad",
         title: "How far behind the scheduler is",
       },
       h("span", "Lag"),
@@ -57,13 +86,21 @@ function tiles({ jobs, failing, late, running, paused, health }) {
   );
 }
 
-function trouble(job) {
+function trouble(job, hasNoNode) {
+  const { active_run: run } = job;
   const last = job.is_failing && job.last_run;
+  const error = currentError(job);
+  const isStalled = run && run.state !== "running";
   const notes = [
-    last && ["ran ", when(last.started_at)],
+    last && !run && ["ended ", when(last.ended_at)],
+    ...(run ? progress(run, { isPaused: job.is_paused }) : []),
     job.late_since && `due for ${span(now() - new Date(job.late_since))}`,
-    job.next_time && !job.late_since && ["next ", when(job.next_time)],
-  ].filter(Boolean);
+    job.next_time && !job.late_since && !isStalled && ["next ", when(job.next_time)],
+    !isStalled &&
+      (job.state === "orphaned"
+        ? "waits for a node that has its code"
+        : hasNoNode && "waits for a node"),
+  ];
   return h(
     "li",
     { key: job.id },
@@ -72,15 +109,11 @@ function trouble(job) {
       h(
         "p.line",
         jobLink(job.id),
-        last && badge(last.outcome.kind),
-        job.late_since && badge("late"),
-        job.state !== "scheduled" && badge(job.state),
-        h(
-          "span.muted",
-          notes.map((note, index) => [index > 0 && " · ", note]),
-        ),
+        last && badge(isError(last.outcome) ? last.outcome.kind : "failing"),
+        jobKinds(job).map((kind) => kind !== "scheduled" && badge(kind)),
+        notesLine(notes),
       ),
-      last && message(last.outcome),
+      error && h("p.error", error),
     ),
     jobButtons(job),
   );
@@ -93,12 +126,26 @@ function rest({ count: all, jobs }, word, filter) {
   );
 }
 
-function attention({ failing, late }) {
-  const jobs = new Map([...failing.jobs, ...late.jobs].map((job) => [job.id, job]));
-  const links = [rest(failing, "failing", { failing: true }), rest(late, "late", { late: true })];
+function attention({ failing, late, running, waiting, orphaned, health }) {
+  const hasNoNode = health.live_nodes === 0;
+  const troubled = [
+    ...failing.jobs,
+    ...running.jobs.filter((job) => hasNoNode || isLost(job) || hasFailedAttempt(job)),
+    ...late.jobs,
+    ...(hasNoNode ? waiting.jobs : []),
+    ...orphaned.jobs,
+  ];
+  const jobs = new Map(troubled.map((job) => [job.id, trouble(job, hasNoNode)]));
+  const links = [
+    rest(failing, "failing", { failing: true }),
+    hasNoNode && rest(running, "interrupted", { state: "running" }),
+    rest(late, "late", { late: true }),
+    hasNoNode && rest(waiting, "waiting", { state: "waiting" }),
+    rest(orphaned, "orphaned", { state: "orphaned" }),
+  ];
   return (
     jobs.size > 0 &&
-    card("Needs attention", h("div.actions", links), h("ul.list", [...jobs.values()].map(trouble)))
+    card("Needs attention", h("div.actions", links), h("ul.list", [...jobs.values()]))
   );
 }
 
@@ -125,10 +172,16 @@ export function overview() {
       const isChosen = Object.hasOwn(SPANS, params.span);
       if (!isChosen) usualSpan ??= fittingSpan(await loadTimeline("7d"));
       const shown = isChosen ? params.span : usualSpan;
-      return { summary, shown, picture: await loadTimeline(shown) };
+      const picture = await loadTimeline(shown);
+      if (summary.health.live_nodes === 0) {
+        const jobs = Object.values(summary).flatMap((own) => own.jobs ?? []);
+        markAsWaiting(jobs.map((job) => job.active_run));
+        markAsWaiting(picture.lanes.flatMap(({ job, running }) => [job.active_run, ...running]));
+      }
+      return { summary, shown, picture };
     },
 
-    draw({ summary, shown, picture }) {
+    draw({ summary, shown, picture }, _, outage) {
       const choice = (name) =>
         h("a", { href: hrefWith({ span: name }), "aria-current": name === shown }, name);
       const spans = h(
@@ -140,7 +193,8 @@ export function overview() {
       const part = `${picture.lanes.length} of ${count(summary.jobs, "job")}: those in trouble, running, due or lately run. `;
       const create = mayChange() && h("a.button", { href: href("new") }, "New job");
       return [
-        verdict(summary),
+        verdict(summary, outage),
+        !outage && healthReport(summary.health),
         tiles(summary),
         attention(summary),
         summary.jobs === 0
@@ -158,8 +212,8 @@ export function overview() {
               ),
               h(
                 "div.columns",
-                sample("Running now", summary.running, "running"),
-                sample("Paused", summary.paused, "paused"),
+                sample("Running now", atWork(summary), "running"),
+                sample("Paused", allPaused(summary), "paused"),
               ),
             ],
       ];

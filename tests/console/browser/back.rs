@@ -66,6 +66,22 @@ fn back_reopens_the_run_that_was_being_read_and_a_link_starts_afresh() {
 }
 
 #[test]
+fn back_follows_a_run_that_newer_ones_have_pushed_off_the_first_page() {
+    let site = Site::new();
+    let run = (0..50).map(|_| site.run("tidy")).collect::<Vec<_>>()[9].to_string();
+    let page = site.open("/runs");
+    let link = format!("{}?.querySelector('a')", holding("tbody tr", &run));
+    let point = page.point_at(&link);
+    page.click_at(point);
+    page.sees_in("h1", "tidy");
+    (0..30).for_each(|_| _ = site.run("backup"));
+    page.back();
+    page.shows_at(&link, point);
+    page.click("First page");
+    page.sees_in("tbody tr", "backup");
+}
+
+#[test]
 fn back_returns_to_the_chosen_step() {
     let site = Site::new();
     let page = site.open(&format!("/workflow?id={}", site.run("pipeline")));

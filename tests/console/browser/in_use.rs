@@ -127,3 +127,16 @@ fn the_outage_banner_moves_nothing_under_the_pointer() {
     page.sees_in("#banner", "can't be reached");
     page.shows_at(&run_now, point);
 }
+
+#[test]
+fn a_newer_run_does_not_replace_the_step_that_is_being_read() {
+    let site = Site::new();
+    site.run("pipeline");
+    let page = site.open("/job?id=pipeline");
+    page.click("transform: Failed");
+    site.start_run("pipeline");
+    page.sees_in(".strip", "Running");
+    page.paints(".step-details", "row 7 is bad");
+    page.click("Show the latest");
+    page.has(1, "[aria-label='load: Running']");
+}

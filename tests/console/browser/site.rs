@@ -121,12 +121,20 @@ impl Site {
         Page::open(&format!("{}#{fragment}", self.url))
     }
 
+    pub fn address(&self, fragment: &str) -> String {
+        format!("{}#{fragment}", self.url)
+    }
+
     pub fn add(&self, job: Job) {
         self.runtime.block_on(self.scheduler.add(job)).unwrap();
     }
 
     pub fn job(&self, id: &str) -> Option<JobInfo> {
         self.runtime.block_on(self.scheduler.job(id)).unwrap()
+    }
+
+    pub fn start_run(&self, id: &str) -> RunId {
+        self.runtime.block_on(self.scheduler.run_now(id)).unwrap().run_id()
     }
 
     /// Runs a job to its end.

@@ -41,3 +41,19 @@ fn one_slow_answer_does_not_put_off_the_next() {
     page.sees("This scheduler has no store");
     assert!(returned.elapsed() < SOON, "it took {:?}", returned.elapsed());
 }
+
+#[test]
+fn a_request_that_hangs_hides_neither_the_outage_nor_its_end() {
+    let site = Site::new();
+    let page = site.open("/nodes");
+    page.sees("This scheduler has no store");
+    let _never_answered = stall(&site, &page);
+    let began = Instant::now();
+    let error = json!({ "error": { "kind": "unavailable", "message": "no answer within 2s" } });
+    *site.front.outage.lock() = Some((StatusCode::SERVICE_UNAVAILABLE, error));
+    page.paints("#banner", "The store can't be reached");
+
+    *site.front.outage.lock() = None;
+    page.has(0, "#banner *");
+    assert!(began.elapsed() < SOON, "it took {:?}", began.elapsed());
+}

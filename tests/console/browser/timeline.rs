@@ -1,5 +1,5 @@
 use scheduler_runtime::chrono::TimeDelta;
-use scheduler_runtime::{Clock, Job, Outcome, RunHandle, Scheduler};
+use scheduler_runtime::{Clock, Data, Job, Outcome, Overlap, RunHandle, Scheduler, Store};
 
 use crate::geometry::first;
 use crate::page::Page;
@@ -64,6 +64,29 @@ fn skipped_cancelled_and_just_started_runs_are_painted() {
     for tone in ["quiet", "warn", "busy"] {
         assert_painted(&page, 1, &format!(".lane .run.{tone}"));
     }
+}
+
+#[test]
+fn a_failure_is_painted_behind_more_runs_than_a_lane_holds() {
+    let directory = tempfile::TempDir::new().unwrap();
+    let url = format!("sqlite:{}/jobs.db", directory.path().display());
+    let site = Site::of(async {
+        let store = Store::open(&url).await.unwrap();
+        let poll = |Data(works): Data<bool>| async move { works.then_some(()).ok_or(ERROR) };
+        let job = Job::new("poll", poll).data(false).overlap(Overlap::Allow);
+        Scheduler::builder().store(store).job(job).start().await.unwrap()
+    });
+    site.run("poll");
+    site.runtime.block_on(async {
+        let mut runs = Vec::new();
+        for _ in 0..100 {
+            runs.push(site.scheduler.run_now_with("poll", true).await.unwrap());
+        }
+        for run in runs {
+            run.await;
+        }
+    });
+    assert_painted(&site.open("/?span=1h"), 1, ".lane .run.bad");
 }
 
 #[test]

@@ -87,3 +87,15 @@ fn long_step_names_are_told_apart() {
     );
     assert_eq!(whole_names, serde_json::json!((0..40).map(name).collect::<Vec<_>>()));
 }
+
+#[test]
+fn the_list_of_runs_links_to_a_workflows_run() {
+    let site = Site::new();
+    site.run("tidy");
+    site.run("pipeline");
+    let page = site.open("/runs");
+    page.has(2, "tbody tr");
+    page.has(1, "a[href^='#/workflow']");
+    page.click("View graph");
+    page.paints(".step-details", "row 7 is bad");
+}
