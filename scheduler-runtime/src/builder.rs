@@ -191,7 +191,8 @@ impl SchedulerBuilder {
     ///
     /// # Errors
     ///
-    /// As [`start`](Self::start), and if shutdown had to drop or abandon work.
+    /// As [`start`](Self::start); if the runtime has no I/O driver, which signals need; and if
+    /// shutdown had to drop or abandon work.
     pub async fn run(self) -> Result<(), Error> {
         startup::current_runtime()?;
         let signals = Signals::install()?;

@@ -114,6 +114,11 @@ impl Error {
     }
 
     #[cfg(feature = "_store")]
+    pub(crate) fn adding(self, advice: &str) -> Self {
+        Self { message: format!("{}; {advice}", self.message), ..self }
+    }
+
+    #[cfg(feature = "_store")]
     pub(crate) fn onlooker(id: &str) -> Self {
         Self::invalid(format!(
             "job {id:?} could run only here, and an attached scheduler runs nothing"
@@ -122,6 +127,13 @@ impl Error {
 
     pub(crate) fn source(message: String) -> Self {
         Self::new(ErrorKind::Source, message)
+    }
+
+    pub(crate) fn no_driver(driver: &str, setter: &str) -> Self {
+        let message = format!(
+            "the Tokio runtime has no {driver}; build it with `.{setter}()` or `.enable_all()`"
+        );
+        Self::new(ErrorKind::System, message)
     }
 
     pub(crate) fn stopped() -> Self {

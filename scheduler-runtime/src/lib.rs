@@ -55,6 +55,8 @@ mod metrics;
 mod middleware;
 mod node;
 mod outcome;
+#[cfg(feature = "postgres")]
+mod postgres_url;
 mod report;
 mod routing;
 mod run;

@@ -36,7 +36,8 @@ impl Scheduler {
     ///
     /// # Errors
     ///
-    /// If the system refuses a signal handler. Tokio keeps those for the life of the process.
+    /// If the runtime has no I/O driver, or the system refuses a signal handler. Tokio keeps those
+    /// for the life of the process.
     pub fn shutdown_signal(&self) -> Result<impl Future<Output = ()> + Send + use<>, Error> {
         let (engine, asked) = (self.engine.clone(), self.engine.shutdown.child_token());
         let _runtime = self.engine.runtime.enter();
@@ -53,7 +54,9 @@ impl Scheduler {
 
 impl Signals {
     pub fn install() -> Result<Self, Error> {
-        Self::listen().map_err(|error| {
+        // A panic is the only way in which Tokio tells that a driver is missing.
+        let listening = std::panic::catch_unwind(Self::listen);
+        listening.map_err(|_| Error::no_driver("I/O driver", "enable_io"))?.map_err(|error| {
             Error::new(ErrorKind::System, format!("can't listen for signals: {error}"))
         })
     }

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::panic::catch_unwind;
 use std::sync::Arc;
+use std::time::Duration;
 
 use scheduler_core::internal::{Now, TriggerParts, check_id, to_instant};
 use smol_str::SmolStr;
@@ -21,9 +23,13 @@ use crate::scheduler::Scheduler;
 use crate::source::{Follower, Inboxes};
 
 pub(crate) fn current_runtime() -> Result<Handle, Error> {
-    Handle::try_current().map_err(|_| {
+    let runtime = Handle::try_current().map_err(|_| {
         Error::new(ErrorKind::System, "the scheduler must start inside a Tokio runtime")
-    })
+    })?;
+    // A panic is the only way in which Tokio tells that a driver is missing.
+    catch_unwind(|| drop(tokio::time::sleep(Duration::ZERO)))
+        .map_err(|_| Error::no_driver("timer", "enable_time"))?;
+    Ok(runtime)
 }
 
 /// With `is_sole_purpose`, nobody gets a handle through which to add jobs later.
@@ -81,6 +87,10 @@ pub(crate) async fn start(
     }
     let jobs = with_sites(jobs, builder.jobs);
     find_duplicates("jobs", jobs.iter().map(|(job, site)| (&job.id, *site)), &mut problems);
+    #[cfg(feature = "metrics")]
+    let labels = Vec::from_iter(
+        jobs.iter().map(|(job, _)| &job.id).chain(services.handlers.keys()).cloned(),
+    );
     let mut prepared = Vec::with_capacity(jobs.len());
     #[cfg(feature = "_store")]
     let mut submitted = Vec::new();
@@ -112,7 +122,7 @@ pub(crate) async fn start(
         );
     }
     #[cfg(feature = "metrics")]
-    crate::metrics::describe();
+    crate::metrics::register(labels.iter().map(SmolStr::as_str));
     let engine = Engine::new(Config {
         runtime,
         clock,

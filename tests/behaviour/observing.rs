@@ -7,13 +7,13 @@ use std::io::Seek;
 use std::sync::Arc;
 
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
-use scheduler_runtime::{Job, JobContext, blocking};
+use scheduler_runtime::{Job, JobContext, Step, blocking};
 use tracing_subscriber::fmt::MakeWriter;
 
 use crate::rig::*;
 
 /// Until it is dropped, this thread logs to the writer.
-fn log_to(writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) -> impl Sized {
+pub fn log_to(writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) -> impl Sized {
     let subscriber = tracing_subscriber::fmt()
         .with_writer(writer)
         .with_ansi(false)
@@ -25,7 +25,7 @@ fn log_to(writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) -> impl S
     (default, tracing::Dispatch::new(tracing_subscriber::registry()))
 }
 
-fn read(mut file: Arc<File>) -> String {
+pub fn read(mut file: Arc<File>) -> String {
     file.rewind().unwrap();
     std::io::read_to_string(file).unwrap()
 }
@@ -57,6 +57,22 @@ async fn each_run_has_a_span_and_failures_are_logged_as_plain_text() {
         format!(r#"INFO job{{id="plain" run={second}}}: on a thread"#),
     ];
     assert_eq!(text.lines().map(str::trim).collect::<Vec<_>>(), expected);
+}
+
+#[apply(everywhere)]
+async fn an_attempt_that_will_be_retried_is_a_warning_and_only_the_last_is_an_error() {
+    let file = Arc::new(tempfile::tempfile().unwrap());
+    let _logging = log_to(Arc::clone(&file));
+    let rig = Rig::new().await;
+    let fail = || async { Err::<(), _>("no") };
+    rig.put(Job::new("a", fail).retries(2)).await;
+    rig.put(Job::workflow("w", [Step::new("s", fail).retries(1).allow_failure()])).await;
+    rig.run_now("a").await.unwrap().await;
+    rig.run_now("w").await.unwrap().await;
+
+    let text = read(file);
+    let levels = Vec::from_iter(text.lines().filter_map(|line| line.split_whitespace().next()));
+    assert_eq!(levels, ["WARN", "WARN", "ERROR", "WARN", "ERROR"], "{text}");
 }
 
 #[apply(on_stores)]
@@ -125,7 +141,8 @@ async fn metrics_have_as_many_series_for_a_thousand_dynamic_jobs_as_for_one() {
 
     let series =
         recorder.snapshotter().snapshot().into_vec().into_iter().map(|(key, _, _, value)| {
-            let labels: Vec<_> = key.key().labels().map(|label| label.value()).collect();
+            let labels = key.key().labels().filter(|label| label.key() != "job_name");
+            let labels: Vec<_> = labels.map(|label| label.value()).collect();
             let value = match value {
                 DebugValue::Counter(count) => count.to_string(),
                 DebugValue::Gauge(level) => level.to_string(),
@@ -140,6 +157,7 @@ async fn metrics_have_as_many_series_for_a_thousand_dynamic_jobs_as_for_one() {
     let lines: Vec<_> = series
         .collect::<BTreeMap<_, _>>()
         .iter()
+        .filter(|(_, value)| *value != "0")
         .map(|(name, value)| format!("{name}: {value}"))
         .collect();
     let expected = [
@@ -156,4 +174,31 @@ async fn metrics_have_as_many_series_for_a_thousand_dynamic_jobs_as_for_one() {
         "scheduler_runs_total remind succeeded: 500",
     ];
     assert_eq!(lines, expected);
+}
+
+#[apply(everywhere)]
+async fn counters_start_at_zero_and_have_a_label_that_prometheus_does_not_rename() {
+    let recorder = DebuggingRecorder::new();
+    let _default = metrics::set_default_local_recorder(&recorder);
+    let declared = Job::new("declared", || async {});
+    let rig =
+        Rig::with(MIDNIGHT, |builder| builder.job(declared).handler("remind", || async {})).await;
+
+    let series = recorder.snapshotter().snapshot().into_vec();
+    let zeros = series.iter().filter(|(.., value)| *value == DebugValue::Counter(0));
+    let zeros = Vec::from_iter(zeros.map(|(key, ..)| key.key().to_string()));
+    for job in ["declared", "remind", "dynamic", "step"] {
+        let labels = format!("job = {job}, job_name = {job}");
+        assert!(zeros.contains(&format!("Key(scheduler_misfires_total, [{labels}])")), "{zeros:?}");
+        assert!(
+            zeros.contains(&format!("Key(scheduler_runs_total, [{labels}, outcome = failed])"))
+        );
+    }
+    assert_eq!(zeros.len(), 4 * 7);
+
+    rig.run_now("declared").await.unwrap().await;
+    for (key, ..) in recorder.snapshotter().snapshot().into_vec() {
+        let label = |name| key.key().labels().find(|own| own.key() == name).map(|own| own.value());
+        assert_eq!(label("job"), label("job_name"), "{key:?}");
+    }
 }

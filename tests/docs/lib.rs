@@ -19,6 +19,7 @@ pages! {
     from_spring "docs/from-spring.md"
     from_tokio_cron_scheduler "docs/from-tokio-cron-scheduler.md"
     handlers "docs/handlers.md"
+    health "docs/health.md"
     managing "docs/managing.md"
     observing "docs/observing.md"
     policies "docs/policies.md"

@@ -42,11 +42,13 @@ impl Context {
 }
 
 pub async fn run(Arguments { command, location, zone, .. }: Arguments, output: Output) -> Ending {
-    let attach = async || {
+    let mut attached = None;
+    let mut attach = async || {
         let (scheduler, namespace) = (location.attach().await?, location.namespace.clone());
+        attached = Some(scheduler.clone());
         Ok::<_, Failure>(Context { scheduler, namespace, zone, output })
     };
-    match command {
+    let ending = match command {
         Command::Next(options) => next::explain(options, zone, output),
         Command::Jobs(options) => jobs::list(&attach().await?, options).await,
         Command::Show { job } => job::show(&attach().await?, &job).await,
@@ -72,5 +74,10 @@ pub async fn run(Arguments { command, location, zone, .. }: Arguments, output: O
             clap_complete::generate(shell, &mut Arguments::command(), "scheduler", &mut script);
             output::write(&script).map(|()| Exit::Done)
         }
+    };
+    // That leaves a SQLite file whole.
+    if let Some(scheduler) = attached {
+        scheduler.shutdown().await;
     }
+    ending
 }

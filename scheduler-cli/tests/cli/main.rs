@@ -2,6 +2,8 @@
 
 #[cfg(unix)]
 mod console;
+mod files;
+mod health;
 mod looking;
 mod next;
 mod program;

@@ -125,7 +125,10 @@ impl Flight {
     fn finish(&mut self, outcome: Outcome, fate: Fate, now: Now) {
         let (span, job, step) = (&self.span, self.run.job_id(), self.run.step());
         if outcome.error().is_some() {
-            tracing::error!(parent: span, job, step, outcome = outcome.to_string(), "the run failed");
+            // Whether a stored run has another attempt is decided when this one's end is written.
+            if !self.run.is_stored() {
+                log_failure(span, job, step, &outcome);
+            }
         } else if !outcome.is_success() {
             tracing::info!(parent: span, job, step, outcome = outcome.to_string(), "the run ended early");
         }
@@ -147,6 +150,10 @@ impl Future for Flight {
         self.finish(outcome, fate, now);
         Poll::Ready(now)
     }
+}
+
+pub(super) fn log_failure(span: &Span, job: &str, step: Option<&str>, outcome: &Outcome) {
+    tracing::error!(parent: span, job, step, outcome = outcome.to_string(), "the run failed");
 }
 
 #[inline(never)]

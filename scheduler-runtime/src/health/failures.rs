@@ -28,6 +28,8 @@ pub(crate) enum Duty {
     Upkeep,
     Claims,
     Outcomes,
+    /// Writing the outcomes that are tried apart from the others.
+    RefusedOutcomes,
     Workflows,
 }
 
@@ -74,7 +76,9 @@ impl Duty {
             Self::Retention => (MaintenanceFailing, "deleting what is past its retention".into()),
             Self::Upkeep => (MaintenanceFailing, "finishing deploys and resumes".into()),
             Self::Claims => (WritesFailing, "claiming due runs".into()),
-            Self::Outcomes => (WritesFailing, "writing the outcomes of runs".into()),
+            Self::Outcomes | Self::RefusedOutcomes => {
+                (WritesFailing, "writing the outcomes of runs".into())
+            }
             Self::Workflows => (WritesFailing, "ending the runs of workflows".into()),
         };
         HealthProblem { kind, reason: format!("{what} keeps failing: {error}") }

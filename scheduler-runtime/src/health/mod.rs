@@ -147,11 +147,17 @@ impl Health {
                     )
                 }),
             ),
-            (UnreadableJobs, store.and_then(|own| own.unreadable.describe("can't be read"))),
+            (
+                UnreadableJobs,
+                store.and_then(|own| own.unreadable.describe("can't be read", "can't be read")),
+            ),
             (
                 OrphanedJobs,
                 store.and_then(|own| {
-                    own.orphaned.describe("can't run: orphaned, as no live node has the code")
+                    own.orphaned.describe(
+                        "is orphaned: no live node has its code",
+                        "are orphaned: no live node has their code",
+                    )
                 }),
             ),
         ];
@@ -222,11 +228,11 @@ impl Health {
 }
 
 impl Tally {
-    fn describe(&self, fault: &str) -> Option<String> {
+    fn describe(&self, of_one: &str, of_many: &str) -> Option<String> {
         let id = self.example.as_ref()?;
         Some(match self.count {
-            1 => format!("job {id:?} {fault}"),
-            count => format!("{count} jobs, such as {id:?}, {fault}"),
+            1 => format!("job {id:?} {of_one}"),
+            count => format!("{count} jobs, such as {id:?}, {of_many}"),
         })
     }
 }

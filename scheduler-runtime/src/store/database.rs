@@ -1,16 +1,23 @@
 //! Connecting. No message from here holds a password, so none quotes a URL.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
+use futures::FutureExt;
 use sqlx::ConnectOptions;
 use sqlx::pool::PoolOptions;
 use tokio::sync::Mutex;
 
+use super::failure::is_busy;
 use super::session::PATIENCE;
 use super::statement::Dialect;
 use crate::Notification;
 use crate::connecting::explain;
 use crate::error::Error;
+
+const BUSY_WAIT: Duration = Duration::from_millis(10);
 
 #[derive(Clone)]
 pub struct Database {
@@ -22,6 +29,10 @@ pub struct Database {
     /// A SQLite database in memory lasts only as long as some connection to it, and the pool's
     /// are closed at any mishap.
     _anchor: Option<Arc<dyn Send + Sync>>,
+    /// A transaction that may write has been begun through this handle or a clone of it.
+    pub(super) has_written: Arc<AtomicBool>,
+    #[cfg(feature = "postgres")]
+    pub(super) extras: crate::postgres_url::Extras,
     /// The pool whose options this one follows, since the application may change its password.
     #[cfg(feature = "postgres")]
     pub(super) model: Option<sqlx::PgPool>,
@@ -62,9 +73,10 @@ impl Database {
 
     #[cfg(feature = "postgres")]
     fn postgres_at(url: &str) -> Result<Self, Error> {
-        let options = crate::connecting::postgres_options(url)?;
-        let pool = PoolOptions::new().acquire_timeout(PATIENCE / 2).connect_lazy_with(options);
-        Ok(Self::postgres(pool))
+        let (options, extras) = crate::postgres_url::parse(url)?;
+        let pool =
+            PoolOptions::new().acquire_timeout(extras.connect_timeout.unwrap_or(PATIENCE / 2));
+        Ok(Self { extras, ..Self::postgres(pool.connect_lazy_with(options)) })
     }
 
     #[cfg(feature = "sqlite")]
@@ -112,27 +124,41 @@ impl Database {
         match self.pool.clone() {
             #[cfg(feature = "postgres")]
             Pool::Postgres(pool) => {
-                _ = sqlx::Connection::close(self.try_once(&*pool.connect_options()).await?).await;
+                let patience = self.extras.connect_timeout.unwrap_or(PATIENCE);
+                let connection = self.connect_alone(&*pool.connect_options(), patience).await?;
+                _ = sqlx::Connection::close(connection).await;
             }
             #[cfg(feature = "sqlite")]
             Pool::Sqlite(pool) => {
-                self._anchor =
-                    Some(Arc::new(Mutex::new(self.try_once(&*pool.connect_options()).await?)));
+                let connection = self.connect_alone(&*pool.connect_options(), PATIENCE).await?;
+                self._anchor = Some(Arc::new(Mutex::new(connection)));
             }
         }
         Ok(self)
     }
 
     /// A pool would try again and again, and then report only that it had timed out.
-    async fn try_once<O: ConnectOptions<Connection: Sized>>(
+    async fn connect_alone<O: ConnectOptions<Connection: Sized>>(
         &self,
         options: &O,
+        patience: Duration,
     ) -> Result<O::Connection, Error> {
+        let connecting = async {
+            loop {
+                match options.connect().await {
+                    // SQLite doesn't wait for a lock as it turns WAL mode on in a new file.
+                    Err(error) if is_busy(&error) => tokio::time::sleep(BUSY_WAIT).await,
+                    result => return result,
+                }
+            }
+        };
         let refuse = |why: String| Error::store(format!("can't open {}: {why}", self.name));
-        tokio::time::timeout(PATIENCE, options.connect())
+        // A panic is the only way in which Tokio tells that a driver is missing.
+        tokio::time::timeout(patience, AssertUnwindSafe(connecting).catch_unwind())
             .await
-            .map_err(|_| refuse(format!("no answer in {PATIENCE:?}")))?
-            .map_err(|error| refuse(explain(&error)))
+            .map_err(|_| refuse(format!("no answer in {patience:?}")))?
+            .map_err(|_| Error::no_driver("I/O driver", "enable_io"))?
+            .map_err(|error| refuse(explain(&error)).caused_by(error))
     }
 
     #[cfg(feature = "postgres")]
@@ -143,6 +169,8 @@ impl Database {
             name: name.into(),
             turn: None,
             _anchor: None,
+            has_written: Arc::default(),
+            extras: Default::default(),
             model: None,
         }
     }
@@ -155,6 +183,9 @@ impl Database {
             name: name.into(),
             turn: Some(Arc::default()),
             _anchor: None,
+            has_written: Arc::default(),
+            #[cfg(feature = "postgres")]
+            extras: Default::default(),
             #[cfg(feature = "postgres")]
             model: None,
         }
@@ -166,7 +197,7 @@ impl Database {
             #[cfg(feature = "postgres")]
             Pool::Postgres(pool) => {
                 let own = pool.options().clone().min_connections(0).max_connections(3);
-                let own = own.acquire_timeout(PATIENCE / 2);
+                let own = own.acquire_timeout(self.extras.connect_timeout.unwrap_or(PATIENCE / 2));
                 let own = own.connect_lazy_with((*pool.connect_options()).clone());
                 Self { pool: Pool::Postgres(own), model: Some(pool.clone()), ..self.clone() }
             }
@@ -181,6 +212,14 @@ impl Database {
         if let (Pool::Postgres(own), Some(_)) = (&self.pool, &self.model) {
             own.close().await;
         }
+    }
+
+    /// Whether its URL says that a pooler in transaction mode stands before it.
+    pub(super) fn is_pooled(&self) -> bool {
+        #[cfg(feature = "postgres")]
+        return self.extras.is_pooled;
+        #[cfg(not(feature = "postgres"))]
+        false
     }
 
     pub(super) fn dialect(&self) -> Dialect {

@@ -52,7 +52,7 @@ fn columns<'a>() -> [Column<Written<'a>>; 16] {
 /// What [`read`] takes, from the table `scheduler_runs`.
 fn selection() -> String {
     format!(
-        "{}, (SELECT w.job_key FROM scheduler_workflows w
+        "{}, (SELECT w.is_open FROM scheduler_workflows w
               WHERE w.job_key = scheduler_runs.job_key AND w.number = scheduler_runs.number)",
         names(&[&columns()])
     )

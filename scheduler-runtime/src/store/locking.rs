@@ -34,6 +34,7 @@ pub(crate) struct JobRow {
     pub key: u64,
     pub group: Option<SmolStr>,
     pub wake_at: Option<Micros>,
+    pub finished_at: Option<Micros>,
     pub alert: Option<SmolStr>,
     pub is_set_aside: bool,
     row: Row,
@@ -58,7 +59,7 @@ pub(crate) enum Selection<'a> {
     /// The next jobs by id, in a group or in [`EVERY_GROUP`].
     Page { group: &'a str, after: &'a str, limit: usize },
     /// Jobs that `node` has something to do for, trying the routes in order.
-    Due { node: NodeId, routes: &'a [SmolStr], limit: usize },
+    Due { node: NodeId, routes: &'a [SmolStr], except: &'a [SmolStr], limit: usize },
 }
 
 /// What decisions about locked rows rest on. It is read after they are locked, so that no pause
@@ -79,11 +80,12 @@ impl JobRow {
     pub(super) fn columns(dialect: Dialect) -> String {
         let place = dialect.choose("j.ctid", "j.rowid");
         format!(
-            "CAST({place} AS text), j.id, j.job_key, j.group_name, {WAKE_AT}, j.alert, j.definition, j.progress"
+            "CAST({place} AS text), j.id, j.job_key, j.group_name, {WAKE_AT}, j.alert, j.definition, j.progress,
+             j.finished_at"
         )
     }
 
-    pub(super) const WIDTH: usize = 8;
+    pub(super) const WIDTH: usize = 9;
 
     pub(super) fn read(row: Row) -> Result<Self, Error> {
         Ok(Self {
@@ -92,6 +94,7 @@ impl JobRow {
             key: row.int(2)?.cast_unsigned(),
             group: row.maybe_text(3)?,
             wake_at: row.maybe_int(4)?,
+            finished_at: row.maybe_int(8)?,
             alert: row.maybe_text(5)?,
             is_set_aside: row.lossy(5)?.as_deref() == Some("unreadable"),
             row,
@@ -193,9 +196,13 @@ impl Session<'_> {
                     listed_from("", after, &mut params)
                 )
             }
-            Selection::Due { node, routes, limit } => {
+            Selection::Due { node, routes, except, limit } => {
+                let except = match except {
+                    [] => String::new(),
+                    ids => format!("AND NOT (j.id {})", params.among(ids)),
+                };
                 let search = format!(
-                    "j.route = r.value AND j.wake_at <= {now} AND {WAKE_AT} <= {now} AND {}
+                    "j.route = r.value AND j.wake_at <= {now} AND {WAKE_AT} <= {now} AND {} {except}
                      ORDER BY j.wake_at LIMIT {limit}",
                     may_run(&params.int(node.0))
                 );

@@ -3,6 +3,8 @@
 #![allow(missing_debug_implementations, reason = "some types are public only to seal a trait")]
 
 mod database;
+mod failure;
+mod fitness;
 mod health;
 mod history;
 mod listing;
@@ -66,6 +68,7 @@ pub struct Store {
     pub(crate) poll_interval: Duration,
     pub(crate) retention: Duration,
     pub(crate) keeps_history: bool,
+    listens: bool,
     #[cfg(feature = "_store-in-virtual-time")]
     virtual_time: Option<virtual_time::VirtualTime>,
 }
@@ -76,8 +79,9 @@ impl Store {
     ///
     /// # Errors
     ///
-    /// If the URL is invalid, the database can't be reached or written, or its tables were made
-    /// by a release that this one is too old for. No message holds the password.
+    /// If the URL is invalid, the database can't be reached or written, its encoding can't hold
+    /// all text, or its tables were made by a release that this one is too old for. No message
+    /// holds the password.
     pub async fn open(url: impl AsRef<str>) -> Result<Self, Error> {
         Self::on(Database::from_url(url.as_ref(), true)?).await?.migrated().await
     }
@@ -112,7 +116,9 @@ impl Store {
     }
 
     async fn on(database: Database) -> Result<Self, Error> {
-        Ok(Self {
+        crate::startup::current_runtime()?;
+        let store = Self {
+            listens: !database.is_pooled(),
             database: database.greet().await?,
             namespace: "default".into(),
             node_name: None,
@@ -122,13 +128,26 @@ impl Store {
             keeps_history: true,
             #[cfg(feature = "_store-in-virtual-time")]
             virtual_time: None,
-        })
+        };
+        #[cfg(feature = "postgres")]
+        store.check_server().await?;
+        Ok(store)
     }
 
     async fn migrated(self) -> Result<Self, Error> {
-        let mut session = self.begin(session::Access::Write, "").await?.0;
-        session.migrate().await?;
-        session.commit().await?;
+        let migrate = async || {
+            let mut session = self.begin(session::Access::Write, "").await?.0;
+            let has_changed = session.migrate().await?;
+            session.commit().await.map(|()| has_changed)
+        };
+        // The heartbeat of a node that is running locks the tables in another order.
+        let has_changed = match migrate().await {
+            Err(error) if error.is_deadlock() => migrate().await?,
+            result => result?,
+        };
+        if has_changed {
+            self.checkpoint().await;
+        }
         Ok(self)
     }
 
@@ -166,6 +185,13 @@ impl Store {
     /// in any case, since that is how their callers learn the outcome.
     pub fn keep_history(self, is_kept: bool) -> Self {
         Self { keeps_history: is_kept, ..self }
+    }
+
+    /// Sets whether the scheduler keeps a PostgreSQL connection open to `LISTEN` for other
+    /// processes' changes, as it does unless its URL has `pgbouncer=true`. Turn it off behind a
+    /// pooler in transaction mode. The scheduler then learns of changes at its next poll.
+    pub fn listen(self, listens: bool) -> Self {
+        Self { listens, ..self }
     }
 
     pub(crate) fn apart(&self) -> Self {

@@ -22,15 +22,23 @@ const GROWING_TABLES: &str = "'scheduler_jobs', 'scheduler_runs', 'scheduler_hol
 const LOCK: i64 = 0x7363_6865_6475_6c65;
 
 impl Session<'_> {
-    /// Brings the tables up to date. If they are, it needs no right to create any.
-    pub(super) async fn migrate(&mut self) -> Result<(), Error> {
+    /// Brings the tables up to date. If they are, it needs no right to create any, and returns
+    /// `false`.
+    pub(super) async fn migrate(&mut self) -> Result<bool, Error> {
         if self.dialect() == Dialect::Postgres {
             self.run_plain(format!("SELECT 1 FROM pg_advisory_xact_lock({LOCK})")).await?;
         }
-        for (postgres, sqlite) in STEPS.iter().skip(self.version().await? as usize) {
-            self.run_plain(self.dialect().choose(*postgres, *sqlite)).await?;
+        let version = self.version().await?;
+        for (postgres, sqlite) in STEPS.iter().skip(version as usize) {
+            let step = self.run_plain(self.dialect().choose(*postgres, *sqlite)).await;
+            step.map_err(|error| match version {
+                0 => error,
+                _ => error.adding(
+                    "the scheduler's tables need an upgrade, which `scheduler migrate` can make as their owner",
+                ),
+            })?;
         }
-        Ok(())
+        Ok(version < VERSION)
     }
 
     /// If an application runs `ANALYZE` while a table has a row or two, SQLite scans that table

@@ -3,6 +3,7 @@
 //! Nothing outlasts a session on its connection: no setting, lock or prepared statement. A session
 //! that isn't ended has its connection closed, since that may be dead or in mid-statement.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use scheduler_core::internal::Micros;
@@ -22,7 +23,7 @@ use crate::error::Error;
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Session<'a> {
-    store: &'a Store,
+    pub(super) store: &'a Store,
     link: Link<'a>,
     /// The connection is fit for its next user.
     is_settled: bool,
@@ -66,7 +67,10 @@ impl Store {
 
     /// As `read`, for a caller that waits no longer than `limit`, so that the server needn't either.
     pub(super) async fn read_within(&self, limit: Duration) -> Result<Session<'_>, Error> {
-        let limit = format!("; SET LOCAL statement_timeout = {}", limit.as_millis());
+        let limit = format!(
+            "; SET LOCAL lock_timeout = {0}; SET LOCAL statement_timeout = {0}",
+            limit.as_millis()
+        );
         let limit = self.database.dialect().choose(&*limit, "");
         self.begin(Access::Read, &format!("{limit}; {OLDEST_READER}")).await?.checked()
     }
@@ -79,6 +83,7 @@ impl Store {
     /// `then` goes in the same exchange as the transaction's beginning.
     pub(super) async fn begin(&self, access: Access, then: &str) -> Result<Begun<'_>, Error> {
         let may_write = access == Access::Write;
+        self.database.has_written.fetch_or(may_write, Relaxed);
         let mut session = self.connect(may_write).await?;
         let begin = match session.dialect() {
             Dialect::Postgres => self.begin_postgres(access),
@@ -99,6 +104,7 @@ impl Store {
              SELECT set_config('idle_in_transaction_session_timeout', '{idle}', true),
                     set_config('tcp_user_timeout', '{busy}', true),
                     set_config('statement_timeout', '{busy}', true),
+                    set_config('lock_timeout', '{busy}', true),
                     set_config('jit', 'off', true),
                     set_config('enable_seqscan', 'off', true),
                     set_config('enable_bitmapscan', 'off', true),
@@ -115,9 +121,38 @@ impl Store {
         sql: impl FnOnce(&str) -> String,
     ) -> Result<Rows, Error> {
         let mut session = self.connect(may_write).await?;
-        let rows = session.run_plain(sql(&session.now_sql())).await?;
+        // The statements of one exchange are one transaction. PostgreSQL 12 applies a new
+        // `statement_timeout` only from the next exchange, and `lock_timeout` at once.
+        let limits = format!(
+            "SELECT set_config('statement_timeout', '{0}', true), set_config('lock_timeout', '{0}', true);",
+            PATIENCE.as_millis()
+        );
+        let sql = format!("{} {}", session.dialect().choose(&*limits, ""), sql(&session.now_sql()));
+        let rows = session.run_plain(sql).await?;
         session.is_settled = true;
         Ok(rows)
+    }
+
+    /// Copies what this process has written from SQLite's write-ahead log into the database's file,
+    /// so that the file is whole by itself. If that can't be done, the log still has it.
+    pub(crate) async fn checkpoint(&self) {
+        if self.database.dialect() != Dialect::Sqlite || !self.database.has_written.load(Relaxed) {
+            return;
+        }
+        let copying = async {
+            let mut session = self.connect(true).await?;
+            let frames = session.run_plain("PRAGMA wal_checkpoint(PASSIVE)").await?.only()?;
+            session.is_settled = frames.int(0)? == 0 && frames.int(1)? == frames.int(2)?;
+            if !session.is_settled {
+                // This waits for readers while it holds up writers, so it mustn't wait for long.
+                // The connection is closed afterwards, with its setting.
+                session.run_plain("PRAGMA busy_timeout = 500; PRAGMA wal_checkpoint(FULL)").await?;
+            }
+            Ok::<_, Error>(())
+        };
+        if let Err(error) = copying.await {
+            tracing::debug!(%error, "the write-ahead log could not be copied into the file");
+        }
     }
 
     /// Works inside the application's transaction.
@@ -160,7 +195,7 @@ impl Store {
         };
         Ok(Session {
             store: self,
-            link: link.map_err(|error| self.failure(&explain(&error)))?,
+            link: link.map_err(|error| self.failure(&explain(&error)).caused_by(error))?,
             is_settled: false,
             _turn,
             #[cfg(feature = "_store-in-virtual-time")]
@@ -268,7 +303,7 @@ impl Session<'_> {
         tokio::time::timeout(patience, fetching)
             .await
             .map_err(|_| self.store.failure(&format!("no answer in {PATIENCE:?}")))?
-            .map_err(|error| self.store.failure(&explain(&error)))
+            .map_err(|error| self.store.failure(&explain(&error)).caused_by(error))
     }
 }
 

@@ -94,8 +94,8 @@ impl Store {
 
     /// Calls `hear` when another node says that something has changed, until it is dropped. Some
     /// of what is said may never arrive.
-    pub(crate) async fn listen(&self, hear: impl Fn()) {
-        if !self.is_simulated() {
+    pub(crate) async fn hear_changes(&self, hear: impl Fn()) {
+        if self.listens && !self.is_simulated() {
             let filter = |heard| match heard {
                 Notification::Changed(namespace) if namespace != self.namespace => {}
                 _ => hear(),

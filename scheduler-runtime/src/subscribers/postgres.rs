@@ -9,7 +9,7 @@ use sqlx::{Acquire, Connection, PgPool};
 use tokio::runtime::Handle;
 
 use super::{PATIENCE, QUIET, Topic, subscribe};
-use crate::connecting::{explain, postgres_name, postgres_options};
+use crate::connecting::{explain, postgres_name};
 use crate::sync_stream::SyncStream;
 use crate::{Error, Notification};
 
@@ -47,7 +47,7 @@ impl PostgresSubscriber {
     ///
     /// If the URL isn't valid, or the channel's name is empty, over 63 bytes or holds a NUL.
     pub fn new(url: impl AsRef<str>, channel: impl Into<String>) -> Result<Self, Error> {
-        let options = Arc::new(postgres_options(url.as_ref())?);
+        let options = Arc::new(crate::postgres_url::parse(url.as_ref())?.0);
         Self::with(Box::new(move || Arc::clone(&options)), channel.into())
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use scheduler_core::internal::to_duration;
+use smol_str::SmolStr;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::batch::Written;
@@ -13,6 +14,7 @@ use super::workflow::Found;
 use super::{BATCH, Stored};
 use crate::engine::Services;
 use crate::error::Error;
+use crate::health::Duty;
 use crate::store::{FENCES_PER_CLAIM, Selection, Session};
 
 const _: () = assert!(BATCH <= FENCES_PER_CLAIM);
@@ -31,29 +33,38 @@ struct Claimed<'a> {
     is_full: bool,
 }
 
+/// What the claims remember from one to the next.
+struct Claimer {
+    /// Picks the handler that is served first, so that one's backlog can't starve the others.
+    turn: usize,
+    /// How many rows to take at most. It is halved to find a row that the database refuses.
+    most: usize,
+    /// The rows that the last claim took: how many, and the id of the first.
+    taken: Option<(usize, SmolStr)>,
+}
+
 impl Stored {
     pub(super) async fn claim_until_shutdown(&self) {
-        let mut turn = 0;
+        let mut claimer = Claimer { turn: 0, most: BATCH, taken: None };
         while self.engine.shutdown.unless_begun(self.wait_for(&self.watch.claims)).await.is_some() {
             loop {
-                turn += 1;
-                if !self.claim(turn).await {
+                claimer.turn += 1;
+                if !self.claim(&mut claimer).await {
                     break self.watch.look_now();
                 }
             }
         }
     }
 
-    /// Claims one batch, and returns whether more may be due. `turn` picks the handler that is
-    /// served first, so that one's backlog can't starve the others.
-    async fn claim(&self, turn: usize) -> bool {
+    /// Claims one batch, and returns whether more may be due.
+    async fn claim(&self, claimer: &mut Claimer) -> bool {
         let claiming = async {
             let Some(Some(mut room)) = self.engine.shutdown.unless_begun(self.find_room()).await
             else {
                 return Ok(false);
             };
             let (services, asked_at) = (self.engine.services()?, self.now().steady);
-            let preparing = self.prepare_claim(room.node.num_permits(), turn, &services);
+            let preparing = self.prepare_claim(room.node.num_permits(), claimer, &services);
             let Some(prepared) = self.engine.shutdown.unless_begun(preparing).await else {
                 return Ok(false);
             };
@@ -62,6 +73,10 @@ impl Stored {
             self.commit(session, written).await?;
             self.watch.note_claim(has_changes);
             self.pace.note_success(to_duration(self.now().steady - asked_at));
+            claimer.most = BATCH.min(claimer.most * 2);
+            if !is_full && self.refused.forget_jobs(asked_at) {
+                self.engine.failures.note_success(&Duty::Claims);
+            }
             for claim in claims {
                 let Some(node) = room.node.split(1) else { break };
                 let gate = room.gate.as_mut().and_then(|gate| gate.split(1));
@@ -69,11 +84,23 @@ impl Stored {
             }
             Ok(is_full && has_changes)
         };
-        claiming.await.unwrap_or_else(|error: Error| {
-            self.watch.note_claim(false);
-            self.pace.note_failure();
-            self.note_trouble("claim", &error);
-            false
+        let result: Result<bool, Error> = claiming.await;
+        let taken = claimer.taken.take();
+        result.unwrap_or_else(|error| {
+            self.note_failure(Duty::Claims, "claim", &error);
+            let may_go_on = match taken.filter(|_| error.row_refusal().is_some()) {
+                Some((1, job)) => self.refused.pass_over(job, self.now().steady),
+                Some((count, _)) => {
+                    claimer.most = count / 2;
+                    true
+                }
+                None => false,
+            };
+            if !may_go_on {
+                self.watch.note_claim(false);
+                self.pace.note_failure();
+            }
+            may_go_on
         })
     }
 
@@ -96,19 +123,21 @@ impl Stored {
 
     async fn prepare_claim(
         &self,
-        limit: usize,
-        turn: usize,
+        room: usize,
+        claimer: &mut Claimer,
         services: &Services,
     ) -> Result<Claimed<'_>, Error> {
         let mut routes = self.member.routes.clone();
-        routes.rotate_left(turn % self.member.routes.len());
+        routes.rotate_left(claimer.turn % self.member.routes.len());
         routes.retain(|route| !self.engine.sources.holds_back(route));
         let mut session = self.store.write().await?;
-        let due = Selection::Due { node: self.member.id, routes: &routes, limit };
+        let (limit, except) = (room.min(claimer.most), self.refused.passed_over(self.now().steady));
+        let due = Selection::Due { node: self.member.id, routes: &routes, except: &except, limit };
         let mut rows = session.lock_jobs(due).await?;
         rows.sort_by(|a, b| (a.wake_at, &a.id).cmp(&(b.wake_at, &b.id)));
         let (mut written, mut claims) = (Written::default(), Vec::new());
         let is_full = rows.len() == limit;
+        claimer.taken = rows.first().map(|first| (rows.len(), first.id.clone()));
         let plans = self.admit_steps(&mut session, &mut rows).await?;
         if !rows.is_empty() {
             let first = session.draw_fences().await?;

@@ -33,6 +33,7 @@ impl Stored {
             self.holdings.lock().insert(id, Arc::new(Holding { code, declared }));
         }
         let mut session = self.store.write().await?;
+        session.check_rights().await?;
         let asked_at = self.now().steady;
         let started_at = self.enrol(&mut session, None).await?;
         self.begin_contact();

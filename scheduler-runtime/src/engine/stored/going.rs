@@ -279,7 +279,17 @@ impl StoredJob {
                 self.rest(position, ended + to_micros(delay));
             }
             None => {
-                self.going[position].standing.attempt -= u32::from(!was_attempted);
+                let run = &mut self.going[position];
+                run.standing.attempt -= u32::from(!was_attempted);
+                // A run that has made an attempt isn't skipped, whatever middleware says of the next.
+                let outcome = match (outcome, run.standing.setback.clone()) {
+                    (Outcome::Skipped(_), Some(failure)) => failure.into(),
+                    (outcome, _) => outcome,
+                };
+                if outcome.error().is_some() && run.is_leased() {
+                    let info = self.entry.lock().info_of(&run.record);
+                    self.news.push(News::Failed(info, outcome.clone()));
+                }
                 self.end_run(position, outcome, output, ended);
             }
         }

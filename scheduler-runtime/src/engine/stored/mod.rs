@@ -31,6 +31,7 @@ mod onlooker;
 mod pace;
 mod put;
 mod queries;
+mod refused;
 mod report;
 mod submission;
 mod ties;
@@ -57,6 +58,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::leases::Leases;
 use self::pace::Pace;
+use self::refused::Refused;
 use self::report::Outbox;
 use self::submission::Holding;
 pub(crate) use self::submission::Submission;
@@ -88,6 +90,7 @@ pub(crate) struct Node {
     room: Arc<Semaphore>,
     leases: Leases,
     outbox: Outbox,
+    refused: Refused,
     pace: Pace,
     watch: Watch,
     /// When to do the errands of workflows' runs.
@@ -147,6 +150,7 @@ impl Node {
             room: Arc::new(Semaphore::new(room)),
             leases: Leases::default(),
             outbox: Outbox::default(),
+            refused: Refused::default(),
             watch: Watch::default(),
             errands: Alarm::default(),
             on_errand: Default::default(),
@@ -195,11 +199,12 @@ impl Stored {
         // has gone silent holds up only half.
         self.keep(|node| async move { node.write_reports().await });
         self.keep(|node| async move { node.write_reports().await });
+        self.keep(|node| async move { node.write_refused_reports().await });
         self.keep(|node| async move { node.keep_leases().await });
         self.keep(|node| async move { node.keep_watch().await });
         self.keep(|node| async move { node.keep_doing_errands().await });
         self.keep(move |node| async move { node.keep_up(started_at).await });
-        self.keep(|node| async move { node.store.listen(|| node.watch.look_now()).await });
+        self.keep(|node| async move { node.store.hear_changes(|| node.watch.look_now()).await });
     }
 
     /// A task that panics, in a subscriber for instance, starts again.
@@ -238,6 +243,7 @@ impl Stored {
             self.sign_off(deadline).await;
         }
         self.gone.cancel();
+        _ = timeout_at(deadline, self.store.checkpoint()).await;
         // The application can't reach these connections, and may keep its handle for long.
         _ = timeout_at(deadline, self.lifeline.close_apart()).await;
     }

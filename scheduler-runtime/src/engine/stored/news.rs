@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
+use tracing::Span;
 
 use super::job::StoredJob;
 use super::workflow::{Move, MoveKind, StepId};
 use super::{Awaited, Stored};
 use crate::engine::attempt::announce_retry;
 use crate::engine::entry::Locked;
+use crate::engine::flight::log_failure;
 use crate::engine::notice::{Journal, Notice};
 use crate::event::Event;
 use crate::outcome::Outcome;
@@ -26,6 +28,8 @@ pub(super) enum News {
         lateness: Duration,
     },
     Ended(RunRecord),
+    /// An attempt has failed on this node, and no other is to follow.
+    Failed(RunInfo, Outcome),
     /// A run has failed with its node, which can't say so.
     GivenUp(RunInfo, Outcome),
     StepEnded(FinishedRun),
@@ -109,8 +113,7 @@ impl Stored {
             News::Ended(RunRecord { run, lease, ended_at, .. }) => {
                 // A workflow's run has no lease, and no flight to log it.
                 if lease.is_none() && run.outcome.error().is_some() {
-                    let (job, outcome) = (job.as_str(), run.outcome.to_string());
-                    tracing::error!(job, outcome, "the run failed");
+                    log_failure(&Span::none(), &job, None, &run.outcome);
                 }
                 if run.started_at.is_some() {
                     #[cfg(feature = "metrics")]
@@ -124,9 +127,13 @@ impl Stored {
                     self.answer(&run);
                 }
             }
+            News::Failed(run, outcome) => {
+                let (job, step) = (run.job_id(), run.step());
+                let span = tracing::info_span!(parent: None, "job", id = job, step, run = %run.id);
+                log_failure(&span, job, step, &outcome);
+            }
             News::GivenUp(run, outcome) => {
-                let (job, step, outcome) = (run.job_id(), run.step(), outcome.to_string());
-                tracing::error!(job, step, outcome, "the run failed");
+                log_failure(&Span::none(), run.job_id(), run.step(), &outcome);
             }
             News::Started { run, lateness } => {
                 engine.events.emit(|| Event::Started { run, lateness })

@@ -11,7 +11,7 @@ impl Stored {
         let pulse = self.store.pulse(self.member.id, None, &[]).await?;
         self.note_contact(pulse.now, asked_at);
         self.keep(|node| async move { node.keep_watch().await });
-        self.keep(|node| async move { node.store.listen(|| node.watch.look_now()).await });
+        self.keep(|node| async move { node.store.hear_changes(|| node.watch.look_now()).await });
         Ok(())
     }
 }

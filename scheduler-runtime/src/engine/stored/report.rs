@@ -17,6 +17,7 @@ use super::{BATCH, Stored};
 use crate::backoff::Backoff;
 use crate::error::Error;
 use crate::event::Event;
+use crate::health::Duty;
 use crate::outcome::{CancelReason, Outcome};
 use crate::run::FinishedRun;
 use crate::store::Selection;
@@ -37,13 +38,14 @@ impl Outbox {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Report {
-    job: SmolStr,
-    fence: u64,
+    pub job: SmolStr,
+    pub fence: u64,
     /// Absent in a request for renewal.
-    completion: Option<Completion>,
+    pub completion: Option<Completion>,
     /// It was accepted by a transaction that may have committed unseen.
-    is_in_doubt: bool,
+    pub is_in_doubt: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -105,13 +107,17 @@ impl Stored {
                 continue;
             }
             let has_new = reports.len() > carried;
-            match self.write_batch(&mut reports).await {
+            let result = self.write_batch(&mut reports).await;
+            match result.inspect(|()| self.engine.failures.note_success(&Duty::Outcomes)) {
                 Ok(()) if reports.is_empty() => backoff.reset(),
                 Ok(()) => {
                     if has_new && carried == 0 {
                         backoff.reset();
                     }
                     _ = tokio::time::timeout(backoff.next(), self.outbox.filled.notified()).await;
+                }
+                Err(error) if error.row_refusal().is_some() => {
+                    self.refused.add_batch(std::mem::take(&mut reports));
                 }
                 Err(error) => {
                     self.pace.note_failure();
@@ -120,7 +126,7 @@ impl Stored {
                         .drain(..)
                         .rev()
                         .for_each(|own| self.outbox.reports.lock().push_front(own));
-                    self.note_trouble("report", &error);
+                    self.note_failure(Duty::Outcomes, "report", &error);
                     tokio::time::sleep(backoff.next()).await;
                 }
             }
@@ -129,7 +135,7 @@ impl Stored {
 
     /// Leaves in `reports` those that have to be tried again. It waits for no row, since the
     /// application may hold one for as long as it likes.
-    async fn write_batch(&self, reports: &mut Vec<Report>) -> Result<(), Error> {
+    pub(super) async fn write_batch(&self, reports: &mut Vec<Report>) -> Result<(), Error> {
         let asked_at = self.now().steady;
         let mut session = self.lifeline.write().await?;
         reports.sort_by(|a, b| a.job.cmp(&b.job));

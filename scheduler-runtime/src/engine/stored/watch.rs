@@ -192,6 +192,10 @@ impl Stored {
             (at, _) => at.unwrap_or(Micros::MAX),
         };
         self.watch.set_alarm(at);
+        if pulse.wake_at.is_none_or(|at| at > pulse.now) {
+            self.refused.forget_jobs(Micros::MAX);
+            self.engine.failures.note_success(&Duty::Claims);
+        }
         self.errands.set(pulse.errand_at.unwrap_or(Micros::MAX));
         self.check_on(&pulse.cancelling);
         if pulse.needs_upkeep {
@@ -230,6 +234,15 @@ impl Stored {
         let mut session = self.lifeline.read().await?;
         let records = session.find_runs(runs).await?;
         session.commit().await.map(|()| records)
+    }
+
+    /// As `note_trouble`, for a duty that shows in health if the database keeps refusing it. One
+    /// that can't be reached shows there by itself.
+    pub(super) fn note_failure(&self, duty: Duty, step: &str, error: &Error) {
+        self.note_trouble(step, error);
+        if error.is_from_database() {
+            self.engine.failures.note_failure(duty, error);
+        }
     }
 
     /// Warns once in ten seconds at most, however often the node tries again.

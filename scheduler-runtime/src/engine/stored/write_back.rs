@@ -130,7 +130,12 @@ impl StoredJob {
             Some(tie) => {
                 (!job.exists() && !tie.is_owing()).then(|| now + to_micros(LONGEST_TIMEOUT))
             }
-            None => ((!job.exists() && !is_conducting) || job.is_spent()).then_some(now),
+            None if !job.exists() => (!is_conducting).then_some(now),
+            // A pause or a resume leaves a finished job's retention running.
+            None => job.is_spent().then(|| {
+                let row = self.row.as_ref().filter(|_| !self.is_redefined);
+                row.and_then(|row| row.finished_at).unwrap_or(now)
+            }),
         };
         let is_failing = job.exists() && job.is_failing();
         Status {

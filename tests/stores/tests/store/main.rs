@@ -2,6 +2,9 @@
 
 mod attaching;
 mod closures;
+#[cfg(feature = "servers")]
+mod deployed;
+mod files;
 mod format_1;
 mod health;
 mod history;
@@ -12,7 +15,9 @@ mod opening;
 #[cfg(feature = "servers")]
 mod own_server;
 mod passwords;
+mod refused;
 mod restarts;
+mod retention;
 mod settings;
 mod statistics;
 mod support;
@@ -21,4 +26,6 @@ mod text;
 mod transactions;
 mod unreadable;
 mod unwritable;
+#[cfg(feature = "servers")]
+mod urls;
 mod versions;

@@ -65,6 +65,22 @@ async fn tls_verifies_the_server() {
 
     patiently(assert_runs_a_job(trusting("root.crt").await.unwrap())).await;
     assert_refused(trusting("stranger.crt").await, ErrorKind::Store, "certificate");
+
+    // As in libpq, a root makes `require` check the certificate, though not the host's name.
+    let requiring = |root: &str| {
+        let (url, root) = (server.url(), server.directory().join(root));
+        let url = url.replace("127.0.0.1", "localhost");
+        Store::open(format!(
+            "{url}?hostaddr=127.0.0.1&sslmode=require&sslrootcert={}",
+            root.display()
+        ))
+    };
+    assert_refused(requiring("stranger.crt").await, ErrorKind::Store, "certificate");
+    assert!(requiring("root.crt").await.is_ok());
+    assert!(Store::open(format!("{}?sslmode=require", server.url())).await.is_ok());
+    let by_system = Store::open(format!("{}?sslrootcert=system", server.url())).await;
+    assert_refused(by_system, ErrorKind::Store, "certificate");
+
     let plain = Store::open(format!("{}?sslmode=disable", server.url())).await;
     assert_refused(plain, ErrorKind::Store, "no encryption");
 }

@@ -14,6 +14,7 @@ use crate::engine::stored::Stored;
 use crate::engine::stored::batch::Written;
 use crate::engine::stored::job::StoredJob;
 use crate::error::Error;
+use crate::health::Duty;
 use crate::outcome::{CancelReason, Outcome};
 use crate::store::{Selection, Session};
 use crate::workflow::STEP_RUN;
@@ -28,11 +29,12 @@ impl Stored {
             self.wait_for(&self.errands).await;
             let _busy = self.on_errand.lock().await;
             let is_done = self.do_errands().await.unwrap_or_else(|error| {
-                self.note_trouble("workflow", &error);
+                self.note_failure(Duty::Workflows, "workflow", &error);
                 false
             });
             if is_done {
                 backoff.reset();
+                self.engine.failures.note_success(&Duty::Workflows);
                 self.watch.look_now();
             } else {
                 self.errands.set(self.now().wall + to_micros(backoff.next()));
@@ -40,7 +42,7 @@ impl Stored {
         }
     }
 
-    /// Returns `false` if one has to wait for a job's row.
+    /// Returns `false` if one has to wait for a job's row, or the database refuses it.
     pub(in crate::engine::stored) async fn do_errands(&self) -> Result<bool, Error> {
         loop {
             let mut session = self.store.read().await?;
@@ -49,13 +51,33 @@ impl Stored {
             session.commit().await?;
             let count = flows.len();
             let (over, going): (Vec<_>, Vec<_>) = flows.into_iter().partition(Flow::is_over);
+            let mut deferred = 0;
             for flow in going {
-                self.halt(flow).await?;
+                deferred += self.defer_if_refused(self.halt(flow).await.map(|()| 0))?;
             }
-            let deferred = if over.is_empty() { 0 } else { self.hand_over(over).await? };
+            let mut batches = Vec::from_iter(over.chunks(ERRANDS));
+            while let Some(batch) = batches.pop() {
+                match self.hand_over(batch).await {
+                    Err(error) if error.row_refusal().is_some() && batch.len() > 1 => {
+                        batches.extend(batch.chunks(batch.len().div_ceil(2)));
+                    }
+                    result => deferred += self.defer_if_refused(result)?,
+                }
+            }
             if count < ERRANDS || deferred == count {
                 return Ok(deferred == 0);
             }
+        }
+    }
+
+    /// An errand that the database refuses counts as one that has to wait, so that the others go on.
+    fn defer_if_refused(&self, deferred: Result<usize, Error>) -> Result<usize, Error> {
+        match deferred {
+            Err(error) if error.row_refusal().is_some() => {
+                self.note_failure(Duty::Workflows, "workflow", &error);
+                Ok(1)
+            }
+            deferred => deferred,
         }
     }
 
@@ -97,7 +119,7 @@ impl Stored {
 
     /// Gives their outcomes to the jobs of runs that are over, and returns how many have to wait.
     /// It waits for no job's row, since the application may hold one for as long as it likes.
-    async fn hand_over(&self, seen: Vec<Flow>) -> Result<usize, Error> {
+    async fn hand_over(&self, seen: &[Flow]) -> Result<usize, Error> {
         let mut ids: Vec<SmolStr> = seen.iter().map(|flow| flow.row.job_id.clone()).collect();
         ids.sort();
         ids.dedup();

@@ -19,7 +19,15 @@ pub struct Database {
 impl Database {
     pub fn at(url: String) -> Self {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let store = runtime.block_on(Store::open(&url)).unwrap();
+        // Dozens of a test's threads share this pool, and on a busy machine wait long for their turns.
+        let own = match url.starts_with("postgres") {
+            true => {
+                let separator = if url.contains('?') { '&' } else { '?' };
+                format!("{url}{separator}connect_timeout={}", super::PATIENCE.as_secs())
+            }
+            false => url.clone(),
+        };
+        let store = runtime.block_on(Store::open(own)).unwrap();
         Self { url, store, runtime, directory: None }
     }
 
