@@ -9,13 +9,18 @@
 //! 4. A tie outlasts its job for a while, to hold that line, and to remember a plan that has run.
 //! 5. A listing leaves no tie for what it leaves out, and ties are forgotten. So a reading that is
 //!    known to have been overtaken adds no job either.
+//! 6. A listing may leave objects out by mistake. So a tie keeps what its job would need to carry
+//!    on, and a later listing is enough to bring back what only a listing took away.
 
-use scheduler_core::internal::{Arrival, Cursor, Micros, Now, TriggerParts, to_instant};
+use std::sync::Arc;
+
+use scheduler_core::internal::{Arrival, Cursor, Micros, Now, Storable, TriggerParts, to_instant};
 use scheduler_core::{Recovery, Trigger};
+use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::definition::Discarded;
-use super::entry::{Locked, State};
+use super::entry::{Armed, Locked, State};
 use super::notice::Notice;
 use super::prepared::Prepared;
 use super::run::Firing;
@@ -50,6 +55,8 @@ pub(crate) enum Seen {
 
 pub(crate) enum Response {
     Done,
+    /// A job that still had runs to come is removed.
+    Removed,
     /// The object has to be fetched.
     InDoubt,
     Refused {
@@ -75,7 +82,20 @@ pub(super) struct Tie {
     pub stamp: Stamp,
     /// The source has taken the job away, as opposed to a call of `remove`.
     pub is_gone: bool,
+    /// It is gone only for having been left out of a listing.
+    pub is_unlisted: bool,
     pub plan: Option<PlanRun>,
+    pub kept: Option<Box<Kept>>,
+}
+
+/// What is kept of a job that its source has taken away, in case its object returns.
+#[derive(Clone)]
+pub(super) struct Kept {
+    /// The version that the job was made from.
+    pub version: i64,
+    pub is_paused: bool,
+    pub saved: Option<Arc<Value>>,
+    pub progress: Option<(Trigger, Cursor)>,
 }
 
 #[derive(Clone)]
@@ -117,19 +137,12 @@ impl Seen {
         }
     }
 
+    pub(super) fn taken_id(&self) -> Response {
+        self.refused("its id is that of a job which the source didn't make")
+    }
+
     pub(super) fn refused(&self, why: impl ToString) -> Response {
         Response::Refused { version: self.version().unwrap_or_default(), why: why.to_string() }
-    }
-}
-
-impl Step {
-    /// For a step that leaves the job's definition alone.
-    pub fn response(self, seen: &Seen) -> Response {
-        match self {
-            Self::Refetch => Response::InDoubt,
-            Self::Refuse => seen.refused("its id is that of a job which the source didn't make"),
-            _ => Response::Done,
-        }
     }
 }
 
@@ -173,6 +186,7 @@ impl State {
         let (is_higher, is_lower) = seen
             .version()
             .map_or((false, false), |version| (version > tie.version, version < tie.version));
+        let is_known_gone = tie.is_gone && (!tie.is_unlisted || is_lower);
         match (is_live, self.exists()) {
             (_, true) if is_lower => Step::Leave,
             (true, true) if is_higher || tie.recipe != terms.recipe => Step::Put,
@@ -180,12 +194,38 @@ impl State {
             (false, true) if is_higher => Step::Remove,
             (false, true) => if_newer(Step::Remove),
             // The listing may have come from a cache.
-            (true, false) if tie.is_gone && !is_higher && !is_fetch => Step::Refetch,
+            (true, false) if is_known_gone && !is_higher && !is_fetch => Step::Refetch,
             (true, false) if is_overtaken && is_higher => Step::Refetch,
             (true, false) => if_newer(Step::Put),
             (false, false) if is_fetch || !tie.is_gone => Step::Remove,
             (false, false) => Step::Leave,
         }
+    }
+
+    /// What the source is told of a step that is about to be taken.
+    pub(super) fn response(&self, step: Step, seen: &Seen) -> Response {
+        match step {
+            Step::Refetch => Response::InDoubt,
+            Step::Refuse => seen.taken_id(),
+            Step::Remove if self.exists() && !self.is_finished() => Response::Removed,
+            _ => Response::Done,
+        }
+    }
+
+    /// A trigger whose next slot hangs on a run has no progress to keep, and nor has a one-shot
+    /// that has come due, which its plan answers for. A user's schedule is let go of with its job.
+    fn kept(&self) -> Option<Box<Kept>> {
+        let has_progress = |armed: &&Armed| {
+            let has_ended = armed.cursor.has_ended() && armed.trigger.arrival() != Arrival::OneShot;
+            (has_ended || armed.cursor.deadline().is_some()) && !armed.trigger.is_custom()
+        };
+        let armed = self.triggers.first().filter(has_progress);
+        Some(Box::new(Kept {
+            version: self.tie()?.version,
+            is_paused: self.holds.own,
+            saved: self.extra.as_ref()?.saved.clone(),
+            progress: armed.map(|armed| (armed.trigger.clone(), armed.cursor)),
+        }))
     }
 
     pub(super) fn confirm(&mut self, terms: Terms) {
@@ -213,7 +253,8 @@ impl State {
             let same = new.triggers.iter_mut().find(|new| is_that_plan(&new.trigger));
             same.map(|same| same.expire("it has had its run".into())).is_some()
         });
-        Box::new(Tie { version, recipe, stamp, is_gone: false, plan })
+        let kept = self.tie().and_then(|tie| tie.kept.clone());
+        Box::new(Tie { version, recipe, stamp, is_gone: false, is_unlisted: false, plan, kept })
     }
 
     /// Called as a run starts.
@@ -254,11 +295,32 @@ impl Locked<'_> {
 
     /// Removes the job, if there is one, and leaves a tie that says so.
     pub(super) fn take_away(&mut self, seen: &Seen, terms: Terms, now: Now) -> Option<Discarded> {
+        let kept = self.exists().then(|| self.kept()).flatten();
         let discarded = self.exists().then(|| self.remove(now));
         let tie = self.extra().tie.get_or_insert_default();
+        tie.kept = kept.or(tie.kept.take());
+        tie.is_unlisted = matches!(seen, Seen::Absent) && !terms.reading.is_fetch;
         tie.version = seen.version().map_or(tie.version, |version| version.max(tie.version));
         (tie.stamp, tie.is_gone) = (terms.stamp, true);
         discarded
+    }
+
+    /// Ties a job that has just been put to its object, and gives it back what was kept of it. An
+    /// object that returns unchanged was missing by mistake, so its missed slots are misfires.
+    pub(super) fn bind(&mut self, mut tie: Box<Tie>, now: Now) {
+        let (kept, version) = (tie.kept.take(), tie.version);
+        self.extra().tie = Some(tie);
+        let Some(kept) = kept else { return };
+        let is_unchanged = kept.version == version;
+        self.extra().saved = kept.saved.filter(|_| is_unchanged);
+        self.move_cursors(now, |cursor, _, at| match &kept.progress {
+            Some((trigger, old)) if trigger.is_same_but_for_id(at.trigger) => {
+                *cursor = *old;
+                if is_unchanged { Ok(()) } else { cursor.resume(at) }
+            }
+            _ => Ok(()),
+        });
+        self.hold(|holds| holds.own = kept.is_paused, now);
     }
 
     /// Called as a run that had started ends.

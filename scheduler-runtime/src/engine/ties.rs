@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 use smol_str::SmolStr;
@@ -16,7 +16,7 @@ use crate::error::Error;
 use crate::job::Settings;
 use crate::source::{HandledPlan, split};
 
-/// How many objects that are gone are remembered.
+/// How many objects that are gone are remembered, unless the source has had more at once.
 const GONE_KEPT: usize = 10_000;
 
 /// How many jobs a survey looks at in one turn.
@@ -28,6 +28,7 @@ pub(crate) struct Ties {
     stamps: AtomicU64,
     /// The jobs that the source hasn't taken away, by id. A survey goes through them in turns.
     followed: Mutex<BTreeMap<SmolStr, Arc<Entry>>>,
+    most_followed: AtomicUsize,
     gone: Mutex<Gone>,
 }
 
@@ -41,7 +42,13 @@ struct Gone {
 
 impl Ties {
     pub fn new(engine: Arc<Engine>) -> Self {
-        Self { engine, stamps: 1.into(), followed: Mutex::default(), gone: Mutex::default() }
+        Self {
+            engine,
+            stamps: 1.into(),
+            followed: Mutex::default(),
+            most_followed: 0.into(),
+            gone: Mutex::default(),
+        }
     }
 
     pub fn stamp(&self) -> Stamp {
@@ -97,12 +104,12 @@ impl Ties {
         drop(registry);
         let step = job.judge(&seen, terms);
         let gone_since = job.tie().filter(|tie| tie.is_gone).map(|tie| tie.stamp);
-        let mut discarded = None;
+        let (response, mut discarded) = (job.response(step, &seen), None);
         match (step, new) {
             (Step::Put, Some(mut new)) => {
                 let tie = job.tie_for(&mut new, &seen, terms);
                 discarded = job.put(new, &IfPresent::Replace, is_shared_pause, now);
-                job.extra().tie = Some(tie);
+                job.bind(tie, now);
             }
             (Step::Remove, _) => discarded = job.take_away(&seen, terms, now),
             (Step::Confirm, _) => job.confirm(terms),
@@ -114,19 +121,21 @@ impl Ties {
             self.gone.lock().entries.remove(&stamp);
         }
         if step == Step::Put {
-            self.followed.lock().insert(job_id.clone(), entry);
+            let mut followed = self.followed.lock();
+            followed.insert(job_id.clone(), entry);
+            self.most_followed.fetch_max(followed.len(), SeqCst);
         } else if step == Step::Remove {
             self.followed.lock().remove(&job_id);
             self.remember(entry, terms.stamp);
         }
-        Ok((job_id, step.response(&seen)))
+        Ok((job_id, response))
     }
 
     /// A tie that owes a marking is kept past its turn, and is listed again once that is done.
     fn remember(&self, entry: Arc<Entry>, stamp: Stamp) {
         let mut gone = self.gone.lock();
         gone.entries.insert(stamp, entry);
-        if gone.entries.len() > GONE_KEPT
+        if gone.entries.len() > GONE_KEPT.max(self.most_followed.load(SeqCst))
             && let Some((stamp, oldest)) = gone.entries.pop_first()
         {
             let mut job = oldest.lock();

@@ -183,16 +183,23 @@ impl Follower {
         }))
     }
 
-    pub(super) async fn apply(&self, some: Vec<Sighting>, reading: Reading) -> Result<(), Error> {
+    /// Returns how many jobs it removed that still had runs to come.
+    pub(super) async fn apply(
+        &self,
+        some: Vec<Sighting>,
+        reading: Reading,
+    ) -> Result<usize, Error> {
+        let mut removed = 0;
         for (job_id, response) in self.ledger.apply(some, reading).await? {
             let id = split(&job_id).1;
             match response {
                 Response::Done => {}
+                Response::Removed => removed += 1,
                 Response::InDoubt => self.inbox.fetches.put(id.into()),
                 Response::Refused { version, why } => self.refuse(id, version, why, reading),
             }
         }
-        Ok(())
+        Ok(removed)
     }
 
     fn refuse(&self, id: &str, version: i64, why: String, reading: Reading) {

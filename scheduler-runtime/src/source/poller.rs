@@ -72,6 +72,7 @@ impl Follower {
             pace(position).await;
         }
 
+        let followed = versions.len();
         let (mut objects, mut absent) = (latest_of(listed?).await, Vec::new());
         for (position, (id, followed)) in versions.into_iter().enumerate() {
             match objects.entry(id) {
@@ -93,7 +94,16 @@ impl Follower {
         });
         // Removals come last, since enough of them put this reading in doubt.
         let removals = absent.into_iter().map(|id| Some(self.absence_of(&id)));
-        self.apply_in_turns(changes.chain(removals), reading).await?;
+        let removed = self.apply_in_turns(changes.chain(removals), reading).await?;
+        if removed > 1 && removed > followed / 2 {
+            let source = self.inbox.name.as_str();
+            tracing::warn!(
+                source,
+                removed,
+                of = followed,
+                "a poll has removed most of the source's jobs"
+            );
+        }
         self.refusals.forget_before(began);
         Ok(())
     }
@@ -102,16 +112,16 @@ impl Follower {
         &self,
         sightings: impl Iterator<Item = Option<Sighting>>,
         reading: Reading,
-    ) -> Result<(), Error> {
-        let mut some = Vec::new();
+    ) -> Result<usize, Error> {
+        let (mut some, mut removed) = (Vec::new(), 0);
         for (position, sighting) in sightings.enumerate() {
             some.extend(sighting);
             if some.len() == TURN {
-                self.apply(std::mem::take(&mut some), reading).await?;
+                removed += self.apply(std::mem::take(&mut some), reading).await?;
             }
             pace(position).await;
         }
-        self.apply(some, reading).await
+        Ok(removed + self.apply(some, reading).await?)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Following a [`Table`]. Its source is called `s`, and is polled every 100 s.
 
 mod floods;
+mod health;
 mod invalid;
 mod isolation;
 mod marking;
@@ -11,6 +12,7 @@ mod plans;
 mod polls;
 mod races;
 mod restarts;
+mod returning;
 mod settings;
 mod shutdown;
 mod table;

@@ -123,8 +123,8 @@ async fn an_object_that_comes_back_gets_a_job_again_whatever_its_version() {
     rig.until(101.0).await;
     table.save("higher", period(500.0));
     table.force(SourceObject::new("same", 1, period(500.0)));
-    rig.until(201.0).await;
-    assert_eq!([rig.starts("s/higher"), rig.starts("s/same")], [[0.0, 200.0]; 2]);
+    rig.until(501.0).await;
+    assert_eq!([rig.starts("s/higher"), rig.starts("s/same")], [[0.0, 500.0]; 2]);
 }
 
 #[apply(everywhere)]

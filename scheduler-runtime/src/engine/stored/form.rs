@@ -15,7 +15,7 @@ use super::workflow::{RoleForm, StepForm};
 use crate::engine::entry::TriggerKey;
 use crate::engine::record::Details;
 use crate::engine::run::Firing;
-use crate::engine::tie::{PlanRun, Stamp, Tie};
+use crate::engine::tie::{Kept, PlanRun, Stamp, Tie};
 use crate::info::{JobStats, Troubles};
 use crate::outcome::Outcome;
 use crate::store::{NodeId, OutcomeForm};
@@ -92,8 +92,23 @@ pub(super) struct TieForm {
     stamp: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     gone: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    unlisted: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     plan: Option<PlanForm>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kept: Option<KeptForm>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct KeptForm {
+    version: i64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    paused: bool,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    saved: Option<Arc<Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    progress: Option<(TriggerForm, CursorForm)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -276,20 +291,43 @@ impl From<&Tie> for TieForm {
             recipe: tie.recipe,
             stamp: tie.stamp.0,
             gone: tie.is_gone,
+            unlisted: tie.is_unlisted,
             plan,
+            kept: tie.kept.as_ref().map(|kept| KeptForm {
+                version: kept.version,
+                paused: kept.is_paused,
+                saved: kept.saved.clone(),
+                progress: kept
+                    .progress
+                    .as_ref()
+                    .map(|(own, cursor)| (own.into(), (*cursor).into())),
+            }),
         }
     }
 }
 
 impl From<TieForm> for Tie {
-    fn from(TieForm { version, recipe, stamp, gone, plan }: TieForm) -> Self {
+    fn from(TieForm { version, recipe, stamp, gone, unlisted, plan, kept }: TieForm) -> Self {
         let plan = plan.map(|PlanForm { number, scheduled, outcome, marked }| PlanRun {
             number,
             scheduled,
             outcome: outcome.map(Into::into),
             is_marked: marked,
         });
-        Self { version, recipe, stamp: Stamp(stamp), is_gone: gone, plan }
+        let kept = kept.map(|KeptForm { version, paused, saved, progress }| {
+            let progress =
+                progress.and_then(|(own, cursor)| own.read(&[]).ok().zip(cursor.try_into().ok()));
+            Box::new(Kept { version, is_paused: paused, saved, progress })
+        });
+        Self {
+            version,
+            recipe,
+            stamp: Stamp(stamp),
+            is_gone: gone,
+            is_unlisted: unlisted,
+            plan,
+            kept,
+        }
     }
 }
 

@@ -83,7 +83,7 @@ impl StoredTies {
             };
             // A job with the node's scope would hide it.
             if node.engine.find(&job_id)?.is_some_and(|other| other.lock().exists()) {
-                refusals.push((job_id, Step::Refuse.response(&seen)));
+                refusals.push((job_id, seen.taken_id()));
                 continue;
             }
             match Submission::new(job.clone(), false, &services, node.engine.zone, node.now()) {
@@ -144,6 +144,7 @@ impl StoredJob {
             return seen.refused(error);
         }
         let step = self.entry.lock().judge(seen, terms);
+        let response = self.entry.lock().response(step, seen);
         match (step, new) {
             (Step::Put, Some(new)) => {
                 let mut prepared = match self.prepare(new, services) {
@@ -152,7 +153,7 @@ impl StoredJob {
                 };
                 let tie = self.entry.lock().tie_for(&mut prepared, seen, terms);
                 self.define(prepared, new, &IfPresent::Replace, bearings);
-                self.entry.lock().extra().tie = Some(tie);
+                self.entry.lock().bind(tie, self.now);
             }
             (Step::Remove, _) => {
                 drop(self.entry.lock().take_away(seen, terms, self.now));
@@ -161,6 +162,6 @@ impl StoredJob {
             (Step::Confirm, _) => self.entry.lock().confirm(terms),
             _ => {}
         }
-        step.response(seen)
+        response
     }
 }
