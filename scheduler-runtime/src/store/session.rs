@@ -270,7 +270,18 @@ impl Session<'_> {
         self.run(sql.into(), self.no_params()).await
     }
 
+    /// A transaction whose rows are refused is rolled back at once, since its caller is about to
+    /// try some of them again, and must not find them still locked.
     pub(super) async fn run(&mut self, sql: String, params: Params) -> Result<Rows, Error> {
+        let result = self.fetch(sql, params).await;
+        if !self.link.is_lent() && result.as_ref().is_err_and(|error| error.row_refusal().is_some())
+        {
+            self.is_settled = self.fetch("ROLLBACK".into(), self.no_params()).await.is_ok();
+        }
+        result
+    }
+
+    async fn fetch(&mut self, sql: String, params: Params) -> Result<Rows, Error> {
         let is_plain = params.is_empty();
         macro_rules! fetch {
             ($held:expr, $arguments:expr, $row:path) => {{
