@@ -103,12 +103,13 @@ fn misplaced(tokens: &[Token<'_>]) -> Option<ParseError> {
     let is_shorthand = tokens.first()?.text.starts_with('@');
     tokens.iter().enumerate().find_map(|(position, token)| {
         let is_past_fields = position >= if is_shorthand { 1 } else { LEAST_FIELDS };
+        let is_before_fields = position == 0 && tokens.len() > LEAST_FIELDS;
         let word = token.text;
         let is_before_comma = tokens.get(position + 1).is_some_and(|next| next.text == ",");
         let advice = if word.ends_with(',') || is_before_comma {
             "a space ends a field, so write a list without spaces, as in `MON,WED`, and with no comma at its end"
         } else if word.to_ascii_uppercase().contains("TZ=")
-            || ((is_past_fields || position == 0) && is_zone(word))
+            || ((is_past_fields || is_before_fields) && is_zone(word))
         {
             "a zone is not part of the expression; set `zone`"
         } else if word.contains(is_quote) {

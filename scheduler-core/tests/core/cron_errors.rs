@@ -158,6 +158,7 @@ fn what_is_not_cron_is_named_with_what_to_write() {
         let message = refusal(text);
         assert!(message.contains(cause) && message.contains(advice), "{text}: {message}");
     }
+    assert!(refusal("+5 * * * *").contains("in the minute field"));
     for text in ["0 9 * * 1 -5", "0 0 9 * * OCT", "0 0 9 * * MON/TUE", "0 0 9 * * /0"] {
         assert!(refusal(text).contains("in the weekday field"), "{text}");
     }
