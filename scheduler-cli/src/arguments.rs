@@ -31,8 +31,9 @@ pub struct Arguments {
     #[command(flatten, next_help_heading = "Common options")]
     pub location: Location,
 
-    /// The zone of an expression and of the times shown: an IANA name, or `local`
+    /// The zone of an expression and of the times shown: an IANA name, an offset, or `local`
     #[arg(long, short, global = true, default_value = "UTC", help_heading = "Common options")]
+    #[arg(allow_hyphen_values = true)]
     pub zone: Zone,
 
     /// Print one JSON value, in the shapes of the console's API

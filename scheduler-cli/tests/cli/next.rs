@@ -37,6 +37,15 @@ async fn the_zone_may_be_an_offset() {
 }
 
 #[tokio::test]
+async fn an_offset_behind_utc_is_not_taken_for_an_option() {
+    for (option, zone) in [("--zone", "-03:30"), ("-z", "-0330")] {
+        let arguments = ["next", "0 9 * * *", option, zone, "--after", "2027-01-15", "--json"];
+        let answer = scheduler(&arguments).await.exits(0).json();
+        assert_eq!(answer["next_times"][0], "2027-01-15T09:00:00-03:30");
+    }
+}
+
+#[tokio::test]
 async fn both_passes_of_a_repeated_hour_are_noted() {
     let answer = in_berlin("0 * * * *", "2027/10/31 12:30 am", &["--json"]).await.json();
     assert_eq!(answer["definition"]["dialect"], "unix");
