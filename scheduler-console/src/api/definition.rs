@@ -80,13 +80,19 @@ impl Definition {
         });
     }
 
-    /// Checks the handler and tidies the names, except where they are as in `old`. It gives each
-    /// trigger the id and the zone that the scheduler would not find by itself.
+    /// Checks the handler and tidies the names, except where they are as in `old`. It checks each
+    /// trigger, and gives it the id and the zone that the scheduler would not find by itself.
     pub async fn complete(
         mut self,
         old: Option<&JobInfo>,
         console: &Console,
     ) -> Result<Self, Problem> {
+        // The job would leave such a trigger out, and its settings would be lost.
+        if let Some(position) = self.triggers.iter().position(Trigger::is_disabled) {
+            let why = "a job doesn't keep a trigger that `-` disables; pause the job, or leave \
+                       the trigger out";
+            return Err(Problem::invalid_field(format!("triggers[{position}]"), why));
+        }
         if old.and_then(JobInfo::handler) != Some(&self.handler) {
             self.handler = self.handler.trim().to_owned();
             // A source's handler has a name too, but isn't for other jobs.

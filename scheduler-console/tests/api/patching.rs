@@ -136,3 +136,23 @@ async fn a_round_trip_does_not_roll_back_what_a_run_saved_in_between() {
     pass(60).await;
     assert_eq!(given_and_saved(&client.ok("PUT /api/job?id=a", job).await), json!([1, 1]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_disabled_trigger_is_refused_and_not_dropped() {
+    let client = counted(hourly()).await;
+    let before = client.get("job?id=a").await;
+    for key in ["cron", "fixed_rate", "fixed_delay", "at"] {
+        let triggers = json!([{"cron": "@daily"}, {key: "-"}]);
+        for (line, id) in
+            [("POST /api/jobs", "b"), ("PUT /api/job?id=a", "a"), ("PATCH /api/job?id=a", "a")]
+        {
+            let job = json!({"id": id, "handler": "count", "triggers": triggers});
+            let (status, answer) = client.send(line, job).await;
+            let error = &answer["error"];
+            assert_eq!((status, &error["field"]), (400, &json!("triggers[1]")), "{line} {key}");
+            assert!(error["message"].as_str().unwrap().contains("pause the job"), "{error}");
+        }
+    }
+    assert_eq!(client.get("job?id=a").await, before);
+    assert_eq!(client.ids("").await, ["a"]);
+}

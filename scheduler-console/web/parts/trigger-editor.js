@@ -109,7 +109,7 @@ export function triggerEditor(saved, usualZone) {
       trigger[spec.name] = draft.read(spec, path);
       if (trigger[spec.name] === null) delete trigger[spec.name];
     }
-    // The API would leave such a trigger out of the job, with all of its settings.
+    // The API refuses this too, but can't name the field.
     if (/^["'`]?-["'`]?$/.test(values[values.kind].normalize("NFKC").trim())) {
       const why = "a job doesn't keep a trigger that `-` disables; pause the job, or remove this";
       throw new Mistake(path + values.kind, why);
