@@ -32,48 +32,19 @@
 //! | `metrics` | Reports of runs through the `metrics` crate |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
+#![cfg_attr(not(feature = "_store"), allow(dead_code, reason = "only a store makes some of it"))]
 
-mod annotated;
-mod backoff;
-mod builder;
-mod clock;
-#[cfg(any(feature = "_store", feature = "redis"))]
-mod connecting;
-mod context;
-mod engine;
-mod error;
-mod event;
-mod extract;
+mod api;
+mod backend;
+mod environment;
+mod executor;
 mod handler;
-mod health;
-mod history;
-mod info;
-mod job;
-mod listing;
-#[cfg(feature = "metrics")]
-mod metrics;
-mod middleware;
-mod node;
-mod outcome;
-#[cfg(feature = "postgres")]
-mod postgres_url;
-mod report;
-mod routing;
-mod run;
-mod scheduler;
-mod signal;
+mod model;
 mod source;
-mod startup;
-mod status;
-#[cfg(feature = "_store")]
-mod store;
+mod state;
 #[cfg(any(feature = "postgres", feature = "redis"))]
 mod subscribers;
-mod sync_stream;
-mod task;
-#[cfg(any(feature = "sqlite", feature = "postgres"))]
-mod with_store;
-mod workflow;
+mod support;
 
 pub use scheduler_core::{
     Advance, Calendar, Cron, Days, Dialect, Misfire, Overlap, ParseError, Policies, Recovery,
@@ -86,41 +57,46 @@ pub use sqlx;
 pub use tokio_util::sync::CancellationToken;
 pub use {chrono, serde_json};
 
-pub use crate::builder::SchedulerBuilder;
-pub use crate::clock::Clock;
-pub use crate::context::{Cancelled, JobContext};
-pub use crate::error::{Error, ErrorKind};
-pub use crate::event::{Event, Events, JobChange};
-pub use crate::extract::{Data, Extractor, State};
-pub use crate::handler::{Blocking, Handler, HandlerOutput, blocking};
-pub use crate::health::{Health, HealthProblem, HealthProblemKind};
-pub use crate::history::{RunFilter, RunPage, RunRecord};
-pub use crate::info::{JobInfo, JobState, JobStats, TriggerInfo};
-pub use crate::job::Job;
-pub use crate::listing::{JobFilter, JobPage};
-pub use crate::middleware::Next;
-pub use crate::node::NodeInfo;
-pub use crate::outcome::{CancelReason, Failure, Outcome, SkipReason};
-pub use crate::report::ShutdownReport;
-pub use crate::run::{FinishedRun, RunHandle, RunId, RunInfo};
-pub use crate::scheduler::Scheduler;
-pub use crate::source::{HandledPlan, JobSource, Mode, Notification, Origin, Source, SourceObject};
-pub use crate::status::{RunState, RunStatus};
+pub use crate::api::builder::SchedulerBuilder;
+pub use crate::api::scheduler::Scheduler;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub use crate::store::{Store, StorePool, StoreTransaction};
+pub use crate::backend::store::sql::Store;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use crate::backend::store::sql::sealed::{StorePool, StoreTransaction};
+pub use crate::environment::clock::Clock;
+pub use crate::handler::context::{Cancelled, JobContext};
+pub use crate::handler::extract::{Data, Extractor, State};
+pub use crate::handler::function::{Blocking, Handler, HandlerOutput, blocking};
+pub use crate::handler::job::Job;
+pub use crate::handler::middleware::Next;
+pub use crate::handler::step::{Step, StepInfo};
+pub use crate::handler::task::TaskHandle;
+pub use crate::model::error::{Error, ErrorKind};
+pub use crate::model::event::{Event, Events, JobChange};
+pub use crate::model::filter::{JobFilter, JobPage};
+pub use crate::model::health::{Health, HealthProblem, HealthProblemKind};
+pub use crate::model::history::{RunFilter, RunPage, RunRecord};
+pub use crate::model::info::{JobInfo, JobState, JobStats, TriggerInfo};
+pub use crate::model::node::NodeInfo;
+pub use crate::model::notification::Notification;
+pub use crate::model::outcome::{CancelReason, Failure, Outcome, SkipReason};
+pub use crate::model::run::{FinishedRun, RunHandle, RunId, RunInfo};
+pub use crate::model::shutdown_report::ShutdownReport;
+pub use crate::model::source_object::{HandledPlan, Mode, Origin, SourceObject};
+pub use crate::model::status::{RunState, RunStatus};
+pub use crate::model::workflow_run::{StepRun, StepState, WorkflowRun};
+pub use crate::source::{JobSource, Source};
 #[cfg(feature = "postgres")]
 pub use crate::subscribers::PostgresSubscriber;
 #[cfg(feature = "redis")]
 pub use crate::subscribers::RedisSubscriber;
-pub use crate::task::TaskHandle;
-pub use crate::workflow::{Step, StepInfo, StepRun, StepState, WorkflowRun};
 
 /// What the attributes expand to. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
     pub use linkme;
 
-    pub use crate::annotated::private::*;
-    pub use crate::extract::This;
-    pub use crate::task::private::*;
+    pub use crate::handler::annotated::private::*;
+    pub use crate::handler::extract::This;
+    pub use crate::handler::task::private::*;
 }

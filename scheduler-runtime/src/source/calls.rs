@@ -7,7 +7,8 @@ use std::time::Duration;
 use futures::future::{BoxFuture, FutureExt};
 use scheduler_core::internal::panic_message;
 
-use super::{HandledPlan, JobSource, SourceObject};
+use super::JobSource;
+use crate::model::source_object::{HandledPlan, SourceObject};
 
 type Call<'a, T> = BoxFuture<'a, Result<T, String>>;
 

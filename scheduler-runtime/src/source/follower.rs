@@ -16,18 +16,20 @@ use smol_str::SmolStr;
 use tokio::task::coop::consume_budget;
 use tokio::task::yield_now;
 
+use super::Source;
 use super::calls::AnySource;
-use super::inbox::Inbox;
 use super::ledger::Ledger;
-use super::object::job_id;
 use super::refusals::Refusals;
-use super::{Notification, Source, SourceObject, split};
-use crate::backoff::Backoff;
-use crate::engine::{Engine, Reading, Response, Seen, Sighting, Stamp};
-use crate::error::Error;
-use crate::event::Event;
-use crate::job::Job;
-use crate::sync_stream::SyncStream;
+use crate::backend::engine::Engine;
+use crate::backend::source_inbox::Inbox;
+use crate::handler::job::Job;
+use crate::model::error::Error;
+use crate::model::event::Event;
+use crate::model::notification::Notification;
+use crate::model::source_object::{SourceObject, job_id, split};
+use crate::state::binding::{Reading, Response, Seen, Sighting, Stamp};
+use crate::support::backoff::Backoff;
+use crate::support::sync_stream::SyncStream;
 
 /// How many fetches go at once, and how many markings.
 const WORKERS: usize = 8;

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use smol_str::SmolStr;
 
-use super::HandledPlan;
+use crate::backend::engine::Engine;
+use crate::backend::memory::sources::Ties;
 #[cfg(feature = "_store")]
-use crate::engine::StoredTies;
-use crate::engine::{Engine, Reading, Response, Sighting, Stamp, Survey, Ties};
-use crate::error::Error;
-use crate::job::Job;
+use crate::backend::store::ties::StoredTies;
+use crate::handler::job::Job;
+use crate::model::error::Error;
+use crate::model::source_object::HandledPlan;
+use crate::state::binding::{Reading, Response, Sighting, Stamp, Survey};
 
 pub(super) enum Ledger {
     Memory(Ties),

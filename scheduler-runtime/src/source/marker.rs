@@ -4,9 +4,9 @@ use smol_str::SmolStr;
 use tokio::task::yield_now;
 
 use super::follower::Follower;
-use super::split;
-use crate::error::Error;
-use crate::health::Duty;
+use crate::environment::failures::Duty;
+use crate::model::error::Error;
+use crate::model::source_object::split;
 
 impl Follower {
     pub(super) async fn keep_marking(&self) {

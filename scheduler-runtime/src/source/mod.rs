@@ -3,16 +3,12 @@
 //! A [`follower`] reads the source, and hands what it saw to a [`ledger`]. What that does to a
 //! job is decided under the job's lock, in memory and in a store alike: see `engine::tie`.
 
-mod calls;
-mod follower;
-mod inbox;
-mod ledger;
-mod marker;
-mod notification;
-mod object;
-mod poller;
-mod queue;
-mod refusals;
+pub(crate) mod calls;
+pub(crate) mod follower;
+pub(crate) mod ledger;
+pub(crate) mod marker;
+pub(crate) mod poller;
+pub(crate) mod refusals;
 
 use std::fmt::{self, Display};
 use std::time::Duration;
@@ -23,14 +19,11 @@ use scheduler_core::internal::{check_id, check_period};
 use smol_str::SmolStr;
 
 use self::calls::AnySource;
-pub(crate) use self::follower::Follower;
-pub(crate) use self::inbox::Inboxes;
-pub use self::notification::Notification;
-pub(crate) use self::object::split;
-pub use self::object::{HandledPlan, Mode, Origin, SourceObject};
-use crate::handler::{Handler, NamedHandler};
-use crate::job::{HandlerRef, Job, Settings};
-use crate::sync_stream::SyncStream;
+use crate::handler::function::{Handler, NamedHandler};
+use crate::handler::job::{HandlerRef, Job, Settings};
+use crate::model::notification::Notification;
+use crate::model::source_object::{HandledPlan, SourceObject};
+use crate::support::sync_stream::SyncStream;
 
 /// It leaves most of a job id's 255 bytes to the object's id.
 const MAX_NAME_BYTES: usize = 64;
@@ -106,7 +99,7 @@ pub trait JobSource: Send + Sync + 'static {
 #[must_use = "a source does nothing until it is given to a scheduler"]
 pub struct Source {
     pub(crate) name: SmolStr,
-    handler: NamedHandler,
+    pub(crate) handler: NamedHandler,
     template: Job,
     objects: Box<dyn AnySource>,
     streams: Vec<SyncStream<Notification>>,

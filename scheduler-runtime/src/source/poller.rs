@@ -9,11 +9,11 @@ use smol_str::SmolStr;
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep_until};
 
-use super::SourceObject;
 use super::follower::{Follower, backoff};
-use crate::engine::{Reading, Sighting, Survey};
-use crate::error::Error;
-use crate::health::Duty;
+use crate::environment::failures::Duty;
+use crate::model::error::Error;
+use crate::model::source_object::SourceObject;
+use crate::state::binding::{Reading, Sighting, Survey};
 
 /// How many objects are looked at in one turn.
 const TURN: usize = 256;

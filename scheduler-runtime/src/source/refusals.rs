@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 use smol_str::SmolStr;
 
-use crate::engine::Stamp;
+use crate::state::binding::Stamp;
 
 /// By id, the version, and when the latest reading that found it began.
 #[derive(Default)]

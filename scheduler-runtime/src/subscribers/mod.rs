@@ -21,9 +21,9 @@ use futures::stream::{self};
 pub use self::postgres::PostgresSubscriber;
 #[cfg(feature = "redis")]
 pub use self::redis::RedisSubscriber;
-use crate::Notification;
-use crate::backoff::Backoff;
-use crate::sync_stream::SyncStream;
+use crate::model::notification::Notification;
+use crate::support::backoff::Backoff;
+use crate::support::sync_stream::SyncStream;
 
 /// How long a connection may be idle before the server must show that it is still there.
 const QUIET: Duration = Duration::from_secs(5);

@@ -9,9 +9,10 @@ use sqlx::{Acquire, Connection, PgPool};
 use tokio::runtime::Handle;
 
 use super::{PATIENCE, QUIET, Topic, subscribe};
-use crate::connecting::{explain, postgres_name};
-use crate::sync_stream::SyncStream;
-use crate::{Error, Notification};
+use crate::model::error::Error;
+use crate::model::notification::Notification;
+use crate::support::connecting::{explain, postgres_name};
+use crate::support::sync_stream::SyncStream;
 
 /// `LISTEN` would cut a longer name short, and `pg_notify` refuses one.
 const LONGEST_CHANNEL: usize = 63;
@@ -47,7 +48,7 @@ impl PostgresSubscriber {
     ///
     /// If the URL isn't valid, or the channel's name is empty, over 63 bytes or holds a NUL.
     pub fn new(url: impl AsRef<str>, channel: impl Into<String>) -> Result<Self, Error> {
-        let options = Arc::new(crate::postgres_url::parse(url.as_ref())?.0);
+        let options = Arc::new(crate::support::postgres_url::parse(url.as_ref())?.0);
         Self::with(Box::new(move || Arc::clone(&options)), channel.into())
     }
 

@@ -8,9 +8,10 @@ use rustls::crypto::{CryptoProvider, ring};
 
 use super::redis_reader::{Entry, Reader};
 use super::{Topic, subscribe};
-use crate::connecting::check_escapes;
-use crate::sync_stream::SyncStream;
-use crate::{Error, Notification};
+use crate::model::error::Error;
+use crate::model::notification::Notification;
+use crate::support::connecting::check_escapes;
+use crate::support::sync_stream::SyncStream;
 
 /// The ids that are added to a Redis stream, as an endless stream of [`Notification`]s.
 ///

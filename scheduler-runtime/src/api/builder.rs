@@ -1,0 +1,224 @@
+use std::fmt;
+use std::time::Duration;
+
+use scheduler_core::Zone;
+use tokio_util::sync::CancellationToken;
+
+use super::scheduler::Scheduler;
+use super::signal::Signals;
+use super::startup;
+use crate::environment::clock::Clock;
+use crate::handler::annotated;
+use crate::handler::context::JobContext;
+use crate::handler::extract::StateMap;
+use crate::handler::function::{Handler, NamedHandler};
+use crate::handler::job::Job;
+use crate::handler::middleware::{Layer, Next};
+use crate::model::error::Error;
+use crate::model::event::{Events, Publisher};
+use crate::model::outcome::Outcome;
+use crate::source::Source;
+
+type Lookup = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
+
+/// Sets a [`Scheduler`] up. Setters never fail; [`start`](Self::start) reports every mistake.
+#[must_use = "a builder does nothing until `start` or `run`"]
+pub struct SchedulerBuilder {
+    /// The module paths to collect annotated jobs from; `None` means everywhere.
+    pub(crate) modules: Option<Vec<String>>,
+    pub(crate) jobs: Vec<Job>,
+    pub(crate) handlers: Vec<NamedHandler>,
+    pub(crate) sources: Vec<Source>,
+    pub(crate) state: StateMap,
+    pub(crate) middleware: Vec<Layer>,
+    pub(crate) lookup: Lookup,
+    pub(crate) zone: Zone,
+    pub(crate) clock: Option<Clock>,
+    pub(crate) max_concurrent_runs: Option<usize>,
+    pub(crate) keeps_history: bool,
+    pub(crate) shutdown_timeout: Duration,
+    pub(crate) token: Option<CancellationToken>,
+    pub(crate) events: Publisher,
+    #[cfg(feature = "_store")]
+    pub(crate) store: Option<crate::Store>,
+}
+
+impl Default for SchedulerBuilder {
+    fn default() -> Self {
+        Self {
+            modules: None,
+            jobs: Vec::new(),
+            handlers: Vec::new(),
+            sources: Vec::new(),
+            state: StateMap::default(),
+            middleware: Vec::new(),
+            lookup: Box::new(|key| std::env::var(annotated::env_name(key)).ok()),
+            zone: Zone::UTC,
+            clock: None,
+            max_concurrent_runs: None,
+            keeps_history: false,
+            shutdown_timeout: Duration::from_secs(30),
+            token: None,
+            events: Publisher::default(),
+            #[cfg(feature = "_store")]
+            store: None,
+        }
+    }
+}
+
+impl SchedulerBuilder {
+    /// Collects only the annotated jobs and handlers in this module and those under it, in place
+    /// of all in the program. Call it again to add a module.
+    pub fn discover_in(mut self, module_path: impl AsRef<str>) -> Self {
+        let path = module_path.as_ref().trim().trim_matches(':').replace('-', "_");
+        self.modules.get_or_insert_default().push(path);
+        self
+    }
+
+    /// Collects no annotated jobs or handlers.
+    pub fn no_discovery(self) -> Self {
+        Self { modules: Some(Vec::new()), ..self }
+    }
+
+    /// Declares a job, as an attribute does. Unlike [`Scheduler::add`], a trigger that has had its
+    /// time only draws a warning, so that the program still starts next year.
+    pub fn job(mut self, job: Job) -> Self {
+        self.jobs.push(job);
+        self
+    }
+
+    /// Names a handler for [`Job::for_handler`], as `#[job]` does.
+    pub fn handler<Args: 'static>(
+        mut self,
+        name: impl AsRef<str>,
+        handler: impl Handler<Args>,
+    ) -> Self {
+        self.handlers.push(NamedHandler::new(name, handler));
+        self
+    }
+
+    /// Follows schedules that live in the application's own data. The first poll begins at the
+    /// start, which doesn't wait for it.
+    pub fn source(mut self, source: Source) -> Self {
+        self.sources.push(source);
+        self
+    }
+
+    /// Provides the value that handlers take as [`State<T>`](crate::State), or `#[jobs]` methods
+    /// as `self`. There is one value for each type: a later one replaces an earlier.
+    pub fn state<T: Send + Sync + 'static>(mut self, value: T) -> Self {
+        self.state.insert(value);
+        self
+    }
+
+    /// Wraps every job's runs in a middleware: see [`Next`].
+    pub fn middleware<F, Fut>(mut self, middleware: F) -> Self
+    where
+        F: Fn(JobContext, Next) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Outcome> + Send + 'static,
+    {
+        self.middleware.push(Layer::new(middleware));
+        self
+    }
+
+    /// Sets where `${key}` placeholders are looked up. The default is the environment, in which
+    /// `poll.period` reads `POLL_PERIOD`.
+    pub fn config(self, lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
+        Self { lookup: Box::new(lookup), ..self }
+    }
+
+    /// Sets the zone of the triggers that name none. The default is UTC.
+    pub fn zone(self, zone: Zone) -> Self {
+        Self { zone, ..self }
+    }
+
+    /// Keeps the jobs in `store`, but for those whose [scope](Job::scope) is the node. They then
+    /// survive restarts, and are shared with every scheduler that uses the same database.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub fn store(self, store: crate::Store) -> Self {
+        Self { store: Some(store), ..self }
+    }
+
+    /// Uses a simulated clock in place of the system's. A store goes by its database's clock, so
+    /// the two are refused together.
+    pub fn clock(self, clock: Clock) -> Self {
+        Self { clock: Some(clock), ..self }
+    }
+
+    /// Bounds how many runs go at once, over all jobs. The excess waits, and waiting jobs take
+    /// turns. A run that is between attempts doesn't count. There is no bound by default, but
+    /// that a node takes 4,096 stored runs at a time.
+    pub fn max_concurrent_runs(self, runs: usize) -> Self {
+        Self { max_concurrent_runs: Some(runs), ..self }
+    }
+
+    /// Sets how long shutdown waits for running work. The default is 30 s.
+    pub fn shutdown_timeout(self, timeout: Duration) -> Self {
+        Self { shutdown_timeout: timeout, ..self }
+    }
+
+    /// Begins shutdown when `token` is cancelled. The scheduler never cancels it.
+    pub fn cancellation_token(self, token: CancellationToken) -> Self {
+        Self { token: Some(token), ..self }
+    }
+
+    /// [Keeps a history](Scheduler::keep_history) from the start, so that the first runs are in it.
+    pub fn keep_history(self) -> Self {
+        Self { keeps_history: true, ..self }
+    }
+
+    /// Listens from before the start, so that the first runs aren't missed.
+    pub fn events(&self) -> Events {
+        self.events.subscribe()
+    }
+
+    /// Starts the scheduler on the current Tokio runtime. It installs no signal handler: see
+    /// [`Scheduler::shutdown_signal`].
+    ///
+    /// # Errors
+    ///
+    /// Names every duplicate id, missing state or handler, bad placeholder and invalid trigger or
+    /// policy at once; or says that the store can't be written. No job has run.
+    pub async fn start(self) -> Result<Scheduler, Error> {
+        startup::start(self, false).await
+    }
+
+    /// Starts the scheduler, and returns once ctrl-c, SIGTERM, the
+    /// [token](Self::cancellation_token) or a job has shut it down. A second signal, more than
+    /// half a second after the first, ends the wait for running work.
+    ///
+    /// Tokio keeps its signal handlers for the life of the process. Dropping this future begins
+    /// shutdown.
+    ///
+    /// # Errors
+    ///
+    /// As [`start`](Self::start); if the runtime has no I/O driver, which signals need; and if
+    /// shutdown had to drop or abandon work.
+    pub async fn run(self) -> Result<(), Error> {
+        startup::current_runtime()?;
+        let signals = Signals::install()?;
+        let running = StopOnDrop(startup::start(self, true).await?);
+        tokio::select! {
+            report = running.0.stopped() => report.into_result(),
+            never = signals.relay_to(&running.0.engine, || running.0.begin_shutdown()) => match never {},
+        }
+    }
+}
+
+/// Nobody else holds a handle to the scheduler that `run` starts.
+struct StopOnDrop(Scheduler);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.begin_shutdown();
+    }
+}
+
+impl fmt::Debug for SchedulerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SchedulerBuilder")
+            .field("jobs", &self.jobs)
+            .field("zone", &self.zone)
+            .finish_non_exhaustive()
+    }
+}

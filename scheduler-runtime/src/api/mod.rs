@@ -1,0 +1,10 @@
+//! The scheduler as users hold it.
+
+pub(crate) mod builder;
+pub(crate) mod fast_forward;
+pub(crate) mod routing;
+pub(crate) mod scheduler;
+pub(crate) mod signal;
+pub(crate) mod startup;
+#[cfg(feature = "_store")]
+pub(crate) mod with_store;

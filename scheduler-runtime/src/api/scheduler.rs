@@ -1,0 +1,476 @@
+use std::fmt;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use scheduler_core::internal::encode_data;
+use scheduler_core::{Trigger, Zone};
+use serde::Serialize;
+
+use super::builder::SchedulerBuilder;
+use crate::backend::engine::Engine;
+use crate::backend::memory::manage::{IfPresent, Target};
+use crate::handler::job::Job;
+use crate::model::error::Error;
+use crate::model::event::Events;
+use crate::model::filter;
+use crate::model::filter::{JobFilter, JobPage};
+use crate::model::health::Health;
+use crate::model::history::{RunFilter, RunPage};
+use crate::model::info::{JobInfo, TriggerInfo};
+use crate::model::node::NodeInfo;
+use crate::model::run::{RunHandle, RunId};
+use crate::model::shutdown_report::ShutdownReport;
+use crate::model::workflow_run::WorkflowRun;
+use crate::source::HANDLER_PREFIX;
+use crate::state::edit::Edit;
+use crate::state::prepared::PreparedTrigger;
+
+/// A handle to a running scheduler. Cloning is cheap, and dropping every handle doesn't stop it.
+///
+/// A handler can take a `Scheduler` as an argument, and may remove, pause or replace its own job.
+/// Once shutdown has begun, asking for a run or changing a job in memory fails with
+/// [`ErrorKind::Stopped`](crate::ErrorKind::Stopped). Jobs can be looked at, stored ones changed,
+/// and runs cancelled until it is over. With a store, a change is durable and holds for every node
+/// once its call returns, and any call can fail with [`ErrorKind::Store`](crate::ErrorKind::Store).
+///
+/// ```
+/// use scheduler_runtime::{Data, Job, Scheduler, Trigger};
+/// use std::time::Duration;
+///
+/// async fn remind(Data(name): Data<String>) {
+///     println!("hello, {name}");
+/// }
+///
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), scheduler_runtime::Error> {
+/// let scheduler = Scheduler::builder().handler("remind", remind).start().await?;
+///
+/// let tomorrow = Trigger::after(Duration::from_secs(86_400));
+/// scheduler.add(Job::for_handler("remind/42", "remind").data("customer 42").trigger(tomorrow)).await?;
+///
+/// let run = scheduler.run_now("remind/42").await?.await;
+/// assert!(run.outcome().is_success());
+/// assert!(scheduler.shutdown().await.is_clean());
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Scheduler {
+    pub(crate) engine: Arc<Engine>,
+}
+
+impl Scheduler {
+    /// Begins to set a scheduler up.
+    pub fn builder() -> SchedulerBuilder {
+        SchedulerBuilder::default()
+    }
+
+    /// Runs every annotated job until ctrl-c or SIGTERM: [`SchedulerBuilder::run`] with defaults.
+    pub async fn run() -> Result<(), Error> {
+        Self::builder().run().await
+    }
+
+    /// Adds a job. A [`Trigger::at`] in the past fires now.
+    ///
+    /// # Errors
+    ///
+    /// If the id exists, the job is invalid, or one of its triggers has no firing left.
+    pub async fn add(&self, job: Job) -> Result<(), Error> {
+        self.put(job, IfPresent::Refuse).await
+    }
+
+    /// Adds all of the jobs or none, which with a store is many times quicker than one by one.
+    ///
+    /// # Errors
+    ///
+    /// As [`add`](Self::add) for any of them, or if two have the same id. With a store they must
+    /// all have the same [scope](Job::scope).
+    pub async fn add_all(&self, jobs: impl IntoIterator<Item = Job>) -> Result<(), Error> {
+        self.put_all(jobs.into_iter().collect()).await
+    }
+
+    /// Puts `job` in the place of the one with its id, or adds it if there is none.
+    ///
+    /// The job keeps its statistics and its pause, and a run that is going carries on. A trigger
+    /// that is unchanged keeps its next time, and data saved by runs is kept unless the job's own
+    /// data has changed, so replacing a job by an identical one changes nothing. (The new
+    /// handler is used in any case, since what closures capture can't be compared.) A finished
+    /// job starts afresh if its handler or data changes, except that an `at` doesn't fire twice.
+    ///
+    /// # Errors
+    ///
+    /// If the job is invalid, a new trigger has no firing left, or the old job is a source's. The
+    /// old job then stays.
+    pub async fn replace(&self, job: Job) -> Result<(), Error> {
+        self.put(job, IfPresent::Replace).await
+    }
+
+    /// As [`replace`](Self::replace), for a form or a tool: it changes the job only if its handler,
+    /// steps, group, policies, given data and triggers are still as they are in `seen`.
+    ///
+    /// If `job` was given no [`data`](Job::data), the data stays as it is, with whatever runs have
+    /// saved. If it was, that replaces both. The job keeps its scope, and a finished job runs again
+    /// only for a trigger that is new or changed.
+    ///
+    /// ```
+    /// use scheduler_runtime::{ErrorKind, Job, Scheduler};
+    ///
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), scheduler_runtime::Error> {
+    /// let scheduler = Scheduler::builder().handler("sync", || async {}).start().await?;
+    /// let job = || Job::for_handler("sync/acme", "sync");
+    /// scheduler.add(job()).await?;
+    ///
+    /// let seen = scheduler.job("sync/acme").await?.unwrap();
+    /// scheduler.edit(&seen, job().retries(3)).await?;
+    /// let late = scheduler.edit(&seen, job().retries(5)).await;
+    /// assert_eq!(late.unwrap_err().kind(), ErrorKind::Conflict);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As `replace`; if the job is gone, or `job` has another id; and with
+    /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) if it has been changed since `seen`.
+    pub async fn edit(&self, seen: &JobInfo, job: Job) -> Result<(), Error> {
+        let (edit, job) = Edit::new(seen, job)?;
+        self.put(job, IfPresent::Edit(edit)).await
+    }
+
+    /// Removes a job. No run of it starts after this returns; one that is going carries on, but
+    /// isn't retried.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such job.
+    pub async fn remove(&self, id: impl AsRef<str>) -> Result<(), Error> {
+        self.remove_jobs(Target::Job(id.as_ref())).await.map(drop)
+    }
+
+    /// Pauses a job. No run or retry starts after this returns, unless it is asked for with
+    /// [`run_now`](Self::run_now); a run that is going carries on.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such job.
+    pub async fn pause(&self, id: impl AsRef<str>) -> Result<(), Error> {
+        self.set_paused(Target::Job(id.as_ref()), true).await.map(drop)
+    }
+
+    /// Undoes [`pause`](Self::pause). Recurring slots that passed meanwhile are left out, and a
+    /// one-shot that came due runs now, unless
+    /// [`Misfire::Skip`](crate::Misfire::Skip) finds it too late. The job stays paused while its group or the
+    /// scheduler is.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such job.
+    pub async fn resume(&self, id: impl AsRef<str>) -> Result<(), Error> {
+        self.set_paused(Target::Job(id.as_ref()), false).await.map(drop)
+    }
+
+    /// Removes every job of a group, and its pause, and returns how many jobs there were.
+    pub async fn remove_group(&self, group: impl AsRef<str>) -> Result<usize, Error> {
+        self.remove_jobs(Target::Group(group.as_ref())).await
+    }
+
+    /// Pauses a group, with the jobs that join it later, and returns how many jobs it has.
+    pub async fn pause_group(&self, group: impl AsRef<str>) -> Result<usize, Error> {
+        self.set_paused(Target::Group(group.as_ref()), true).await
+    }
+
+    /// Undoes [`pause_group`](Self::pause_group), and returns how many jobs the group has. Jobs
+    /// that were paused one by one stay paused.
+    pub async fn resume_group(&self, group: impl AsRef<str>) -> Result<usize, Error> {
+        self.set_paused(Target::Group(group.as_ref()), false).await
+    }
+
+    /// Pauses the whole scheduler, with the jobs that are added later.
+    pub async fn pause_all(&self) -> Result<(), Error> {
+        self.set_paused(Target::All, true).await.map(drop)
+    }
+
+    /// Undoes [`pause_all`](Self::pause_all). Paused jobs and groups stay paused.
+    pub async fn resume_all(&self) -> Result<(), Error> {
+        self.set_paused(Target::All, false).await.map(drop)
+    }
+
+    /// Gives a job another trigger, and returns the trigger's id. If it has none, it gets its
+    /// position, or the next number that is free. A trigger that has ended gives way to one that
+    /// wants its id, or its place among the 1,024 that a job can have.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such job, the trigger's id is taken, or the trigger is invalid or has no
+    /// firing left.
+    pub async fn add_trigger(
+        &self,
+        job_id: impl AsRef<str>,
+        trigger: Trigger,
+    ) -> Result<String, Error> {
+        #[cfg(feature = "_store")]
+        if let Some(stored) = self.store_for(job_id.as_ref()) {
+            return stored.add_trigger(job_id.as_ref(), trigger).await;
+        }
+        self.engine
+            .with_job(job_id.as_ref(), |job, now| job.add_trigger(trigger, now))
+            .map(|(id, _)| id)
+    }
+
+    /// Takes one trigger from a job. The others keep their ids and times.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such job or trigger.
+    pub async fn remove_trigger(
+        &self,
+        job_id: impl AsRef<str>,
+        trigger_id: impl AsRef<str>,
+    ) -> Result<(), Error> {
+        #[cfg(feature = "_store")]
+        if let Some(stored) = self.store_for(job_id.as_ref()) {
+            return stored.remove_trigger(job_id.as_ref(), trigger_id.as_ref()).await;
+        }
+        self.engine
+            .with_job(job_id.as_ref(), |job, now| job.remove_trigger(trigger_id.as_ref(), now))
+            .map(drop)
+    }
+
+    /// Runs a job as soon as its overlap limit allows, even if it is paused. Await the handle for
+    /// the outcome.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such job, or 1,024 manual runs of it are waiting already.
+    pub async fn run_now(&self, id: impl AsRef<str>) -> Result<RunHandle, Error> {
+        self.request_run(id.as_ref(), None).await
+    }
+
+    /// As [`run_now`](Self::run_now), with `data` merged over the job's for this run.
+    ///
+    /// # Errors
+    ///
+    /// As `run_now`, and if `data` isn't JSON of at most 1 MiB.
+    pub async fn run_now_with(
+        &self,
+        id: impl AsRef<str>,
+        data: impl Serialize,
+    ) -> Result<RunHandle, Error> {
+        let data = encode_data(&data).map_err(Error::invalid)?;
+        self.request_run(id.as_ref(), Some(data)).await
+    }
+
+    /// Asks a run to stop, and drops it a second later if it is still going. A run that is waiting
+    /// never starts, and a plain function can only be asked. [`JobInfo::running`] lists a job's runs.
+    /// Cancelling a workflow's run cancels its steps, and it ends when they have.
+    ///
+    /// # Errors
+    ///
+    /// If the run has ended, or never was.
+    pub async fn cancel(&self, run: RunId) -> Result<(), Error> {
+        let result = self.engine.cancel(run);
+        #[cfg(feature = "_store")]
+        if let Some(stored) = self.engine.stored().filter(|_| result.is_err()) {
+            return stored.cancel(run).await;
+        }
+        result
+    }
+
+    /// Looks at a [workflow](Job::workflow)'s run, step by step. `None` if it hasn't started, or
+    /// is no longer kept: a store keeps runs for its retention, and memory the latest 1,000.
+    pub async fn workflow_run(&self, run: RunId) -> Result<Option<WorkflowRun>, Error> {
+        self.engine.check_not_over()?;
+        let view = self.engine.flows.view(run);
+        #[cfg(feature = "_store")]
+        if let Some(stored) = self.engine.stored().filter(|_| view.is_none()) {
+            return stored.workflow_run(run).await;
+        }
+        Ok(view)
+    }
+
+    /// Takes up a workflow's run that has ended without succeeding, from where it fell short. It
+    /// keeps its id, slot, data and graph, and repeats no step that succeeded. It waits its turn
+    /// as a [manual run](Self::run_now) does.
+    ///
+    /// # Errors
+    ///
+    /// If the run isn't a workflow's that is still kept, hasn't ended or has succeeded; or if its
+    /// job is gone or is no longer a workflow.
+    pub async fn retry(&self, run: RunId) -> Result<RunHandle, Error> {
+        self.engine.check_open()?;
+        let result = self.engine.retry(run);
+        #[cfg(feature = "_store")]
+        if let Some(stored) = self.engine.stored().filter(|_| result.is_none()) {
+            return stored.retry(run).await;
+        }
+        result.unwrap_or_else(|| Err(Error::no_workflow_run(run)))
+    }
+
+    /// Polls a [source](crate::Source) now, and waits until its jobs are in line with the listing.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such source, or its listing fails. An object that isn't valid is only
+    /// [reported](crate::Event::SourceFailed).
+    pub async fn poll_source(&self, name: impl AsRef<str>) -> Result<(), Error> {
+        let polling = self.engine.sources.poll(name.as_ref());
+        self.engine.shutdown.unless_begun(polling).await.unwrap_or_else(|| Err(Error::stopped()))
+    }
+
+    /// Looks a job up.
+    pub async fn job(&self, id: impl AsRef<str>) -> Result<Option<JobInfo>, Error> {
+        #[cfg(feature = "_store")]
+        if let Some(stored) = self.store_for(id.as_ref()) {
+            return stored.job(id.as_ref()).await;
+        }
+        Ok(self
+            .engine
+            .find(id.as_ref())?
+            .and_then(|entry| entry.lock().snapshot(self.engine.clock.sync())))
+    }
+
+    /// Lists a page of the jobs that `filter` matches.
+    ///
+    /// # Errors
+    ///
+    /// If the filter's limit is out of range.
+    pub async fn jobs(&self, filter: JobFilter) -> Result<JobPage, Error> {
+        filter::list(&self.engine, filter).await
+    }
+
+    /// Counts the jobs that `filter` matches, on all pages. Unlike a page, that means looking at
+    /// every job.
+    pub async fn count_jobs(&self, filter: JobFilter) -> Result<usize, Error> {
+        filter::count(&self.engine, filter).await
+    }
+
+    /// Lists a page of the runs that have ended, skipped ones too: those in the store's history, and
+    /// those that are [kept in memory](Self::keep_history).
+    ///
+    /// # Errors
+    ///
+    /// If the filter's limit is out of range.
+    pub async fn runs(&self, filter: RunFilter) -> Result<RunPage, Error> {
+        let runs = self.engine.history.latest(&filter, filter.page_size()? + 1);
+        #[cfg(feature = "_store")]
+        if let Some(store) = self.engine.store() {
+            return Ok(RunPage::of([runs, store.latest_runs(&filter).await?].concat(), filter));
+        }
+        Ok(RunPage::of(runs, filter))
+    }
+
+    /// From now on, keeps a history of the jobs that no store has: the latest 100 runs of each, and
+    /// 10,000 in all, without any output of more than 4 KiB.
+    pub fn keep_history(&self) {
+        self.engine.history.keep();
+    }
+
+    /// Whether it has a store.
+    pub fn has_store(&self) -> bool {
+        #[cfg(feature = "_store")]
+        return self.engine.store().is_some();
+        #[cfg(not(feature = "_store"))]
+        false
+    }
+
+    /// The nodes that share the store and have been heard from within their lease, oldest first.
+    /// With no store there are none.
+    pub async fn nodes(&self) -> Result<Vec<NodeInfo>, Error> {
+        #[cfg(feature = "_store")]
+        if let Some(store) = self.engine.store() {
+            return store.nodes().await;
+        }
+        Ok(Vec::new())
+    }
+
+    /// The names that [`Job::for_handler`] can take, in order: this scheduler's handlers and, with
+    /// a store, those that any node has had.
+    pub async fn handlers(&self) -> Result<Vec<String>, Error> {
+        let mut names: Vec<_> = self.engine.services()?.handlers.keys().cloned().collect();
+        #[cfg(feature = "_store")]
+        if let Some(stored) = self.engine.stored() {
+            names.extend(stored.handlers().await?);
+        }
+        names.retain(|name| !name.starts_with(HANDLER_PREFIX));
+        names.sort();
+        names.dedup();
+        Ok(names.into_iter().map(String::from).collect())
+    }
+
+    /// Shows a trigger as it would be if a job with it were added now, in the scheduler's zone.
+    ///
+    /// # Errors
+    ///
+    /// If the trigger is invalid, or has no firing left.
+    pub fn preview(&self, trigger: Trigger) -> Result<TriggerInfo, Error> {
+        PreparedTrigger::preview(trigger, self.zone(), self.engine.clock.sync())
+    }
+
+    /// The zone of the triggers that name none.
+    pub fn zone(&self) -> Zone {
+        self.engine.zone
+    }
+
+    /// The zone that the nodes give to triggers that name none. On a node that is its own
+    /// [`zone`](Self::zone). For an attached scheduler it is that of the node on record that
+    /// started last, or `None` if there is none or its zone is `local`.
+    ///
+    /// # Errors
+    ///
+    /// If the store can't be reached.
+    pub async fn node_zone(&self) -> Result<Option<Zone>, Error> {
+        #[cfg(feature = "_store")]
+        if let Some(store) = self.engine.store().filter(|_| self.engine.is_onlooker) {
+            return store.newest_zone().await;
+        }
+        Ok(Some(self.zone()))
+    }
+
+    /// Says whether all is well and, if not, why not. It looks at each job in memory, and waits two
+    /// seconds at most for a store.
+    pub async fn health(&self) -> Health {
+        let engine = &self.engine;
+        let own = Health::of_node(engine.lag().await, engine.failures.problems());
+        #[cfg(feature = "_store")]
+        if let Some(stored) = engine.stored() {
+            return own.with_store(stored.health().await);
+        }
+        own.stopped(engine.shutdown.has_begun())
+    }
+
+    /// Listens from now on. With a store, these are the events of this node's own doing.
+    pub fn events(&self) -> Events {
+        self.engine.events.subscribe()
+    }
+
+    /// The time by the scheduler's clock, which is the simulated one in a test.
+    pub fn now(&self) -> DateTime<Utc> {
+        self.engine.clock.now()
+    }
+
+    /// Begins shutdown without waiting for it. This is the call for a job to make, since shutdown
+    /// waits for that job's run.
+    pub fn begin_shutdown(&self) {
+        self.engine.shutdown.begin();
+    }
+
+    /// Waits until the scheduler has stopped, without asking it to.
+    pub async fn stopped(&self) -> ShutdownReport {
+        self.engine.shutdown.report().await
+    }
+
+    /// Stops the scheduler. No run starts, running work is asked to stop and gets the
+    /// [shutdown timeout](SchedulerBuilder::shutdown_timeout), and handlers and state are dropped.
+    /// It returns as soon as the last run, and any work that runs have spawned, ends.
+    pub async fn shutdown(&self) -> ShutdownReport {
+        self.begin_shutdown();
+        self.stopped().await
+    }
+}
+
+impl fmt::Debug for Scheduler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scheduler")
+            .field("stopping", &self.engine.shutdown.has_begun())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,236 @@
+//! From a builder to a running engine. Everything is checked before anything runs.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::panic::catch_unwind;
+use std::sync::Arc;
+use std::time::Duration;
+
+use scheduler_core::internal::{Now, TriggerParts, check_id, to_instant};
+use smol_str::SmolStr;
+use tokio::runtime::Handle;
+
+use super::builder::SchedulerBuilder;
+use super::scheduler::Scheduler;
+use crate::backend::engine::{Config, Engine, Services};
+use crate::backend::source_inbox::Inboxes;
+#[cfg(feature = "_store")]
+use crate::backend::store::submission::Submission;
+use crate::environment::clock::Clock;
+use crate::handler::annotated;
+use crate::handler::annotated::{Collected, Site};
+use crate::handler::function::Callable;
+use crate::model::error::{Error, ErrorKind};
+use crate::model::info::JobInfo;
+use crate::source::follower::Follower;
+use crate::state::prepared::{Prepared, missing_state};
+
+pub(crate) fn current_runtime() -> Result<Handle, Error> {
+    let runtime = Handle::try_current().map_err(|_| {
+        Error::new(ErrorKind::System, "the scheduler must start inside a Tokio runtime")
+    })?;
+    // A panic is the only way in which Tokio tells that a driver is missing.
+    catch_unwind(|| drop(tokio::time::sleep(Duration::ZERO)))
+        .map_err(|_| Error::no_driver("timer", "enable_time"))?;
+    Ok(runtime)
+}
+
+/// With `is_sole_purpose`, nobody gets a handle through which to add jobs later.
+pub(crate) async fn start(
+    builder: SchedulerBuilder,
+    is_sole_purpose: bool,
+) -> Result<Scheduler, Error> {
+    let runtime = current_runtime()?;
+    let Collected { jobs, handlers, mut problems } = discover(&builder);
+    let found_none = jobs.is_empty() && builder.jobs.is_empty() && builder.sources.is_empty();
+    if builder.max_concurrent_runs == Some(0) {
+        problems.push("`max_concurrent_runs` must be at least 1".to_owned());
+    }
+
+    let sources = builder.sources;
+    let mut handlers = with_sites(handlers, builder.handlers);
+    find_duplicates(
+        "handlers",
+        handlers.iter().map(|(handler, site)| (handler.key(), *site)),
+        &mut problems,
+    );
+    find_duplicates("sources", sources.iter().map(|source| (&source.name, None)), &mut problems);
+    handlers.extend(sources.iter().filter_map(|source| Some((source.named_handler()?, None))));
+    for (handler, _) in &handlers {
+        problems
+            .extend(check_id("handler name", handler.key()).err().map(|error| error.to_string()));
+        let missing = handler.missing_state(&builder.state).into_iter();
+        problems.extend(
+            missing.map(|name| format!("handler {:?}: {}", handler.key(), missing_state(name))),
+        );
+    }
+    let handlers =
+        handlers.into_iter().map(|(handler, _)| (handler.key().clone(), handler)).collect();
+    let services = Services { state: builder.state, middleware: builder.middleware, handlers };
+
+    #[cfg(feature = "_store")]
+    if let Some(store) = &builder.store {
+        problems.extend(store.problems());
+        if builder.clock.is_some() && !store.is_simulated() {
+            problems.push(
+                "a store goes by its database's clock, so it can't have a simulated one".into(),
+            );
+        }
+    }
+    let clock = builder.clock.unwrap_or_else(Clock::system);
+    let now = clock.sync();
+    for source in &sources {
+        let faults = source.problems();
+        let template = || Prepared::new(source.template(), &services, builder.zone, now);
+        problems.extend(if faults.is_empty() {
+            template().err().unwrap_or_default()
+        } else {
+            faults
+        });
+    }
+    let jobs = with_sites(jobs, builder.jobs);
+    find_duplicates("jobs", jobs.iter().map(|(job, site)| (&job.id, *site)), &mut problems);
+    #[cfg(feature = "metrics")]
+    let labels = Vec::from_iter(
+        jobs.iter().map(|(job, _)| &job.id).chain(services.handlers.keys()).cloned(),
+    );
+    let mut prepared = Vec::with_capacity(jobs.len());
+    #[cfg(feature = "_store")]
+    let mut submitted = Vec::new();
+    for (job, site) in jobs {
+        #[cfg(feature = "_store")]
+        if builder.store.is_some() && job.is_shared() {
+            match Submission::declared(job, &services, builder.zone, now) {
+                Ok(job) => submitted.push((job, site)),
+                Err(faults) => problems.extend(faults),
+            }
+            continue;
+        }
+        match Prepared::new(job, &services, builder.zone, now) {
+            Ok(job) => prepared.push((job, site)),
+            Err(faults) => problems.extend(faults),
+        }
+    }
+    if !problems.is_empty() {
+        return Err(Error::invalid(format!(
+            "the scheduler can't start:\n  - {}",
+            problems.join("\n  - ")
+        )));
+    }
+
+    if found_none && is_sole_purpose {
+        tracing::warn!(
+            "found no jobs. If they are in another crate, the linker has dropped it because this program \
+             never names it: add `use that_crate as _;` to main.rs"
+        );
+    }
+    #[cfg(feature = "metrics")]
+    crate::environment::metrics::register(labels.iter().map(SmolStr::as_str));
+    let engine = Engine::new(Config {
+        runtime,
+        clock,
+        zone: builder.zone,
+        services,
+        events: builder.events,
+        is_onlooker: false,
+        sources: Inboxes::new(&sources),
+        max_concurrent_runs: builder.max_concurrent_runs,
+        #[cfg(feature = "_store")]
+        store: builder.store,
+    });
+    if builder.keeps_history {
+        engine.history.keep();
+    }
+    #[cfg(feature = "_store")]
+    let mut joined = None;
+    #[cfg(feature = "_store")]
+    if let Some(stored) = engine.stored() {
+        let annotated =
+            |(job, site): &(Submission, Option<Site>)| Some((job.id().clone(), (*site)?));
+        let sites: HashMap<_, _> = submitted.iter().filter_map(annotated).collect();
+        let started_at = stored.join(submitted.into_iter().map(|(job, _)| job).collect()).await?;
+        for job in stored.jobs_named(sites.keys().cloned().collect()).await? {
+            sites.get(job.id()).inspect(|site| log_next_time(&job, **site));
+        }
+        joined = Some((stored, started_at));
+    }
+    for (job, site) in prepared {
+        declare(&engine, job, site, now);
+    }
+    engine.start(builder.token, builder.shutdown_timeout);
+    #[cfg(feature = "_store")]
+    if let Some((stored, started_at)) = joined {
+        stored.start(started_at);
+    }
+    Follower::start_all(&engine, sources);
+    Ok(Scheduler { engine })
+}
+
+fn discover(builder: &SchedulerBuilder) -> Collected {
+    let is_under = |module: &str, path: &str| {
+        module.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
+    };
+    let include = |module: &str| {
+        builder.modules.as_ref().is_none_or(|paths| paths.iter().any(|path| is_under(module, path)))
+    };
+    annotated::collect(&include, &builder.lookup, builder.zone)
+}
+
+fn with_sites<T>(annotated: Vec<(T, Site)>, built: Vec<T>) -> Vec<(T, Option<Site>)> {
+    let annotated = annotated.into_iter().map(|(item, site)| (item, Some(site)));
+    annotated.chain(built.into_iter().map(|item| (item, None))).collect()
+}
+
+fn find_duplicates<'a>(
+    what: &str,
+    items: impl Iterator<Item = (&'a SmolStr, Option<Site>)>,
+    problems: &mut Vec<String>,
+) {
+    let place = |site: Option<Site>| {
+        site.map_or("one given to the builder".to_owned(), |site| site.to_string())
+    };
+    let mut seen = HashMap::new();
+    for (id, site) in items {
+        match seen.entry(id) {
+            Entry::Vacant(vacant) => _ = vacant.insert(site),
+            Entry::Occupied(first) => problems.push(format!(
+                "two {what} are called {id:?}: {} and {}; give one of them another name",
+                place(*first.get()),
+                place(site)
+            )),
+        }
+    }
+}
+
+fn declare(engine: &Arc<Engine>, mut job: Prepared, site: Option<Site>, now: Now) {
+    for trigger in &mut job.triggers {
+        // With nothing to remember whether it ran, a past `at` would run at every start.
+        let past = trigger.trigger.fixed_instant().filter(|instant| *instant < now.wall);
+        if let Some(instant) = past {
+            trigger.expire(format!("its time, {}, has passed", to_instant(instant)));
+        }
+    }
+    job.warn_of_expired();
+    let entry = engine.declare(job);
+    if let Some(site) = site
+        && let Some(job) = entry.lock().snapshot(now)
+    {
+        log_next_time(&job, site);
+    }
+}
+
+fn log_next_time(job: &JobInfo, site: Site) {
+    match job.next_time() {
+        Some(next) => {
+            let words = job.triggers().iter().map(|own| own.trigger().in_words());
+            let schedule = Vec::from_iter(words).join("; ");
+            tracing::info!(job = job.id(), %next, schedule, source = %site, "scheduled");
+        }
+        None if job.triggers().is_empty() => {
+            tracing::info!(job = job.id(), source = %site, "runs on request only")
+        }
+        None => {
+            tracing::info!(job = job.id(), state = ?job.state(), source = %site, "has no next time")
+        }
+    }
+}

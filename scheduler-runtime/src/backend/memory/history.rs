@@ -1,0 +1,93 @@
+//! The history of the jobs that are in memory. Each job has only so many runs in it, so that one
+//! which runs every second doesn't push out last night's.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use scheduler_core::internal::Micros;
+use smol_str::SmolStr;
+
+use crate::model::history::{HistoryKey, RunFilter, RunRecord, history_key};
+use crate::model::run::FinishedRun;
+
+const RUNS_KEPT: usize = 10_000;
+const RUNS_KEPT_OF_A_JOB: usize = 100;
+const MAX_OUTPUT_BYTES: usize = 4096;
+
+#[derive(Default)]
+pub(crate) struct Recent {
+    is_kept: AtomicBool,
+    runs: Mutex<Runs>,
+}
+
+#[derive(Default)]
+struct Runs {
+    all: BTreeMap<HistoryKey, RunRecord>,
+    /// Oldest first.
+    by_job: HashMap<SmolStr, VecDeque<HistoryKey>>,
+}
+
+impl Recent {
+    pub fn keep(&self) {
+        self.is_kept.store(true, Relaxed);
+    }
+
+    #[inline]
+    pub fn is_kept(&self) -> bool {
+        self.is_kept.load(Relaxed)
+    }
+
+    /// A workflow's steps are in its own run only.
+    pub fn record(&self, run: &FinishedRun, ended_at: Micros) {
+        if !self.is_kept() || run.info.step.is_some() {
+            return;
+        }
+        let output = run.output.clone().filter(|own| own.to_string().len() <= MAX_OUTPUT_BYTES);
+        let is_output_dropped = run.output.is_some() && output.is_none();
+        let record = RunRecord {
+            run: FinishedRun { output, ..run.clone() },
+            ended_at,
+            lease: None,
+            is_output_dropped,
+        };
+        let (key, Runs { all, by_job }) = (record.key(), &mut *self.runs.lock());
+        if all.insert(key, record).is_some() {
+            return;
+        }
+        let own = by_job.entry(run.info.job_id.clone()).or_default();
+        own.push_back(key);
+        if own.len() > RUNS_KEPT_OF_A_JOB {
+            own.pop_front().and_then(|oldest| all.remove(&oldest));
+        } else if all.len() > RUNS_KEPT
+            && let Some((oldest, run)) = all.pop_first()
+            && let Some(theirs) = by_job.get_mut(&run.info().job_id)
+        {
+            theirs.retain(|key| *key != oldest);
+            if theirs.is_empty() {
+                by_job.remove(&run.info().job_id);
+            }
+        }
+    }
+
+    /// At least the latest `count` that `filter` matches.
+    pub fn latest(&self, filter: &RunFilter, count: usize) -> Vec<RunRecord> {
+        let Runs { all, by_job } = &*self.runs.lock();
+        let end = filter.before.map_or((Micros::MAX, 0, 0), |(at, run)| history_key(at, run));
+        let matches = |run: &&RunRecord| !filter.errors_only || run.outcome().error().is_some();
+        match &filter.job {
+            Some(job) => {
+                let own = by_job.get(job.as_str()).into_iter().flatten().filter(|key| **key < end);
+                own.filter_map(|key| all.get(key)).filter(matches).cloned().collect()
+            }
+            None => all
+                .range(..end)
+                .rev()
+                .map(|(_, run)| run)
+                .filter(matches)
+                .take(count)
+                .cloned()
+                .collect(),
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! The management calls: finding the jobs that a call is about, and applying it to each.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::MutexGuard;
+use scheduler_core::internal::{Now, check_id, to_duration};
+use smallvec::SmallVec;
+
+use super::registry::Registry;
+use crate::backend::engine::Engine;
+use crate::environment::settling::Starting;
+use crate::handler::job::{Job, Settings};
+use crate::handler::record::Flag;
+use crate::model::error::Error;
+use crate::model::filter::TURN;
+use crate::model::run::RunId;
+use crate::state::definition::Discarded;
+use crate::state::edit::Edit;
+use crate::state::job::{Entry, Locked};
+use crate::state::prepared::Prepared;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Target<'a> {
+    Job(&'a str),
+    Group(&'a str),
+    All,
+}
+
+#[derive(Clone)]
+pub(crate) enum IfPresent {
+    Refuse,
+    Replace,
+    /// The job must be there, and be as it was seen.
+    Edit(Arc<Edit>),
+}
+
+impl IfPresent {
+    pub fn refuses(&self) -> bool {
+        matches!(self, Self::Refuse)
+    }
+
+    /// Whether the data that runs have saved is dropped, even if the given data stays the same.
+    pub(crate) fn resets_data(&self) -> bool {
+        matches!(self, Self::Edit(edit) if edit.sets_data)
+    }
+}
+
+/// The jobs that a call applied to, and their runs that had been let through but hadn't begun.
+#[derive(Default)]
+struct Applied {
+    jobs: usize,
+    starting: Vec<Starting>,
+}
+
+#[cfg(feature = "_store")]
+impl<'a> Target<'a> {
+    pub fn group(self) -> Option<&'a str> {
+        if let Self::Group(group) = self { Some(group) } else { None }
+    }
+}
+
+impl Engine {
+    /// The registry, unless shutdown has begun. Shutdown takes this lock after raising its flag,
+    /// so it sees everything that is done under it.
+    pub(crate) fn open_registry(&self) -> Result<MutexGuard<'_, Registry>, Error> {
+        let registry = self.registry.0.lock();
+        self.check_open().map(|()| registry)
+    }
+
+    /// The registry, for looking at jobs and cancelling runs, which a drain still allows.
+    fn registry_until_stopped(&self) -> Result<MutexGuard<'_, Registry>, Error> {
+        let registry = self.registry.0.lock();
+        self.check_not_over().map(|()| registry)
+    }
+
+    pub fn find(&self, id: &str) -> Result<Option<Arc<Entry>>, Error> {
+        let hash = self.hash(id);
+        Ok(self.registry_until_stopped()?.get(hash, id).cloned())
+    }
+
+    pub fn entries(&self) -> Result<Vec<Arc<Entry>>, Error> {
+        Ok(self.registry_until_stopped()?.iter().cloned().collect())
+    }
+
+    pub fn with_job<T>(
+        &self,
+        id: &str,
+        act: impl FnOnce(&mut Locked<'_>, Now) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let entry = self
+            .open_registry()?
+            .get(self.hash(id), id)
+            .cloned()
+            .ok_or_else(|| Error::no_job(id))?;
+        let mut job = entry.lock();
+        let result = match () {
+            () if self.shutdown.has_begun() => Err(Error::stopped()),
+            () if !job.exists() => Err(Error::no_job(id)),
+            () => act(&mut job, self.clock.sync()),
+        };
+        job.release();
+        result
+    }
+
+    /// Adds a job whose id is known to be new, before the engine starts.
+    pub fn declare(self: &Arc<Self>, new: Prepared) -> Arc<Entry> {
+        let entry = self.registry.0.lock().create(self, self.hash(&new.id), new.id.clone());
+        let mut job = entry.lock();
+        job.is_declared = true;
+        job.define(new, false);
+        drop(job);
+        entry
+    }
+
+    pub fn put(self: &Arc<Self>, new: Job, if_present: IfPresent) -> Result<(), Error> {
+        let now = self.clock.sync();
+        let new = Prepared::new(new, &*self.services()?, self.zone, now).map_err(Error::faults)?;
+        let hash = self.hash(&new.id);
+        let mut registry = self.open_registry()?;
+        let entry = registry.get_or_create(self, hash, &new.id);
+        let mut job = entry.lock();
+        let result = job.check_put(&new, &if_present, now);
+        let is_shared_pause = registry.pauses(Settings::or_default(&new.settings).group.as_ref());
+        drop(registry);
+        let discarded = result.is_ok().then(|| job.put(new, &if_present, is_shared_pause, now));
+        job.release();
+        drop(discarded);
+        result
+    }
+
+    /// Adds all of the jobs, whose ids differ, or none.
+    pub fn add_all(self: &Arc<Self>, jobs: Vec<Job>) -> Result<(), Error> {
+        let (services, now) = (self.services()?, self.clock.sync());
+        let prepare = |job| {
+            let new = Prepared::new(job, &services, self.zone, now).map_err(Error::faults)?;
+            new.check_triggers(|_| false).map(|()| (self.hash(&new.id), new))
+        };
+        let prepared = jobs.into_iter().map(prepare).collect::<Result<Vec<_>, _>>()?;
+        let mut registry = self.open_registry()?;
+        let exists = |entry: &Arc<Entry>| entry.lock().exists();
+        if let Some((_, new)) =
+            prepared.iter().find(|(hash, new)| registry.get(*hash, &new.id).is_some_and(exists))
+        {
+            return Err(Error::job_exists(&new.id));
+        }
+        for (hash, new) in prepared {
+            let entry = registry.get_or_create(self, hash, &new.id);
+            let is_shared_pause =
+                registry.pauses(Settings::or_default(&new.settings).group.as_ref());
+            entry.lock().define(new, is_shared_pause);
+        }
+        Ok(())
+    }
+
+    /// How long the most overdue work has waited.
+    pub async fn lag(&self) -> Duration {
+        let mut lag = 0;
+        for some in self.entries().unwrap_or_default().chunks(TURN) {
+            let now = self.clock.sync();
+            let since = some.iter().filter_map(|entry| entry.lock().due_at(now));
+            lag = since.map(|since| now.wall - since).fold(lag, i64::max);
+            tokio::task::yield_now().await;
+        }
+        to_duration(lag)
+    }
+
+    pub async fn remove(&self, target: Target<'_>) -> Result<usize, Error> {
+        let applied = self.apply(target, false, |job, _, now| Some(job.remove(now)))?;
+        Ok(self.settle(applied).await)
+    }
+
+    pub async fn pause(&self, target: Target<'_>) -> Result<usize, Error> {
+        let applied = self.set_paused(target, true)?;
+        Ok(self.settle(applied).await)
+    }
+
+    pub fn resume(&self, target: Target<'_>) -> Result<usize, Error> {
+        Ok(self.set_paused(target, false)?.jobs)
+    }
+
+    fn set_paused(&self, target: Target<'_>, is_paused: bool) -> Result<Applied, Error> {
+        self.apply(target, is_paused, |job, is_shared_pause, now| {
+            match target {
+                Target::Job(_) => job.hold(|holds| holds.own = is_paused, now),
+                Target::Group(_) | Target::All => {
+                    job.hold(|holds| holds.shared = is_shared_pause, now)
+                }
+            }
+            None
+        })
+    }
+
+    /// Sets the pause of a group or of the scheduler, and then acts on each job that is meant,
+    /// telling it whether such a pause applies to it.
+    fn apply(
+        &self,
+        target: Target<'_>,
+        is_paused: bool,
+        mut act: impl FnMut(&mut Locked<'_>, bool, Now) -> Option<Discarded>,
+    ) -> Result<Applied, Error> {
+        // Declared before the lock is taken, so that it is dropped after the lock is released.
+        let mut discarded = SmallVec::<[_; 1]>::new();
+        let mut registry = self.open_registry()?;
+        let entries: SmallVec<[_; 1]> = match target {
+            Target::Job(id) => registry.get(self.hash(id), id).into_iter().cloned().collect(),
+            Target::Group(group) => {
+                check_id("group", group)?;
+                _ = if is_paused {
+                    registry.paused_groups.insert(group.into())
+                } else {
+                    registry.paused_groups.remove(group)
+                };
+                registry
+                    .iter()
+                    .filter(|entry| entry.lock().group().is_some_and(|own| own == group))
+                    .cloned()
+                    .collect()
+            }
+            Target::All => {
+                registry.is_paused = is_paused;
+                registry.iter().cloned().collect()
+            }
+        };
+        let now = self.clock.sync();
+        let mut applied = Applied::default();
+        for entry in &entries {
+            let mut job = entry.lock();
+            if job.exists() {
+                let is_shared_pause = registry.pauses(job.group());
+                discarded.extend(act(&mut job, is_shared_pause, now));
+                applied.jobs += 1;
+                let starting =
+                    job.running.records().iter().filter(|record| !record.is(Flag::Begun));
+                applied.starting.extend(starting.map(|record| (Arc::clone(entry), record.number)));
+                if job.is_spent() {
+                    drop(job);
+                    discarded.extend(registry.retire(entry));
+                }
+            }
+        }
+        match target {
+            Target::Job(id) if applied.jobs == 0 => Err(Error::no_job(id)),
+            _ => Ok(applied),
+        }
+    }
+
+    pub fn cancel(&self, run: RunId) -> Result<(), Error> {
+        let entry = self.registry_until_stopped()?.by_hash(run.job).cloned();
+        let found = entry.is_some_and(|entry| {
+            let mut job = entry.lock();
+            let found = job.cancel(run.number, self.clock.sync());
+            job.release();
+            found
+        });
+        (found || self.cancel_step(run)).then_some(()).ok_or_else(|| Error::no_run(run))
+    }
+
+    async fn settle(&self, applied: Applied) -> usize {
+        self.settling.wait(applied.starting, &self.runtime).await;
+        applied.jobs
+    }
+}

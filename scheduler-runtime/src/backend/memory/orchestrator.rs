@@ -1,0 +1,188 @@
+//! The handler of a workflow in memory. It gives each step that is ready a job of its own, outside
+//! the registry, with one manual run; so a step waits, flies and is retried as any run is.
+
+use std::any::TypeId;
+use std::collections::HashMap;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use futures::future::{BoxFuture, FutureExt};
+use futures::stream::{FuturesUnordered, StreamExt};
+use parking_lot::Mutex;
+use scheduler_core::internal::{Course, Graph, Moves};
+use smol_str::SmolStr;
+use tokio::task::coop::{consume_budget, unconstrained};
+
+use super::workflow_runs::{Flow, FlowProgress};
+use crate::backend::engine::{Engine, Services};
+use crate::handler::active_run::Run;
+use crate::handler::context::JobContext;
+use crate::handler::extract::StateMap;
+use crate::handler::function::{Body, Callable, Invocation};
+use crate::handler::job::Settings;
+use crate::handler::step::{Step, Steps, check_steps};
+use crate::model::event::Event;
+use crate::model::outcome::{CancelReason, Outcome, SkipReason};
+use crate::model::plan::{Plan, STEP_RUN, Stop};
+use crate::model::run::FinishedRun;
+use crate::state::job::Entry;
+use crate::state::prepared::unknown_handler;
+
+pub(crate) struct Conductor {
+    graph: Arc<Graph>,
+    handlers: Arc<[Arc<dyn Callable>]>,
+}
+
+/// One attempt at a workflow's run.
+struct Performance {
+    engine: Arc<Engine>,
+    flow: Arc<Flow>,
+    going: FuturesUnordered<BoxFuture<'static, (usize, FinishedRun)>>,
+    stop: Option<Stop>,
+}
+
+enum Cue {
+    Stop(CancelReason),
+    Ended(usize, FinishedRun),
+}
+
+impl Conductor {
+    /// Adds a sentence to `faults` for each.
+    pub fn prepare(
+        steps: &[Step],
+        services: &Services,
+        faults: &mut Vec<String>,
+    ) -> Option<Arc<dyn Callable>> {
+        let graph = check_steps(steps, &services.state, faults);
+        let handler = |step: &Step| {
+            let handler = step.handler(services);
+            if let (None, Some(name)) = (&handler, &step.info.handler) {
+                faults.push(step.info.fault(unknown_handler(name, services.handlers.keys())));
+            }
+            handler
+        };
+        let handlers = steps.iter().filter_map(handler).collect();
+        Some(Arc::new(Self { graph: Arc::new(graph?), handlers }))
+    }
+
+    fn flow(&self, run: &Run, steps: &Steps) -> Flow {
+        let Settings { group, policy, middleware, .. } = run.settings();
+        let plan = Plan {
+            run: run.info(),
+            graph: Arc::clone(&self.graph),
+            steps: Arc::clone(steps),
+            group: group.clone(),
+            recovery: policy.recovery,
+            data: Some(run.data().into_owned()).filter(|data| !data.is_null()).map(Arc::new),
+        };
+        let (course, active, ends) = (Course::new(&self.graph), HashMap::new(), HashMap::new());
+        Flow {
+            plan: Arc::new(plan),
+            job: run.entry.as_ref().map(Arc::downgrade).unwrap_or_default(),
+            handlers: Arc::clone(&self.handlers),
+            middleware: middleware.clone(),
+            started: run.started.wall,
+            progress: Mutex::new(FlowProgress { course, active, ends, end: None }),
+        }
+    }
+}
+
+impl Callable for Conductor {
+    fn start(&self, call: &Invocation<'_>) -> Result<Body, Outcome> {
+        let run = call.run;
+        let (engine, steps) = (run.engine().zip(run.settings().steps.as_ref()))
+            .ok_or(Outcome::Skipped(SkipReason::Removed))?;
+        // Only its steps take room under `max_concurrent_runs`.
+        run.record().extras().permit = None;
+        let flow = engine.flows.get_or_insert(run.info().id, || self.flow(run, steps));
+        let (engine, going) = (Arc::clone(engine), FuturesUnordered::new());
+        let context = JobContext { run: run.clone(), attempt: call.attempt.cloned() };
+        Ok(Box::pin(Performance { engine, flow, going, stop: None }.conduct(context)))
+    }
+
+    fn missing_state(&self, _: &StateMap) -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    fn function(&self) -> TypeId {
+        TypeId::of::<Self>()
+    }
+
+    fn name(&self) -> Option<&SmolStr> {
+        None
+    }
+}
+
+impl Performance {
+    async fn conduct(mut self, context: JobContext) -> Outcome {
+        let (flow, mut cancelled) = (Arc::clone(&self.flow), pin!(context.cancelled().fuse()));
+        self.advance(|progress| progress.course.open(&flow.plan.graph));
+        loop {
+            // A cancel request may follow a shutdown, which has used up the token.
+            let cue = poll_fn(|cx| {
+                _ = cancelled.poll_unpin(cx);
+                match context.cancel_reason().filter(|reason| self.stop != Some(Stop(*reason))) {
+                    Some(reason) => Poll::Ready(Some(Cue::Stop(reason))),
+                    None => (self.going.poll_next_unpin(cx))
+                        .map(|ended| ended.map(|(step, run)| Cue::Ended(step, run))),
+                }
+            });
+            match cue.await {
+                Some(Cue::Stop(reason)) => self.halt(reason),
+                Some(Cue::Ended(step, run)) => self.advance(|progress| {
+                    let entry = progress.active.remove(&step);
+                    let chosen = entry.and_then(|own| own.lock().role()?.chosen.lock().take());
+                    let is_success = run.outcome.is_success();
+                    progress.ends.insert(step, run);
+                    progress.course.end(&flow.plan.graph, step, is_success, chosen.as_deref())
+                }),
+                None => break,
+            }
+            consume_budget().await;
+        }
+        let FlowProgress { course, ends, .. } = &*flow.progress.lock();
+        let failure = course.failures(&flow.plan.graph).next().and_then(|step| ends.get(&step));
+        flow.plan.outcome(course, self.stop, failure.map(FinishedRun::outcome))
+    }
+
+    /// Moves the course on, and acts on what that decides.
+    fn advance(&mut self, change: impl FnOnce(&mut FlowProgress) -> Moves) {
+        let (flow, engine) = (&self.flow, &self.engine);
+        let mut progress = flow.progress.lock();
+        let Moves { released, skipped } = change(&mut progress);
+        for step in skipped {
+            engine.events.emit(|| Event::of_end(flow.plan.skipped(&progress.course, step)));
+        }
+        for step in released {
+            let entry = Entry::new(engine, flow.plan.run.job_id.clone(), 0, 0);
+            progress.ends.remove(&step);
+            // Listed before it can start, so that shutdown finds it.
+            progress.active.insert(step, Arc::clone(&entry));
+            let (data, middleware) = (flow.plan.data_for(step), flow.middleware.clone());
+            let settings = Settings { data, middleware, ..flow.plan.settings(step) };
+            let handler = Arc::clone(&flow.handlers[step]);
+            let handle = entry.lock().request_step(handler, settings, engine.clock.sync());
+            // Otherwise every step that has ended is polled in vain each time the budget runs out.
+            let ended = unconstrained(handle.into_future());
+            self.going.push(Box::pin(ended.map(move |run| (step, run))));
+        }
+    }
+
+    /// At shutdown the steps that are going get the time that any run does.
+    fn halt(&mut self, reason: CancelReason) {
+        self.stop = Some(Stop(reason));
+        let now = self.engine.clock.sync();
+        self.advance(|progress| {
+            for entry in progress.active.values() {
+                let mut job = entry.lock();
+                match reason {
+                    CancelReason::Shutdown => job.withdraw(SkipReason::Shutdown, now, |_| true),
+                    _ => _ = job.cancel(STEP_RUN, now),
+                }
+            }
+            progress.course.stop()
+        });
+    }
+}

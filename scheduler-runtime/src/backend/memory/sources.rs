@@ -1,0 +1,167 @@
+//! One source's jobs in memory.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+
+use parking_lot::Mutex;
+use smol_str::SmolStr;
+
+use super::manage::IfPresent;
+use crate::backend::engine::Engine;
+use crate::handler::job::Settings;
+use crate::model::error::Error;
+use crate::model::source_object::{HandledPlan, split};
+use crate::state::binding::{
+    Change, Reading, ReadingTerms, Response, Seen, Sighting, Stamp, Survey,
+};
+use crate::state::job::Entry;
+use crate::state::prepared::Prepared;
+
+/// How many objects that are gone are remembered, unless the source has had more at once.
+const GONE_KEPT: usize = 10_000;
+
+/// How many jobs a survey looks at in one turn.
+const TURN: usize = 256;
+
+/// Only its source's one task uses it.
+pub(crate) struct Ties {
+    engine: Arc<Engine>,
+    stamps: AtomicU64,
+    /// The jobs that the source hasn't taken away, by id. A survey goes through them in turns.
+    followed: Mutex<BTreeMap<SmolStr, Arc<Entry>>>,
+    most_followed: AtomicUsize,
+    gone: Mutex<Gone>,
+}
+
+#[derive(Default)]
+struct Gone {
+    /// By the stamps of their ties.
+    entries: BTreeMap<Stamp, Arc<Entry>>,
+    /// The highest stamp of any tie that has been forgotten.
+    forgotten: Stamp,
+}
+
+impl Ties {
+    pub fn new(engine: Arc<Engine>) -> Self {
+        Self {
+            engine,
+            stamps: 1.into(),
+            followed: Mutex::default(),
+            most_followed: 0.into(),
+            gone: Mutex::default(),
+        }
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        Stamp(self.stamps.fetch_add(1, SeqCst))
+    }
+
+    /// It has no plans to mark, as the follower is told of each that ends here.
+    pub async fn survey(&self) -> Survey {
+        let (mut survey, mut after) = (Survey::default(), SmolStr::default());
+        while let Some(last) = self.survey_some(after, &mut survey) {
+            after = last;
+            tokio::task::yield_now().await;
+        }
+        survey
+    }
+
+    /// Returns the last id that it looked at.
+    fn survey_some(&self, after: SmolStr, survey: &mut Survey) -> Option<SmolStr> {
+        let (mut followed, mut last, mut lost) = (self.followed.lock(), None, Vec::new());
+        for (id, entry) in followed.range((Bound::Excluded(after), Bound::Unbounded)).take(TURN) {
+            let job = entry.lock();
+            match job.tie().map(|tie| job.exists().then_some(tie.version)) {
+                Some(version) => survey.versions.push((split(id).1.into(), version)),
+                // It was removed by hand, and another job has taken its id.
+                None => lost.push(id.clone()),
+            }
+            last = Some(id);
+        }
+        let last = last.cloned();
+        lost.iter().for_each(|id| _ = followed.remove(id));
+        last
+    }
+
+    pub fn apply(&self, one: Sighting, mut reading: Reading) -> Result<(SmolStr, Response), Error> {
+        let (Sighting { job_id, seen }, engine) = (one, &self.engine);
+        reading.is_overtaken |= reading.began < self.gone.lock().forgotten;
+        let (terms, now) =
+            (ReadingTerms { reading, stamp: self.stamp(), recipe: 0 }, engine.clock.sync());
+        let new = match &seen {
+            Seen::Live(_, job) => {
+                match Prepared::new(job.clone(), &*engine.services()?, engine.zone, now) {
+                    Ok(new) => Some(new),
+                    Err(faults) => return Ok((job_id, seen.refused(Error::faults(faults)))),
+                }
+            }
+            Seen::Deleted(_) | Seen::Absent => None,
+        };
+
+        let mut registry = engine.open_registry()?;
+        let entry = registry.get_or_create(engine, engine.hash(&job_id), &job_id);
+        let mut job = entry.lock();
+        let group = new.as_ref().and_then(|new| Settings::or_default(&new.settings).group.as_ref());
+        let is_shared_pause = registry.pauses(group);
+        drop(registry);
+        let step = job.judge(&seen, terms);
+        let gone_since = job.tie().filter(|tie| tie.is_gone).map(|tie| tie.stamp);
+        let (response, mut discarded) = (job.response(step, &seen), None);
+        match (step, new) {
+            (Change::Put, Some(mut new)) => {
+                let tie = job.tie_for(&mut new, &seen, terms);
+                discarded = job.put(new, &IfPresent::Replace, is_shared_pause, now);
+                job.bind(tie, now);
+            }
+            (Change::Remove, _) => discarded = job.take_away(&seen, terms, now),
+            (Change::Confirm, _) => job.confirm(terms),
+            _ => {}
+        }
+        job.release();
+        drop(discarded);
+        if let (Change::Put | Change::Remove, Some(stamp)) = (step, gone_since) {
+            self.gone.lock().entries.remove(&stamp);
+        }
+        if step == Change::Put {
+            let mut followed = self.followed.lock();
+            followed.insert(job_id.clone(), entry);
+            self.most_followed.fetch_max(followed.len(), SeqCst);
+        } else if step == Change::Remove {
+            self.followed.lock().remove(&job_id);
+            self.remember(entry, terms.stamp);
+        }
+        Ok((job_id, response))
+    }
+
+    /// A tie that owes a marking is kept past its turn, and is listed again once that is done.
+    fn remember(&self, entry: Arc<Entry>, stamp: Stamp) {
+        let mut gone = self.gone.lock();
+        gone.entries.insert(stamp, entry);
+        if gone.entries.len() > GONE_KEPT.max(self.most_followed.load(SeqCst))
+            && let Some((stamp, oldest)) = gone.entries.pop_first()
+        {
+            let mut job = oldest.lock();
+            if job.tie().is_some_and(|tie| tie.stamp == stamp && !tie.is_owing()) {
+                gone.forgotten = gone.forgotten.max(stamp);
+                job.untie();
+            }
+            job.release();
+        }
+    }
+
+    pub fn unmarked_plan(&self, job_id: &str) -> Result<Option<HandledPlan>, Error> {
+        Ok(self.engine.find(job_id)?.and_then(|entry| entry.lock().unmarked_plan()))
+    }
+
+    pub fn note_marked(&self, plan: &HandledPlan) -> Result<(), Error> {
+        let Some(entry) = self.engine.find(&plan.job_id)? else { return Ok(()) };
+        let mut job = entry.lock();
+        job.note_marked(plan);
+        let stamp = job.tie().filter(|tie| tie.is_gone).map(|tie| tie.stamp);
+        drop(job);
+        stamp.into_iter().for_each(|stamp| self.remember(Arc::clone(&entry), stamp));
+        Ok(())
+    }
+}

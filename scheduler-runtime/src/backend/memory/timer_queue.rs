@@ -1,0 +1,238 @@
+//! Parked triggers, in buckets by deadline.
+//!
+//! Seats and buckets are nodes of one slab, linked into rings by index. A bucket's ring holds its
+//! seats in the order they were parked, and node 0 heads the ring of seats that are due. Unlinking
+//! a seat and releasing a bucket take constant time, and nothing stale is left behind.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use scheduler_core::internal::{Deadline, Micros, Now, Timeline};
+
+use crate::state::job::Entry;
+
+/// Deadlines within this span share a bucket, which is released at the latest of them.
+const BUCKET_SPAN: Micros = 100;
+
+const READY: u32 = 0;
+
+/// A trigger's place in an agenda, which it keeps for life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Seat(u32);
+
+impl Seat {
+    /// What a stored job's triggers have, since the store is their agenda.
+    pub const NONE: Self = Self(READY);
+}
+
+pub(crate) struct Agenda {
+    nodes: Vec<Slot>,
+    /// The first of a chain of free nodes, or `READY` if there are none.
+    free: u32,
+    wall: BTreeMap<i64, u32>,
+    steady: BTreeMap<i64, u32>,
+    /// The node last used as a bucket: jobs that fire together mostly park together.
+    recent: u32,
+    taken: u64,
+    round: u32,
+    /// How many workers take its seats.
+    pub crew: usize,
+}
+
+struct Slot {
+    previous: u32,
+    next: u32,
+    role: Role,
+}
+
+enum Role {
+    Unused,
+    Seat(Arc<Entry>),
+    Bucket(Timeline, Micros),
+}
+
+impl Default for Agenda {
+    fn default() -> Self {
+        let nodes = vec![Slot { previous: READY, next: READY, role: Role::Unused }];
+        Self {
+            nodes,
+            free: READY,
+            wall: BTreeMap::new(),
+            steady: BTreeMap::new(),
+            recent: READY,
+            taken: 0,
+            round: 0,
+            crew: 0,
+        }
+    }
+}
+
+impl Agenda {
+    pub fn reserve(&mut self, owner: Arc<Entry>) -> Seat {
+        Seat(self.allocate(Role::Seat(owner)))
+    }
+
+    pub fn vacate(&mut self, seat: Seat) {
+        self.unlink(seat.0);
+        self.deallocate(seat.0);
+    }
+
+    /// Moves the seat to `deadline`, and returns whether that is now the earliest on its clock.
+    #[inline]
+    pub fn park(&mut self, seat: Seat, deadline: Deadline) -> bool {
+        // A seat that is new, or has just been taken, is in no ring.
+        if self.node(seat.0).next != seat.0 {
+            self.unlink(seat.0);
+        }
+        let mut is_earliest = false;
+        match &mut self.node(self.recent).role {
+            Role::Bucket(timeline, at)
+                if *timeline == deadline.timeline
+                    && (*at == deadline.at || key_of(*at) == key_of(deadline.at)) =>
+            {
+                *at = deadline.at.max(*at);
+            }
+            _ => (self.recent, is_earliest) = self.bucket_for(deadline),
+        }
+        self.append(self.recent, seat.0, seat.0);
+        is_earliest
+    }
+
+    #[inline(never)]
+    fn bucket_for(&mut self, Deadline { timeline, at }: Deadline) -> (u32, bool) {
+        let key = key_of(at);
+        if let Some(&bucket) = self.buckets(timeline).get(&key) {
+            if let Role::Bucket(_, latest) = &mut self.node(bucket).role {
+                *latest = at.max(*latest);
+            }
+            return (bucket, false);
+        }
+        let bucket = self.allocate(Role::Bucket(timeline, at));
+        let buckets = self.buckets(timeline);
+        buckets.insert(key, bucket);
+        (bucket, buckets.first_key_value().is_some_and(|(first, _)| *first == key))
+    }
+
+    /// Makes ready the seats that are due, earliest first.
+    pub fn release(&mut self, now: Now) {
+        loop {
+            let overdue = [Timeline::Wall, Timeline::Steady].map(|timeline| {
+                self.earliest(timeline)
+                    .map(|(bucket, at)| (at - now.on(timeline), bucket))
+                    .filter(|(wait, _)| *wait <= 0)
+            });
+            let Some((_, bucket)) = overdue.into_iter().flatten().min_by_key(|(wait, _)| *wait)
+            else {
+                return;
+            };
+            let Slot { next: first, previous: last, .. } = *self.node(bucket);
+            self.round = self.round.wrapping_add(u32::from(self.ready(1) == 0));
+            self.append(READY, first, last);
+            self.remove_bucket(bucket);
+        }
+    }
+
+    /// How long until the next bucket on this clock is due.
+    pub fn wait(&mut self, timeline: Timeline, now: Now) -> Option<Micros> {
+        self.earliest(timeline).map(|(_, at)| at - now.on(timeline))
+    }
+
+    /// Takes the seat that has been ready longest.
+    #[inline]
+    pub fn take(&mut self) -> Option<(Arc<Entry>, Seat)> {
+        let first = self.node(READY).next;
+        let Role::Seat(owner) = &self.node(first).role else { return None };
+        let owner = Arc::clone(owner);
+        self.unlink(first);
+        self.taken += 1;
+        Some((owner, Seat(first)))
+    }
+
+    /// How many seats have ever been taken.
+    pub fn taken(&self) -> u64 {
+        self.taken
+    }
+
+    /// Changes whenever seats become ready after none was.
+    pub fn round(&self) -> u32 {
+        self.round
+    }
+
+    /// How many seats are ready, counting no further than `most`.
+    pub fn ready(&self, most: usize) -> usize {
+        let after =
+            |index: &u32| Some(self.nodes[*index as usize].next).filter(|next| *next != READY);
+        std::iter::successors(after(&READY), after).take(most).count()
+    }
+
+    fn earliest(&mut self, timeline: Timeline) -> Option<(u32, Micros)> {
+        let bucket = *self.buckets(timeline).first_key_value()?.1;
+        let Role::Bucket(_, at) = self.node(bucket).role else { return None };
+        Some((bucket, at))
+    }
+
+    /// Links the chain from `first` to `last` in at the end of a ring.
+    #[inline]
+    fn append(&mut self, head: u32, first: u32, last: u32) {
+        let nodes = self.nodes.as_mut_slice();
+        let tail = std::mem::replace(&mut nodes[head as usize].previous, last);
+        nodes[tail as usize].next = first;
+        nodes[first as usize].previous = tail;
+        nodes[last as usize].next = head;
+    }
+
+    /// Leaves the node as a ring of its own, and removes a bucket that this empties.
+    #[inline]
+    fn unlink(&mut self, index: u32) {
+        let nodes = self.nodes.as_mut_slice();
+        let node = &mut nodes[index as usize];
+        let (previous, next) = (node.previous, node.next);
+        (node.previous, node.next) = (index, index);
+        nodes[previous as usize].next = next;
+        nodes[next as usize].previous = previous;
+        if previous == next && next != index {
+            self.remove_bucket(next);
+        }
+    }
+
+    fn remove_bucket(&mut self, index: u32) {
+        if let Role::Bucket(timeline, at) = self.node(index).role {
+            self.buckets(timeline).remove(&key_of(at));
+            self.deallocate(index);
+        }
+    }
+
+    fn allocate(&mut self, role: Role) -> u32 {
+        if self.free == READY {
+            self.free = self.nodes.len() as u32;
+            self.nodes.push(Slot { previous: READY, next: READY, role: Role::Unused });
+        }
+        let index = self.free;
+        self.free =
+            std::mem::replace(self.node(index), Slot { previous: index, next: index, role }).next;
+        index
+    }
+
+    fn deallocate(&mut self, index: u32) {
+        let next = std::mem::replace(&mut self.free, index);
+        *self.node(index) = Slot { previous: READY, next, role: Role::Unused };
+    }
+
+    #[inline]
+    fn node(&mut self, index: u32) -> &mut Slot {
+        &mut self.nodes[index as usize]
+    }
+
+    fn buckets(&mut self, timeline: Timeline) -> &mut BTreeMap<i64, u32> {
+        match timeline {
+            Timeline::Wall => &mut self.wall,
+            Timeline::Steady => &mut self.steady,
+        }
+    }
+}
+
+/// A whole millisecond is the last deadline of its bucket, so nothing else delays it.
+#[inline]
+fn key_of(at: Micros) -> i64 {
+    (at - 1).div_euclid(BUCKET_SPAN)
+}

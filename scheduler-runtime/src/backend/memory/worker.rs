@@ -1,0 +1,132 @@
+//! The tasks that take an agenda's ready seats and poll their runs.
+//!
+//! Most runs end at their first poll, and never need a task. When one is pending, the worker hands
+//! its place in the agenda's crew to a new task and stays with the run, which so keeps the task
+//! that first polled it. A worker leaves as soon as no seat is ready.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use scheduler_core::internal::{Micros, Now};
+use tokio::task::coop;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use crate::backend::engine::{Engine, Services};
+use crate::executor::run_future::Flight;
+
+/// A job whose first poll took this long gets a task of its own next time.
+pub(crate) const SLOW: Micros = 250;
+
+/// How long a worker goes on before the application's tasks and timers get a turn.
+const TURN: Micros = 200;
+
+/// The same in runs, for a clock that is paused.
+const TURN_RUNS: u32 = 1024;
+
+struct Worker {
+    engine: Arc<Engine>,
+    services: Arc<Services>,
+    agenda: usize,
+    /// The driver counts on this task to keep taking seats.
+    is_in_crew: bool,
+    /// The agenda's round when this task last took a seat.
+    round: u32,
+    /// Last, so that shutdown waits for the user's state to be let go of.
+    awaited: TaskTrackerToken,
+}
+
+enum Break {
+    Yield,
+    Pending(Flight),
+    Done,
+}
+
+/// Starts a worker that the agenda already counts in its crew.
+pub(crate) fn hire(engine: &Arc<Engine>, agenda: usize) {
+    let Ok(services) = engine.services() else { return };
+    let awaited = engine.shutdown.hold();
+    spawn(Worker {
+        engine: Arc::clone(engine),
+        services,
+        agenda,
+        is_in_crew: true,
+        round: 0,
+        awaited,
+    });
+}
+
+fn spawn(mut worker: Worker) {
+    tokio::spawn(async move {
+        let mut now = worker.engine.clock.read();
+        loop {
+            match poll_fn(|cx| Poll::Ready(worker.take_turn(now, cx))).await {
+                Break::Yield if worker.is_in_crew => {
+                    tokio::task::yield_now().await;
+                    now = worker.engine.clock.read();
+                }
+                Break::Pending(flight) => {
+                    worker.hand_over();
+                    now = flight.await;
+                }
+                Break::Yield | Break::Done => return,
+            }
+        }
+    });
+}
+
+impl Worker {
+    /// Out of the crew, a task whose run has ended still takes one seat, if the burst that it came
+    /// from is going on. When runs suspend briefly, that spares most of them a spawn.
+    fn take_turn(&mut self, mut now: Now, cx: &mut Context<'_>) -> Break {
+        let end = now.steady + TURN;
+        for _ in 0..if self.is_in_crew { TURN_RUNS } else { 1 } {
+            // Runs share this task's budget, and one that found it spent would be pending for nothing.
+            if now.steady > end || !coop::has_budget_remaining() {
+                break;
+            }
+            let mut agenda = self.engine.agendas[self.agenda].0.lock();
+            let may_take = (self.is_in_crew || self.round == agenda.round())
+                && !self.engine.shutdown.has_begun();
+            let Some((entry, seat)) = may_take.then(|| agenda.take()).flatten() else {
+                agenda.crew -= usize::from(std::mem::take(&mut self.is_in_crew));
+                return Break::Done;
+            };
+            self.round = agenda.round();
+            drop(agenda);
+
+            match entry.fire(seat, now) {
+                Some(start) => {
+                    if let Some(flight) = Flight::launch(entry, start, &self.services, cx, &mut now)
+                    {
+                        return Break::Pending(flight);
+                    }
+                }
+                None => now = self.engine.clock.read(),
+            }
+        }
+        Break::Yield
+    }
+
+    fn hand_over(&mut self) {
+        if std::mem::take(&mut self.is_in_crew) {
+            spawn(Self {
+                engine: Arc::clone(&self.engine),
+                services: Arc::clone(&self.services),
+                awaited: self.awaited.clone(),
+                is_in_crew: true,
+                ..*self
+            });
+        }
+    }
+}
+
+impl Drop for Worker {
+    /// Only a panic, in a subscriber for instance, or the end of the runtime drops one of the crew.
+    fn drop(&mut self) {
+        if self.is_in_crew {
+            self.engine.agendas[self.agenda].0.lock().crew -= 1;
+            self.engine.replan.notify_one();
+        }
+    }
+}

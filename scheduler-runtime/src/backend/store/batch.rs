@@ -1,0 +1,183 @@
+//! The shape of every change to stored jobs: lock and read, decide, write, commit, tell.
+
+use std::collections::HashSet;
+
+use scheduler_core::internal::{Micros, to_micros};
+use smol_str::SmolStr;
+
+use super::Stored;
+use super::job::StoredJob;
+use super::news::Bulletin;
+use super::sql::locking::{Bearings, JobRow, Selection};
+use super::sql::session::Session;
+use super::sql::writing::Write;
+use super::workflow::Move;
+use crate::model::error::Error;
+use crate::model::history::RunRecord;
+
+pub(super) struct Batch {
+    pub jobs: Vec<StoredJob>,
+    pub bearings: Bearings,
+}
+
+/// What follows from a transaction's writes, should it commit.
+#[derive(Default)]
+pub(super) struct Written {
+    /// The earliest `wake_at` that it wrote.
+    pub wake_at: Option<Micros>,
+    /// The earliest errand that it left.
+    pub errand_at: Option<Micros>,
+    pub has_changes: bool,
+    /// A row that it meant to make was made by another transaction first.
+    pub has_lost_race: bool,
+    /// Another node may be waiting to hear of it.
+    pub is_urgent: bool,
+    pub moves: Vec<Move>,
+    staged: Vec<Write>,
+    news: Vec<Bulletin>,
+    /// How much of the news has been through the history.
+    recorded: usize,
+}
+
+impl Written {
+    pub fn stage(&mut self, mut job: StoredJob) {
+        let write = job.write();
+        if let Some(
+            Write::Insert { status, .. }
+            | Write::Update { status, .. }
+            | Write::Quiet { status, .. },
+        ) = &write
+        {
+            self.wake_at = self.wake_at.into_iter().chain(status.wake_at).min();
+        }
+        self.staged.extend(write);
+        self.moves.append(&mut job.moves);
+        job.pass_news(&mut self.news);
+    }
+
+    pub fn tell(&mut self, bulletin: Bulletin) {
+        self.news.push(bulletin);
+    }
+}
+
+impl Stored {
+    pub(super) async fn lock(
+        &self,
+        session: &mut Session<'_>,
+        selection: Selection<'_>,
+    ) -> Result<Batch, Error> {
+        let rows = session.lock_jobs(selection).await?;
+        self.read(session, rows, HashSet::new()).await
+    }
+
+    /// `groups` are those that jobs are about to join.
+    pub(super) async fn read(
+        &self,
+        session: &mut Session<'_>,
+        rows: Vec<JobRow>,
+        groups: HashSet<SmolStr>,
+    ) -> Result<Batch, Error> {
+        let bearings = session.bearings(&rows, groups).await?;
+        Ok(Batch { jobs: self.each_job(rows, &bearings).collect(), bearings })
+    }
+
+    /// Jobs that are read, changed and staged one at a time stay in the processor's cache.
+    pub(super) fn each_job(
+        &self,
+        rows: Vec<JobRow>,
+        bearings: &Bearings,
+    ) -> impl Iterator<Item = StoredJob> {
+        rows.into_iter().map(|row| {
+            let is_shared_pause = bearings.pauses(row.group.as_ref());
+            self.read_job(row, is_shared_pause, bearings.now)
+        })
+    }
+
+    pub(super) async fn write(
+        &self,
+        session: &mut Session<'_>,
+        jobs: Vec<StoredJob>,
+        written: &mut Written,
+    ) -> Result<(), Error> {
+        jobs.into_iter().for_each(|job| written.stage(job));
+        self.flush(session, written).await
+    }
+
+    /// Sends what has been staged to the database.
+    pub(super) async fn flush(
+        &self,
+        session: &mut Session<'_>,
+        written: &mut Written,
+    ) -> Result<(), Error> {
+        let moves = std::mem::take(&mut written.moves);
+        if !moves.is_empty() {
+            Box::pin(self.advance_flows(session, moves, written)).await?;
+        }
+        written.has_changes |= !written.staged.is_empty();
+        written.has_lost_race |= !session.write_jobs(std::mem::take(&mut written.staged)).await?;
+
+        let earlier = std::mem::replace(&mut written.recorded, written.news.len());
+        let ended = written.news[earlier..].iter().filter_map(Bulletin::ended);
+        let is_manual = |run: &RunRecord| run.info().trigger_id.is_none();
+        let records: Vec<_> =
+            ended.filter(|run| self.store.keeps_history || is_manual(run)).collect();
+        written.is_urgent |= records.iter().copied().any(is_manual);
+        session.record_runs(records).await
+    }
+
+    /// Ends a caller's transaction. Other nodes are told of work that polling would find too late.
+    pub(super) async fn commit_for_caller(
+        &self,
+        session: Session<'_>,
+        mut written: Written,
+    ) -> Result<(), Error> {
+        written.is_urgent |= self.is_near(written.wake_at);
+        self.commit(session, written).await
+    }
+
+    pub(super) fn is_near(&self, wake_at: Option<Micros>) -> bool {
+        wake_at.is_some_and(|at| at < self.now().wall + 2 * to_micros(self.store.poll_interval))
+    }
+
+    pub(super) async fn commit(
+        &self,
+        mut session: Session<'_>,
+        written: Written,
+    ) -> Result<(), Error> {
+        if written.is_urgent {
+            session.notify().await?;
+        }
+        session.commit().await?;
+        written.news.into_iter().for_each(|bulletin| self.publish(bulletin));
+        written.errand_at.into_iter().for_each(|at| self.errands.set(at));
+        // Whether this node can run what was written, it finds out by claiming.
+        if let Some(at) = written.wake_at.filter(|_| self.is_near(written.wake_at)) {
+            self.watch.set_alarm(at);
+        }
+        Ok(())
+    }
+
+    /// Changes the selected jobs in one transaction, unless `act` fails.
+    pub(super) async fn revise<T>(
+        &self,
+        selection: Selection<'_>,
+        act: impl FnOnce(&mut Batch, &mut Written) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut session = self.store.write().await?;
+        let mut batch = self.lock(&mut session, selection).await?;
+        let mut written = Written::default();
+        let result = act(&mut batch, &mut written);
+        if result.is_err() {
+            // That a row can't be read is worth writing down all the same.
+            batch.jobs.retain(|job| job.fault.is_some());
+        }
+        let removed = batch.jobs.iter().filter(|job| job.is_redefined && !job.exists());
+        let removed: Vec<_> = removed.map(|job| job.id().clone()).collect();
+        session.release(&removed).await?;
+        let code = removed.into_iter().filter_map(|id| Some((self.holding(&id)?, id))).collect();
+        self.write(&mut session, batch.jobs, &mut written).await?;
+        self.commit_for_caller(session, written).await?;
+        self.let_go(code);
+        result
+    }
+}

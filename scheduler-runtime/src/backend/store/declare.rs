@@ -1,0 +1,120 @@
+//! Bringing the store into line with the jobs that this node declares.
+//!
+//! A declaration is known by its hash. One that the job has never had wins at once, so a deploy
+//! takes effect and an old node that restarts doesn't revert it. One that it has had wins only
+//! when no live node has the stored one, which is what a rollback comes to.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use scheduler_core::internal::Micros;
+use smol_str::SmolStr;
+
+use super::batch::Written;
+use super::job::StoredJob;
+use super::sql::session::Session;
+use super::submission::{Declared, Holding, Submission};
+use super::{BATCH, Stored};
+use crate::backend::memory::manage::IfPresent;
+use crate::model::error::Error;
+
+/// How many of its declarations a job remembers.
+const REMEMBERED: usize = 64;
+
+impl Stored {
+    /// Introduces the node and its declared jobs, and returns when it started.
+    pub async fn join(&self, declared: Vec<Submission>) -> Result<Micros, Error> {
+        let ids = declared.iter().map(|submission| submission.id().clone()).collect();
+        self.take_code(&declared, |_| true);
+        for submission in declared {
+            let (id, hash) = (submission.id().clone(), submission.definition().hash());
+            let Some(code) = submission.code.clone() else { continue };
+            let declared = Some(Arc::new(Declared { submission, hash }));
+            self.holdings.lock().insert(id, Arc::new(Holding { code, declared }));
+        }
+        let mut session = self.store.write().await?;
+        session.check_rights().await?;
+        let asked_at = self.now().steady;
+        let started_at = self.enrol(&mut session, None).await?;
+        self.begin_contact();
+        self.note_contact(started_at, asked_at);
+        session.commit().await?;
+        self.reconcile(ids).await.map(|()| started_at)
+    }
+
+    pub(super) async fn enrol(
+        &self,
+        session: &mut Session<'_>,
+        started_at: Option<Micros>,
+    ) -> Result<Micros, Error> {
+        let started_at = session.enrol(&self.member, started_at, self.lease()).await?;
+        let hash = |holding: &Holding| holding.declared.as_ref().map(|declared| declared.hash);
+        let held: Vec<_> =
+            self.holdings.lock().iter().map(|(id, own)| (id.clone(), hash(own))).collect();
+        for some in held.chunks(BATCH) {
+            session.hold(self.member.id, some).await?;
+        }
+        Ok(started_at)
+    }
+
+    pub(super) async fn reconcile(&self, mut ids: Vec<SmolStr>) -> Result<(), Error> {
+        ids.sort();
+        for some in ids.chunks(BATCH) {
+            let declared: Vec<_> =
+                some.iter().filter_map(|id| self.holding(id)?.declared.clone()).collect();
+            while !self.reconcile_batch(&declared).await? {}
+        }
+        Ok(())
+    }
+
+    /// Returns `false` if it has to be done again.
+    async fn reconcile_batch(&self, declared: &[Arc<Declared>]) -> Result<bool, Error> {
+        let mut session = self.store.write().await?;
+        let submissions: Vec<_> = declared.iter().map(|own| &own.submission).collect();
+        let mut batch = self.lock_for(&mut session, &submissions).await?;
+        let is_contested = |(job, own): (&StoredJob, &Arc<Declared>)| {
+            job.declarations.contains(&own.hash) && job.declarations.last() != Some(&own.hash)
+        };
+        let takeovers = match batch.jobs.iter().zip(declared).any(is_contested) {
+            true => session.takeovers(self.member.id).await?,
+            false => HashSet::new(),
+        };
+        let (services, mut outdated) = (self.engine.services()?, Vec::new());
+        let mut differing = Vec::new();
+        for (job, own) in batch.jobs.iter_mut().zip(declared) {
+            let wins = !job.declarations.contains(&own.hash) || takeovers.contains(job.id());
+            if job.declarations.last().is_some_and(|stored| *stored != own.hash) {
+                differing.push((job.id().clone(), wins));
+            }
+            if wins && job.fault.is_none() {
+                outdated.extend(job.outdates_holdings(&own.submission).then_some(&own.submission));
+                job.define(
+                    job.prepare(&own.submission, &services)?,
+                    &own.submission,
+                    &IfPresent::Replace,
+                    &batch.bearings,
+                );
+                job.declarations.retain(|hash| *hash != own.hash);
+                job.declarations.drain(..job.declarations.len().saturating_sub(REMEMBERED - 1));
+                job.declarations.push(own.hash);
+                job.entry.lock().is_declared = true;
+            }
+        }
+        let mut written = Written::default();
+        self.write(&mut session, batch.jobs, &mut written).await?;
+        if written.has_lost_race {
+            session.roll_back().await;
+            return Ok(false);
+        }
+        self.release_outdated(&mut session, outdated).await?;
+        self.commit_for_caller(session, written).await?;
+        for (job, has_won) in differing {
+            let result = match has_won {
+                true => "has replaced the stored one",
+                false => "is an earlier one, and waits until no live node has the stored one",
+            };
+            tracing::info!(job = job.as_str(), "this node's declaration {result}");
+        }
+        Ok(true)
+    }
+}

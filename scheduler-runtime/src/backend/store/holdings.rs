@@ -1,0 +1,112 @@
+//! Code can't be stored, so a node *holds* it, and the store records which node holds what. A node
+//! claims a job that needs code only if that record says that it may.
+
+use std::sync::Arc;
+
+use smol_str::SmolStr;
+
+use super::job::StoredJob;
+use super::sql::session::Session;
+use super::submission::{Holding, Submission};
+use super::{BATCH, Stored};
+use crate::handler::contained::drop_contained;
+use crate::model::error::Error;
+
+impl StoredJob {
+    /// Whether what nodes hold under its id is no code for `new`, being of a job that is gone or
+    /// that has another kind of handler.
+    pub fn outdates_holdings(&self, new: &Submission) -> bool {
+        let is_named = self.entry.lock().handler_name().is_some();
+        let is_like = self.exists()
+            && self.is_held
+            && (is_named, self.is_workflow()) == (new.is_named(), new.is_workflow());
+        new.code.is_some() && !is_like
+    }
+}
+
+impl Stored {
+    /// Takes from the nodes what they hold, without declaring it, under the names that `new` uses.
+    pub(super) async fn release_outdated(
+        &self,
+        session: &mut Session<'_>,
+        new: Vec<&Submission>,
+    ) -> Result<(), Error> {
+        let names = new.into_iter().flat_map(Submission::holdings).map(|(name, _)| name.clone());
+        session.release(&Vec::from_iter(names)).await
+    }
+
+    pub(super) fn take_code<'a>(
+        &self,
+        new: impl IntoIterator<Item = &'a Submission>,
+        may_replace: impl Fn(&SmolStr) -> bool,
+    ) {
+        for (name, code) in new.into_iter().flat_map(Submission::holdings) {
+            let mut holdings = self.holdings.lock();
+            let old = holdings.get(name);
+            if old.is_none() || may_replace(name) {
+                let (code, declared) = (code.clone(), old.and_then(|old| old.declared.clone()));
+                let old = holdings.insert(name.clone(), Arc::new(Holding { code, declared }));
+                drop(holdings);
+                drop_contained(old);
+            }
+        }
+    }
+
+    /// A program that adds a closure's job at each start, and ignores that it exists, means this
+    /// node to run it. So the node takes the code of any refused job that is stored just as given.
+    pub(super) async fn adopt(&self, refused: &[Submission]) -> Result<(), Error> {
+        let with_code: Vec<_> = refused.iter().filter(|new| new.code.is_some()).collect();
+        for some in with_code.chunks(BATCH) {
+            let mut session = self.store.write().await?;
+            let batch = self.lock_for(&mut session, some).await?;
+            let is_same = |(job, new): &(&StoredJob, &&Submission)| {
+                job.exists() && job.definition(&job.entry.lock()).hash() == new.definition().hash()
+            };
+            let same: Vec<_> =
+                batch.jobs.iter().zip(some).filter(is_same).map(|(_, new)| *new).collect();
+            let new = session.hold(self.member.id, &holdings_of(same.iter().copied())).await?;
+            // Any code that is here under a new holding's name was a removed job's.
+            self.take_code(same, |name| new.contains(name));
+            session.commit().await?;
+            self.watch.look_now();
+        }
+        Ok(())
+    }
+
+    /// Drops the code of the jobs that have been removed elsewhere, or have expired.
+    pub(super) async fn prune_holdings(&self) -> Result<(), Error> {
+        if self.holdings.lock().values().all(|holding| holding.declared.is_some()) {
+            return Ok(());
+        }
+        let _alone = self.holdings_gate.write().await;
+        let mut session = self.store.write().await?;
+        let kept = session.prune_holdings(self.member.id).await?;
+        session.commit().await?;
+        if let Some(kept) = kept {
+            let all = self.holdings.lock().clone().into_iter();
+            self.let_go(
+                all.filter(|(id, _)| !kept.contains(id)).map(|(id, own)| (own, id)).collect(),
+            );
+        }
+        Ok(())
+    }
+
+    /// Drops the code of these jobs, unless they are declared here or have been given new code.
+    pub(super) fn let_go(&self, jobs: Vec<(Arc<Holding>, SmolStr)>) {
+        for (holding, id) in jobs {
+            let mut holdings = self.holdings.lock();
+            let is_current = holdings.get(&id).is_some_and(|own| Arc::ptr_eq(own, &holding));
+            if is_current && holding.declared.is_none() {
+                holdings.remove(&id);
+            }
+            drop(holdings);
+            drop_contained(holding);
+        }
+    }
+}
+
+pub(super) fn holdings_of<'a>(
+    new: impl IntoIterator<Item = &'a Submission>,
+) -> Vec<(SmolStr, Option<i64>)> {
+    new.into_iter().flat_map(Submission::holdings).map(|(name, _)| (name.clone(), None)).collect()
+}

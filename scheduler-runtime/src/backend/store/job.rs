@@ -1,0 +1,227 @@
+//! A stored job for the length of one transaction, as it is read from its row.
+
+use std::error::Error as StdError;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use scheduler_core::Trigger;
+use scheduler_core::internal::{Cursor, Micros, Now, Storable, panic_message};
+use smol_str::SmolStr;
+
+use super::Stored;
+use super::form::{Definition, ObjectForm, Progress, RunForm};
+use super::going::Going;
+use super::news::News;
+use super::sql::locking::JobRow;
+use super::submission::stand_in;
+use super::workflow::Move;
+use super::workflow::form::StepForm;
+use super::workflow::steps::StepId;
+use crate::backend::memory::timer_queue::Seat;
+use crate::handler::job::Settings;
+use crate::model::error::Error;
+use crate::model::source_object::Origin;
+use crate::state::job::{Armed, Entry, Holds, TriggerKey};
+use crate::state::notice::Journal;
+use crate::state::queue::Request;
+
+pub(super) struct StoredJob {
+    pub entry: Arc<Entry>,
+    /// The database's time, on both clocks.
+    pub now: Now,
+    /// Absent until the job is first written.
+    pub row: Option<JobRow>,
+    pub key: u64,
+    /// Why the row can't be read. The entry then has no definition.
+    pub fault: Option<String>,
+    /// It runs only on the nodes that hold it.
+    pub is_held: bool,
+    /// It is a workflow whose steps are wrapped in middleware of its own.
+    pub has_middleware: bool,
+    pub declarations: Vec<i64>,
+    pub is_redefined: bool,
+    /// In the order of the entry's `running`.
+    pub going: Vec<Going>,
+    /// A run has started, so any that still wait go to the back of the store's line.
+    pub has_had_turn: bool,
+    /// The cursors, as they were read, of the triggers whose schedule this node lacks.
+    pub unmovable: Vec<(TriggerKey, Cursor)>,
+    pub is_unmoved: bool,
+    pub news: Vec<News>,
+    pub moves: Vec<Move>,
+    /// The branches that its last attempt chose, if it is a step.
+    pub chosen: Option<Vec<usize>>,
+}
+
+impl Stored {
+    /// A job that has no row and no definition yet.
+    pub(super) fn blank_job(&self, id: SmolStr, key: u64, now: Micros) -> StoredJob {
+        let entry = Entry::new(&self.engine, id, 0, 0);
+        entry.lock().extra().journal = Some(Box::new(Journal { key, notices: Vec::new() }));
+        StoredJob {
+            entry,
+            now: Now { wall: now, steady: now },
+            row: None,
+            key,
+            fault: None,
+            is_held: false,
+            has_middleware: false,
+            declarations: Vec::new(),
+            is_redefined: false,
+            going: Vec::new(),
+            has_had_turn: false,
+            unmovable: Vec::new(),
+            is_unmoved: false,
+            news: Vec::new(),
+            moves: Vec::new(),
+            chosen: None,
+        }
+    }
+
+    /// `is_shared_pause` says whether the job's group or the scheduler is paused now.
+    pub(super) fn read_job(&self, row: JobRow, is_shared_pause: bool, now: Micros) -> StoredJob {
+        let mut job = self.blank_job(row.id.clone(), row.key, now);
+        let declared = self.holding(&row.id).and_then(|holding| holding.declared.clone());
+        let declared = declared.as_ref().map_or(&[][..], |own| &own.submission.job.triggers);
+        job.contain(|job| match job.read(&row, declared) {
+            Ok(()) => job.catch_up_with(is_shared_pause),
+            Err(fault) => job.set_aside(fault.to_string()),
+        });
+        job.row = Some(row);
+        job
+    }
+}
+
+impl StoredJob {
+    pub fn id(&self) -> &SmolStr {
+        &self.entry.id
+    }
+
+    pub fn exists(&self) -> bool {
+        self.entry.lock().exists()
+    }
+
+    /// Fails for a job that is removed or can't be read.
+    pub fn check(&self) -> Result<(), Error> {
+        self.check_readable()?;
+        (self.exists() && StepId::parse(self.id()).is_none())
+            .then_some(())
+            .ok_or_else(|| Error::no_job(self.id()))
+    }
+
+    pub fn check_readable(&self) -> Result<(), Error> {
+        let Some(fault) = &self.fault else { return Ok(()) };
+        Err(Error::store(format!(
+            "job {:?} is set aside, as its row can't be read ({fault}); replace or remove it",
+            self.id()
+        )))
+    }
+
+    /// Whether this node has every schedule that the job uses.
+    pub fn is_movable(&self) -> bool {
+        self.unmovable.is_empty()
+    }
+
+    /// A row can hold numbers that the scheduler never wrote. If they make `act` panic, the job
+    /// is set aside and the others go on.
+    pub fn contain<T: Default>(&mut self, act: impl FnOnce(&mut Self) -> T) -> T {
+        catch_unwind(AssertUnwindSafe(|| act(self))).unwrap_or_else(|panic| {
+            self.set_aside(panic_message(panic));
+            T::default()
+        })
+    }
+
+    pub fn set_aside(&mut self, fault: String) {
+        // Its runs' numbers are lost with it, so a job that takes its place counts on from the time.
+        self.entry =
+            Entry::new(&self.entry.engine, self.id().clone(), 0, self.now.wall.unsigned_abs());
+        let journal = Journal { key: self.key, notices: Vec::new() };
+        self.entry.lock().extra().journal = Some(Box::new(journal));
+        (self.going, self.declarations, self.unmovable, self.news, self.moves) = Default::default();
+        self.fault = Some(fault);
+    }
+
+    fn read(&mut self, row: &JobRow, declared: &[Trigger]) -> Result<(), Box<dyn StdError>> {
+        let progress: Progress =
+            serde_json::from_str(row.progress()).map_err(|error| format!("`progress`: {error}"))?;
+        let mut job = self.entry.lock();
+        job.serial = progress.serial;
+        self.going = progress.going.into_iter().map(|run| Going::read(run, &mut job)).collect();
+        job.extra().tie = progress.tie.map(|tie| Box::new(tie.into()));
+        job.extra().removed_serial = progress.removed_serial;
+        if progress.removed {
+            return Ok(());
+        }
+
+        let Definition {
+            handler,
+            held,
+            group,
+            policy,
+            data,
+            triggers,
+            object,
+            steps,
+            has_middleware,
+            step,
+        } = serde_json::from_str(row.definition())
+            .map_err(|error| format!("`definition`: {error}"))?;
+        if triggers.len() != progress.cursors.len() {
+            return Err("its triggers and cursors differ in number".into());
+        }
+        for (form, (key, cursor)) in triggers.into_iter().zip(progress.cursors) {
+            let (trigger, key, cursor) =
+                (form.read(declared)?, TriggerKey(key), cursor.try_into()?);
+            self.unmovable.extend(trigger.lacks_schedule().then_some((key, cursor)));
+            job.triggers.push(Armed { trigger, cursor, seat: Seat::NONE, key });
+        }
+        let usual = Settings::or_default(&None);
+        let origin = object.map(|ObjectForm { version, name }| {
+            Arc::new(Origin { job_id: row.id.clone(), name, version })
+        });
+        let steps =
+            Some(StepForm::read_all(steps)?).filter(|steps| !steps.is_empty()).map(Arc::new);
+        let step = match (step, StepId::parse(&row.id)) {
+            (Some(role), Some(id)) => Some(role.read(id)),
+            (None, None) => None,
+            _ => return Err("its id and its definition differ on whether it is a step".into()),
+        };
+        let policy = policy.try_into()?;
+        let settings = Settings { group, policy, data, origin, steps, step, ..usual.clone() };
+        self.has_middleware = has_middleware;
+        job.settings = (settings != *usual).then(|| Arc::new(settings));
+        job.handler = Some(stand_in(handler));
+        job.holds = Holds { own: progress.paused, shared: progress.shared_pause };
+        job.is_declared = !progress.declarations.is_empty();
+        job.restore_stats(progress.stats.into());
+        job.extra().saved = progress.saved;
+        let waiting = progress.waiting.into_iter().map(RunForm::read);
+        job.extra().line.extend(waiting.map(|(firing, details)| Request { firing, details }));
+        (self.is_held, self.declarations, self.is_unmoved) =
+            (held, progress.declarations, progress.unmoved);
+        Ok(())
+    }
+
+    /// Applies what was decided while the row was left alone.
+    fn catch_up_with(&mut self, is_shared_pause: bool) {
+        let mut job = self.entry.lock();
+        if self.is_unmoved && self.unmovable.is_empty() && !job.is_paused() {
+            let going = self.going.iter().map(|run| &run.firing);
+            let awaited: Vec<_> = job
+                .line()
+                .chain(going)
+                .filter(|run| run.is_awaited)
+                .map(|run| run.trigger)
+                .collect();
+            job.move_cursors(self.now, |cursor, key, at| match awaited.contains(&Some(key)) {
+                true => Ok(()),
+                false => cursor.run_ended(at, None).and_then(|()| cursor.resume(at)),
+            });
+            self.is_unmoved = false;
+        }
+        // A run that is going carries on through a pause, and so do its steps.
+        if job.exists() && job.role().is_none() {
+            job.hold(|holds| holds.shared = is_shared_pause, self.now);
+        }
+    }
+}

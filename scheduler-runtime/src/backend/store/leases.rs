@@ -1,0 +1,206 @@
+//! The leases that this node has, and what it does as they age.
+//!
+//! Their times are counted on the monotonic clock, from before the database was asked, so the node
+//! always believes that a lease ends earlier than it does.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use scheduler_core::internal::{Micros, to_duration};
+use smol_str::SmolStr;
+use tokio::sync::{Notify, OwnedSemaphorePermit};
+
+use super::Stored;
+use super::job::StoredJob;
+use super::report::Report;
+use crate::executor::attempts::GRACE;
+use crate::handler::record::{Flag, Record};
+use crate::model::run::RunInfo;
+use crate::state::job::Entry;
+
+/// How long before the end of its lease a run that can't be renewed is cancelled, at most.
+const MARGIN: Micros = 3_000_000;
+
+/// By fence.
+#[derive(Default)]
+pub(super) struct Leases {
+    held: Mutex<HashMap<u64, HeldLease>>,
+    written: Notify,
+}
+
+pub(super) struct HeldLease {
+    entry: Arc<Entry>,
+    record: Arc<Record>,
+    /// When the lease was last asked for.
+    since: Micros,
+    stage: Stage,
+    _room: OwnedSemaphorePermit,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Going,
+    Renewing,
+    /// The store has refused to renew it.
+    Lost,
+    /// Its end has yet to be written.
+    Ended,
+}
+
+impl Leases {
+    /// Whether this node is about to write of one of the job's runs, so that a claim would decide
+    /// on old news.
+    pub fn has_word_on(&self, job: &StoredJob) -> bool {
+        job.going.iter().any(|run| {
+            let stage = run.fence().and_then(|fence| Some(self.held.lock().get(&fence)?.stage));
+            stage.is_some_and(|stage| stage == Stage::Ended || run.standing.until <= job.now.wall)
+        })
+    }
+
+    pub fn mark_ended(&self, fence: u64) {
+        self.held.lock().entry(fence).and_modify(|held| held.stage = Stage::Ended);
+    }
+
+    pub fn info(&self, fence: u64) -> Option<(RunInfo, u32)> {
+        let (entry, record) =
+            self.held.lock().get(&fence).map(|held| (held.entry.clone(), held.record.clone()))?;
+        Some((entry.lock().info_of(&record), record.lease.as_ref()?.attempt))
+    }
+
+    /// Forgets the runs whose ends are written.
+    pub fn release(&self, fences: impl IntoIterator<Item = u64>) {
+        let mut held = self.held.lock();
+        let released: Vec<_> = fences.into_iter().map(|fence| held.remove(&fence)).collect();
+        drop(held);
+        drop(released);
+        self.written.notify_waiters();
+    }
+
+    pub fn unwritten(&self) -> usize {
+        self.held.lock().values().filter(|held| held.stage == Stage::Ended).count()
+    }
+
+    pub async fn all_written(&self) {
+        loop {
+            let written = self.written.notified();
+            if self.unwritten() == 0 {
+                return;
+            }
+            written.await;
+        }
+    }
+
+    pub fn take_all(&self) -> HashMap<u64, HeldLease> {
+        std::mem::take(&mut self.held.lock())
+    }
+}
+
+impl Stored {
+    /// The stand-ins of the runs that this node has.
+    pub(crate) fn stand_ins(&self) -> Vec<Arc<Entry>> {
+        self.leases.held.lock().values().map(|held| Arc::clone(&held.entry)).collect()
+    }
+
+    pub(crate) async fn all_written(&self) {
+        self.leases.all_written().await;
+    }
+
+    fn margin(&self) -> Micros {
+        MARGIN.min(self.lease() / 4)
+    }
+
+    /// How long a run has to wind up within that margin.
+    pub(super) fn grace(&self) -> Duration {
+        GRACE.min(to_duration(self.margin() / 2))
+    }
+
+    /// Returns when the run must stop, unless its lease is renewed.
+    pub(super) fn hold_lease(
+        &self,
+        fence: u64,
+        entry: &Arc<Entry>,
+        record: &Arc<Record>,
+        room: OwnedSemaphorePermit,
+        since: Micros,
+    ) -> Micros {
+        let (entry, record) = (Arc::clone(entry), Arc::clone(record));
+        self.leases
+            .held
+            .lock()
+            .insert(fence, HeldLease { entry, record, since, stage: Stage::Going, _room: room });
+        since + self.lease() - self.margin()
+    }
+
+    /// Asks for renewals, and stops the runs that haven't got one in time.
+    pub(super) async fn keep_leases(&self) {
+        let (lease, margin) = (self.lease(), self.margin());
+        loop {
+            let now = self.now().steady;
+            // A lease that is taken meanwhile has nothing due for a third of its length.
+            let mut next = now + lease / 6;
+            let mut is_past = |at: Micros| {
+                next = if at > now { next.min(at) } else { next };
+                at <= now
+            };
+            let (mut reports, mut losing) = (Vec::new(), Vec::new());
+            for (fence, held) in self.leases.held.lock().iter_mut() {
+                if held.stage == Stage::Going && is_past(held.since + lease / 3) {
+                    held.stage = Stage::Renewing;
+                    reports.push(Report::renew(held.entry.id.clone(), *fence));
+                }
+                if held.stage != Stage::Ended && is_past(held.since + lease - margin) {
+                    losing.push(Arc::clone(&held.record));
+                }
+            }
+            reports.into_iter().for_each(|report| self.report(report));
+            losing.iter().for_each(|record| self.stop(record, Flag::LeaseLost));
+            tokio::time::sleep_until(self.engine.clock.instant_of(next)).await;
+        }
+    }
+
+    /// Renews the leases of these jobs now, which is how the node learns of a cancel request.
+    pub(super) fn check_on(&self, jobs: &[SmolStr]) {
+        if jobs.is_empty() {
+            return;
+        }
+        let mut reports = Vec::new();
+        for (fence, held) in self.leases.held.lock().iter_mut() {
+            if held.stage == Stage::Going
+                && !held.record.is(Flag::CancelRequested)
+                && jobs.contains(&held.entry.id)
+            {
+                held.stage = Stage::Renewing;
+                reports.push(Report::renew(held.entry.id.clone(), *fence));
+            }
+        }
+        reports.into_iter().for_each(|report| self.report(report));
+    }
+
+    /// `answer` is whether the run is asked to stop, or `None` if its lease is lost.
+    pub(super) fn note_renewal(&self, fence: u64, answer: Option<bool>, asked_at: Micros) {
+        let mut leases = self.leases.held.lock();
+        let Some(held) = leases.get_mut(&fence).filter(|held| held.stage != Stage::Ended) else {
+            return;
+        };
+        (held.stage, held.since) = match answer {
+            Some(_) => (Stage::Going, asked_at),
+            None => (Stage::Lost, held.since),
+        };
+        let record = Arc::clone(&held.record);
+        drop(leases);
+        match answer {
+            Some(false) => {}
+            Some(true) => self.stop(&record, Flag::CancelRequested),
+            None => self.stop(&record, Flag::LeaseLost),
+        }
+    }
+
+    fn stop(&self, record: &Record, why: Flag) {
+        if !record.is(why) {
+            record.alert(why, true);
+            record.token(Some(&self.engine)).cancel();
+        }
+    }
+}

@@ -1,0 +1,291 @@
+//! The engine's part for jobs that live in a store.
+//!
+//! Such a job is in memory only for the length of a transaction. Its row is locked and read into a
+//! [`job`], which is an `Entry` like any other but for having a journal where the others have
+//! effects. The engine's own rules then change it, and it is written back. A run that is
+//! [claimed](claim) gets a stand-in entry and flies as any run does; its end is [reported](report).
+//!
+//! What always holds:
+//!
+//! 1. Whatever is decided about a job is decided under its row's lock, by the database's clock.
+//! 2. Nothing is announced, and no run starts, until the transaction has committed.
+//! 3. A run is changed only by a report that carries its current fence.
+//! 4. A node renews only the leases that it knows it has. So one whose claim committed unseen
+//!    runs out, and is recovered like that of a node that crashed.
+//! 5. A row's `wake_at` is never later than the next thing to do for it. Polling for that alone
+//!    is correct; alarms and notifications only shorten the wait.
+
+pub(crate) mod batch;
+pub(crate) mod claim;
+pub(crate) mod declare;
+pub(crate) mod form;
+pub(crate) mod going;
+pub(crate) mod hand_back;
+pub(crate) mod holdings;
+pub(crate) mod job;
+pub(crate) mod launch;
+pub(crate) mod leases;
+pub(crate) mod manage;
+pub(crate) mod news;
+pub(crate) mod onlooker;
+pub(crate) mod pace;
+pub(crate) mod put;
+pub(crate) mod queries;
+pub(crate) mod refused;
+pub(crate) mod report;
+pub(crate) mod sql;
+pub(crate) mod submission;
+pub(crate) mod ties;
+pub(crate) mod upkeep;
+pub(crate) mod watch;
+pub(crate) mod workflow;
+pub(crate) mod write_back;
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Deref;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use scheduler_core::Zone;
+use scheduler_core::internal::{Micros, to_micros};
+use smol_str::SmolStr;
+use tokio::sync::{Notify, RwLock, Semaphore, oneshot};
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use self::leases::Leases;
+use self::pace::BatchSize;
+use self::refused::Refused;
+use self::report::Outbox;
+use self::sql::Store;
+use self::sql::locking::OWN_ROUTE;
+use self::sql::nodes::Member;
+use self::submission::Holding;
+use self::watch::{Alarm, Watch};
+use self::workflow::plans::Plans;
+use super::engine::{Engine, Services};
+use crate::model::error::Error;
+use crate::model::node::NodeId;
+use crate::model::run::{FinishedRun, RunId, RunInfo};
+
+/// How many rows one statement locks or writes, at most.
+const BATCH: usize = 1024;
+
+/// How many stored runs a node takes at once, unless `max_concurrent_runs` says otherwise.
+const DEFAULT_ROOM: usize = 4096;
+
+/// How long past its deadline shutdown waits for the store.
+const LAST_WORD: Duration = Duration::from_secs(2);
+
+/// This scheduler as one of those that share a store.
+pub(crate) struct Node {
+    pub store: Store,
+    /// For heartbeats, renewals and outcomes. If those waited for a pool that the application
+    /// keeps full, leases would run out and finished runs be repeated.
+    lifeline: Store,
+    member: Member,
+    /// Taken from a run's claim until its end is written.
+    room: Arc<Semaphore>,
+    leases: Leases,
+    outbox: Outbox,
+    refused: Refused,
+    pace: BatchSize,
+    watch: Watch,
+    /// When to do the errands of workflows' runs.
+    errands: Alarm,
+    /// Locked while they are being done.
+    on_errand: tokio::sync::Mutex<()>,
+    plans: Plans,
+    /// The code of the jobs that need some beyond a named handler.
+    holdings: Mutex<HashMap<SmolStr, Arc<Holding>>>,
+    /// Read by whoever adds a holding, and written by whoever compares them with the store's.
+    holdings_gate: RwLock<()>,
+    /// The handlers that other nodes are known to have.
+    known_handlers: Mutex<HashSet<SmolStr>>,
+    /// The manual runs whose callers wait here.
+    awaited: Mutex<HashMap<RunId, Awaited>>,
+    needs_upkeep: Notify,
+    keys_drawn: AtomicU64,
+    /// Stops the node's tasks, once shutdown has no more use for them.
+    gone: CancellationToken,
+}
+
+struct Awaited {
+    run: RunInfo,
+    reply: oneshot::Sender<FinishedRun>,
+    /// When it ended before, if this is its retry.
+    last_ended: Option<Micros>,
+}
+
+/// An engine that has a store.
+#[derive(Clone)]
+pub(crate) struct Stored {
+    engine: Arc<Engine>,
+    node: Arc<Node>,
+}
+
+impl Node {
+    pub fn new(
+        store: Store,
+        services: &Services,
+        zone: Zone,
+        max_concurrent_runs: Option<usize>,
+    ) -> Self {
+        let mut routes: Vec<_> =
+            services.handlers.keys().cloned().chain([OWN_ROUTE.into()]).collect();
+        routes.sort();
+        let name = store.node_name.clone().unwrap_or_else(|| {
+            format!("{}:{}", gethostname::gethostname().display(), std::process::id()).into()
+        });
+        let id = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), &name);
+        let room = max_concurrent_runs.unwrap_or(0).clamp(DEFAULT_ROOM, Semaphore::MAX_PERMITS);
+        Self {
+            pace: BatchSize::new(store.lease),
+            lifeline: store.apart(),
+            store,
+            // Within 53 bits, so that it survives any reader of JSON.
+            member: Member { id: NodeId((id >> 11).cast_signed()), name, zone, routes },
+            room: Arc::new(Semaphore::new(room)),
+            leases: Leases::default(),
+            outbox: Outbox::default(),
+            refused: Refused::default(),
+            watch: Watch::default(),
+            errands: Alarm::default(),
+            on_errand: Default::default(),
+            plans: Plans::default(),
+            holdings: Mutex::default(),
+            holdings_gate: RwLock::default(),
+            known_handlers: Mutex::default(),
+            awaited: Mutex::default(),
+            needs_upkeep: Notify::new(),
+            keys_drawn: AtomicU64::new(0),
+            gone: CancellationToken::new(),
+        }
+    }
+
+    fn lease(&self) -> Micros {
+        to_micros(self.store.lease)
+    }
+
+    fn holding(&self, job: &str) -> Option<Arc<Holding>> {
+        self.holdings.lock().get(job).cloned()
+    }
+}
+
+impl Engine {
+    pub fn stored(self: &Arc<Self>) -> Option<Stored> {
+        self.node.clone().map(|node| Stored { engine: Arc::clone(self), node })
+    }
+
+    pub fn store(&self) -> Option<&Store> {
+        Some(&self.node.as_ref()?.store)
+    }
+}
+
+impl Stored {
+    /// Starts the node's tasks.
+    pub fn start(&self, started_at: Micros) {
+        let claiming = self.engine.shutdown.hold();
+        self.keep(move |node| {
+            let claiming = claiming.clone();
+            async move {
+                node.claim_until_shutdown().await;
+                drop(claiming);
+            }
+        });
+        // With two, one's work here overlaps the other's in the database, and a connection that
+        // has gone silent holds up only half.
+        self.keep(|node| async move { node.write_reports().await });
+        self.keep(|node| async move { node.write_reports().await });
+        self.keep(|node| async move { node.write_refused_reports().await });
+        self.keep(|node| async move { node.keep_leases().await });
+        self.keep(|node| async move { node.keep_watch().await });
+        self.keep(|node| async move { node.keep_doing_errands().await });
+        self.keep(move |node| async move { node.keep_up(started_at).await });
+        self.keep(|node| async move { node.store.hear_changes(|| node.watch.look_now()).await });
+    }
+
+    /// A task that panics, in a subscriber for instance, starts again.
+    fn keep<F: Future<Output = ()> + Send>(&self, task: impl Fn(Self) -> F + Send + 'static) {
+        let node = self.clone();
+        self.engine.runtime.spawn(self.gone.clone().run_until_cancelled_owned(async move {
+            while AssertUnwindSafe(task(node.clone())).catch_unwind().await.is_err() {
+                tokio::time::sleep(node.store.lease / 20).await;
+            }
+        }));
+    }
+
+    /// Does a caller's work on the scheduler's runtime, and to its end even if the caller leaves.
+    async fn call<T, F>(&self, work: impl FnOnce(Self) -> F) -> Result<T, Error>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, Error>> + Send + 'static,
+    {
+        self.engine.runtime.spawn(work(self.clone())).await.unwrap_or_else(|error| {
+            Err(if error.is_cancelled() {
+                Error::stopped()
+            } else {
+                Error::store(error.to_string())
+            })
+        })
+    }
+
+    /// The random half of a new job's run ids.
+    fn draw_key(&self) -> u64 {
+        std::hash::BuildHasher::hash_one(&self.engine.hasher, self.keys_drawn.fetch_add(1, Relaxed))
+    }
+
+    pub async fn leave(&self) {
+        let deadline = Instant::now() + LAST_WORD;
+        if !self.engine.is_onlooker {
+            self.sign_off(deadline).await;
+        }
+        self.gone.cancel();
+        _ = timeout_at(deadline, self.store.checkpoint()).await;
+        // The application can't reach these connections, and may keep its handle for long.
+        _ = timeout_at(deadline, self.lifeline.close_apart()).await;
+    }
+
+    /// Writes what is still to write, and takes the node off the list.
+    async fn sign_off(&self, deadline: Instant) {
+        let leaving = async {
+            self.leases.all_written().await;
+            // An errand that was dropped as it committed would never tell of the run's end.
+            let _between = tokio::time::timeout(LAST_WORD / 2, self.on_errand.lock()).await;
+            self.gone.cancel();
+            let mut session = self.lifeline.write().await?;
+            session.forget_nodes(Some(self.member.id), Micros::MIN).await?;
+            session.notify().await?;
+            session.commit().await
+        };
+        if matches!(timeout_at(deadline, leaving).await, Ok(Ok(()))) {
+            // A workflow whose last step has just ended need not wait for another node, but can.
+            _ = timeout_at(deadline, self.do_errands()).await;
+        } else {
+            tracing::warn!(
+                unwritten = self.leases.unwritten(),
+                "the node could not take its leave of the store; any run whose end is unwritten \
+                 will be recovered when its lease runs out"
+            );
+        }
+    }
+
+    /// Lets go of the user's values, and of whoever waits for a run.
+    pub fn clear(&self) -> impl Sized + use<> {
+        self.gone.cancel();
+        self.awaited.lock().clear();
+        (std::mem::take(&mut *self.holdings.lock()), self.leases.take_all())
+    }
+}
+
+impl Deref for Stored {
+    type Target = Node;
+
+    fn deref(&self) -> &Node {
+        &self.node
+    }
+}

@@ -1,0 +1,234 @@
+//! Adding and replacing stored jobs.
+
+use std::collections::{HashMap, HashSet};
+
+use smol_str::SmolStr;
+
+use super::batch::{Batch, Written};
+use super::holdings::holdings_of;
+use super::job::StoredJob;
+use super::sql::locking::{Bearings, Selection};
+use super::sql::session::{Link, Session};
+use super::submission::Submission;
+use super::{BATCH, Stored};
+use crate::backend::engine::{Engine, Services};
+use crate::backend::memory::manage::IfPresent;
+use crate::handler::job::{Job, Settings};
+use crate::model::error::{Error, ErrorKind};
+use crate::state::prepared::{Prepared, unknown_handler};
+
+impl Stored {
+    /// Puts all of the jobs, whose ids differ, or none.
+    pub async fn put(&self, jobs: Vec<Job>, if_present: IfPresent) -> Result<(), Error> {
+        self.call(|node| async move {
+            let mut new = node.submit(jobs)?;
+            new.sort_unstable_by(|a, b| a.id().cmp(b.id()));
+            let _shared = node.holdings_gate.read().await;
+            loop {
+                let mut session = node.store.write().await?;
+                match node.put_all(&mut session, &new, &if_present).await {
+                    Ok(written) if written.has_lost_race => session.roll_back().await,
+                    Ok(written) => return node.commit_put(session, written, &new).await,
+                    Err(error) if error.kind() == ErrorKind::Store => return Err(error),
+                    Err(error) => {
+                        session.roll_back().await;
+                        if error.kind() == ErrorKind::AlreadyExists {
+                            node.adopt(&new).await?;
+                        }
+                        return Err(error);
+                    }
+                }
+            }
+        })
+        .await
+    }
+
+    /// As `put`, in the application's transaction.
+    pub async fn put_in(
+        &self,
+        link: Link<'_>,
+        job: Job,
+        if_present: IfPresent,
+    ) -> Result<(), Error> {
+        let new = self.submit(vec![job])?;
+        new.iter().try_for_each(check_all_stored)?;
+        let mut session = self.store.join(link).await?;
+        let mut written = self.put_all(&mut session, &new, &if_present).await?;
+        while written.has_lost_race {
+            written = self.put_all(&mut session, &new, &if_present).await?;
+        }
+        self.leave_to_caller(session, written).await
+    }
+
+    /// Nothing is announced, since the node never learns whether the transaction commits.
+    pub(super) async fn leave_to_caller(
+        &self,
+        mut session: Session<'_>,
+        written: Written,
+    ) -> Result<(), Error> {
+        if written.is_urgent || self.is_near(written.wake_at) {
+            session.notify().await?;
+            self.watch.look_eagerly();
+        }
+        session.commit().await
+    }
+
+    fn submit(&self, jobs: Vec<Job>) -> Result<Vec<Submission>, Error> {
+        self.engine.check_not_over()?;
+        let (services, now) = (self.engine.services()?, self.now());
+        let submit = |job| Submission::new(job, false, &services, self.engine.zone, now);
+        let new: Vec<_> =
+            jobs.into_iter().map(submit).collect::<Result<_, _>>().map_err(Error::faults)?;
+        match new.iter().find(|new| new.code.is_some() && self.engine.is_onlooker) {
+            Some(held) => Err(Error::onlooker(held.id())),
+            None => Ok(new),
+        }
+    }
+
+    async fn put_all(
+        &self,
+        session: &mut Session<'_>,
+        new: &[Submission],
+        if_present: &IfPresent,
+    ) -> Result<Written, Error> {
+        let (services, mut written) = (self.engine.services()?, Written::default());
+        self.check_handlers(session, new, &services).await?;
+        for some in new.chunks(BATCH) {
+            let mut batch = self.lock_for(session, &Vec::from_iter(some)).await?;
+            let mut outdated = Vec::new();
+            for (job, new) in batch.jobs.iter_mut().zip(some) {
+                match if_present {
+                    IfPresent::Refuse if job.fault.is_some() => {
+                        return Err(Error::job_exists(job.id()));
+                    }
+                    IfPresent::Edit(_) => job.check_readable()?,
+                    IfPresent::Refuse | IfPresent::Replace => {}
+                }
+                let prepared = job.prepare(new, &services)?;
+                job.entry.lock().check_put(&prepared, if_present, job.now)?;
+                outdated.extend(job.outdates_holdings(new).then_some(new));
+                job.define(prepared, new, if_present, &batch.bearings);
+            }
+            self.write(session, batch.jobs, &mut written).await?;
+            if written.has_lost_race {
+                break;
+            }
+            self.release_outdated(session, outdated).await?;
+            session.hold(self.member.id, &holdings_of(some)).await?;
+        }
+        Ok(written)
+    }
+
+    /// A job may name a handler that this node lacks, provided that some node has had it.
+    async fn check_handlers(
+        &self,
+        session: &mut Session<'_>,
+        new: &[Submission],
+        services: &Services,
+    ) -> Result<(), Error> {
+        let find_unknown = || {
+            let known = self.known_handlers.lock();
+            let mut named =
+                new.iter().flat_map(|new| new.handler_names().map(move |own| (new, own)));
+            named.find_map(|(new, name)| {
+                // Middleware can run only here, and so can the handlers that it wraps.
+                let is_wrapped = new.code.as_ref().is_some_and(|code| !code.middleware.is_empty());
+                let is_known =
+                    services.handlers.contains_key(name) || (!is_wrapped && known.contains(name));
+                let names = || known.iter().chain(services.handlers.keys());
+                (!is_known)
+                    .then(|| format!("job {:?}: {}", new.id(), unknown_handler(name, names())))
+            })
+        };
+        if find_unknown().is_some() {
+            *self.known_handlers.lock() = session.known_handlers().await?;
+        }
+        find_unknown().map_or(Ok(()), |fault| Err(Error::invalid(fault)))
+    }
+
+    /// A job for each submission, in their order, whether or not it has a row yet.
+    pub(super) async fn lock_for(
+        &self,
+        session: &mut Session<'_>,
+        new: &[&Submission],
+    ) -> Result<Batch, Error> {
+        let groups = new.iter().filter_map(|new| new.group().cloned()).collect();
+        self.lock_all(session, new.iter().map(|new| new.id().clone()).collect(), groups).await
+    }
+
+    /// `groups` are those that the jobs are about to join.
+    pub(super) async fn lock_all(
+        &self,
+        session: &mut Session<'_>,
+        ids: Vec<SmolStr>,
+        groups: HashSet<SmolStr>,
+    ) -> Result<Batch, Error> {
+        let rows = session.lock_jobs(Selection::Ids(&ids)).await?;
+        let Batch { jobs, bearings } = self.read(session, rows, groups).await?;
+        let mut found: HashMap<_, _> =
+            jobs.into_iter().map(|job| (job.id().clone(), job)).collect();
+        let job_for = |id| {
+            found.remove(&id).unwrap_or_else(|| self.blank_job(id, self.draw_key(), bearings.now))
+        };
+        Ok(Batch { jobs: ids.into_iter().map(job_for).collect(), bearings })
+    }
+
+    async fn commit_put(
+        &self,
+        session: Session<'_>,
+        written: Written,
+        new: &[Submission],
+    ) -> Result<(), Error> {
+        // Even a commit that fails may have gone through, and the job would then need its code.
+        self.take_code(new, |_| false);
+        self.commit_for_caller(session, written).await?;
+        self.take_code(new, |_| true);
+        Ok(())
+    }
+}
+
+impl Engine {
+    /// Refuses what `put_in` would, so that a test without a store finds the mistake.
+    pub fn check_for_transaction(&self, job: &Job) -> Result<(), Error> {
+        let (services, now) = (self.services()?, self.clock.sync());
+        let new = Submission::new(job.clone(), false, &services, self.zone, now);
+        check_all_stored(&new.map_err(Error::faults)?)
+    }
+}
+
+fn check_all_stored(new: &Submission) -> Result<(), Error> {
+    if new.code.is_none() {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "job {:?}: only what is stored can be part of a transaction, and a closure or middleware \
+         isn't; use `Job::for_handler`",
+        new.id()
+    )))
+}
+
+impl StoredJob {
+    /// Finds the first slots by the database's clock.
+    pub fn prepare(&self, new: &Submission, services: &Services) -> Result<Prepared, Error> {
+        Prepared::new(new.job.clone(), services, self.entry.engine.zone, self.now)
+            .map_err(Error::faults)
+    }
+
+    pub fn define(
+        &mut self,
+        prepared: Prepared,
+        new: &Submission,
+        if_present: &IfPresent,
+        bearings: &Bearings,
+    ) {
+        let (mut job, is_shared_pause) = (self.entry.lock(), bearings.pauses(new.group()));
+        if Settings::or_default(&job.settings).data != Settings::or_default(&new.job.settings).data
+            || if_present.resets_data()
+        {
+            self.going.iter_mut().for_each(|run| run.standing.outdated = true);
+        }
+        drop(job.put(prepared, if_present, is_shared_pause, self.now));
+        self.has_middleware = new.wraps_steps();
+        (self.is_held, self.is_redefined, self.fault) = (new.code.is_some(), true, None);
+    }
+}

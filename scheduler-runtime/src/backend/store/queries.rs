@@ -1,0 +1,137 @@
+//! Looking stored jobs up.
+
+use super::Stored;
+use super::sql::listing::Listed;
+use super::sql::locking::Selection;
+use super::sql::session::{Link, Session};
+use crate::model::error::Error;
+use crate::model::filter::JobFilter;
+use crate::model::health::StoreHealth;
+use crate::model::info::JobInfo;
+use crate::model::status::{RunState, RunStatus};
+use scheduler_core::internal::to_instant;
+use smol_str::SmolStr;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+impl Stored {
+    pub async fn job(&self, id: &str) -> Result<Option<JobInfo>, Error> {
+        Ok(self.jobs_named(vec![id.into()]).await?.pop())
+    }
+
+    /// As `job`, and it locks the row in the application's transaction.
+    pub async fn job_in(&self, link: Link<'_>, id: &str) -> Result<Option<JobInfo>, Error> {
+        self.engine.check_not_over()?;
+        let (mut session, ids) = (self.store.join(link).await?, [SmolStr::new(id)]);
+        let is_there = !session.lock_jobs(Selection::Ids(&ids)).await?.is_empty();
+        let listed = if is_there { session.find_jobs(&ids).await? } else { Vec::new() };
+        Ok(self.snapshots(session, listed).await?.pop())
+    }
+
+    /// Those of these jobs that exist, by id.
+    pub async fn jobs_named(&self, ids: Vec<SmolStr>) -> Result<Vec<JobInfo>, Error> {
+        self.engine.check_not_over()?;
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.call(|node| async move {
+            let mut session = node.store.read().await?;
+            let listed = session.find_jobs(&ids).await?;
+            node.snapshots(session, listed).await
+        })
+        .await
+    }
+
+    pub(super) async fn find(&self, ids: &[SmolStr]) -> Result<Vec<Listed>, Error> {
+        let mut session = self.store.read().await?;
+        let listed = session.find_jobs(ids).await?;
+        session.commit().await.map(|()| listed)
+    }
+
+    /// The first `limit` jobs that `filter` matches, but for those in `hidden`.
+    pub async fn jobs(
+        &self,
+        filter: JobFilter,
+        hidden: Vec<SmolStr>,
+        limit: usize,
+    ) -> Result<Vec<JobInfo>, Error> {
+        self.call(|node| async move {
+            let mut session = node.store.read().await?;
+            let listed = session.list_jobs(&filter, &hidden, limit).await?;
+            node.snapshots(session, listed).await
+        })
+        .await
+    }
+
+    pub async fn count_jobs(
+        &self,
+        filter: JobFilter,
+        hidden: Vec<SmolStr>,
+    ) -> Result<usize, Error> {
+        self.call(|node| async move {
+            let mut session = node.store.read().await?;
+            let count = session.count_jobs(&filter, &hidden).await?;
+            session.commit().await.map(|()| count)
+        })
+        .await
+    }
+
+    /// The handlers that any node has ever had.
+    pub async fn handlers(&self) -> Result<HashSet<SmolStr>, Error> {
+        self.call(|node| async move {
+            let mut session = node.store.read().await?;
+            let names = session.known_handlers().await?;
+            session.commit().await.map(|()| names)
+        })
+        .await
+    }
+
+    pub async fn health(&self) -> Result<StoreHealth, Error> {
+        self.store.health(self.member.id).await
+    }
+
+    /// Ends the session.
+    async fn snapshots(
+        &self,
+        mut session: Session<'_>,
+        listed: Vec<Listed>,
+    ) -> Result<Vec<JobInfo>, Error> {
+        let mut jobs = Vec::from_iter(listed.into_iter().filter_map(|own| self.snapshot(own)));
+        mark_lost(&mut session, jobs.iter_mut().flat_map(|job| &mut job.statuses).collect())
+            .await?;
+        session.commit().await.map(|()| jobs)
+    }
+
+    fn snapshot(
+        &self,
+        Listed { row, handler, is_shared_pause, is_orphaned }: Listed,
+    ) -> Option<JobInfo> {
+        let (id, group) = (row.id.clone(), row.group.clone());
+        let mut job = self.read_job(row, is_shared_pause, self.now().wall);
+        let info = job.contain(|job| Arc::clone(&job.entry).lock().snapshot(job.now));
+        let info = info.map(|info| JobInfo {
+            has_code: job.is_held,
+            statuses: job.run_statuses(),
+            ..info
+        });
+        match (info, job.fault) {
+            (_, Some(fault)) => Some(JobInfo::unreadable(id, group, handler, fault)),
+            (Some(info), _) if is_orphaned => Some(info.orphaned()),
+            (info, _) => info.map(|info| info.seen_at(to_instant(job.now.wall))),
+        }
+    }
+}
+
+/// A lease can outlast its node's last heartbeat, and a run must not seem alive when its node doesn't.
+pub(super) async fn mark_lost(
+    session: &mut Session<'_>,
+    mut runs: Vec<&mut RunStatus>,
+) -> Result<(), Error> {
+    runs.retain(|run| run.holder.is_some());
+    if !runs.is_empty() {
+        let live = session.live_nodes().await?;
+        runs.retain(|run| live.iter().all(|node| run.holder != Some(node.id)));
+        runs.into_iter().for_each(|run| run.state = RunState::NodeLost);
+    }
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! What the store can tell of the health of all its nodes and jobs.
+
+use std::time::Duration;
+
+use scheduler_core::internal::to_duration;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Store;
+use super::locking::{ALL_ROUTES, WAKE_AT};
+use super::nodes::live_holders;
+use super::session::Session;
+use crate::model::error::Error;
+use crate::model::health::{HealthProblem, HealthProblemKind, StoreHealth, Tally};
+use crate::model::node::NodeId;
+
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+/// An item of the JSON array in a node's `problems`.
+#[derive(Serialize, Deserialize)]
+struct ProblemForm<Kind> {
+    kind: Kind,
+    reason: String,
+}
+
+pub(super) fn write_problems(problems: &[HealthProblem]) -> String {
+    let form = |own: &HealthProblem| ProblemForm { kind: own.kind, reason: own.reason.clone() };
+    serde_json::to_string(&Vec::from_iter(problems.iter().map(form))).unwrap_or_default()
+}
+
+/// A kind that only a later release knows is still a problem.
+pub(super) fn read_problems(json: &str) -> Vec<HealthProblem> {
+    let forms: Vec<ProblemForm<Value>> = serde_json::from_str(json).unwrap_or_default();
+    let read = |ProblemForm { kind, reason }| HealthProblem {
+        kind: serde_json::from_value(kind).unwrap_or(HealthProblemKind::MaintenanceFailing),
+        reason,
+    };
+    forms.into_iter().map(read).collect()
+}
+
+impl Store {
+    /// Waits two seconds at most. The node `me` knows its own problems better than its row does.
+    pub(crate) async fn health(&self, me: NodeId) -> Result<StoreHealth, Error> {
+        let asking = async {
+            let mut session = self.read_within(TIMEOUT).await?;
+            let mut nodes = session.live_nodes().await?;
+            nodes.iter_mut().filter(|node| node.id == me).for_each(|node| node.problems.clear());
+            let orphaned = format!("j.phase <> 'unreadable' AND {}", session.is_orphaned());
+            let health = StoreHealth {
+                lag: session.lag().await?,
+                unreadable: session.tally("", "j.alert = 'unreadable'").await?,
+                orphaned: session.tally("INDEXED BY scheduler_jobs_held", &orphaned).await?,
+                nodes,
+            };
+            session.commit().await.map(|()| health)
+        };
+        tokio::time::timeout(TIMEOUT, asking)
+            .await
+            .unwrap_or_else(|_| Err(self.failure(&format!("no answer in {TIMEOUT:?}"))))
+    }
+}
+
+impl Session<'_> {
+    /// Counts the jobs that a listing would show. SQLite has to be told which index to use.
+    async fn tally(&mut self, index: &str, condition: &str) -> Result<Tally, Error> {
+        let sql = format!(
+            "SELECT count(*), min(j.id) FROM scheduler_jobs j {}
+             WHERE j.namespace = $1 AND j.phase <> 'removed' AND j.id || '' >= ' ' AND {condition}",
+            self.dialect().choose("", index)
+        );
+        let row = self.run(sql, self.params()).await?.only()?;
+        Ok(Tally { count: row.int(0)? as usize, example: row.maybe_text(1)? })
+    }
+
+    /// An orphaned job is never late, since no node is meant to run it.
+    async fn lag(&mut self) -> Result<Duration, Error> {
+        let now = self.now_sql();
+        let sql = format!(
+            "SELECT {now} - min((
+                    SELECT {WAKE_AT} FROM scheduler_jobs j
+                    WHERE j.namespace = $1 AND j.route = r.value
+                      AND j.wake_at <= {now} AND {WAKE_AT} <= {now}
+                      AND (j.route <> '' OR EXISTS ({} LIMIT 1 OFFSET 0))
+                    ORDER BY j.wake_at LIMIT 1))
+             FROM {ALL_ROUTES}",
+            live_holders(&now)
+        );
+        Ok(to_duration(self.run(sql, self.params()).await?.only()?.maybe_int(0)?.unwrap_or(0)))
+    }
+}

@@ -1,0 +1,230 @@
+//! A store's settings and its SQL. What the rows mean is the business of `engine::stored`.
+
+#![allow(missing_debug_implementations, reason = "some types are public only to seal a trait")]
+
+pub(crate) mod database;
+pub(crate) mod failure;
+pub(crate) mod fitness;
+pub(crate) mod health;
+pub(crate) mod history;
+pub(crate) mod listing;
+pub(crate) mod locking;
+pub(crate) mod nodes;
+pub(crate) mod outcome;
+pub(crate) mod pauses;
+pub(crate) mod row;
+pub(crate) mod schema;
+pub(crate) mod sealed;
+pub(crate) mod session;
+pub(crate) mod statement;
+#[cfg(feature = "_store-in-virtual-time")]
+pub(crate) mod virtual_time;
+pub(crate) mod watch;
+pub(crate) mod workflows;
+pub(crate) mod writing;
+
+use std::fmt;
+use std::time::Duration;
+
+use scheduler_core::internal::{check_id, check_span};
+use smol_str::SmolStr;
+
+use self::database::Database;
+use self::sealed::StorePool;
+use crate::model::error::Error;
+
+/// A database in which jobs outlive the process: SQLite for one machine, PostgreSQL for many.
+/// Cloning is cheap.
+///
+/// Give it to [`SchedulerBuilder::store`](crate::SchedulerBuilder::store). Setters never fail;
+/// a mistake is reported when the scheduler starts.
+///
+/// ```no_run
+/// use scheduler_runtime::{Scheduler, Store};
+///
+/// # async fn run() -> Result<(), scheduler_runtime::Error> {
+/// Scheduler::builder().store(Store::open("sqlite:jobs.db").await?).run().await
+/// # }
+/// ```
+#[derive(Clone)]
+#[must_use = "a store does nothing until it is given to a scheduler"]
+pub struct Store {
+    database: Database,
+    pub(crate) namespace: SmolStr,
+    pub(crate) node_name: Option<SmolStr>,
+    pub(crate) lease: Duration,
+    pub(crate) poll_interval: Duration,
+    pub(crate) retention: Duration,
+    pub(crate) keeps_history: bool,
+    listens: bool,
+    #[cfg(feature = "_store-in-virtual-time")]
+    virtual_time: Option<virtual_time::VirtualTime>,
+}
+
+impl Store {
+    /// Opens `sqlite:jobs.db`, making the file if need be, or `postgres://user:password@host/name`,
+    /// and creates or upgrades the scheduler's tables.
+    ///
+    /// # Errors
+    ///
+    /// If the URL is invalid, the database can't be reached or written, its encoding can't hold
+    /// all text, or its tables were made by a release that this one is too old for. No message
+    /// holds the password.
+    pub async fn open(url: impl AsRef<str>) -> Result<Self, Error> {
+        Self::on(Database::from_url(url.as_ref(), true)?).await?.migrated().await
+    }
+
+    /// As [`open`](Self::open), but it creates and upgrades nothing.
+    ///
+    /// # Errors
+    ///
+    /// As `open`, and if the database has no scheduler's tables, or they need an upgrade.
+    pub async fn open_existing(url: impl AsRef<str>) -> Result<Self, Error> {
+        let store = Self::on(Database::from_url(url.as_ref(), false)?).await?;
+        let mut session = store.begin(self::session::Access::Read, "").await?.0;
+        let version = session.version().await?;
+        session.commit().await?;
+        match version {
+            0 => Err(store.failure("it has none of the scheduler's tables")),
+            ..schema::VERSION => {
+                Err(store.failure("its tables are of an older format; migrate them"))
+            }
+            _ => Ok(store),
+        }
+    }
+
+    /// As [`open`](Self::open), on the application's own pool. A node opens up to four connections
+    /// beside it, with the same options, so that on PostgreSQL a full pool costs it no lease.
+    ///
+    /// # Errors
+    ///
+    /// As `open`.
+    pub async fn from_pool(pool: impl StorePool) -> Result<Self, Error> {
+        Self::on(pool.into_database()).await?.migrated().await
+    }
+
+    async fn on(database: Database) -> Result<Self, Error> {
+        crate::api::startup::current_runtime()?;
+        let store = Self {
+            listens: !database.is_pooled(),
+            database: database.greet().await?,
+            namespace: "default".into(),
+            node_name: None,
+            lease: Duration::from_secs(30),
+            poll_interval: Duration::from_secs(1),
+            retention: Duration::from_secs(7 * 86_400),
+            keeps_history: true,
+            #[cfg(feature = "_store-in-virtual-time")]
+            virtual_time: None,
+        };
+        #[cfg(feature = "postgres")]
+        store.check_server().await?;
+        Ok(store)
+    }
+
+    async fn migrated(self) -> Result<Self, Error> {
+        let migrate = async || {
+            let mut session = self.begin(self::session::Access::Write, "").await?.0;
+            let has_changed = session.migrate().await?;
+            session.commit().await.map(|()| has_changed)
+        };
+        // The heartbeat of a node that is running locks the tables in another order.
+        let has_changed = match migrate().await {
+            Err(error) if error.is_deadlock() => migrate().await?,
+            result => result?,
+        };
+        if has_changed {
+            self.checkpoint().await;
+        }
+        Ok(self)
+    }
+
+    /// Keeps this application's jobs, runs and nodes apart from others' in the same tables. The
+    /// default is `default`.
+    pub fn namespace(self, namespace: impl AsRef<str>) -> Self {
+        Self { namespace: SmolStr::new(namespace), ..self }
+    }
+
+    /// Names this node in the history and the list of nodes. Names need not be unique. The default
+    /// is the host's name and the process's id.
+    pub fn node_name(self, name: impl AsRef<str>) -> Self {
+        Self { node_name: Some(SmolStr::new(name)), ..self }
+    }
+
+    /// Sets how long a node may be silent before its runs are recovered. It renews their leases at
+    /// a third of this. The default is 30 s, and the least is 500 ms.
+    pub fn lease(self, lease: Duration) -> Self {
+        Self { lease, ..self }
+    }
+
+    /// Sets how often the node looks for what other processes have changed, should no notification
+    /// reach it. The default is 1 s, and the least is 10 ms.
+    pub fn poll_interval(self, interval: Duration) -> Self {
+        Self { poll_interval: interval, ..self }
+    }
+
+    /// Sets how long run history, and finished jobs that weren't declared, are kept. The default
+    /// is 7 days, and the least is 1 s.
+    pub fn retention(self, retention: Duration) -> Self {
+        Self { retention, ..self }
+    }
+
+    /// Sets whether this node writes run history, as it does by default. Manual runs are recorded
+    /// in any case, since that is how their callers learn the outcome.
+    pub fn keep_history(self, is_kept: bool) -> Self {
+        Self { keeps_history: is_kept, ..self }
+    }
+
+    /// Sets whether the scheduler keeps a PostgreSQL connection open to `LISTEN` for other
+    /// processes' changes, as it does unless its URL has `pgbouncer=true`. Turn it off behind a
+    /// pooler in transaction mode. The scheduler then learns of changes at its next poll.
+    pub fn listen(self, listens: bool) -> Self {
+        Self { listens, ..self }
+    }
+
+    pub(crate) fn apart(&self) -> Self {
+        Self { database: self.database.apart(), ..self.clone() }
+    }
+
+    pub(crate) async fn close_apart(&self) {
+        // It waits for the database outside any session: sqlx pings each connection on its return.
+        #[cfg(feature = "_store-in-virtual-time")]
+        let _stillness = self.keep_still().await;
+        self.database.close_apart().await;
+    }
+
+    /// A sentence for each setting at fault.
+    pub(crate) fn problems(&self) -> Vec<String> {
+        let names = [("namespace", Some(&self.namespace)), ("node name", self.node_name.as_ref())];
+        let names = names.into_iter().filter_map(|(what, name)| check_id(what, name?).err());
+        let lengths = [
+            ("lease", self.lease, Duration::from_millis(500)),
+            ("poll_interval", self.poll_interval, Duration::from_millis(10)),
+            ("retention", self.retention, Duration::from_secs(1)),
+        ];
+        let lengths = lengths.into_iter().filter_map(|(key, length, least)| match length < least {
+            true => Some(format!("`{key}` must be at least {least:?}, not {length:?}")),
+            false => check_span(key, length).err(),
+        });
+        let faults = names.map(|error| error.to_string()).chain(lengths);
+        faults.map(|fault| format!("the store: {fault}")).collect()
+    }
+
+    /// Whether the database goes by a simulated clock.
+    pub(crate) fn is_simulated(&self) -> bool {
+        #[cfg(feature = "_store-in-virtual-time")]
+        return self.virtual_time.is_some();
+        #[cfg(not(feature = "_store-in-virtual-time"))]
+        false
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store")
+            .field("database", &self.database.name)
+            .field("namespace", &self.namespace)
+            .field("lease", &self.lease)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,234 @@
+//! The nodes, and what each can run: named handlers, and the jobs that it holds code for.
+
+use std::collections::HashSet;
+
+use scheduler_core::Zone;
+use scheduler_core::internal::{Micros, to_instant};
+use smol_str::SmolStr;
+
+use super::Store;
+use super::health::read_problems;
+use super::locking::{HOLDING, OWN_ROUTE, SEPARATOR};
+use super::session::Session;
+use super::statement::{Column, Dialect};
+use crate::model::error::Error;
+use crate::model::node::{NodeId, NodeInfo};
+
+/// A node as it introduces itself.
+pub(crate) struct Member {
+    pub id: NodeId,
+    pub name: SmolStr,
+    pub zone: Zone,
+    /// [`OWN_ROUTE`], and the names of its handlers.
+    pub routes: Vec<SmolStr>,
+}
+
+impl Store {
+    /// The nodes that have been heard from within their lease, oldest first.
+    pub(crate) async fn nodes(&self) -> Result<Vec<NodeInfo>, Error> {
+        let mut session = self.read().await?;
+        let nodes = session.live_nodes().await?;
+        session.commit().await.map(|()| nodes)
+    }
+
+    /// The zone of the node on record that started last, be it live or not.
+    pub(crate) async fn newest_zone(&self) -> Result<Option<Zone>, Error> {
+        let mut session = self.read().await?;
+        let nodes = session.nodes_where("zone IS NOT NULL").await?;
+        session.commit().await?;
+        Ok(nodes.last().and_then(NodeInfo::zone).filter(|zone| *zone != Zone::LOCAL))
+    }
+}
+
+/// The live nodes `n` that hold the job `j`, each with its holding `h`.
+pub(super) fn live_holders(now: &str) -> String {
+    format!(
+        "SELECT 1 FROM scheduler_nodes n CROSS JOIN scheduler_holdings h
+         WHERE n.namespace = j.namespace AND n.expires_at > {now}
+           AND h.node_id = n.id AND h.job_id = {HOLDING}"
+    )
+}
+
+/// The jobs whose declaration by the node `me` should replace the stored one: no live node has
+/// that one, and none that started later declares the job.
+pub(super) fn takeovers(me: &str, now: &str) -> String {
+    let holders = live_holders(now);
+    format!(
+        "SELECT j.id FROM scheduler_nodes me CROSS JOIN scheduler_holdings mine CROSS JOIN scheduler_jobs j
+         WHERE me.id = {me} AND mine.node_id = me.id
+           AND j.namespace = me.namespace AND j.id = mine.job_id
+           AND j.declaration <> mine.declaration AND j.phase NOT IN ('removed', 'unreadable')
+           AND NOT EXISTS ({holders} AND (h.declaration = j.declaration OR
+                (h.declaration IS NOT NULL AND (n.started_at, n.id) > (me.started_at, me.id))))"
+    )
+}
+
+/// The id of the job whose code, or whose step's, is the holding `h`.
+fn job_of_holding(dialect: Dialect) -> String {
+    let find = dialect.choose("strpos", "instr");
+    format!("substr(h.job_id, 1, {find}(h.job_id || '{SEPARATOR}', '{SEPARATOR}') - 1)")
+}
+
+/// Whether the node that has the holding `h` doesn't declare its job.
+fn is_undeclared(dialect: Dialect) -> String {
+    format!(
+        "NOT EXISTS (SELECT 1 FROM scheduler_holdings d
+         WHERE d.node_id = h.node_id AND d.job_id = {} AND d.declaration IS NOT NULL)",
+        job_of_holding(dialect)
+    )
+}
+
+impl Session<'_> {
+    pub async fn live_nodes(&mut self) -> Result<Vec<NodeInfo>, Error> {
+        self.nodes_where(&format!("expires_at > {}", self.now_sql())).await
+    }
+
+    /// Oldest first.
+    async fn nodes_where(&mut self, condition: &str) -> Result<Vec<NodeInfo>, Error> {
+        let sql = format!(
+            "SELECT id, name, started_at, seen_at, routes, zone, zone_rules, problems
+             FROM scheduler_nodes WHERE namespace = $1 AND {condition} ORDER BY started_at, id"
+        );
+        self.run(sql, self.params()).await?.map(|row| {
+            let routes: Vec<String> = row.json(4)?;
+            Ok(NodeInfo {
+                id: NodeId(row.int(0)?),
+                name: row.text(1)?,
+                started_at: to_instant(row.int(2)?),
+                last_seen_at: to_instant(row.int(3)?),
+                handlers: routes.into_iter().filter(|route| route != OWN_ROUTE).collect(),
+                zone: row.lossy(5)?.and_then(|name| name.parse().ok()),
+                zone_rules: row.maybe_text(6)?,
+                problems: read_problems(&row.lossy(7)?.unwrap_or_default()),
+            })
+        })
+    }
+
+    /// Returns the time at which the node started, which is now unless it is given.
+    pub async fn enrol(
+        &mut self,
+        member: &Member,
+        started_at: Option<Micros>,
+        lease: Micros,
+    ) -> Result<Micros, Error> {
+        let (mut params, now) = (self.params(), self.now_sql());
+        let sql = format!(
+            "INSERT INTO scheduler_handlers (namespace, name)
+             SELECT $1, value FROM {} WHERE value <> '' ON CONFLICT DO NOTHING",
+            params.texts(&member.routes)
+        );
+        self.run(sql, params).await?;
+
+        let mut params = self.params();
+        let routes = serde_json::Value::from_iter(member.routes.iter().map(SmolStr::as_str));
+        let sql = format!(
+            "INSERT INTO scheduler_nodes
+               (namespace, id, name, routes, zone, zone_rules, started_at, seen_at, expires_at)
+             VALUES ($1, {}, {}, {}, {}, {}, {}, {now}, {now} + {lease})
+             ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at RETURNING started_at",
+            params.int(member.id.0),
+            params.text(&member.name),
+            params.text(&routes.to_string()),
+            params.text(&member.zone.to_string()),
+            params.text(Zone::rules_version()),
+            started_at.map_or(now.clone(), |started_at| params.int(started_at)),
+        );
+        self.run(sql, params).await?.only()?.int(0)
+    }
+
+    /// Forgets `node`, if one is given, and the nodes whose time ran out before `before`.
+    pub async fn forget_nodes(
+        &mut self,
+        node: Option<NodeId>,
+        before: Micros,
+    ) -> Result<(), Error> {
+        let mut params = self.params();
+        let is_named = node.map_or("false".into(), |node| format!("id = {}", params.int(node.0)));
+        let sql = format!(
+            "DELETE FROM scheduler_nodes
+             WHERE namespace = $1 AND ({is_named} OR expires_at < {}) RETURNING id",
+            params.int(before)
+        );
+        for node in self.run(sql, params).await?.map::<_, Vec<_>>(|row| row.int(0))? {
+            self.run_plain(format!("DELETE FROM scheduler_holdings WHERE node_id = {node}"))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// The handlers that any node has ever had.
+    pub async fn known_handlers(&mut self) -> Result<HashSet<SmolStr>, Error> {
+        let sql = "SELECT name FROM scheduler_handlers WHERE namespace = $1";
+        self.run(sql.into(), self.params()).await?.map(|row| row.text(0))
+    }
+
+    /// Notes that `node` has the code for these jobs, and with what hash it declares each, if it
+    /// does. Returns those that it wasn't known to have.
+    pub async fn hold(
+        &mut self,
+        node: NodeId,
+        jobs: &[(SmolStr, Option<i64>)],
+    ) -> Result<HashSet<SmolStr>, Error> {
+        if jobs.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let mut params = self.no_params();
+        let columns: &[Column<(SmolStr, Option<i64>)>] =
+            &[Column::Text("job_id", |job| Some(&job.0)), Column::Int("declaration", |job| job.1)];
+        let sql = format!(
+            "INSERT INTO scheduler_holdings (node_id, job_id, declaration)
+             SELECT {}, job_id, declaration FROM {} WHERE true
+             ON CONFLICT DO NOTHING RETURNING job_id",
+            params.int(node.0),
+            params.table(jobs, &[columns])
+        );
+        self.run(sql, params).await?.map(|row| row.text(0))
+    }
+
+    /// Takes these holdings from the nodes that don't declare their jobs.
+    pub async fn release(&mut self, names: &[SmolStr]) -> Result<(), Error> {
+        if names.is_empty() {
+            return Ok(());
+        }
+        let mut params = self.params();
+        let sql = format!(
+            "DELETE FROM scheduler_holdings AS h
+             WHERE node_id IN (SELECT id FROM scheduler_nodes WHERE namespace = $1)
+               AND job_id {} AND {}",
+            params.among(names),
+            is_undeclared(self.dialect())
+        );
+        self.run(sql, params).await.map(drop)
+    }
+
+    pub async fn is_enrolled(&mut self, node: NodeId) -> Result<bool, Error> {
+        let sql = format!("SELECT 1 FROM scheduler_nodes WHERE id = {}", node.0);
+        Ok(!self.run_plain(sql).await?.is_empty())
+    }
+
+    /// Takes from `node` the undeclared jobs that are gone, and returns those that it still holds,
+    /// unless the node itself has been forgotten.
+    pub async fn prune_holdings(
+        &mut self,
+        node: NodeId,
+    ) -> Result<Option<HashSet<SmolStr>>, Error> {
+        let own =
+            format!("scheduler_holdings AS h WHERE node_id = {} AND declaration IS NULL", node.0);
+        // A step's code is kept for as long as its job is there, or is declared here.
+        let sql = format!(
+            "DELETE FROM {own} AND {}
+             AND NOT EXISTS (SELECT 1 FROM scheduler_jobs j WHERE j.namespace = $1 AND j.id = {})",
+            is_undeclared(self.dialect()),
+            job_of_holding(self.dialect())
+        );
+        self.run(sql, self.params()).await?;
+        let kept =
+            self.run_plain(format!("SELECT job_id FROM {own}")).await?.map(|row| row.text(0))?;
+        Ok(self.is_enrolled(node).await?.then_some(kept))
+    }
+
+    pub async fn takeovers(&mut self, node: NodeId) -> Result<HashSet<SmolStr>, Error> {
+        let sql = takeovers(&node.0.to_string(), &self.now_sql());
+        self.run_plain(sql).await?.map(|row| row.text(0))
+    }
+}

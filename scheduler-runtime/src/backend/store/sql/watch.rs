@@ -1,0 +1,117 @@
+//! How a node learns that there is something to do.
+
+use scheduler_core::internal::{Micros, to_micros};
+use smol_str::SmolStr;
+
+use super::Store;
+use super::health::write_problems;
+use super::locking::may_run;
+use super::nodes::takeovers;
+use super::schema::{OLDEST_READER, VERSION, check_format};
+use super::session::Session;
+use super::statement::Dialect;
+use crate::model::error::Error;
+use crate::model::health::HealthProblem;
+use crate::model::node::NodeId;
+use crate::model::notification::Notification;
+
+/// A notification's payload is the namespace in which something has changed.
+const CHANNEL: &str = "scheduler";
+
+pub(crate) struct Pulse {
+    pub now: Micros,
+    /// When the node next has something to do for a job. A quiet one counts only once it is due.
+    pub wake_at: Option<Micros>,
+    /// When there is next an errand for a workflow's run.
+    pub errand_at: Option<Micros>,
+    /// The jobs with a run that is asked to stop.
+    pub cancelling: Vec<SmolStr>,
+    /// The node's own row is gone, a declaration is its to take over, or a resume is unfinished.
+    pub needs_upkeep: bool,
+}
+
+impl Store {
+    /// All that an idle node asks, in one query. With a `heartbeat` it also says that it is alive,
+    /// and what keeps failing there. It asks nothing about the jobs on the routes that are `held_back`.
+    pub(crate) async fn pulse(
+        &self,
+        node: NodeId,
+        heartbeat: Option<&[HealthProblem]>,
+        held_back: &[SmolStr],
+    ) -> Result<Pulse, Error> {
+        let (dialect, node, lease) = (self.database.dialect(), node.0, to_micros(self.lease));
+        let is_not = |route: &SmolStr| format!(" AND r.value <> {}", dialect.literal(route));
+        let is_open: String = held_back.iter().map(is_not).collect();
+        let sql = |now: &str| {
+            let me = format!("scheduler_nodes me WHERE me.id = {node}");
+            let namespace = format!("(SELECT namespace FROM {me})");
+            let (mut update, mut needs_upkeep) =
+                (String::new(), format!("NOT EXISTS (SELECT 1 FROM {me})"));
+            if let Some(problems) = heartbeat {
+                let problems = match problems {
+                    [] => "NULL".to_owned(),
+                    problems => dialect.literal(&write_problems(problems)),
+                };
+                update = format!(
+                    "UPDATE scheduler_nodes
+                     SET seen_at = {now}, expires_at = {now} + {lease}, problems = {problems}
+                     WHERE id = {node} AND ({OLDEST_READER}) <= {VERSION};"
+                );
+                needs_upkeep += &format!(
+                    " OR EXISTS ({}) OR EXISTS (
+                        SELECT 1 FROM scheduler_pauses
+                        WHERE namespace = {namespace} AND lifted_at < {now} - {lease})",
+                    takeovers(&node.to_string(), now)
+                );
+            }
+            format!(
+                "{update}
+                 SELECT {now}, ({OLDEST_READER}),
+                   (SELECT min((
+                        SELECT j.wake_at FROM scheduler_jobs j
+                        WHERE j.namespace = me.namespace AND j.route = r.value
+                          AND j.wake_at IS NOT NULL AND COALESCE(j.quiet_until, 0) <= {now} AND {}
+                        ORDER BY j.wake_at LIMIT 1))
+                    FROM scheduler_nodes me, {} r WHERE me.id = {node}{is_open}),
+                   (SELECT {} FROM scheduler_jobs WHERE namespace = {namespace} AND alert = 'cancelling'),
+                   CAST(CASE WHEN {needs_upkeep} THEN 1 ELSE 0 END AS bigint),
+                   (SELECT errand_at FROM scheduler_workflows
+                    WHERE namespace = {namespace} AND errand_at IS NOT NULL ORDER BY errand_at LIMIT 1)",
+                may_run("me.id"),
+                dialect.elements("me.routes"),
+                dialect.gathered("id"),
+            )
+        };
+        let row = self.ask(heartbeat.is_some(), sql).await?.only()?;
+        check_format(row.int(1)?)?;
+        Ok(Pulse {
+            now: row.int(0)?,
+            wake_at: row.maybe_int(2)?,
+            cancelling: row.json(3)?,
+            needs_upkeep: row.int(4)? == 1,
+            errand_at: row.maybe_int(5)?,
+        })
+    }
+
+    /// Calls `hear` when another node says that something has changed, until it is dropped. Some
+    /// of what is said may never arrive.
+    pub(crate) async fn hear_changes(&self, hear: impl Fn()) {
+        if self.listens && !self.is_simulated() {
+            let filter = |heard| match heard {
+                Notification::Changed(namespace) if namespace != self.namespace => {}
+                _ => hear(),
+            };
+            self.database.listen(CHANNEL, filter).await;
+        }
+    }
+}
+
+impl Session<'_> {
+    /// Tells the other nodes to look, once the transaction commits.
+    pub async fn notify(&mut self) -> Result<(), Error> {
+        if self.dialect() == Dialect::Postgres {
+            self.run(format!("SELECT 1 FROM pg_notify('{CHANNEL}', $1)"), self.params()).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,283 @@
+//! The rows of workflows' runs: how far each has got, what it began with, and its steps that have
+//! ended. A step that is released is a row among the jobs.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use scheduler_core::internal::{Micros, to_duration, to_instant, to_micros};
+use smol_str::SmolStr;
+
+use super::outcome::OutcomeForm;
+use super::row::Row;
+use super::session::Session;
+use super::statement::{Column, Params, assignments, names};
+use crate::model::error::Error;
+use crate::model::outcome::{CancelReason, Outcome};
+use crate::model::plan::{Plan, StepEnd, Stop};
+use crate::model::run::{FinishedRun, RunId};
+
+pub(crate) struct FlowRow {
+    pub run: RunId,
+    pub job_id: SmolStr,
+    pub started_at: Micros,
+    pub marks: String,
+    pub stop: Option<Stop>,
+    /// When a node next has something to do for the run as a whole.
+    pub errand_at: Option<Micros>,
+    /// Its job is waiting for this attempt's outcome.
+    pub is_open: bool,
+    pub end: Option<(Outcome, Micros)>,
+}
+
+/// A row, with the texts that its columns borrow.
+struct WrittenFlow<'a>(&'a FlowRow, Option<OutcomeForm>);
+
+struct WrittenStep<'a> {
+    key: (RunId, usize),
+    end: &'a StepEnd,
+    outcome: OutcomeForm,
+    output: Option<String>,
+}
+
+const KEY: &[Column<RunId>] = &[
+    Column::Int("job_key", |run| Some(run.job.cast_signed())),
+    Column::Int("number", |run| Some(run.number.cast_signed())),
+];
+
+const IS_THAT_RUN: &str = "w.job_key = r.job_key AND w.number = r.number";
+
+/// In the order in which [`read_flow`] takes them.
+fn flow_columns<'a>() -> [Column<WrittenFlow<'a>>; 11] {
+    [
+        Column::Int("job_key", |row| Some(row.0.run.job.cast_signed())),
+        Column::Int("number", |row| Some(row.0.run.number.cast_signed())),
+        Column::Text("job_id", |row| Some(&row.0.job_id)),
+        Column::Int("started_at", |row| Some(row.0.started_at)),
+        Column::Text("marks", |row| Some(&row.0.marks)),
+        Column::Text("stop", |row| {
+            Some(if row.0.stop? == Stop(CancelReason::Timeout) { "timeout" } else { "requested" })
+        }),
+        Column::Int("errand_at", |row| row.0.errand_at),
+        Column::Int("is_open", |row| Some(row.0.is_open.into())),
+        Column::Int("ended_at", |row| Some(row.0.end.as_ref()?.1)),
+        Column::Text("outcome", |row| Some(&row.1.as_ref()?.kind)),
+        Column::Text("detail", |row| row.1.as_ref()?.detail.as_deref()),
+    ]
+}
+
+/// How many of those never change.
+const FIXED: usize = 4;
+
+fn read_flow(row: &Row) -> Result<FlowRow, Error> {
+    let stop = |word: SmolStr| match word.as_str() {
+        "timeout" => Stop(CancelReason::Timeout),
+        _ => Stop(CancelReason::Requested),
+    };
+    let outcome =
+        OutcomeForm { kind: row.maybe_text(9)?.unwrap_or_default(), detail: row.maybe_text(10)? };
+    Ok(FlowRow {
+        run: read_key(row)?,
+        job_id: row.text(2)?,
+        started_at: row.int(3)?,
+        marks: row.text(4)?,
+        stop: row.maybe_text(5)?.map(stop),
+        errand_at: row.maybe_int(6)?,
+        is_open: row.int(7)? == 1,
+        end: row.maybe_int(8)?.map(|at| (outcome.into(), at)),
+    })
+}
+
+fn read_key(row: &Row) -> Result<RunId, Error> {
+    Ok(RunId { job: row.int(0)?.cast_unsigned(), number: row.int(1)?.cast_unsigned() })
+}
+
+/// In the order in which [`Session::step_ends`] takes them.
+fn step_columns<'a>() -> [Column<WrittenStep<'a>>; 11] {
+    [
+        Column::Int("job_key", |row| Some(row.key.0.job.cast_signed())),
+        Column::Int("number", |row| Some(row.key.0.number.cast_signed())),
+        Column::Int("step", |row| Some(row.key.1 as i64)),
+        Column::Int("started_at", |row| Some(row.end.run.started_at?.timestamp_micros())),
+        Column::Int("duration", |row| Some(to_micros(row.end.run.duration))),
+        Column::Int("lateness", |row| Some(to_micros(row.end.run.lateness))),
+        Column::Int("attempts", |row| Some(row.end.run.attempts.into())),
+        Column::Text("node", |row| row.end.node.as_deref()),
+        Column::Text("outcome", |row| Some(&row.outcome.kind)),
+        Column::Text("detail", |row| row.outcome.detail.as_deref()),
+        Column::Text("output", |row| row.output.as_deref()),
+    ]
+}
+
+/// The columns of the table `w`.
+fn of_w<T>(columns: &[Column<T>]) -> String {
+    format!("w.{}", names(&[columns]).replace(", ", ", w."))
+}
+
+impl Session<'_> {
+    /// With `is_locked`, it waits for each in the order of their keys.
+    pub async fn flows(&mut self, runs: &[RunId], is_locked: bool) -> Result<Vec<FlowRow>, Error> {
+        let mut params = self.params();
+        let sql = format!(
+            "SELECT {} FROM {} CROSS JOIN scheduler_workflows w
+             WHERE {IS_THAT_RUN} AND w.namespace || '' = $1 ORDER BY w.job_key, w.number {}",
+            of_w(&flow_columns()),
+            params.table(runs, &[KEY]),
+            if is_locked { self.dialect().choose("FOR UPDATE OF w", "") } else { "" },
+        );
+        self.run(sql, params).await?.map(read_flow)
+    }
+
+    /// The runs whose errands are the most overdue. It locks none.
+    pub async fn errands(&mut self, limit: usize) -> Result<Vec<FlowRow>, Error> {
+        let sql = format!(
+            "SELECT {} FROM scheduler_workflows WHERE namespace = $1 AND errand_at <= {}
+             ORDER BY errand_at LIMIT {limit}",
+            names(&[&flow_columns()]),
+            self.now_sql()
+        );
+        self.run(sql, self.params()).await?.map(read_flow)
+    }
+
+    /// Those of these runs that have an errand due. It locks none.
+    pub async fn with_errands(&mut self, runs: &[RunId]) -> Result<HashSet<RunId>, Error> {
+        if runs.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let mut params = self.no_params();
+        let sql = format!(
+            "SELECT w.job_key, w.number FROM {} CROSS JOIN scheduler_workflows w
+             WHERE {IS_THAT_RUN} AND w.errand_at <= {}",
+            params.table(runs, &[KEY]),
+            self.now_sql()
+        );
+        self.run(sql, params).await?.map(read_key)
+    }
+
+    /// Each comes with the JSON of its plan.
+    pub async fn insert_flows(&mut self, new: &[(&FlowRow, String)]) -> Result<(), Error> {
+        if new.is_empty() {
+            return Ok(());
+        }
+        let mut params = self.params();
+        let sql = format!(
+            "INSERT INTO scheduler_workflows (namespace, {0}) SELECT $1, {0} FROM {1}",
+            names(&[&flow_columns()]),
+            flow_table(new.iter().map(|(row, _)| *row), &mut params)
+        );
+        self.run(sql, params).await?;
+
+        let mut params = self.no_params();
+        let columns: &[Column<(&FlowRow, String)>] = &[
+            Column::Int("job_key", |(row, _)| Some(row.run.job.cast_signed())),
+            Column::Int("number", |(row, _)| Some(row.run.number.cast_signed())),
+            Column::Text("plan", |(_, plan)| Some(plan)),
+        ];
+        let sql = format!(
+            "INSERT INTO scheduler_plans ({0}) SELECT {0} FROM {1}",
+            names(&[columns]),
+            params.table(new, &[columns])
+        );
+        self.run(sql, params).await.map(drop)
+    }
+
+    pub async fn update_flows(&mut self, rows: Vec<&FlowRow>) -> Result<(), Error> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let mut params = self.no_params();
+        let sql = format!(
+            "UPDATE scheduler_workflows AS w SET {} FROM {} WHERE {IS_THAT_RUN}",
+            assignments(&[&flow_columns()[FIXED..]]),
+            flow_table(rows.into_iter(), &mut params)
+        );
+        self.run(sql, params).await.map(drop)
+    }
+
+    pub async fn plans(&mut self, runs: &[RunId]) -> Result<Vec<(RunId, String)>, Error> {
+        let mut params = self.no_params();
+        let sql = format!(
+            "SELECT w.job_key, w.number, w.plan FROM {} CROSS JOIN scheduler_plans w WHERE {IS_THAT_RUN}",
+            params.table(runs, &[KEY])
+        );
+        self.run(sql, params).await?.map(|row| Ok((read_key(row)?, row.text(2)?)))
+    }
+
+    /// A step that is retried with its workflow overwrites its earlier end.
+    pub async fn record_steps(&mut self, ends: &[(RunId, usize, StepEnd)]) -> Result<(), Error> {
+        if ends.is_empty() {
+            return Ok(());
+        }
+        let mut params = self.no_params();
+        let sql = {
+            let rows = Vec::from_iter(ends.iter().map(|(run, step, end)| WrittenStep {
+                key: (*run, *step),
+                end,
+                outcome: end.run.outcome().into(),
+                output: end.run.output().map(ToString::to_string),
+            }));
+            let columns = step_columns();
+            format!(
+                "INSERT INTO scheduler_steps ({0}) SELECT {0} FROM {1} WHERE true
+                 ON CONFLICT (job_key, number, step) DO UPDATE SET {2}",
+                names(&[&columns]),
+                params.table(&rows, &[&columns]),
+                assignments(&[&columns[3..]]).replace("= r.", "= excluded.")
+            )
+        };
+        self.run(sql, params).await.map(drop)
+    }
+
+    /// Of these steps of the plan, those that have ended after they were released.
+    pub async fn step_ends(
+        &mut self,
+        plan: &Plan,
+        steps: &[usize],
+    ) -> Result<Vec<(usize, StepEnd)>, Error> {
+        let mut params = self.no_params();
+        let sql = format!(
+            "SELECT {} FROM {} CROSS JOIN scheduler_steps w
+             WHERE w.job_key = {} AND w.number = {} AND w.step = r.step",
+            of_w(&step_columns()),
+            params.table(steps, &[&[Column::Int("step", |step| Some(*step as i64))]]),
+            params.int(plan.run.id.job.cast_signed()),
+            params.int(plan.run.id.number.cast_signed()),
+        );
+        self.run(sql, params).await?.map(|row| {
+            let step = row.int(2)? as usize;
+            let run = FinishedRun {
+                info: plan.step_info(step),
+                outcome: OutcomeForm { kind: row.text(8)?, detail: row.maybe_text(9)? }.into(),
+                started_at: row.maybe_int(3)?.map(to_instant),
+                duration: to_duration(row.int(4)?),
+                lateness: to_duration(row.int(5)?),
+                attempts: row.int(6)? as u32,
+                output: row.json(10).ok().map(Arc::new),
+                earlier_error: None,
+                is_workflow: false,
+            };
+            Ok((step, StepEnd { run, node: row.maybe_text(7)? }))
+        })
+    }
+
+    /// Deletes some of the runs that ended before `before`, and returns how many.
+    pub async fn expire_flows(&mut self, before: Micros, limit: usize) -> Result<usize, Error> {
+        let expired = self
+            .expire("scheduler_workflows", "ended_at", before, limit, "job_key, number")
+            .await?;
+        let runs: Vec<_> = expired.map(read_key)?;
+        for table in ["scheduler_plans", "scheduler_steps"].iter().filter(|_| !runs.is_empty()) {
+            let mut params = self.no_params();
+            let sql = format!(
+                "DELETE FROM {table} WHERE (job_key, number) IN (SELECT job_key, number FROM {})",
+                params.table(&runs, &[KEY])
+            );
+            self.run(sql, params).await?;
+        }
+        Ok(runs.len())
+    }
+}
+
+fn flow_table<'a>(rows: impl Iterator<Item = &'a FlowRow>, params: &mut Params) -> String {
+    let written = |row: &'a FlowRow| WrittenFlow(row, row.end.as_ref().map(|(own, _)| own.into()));
+    params.table(&Vec::from_iter(rows.map(written)), &[&flow_columns()])
+}

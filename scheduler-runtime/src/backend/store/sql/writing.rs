@@ -1,0 +1,283 @@
+//! Writing the rows of jobs.
+//!
+//! A job's truth is its two JSON columns. The others are worked out from those at each write, so
+//! that indexes can find it.
+//!
+//! A claim that leaves nothing to do before its lease ends is *quiet*: it puts that time in
+//! `quiet_until` and leaves the indexed columns alone, which makes it several times cheaper. Most
+//! runs end within moments, and any other is soon renewed, so few such rows lie in the way.
+
+use scheduler_core::internal::Micros;
+use smol_str::SmolStr;
+
+use super::locking::Place;
+use super::row::Rows;
+use super::session::Session;
+use super::statement::{Column, assignments, names};
+use crate::model::error::Error;
+use crate::model::info::JobState;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// One of the states that the row alone decides.
+    Active(JobState),
+    /// It is kept until its runs have ended, or for its source.
+    Removed,
+}
+
+/// Something that a node or a person has to see to.
+#[derive(Clone, Copy)]
+pub(crate) enum Alert {
+    /// A run is asked to stop.
+    Cancelling,
+    /// A plan has yet to be marked as handled.
+    Unmarked,
+    /// It is failing.
+    Failing,
+}
+
+/// The columns that change as a job runs.
+pub(crate) struct Status {
+    pub phase: Phase,
+    pub is_paused: bool,
+    pub alert: Option<Alert>,
+    /// The alert says so too, unless it has something more pressing to say.
+    pub is_failing: bool,
+    /// When a node next has something to do for it.
+    pub wake_at: Option<Micros>,
+    /// When its retention began.
+    pub finished_at: Option<Micros>,
+    pub progress: String,
+}
+
+/// The columns that change only when a job is defined.
+pub(crate) struct Described {
+    pub route: SmolStr,
+    pub handler: Option<SmolStr>,
+    pub group: Option<SmolStr>,
+    /// The name under which nodes hold its code, if that isn't its id.
+    pub holding: Option<SmolStr>,
+    pub declaration: Option<i64>,
+    /// Only a node with the very same declaration can run it.
+    pub is_exact: bool,
+    /// The version of the object that it follows, and the hash of its source's settings.
+    pub followed: Option<(i64, i64)>,
+    pub definition: String,
+}
+
+pub(crate) enum Write {
+    Insert {
+        id: SmolStr,
+        key: u64,
+        described: Described,
+        status: Status,
+    },
+    Update {
+        place: Place,
+        key: u64,
+        described: Option<Described>,
+        status: Status,
+    },
+    /// For a row that was due, and has only had runs leased.
+    Quiet {
+        place: Place,
+        status: Status,
+    },
+    Delete(Place),
+    SetAside(Place),
+}
+
+/// A row to write, as its columns are read off it.
+struct Written {
+    id: SmolStr,
+    folded_id: Option<String>,
+    key: u64,
+    described: Option<Described>,
+    status: Status,
+}
+
+const STATUS: &[Column<Written>] = &[
+    Column::Text("phase", |row| Some(row.status.phase.word())),
+    Column::Int("is_paused", |row| Some(row.status.is_paused.into())),
+    Column::Text("alert", |row| row.status.alert.map(Alert::word)),
+    Column::Int("is_failing", |row| row.status.is_failing.then_some(1)),
+    Column::Int("wake_at", |row| row.status.wake_at),
+    Column::Int("active_key", |row| row.status.phase.has_runs().then_some(row.key.cast_signed())),
+    Column::Int("finished_at", |row| row.status.finished_at),
+    Column::Text("progress", |row| Some(&row.status.progress)),
+];
+
+const QUIET: &[Column<Written>] = &[
+    Column::Int("quiet_until", |row| row.status.wake_at),
+    Column::Text("progress", |row| Some(&row.status.progress)),
+];
+
+const DESCRIBED: &[Column<Written>] = &[
+    Column::Text("route", |row| Some(&row.described.as_ref()?.route)),
+    Column::Text("handler", |row| row.described.as_ref()?.handler.as_deref()),
+    Column::Text("group_name", |row| row.described.as_ref()?.group.as_deref()),
+    Column::Text("holding", |row| row.described.as_ref()?.holding.as_deref()),
+    Column::Int("declaration", |row| row.described.as_ref()?.declaration),
+    Column::Int("is_exact", |row| Some(row.described.as_ref()?.is_exact.into())),
+    Column::Int("object_version", |row| Some(row.described.as_ref()?.followed?.0)),
+    Column::Int("recipe", |row| Some(row.described.as_ref()?.followed?.1)),
+    Column::Text("definition", |row| Some(&row.described.as_ref()?.definition)),
+];
+
+const IDENTITY: &[Column<Written>] = &[
+    Column::Text("id", |row| Some(&row.id)),
+    Column::Text("folded_id", |row| row.folded_id.as_deref()),
+    Column::Int("job_key", |row| Some(row.key.cast_signed())),
+];
+
+/// In an update, `id` holds the place.
+const PLACE: &[Column<Written>] = &[Column::Text("place", |row| Some(&row.id))];
+
+impl Phase {
+    fn has_runs(self) -> bool {
+        matches!(self, Self::Active(JobState::Waiting | JobState::Running) | Self::Removed)
+    }
+
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            Self::Active(JobState::Waiting) => "waiting",
+            Self::Active(JobState::Running) => "running",
+            Self::Active(JobState::OnRequest) => "on_request",
+            Self::Active(JobState::Finished) => "finished",
+            Self::Active(_) => "scheduled",
+            Self::Removed => "removed",
+        }
+    }
+}
+
+impl Alert {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Cancelling => "cancelling",
+            Self::Unmarked => "unmarked",
+            Self::Failing => "failing",
+        }
+    }
+}
+
+impl Session<'_> {
+    /// Returns whether every insert went in. One doesn't if another transaction has just made
+    /// that row.
+    pub async fn write_jobs(&mut self, writes: Vec<Write>) -> Result<bool, Error> {
+        let [mut inserted, mut redefined, mut advanced, mut claimed] = [const { Vec::new() }; 4];
+        let [mut deleted, mut set_aside] = [const { Vec::new() }; 2];
+        for write in writes {
+            match write {
+                Write::Insert { id, key, described, status } => {
+                    // Both databases fold the case of ASCII alone.
+                    let folded_id = (!id.is_ascii()).then(|| id.to_lowercase());
+                    inserted.push(Written {
+                        id,
+                        folded_id,
+                        key,
+                        described: Some(described),
+                        status,
+                    });
+                }
+                Write::Update { place: Place(id), key, described, status } => {
+                    let list = if described.is_some() { &mut redefined } else { &mut advanced };
+                    list.push(Written { id, folded_id: None, key, described, status });
+                }
+                Write::Quiet { place: Place(id), status } => {
+                    claimed.push(Written { id, folded_id: None, key: 0, described: None, status });
+                }
+                Write::Delete(place) => deleted.push(place),
+                Write::SetAside(place) => set_aside.push(place),
+            }
+        }
+        self.update(&claimed, &[QUIET], "phase = 'running'").await?;
+        self.update(&advanced, &[STATUS], "quiet_until = NULL").await?;
+        self.update(&redefined, &[STATUS, DESCRIBED], "quiet_until = NULL").await?;
+        self.act_on(&deleted, "DELETE FROM scheduler_jobs").await?;
+        self.act_on(
+            &set_aside,
+            "UPDATE scheduler_jobs
+             SET phase = 'unreadable', alert = 'unreadable', wake_at = NULL, quiet_until = NULL,
+                 finished_at = NULL",
+        )
+        .await?;
+        self.insert(&inserted).await
+    }
+
+    async fn insert(&mut self, rows: &[Written]) -> Result<bool, Error> {
+        if rows.is_empty() {
+            return Ok(true);
+        }
+        let (mut params, columns) = (self.params(), &[IDENTITY, DESCRIBED, STATUS]);
+        let sql = format!(
+            "INSERT INTO scheduler_jobs (namespace, {0}) SELECT $1, {0} FROM {1} WHERE true
+             ON CONFLICT DO NOTHING RETURNING 1",
+            names(columns),
+            params.table(rows, columns)
+        );
+        Ok(self.run(sql, params).await?.0.len() == rows.len())
+    }
+
+    async fn update(
+        &mut self,
+        rows: &[Written],
+        set: &[&[Column<Written>]],
+        and_set: &str,
+    ) -> Result<(), Error> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let mut params = self.params();
+        let (place, cast) = self.place_and_type();
+        let sql = format!(
+            "UPDATE scheduler_jobs AS j SET {}, {and_set} FROM {}
+             WHERE j.{place} = CAST(r.place AS {cast}) AND j.namespace || '' = $1",
+            assignments(set),
+            params.table(rows, &[&[PLACE], set].concat())
+        );
+        self.run(sql, params).await.map(drop)
+    }
+
+    async fn act_on(&mut self, places: &[Place], action: &str) -> Result<(), Error> {
+        if places.is_empty() {
+            return Ok(());
+        }
+        let mut params = self.params();
+        let (place, cast) = self.place_and_type();
+        let sql = format!(
+            "{action} WHERE {place} IN (SELECT CAST(place AS {cast}) FROM {}) AND namespace || '' = $1",
+            params.table(places, &[&[Column::Text("place", |place| Some(&place.0))]])
+        );
+        self.run(sql, params).await.map(drop)
+    }
+
+    fn place_and_type(&self) -> (&'static str, &'static str) {
+        self.dialect().choose(("ctid", "tid"), ("rowid", "INTEGER"))
+    }
+
+    /// Deletes some of the jobs that finished before `before`, and returns how many.
+    pub async fn expire_jobs(&mut self, before: Micros, limit: usize) -> Result<usize, Error> {
+        Ok(self.expire("scheduler_jobs", "finished_at", before, limit, "1").await?.0.len())
+    }
+
+    pub(super) async fn expire(
+        &mut self,
+        table: &str,
+        column: &str,
+        before: Micros,
+        limit: usize,
+        returning: &str,
+    ) -> Result<Rows, Error> {
+        let mut params = self.params();
+        let (place, _) = self.place_and_type();
+        let sql = format!(
+            "DELETE FROM {table} WHERE {place} IN (
+                SELECT {place} FROM {table} WHERE namespace = $1 AND {column} < {}
+                ORDER BY {column} LIMIT {limit} {})
+             RETURNING {returning}",
+            params.int(before),
+            self.dialect().choose("FOR UPDATE SKIP LOCKED", "")
+        );
+        self.run(sql, params).await
+    }
+}

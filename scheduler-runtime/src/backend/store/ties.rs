@@ -1,0 +1,170 @@
+//! One source's jobs in the store. Stamps come from the sequence of fencing numbers, so they
+//! compare across nodes.
+
+use std::sync::Arc;
+
+use scheduler_core::Trigger;
+use scheduler_core::internal::{Micros, check_id, to_instant};
+use smol_str::SmolStr;
+
+use super::Stored;
+use super::batch::Written;
+use super::job::StoredJob;
+use super::sql::locking::{Bearings, Selection};
+use super::submission::{Submission, describe};
+use crate::backend::engine::Services;
+use crate::backend::memory::manage::IfPresent;
+use crate::handler::job::{Job, Settings};
+use crate::model::error::Error;
+use crate::model::source_object::{HandledPlan, split};
+use crate::state::binding::{
+    Change, Reading, ReadingTerms, Response, Seen, Sighting, Stamp, Survey,
+};
+
+/// How many rows a survey reads, and then decodes in one turn.
+const PAGE: usize = 512;
+
+pub(crate) struct StoredTies {
+    node: Stored,
+    source: SmolStr,
+    recipe: i64,
+}
+
+impl StoredTies {
+    /// The template's middleware is taken out, as it goes with the source's handler.
+    pub fn new(node: Stored, source: SmolStr, template: &mut Job) -> Self {
+        template.settings.iter_mut().for_each(|own| Arc::make_mut(own).middleware.clear());
+        let in_zone = Trigger::at(to_instant(0)).zone(node.engine.zone);
+        let settings = Settings::or_default(&template.settings);
+        let recipe = describe(None, false, settings, [&in_zone].into_iter()).hash();
+        Self { node, source, recipe }
+    }
+
+    pub fn claim_now(&self) {
+        self.node.watch.set_alarm(Micros::MIN);
+    }
+
+    pub async fn stamp(&self) -> Result<Stamp, Error> {
+        let mut session = self.node.store.write().await?;
+        let stamp = Stamp(session.draw_fences().await?);
+        session.commit().await.map(|()| stamp)
+    }
+
+    pub async fn survey(&self) -> Result<Survey, Error> {
+        let (mut survey, mut after) = (Survey::default(), SmolStr::default());
+        loop {
+            let mut session = self.node.store.read().await?;
+            let page = session.followed_jobs(&self.source, &after, PAGE).await?;
+            session.commit().await?;
+            // An id that isn't UTF-8 reads as another, which may sort before it.
+            let Some(last) = page.last().filter(|last| last.id > after) else { return Ok(survey) };
+            after = last.id.clone();
+            for job in page {
+                if !job.is_removed {
+                    let version = (job.recipe == self.recipe).then_some(job.version);
+                    survey.versions.push((split(&job.id).1.into(), version));
+                }
+                survey.unmarked.extend(job.is_unmarked.then_some(job.id));
+            }
+        }
+    }
+
+    pub async fn apply(
+        &self,
+        mut some: Vec<Sighting>,
+        reading: Reading,
+    ) -> Result<Vec<(SmolStr, Response)>, Error> {
+        let (node, services) = (&self.node, self.node.engine.services()?);
+        // What can't be a job's id has no job to remove.
+        some.retain(|one| matches!(one.seen, Seen::Live(..)) || check_id("", &one.job_id).is_ok());
+        some.sort_unstable_by(|a, b| a.job_id.cmp(&b.job_id));
+        let (mut refusals, mut checked) = (Vec::new(), Vec::new());
+        for Sighting { job_id, seen } in some {
+            let Seen::Live(_, job) = &seen else {
+                checked.push((job_id, seen, None));
+                continue;
+            };
+            // A job with the node's scope would hide it.
+            if node.engine.find(&job_id)?.is_some_and(|other| other.lock().exists()) {
+                refusals.push((job_id, seen.taken_id()));
+                continue;
+            }
+            match Submission::new(job.clone(), false, &services, node.engine.zone, node.now()) {
+                Ok(new) => checked.push((job_id, seen, Some(new))),
+                Err(faults) => refusals.push((job_id, seen.refused(Error::faults(faults)))),
+            }
+        }
+        loop {
+            let mut session = node.store.write().await?;
+            let ids = checked.iter().map(|(id, ..)| id.clone()).collect();
+            let groups = checked.iter().filter_map(|(.., new)| new.as_ref()?.group().cloned());
+            let mut batch = node.lock_all(&mut session, ids, groups.collect()).await?;
+            let stamp = Stamp(session.draw_fences().await?);
+            let terms = ReadingTerms { reading, stamp, recipe: self.recipe };
+            let apply = |(job, (id, seen, new)): (&mut StoredJob, &(SmolStr, Seen, Option<_>))| {
+                (id.clone(), job.follow(seen, new.as_ref(), terms, &batch.bearings, &services))
+            };
+            let responses: Vec<_> = batch.jobs.iter_mut().zip(&checked).map(apply).collect();
+            let mut written = Written::default();
+            node.write(&mut session, batch.jobs, &mut written).await?;
+            if !written.has_lost_race {
+                node.commit_for_caller(session, written).await?;
+                return Ok(responses.into_iter().chain(refusals).collect());
+            }
+            session.roll_back().await;
+        }
+    }
+
+    pub async fn unmarked_plan(&self, job_id: &str) -> Result<Option<HandledPlan>, Error> {
+        let read = |job: &StoredJob| job.entry.lock().unmarked_plan();
+        let ids = [job_id.into()];
+        self.node
+            .revise(Selection::Ids(&ids), |batch, _| Ok(batch.jobs.first().and_then(read)))
+            .await
+    }
+
+    pub async fn note_marked(&self, plan: &HandledPlan) -> Result<(), Error> {
+        let note = |job: &StoredJob| job.entry.lock().note_marked(plan);
+        let ids = std::slice::from_ref(&plan.job_id);
+        let noting = self.node.revise(Selection::Ids(ids), |batch, _| {
+            batch.jobs.iter().for_each(note);
+            Ok(())
+        });
+        noting.await
+    }
+}
+
+impl StoredJob {
+    fn follow(
+        &mut self,
+        seen: &Seen,
+        new: Option<&Submission>,
+        terms: ReadingTerms,
+        bearings: &Bearings,
+        services: &Services,
+    ) -> Response {
+        if let Err(error) = self.check_readable() {
+            return seen.refused(error);
+        }
+        let step = self.entry.lock().judge(seen, terms);
+        let response = self.entry.lock().response(step, seen);
+        match (step, new) {
+            (Change::Put, Some(new)) => {
+                let mut prepared = match self.prepare(new, services) {
+                    Ok(prepared) => prepared,
+                    Err(error) => return seen.refused(error),
+                };
+                let tie = self.entry.lock().tie_for(&mut prepared, seen, terms);
+                self.define(prepared, new, &IfPresent::Replace, bearings);
+                self.entry.lock().bind(tie, self.now);
+            }
+            (Change::Remove, _) => {
+                drop(self.entry.lock().take_away(seen, terms, self.now));
+                self.end_unwanted_runs();
+            }
+            (Change::Confirm, _) => self.entry.lock().confirm(terms),
+            _ => {}
+        }
+        response
+    }
+}

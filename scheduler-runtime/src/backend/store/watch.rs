@@ -1,0 +1,259 @@
+//! Keeping in touch with the store: its clock, when to claim next, and this node's heartbeat.
+
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+use scheduler_core::internal::{Micros, Now, to_duration, to_micros};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use super::Stored;
+use super::sql::watch::Pulse;
+use crate::environment::failures::Duty;
+use crate::model::error::Error;
+use crate::model::history::RunRecord;
+use crate::model::run::RunInfo;
+use crate::support::backoff::Backoff;
+
+/// The longest wait before another try at due jobs that the last claims could do nothing for.
+/// Mostly another transaction has them.
+const LONGEST_RETRY: Micros = 256_000;
+
+/// The least time between the node's first looks for a change that the application has yet to commit.
+const EAGER: Duration = Duration::from_millis(10);
+
+pub(super) struct Watch {
+    /// The database's time less the monotonic clock's. It errs towards too little.
+    offset: AtomicI64,
+    /// When to claim next.
+    pub claims: Alarm,
+    wants_look: Notify,
+    is_eager: AtomicBool,
+    fruitless_claims: AtomicU32,
+    /// On the monotonic clock.
+    last_contact: AtomicI64,
+    /// Until when leases that have run out are spared, by the database's clock.
+    reprieve: AtomicI64,
+    last_complaint: AtomicI64,
+}
+
+impl Default for Watch {
+    fn default() -> Self {
+        Self {
+            offset: 0.into(),
+            claims: Alarm::default(),
+            wants_look: Notify::new(),
+            is_eager: false.into(),
+            fruitless_claims: 0.into(),
+            last_contact: 0.into(),
+            reprieve: Micros::MIN.into(),
+            last_complaint: Micros::MIN.into(),
+        }
+    }
+}
+
+/// A time by the database's clock, for which one task waits.
+pub(super) struct Alarm {
+    at: AtomicI64,
+    changed: Notify,
+}
+
+impl Default for Alarm {
+    fn default() -> Self {
+        Self { at: Micros::MAX.into(), changed: Notify::new() }
+    }
+}
+
+impl Alarm {
+    /// Has it ring at `at`, unless it is to ring sooner.
+    pub fn set(&self, at: Micros) {
+        self.at.fetch_min(at, Relaxed);
+        self.changed.notify_one();
+    }
+}
+
+impl Watch {
+    /// Has the node claim at `at`, unless it is to claim sooner.
+    pub fn set_alarm(&self, at: Micros) {
+        self.claims.set(at);
+    }
+
+    pub fn look_now(&self) {
+        self.wants_look.notify_one();
+    }
+
+    /// Has the node look often at first, and then less and less.
+    pub fn look_eagerly(&self) {
+        self.is_eager.store(true, Relaxed);
+        self.look_now();
+    }
+
+    pub fn note_claim(&self, has_changes: bool) {
+        let count =
+            if has_changes { 0 } else { self.fruitless_claims.load(Relaxed).saturating_add(1) };
+        self.fruitless_claims.store(count, Relaxed);
+    }
+}
+
+impl Stored {
+    /// The monotonic clock, and a wall time that the database's clock has reached.
+    pub(super) fn now(&self) -> Now {
+        let steady = self.engine.clock.read().steady;
+        Now { wall: steady + self.watch.offset.load(Relaxed), steady }
+    }
+
+    /// Takes in a reading of the database's clock that was made since `asked_at`.
+    pub(super) fn note_contact(&self, reading: Micros, asked_at: Micros) {
+        let (watch, steady) = (&self.watch, self.now().steady);
+        if !(reading - steady..=reading - asked_at).contains(&watch.offset.load(Relaxed)) {
+            watch.offset.store(reading - steady, Relaxed);
+        }
+        watch.reprieve.store(self.reprieve(), Relaxed);
+        watch.last_contact.store(steady, Relaxed);
+    }
+
+    pub(super) fn begin_contact(&self) {
+        self.watch.last_contact.store(self.now().steady, Relaxed);
+    }
+
+    /// What has kept this node from the store may have kept the others from it too. So they get a
+    /// lease's time to write their runs' ends before any of those runs is recovered.
+    pub(super) fn reprieve(&self) -> Micros {
+        let now = self.now();
+        if now.steady - self.watch.last_contact.load(Relaxed) > self.lease() * 2 / 3 {
+            now.wall + self.lease()
+        } else {
+            self.watch.reprieve.load(Relaxed)
+        }
+    }
+
+    pub(super) async fn wait_for(&self, alarm: &Alarm) {
+        loop {
+            let wait = alarm.at.load(Relaxed).saturating_sub(self.now().wall);
+            if wait <= 0 {
+                return alarm.at.store(Micros::MAX, Relaxed);
+            }
+            // Each look wakes this too, so it need never sleep for long.
+            let wait = to_duration(wait).min(self.store.lease);
+            _ = timeout(wait, alarm.changed.notified()).await;
+        }
+    }
+
+    pub(super) async fn keep_watch(&self) {
+        let beat = self.lease() / 3;
+        let interval = self.store.poll_interval.min(to_duration(beat));
+        let (mut retry, mut eager) =
+            (Backoff::new(EAGER, interval), Backoff::new(EAGER, interval).spent());
+        let mut steps = self.engine.clock.announced_steps();
+        let (mut last_beat, mut published) = (self.now().steady, Vec::new());
+        loop {
+            let asked_at = self.now().steady;
+            let problems = self.engine.failures.problems();
+            let is_due = asked_at + to_micros(interval) > last_beat + beat || problems != published;
+            let heartbeat = (is_due && !self.engine.is_onlooker).then_some(&problems[..]);
+            match self
+                .lifeline
+                .pulse(self.member.id, heartbeat, &self.engine.sources.held_back())
+                .await
+            {
+                Ok(pulse) => {
+                    retry.reset();
+                    if heartbeat.is_some() {
+                        (last_beat, published) = (asked_at, problems);
+                        if !pulse.needs_upkeep {
+                            self.engine.failures.note_success(&Duty::Upkeep);
+                        }
+                    }
+                    self.follow(pulse, asked_at).await;
+                }
+                Err(error) => {
+                    self.note_trouble("poll", &error);
+                    sleep(retry.next()).await;
+                    continue;
+                }
+            }
+            if self.watch.is_eager.swap(false, Relaxed) {
+                eager.reset();
+            }
+            let stepped = async { steps.as_mut()?.changed().await.ok() };
+            tokio::select! {
+                () = self.watch.wants_look.notified() => {}
+                () = sleep(eager.next()) => {}
+                Some(()) = stepped => {}
+            }
+        }
+    }
+
+    async fn follow(&self, pulse: Pulse, asked_at: Micros) {
+        self.note_contact(pulse.now, asked_at);
+        let at = match (pulse.wake_at, self.watch.fruitless_claims.load(Relaxed)) {
+            (Some(at), tries @ 2..) if at <= pulse.now => {
+                pulse.now + LONGEST_RETRY.min(500 << tries.min(16))
+            }
+            (at, _) => at.unwrap_or(Micros::MAX),
+        };
+        self.watch.set_alarm(at);
+        if pulse.wake_at.is_none_or(|at| at > pulse.now) {
+            self.refused.forget_jobs(Micros::MAX);
+            self.engine.failures.note_success(&Duty::Claims);
+        }
+        self.errands.set(pulse.errand_at.unwrap_or(Micros::MAX));
+        self.check_on(&pulse.cancelling);
+        if pulse.needs_upkeep {
+            self.needs_upkeep.notify_one();
+        }
+        if let Err(error) = self.look_for_answers().await {
+            self.note_trouble("poll", &error);
+        }
+    }
+
+    /// Looks for the ends of the manual runs that are awaited here, and may have run elsewhere.
+    async fn look_for_answers(&self) -> Result<(), Error> {
+        let runs: Vec<_> = {
+            let mut awaited = self.awaited.lock();
+            awaited.retain(|_, own| !own.reply.is_closed());
+            awaited.values().map(|own| own.run.clone()).collect()
+        };
+        if runs.is_empty() {
+            return Ok(());
+        }
+        self.find_runs(&runs).await.map(|records| self.answer_from(records))
+    }
+
+    /// A workflow's run has a record for each time that it ended, and a caller waits for the first
+    /// since its request.
+    pub(super) fn answer_from(&self, mut records: Vec<RunRecord>) {
+        records.sort_by_key(|record| record.ended_at);
+        for record in records {
+            if Some(record.ended_at) > self.last_ended(record.info().id) {
+                self.answer(&record.run);
+            }
+        }
+    }
+
+    pub(super) async fn find_runs(&self, runs: &[RunInfo]) -> Result<Vec<RunRecord>, Error> {
+        let mut session = self.lifeline.read().await?;
+        let records = session.find_runs(runs).await?;
+        session.commit().await.map(|()| records)
+    }
+
+    /// As `note_trouble`, for a duty that shows in health if the database keeps refusing it. One
+    /// that can't be reached shows there by itself.
+    pub(super) fn note_failure(&self, duty: Duty, step: &str, error: &Error) {
+        self.note_trouble(step, error);
+        if error.is_from_database() {
+            self.engine.failures.note_failure(duty, error);
+        }
+    }
+
+    /// Warns once in ten seconds at most, however often the node tries again.
+    pub(super) fn note_trouble(&self, step: &str, error: &Error) {
+        let (now, error) = (self.now().steady, error.to_string());
+        if self.watch.last_complaint.load(Relaxed) < now - 10_000_000 {
+            self.watch.last_complaint.store(now, Relaxed);
+            tracing::warn!(step, error, "the store failed, and will be tried again");
+        } else {
+            tracing::debug!(step, error, "the store failed, and will be tried again");
+        }
+    }
+}

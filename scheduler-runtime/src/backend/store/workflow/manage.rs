@@ -1,0 +1,130 @@
+//! Looking at a stored workflow's run, and retrying it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use scheduler_core::internal::Mark;
+use smol_str::ToSmolStr;
+
+use super::advance::StoredFlow;
+use super::steps::StepId;
+use crate::backend::store::Stored;
+use crate::backend::store::batch::Written;
+use crate::backend::store::queries::mark_lost;
+use crate::backend::store::sql::locking::Selection;
+use crate::backend::store::sql::session::Session;
+use crate::model::error::Error;
+use crate::model::plan::{Plan, StepEnd};
+use crate::model::run::{RunHandle, RunId};
+use crate::model::workflow_run::{Activity, WorkflowRun};
+
+impl Stored {
+    pub async fn ends_of(
+        &self,
+        plan: Arc<Plan>,
+        steps: Vec<usize>,
+    ) -> Result<HashMap<usize, StepEnd>, Error> {
+        self.call(|node| async move {
+            let mut session = node.store.read().await?;
+            let ends = session.step_ends(&plan, &steps).await?;
+            session.commit().await.map(|()| ends.into_iter().collect())
+        })
+        .await
+    }
+
+    pub async fn workflow_run(&self, run: RunId) -> Result<Option<WorkflowRun>, Error> {
+        self.engine.check_not_over()?;
+        self.call(|node| async move {
+            let mut session = node.store.snapshot().await?;
+            let rows = session.flows(&[run], false).await?;
+            let view = match node.read_flows(&mut session, rows).await?.pop() {
+                Some(flow) => Some(node.view(&mut session, flow).await?),
+                None => None,
+            };
+            session.commit().await.map(|()| view)
+        })
+        .await
+    }
+
+    async fn view(
+        &self,
+        session: &mut Session<'_>,
+        flow: StoredFlow,
+    ) -> Result<WorkflowRun, Error> {
+        let (run, active) = (flow.row.run, flow.active_steps());
+        let (stored, course) = flow.body.map_err(Error::store)?;
+        let ran = [Mark::Succeeded, Mark::Failed, Mark::Interrupted];
+        let ran: Vec<_> = ran.into_iter().flat_map(|mark| course.marked(mark)).collect();
+        let mut ends: HashMap<_, _> =
+            session.step_ends(&stored.plan, &ran).await?.into_iter().collect();
+
+        let ids: Vec<_> =
+            active.into_iter().map(|step| StepId { run, step }.to_smolstr()).collect();
+        let activity = |row| {
+            let job = self.read_job(row, false, self.now().wall);
+            let standing = &job.going.first()?.standing;
+            let node = standing.lease.as_ref().map(|lease| lease.node.clone());
+            // Between attempts, `attempt` is the next.
+            let is_between = node.is_none() && standing.setback.is_some();
+            let attempts = standing.attempt.saturating_sub(is_between.into());
+            let (started, status) = (Some(standing.started), job.run_statuses().pop());
+            let activity = Activity { started, attempts, node, status };
+            Some((StepId::parse(job.id())?.step, activity))
+        };
+        let rows = session.lock_jobs(Selection::Unlocked(&ids)).await?;
+        let mut active: HashMap<_, _> = rows.into_iter().filter_map(activity).collect();
+        let statuses = active.values_mut().filter_map(|own| own.status.as_mut());
+        mark_lost(session, statuses.collect()).await?;
+        Ok(WorkflowRun::new(
+            (&stored.plan, &course),
+            (flow.row.started_at, flow.row.end),
+            |step| ends.remove(&step),
+            |step| active.remove(&step).unwrap_or_default(),
+        ))
+    }
+
+    pub async fn retry(&self, run: RunId) -> Result<RunHandle, Error> {
+        self.engine.check_open()?;
+        self.call(|node| async move {
+            let (mut session, mut written) = (node.store.write().await?, Written::default());
+            match node.request_retry(&mut session, run, &mut written).await {
+                Ok(handle) => node.commit_for_caller(session, written).await.map(|()| handle),
+                Err(error) => {
+                    session.roll_back().await;
+                    Err(error)
+                }
+            }
+        })
+        .await
+    }
+
+    async fn request_retry(
+        &self,
+        session: &mut Session<'_>,
+        run: RunId,
+        written: &mut Written,
+    ) -> Result<RunHandle, Error> {
+        let missing = || Error::no_workflow_run(run);
+        let ids = [session.flows(&[run], false).await?.pop().ok_or_else(missing)?.job_id];
+        let mut batch = self.lock(session, Selection::Ids(&ids)).await?;
+        let mut flows = self.lock_flows(session, [run]).await?;
+        let flow = flows.first_mut().ok_or_else(missing)?;
+        let job = batch.jobs.first_mut().ok_or_else(|| Error::no_job(&ids[0]))?;
+        job.check()?;
+        if job.key != run.job {
+            return Err(Error::job_of_run_removed(run));
+        }
+        // With no end, it is out of the retention's reach.
+        let end = flow.row.end.take();
+        Error::check_retry(run, end.as_ref().map(|(outcome, _)| outcome))?;
+        let (stored, _) = flow.body.as_ref().map_err(Error::store)?;
+        // A caller may have yet to hear of the last end, and the retry is about to take its place.
+        if self.awaited.lock().contains_key(&run) {
+            self.answer_from(session.find_runs(std::slice::from_ref(&stored.plan.run)).await?);
+        }
+        let handle = job.entry.lock().request_retry(&stored.plan.run, job.now)?;
+        self.await_run(&job.entry.lock(), &handle, end.map(|(_, at)| at));
+        self.write_flows(session, flows, written).await?;
+        self.write(session, batch.jobs, written).await.map(|()| handle)
+    }
+}

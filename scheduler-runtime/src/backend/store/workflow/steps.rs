@@ -1,0 +1,109 @@
+//! The jobs that steps run as, and what a workflow's own job does in place of taking a lease.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+
+use scheduler_core::internal::{Micros, merge_data, to_duration, to_micros};
+use smol_str::{SmolStr, ToSmolStr, format_smolstr};
+
+use super::form::PlanForm;
+use super::plans::{Found, StoredPlan};
+use super::{Move, MoveKind};
+use crate::backend::store::Stored;
+use crate::backend::store::job::StoredJob;
+use crate::backend::store::news::News;
+use crate::backend::store::sql::locking::{JobRow, SEPARATOR};
+use crate::backend::store::sql::session::Session;
+use crate::backend::store::submission::stand_in;
+use crate::handler::job::Settings;
+use crate::model::error::Error;
+use crate::model::run::RunId;
+
+/// The id of the job that a step runs as. It begins with a control character, as no other does.
+#[derive(Clone, Copy)]
+pub(in crate::backend::store) struct StepId {
+    pub run: RunId,
+    pub step: usize,
+}
+
+impl StepId {
+    pub fn parse(id: &str) -> Option<Self> {
+        let (run, step) = id.strip_prefix(SEPARATOR)?.split_once('/')?;
+        Some(Self { run: run.parse().ok()?, step: step.parse().ok()? })
+    }
+}
+
+impl fmt::Display for StepId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{SEPARATOR}{}/{:03}", self.run, self.step)
+    }
+}
+
+/// The name under which a node holds a step's code.
+pub(in crate::backend::store) fn holding_of(job: &str, step: &str) -> SmolStr {
+    format_smolstr!("{job}{SEPARATOR}{step}")
+}
+
+impl Stored {
+    /// Takes out of `rows` the steps whose runs are cancelled or out of time, which an errand is
+    /// about to end, and returns the plans of the others.
+    pub(in crate::backend::store) async fn admit_steps(
+        &self,
+        session: &mut Session<'_>,
+        rows: &mut Vec<JobRow>,
+    ) -> Result<Found, Error> {
+        let run_of = |row: &JobRow| Some(StepId::parse(&row.id)?.run);
+        let runs: HashSet<_> = rows.iter().filter_map(run_of).collect();
+        let stopping = session.with_errands(&Vec::from_iter(runs.iter().copied())).await?;
+        rows.retain(|row| run_of(row).is_none_or(|run| !stopping.contains(&run)));
+        self.plans.find(session, &runs - &stopping).await
+    }
+
+    pub(super) fn step_job(&self, stored: &StoredPlan, step: usize, now: Micros) -> StoredJob {
+        let (plan, run) = (&stored.plan, stored.plan.run.id);
+        let mut job = self.blank_job(StepId { run, step }.to_smolstr(), run.of_step(step).job, now);
+        let handler = plan.steps[step].handler.clone();
+        job.is_held = handler.is_none() || stored.has_middleware;
+        drop(job.entry.lock().request_step(stand_in(handler), plan.settings(step), job.now));
+        job
+    }
+}
+
+impl StoredJob {
+    pub(in crate::backend::store) fn is_workflow(&self) -> bool {
+        Settings::or_default(&self.entry.lock().settings).steps.is_some()
+    }
+
+    pub(in crate::backend::store) fn make_move(&mut self, number: u64, at: Micros, kind: MoveKind) {
+        self.moves.push(Move { run: RunId { job: self.key, number }, at, kind });
+    }
+
+    /// Begins an attempt at a workflow's run.
+    pub(in crate::backend::store) fn conduct(&mut self, position: usize) {
+        let (run, job, now) = (&mut self.going[position], self.entry.lock(), self.now.wall);
+        let Settings { group, policy, steps, .. } = Settings::or_default(&job.settings);
+        let info = job.info_of(&run.record);
+        let plan = steps.as_ref().filter(|_| !run.standing.is_workflow).map(|steps| {
+            let over = run.details().and_then(|details| details.data.as_deref());
+            let data = merge_data(job.data().map(|data| &**data), over).into_owned();
+            Box::new(PlanForm {
+                run: (&info).into(),
+                group: group.clone(),
+                policy: policy.into(),
+                has_middleware: self.has_middleware,
+                data: (!data.is_null()).then(|| Arc::new(data)),
+                steps: steps.iter().map(Into::into).collect(),
+            })
+        });
+        let deadline = policy.timeout.map(|timeout| now + to_micros(timeout));
+        drop(job);
+        (run.standing.is_workflow, run.standing.conducting) = (true, true);
+        let (number, lateness) = (run.firing.number, to_duration(now - run.firing.slot.due));
+        if run.standing.attempt == 1 {
+            self.gather_news();
+            self.news.push(News::Started { run: info, lateness });
+        }
+        self.make_move(number, now, MoveKind::Open { plan, deadline });
+    }
+}

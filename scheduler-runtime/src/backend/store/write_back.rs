@@ -1,0 +1,170 @@
+//! From a stored job back to its row.
+
+use super::form::{Definition, Progress, RunForm};
+use super::going::Going;
+use super::job::StoredJob;
+use super::news::News;
+use super::sql::locking::OWN_ROUTE;
+use super::sql::writing::{Alert, Described, Phase, Status, Write};
+use super::submission::describe;
+use super::workflow::Move;
+use super::workflow::steps::{StepId, holding_of};
+use crate::handler::job::Settings;
+use crate::source::LONGEST_TIMEOUT;
+use crate::state::job::Locked;
+use scheduler_core::internal::{Micros, Storable, to_micros};
+use smol_str::SmolStr;
+use std::sync::Arc;
+
+impl StoredJob {
+    pub fn definition(&self, job: &Locked<'_>) -> Definition {
+        let handler = job.handler.as_ref().and_then(|handler| handler.name()).cloned();
+        let triggers = job.triggers.iter().map(|armed| &armed.trigger);
+        let definition =
+            describe(handler, self.is_held, Settings::or_default(&job.settings), triggers);
+        Definition { has_middleware: self.has_middleware, ..definition }
+    }
+
+    /// What to write, unless nothing has changed.
+    pub fn write(&mut self) -> Option<Write> {
+        self.gather_news();
+        let write = if self.fault.is_none() { self.contain(Self::changes) } else { None };
+        let Some(fault) = self.fault.clone() else { return write };
+        // A tool may be of an older release than the nodes, which can read the row.
+        if self.entry.engine.is_onlooker {
+            return None;
+        } else if let Some(step) = StepId::parse(self.id()) {
+            self.moves.push(Move::lost(step, self.now.wall, &fault));
+            return Some(Write::Delete(self.row.as_ref()?.place.clone()));
+        }
+        let place = self.row.as_ref().filter(|row| !row.is_set_aside)?.place.clone();
+        self.news.push(News::SetAside(fault));
+        Some(Write::SetAside(place))
+    }
+
+    fn changes(&mut self) -> Option<Write> {
+        let entry = Arc::clone(&self.entry);
+        let mut job = entry.lock();
+        let is_spent_step = job.role().is_some() && job.waiting() == 0;
+        if (!job.exists() || is_spent_step) && self.going.is_empty() && job.tie().is_none() {
+            return Some(Write::Delete(self.row.as_ref()?.place.clone()));
+        }
+        for (key, read) in &self.unmovable {
+            if let Some(armed) = job.triggers.iter_mut().find(|armed| armed.key == *key) {
+                self.is_unmoved |= std::mem::replace(&mut armed.cursor, *read) != *read;
+            }
+        }
+        let row = self.row.as_ref();
+        let status = self.status(&job, row.and_then(|row| row.wake_at));
+        let Some(row) = row else {
+            let (id, described) = (self.id().clone(), self.described(&job));
+            return Some(Write::Insert { id, key: self.key, described, status });
+        };
+        let described = Some(&job).filter(|job| self.is_redefined && job.exists());
+        let described = described.map(|job| self.described(job));
+        let place = row.place.clone();
+        let is_lease_end =
+            |run: &Going| run.is_leased() && Some(run.standing.until) == status.wake_at;
+        if self.has_had_turn
+            && status.alert.map(Alert::word) == row.alert.as_deref()
+            && self.going.iter().any(is_lease_end)
+        {
+            return Some(Write::Quiet { place, status });
+        }
+        let is_same = !row.is_set_aside
+            && (status.wake_at, &*status.progress) == (row.wake_at, row.progress())
+            && described.as_ref().is_none_or(|new| new.definition == row.definition());
+        (!is_same).then_some(Write::Update { place, key: self.key, described, status })
+    }
+
+    fn described(&self, job: &Locked<'_>) -> Described {
+        let definition = self.definition(job);
+        // Starting a workflow takes no code. It is left to the nodes that can run its first step.
+        let first_step = definition.steps.first().and_then(|step| step.handler.as_ref());
+        let route = definition.handler.as_ref().or(first_step).filter(|_| !self.is_held);
+        Described {
+            route: route.cloned().unwrap_or(OWN_ROUTE.into()),
+            holding: job.holding().filter(|_| self.is_held),
+            declaration: self.declarations.last().copied(),
+            is_exact: job.triggers.iter().any(|armed| armed.trigger.is_custom()),
+            followed: job.tie().map(|tie| (tie.version, tie.recipe)),
+            definition: to_json(&definition),
+            handler: definition.handler,
+            group: definition.group,
+        }
+    }
+
+    fn status(&self, job: &Locked<'_>, last_wake_at: Option<Micros>) -> Status {
+        let now = self.now.wall;
+        let phase = if job.exists() { Phase::Active(job.activity()) } else { Phase::Removed };
+        let slots = job.triggers.iter().filter_map(|armed| Some(armed.cursor.deadline()?.at));
+        let slots = slots.chain(self.is_unmoved.then_some(now)).filter(|_| !job.is_paused());
+        // A job that is only now joining a paused group is hidden from a resume that is under way.
+        let slots = slots.chain((self.is_redefined && job.holds.shared).then_some(now));
+        let is_timed =
+            |run: &&Going| run.is_leased() || (run.is_resting() && !job.holds_back(&run.firing));
+        let runs = self.going.iter().filter(is_timed);
+        let since = last_wake_at.filter(|_| !self.has_had_turn).map_or(now, |last| last.min(now));
+        let waiting = job.first_startable().map(|_| since);
+        let leases = self.going.iter().map(|run| run.standing.until);
+        let progress = Progress {
+            serial: job.serial,
+            cursors: job.triggers.iter().map(|armed| (armed.key.0, armed.cursor.into())).collect(),
+            unmoved: self.is_unmoved,
+            removed: !job.exists(),
+            removed_serial: job.extra.as_ref().map_or(0, |extra| extra.removed_serial),
+            paused: job.holds.own,
+            shared_pause: job.holds.shared,
+            declarations: self.declarations.clone(),
+            saved: job.extra.as_ref().and_then(|extra| extra.saved.clone()),
+            waiting: job
+                .requests()
+                .map(|run| RunForm::new(&run.firing, run.details.as_deref()))
+                .collect(),
+            going: self.going.iter().map(Going::form).collect(),
+            stats: job.job_stats().into(),
+            tie: job.tie().map(Into::into),
+        };
+        let is_cancelling = self.going.iter().any(|run| run.is_leased() && run.standing.cancelling);
+        let is_conducting = self.going.iter().any(|run| run.standing.conducting);
+        let finished_at = match job.tie() {
+            // However short the retention, no reading that began before this is still to come.
+            Some(tie) => {
+                (!job.exists() && !tie.is_owing()).then(|| now + to_micros(LONGEST_TIMEOUT))
+            }
+            None if !job.exists() => (!is_conducting).then_some(now),
+            // A pause or a resume leaves a finished job's retention running.
+            None => job.is_spent().then(|| {
+                let row = self.row.as_ref().filter(|_| !self.is_redefined);
+                row.and_then(|row| row.finished_at).unwrap_or(now)
+            }),
+        };
+        let is_failing = job.exists() && job.is_failing();
+        Status {
+            is_failing,
+            phase,
+            is_paused: job.holds.own,
+            alert: (is_cancelling.then_some(Alert::Cancelling))
+                .or(job.unmarked_plan().map(|_| Alert::Unmarked))
+                .or(is_failing.then_some(Alert::Failing)),
+            wake_at: slots.chain(runs.map(|run| run.standing.until)).chain(waiting).min(),
+            finished_at: finished_at.map(|at| leases.fold(at, Micros::max)),
+            progress: to_json(&progress),
+        }
+    }
+}
+
+impl Locked<'_> {
+    /// The name under which nodes hold a step's code.
+    pub(super) fn holding(&self) -> Option<SmolStr> {
+        let info = &self.role()?.info;
+        Some(holding_of(info.job_id(), info.step()?))
+    }
+}
+
+/// The forms have no map whose keys aren't text, so this can't fail.
+pub(super) fn to_json(form: &impl serde::Serialize) -> String {
+    let mut json = Vec::with_capacity(384);
+    _ = serde_json::to_writer(&mut json, form);
+    String::from_utf8(json).unwrap_or_default()
+}

@@ -1,0 +1,8 @@
+//! What all runs of one scheduler share, wherever their jobs are kept.
+
+pub(crate) mod clock;
+pub(crate) mod failures;
+#[cfg(feature = "metrics")]
+pub(crate) mod metrics;
+pub(crate) mod settling;
+pub(crate) mod shutdown;

@@ -1,0 +1,101 @@
+//! Jobs and handlers that are declared by attribute.
+//!
+//! Each annotated function leaves a [`Registration`] in a table that the linker gathers. At start,
+//! [`collect`] has each one declare itself, which evaluates its attribute's values and resolves
+//! their placeholders.
+
+mod declarer;
+mod reader;
+mod settings;
+mod signature;
+mod value;
+
+use std::fmt;
+
+use scheduler_core::Zone;
+
+use self::declarer::Declarer;
+use super::function::NamedHandler;
+use super::job::Job;
+
+/// What the attributes expand to.
+pub mod private {
+    pub use scheduler_macros::__scheduler_attributes;
+
+    pub use super::declarer::Declarer;
+    pub use super::settings::{JobSettings, TriggerSettings, When, trigger_data};
+    pub use super::signature::{JobArgument, JobOutput, JobOwner};
+    pub use super::value::Setting;
+    pub use super::{Registration, SCHEDULER_REGISTRY};
+}
+
+/// Every annotated function in the program. Its name is that of a linker section, and so is global.
+#[linkme::distributed_slice]
+pub static SCHEDULER_REGISTRY: [Registration];
+
+/// One annotated function.
+#[derive(Debug)]
+pub struct Registration {
+    site: Site,
+    declare: fn(&mut Declarer<'_>),
+}
+
+impl Registration {
+    /// Describes the function `name`, which `declare` turns into a job, a handler or both.
+    pub const fn new(
+        module: &'static str,
+        name: &'static str,
+        file: &'static str,
+        line: u32,
+        declare: fn(&mut Declarer<'_>),
+    ) -> Self {
+        Self { site: Site { module, line, name, file }, declare }
+    }
+}
+
+/// Where an annotated function is. Ordered by module, then line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Site {
+    module: &'static str,
+    line: u32,
+    name: &'static str,
+    file: &'static str,
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { module, line, name, file } = self;
+        write!(f, "{module}::{name} ({file}:{line})")
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Collected {
+    /// Includes the jobs that have problems, less the settings and triggers at fault.
+    pub jobs: Vec<(Job, Site)>,
+    pub handlers: Vec<(NamedHandler, Site)>,
+    /// A sentence for each setting that is unresolved or invalid.
+    pub problems: Vec<String>,
+}
+
+/// Builds what is annotated in the modules whose paths `include` accepts.
+pub(crate) fn collect(
+    include: &dyn Fn(&str) -> bool,
+    lookup: &dyn Fn(&str) -> Option<String>,
+    default_zone: Zone,
+) -> Collected {
+    let mut included: Vec<_> =
+        SCHEDULER_REGISTRY.iter().filter(|found| include(found.site.module)).collect();
+    included.sort_by_key(|registration| registration.site);
+
+    let mut collected = Collected::default();
+    for &Registration { site, declare } in included {
+        declare(&mut Declarer { site, lookup, default_zone, collected: &mut collected });
+    }
+    collected
+}
+
+/// The environment variable that a placeholder's key reads by default.
+pub(crate) fn env_name(key: &str) -> String {
+    key.replace(|character: char| !character.is_alphanumeric(), "_").to_uppercase()
+}

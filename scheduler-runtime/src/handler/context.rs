@@ -1,0 +1,200 @@
+use std::fmt;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use scheduler_core::internal::{encode_data, to_instant};
+use serde::Serialize;
+use serde_json::Value;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::active_run::Run;
+use crate::executor::attempts::Attempt;
+use crate::model::error::Error;
+use crate::model::outcome::CancelReason;
+use crate::model::run::RunId;
+use crate::model::source_object::Origin;
+
+/// What a handler or middleware knows of its run, and its means of answering. Cloning is cheap.
+#[derive(Clone)]
+pub struct JobContext {
+    pub(crate) run: Run,
+    /// Present in a handler whose attempt can be cancelled apart from its run.
+    pub(crate) attempt: Option<Arc<Attempt>>,
+}
+
+/// The error that [`JobContext::cancelled`] yields, for the handler to return.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cancelled(CancelReason);
+
+impl JobContext {
+    /// A context that belongs to no scheduler, for calling a handler in a unit test. It is a
+    /// manual run of the job `test`, starting now. Cancel it through
+    /// [`cancellation_token`](Self::cancellation_token).
+    pub fn for_test() -> Self {
+        Self { run: Run::detached(Utc::now().timestamp_micros()), attempt: None }
+    }
+
+    /// The job's id.
+    pub fn job_id(&self) -> &str {
+        self.run.job_id()
+    }
+
+    /// The job's group.
+    pub fn group(&self) -> Option<&str> {
+        self.run.settings().group.as_deref()
+    }
+
+    /// The object that the job follows, if it is a [source](crate::Source)'s.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.run.settings().origin.as_deref()
+    }
+
+    /// The trigger that fired, or `None` for a manual run.
+    pub fn trigger_id(&self) -> Option<&str> {
+        self.run.trigger_id()
+    }
+
+    /// The run's id, which is the same on every attempt.
+    pub fn run_id(&self) -> RunId {
+        self.run.info().id
+    }
+
+    /// The attempt's number, from 1.
+    pub fn attempt(&self) -> u32 {
+        let latest = || self.run.attempts().max(self.run.first_attempt());
+        self.attempt.as_ref().map_or_else(latest, |attempt| attempt.number)
+    }
+
+    /// The run's fencing number. Each time that a stored job's run starts, or starts again on any
+    /// node, it gets a higher one, so a system that keeps the highest that it has seen for the job
+    /// can refuse a write from a node that has lost its lease.
+    ///
+    /// A job in memory has no leases. Its runs' numbers rise only for the life of the process.
+    pub fn fence(&self) -> u64 {
+        self.run.fence()
+    }
+
+    /// The slot that this run is for, without jitter; for a manual run, the time of the request.
+    #[inline]
+    pub fn scheduled_at(&self) -> DateTime<Utc> {
+        to_instant(self.run.firing.slot.scheduled)
+    }
+
+    /// When the run started.
+    pub fn started_at(&self) -> DateTime<Utc> {
+        to_instant(self.run.started.wall)
+    }
+
+    /// The time by the scheduler's clock, which is the simulated one in a test.
+    pub fn now(&self) -> DateTime<Utc> {
+        self.run.engine().map_or_else(Utc::now, |engine| engine.clock.now())
+    }
+
+    /// Waits until the run is asked to stop, and says why.
+    ///
+    /// ```
+    /// # use scheduler_runtime::{Cancelled, JobContext};
+    /// # async fn export() {}
+    /// async fn nightly(ctx: JobContext) -> Result<(), Cancelled> {
+    ///     tokio::select! {
+    ///         () = export() => Ok(()),
+    ///         why = ctx.cancelled() => Err(why),
+    ///     }
+    /// }
+    /// ```
+    pub async fn cancelled(&self) -> Cancelled {
+        self.own_token().cancelled().await;
+        Cancelled(self.cancel_reason().unwrap_or(CancelReason::Requested))
+    }
+
+    /// Whether the run has been asked to stop.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancel_reason().is_some()
+    }
+
+    pub(crate) fn cancel_reason(&self) -> Option<CancelReason> {
+        let has_timed_out = self.attempt.as_ref().is_some_and(|attempt| attempt.has_timed_out());
+        if has_timed_out { Some(CancelReason::Timeout) } else { self.run.cancel_reason() }
+    }
+
+    /// A token that shutdown, a timeout, a cancel request or a lost lease cancels. Cancelling it
+    /// yourself doesn't cancel the run, except in a context [for a test](Self::for_test).
+    pub fn cancellation_token(&self) -> CancellationToken {
+        if self.run.engine().is_some() { self.own_token().child_token() } else { self.own_token() }
+    }
+
+    fn own_token(&self) -> CancellationToken {
+        self.attempt.as_ref().map_or_else(|| self.run.token(), |attempt| attempt.token.clone())
+    }
+
+    /// Sets the run's result, for listeners, middleware and whoever awaits the run. A value that
+    /// isn't JSON of at most 1 MiB is logged as an error and left out.
+    pub fn set_output(&self, output: impl Serialize) {
+        match encode_data(&output) {
+            Ok(output) => self.run.set_output(output),
+            Err(error) => {
+                tracing::error!(job = self.job_id(), error, "the run's output is left out")
+            }
+        }
+    }
+
+    /// What [`set_output`](Self::set_output) was last given.
+    pub fn output(&self) -> Option<Value> {
+        self.run.output().map(Arc::unwrap_or_clone)
+    }
+
+    /// Replaces the job's data, for later runs to read, provided that this run succeeds.
+    /// A key that came from the trigger or request, and is unchanged, doesn't become the job's.
+    ///
+    /// # Errors
+    ///
+    /// If the value isn't JSON of at most 1 MiB, or the run is a step of a workflow.
+    pub fn save_data(&self, data: impl Serialize) -> Result<(), Error> {
+        if self.step().is_some() {
+            return Err(Error::invalid("a step can't save data; pass it on with `set_output`"));
+        }
+        encode_data(&data).map(|data| self.run.save_data(data)).map_err(Error::invalid)
+    }
+
+    /// Makes this attempt the last, for an error that another would only repeat.
+    pub fn stop_retrying(&self) {
+        self.run.stop_retrying();
+    }
+
+    /// Spawns work that may outlive the run, and that shutdown waits for as it does for a run.
+    pub fn spawn<F>(&self, work: F) -> JoinHandle<F::Output>
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        match self.run.engine() {
+            Some(engine) => engine.spawn_awaited(self.run.info(), work.in_current_span()),
+            None => tokio::spawn(work.in_current_span()),
+        }
+    }
+}
+
+impl fmt::Debug for JobContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JobContext")
+            .field("run", &self.run.info())
+            .field("attempt", &self.attempt())
+            .finish()
+    }
+}
+
+impl Cancelled {
+    /// Why the run was asked to stop.
+    pub fn reason(&self) -> CancelReason {
+        self.0
+    }
+}
+
+impl fmt::Display for Cancelled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the run was cancelled: {}", self.0)
+    }
+}
+
+impl std::error::Error for Cancelled {}

@@ -1,0 +1,243 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use scheduler_core::internal::{Micros, Policy, encode_data};
+use scheduler_core::{Misfire, Overlap, Policies, Recovery, Scope, Trigger};
+use serde::Serialize;
+use serde_json::Value;
+use smallvec::SmallVec;
+use smol_str::SmolStr;
+
+use super::context::JobContext;
+use super::function::{Callable, Handler, erase};
+use super::middleware::{Layer, Next};
+use super::step::{Step, Steps};
+use crate::model::outcome::Outcome;
+use crate::model::plan::StepRole;
+use crate::model::source_object::Origin;
+
+/// An id, a handler, data, policies and any number of triggers. With no trigger, a job runs only
+/// on request.
+///
+/// Setters never fail. A mistake is reported when the job is added or the scheduler starts.
+///
+/// ```
+/// use scheduler_runtime::{Job, JobContext, Trigger};
+/// use std::time::Duration;
+///
+/// let job = Job::new("sweep", |ctx: JobContext| async move { println!("{}", ctx.scheduled_at()) })
+///     .trigger(Trigger::fixed_rate(Duration::from_secs(60)))
+///     .timeout(Duration::from_secs(10))
+///     .retries(2);
+/// ```
+#[derive(Clone)]
+#[must_use = "a job does nothing until it is given to a scheduler"]
+pub struct Job {
+    pub(crate) id: SmolStr,
+    pub(crate) handler: HandlerRef,
+    pub(crate) triggers: SmallVec<[Trigger; 1]>,
+    /// Absent while all are at their defaults.
+    pub(crate) settings: Option<Arc<Settings>>,
+    pub(crate) unfit_data: Option<String>,
+}
+
+#[derive(Clone)]
+pub(crate) enum HandlerRef {
+    Own(Arc<dyn Callable>),
+    Named(SmolStr),
+    Steps(Arc<[Step]>),
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Settings {
+    pub group: Option<SmolStr>,
+    pub scope: Scope,
+    pub policy: Policy,
+    pub data: Option<Arc<Value>>,
+    pub middleware: Vec<Layer>,
+    pub origin: Option<Arc<Origin>>,
+    /// Present in a workflow.
+    pub steps: Option<Steps>,
+    /// Present in the job that a step runs as.
+    pub step: Option<Arc<StepRole>>,
+}
+
+impl Settings {
+    /// Whether runs need more than a bare call of the handler.
+    #[inline]
+    pub fn needs_layers(&self) -> bool {
+        !self.middleware.is_empty() || self.policy.timeout.is_some() || self.policy.retries > 0
+    }
+
+    /// Steps that fail together have one job and one slot, so their jitter goes by their names.
+    pub fn retry_delay(&self, attempt: u32, job: &str, slot: Micros) -> Option<Duration> {
+        let step = self.step.as_ref().and_then(|role| role.info.step());
+        self.policy.retry_delay(attempt, step.unwrap_or(job), slot)
+    }
+
+    #[inline]
+    pub fn or_default(settings: &Option<Arc<Self>>) -> &Self {
+        static DEFAULT: Settings = Settings {
+            group: None,
+            scope: Scope::Cluster,
+            policy: Policy::DEFAULT,
+            data: None,
+            middleware: Vec::new(),
+            origin: None,
+            steps: None,
+            step: None,
+        };
+        settings.as_deref().unwrap_or(&DEFAULT)
+    }
+}
+
+impl Job {
+    /// A job with a handler of its own. Ids are unique across groups, and 255 bytes at most.
+    pub fn new<Args: 'static>(id: impl AsRef<str>, handler: impl Handler<Args>) -> Self {
+        Self::with_handler(id.as_ref(), HandlerRef::Own(erase(handler)))
+    }
+
+    /// A job whose handler was named by `#[job]` or
+    /// [`SchedulerBuilder::handler`](crate::SchedulerBuilder::handler). One handler can serve any
+    /// number of jobs, each with its own data.
+    pub fn for_handler(id: impl AsRef<str>, handler: impl AsRef<str>) -> Self {
+        Self::with_handler(id.as_ref(), HandlerRef::Named(SmolStr::new(handler)))
+    }
+
+    pub(crate) fn with_handler(id: &str, handler: HandlerRef) -> Self {
+        Self { id: id.into(), handler, triggers: SmallVec::new(), settings: None, unfit_data: None }
+    }
+
+    /// Whether a store would keep it.
+    #[cfg(feature = "_store")]
+    pub(crate) fn is_shared(&self) -> bool {
+        Settings::or_default(&self.settings).scope == Scope::Cluster
+    }
+
+    /// Its named handler, or its steps'.
+    #[cfg(feature = "_store")]
+    pub(crate) fn handler_names(&self) -> impl Iterator<Item = &SmolStr> {
+        let own = if let HandlerRef::Named(name) = &self.handler { Some(name) } else { None };
+        let steps =
+            Settings::or_default(&self.settings).steps.iter().flat_map(|steps| steps.iter());
+        own.into_iter().chain(steps.filter_map(|step| step.handler.as_ref()))
+    }
+
+    pub(crate) fn with(mut self, set: impl FnOnce(&mut Settings)) -> Self {
+        set(Arc::make_mut(
+            self.settings.get_or_insert_with(|| Arc::new(Settings::or_default(&None).clone())),
+        ));
+        self
+    }
+
+    /// Changes the id.
+    pub fn id(self, id: impl AsRef<str>) -> Self {
+        Self { id: SmolStr::new(id), ..self }
+    }
+
+    /// Puts the job in a group, which can be paused, resumed, listed or removed as one.
+    pub fn group(self, group: impl AsRef<str>) -> Self {
+        self.with(|settings| settings.group = Some(SmolStr::new(group)))
+    }
+
+    /// Adds a trigger.
+    pub fn trigger(mut self, trigger: Trigger) -> Self {
+        self.triggers.push(trigger);
+        self
+    }
+
+    /// Sets the JSON, 1 MiB at most, that the handler reads as [`Data`](crate::Data).
+    pub fn data(self, data: impl Serialize) -> Self {
+        match encode_data(&data) {
+            Ok(data) => Self { unfit_data: None, ..self }
+                .with(|settings| settings.data = Some(Arc::new(data))),
+            Err(mistake) => Self { unfit_data: Some(mistake), ..self },
+        }
+    }
+
+    /// Sets what happens when a slot comes while a run is going. Unset, it follows the slot's
+    /// trigger: cron skips and the others queue.
+    pub fn overlap(self, overlap: Overlap) -> Self {
+        self.with(|settings| settings.policy.overlap = Some(overlap))
+    }
+
+    /// Sets how many runs may go at once under [`Overlap::Allow`], which a number above 1 implies.
+    /// The default is 256.
+    pub fn max_concurrent(self, runs: u32) -> Self {
+        self.with(|settings| settings.policy.max_concurrent = Some(runs))
+    }
+
+    /// Sets what happens to slots that passed unseen. The default is one run, for the latest.
+    pub fn misfire(self, misfire: Misfire) -> Self {
+        self.with(|settings| settings.policy.misfire = misfire)
+    }
+
+    /// Sets how late a slot may be and still run under [`Misfire::Skip`]. The default is 60 s.
+    pub fn misfire_grace(self, grace: Duration) -> Self {
+        self.with(|settings| settings.policy.misfire_grace = grace)
+    }
+
+    /// Sets how many missed slots [`Misfire::CatchUp`] runs, from 1 to 10,000. The default is 100.
+    pub fn max_catch_up(self, slots: u32) -> Self {
+        self.with(|settings| settings.policy.max_catch_up = slots)
+    }
+
+    /// Cancels an attempt that lasts this long, and drops it a second later if it is still going.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.with(|settings| settings.policy.timeout = Some(timeout))
+    }
+
+    /// Sets how many more attempts follow an error, panic or timeout. The default is none.
+    pub fn retries(self, retries: u32) -> Self {
+        self.with(|settings| settings.policy.retries = retries)
+    }
+
+    /// Sets the wait before the first retry; the default is 1 s. Each later wait is twice as long,
+    /// and jitter adds up to a quarter.
+    pub fn backoff(self, first: Duration) -> Self {
+        self.with(|settings| settings.policy.backoff = first)
+    }
+
+    /// Sets the wait at which the doubling stops. The default is an hour.
+    pub fn max_backoff(self, longest: Duration) -> Self {
+        self.with(|settings| settings.policy.max_backoff = longest)
+    }
+
+    /// Sets all of the policies at once, as they were read from configuration or from a
+    /// [`JobInfo`](crate::JobInfo).
+    pub fn policies(self, policies: &Policies) -> Self {
+        self.with(|settings| settings.policy = Policy::of(policies))
+    }
+
+    /// Sets whether the job is stored, as it is by default, or stays in this node's memory.
+    pub fn scope(self, scope: Scope) -> Self {
+        self.with(|settings| settings.scope = scope)
+    }
+
+    /// Sets what becomes of a stored run that is cut off. By default it starts again.
+    pub fn recovery(self, recovery: Recovery) -> Self {
+        self.with(|settings| settings.policy.recovery = recovery)
+    }
+
+    /// Wraps this job's runs in a middleware: see [`Next`].
+    pub fn middleware<F, Fut>(self, middleware: F) -> Self
+    where
+        F: Fn(JobContext, Next) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Outcome> + Send + 'static,
+    {
+        self.with(|settings| settings.middleware.push(Layer::new(middleware)))
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let settings = Settings::or_default(&self.settings);
+        f.debug_struct("Job")
+            .field("id", &self.id)
+            .field("group", &settings.group)
+            .field("triggers", &self.triggers)
+            .field("policy", &settings.policy)
+            .finish_non_exhaustive()
+    }
+}

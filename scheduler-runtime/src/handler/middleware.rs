@@ -1,0 +1,91 @@
+use std::any::TypeId;
+use std::fmt;
+use std::sync::Arc;
+
+use super::contained::Contained;
+use super::context::JobContext;
+use super::function::{Body, Callable};
+use crate::backend::engine::Services;
+use crate::executor::attempts::attempts;
+use crate::model::outcome::Outcome;
+
+/// The rest of a run, as a middleware sees it: any inner middleware, then the handler with its
+/// timeout and retries.
+///
+/// A middleware is an async function of a [`JobContext`] and a `Next`, and what it returns is the
+/// run's outcome. The scheduler's middleware wraps the job's, and the first added is outermost.
+///
+/// ```
+/// use scheduler_runtime::{JobContext, Next, Outcome, Scheduler};
+///
+/// # fn is_maintenance() -> bool { false }
+/// async fn guard(ctx: JobContext, next: Next) -> Outcome {
+///     if is_maintenance() {
+///         return Outcome::vetoed("down for maintenance");
+///     }
+///     let outcome = next.run().await;
+///     println!("{} {outcome}", ctx.job_id());
+///     outcome
+/// }
+///
+/// let builder = Scheduler::builder().middleware(guard);
+/// ```
+pub struct Next {
+    pub(crate) context: JobContext,
+    pub(crate) handler: Arc<dyn Callable>,
+    pub(crate) services: Arc<Services>,
+    /// How many layers have been entered.
+    pub(crate) depth: usize,
+}
+
+impl Next {
+    /// Carries on with the run, and returns how it ended. A panic inside is an outcome too.
+    pub async fn run(self) -> Outcome {
+        let layer = self
+            .services
+            .middleware
+            .iter()
+            .chain(&self.context.run.settings().middleware)
+            .nth(self.depth);
+        // Middleware wraps a workflow's steps, and not its run.
+        match layer.filter(|_| !self.context.run.is_workflow()).cloned() {
+            Some(layer) => {
+                let inner = Self { depth: self.depth + 1, ..self };
+                Contained::new(|| Ok((layer.call)(inner.context.clone(), inner))).await
+            }
+            None => attempts(&self.context.run, &*self.handler, &self.services.state).await,
+        }
+    }
+}
+
+impl fmt::Debug for Next {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Next").finish_non_exhaustive()
+    }
+}
+
+/// A middleware of any type. Two are equal if they are the same function.
+#[derive(Clone)]
+pub(crate) struct Layer {
+    call: Arc<dyn Fn(JobContext, Next) -> Body + Send + Sync>,
+    function: TypeId,
+}
+
+impl Layer {
+    pub fn new<F, Fut>(middleware: F) -> Self
+    where
+        F: Fn(JobContext, Next) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Outcome> + Send + 'static,
+    {
+        Self {
+            call: Arc::new(move |context, next| Box::pin(middleware(context, next))),
+            function: TypeId::of::<F>(),
+        }
+    }
+}
+
+impl PartialEq for Layer {
+    fn eq(&self, other: &Self) -> bool {
+        self.function == other.function
+    }
+}

@@ -1,0 +1,15 @@
+//! Users' code, and what it is given.
+
+pub(crate) mod active_run;
+pub(crate) mod annotated;
+pub(crate) mod contained;
+pub(crate) mod context;
+pub(crate) mod extract;
+pub(crate) mod function;
+pub(crate) mod job;
+pub(crate) mod middleware;
+pub(crate) mod record;
+pub(crate) mod step;
+pub(crate) mod step_context;
+pub(crate) mod task;
+pub(crate) mod thread;

@@ -1,0 +1,17 @@
+//! Plain values: what users give the scheduler, and what it shows them.
+
+pub(crate) mod error;
+pub(crate) mod event;
+pub(crate) mod filter;
+pub(crate) mod health;
+pub(crate) mod history;
+pub(crate) mod info;
+pub(crate) mod node;
+pub(crate) mod notification;
+pub(crate) mod outcome;
+pub(crate) mod plan;
+pub(crate) mod run;
+pub(crate) mod shutdown_report;
+pub(crate) mod source_object;
+pub(crate) mod status;
+pub(crate) mod workflow_run;

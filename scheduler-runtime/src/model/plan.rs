@@ -1,0 +1,143 @@
+//! What one run of a workflow began with, and keeps to its end.
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use scheduler_core::Recovery;
+use scheduler_core::internal::{Course, Graph, Mark, Micros, Policy, merge_data};
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use super::outcome::{CancelReason, Outcome, SkipReason};
+use super::run::{FinishedRun, RunId, RunInfo};
+use crate::handler::job::Settings;
+use crate::handler::step::Steps;
+
+/// The number of the one run of the job that a step runs as.
+pub(crate) const STEP_RUN: u64 = 1;
+
+pub(crate) struct Plan {
+    pub run: RunInfo,
+    pub graph: Arc<Graph>,
+    pub steps: Steps,
+    pub group: Option<SmolStr>,
+    pub recovery: Recovery,
+    /// The job's, with the trigger's or the request's laid over it.
+    pub data: Option<Arc<Value>>,
+}
+
+/// What makes a run a step.
+pub(crate) struct StepRole {
+    pub info: RunInfo,
+    pub position: usize,
+    /// A stored step has it only on the node that runs it.
+    pub plan: Option<Arc<Plan>>,
+    /// The branches that this attempt has chosen.
+    pub chosen: Mutex<Option<Vec<usize>>>,
+    pub started: OnceLock<Micros>,
+}
+
+/// A step that was released, and has ended.
+#[derive(Clone)]
+pub(crate) struct StepEnd {
+    pub run: FinishedRun,
+    pub node: Option<SmolStr>,
+}
+
+/// Why a run releases no more steps.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Stop(pub CancelReason);
+
+impl RunId {
+    /// The id of this run's step. It is the same in every release: SplitMix64's finalizer.
+    pub(crate) fn of_step(self, position: usize) -> Self {
+        let mix = |hash: u64, word: u64| {
+            let hash = (hash ^ word).wrapping_add(0x9e37_79b9_7f4a_7c15);
+            let hash = (hash ^ hash >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+            let hash = (hash ^ hash >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+            hash ^ hash >> 31
+        };
+        Self {
+            job: [self.job, self.number, position as u64].into_iter().fold(0, mix),
+            number: STEP_RUN,
+        }
+    }
+}
+
+impl RunInfo {
+    pub(crate) fn of_step(&self, position: usize, name: SmolStr) -> Self {
+        Self {
+            id: self.id.of_step(position),
+            step: Some(Arc::new((name, self.id))),
+            ..self.clone()
+        }
+    }
+}
+
+impl StepRole {
+    pub fn new(info: RunInfo, position: usize, plan: Option<Arc<Plan>>) -> Arc<Self> {
+        Arc::new(Self { info, position, plan, chosen: Mutex::default(), started: OnceLock::new() })
+    }
+}
+
+impl PartialEq for StepRole {
+    fn eq(&self, other: &Self) -> bool {
+        self.info == other.info
+    }
+}
+
+impl Plan {
+    pub fn step_info(&self, position: usize) -> RunInfo {
+        self.run.of_step(position, self.steps[position].name.clone())
+    }
+
+    /// The settings of the job that a step runs as, but for its data and middleware.
+    pub fn settings(self: &Arc<Self>, position: usize) -> Settings {
+        Settings {
+            group: self.group.clone(),
+            policy: Policy { recovery: self.recovery, ..self.steps[position].policy },
+            step: Some(StepRole::new(self.step_info(position), position, Some(Arc::clone(self)))),
+            ..Settings::or_default(&None).clone()
+        }
+    }
+
+    pub fn data_for(&self, position: usize) -> Option<Arc<Value>> {
+        match (&self.data, &self.steps[position].data) {
+            (Some(base), Some(over)) => {
+                Some(Arc::new(merge_data(Some(base), Some(over)).into_owned()))
+            }
+            (base, over) => base.clone().or(over.clone()),
+        }
+    }
+
+    /// The end of a step that was never released.
+    pub fn skipped(&self, course: &Course, position: usize) -> FinishedRun {
+        let reason = match course.mark(position) {
+            Mark::Blocked => SkipReason::EarlierStepFailed,
+            Mark::NotTaken => SkipReason::BranchNotTaken,
+            _ => SkipReason::WorkflowStopped,
+        };
+        FinishedRun::unstarted(self.step_info(position), Outcome::Skipped(reason))
+    }
+
+    /// The outcome of a course that is over. `failure` is that of the first of its failures.
+    pub fn outcome(
+        &self,
+        course: &Course,
+        stop: Option<Stop>,
+        failure: Option<&Outcome>,
+    ) -> Outcome {
+        let mut failures = course.failures(&self.graph);
+        match (stop, failures.next(), failure) {
+            _ if course.has_succeeded(&self.graph) => Outcome::Succeeded,
+            (Some(Stop(CancelReason::Timeout)), ..) => Outcome::TimedOut,
+            (Some(Stop(reason)), ..) => Outcome::Cancelled(reason),
+            (None, Some(step), Some(failure)) => {
+                let (name, more) = (&self.steps[step].name, failures.count());
+                let more = if more > 0 { format!(" (and {more} more)") } else { String::new() };
+                Outcome::failed(format_args!("step {name:?}{more} {failure}"))
+            }
+            (None, ..) => Outcome::failed("a step failed"),
+        }
+    }
+}

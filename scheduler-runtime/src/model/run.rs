@@ -1,0 +1,226 @@
+//! What users see of one run.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use futures::future::BoxFuture;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+use smol_str::SmolStr;
+use tokio::sync::oneshot;
+
+use super::error::Error;
+use super::outcome::{CancelReason, Failure, Outcome};
+
+/// Names one run, among all jobs and across restarts. Every attempt of a run has the same id, so
+/// it serves as an idempotency key. It prints and parses as 32 hexadecimal digits. Its order
+/// is that of those digits, and says nothing of time.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RunId {
+    /// The hash of the job's id under the scheduler's random key, or a stored job's own key.
+    pub(crate) job: u64,
+    pub(crate) number: u64,
+}
+
+/// Which run this is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RunInfo {
+    pub(crate) id: RunId,
+    pub(crate) job_id: SmolStr,
+    pub(crate) trigger_id: Option<SmolStr>,
+    pub(crate) scheduled_at: DateTime<Utc>,
+    /// A step's name, and the run of its workflow.
+    pub(crate) step: Option<Arc<(SmolStr, RunId)>>,
+}
+
+/// A run that has ended, and how.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FinishedRun {
+    pub(crate) info: RunInfo,
+    pub(crate) outcome: Outcome,
+    pub(crate) started_at: Option<DateTime<Utc>>,
+    pub(crate) duration: Duration,
+    pub(crate) lateness: Duration,
+    pub(crate) attempts: u32,
+    pub(crate) output: Option<Arc<Value>>,
+    /// The error of an earlier attempt, in a run that was then cancelled.
+    pub(crate) earlier_error: Option<Failure>,
+    pub(crate) is_workflow: bool,
+}
+
+/// A manual run. Await it for the [`FinishedRun`]; dropping it leaves the run alone.
+///
+/// A stored job's run may take place on any node. If this scheduler stops first, the handle says
+/// that shutdown cancelled it, though the run stays in the store for another node.
+#[derive(Debug)]
+pub struct RunHandle {
+    pub(crate) info: RunInfo,
+    pub(crate) queued: bool,
+    pub(crate) result: oneshot::Receiver<FinishedRun>,
+}
+
+impl RunInfo {
+    /// The run's id.
+    pub fn run_id(&self) -> RunId {
+        self.id
+    }
+
+    /// The job's id.
+    pub fn job_id(&self) -> &str {
+        &self.job_id
+    }
+
+    /// The trigger that fired, or `None` for a manual run.
+    pub fn trigger_id(&self) -> Option<&str> {
+        self.trigger_id.as_deref()
+    }
+
+    /// The slot, without jitter; for a manual run, the time of the request.
+    pub fn scheduled_at(&self) -> DateTime<Utc> {
+        self.scheduled_at
+    }
+
+    /// The step's name, if the run is a step of a workflow. Its job, trigger and slot are then
+    /// the workflow's.
+    pub fn step(&self) -> Option<&str> {
+        self.step.as_ref().map(|step| step.0.as_str())
+    }
+
+    /// The id of the workflow's run, if this run is one of its steps.
+    pub fn workflow_run_id(&self) -> Option<RunId> {
+        self.step.as_ref().map(|step| step.1)
+    }
+}
+
+impl FinishedRun {
+    pub(crate) fn unstarted(info: RunInfo, outcome: Outcome) -> Self {
+        let zero = Duration::ZERO;
+        Self {
+            info,
+            outcome,
+            started_at: None,
+            duration: zero,
+            lateness: zero,
+            attempts: 0,
+            output: None,
+            earlier_error: None,
+            is_workflow: false,
+        }
+    }
+
+    /// Keeps the error of the run's latest attempt to fail, if a cancellation would hide it.
+    pub(crate) fn after(self, failed_attempt: Option<&Outcome>) -> Self {
+        let is_cancelled = matches!(self.outcome, Outcome::Cancelled(_));
+        let error = failed_attempt.filter(|_| is_cancelled).and_then(Outcome::error);
+        Self { earlier_error: error.map(|error| Failure::new(error.to_owned())), ..self }
+    }
+
+    /// Which run it was.
+    pub fn info(&self) -> &RunInfo {
+        &self.info
+    }
+
+    /// How it ended.
+    pub fn outcome(&self) -> &Outcome {
+        &self.outcome
+    }
+
+    /// The [error](Outcome::error) of its outcome or, if it was cancelled, of its latest attempt to
+    /// fail.
+    pub fn last_error(&self) -> Option<&str> {
+        self.outcome.error().or(self.earlier_error.as_ref().map(Failure::message))
+    }
+
+    /// Whether it is a workflow's run that started, whose steps
+    /// [`Scheduler::workflow_run`](crate::Scheduler::workflow_run) shows.
+    pub fn is_workflow(&self) -> bool {
+        self.is_workflow
+    }
+
+    /// When it started, unless it ended while it was still waiting.
+    pub fn started_at(&self) -> Option<DateTime<Utc>> {
+        self.started_at
+    }
+
+    /// From start to end, with all retries and the waits between them.
+    pub fn duration(&self) -> Duration {
+        self.duration
+    }
+
+    /// How long after it was due it started. Jitter is not lateness.
+    pub fn lateness(&self) -> Duration {
+        self.lateness
+    }
+
+    /// How many attempts it made.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+
+    /// What the last attempt passed to [`JobContext::set_output`](crate::JobContext::set_output).
+    pub fn output(&self) -> Option<&Value> {
+        self.output.as_deref()
+    }
+}
+
+impl RunHandle {
+    /// The run's id, which [`Scheduler::cancel`](crate::Scheduler::cancel) takes.
+    pub fn run_id(&self) -> RunId {
+        self.info.id
+    }
+
+    /// Whether the run had to wait its turn behind other runs.
+    pub fn was_queued(&self) -> bool {
+        self.queued
+    }
+}
+
+impl IntoFuture for RunHandle {
+    type Output = FinishedRun;
+    type IntoFuture = BoxFuture<'static, FinishedRun>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        // No answer comes if shutdown abandons the run, or the scheduler's runtime is dropped.
+        let lost =
+            |_| FinishedRun::unstarted(self.info, Outcome::Cancelled(CancelReason::Shutdown));
+        Box::pin(async move { self.result.await.unwrap_or_else(lost) })
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}{:016x}", self.job, self.number)
+    }
+}
+
+impl fmt::Debug for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "RunId({self})")
+    }
+}
+
+impl FromStr for RunId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let digits = Some(text.trim()).filter(|digits| digits.len() == 32);
+        let id = digits.and_then(|digits| u128::from_str_radix(digits, 16).ok());
+        id.map(|id| Self { job: (id >> 64) as u64, number: id as u64 })
+            .ok_or_else(|| Error::invalid("a run id is 32 hexadecimal digits"))
+    }
+}
+
+impl Serialize for RunId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for RunId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}

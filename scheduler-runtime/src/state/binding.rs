@@ -1,0 +1,384 @@
+//! A job's tie to the object that it follows, and what a reading of that object does to the job.
+//!
+//! 1. A higher version always wins over a job's. But an object that is gone has no version, and a
+//!    reading may be old by the time that it is applied.
+//! 2. So a reading draws a [`Stamp`] before it begins, and a tie draws one whenever it is written.
+//!    A reading with the higher stamp began after all that the tie rests on.
+//! 3. Only such a reading may remove a job for being gone, or bring one back. For any other, the
+//!    object is fetched again.
+//! 4. A tie outlasts its job for a while, to hold that line, and to remember a plan that has run.
+//! 5. A listing leaves no tie for what it leaves out, and ties are forgotten. So a reading that is
+//!    known to have been overtaken adds no job either.
+//! 6. A listing may leave objects out by mistake. So a tie keeps what its job would need to carry
+//!    on, and a later listing is enough to bring back what only a listing took away.
+
+use std::sync::Arc;
+
+use scheduler_core::internal::{Arrival, Cursor, Micros, Now, Storable, TriggerParts, to_instant};
+use scheduler_core::{Recovery, Trigger};
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use super::definition::Discarded;
+use super::job::{Armed, JobData, Locked};
+use super::notice::Notice;
+use super::prepared::Prepared;
+use crate::handler::active_run::Firing;
+use crate::handler::job::Job;
+use crate::model::error::Error;
+use crate::model::outcome::{CancelReason, Outcome, SkipReason};
+use crate::model::source_object::HandledPlan;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Stamp(pub u64);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Reading {
+    pub began: Stamp,
+    /// It is of one object, and not a listing.
+    pub is_fetch: bool,
+    /// A later one may have found the object gone, with no tie to say so.
+    pub is_overtaken: bool,
+}
+
+pub(crate) struct Sighting {
+    pub job_id: SmolStr,
+    pub seen: Seen,
+}
+
+/// An object as it was read, with its version.
+pub(crate) enum Seen {
+    Live(i64, Job),
+    Deleted(i64),
+    Absent,
+}
+
+pub(crate) enum Response {
+    Done,
+    /// A job that still had runs to come is removed.
+    Removed,
+    /// The object has to be fetched.
+    InDoubt,
+    Refused {
+        version: i64,
+        why: String,
+    },
+}
+
+/// What is kept of one source's objects.
+#[derive(Default)]
+pub(crate) struct Survey {
+    /// Each object's id, and the version that its job is made from, unless it has to be made anew.
+    pub versions: Vec<(SmolStr, Option<i64>)>,
+    /// The ids of the jobs whose plans have yet to be marked, and may have ended elsewhere.
+    pub unmarked: Vec<SmolStr>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Tie {
+    pub version: i64,
+    /// A hash of the settings that the source gave the job, which a deploy may change.
+    pub recipe: i64,
+    pub stamp: Stamp,
+    /// The source has taken the job away, as opposed to a call of `remove`.
+    pub is_gone: bool,
+    /// It is gone only for having been left out of a listing.
+    pub is_unlisted: bool,
+    pub plan: Option<PlanRun>,
+    pub kept: Option<Box<Kept>>,
+}
+
+/// What is kept of a job that its source has taken away, in case its object returns.
+#[derive(Clone)]
+pub(crate) struct Kept {
+    /// The version that the job was made from.
+    pub version: i64,
+    pub is_paused: bool,
+    pub saved: Option<Arc<Value>>,
+    pub progress: Option<(Trigger, Cursor)>,
+}
+
+#[derive(Clone)]
+pub(crate) struct PlanRun {
+    pub number: u64,
+    pub scheduled: Micros,
+    /// Absent while it is going.
+    pub outcome: Option<Outcome>,
+    pub is_marked: bool,
+}
+
+/// What a sighting is applied under.
+#[derive(Clone, Copy)]
+pub(crate) struct ReadingTerms {
+    pub reading: Reading,
+    /// Drawn after the reading had ended.
+    pub stamp: Stamp,
+    pub recipe: i64,
+}
+
+/// What to do about a sighting.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Change {
+    Leave,
+    /// Note that the tie is still true.
+    Confirm,
+    Put,
+    Remove,
+    Refetch,
+    /// The id is another job's.
+    Refuse,
+}
+
+impl Seen {
+    pub fn version(&self) -> Option<i64> {
+        match self {
+            Self::Live(version, _) | Self::Deleted(version) => Some(*version),
+            Self::Absent => None,
+        }
+    }
+
+    pub(crate) fn taken_id(&self) -> Response {
+        self.refused("its id is that of a job which the source didn't make")
+    }
+
+    pub(crate) fn refused(&self, why: impl ToString) -> Response {
+        Response::Refused { version: self.version().unwrap_or_default(), why: why.to_string() }
+    }
+}
+
+impl Tie {
+    /// Whether its plan is going, or has yet to be marked.
+    pub fn is_owing(&self) -> bool {
+        self.plan.as_ref().is_some_and(|plan| !plan.is_marked)
+    }
+}
+
+impl JobData {
+    #[inline]
+    pub(crate) fn tie(&self) -> Option<&Tie> {
+        self.extra.as_ref()?.tie.as_deref()
+    }
+
+    fn tie_mut(&mut self) -> Option<&mut Tie> {
+        self.extra.as_mut()?.tie.as_deref_mut()
+    }
+
+    #[inline]
+    pub(crate) fn untie(&mut self) -> Option<Box<Tie>> {
+        self.extra.as_mut()?.tie.take()
+    }
+
+    pub(crate) fn judge(&self, seen: &Seen, terms: ReadingTerms) -> Change {
+        let Reading { began, is_fetch, is_overtaken } = terms.reading;
+        let is_live = matches!(seen, Seen::Live(..));
+        let Some(tie) = self.tie() else {
+            return match (is_live, self.exists()) {
+                (true, true) => Change::Refuse,
+                (true, false) if is_overtaken => Change::Refetch,
+                (true, false) => Change::Put,
+                // A slow listing may be about to bring it.
+                (false, false) if is_fetch => Change::Remove,
+                (false, _) => Change::Leave,
+            };
+        };
+        let if_newer = |step| if began > tie.stamp { step } else { Change::Refetch };
+        let agreement = if is_fetch { Change::Confirm } else { Change::Leave };
+        let (is_higher, is_lower) = seen
+            .version()
+            .map_or((false, false), |version| (version > tie.version, version < tie.version));
+        let is_known_gone = tie.is_gone && (!tie.is_unlisted || is_lower);
+        match (is_live, self.exists()) {
+            (_, true) if is_lower => Change::Leave,
+            (true, true) if is_higher || tie.recipe != terms.recipe => Change::Put,
+            (true, true) => agreement,
+            (false, true) if is_higher => Change::Remove,
+            (false, true) => if_newer(Change::Remove),
+            // The listing may have come from a cache.
+            (true, false) if is_known_gone && !is_higher && !is_fetch => Change::Refetch,
+            (true, false) if is_overtaken && is_higher => Change::Refetch,
+            (true, false) => if_newer(Change::Put),
+            (false, false) if is_fetch || !tie.is_gone => Change::Remove,
+            (false, false) => Change::Leave,
+        }
+    }
+
+    /// What the source is told of a step that is about to be taken.
+    pub(crate) fn response(&self, step: Change, seen: &Seen) -> Response {
+        match step {
+            Change::Refetch => Response::InDoubt,
+            Change::Refuse => seen.taken_id(),
+            Change::Remove if self.exists() && !self.is_finished() => Response::Removed,
+            _ => Response::Done,
+        }
+    }
+
+    /// A trigger whose next slot hangs on a run has no progress to keep, and nor has a one-shot
+    /// that has come due, which its plan answers for. A user's schedule is let go of with its job.
+    fn kept(&self) -> Option<Box<Kept>> {
+        let has_progress = |armed: &&Armed| {
+            let has_ended = armed.cursor.has_ended() && armed.trigger.arrival() != Arrival::OneShot;
+            (has_ended || armed.cursor.deadline().is_some()) && !armed.trigger.is_custom()
+        };
+        let armed = self.triggers.first().filter(has_progress);
+        Some(Box::new(Kept {
+            version: self.tie()?.version,
+            is_paused: self.holds.own,
+            saved: self.extra.as_ref()?.saved.clone(),
+            progress: armed.map(|armed| (armed.trigger.clone(), armed.cursor)),
+        }))
+    }
+
+    pub(crate) fn confirm(&mut self, terms: ReadingTerms) {
+        self.tie_mut().into_iter().for_each(|tie| tie.stamp = terms.stamp);
+    }
+
+    pub(crate) fn note_marked(&mut self, marked: &HandledPlan) {
+        let plan = self.tie_mut().and_then(|tie| tie.plan.as_mut());
+        if let Some(plan) = plan.filter(|plan| plan.number == marked.number) {
+            plan.is_marked = true;
+        }
+    }
+
+    /// The tie that goes with `new`. A plan that has had its run doesn't get another for that time.
+    pub(crate) fn tie_for(&self, new: &mut Prepared, seen: &Seen, terms: ReadingTerms) -> Box<Tie> {
+        let (version, ReadingTerms { stamp, recipe, .. }) =
+            (seen.version().unwrap_or_default(), terms);
+        let is_same_version = self.tie().is_some_and(|tie| tie.version == version);
+        let plan = self.tie().and_then(|tie| tie.plan.clone()).filter(|plan| {
+            let is_that_plan = |trigger: &Trigger| {
+                // A delay names no time, and the job that had it may have been removed.
+                let is_same_delay = is_same_version && trigger.arrival() == Arrival::OneShot;
+                trigger.fixed_instant().map_or(is_same_delay, |at| at == plan.scheduled)
+                    || self.triggers.iter().any(|old| old.trigger.is_same_but_for_id(trigger))
+            };
+            let same = new.triggers.iter_mut().find(|new| is_that_plan(&new.trigger));
+            same.map(|same| same.expire("it has had its run".into())).is_some()
+        });
+        let kept = self.tie().and_then(|tie| tie.kept.clone());
+        Box::new(Tie { version, recipe, stamp, is_gone: false, is_unlisted: false, plan, kept })
+    }
+
+    /// Called as a run starts.
+    #[inline(always)]
+    pub(crate) fn note_plan_start(&mut self, firing: &Firing) {
+        if firing.arrival == Arrival::OneShot {
+            self.open_plan(firing.number, firing.slot.scheduled);
+        }
+    }
+
+    #[inline(never)]
+    fn open_plan(&mut self, number: u64, scheduled: Micros) {
+        if let Some(tie) = self.tie_mut() {
+            tie.plan = Some(PlanRun { number, scheduled, outcome: None, is_marked: false });
+        }
+    }
+
+    /// Whether a plan that ended so has been dealt with, for better or worse.
+    fn is_handled(&self, outcome: &Outcome) -> bool {
+        match outcome {
+            Outcome::Skipped(reason) => matches!(reason, SkipReason::Vetoed(_)),
+            Outcome::Cancelled(CancelReason::Shutdown | CancelReason::LeaseLost) => {
+                self.policy().recovery == Recovery::Abandon
+            }
+            _ => true,
+        }
+    }
+}
+
+impl Locked<'_> {
+    /// Refuses a change by hand, which the source would neither know of nor keep.
+    pub(crate) fn check_untied(&self) -> Result<(), Error> {
+        if self.tie().is_none() || !self.exists() {
+            return Ok(());
+        }
+        Err(Error::follows_source(&self.entry.id))
+    }
+
+    /// Removes the job, if there is one, and leaves a tie that says so.
+    pub(crate) fn take_away(
+        &mut self,
+        seen: &Seen,
+        terms: ReadingTerms,
+        now: Now,
+    ) -> Option<Discarded> {
+        let kept = self.exists().then(|| self.kept()).flatten();
+        let discarded = self.exists().then(|| self.remove(now));
+        let tie = self.extra().tie.get_or_insert_default();
+        tie.kept = kept.or(tie.kept.take());
+        tie.is_unlisted = matches!(seen, Seen::Absent) && !terms.reading.is_fetch;
+        tie.version = seen.version().map_or(tie.version, |version| version.max(tie.version));
+        (tie.stamp, tie.is_gone) = (terms.stamp, true);
+        discarded
+    }
+
+    /// Ties a job that has just been put to its object, and gives it back what was kept of it. An
+    /// object that returns unchanged was missing by mistake, so its missed slots are misfires.
+    pub(crate) fn bind(&mut self, mut tie: Box<Tie>, now: Now) {
+        let (kept, version) = (tie.kept.take(), tie.version);
+        self.extra().tie = Some(tie);
+        let Some(kept) = kept else { return };
+        let is_unchanged = kept.version == version;
+        self.extra().saved = kept.saved.filter(|_| is_unchanged);
+        self.move_cursors(now, |cursor, _, at| match &kept.progress {
+            Some((trigger, old)) if trigger.is_same_but_for_id(at.trigger) => {
+                *cursor = *old;
+                if is_unchanged { Ok(()) } else { cursor.resume(at) }
+            }
+            _ => Ok(()),
+        });
+        self.hold(|holds| holds.own = kept.is_paused, now);
+    }
+
+    /// Called as a run that had started ends.
+    #[inline(always)]
+    pub(crate) fn note_plan_end(&mut self, firing: &Firing, outcome: &Outcome, now: Now) {
+        if firing.arrival == Arrival::OneShot && self.tie().is_some() {
+            self.end_plan_run(firing.number, outcome, now);
+        }
+    }
+
+    /// An object that was deleted and restored during its run got a spent trigger. If that run
+    /// doesn't count after all, the trigger is owed another.
+    #[inline(never)]
+    fn end_plan_run(&mut self, number: u64, outcome: &Outcome, now: Now) {
+        if self.is_handled(outcome) {
+            self.close_plan(number, outcome);
+        } else if self
+            .tie_mut()
+            .and_then(|tie| tie.plan.take_if(|own| own.number == number))
+            .is_some()
+        {
+            self.move_cursors(now, |cursor, _, at| Cursor::start(at).map(|first| *cursor = first));
+        }
+    }
+
+    /// Called when a one-shot's slot will have no run.
+    #[inline(never)]
+    pub(crate) fn note_plan_missed(&mut self, scheduled: Micros, outcome: &Outcome) {
+        if self.tie().is_some() && self.is_handled(outcome) {
+            let number = self.next_serial();
+            self.open_plan(number, scheduled);
+            self.close_plan(number, outcome);
+        }
+    }
+
+    fn close_plan(&mut self, number: u64, outcome: &Outcome) {
+        let plan = self.tie_mut().and_then(|tie| tie.plan.as_mut());
+        if let Some(plan) = plan.filter(|plan| plan.number == number) {
+            plan.outcome = Some(outcome.clone());
+            self.tell(Notice::PlanEnded);
+        }
+    }
+
+    pub(crate) fn unmarked_plan(&self) -> Option<HandledPlan> {
+        let tie = self.tie()?;
+        let plan = tie.plan.as_ref().filter(|plan| !plan.is_marked)?;
+        Some(HandledPlan {
+            outcome: plan.outcome.clone()?,
+            job_id: self.entry.id.clone(),
+            number: plan.number,
+            version: tie.version,
+            scheduled_at: to_instant(plan.scheduled),
+        })
+    }
+}

@@ -1,0 +1,329 @@
+//! Changes to one job: its definition, its triggers and its pauses.
+
+use std::sync::Arc;
+
+use scheduler_core::Trigger;
+use scheduler_core::internal::{Cursor, Now, TriggerParts};
+use smallvec::SmallVec;
+
+use super::few::Few;
+use super::job::{Armed, Holds, Locked, Pace, TriggerKey, trigger_id};
+use super::prepared::{Prepared, PreparedTrigger, check_trigger_count};
+use crate::backend::memory::manage::IfPresent;
+use crate::backend::memory::timer_queue::Seat;
+use crate::handler::active_run::Firing;
+use crate::handler::contained::drop_contained;
+use crate::handler::function::Callable;
+use crate::handler::job::Settings;
+use crate::handler::record::Flag;
+use crate::model::error::{Error, ErrorKind};
+use crate::model::event::JobChange;
+use crate::model::outcome::{Outcome, SkipReason};
+
+/// The user's values that a job has let go of. Their destructors may block or panic, so this is
+/// dropped once no lock is held, and it contains the panic.
+#[must_use]
+#[derive(Default)]
+pub(crate) struct Discarded(Option<Arc<dyn Callable>>, Option<Arc<Settings>>, Few<Armed>);
+
+impl Drop for Discarded {
+    fn drop(&mut self) {
+        drop_contained((self.0.take(), self.1.take(), std::mem::take(&mut self.2)));
+    }
+}
+
+impl Locked<'_> {
+    /// Whether `new` may take the job's place, or its id if it has no definition.
+    #[inline]
+    pub(crate) fn check_put(
+        &mut self,
+        new: &Prepared,
+        if_present: &IfPresent,
+        now: Now,
+    ) -> Result<(), Error> {
+        match if_present {
+            IfPresent::Refuse if self.exists() => return Err(Error::job_exists(&new.id)),
+            IfPresent::Edit(edit) => edit.check(self, now)?,
+            IfPresent::Refuse | IfPresent::Replace => {}
+        }
+        self.check_untied()?;
+        new.check_triggers(|new| {
+            self.triggers.iter().any(|armed| armed.trigger.is_same_but_for_id_and_jitter(new))
+        })
+    }
+
+    #[inline]
+    pub(crate) fn put(
+        &mut self,
+        new: Prepared,
+        if_present: &IfPresent,
+        is_shared_pause: bool,
+        now: Now,
+    ) -> Option<Discarded> {
+        if self.exists() {
+            return Some(self.redefine(new, if_present, is_shared_pause, now));
+        }
+        self.define(new, is_shared_pause);
+        None
+    }
+
+    /// Gives its definition to a job that has none.
+    #[inline]
+    pub(crate) fn define(&mut self, new: Prepared, is_shared_pause: bool) {
+        (self.handler, self.settings) = (Some(new.handler), new.settings);
+        self.forget_runs();
+        self.untie();
+        self.pace = Pace::Quick;
+        self.holds = Holds { own: false, shared: is_shared_pause };
+        self.announce(JobChange::Added);
+        new.triggers.into_iter().for_each(|trigger| self.arm(trigger));
+    }
+
+    /// Changes the job's definition. Triggers that are unchanged carry on untouched.
+    fn redefine(
+        &mut self,
+        new: Prepared,
+        if_present: &IfPresent,
+        is_shared_pause: bool,
+        now: Now,
+    ) -> Discarded {
+        let Prepared { handler, settings, triggers, .. } = new;
+        self.untie();
+        let (old, new) = (Settings::or_default(&self.settings), Settings::or_default(&settings));
+        let is_same_data = old.data == new.data && !if_present.resets_data();
+        let is_same_work = is_same_data
+            && old.steps == new.steps
+            && self.handler.as_ref().is_some_and(|old| {
+                (old.function(), old.name()) == (handler.function(), handler.name())
+            });
+        let old_triggers = self.triggers.iter().map(|armed| &armed.trigger);
+        let is_same =
+            is_same_work && old == new && old_triggers.eq(triggers.iter().map(|new| &new.trigger));
+        let is_workflow = new.steps.is_some();
+        if !is_same_data {
+            self.forget_saved_data();
+        }
+        let mut old = Discarded(
+            self.handler.replace(handler),
+            std::mem::replace(&mut self.settings, settings),
+            Few::None,
+        );
+        if is_same {
+            return old;
+        }
+
+        self.announce(JobChange::Updated);
+        if !is_workflow {
+            self.withdraw(SkipReason::Removed, now, |firing| firing.is_retry);
+        }
+        // A finished job starts afresh for new work, which would otherwise never run. An `at` has
+        // had its one time, though, and an edit changes nothing but what it is given.
+        let is_edit = matches!(if_present, IfPresent::Edit(_));
+        let starts_afresh = self.is_finished() && !is_same_work && !is_edit;
+        old.2 = std::mem::take(&mut self.triggers);
+        self.replace_triggers(&mut old.2, triggers, starts_afresh, now);
+        self.hold(|holds| holds.shared = is_shared_pause, now);
+        self.call_usher();
+        old
+    }
+
+    /// Arms the `new` triggers, and leaves in `old` those that none of them carries on.
+    fn replace_triggers(
+        &mut self,
+        old: &mut Few<Armed>,
+        new: SmallVec<[PreparedTrigger; 1]>,
+        starts_afresh: bool,
+        now: Now,
+    ) {
+        let entry = self.entry;
+        let is_at = |trigger: &Trigger| trigger.fixed_instant().is_some();
+        // Ids aren't compared: a default id is a position, which changes as triggers come and go.
+        // Unchanged triggers are paired first, so that a changed one can't take their place.
+        let mut pairs: SmallVec<[_; 1]> = (new.into_iter())
+            .map(|new| {
+                let may_carry_on = !starts_afresh || is_at(&new.trigger);
+                (
+                    old.remove(|old| may_carry_on && old.trigger.is_same_but_for_id(&new.trigger)),
+                    new,
+                )
+            })
+            .collect();
+        // Jitter moves runs and not slots, so a trigger keeps its place when only that changes.
+        for (kept, new) in pairs.iter_mut().filter(|(kept, _)| kept.is_none()) {
+            *kept = old.remove(|old| {
+                (!old.cursor.has_ended() || is_at(&old.trigger))
+                    && old.trigger.is_same_but_for_id_and_jitter(&new.trigger)
+            });
+            if let Some(kept) = kept {
+                kept.cursor.change_jitter(&entry.situation(&new.trigger, now));
+            }
+        }
+        for (kept, mut new) in pairs {
+            if let Some(kept) = kept {
+                let has_moved = kept.trigger != new.trigger;
+                self.triggers.push(Armed { trigger: new.trigger, ..kept });
+                if has_moved {
+                    self.park(self.triggers.len() - 1, Ok(()));
+                }
+                continue;
+            }
+            // A slot that waits out its jitter has come already, so a fresh cursor would miss it.
+            for old in old.iter_mut() {
+                let (from, to) =
+                    (entry.situation(&old.trigger, now), entry.situation(&new.trigger, now));
+                if let Some(cursor) = old.cursor.hand_over(&from, &to) {
+                    (new.cursor, old.cursor) = (cursor, Cursor::ENDED);
+                    break;
+                }
+            }
+            self.arm(new);
+        }
+        for old in old.iter() {
+            self.disarm(old, now);
+            let lost = old.cursor.delayed_slot(&entry.situation(&old.trigger, now));
+            if let Some(slot) = lost.filter(|_| !self.is_paused()) {
+                let request = old.request(slot, &mut self.serial);
+                self.turn_away(request, Outcome::Skipped(SkipReason::Removed), now);
+            }
+        }
+    }
+
+    /// Takes the job out of service. Runs that are going carry on.
+    pub(crate) fn undefine(&mut self, reason: SkipReason, now: Now) -> Discarded {
+        let triggers = std::mem::take(&mut self.triggers);
+        self.withdraw(reason, now, |_| true);
+        triggers.iter().for_each(|armed| self.disarm(armed, now));
+        self.forget_saved_data();
+        self.is_declared = false;
+        for run in self.running.records().iter() {
+            run.set(Flag::Orphaned, true);
+            run.nudge();
+        }
+        Discarded(self.handler.take(), self.settings.take(), triggers)
+    }
+
+    pub(crate) fn remove(&mut self, now: Now) -> Discarded {
+        let discarded = self.undefine(SkipReason::Removed, now);
+        if !self.running.records().is_empty() {
+            self.extra().removed_serial = self.serial;
+        }
+        self.announce(JobChange::Removed);
+        discarded
+    }
+
+    fn forget_saved_data(&mut self) {
+        if let Some(extra) = &mut self.extra {
+            extra.saved = None;
+        }
+    }
+
+    /// A trigger that has ended gives way to one that wants its id or its room. A disabled
+    /// trigger is left out, as it is from a new job.
+    pub fn add_trigger(
+        &mut self,
+        trigger: Trigger,
+        now: Now,
+    ) -> Result<(String, Discarded), Error> {
+        self.check_untied()?;
+        let entry = self.entry;
+        let refuse = |fault| Error::invalid(format!("job {:?}: {fault}", entry.id));
+        let holder = |id: &str| self.triggers.iter().find(|armed| trigger_id(&armed.trigger) == id);
+        let is_spent = |armed: &&Armed| {
+            armed.cursor.has_ended() && self.line().all(|firing| firing.trigger != Some(armed.key))
+        };
+        let count = check_trigger_count(self.triggers.len() + 1);
+        let gives_way = match trigger.given_id().and_then(holder) {
+            Some(holder) => Some(Some(holder).filter(is_spent).ok_or_else(|| {
+                let message = format!(
+                    "job {:?} has a trigger {:?} already",
+                    entry.id,
+                    trigger_id(&holder.trigger)
+                );
+                Error::new(ErrorKind::AlreadyExists, message)
+            })?),
+            None => count
+                .err()
+                .map(|fault| self.triggers.iter().find(is_spent).ok_or_else(|| refuse(fault)))
+                .transpose()?,
+        };
+        let gives_way = gives_way.map(|armed| armed.key);
+
+        let position = (self.triggers.len()..)
+            .find(|position| holder(&position.to_string()).is_none())
+            .unwrap_or_default();
+        let new = PreparedTrigger::new(
+            trigger,
+            position,
+            &entry.id,
+            self.policy(),
+            entry.engine.zone,
+            now,
+        )
+        .map_err(refuse)?;
+        new.check_not_expired().map_err(refuse)?;
+        let id = new.id().to_owned();
+        if new.trigger.is_disabled() {
+            return Ok((id, Discarded::default()));
+        }
+        let discarded = self.take_trigger(|armed| Some(armed.key) == gives_way, now);
+        self.arm(new);
+        self.announce(JobChange::Updated);
+        Ok((id, discarded.unwrap_or_default()))
+    }
+
+    pub fn remove_trigger(&mut self, id: &str, now: Now) -> Result<Discarded, Error> {
+        self.check_untied()?;
+        let discarded = self.take_trigger(|armed| trigger_id(&armed.trigger) == id, now);
+        discarded.inspect(|_| self.announce(JobChange::Updated)).ok_or_else(|| {
+            Error::new(
+                ErrorKind::NotFound,
+                format!("job {:?} has no trigger {id:?}", self.entry.id),
+            )
+        })
+    }
+
+    fn take_trigger(&mut self, select: impl Fn(&Armed) -> bool, now: Now) -> Option<Discarded> {
+        let armed = self.triggers.remove(select)?;
+        self.disarm(&armed, now);
+        Some(Discarded(None, None, Few::One(armed)))
+    }
+
+    fn arm(&mut self, new: PreparedTrigger) {
+        let (mut seat, mut is_earliest) = (Seat::NONE, false);
+        if self.journal().is_none() {
+            let mut agenda = self.agenda();
+            seat = agenda.reserve(Arc::clone(self.entry));
+            is_earliest = new.cursor.deadline().is_some_and(|deadline| agenda.park(seat, deadline));
+        }
+        let key = TriggerKey(self.next_serial() as u32);
+        self.triggers.push(Armed { trigger: new.trigger, cursor: new.cursor, seat, key });
+        if is_earliest {
+            self.engine().wake_driver();
+        }
+    }
+
+    fn disarm(&mut self, armed: &Armed, now: Now) {
+        if armed.seat != Seat::NONE {
+            self.agenda().vacate(armed.seat);
+        }
+        self.withdraw(SkipReason::Removed, now, |firing| firing.trigger == Some(armed.key));
+    }
+
+    /// Changes which pauses apply, and acts if that pauses or resumes the job.
+    pub(crate) fn hold(&mut self, change: impl FnOnce(&mut Holds), now: Now) {
+        let was_paused = self.is_paused();
+        change(&mut self.holds);
+        if self.is_paused() && !was_paused {
+            self.announce(JobChange::Paused);
+            self.withdraw(SkipReason::Paused, now, Firing::is_recurring);
+        } else if was_paused && !self.is_paused() {
+            self.announce(JobChange::Resumed);
+            self.move_cursors(now, |cursor, _, at| cursor.resume(at));
+            for request in self.extra.iter_mut().flat_map(|extra| &mut extra.line) {
+                request.firing.defies_pause = false;
+            }
+            self.running.records().iter().for_each(|run| run.nudge());
+            self.call_usher();
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! A job's statistics, kept in a few words unless something has gone wrong.
+
+use scheduler_core::internal::{History, Micros, to_duration, to_instant};
+
+use super::job::JobData;
+use crate::model::info::{JobStats, Troubles};
+use crate::model::outcome::Outcome;
+
+#[derive(Default)]
+pub(crate) struct Stats {
+    succeeded: u64,
+    last_started: Micros,
+    last_duration: Micros,
+    total_duration: Micros,
+    max_duration: Micros,
+}
+
+#[derive(Default)]
+pub(crate) struct Setbacks {
+    troubles: Troubles,
+    /// The outcome of the last run, unless it succeeded.
+    last_outcome: Option<Outcome>,
+}
+
+impl JobData {
+    pub(crate) fn troubles(&mut self) -> &mut Troubles {
+        &mut self.extra().setbacks.troubles
+    }
+
+    #[inline]
+    pub(crate) fn count(
+        &mut self,
+        outcome: &Outcome,
+        failed_attempt: Option<&Outcome>,
+        attempts: u32,
+        started: Micros,
+        duration: Micros,
+    ) {
+        if !outcome.is_success() || attempts > 1 || self.extra.is_some() {
+            self.count_setbacks(outcome, failed_attempt, attempts);
+        }
+        if !matches!(outcome, Outcome::Skipped(_)) {
+            let stats = &mut self.stats;
+            stats.succeeded += u64::from(outcome.is_success());
+            (stats.last_started, stats.last_duration) = (started, duration);
+            stats.total_duration = stats.total_duration.saturating_add(duration);
+            stats.max_duration = stats.max_duration.max(duration);
+        }
+    }
+
+    fn count_setbacks(
+        &mut self,
+        outcome: &Outcome,
+        failed_attempt: Option<&Outcome>,
+        attempts: u32,
+    ) {
+        let Setbacks { troubles, last_outcome } = &mut self.extra().setbacks;
+        troubles.retries += u64::from(attempts.saturating_sub(1));
+        match outcome {
+            Outcome::Succeeded => return (*last_outcome, troubles.is_failing) = (None, false),
+            Outcome::Skipped(_) => return troubles.skipped += 1,
+            Outcome::Failed(_) => troubles.failed += 1,
+            Outcome::Panicked(_) => troubles.panicked += 1,
+            Outcome::TimedOut => troubles.timed_out += 1,
+            Outcome::Cancelled(_) => troubles.cancelled += 1,
+        }
+        *last_outcome = Some(outcome.clone());
+        if let Some(error) = outcome.error().map(|_| outcome).or(failed_attempt) {
+            (troubles.last_error, troubles.is_failing) = (Some(error.clone()), true);
+        }
+    }
+
+    pub(crate) fn forget_runs(&mut self) {
+        self.stats = Stats::default();
+        if let Some(extra) = &mut self.extra {
+            extra.setbacks = Setbacks::default();
+        }
+    }
+
+    /// Undoes [`job_stats`](Self::job_stats).
+    #[cfg(feature = "_store")]
+    pub(crate) fn restore_stats(&mut self, stats: JobStats) {
+        use scheduler_core::internal::to_micros;
+
+        let (last_started, last_duration) = stats.last_run.unwrap_or_default();
+        self.stats = Stats {
+            succeeded: stats.succeeded,
+            last_started: last_started.timestamp_micros(),
+            last_duration: to_micros(last_duration),
+            total_duration: to_micros(stats.total_duration),
+            max_duration: to_micros(stats.max_duration),
+        };
+        self.extra().setbacks =
+            Setbacks { troubles: stats.troubles, last_outcome: stats.last_outcome };
+    }
+
+    #[inline]
+    pub(crate) fn history(&self) -> Option<History> {
+        let Stats { succeeded, last_started, last_duration, .. } = self.stats;
+        let has_run = succeeded > 0 || self.last_setback().is_some();
+        has_run
+            .then_some(History { started: last_started, completed: last_started + last_duration })
+    }
+
+    #[inline]
+    fn last_setback(&self) -> Option<&Outcome> {
+        self.extra.as_ref()?.setbacks.last_outcome.as_ref()
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.extra.as_ref().is_some_and(|extra| extra.setbacks.troubles.is_failing)
+    }
+
+    pub(crate) fn job_stats(&self) -> JobStats {
+        let (stats, last) = (&self.stats, self.history());
+        JobStats {
+            succeeded: stats.succeeded,
+            troubles: self
+                .extra
+                .as_ref()
+                .map(|extra| extra.setbacks.troubles.clone())
+                .unwrap_or_default(),
+            last_outcome: last.map(|_| self.last_setback().cloned().unwrap_or(Outcome::Succeeded)),
+            last_run: last.map(|last| (to_instant(last.started), to_duration(stats.last_duration))),
+            total_duration: to_duration(stats.total_duration),
+            max_duration: to_duration(stats.max_duration),
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Plumbing that knows nothing of jobs.
+
+pub(crate) mod backoff;
+#[cfg(any(feature = "_store", feature = "redis"))]
+pub(crate) mod connecting;
+#[cfg(feature = "postgres")]
+pub(crate) mod postgres_url;
+pub(crate) mod sync_stream;
