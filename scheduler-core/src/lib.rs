@@ -5,25 +5,26 @@
 
 mod anchor;
 mod calendar;
+mod config;
 mod cron;
 mod cursor;
 mod data;
 mod days;
+mod describe;
 mod error;
-mod form;
 mod policy;
 mod schedule;
+mod stored;
 mod text;
 mod time;
 mod timetable;
 mod trigger;
 mod window;
-mod words;
 mod workflow;
-mod written;
 mod zone;
 
 pub use crate::calendar::Calendar;
+pub use crate::config::Policies;
 pub use crate::cron::{Cron, Dialect};
 pub use crate::days::Days;
 pub use crate::error::{ParseError, TriggerError};
@@ -31,7 +32,6 @@ pub use crate::policy::{Misfire, Overlap, Recovery, Scope};
 pub use crate::schedule::{Advance, Schedule, TriggerContext};
 pub use crate::trigger::Trigger;
 pub use crate::window::Window;
-pub use crate::written::Policies;
 pub use crate::zone::Zone;
 
 /// What the other scheduler crates share. It may change in any release.
@@ -40,8 +40,10 @@ pub mod internal {
     pub use crate::cursor::{Cursor, Due, Situation, Slot};
     pub use crate::data::{MAX_DATA_BYTES, encode_data, merge_data, unmerge_data};
     pub use crate::error::panic_message;
-    pub use crate::form::{CursorForm, PolicyForm, Storable, TriggerForm, is_default, present};
-    pub use crate::policy::{Admission, Aftermath, Arrival, Policy};
+    pub use crate::policy::{Admission, Arrival, Policy, RecoveryAction};
+    pub use crate::stored::{
+        Storable, StoredCursor, StoredPolicy, StoredTrigger, is_default, present,
+    };
     pub use crate::text::duration::parse_duration;
     pub use crate::text::instant::{Edge, parse_instant};
     pub use crate::text::placeholder::{Unresolved, resolve_placeholders};
@@ -49,5 +51,5 @@ pub mod internal {
     pub use crate::time::{Deadline, Micros, Now, Timeline, to_duration, to_instant, to_micros};
     pub use crate::timetable::History;
     pub use crate::trigger::{TriggerParts, check_period, check_span};
-    pub use crate::workflow::{Course, Graph, MAX_STEPS, Mark, Moves, StepShape};
+    pub use crate::workflow::{Graph, GraphState, MAX_STEPS, Mark, StepChanges, StepShape};
 }

@@ -101,7 +101,7 @@ pub struct Policy {
 /// What follows when a run is cut off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[doc(hidden)]
-pub enum Aftermath {
+pub enum RecoveryAction {
     Rerun,
     Abandon,
     /// The run may be what brings its nodes down.
@@ -199,11 +199,11 @@ impl Policy {
     }
 
     /// Decides a run that was cut off, given how many nodes have vanished while they had it.
-    pub fn recover(&self, crashes: u32) -> Aftermath {
+    pub fn recover(&self, crashes: u32) -> RecoveryAction {
         match self.recovery {
-            Recovery::Abandon => Aftermath::Abandon,
-            Recovery::Rerun if crashes >= Self::MAX_CRASHES => Aftermath::GiveUp,
-            Recovery::Rerun => Aftermath::Rerun,
+            Recovery::Abandon => RecoveryAction::Abandon,
+            Recovery::Rerun if crashes >= Self::MAX_CRASHES => RecoveryAction::GiveUp,
+            Recovery::Rerun => RecoveryAction::Rerun,
         }
     }
 

@@ -1,5 +1,6 @@
 mod convert;
 mod dates;
+mod describe;
 mod dialect;
 mod field;
 mod mistakes;
@@ -7,7 +8,6 @@ mod parse;
 mod pattern;
 mod recent;
 mod times;
-mod words;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -54,7 +54,7 @@ use crate::zone::Zone;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(into = "Written", try_from = "Written")]
+#[serde(into = "CronConfig", try_from = "CronConfig")]
 pub struct Cron {
     expression: Arc<Expression>,
     zone: Option<Zone>,
@@ -122,7 +122,7 @@ impl Cron {
     /// ```
     pub fn in_words(&self) -> String {
         match self.ever_matches() {
-            true => words::sentence(&self.expression.pattern),
+            true => describe::sentence(&self.expression.pattern),
             false => "Never, as no date matches".to_owned(),
         }
     }
@@ -231,7 +231,7 @@ impl Hash for Cron {
     deny_unknown_fields,
     expecting = "a cron expression, or a map of `expression`, `dialect` and `zone`"
 )]
-enum Written {
+enum CronConfig {
     Bare(String),
     Full {
         expression: String,
@@ -241,7 +241,7 @@ enum Written {
     },
 }
 
-impl From<Cron> for Written {
+impl From<Cron> for CronConfig {
     fn from(cron: Cron) -> Self {
         Self::Full {
             expression: cron.to_string(),
@@ -251,13 +251,13 @@ impl From<Cron> for Written {
     }
 }
 
-impl TryFrom<Written> for Cron {
+impl TryFrom<CronConfig> for Cron {
     type Error = ParseError;
 
-    fn try_from(written: Written) -> Result<Self, ParseError> {
+    fn try_from(written: CronConfig) -> Result<Self, ParseError> {
         match written {
-            Written::Bare(expression) => expression.parse(),
-            Written::Full { expression, dialect, zone } => Ok(Self {
+            CronConfig::Bare(expression) => expression.parse(),
+            CronConfig::Full { expression, dialect, zone } => Ok(Self {
                 zone: zone.as_deref().map(str::parse).transpose()?,
                 ..Self::parse(&expression, dialect.as_deref().map(str::parse).transpose()?)?
             }),

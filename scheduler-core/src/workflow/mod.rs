@@ -1,7 +1,7 @@
 //! The logic of workflows: which graphs are valid, and which steps run when.
 
-mod course;
 mod graph;
+mod graph_state;
 
-pub use self::course::{Course, Mark, Moves};
 pub use self::graph::{Graph, MAX_STEPS, StepShape};
+pub use self::graph_state::{GraphState, Mark, StepChanges};

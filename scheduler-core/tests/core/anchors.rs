@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::TimeDelta;
 use proptest::prelude::*;
 use proptest::sample::select;
-use scheduler_core::internal::{Storable, TriggerForm};
+use scheduler_core::internal::{Storable, StoredTrigger};
 use scheduler_core::{Calendar, Days, Trigger, Zone};
 use serde_json::json;
 
@@ -125,8 +125,8 @@ fn an_anchor_is_described_written_and_stored() {
     assert_eq!(serde_json::from_value::<Trigger>(config).unwrap(), trigger);
 
     let stored = r#"{"schedule":{"anchored_rate":{"period":1209600000000,"initial_delay":1000000,"anchor":1799002800000000}},"zone":"Pacific/Auckland"}"#;
-    assert_eq!(serde_json::to_string(&TriggerForm::from(&trigger)).unwrap(), stored);
-    assert_eq!(serde_json::from_str::<TriggerForm>(stored).unwrap().read(&[]).unwrap(), trigger);
+    assert_eq!(serde_json::to_string(&StoredTrigger::from(&trigger)).unwrap(), stored);
+    assert_eq!(serde_json::from_str::<StoredTrigger>(stored).unwrap().read(&[]).unwrap(), trigger);
 }
 
 proptest! {

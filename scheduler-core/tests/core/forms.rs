@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use scheduler_core::Dialect::{Quartz, Spring, Unix};
 use scheduler_core::internal::{
-    Cursor, CursorForm, Now, Policy, PolicyForm, Situation, Storable, TriggerForm,
+    Cursor, Now, Policy, Situation, Storable, StoredCursor, StoredPolicy, StoredTrigger,
 };
 use scheduler_core::{
     Calendar, Cron, Days, Misfire, Overlap, Recovery, Trigger, TriggerContext, Window, Zone,
@@ -24,7 +24,7 @@ fn through_json<T: Serialize + DeserializeOwned>(form: T) -> T {
 }
 
 fn reread(trigger: &Trigger, declared: &[Trigger]) -> Trigger {
-    through_json(TriggerForm::from(trigger)).read(declared).unwrap()
+    through_json(StoredTrigger::from(trigger)).read(declared).unwrap()
 }
 
 fn length() -> impl Strategy<Value = Duration> {
@@ -110,7 +110,7 @@ proptest! {
 
     #[test]
     fn a_policy_comes_back_equal_unless_it_is_invalid(policy in policies()) {
-        let read = Policy::try_from(through_json(PolicyForm::from(&policy)));
+        let read = Policy::try_from(through_json(StoredPolicy::from(&policy)));
         prop_assert_eq!(read.ok(), policy.check().ok().map(|()| policy));
     }
 
@@ -127,9 +127,9 @@ proptest! {
         let Ok(mut cursor) = Cursor::start(&now) else { return Ok(()) };
         let mut stored = cursor;
         for step in 0..12 {
-            let form = CursorForm::from(stored);
+            let form = StoredCursor::from(stored);
             stored = through_json(form).try_into().unwrap();
-            prop_assert_eq!(CursorForm::from(stored), form);
+            prop_assert_eq!(StoredCursor::from(stored), form);
             prop_assert_eq!(stored.next_slot(&now), cursor.next_slot(&now));
             prop_assert_eq!(stored.has_ended(), cursor.has_ended());
             match step % 3 {
@@ -152,5 +152,5 @@ fn a_users_schedule_comes_back_only_where_it_is_declared() {
 
     let stand_in = reread(&trigger, &[trigger.clone().id("other")]);
     assert!(stand_in.lacks_schedule());
-    assert_eq!(json!(TriggerForm::from(&stand_in)), json!(TriggerForm::from(&trigger)));
+    assert_eq!(json!(StoredTrigger::from(&stand_in)), json!(StoredTrigger::from(&trigger)));
 }

@@ -2,7 +2,7 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use scheduler_core::internal::{Course, Graph, Mark, StepShape};
+use scheduler_core::internal::{Graph, GraphState, Mark, StepShape};
 
 use crate::support::seeded;
 
@@ -77,23 +77,23 @@ fn a_cycle_is_named_in_the_order_of_running_without_what_hangs_on_it() {
 #[test]
 fn waiting_twice_for_a_step_is_waiting_once() {
     let graph = graph(&[("a", ""), ("b", "a a")]).unwrap();
-    let mut course = Course::new(&graph);
-    assert_eq!(course.open(&graph).released, [0]);
-    assert_eq!(course.end(&graph, 0, true, None).released, [1]);
+    let mut graph_state = GraphState::new(&graph);
+    assert_eq!(graph_state.open(&graph).released, [0]);
+    assert_eq!(graph_state.end(&graph, 0, true, None).released, [1]);
 }
 
 #[test]
 fn the_stored_letters_keep_their_meaning() {
     use Mark::*;
     let graph = graph(&chain(8)).unwrap();
-    let course = Course::read(&graph, "pasfibNx", false).unwrap();
+    let graph_state = GraphState::read(&graph, "pasfibNx", false).unwrap();
     assert_eq!(
-        Vec::from_iter((0..8).map(|step| course.mark(step))),
+        Vec::from_iter((0..8).map(|step| graph_state.mark(step))),
         [Pending, Active, Succeeded, Failed, Interrupted, Blocked, NotTaken, Stopped]
     );
-    assert_eq!(course.letters(), "pasfibNx");
+    assert_eq!(graph_state.letters(), "pasfibNx");
     for unfit in ["", "pasfibn", "pasfibnxx", "pasfibn?", "pasfibé"] {
-        assert!(Course::read(&graph, unfit, false).is_none(), "{unfit}");
+        assert!(GraphState::read(&graph, unfit, false).is_none(), "{unfit}");
     }
 }
 
@@ -145,11 +145,11 @@ proptest! {
         chosen in vec(0..2000_usize, 0..3),
     ) {
         let graph = graph(&[("a", ""), ("b", "a"), ("c", "a"), ("d", "b c"), ("e", "a d")]).unwrap();
-        let mut course = Course::read(&graph, &letters, is_stopped).unwrap();
-        course.open(&graph);
+        let mut graph_state = GraphState::read(&graph, &letters, is_stopped).unwrap();
+        graph_state.open(&graph);
         for step in [2000, 0, 1, 2, 3, 4] {
-            course.end(&graph, step, true, Some(&chosen));
+            graph_state.end(&graph, step, true, Some(&chosen));
         }
-        prop_assert!(course.is_over());
+        prop_assert!(graph_state.is_over());
     }
 }

@@ -3,7 +3,7 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
-use scheduler_core::internal::{Course, Graph, Mark, Moves, StepShape};
+use scheduler_core::internal::{Graph, GraphState, Mark, StepChanges, StepShape};
 
 use crate::support::seeded;
 
@@ -124,26 +124,26 @@ impl Reference<'_> {
 /// A course that is kept in memory, and one that is stored and read anew for every change.
 struct Twins<'a> {
     graph: &'a Graph,
-    course: Course,
+    graph_state: GraphState,
     letters: String,
     is_stopped: bool,
 }
 
 impl Twins<'_> {
-    fn change(&mut self, change: impl Fn(&mut Course) -> Moves) -> Moves {
-        let mut stored = Course::read(self.graph, &self.letters, self.is_stopped).unwrap();
-        let moves = change(&mut self.course);
+    fn change(&mut self, change: impl Fn(&mut GraphState) -> StepChanges) -> StepChanges {
+        let mut stored = GraphState::read(self.graph, &self.letters, self.is_stopped).unwrap();
+        let moves = change(&mut self.graph_state);
         assert_eq!(change(&mut stored), moves);
         self.letters = stored.letters();
         assert_eq!(
             (&self.letters, stored.is_over()),
-            (&self.course.letters(), self.course.is_over())
+            (&self.graph_state.letters(), self.graph_state.is_over())
         );
         moves
     }
 
     fn marks(&self) -> Vec<Mark> {
-        (0..self.graph.steps()).map(|step| self.course.mark(step)).collect()
+        (0..self.graph.steps()).map(|step| self.graph_state.mark(step)).collect()
     }
 }
 
@@ -153,7 +153,7 @@ fn check_opening(twins: &mut Twins<'_>, reference: &Reference<'_>, opening: &Ope
     let mut expected = reference.last.clone();
     let mut has_ended: Vec<_> = (0..scripts.len()).map(stood).collect();
     let (mut is_decided, mut active) = (has_ended.clone(), Vec::new());
-    let mut moves = twins.change(|course| course.open(graph));
+    let mut moves = twins.change(|graph_state| graph_state.open(graph));
     twins.is_stopped = false;
     for (turn, pick) in opening.order.iter().enumerate() {
         for step in moves.skipped.iter().chain(&moves.released) {
@@ -169,24 +169,28 @@ fn check_opening(twins: &mut Twins<'_>, reference: &Reference<'_>, opening: &Ope
             assert!(matches!(reference.mark(step), Mark::Succeeded | Mark::Failed));
             active.push(step);
         }
-        assert_eq!(twins.course.is_over(), active.is_empty());
+        assert_eq!(twins.graph_state.is_over(), active.is_empty());
         if active.is_empty() {
             break;
         }
-        assert_eq!(twins.change(|course| course.open(graph)), Moves::default());
+        assert_eq!(twins.change(|graph_state| graph_state.open(graph)), StepChanges::default());
         if opening.stop_after == Some(turn) {
             let skipped: Vec<_> = (0..scripts.len()).filter(|step| !is_decided[*step]).collect();
             for &step in &skipped {
                 (is_decided[step], expected[step]) = (true, Mark::Stopped);
             }
-            assert_eq!(twins.change(Course::stop), Moves { released: Vec::new(), skipped });
+            assert_eq!(
+                twins.change(GraphState::stop),
+                StepChanges { released: Vec::new(), skipped }
+            );
             twins.is_stopped = true;
         }
         let step = active.swap_remove(pick.index(active.len()));
         let (is_success, chosen) = (reference.succeeds(step), scripts[step].chosen.as_deref());
-        moves = twins.change(|course| course.end(graph, step, is_success, chosen));
-        let again = twins.change(|course| course.end(graph, step, !is_success, Some(&[])));
-        assert_eq!(again, Moves::default());
+        moves = twins.change(|graph_state| graph_state.end(graph, step, is_success, chosen));
+        let again =
+            twins.change(|graph_state| graph_state.end(graph, step, !is_success, Some(&[])));
+        assert_eq!(again, StepChanges::default());
         let is_interrupted = twins.is_stopped && !is_success;
         has_ended[step] = true;
         expected[step] = if is_interrupted { Mark::Interrupted } else { reference.mark(step) };
@@ -195,8 +199,10 @@ fn check_opening(twins: &mut Twins<'_>, reference: &Reference<'_>, opening: &Ope
     assert!(is_decided.iter().all(|own| *own) && active.is_empty());
     assert_eq!(twins.marks(), expected);
     let unmet = (0..scripts.len()).filter(|step| !reference.stands(*step, expected[*step]));
-    assert_eq!(twins.course.has_succeeded(graph), unmet.clone().count() == 0);
-    assert!(twins.course.failures(graph).eq(unmet.filter(|own| expected[*own] == Mark::Failed)));
+    assert_eq!(twins.graph_state.has_succeeded(graph), unmet.clone().count() == 0);
+    assert!(
+        twins.graph_state.failures(graph).eq(unmet.filter(|own| expected[*own] == Mark::Failed))
+    );
 }
 
 proptest! {
@@ -208,8 +214,8 @@ proptest! {
         mut openings in openings(),
     ) {
         let graph = graph_of(&scripts);
-        let course = Course::new(&graph);
-        let mut twins = Twins { graph: &graph, letters: course.letters(), course, is_stopped: false };
+        let graph_state = GraphState::new(&graph);
+        let mut twins = Twins { graph: &graph, letters: graph_state.letters(), graph_state, is_stopped: false };
         // By the third opening nothing fails, so one that isn't stopped finishes the run.
         let last = Opening { stop_after: None, ..openings[0].clone() };
         openings.extend([last.clone(), last]);
@@ -217,6 +223,6 @@ proptest! {
             let reference = Reference { scripts: &scripts, last: twins.marks(), opening: number };
             check_opening(&mut twins, &reference, opening);
         }
-        prop_assert!(twins.course.has_succeeded(&graph));
+        prop_assert!(twins.graph_state.has_succeeded(&graph));
     }
 }

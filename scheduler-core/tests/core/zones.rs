@@ -3,7 +3,7 @@
 use chrono::{Offset, TimeZone};
 use chrono_tz::TZ_VARIANTS;
 use jiff::Timestamp;
-use scheduler_core::internal::TriggerForm;
+use scheduler_core::internal::StoredTrigger;
 use scheduler_core::{Trigger, Zone};
 use serde_json::json;
 
@@ -90,8 +90,8 @@ fn offsets_may_be_spelt_many_ways() {
         assert_eq!(offset(zone(clean), 0), minutes * 60);
         assert_eq!(serde_json::from_value::<Zone>(json!(zone(clean))).unwrap(), zone(clean));
         let trigger = Trigger::cron(cron("@daily")).zone(zone(clean));
-        let stored: TriggerForm =
-            serde_json::from_value(json!(TriggerForm::from(&trigger))).unwrap();
+        let stored: StoredTrigger =
+            serde_json::from_value(json!(StoredTrigger::from(&trigger))).unwrap();
         assert_eq!(stored.read(&[]).unwrap(), trigger);
     }
 }

@@ -180,7 +180,7 @@ impl SchedulerBuilder {
     /// Names every duplicate id, missing state or handler, bad placeholder and invalid trigger or
     /// policy at once; or says that the store can't be written. No job has run.
     pub async fn start(self) -> Result<Scheduler, Error> {
-        startup::start(self, false).await
+        startup::start_scheduler(self, false).await
     }
 
     /// Starts the scheduler, and returns once ctrl-c, SIGTERM, the
@@ -197,7 +197,7 @@ impl SchedulerBuilder {
     pub async fn run(self) -> Result<(), Error> {
         startup::current_runtime()?;
         let signals = Signals::install()?;
-        let running = StopOnDrop(startup::start(self, true).await?);
+        let running = StopOnDrop(startup::start_scheduler(self, true).await?);
         tokio::select! {
             report = running.0.stopped() => report.into_result(),
             never = signals.relay_to(&running.0.engine, || running.0.begin_shutdown()) => match never {},

@@ -12,7 +12,7 @@ use smol_str::SmolStr;
 use super::scheduler::Scheduler;
 use crate::backend::memory::manage::{IfPresent, Target};
 #[cfg(feature = "_store")]
-use crate::backend::store::Stored;
+use crate::backend::store::StoreNode;
 use crate::handler::job::Job;
 use crate::model::error::Error;
 use crate::model::run::RunHandle;
@@ -89,12 +89,12 @@ impl Scheduler {
 #[cfg(feature = "_store")]
 impl Scheduler {
     /// The store, if there is one and the job isn't in memory.
-    pub(crate) fn store_for(&self, id: &str) -> Option<Stored> {
+    pub(crate) fn store_for(&self, id: &str) -> Option<StoreNode> {
         self.engine.stored().filter(|_| !self.is_in_memory(id))
     }
 
     /// Says too whether jobs in memory are meant as well.
-    fn store_for_target(&self, target: Target<'_>) -> Option<(Stored, bool)> {
+    fn store_for_target(&self, target: Target<'_>) -> Option<(StoreNode, bool)> {
         match target {
             Target::Job(id) => Some((self.store_for(id)?, false)),
             Target::Group(_) | Target::All => Some((self.engine.stored()?, true)),
@@ -102,7 +102,7 @@ impl Scheduler {
     }
 
     /// `None` in a test, whose simulated clock rules a store out.
-    pub(crate) fn store_for_transaction(&self, id: &str) -> Result<Option<Stored>, Error> {
+    pub(crate) fn store_for_transaction(&self, id: &str) -> Result<Option<StoreNode>, Error> {
         let why = match self.engine.stored() {
             None if self.engine.clock.is_simulated() => return Ok(None),
             None => "the scheduler has no store",
@@ -119,7 +119,7 @@ impl Scheduler {
     /// The id of the first of `jobs` that exists with another scope than theirs.
     async fn first_in_other_scope(
         &self,
-        stored: &Stored,
+        stored: &StoreNode,
         jobs: &[Job],
         is_shared: bool,
     ) -> Result<Option<SmolStr>, Error> {
@@ -127,8 +127,8 @@ impl Scheduler {
         if is_shared {
             return Ok(ids.find(|id| self.is_in_memory(id)).cloned());
         }
-        if let Some(job) = jobs.first().filter(|_| self.engine.is_onlooker) {
-            return Err(Error::onlooker(&job.id));
+        if let Some(job) = jobs.first().filter(|_| self.engine.is_client) {
+            return Err(Error::client_only(&job.id));
         }
         let found = stored.jobs_named(ids.filter(|id| !self.is_in_memory(id)).cloned().collect());
         Ok(found.await?.into_iter().next().map(|job| job.id))
@@ -137,7 +137,7 @@ impl Scheduler {
     /// A replacement with another scope moves the job.
     async fn put_beside(
         &self,
-        stored: Stored,
+        stored: StoreNode,
         job: Job,
         if_present: IfPresent,
     ) -> Result<(), Error> {

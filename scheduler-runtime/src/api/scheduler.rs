@@ -279,7 +279,7 @@ impl Scheduler {
     /// is no longer kept: a store keeps runs for its retention, and memory the latest 1,000.
     pub async fn workflow_run(&self, run: RunId) -> Result<Option<WorkflowRun>, Error> {
         self.engine.check_not_over()?;
-        let view = self.engine.flows.view(run);
+        let view = self.engine.workflows.view(run);
         #[cfg(feature = "_store")]
         if let Some(stored) = self.engine.stored().filter(|_| view.is_none()) {
             return stored.workflow_run(run).await;
@@ -419,7 +419,7 @@ impl Scheduler {
     /// If the store can't be reached.
     pub async fn node_zone(&self) -> Result<Option<Zone>, Error> {
         #[cfg(feature = "_store")]
-        if let Some(store) = self.engine.store().filter(|_| self.engine.is_onlooker) {
+        if let Some(store) = self.engine.store().filter(|_| self.engine.is_client) {
             return store.newest_zone().await;
         }
         Ok(Some(self.zone()))

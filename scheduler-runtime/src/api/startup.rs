@@ -36,7 +36,7 @@ pub(crate) fn current_runtime() -> Result<Handle, Error> {
 }
 
 /// With `is_sole_purpose`, nobody gets a handle through which to add jobs later.
-pub(crate) async fn start(
+pub(crate) async fn start_scheduler(
     builder: SchedulerBuilder,
     is_sole_purpose: bool,
 ) -> Result<Scheduler, Error> {
@@ -132,7 +132,7 @@ pub(crate) async fn start(
         zone: builder.zone,
         services,
         events: builder.events,
-        is_onlooker: false,
+        is_client: false,
         sources: Inboxes::new(&sources),
         max_concurrent_runs: builder.max_concurrent_runs,
         #[cfg(feature = "_store")]

@@ -34,12 +34,12 @@ impl Scheduler {
             services: Services { state, middleware, handlers },
             events: Default::default(),
             sources: Default::default(),
-            is_onlooker: true,
+            is_client: true,
             max_concurrent_runs: None,
             store: Some(store),
         });
         if let Some(stored) = engine.stored() {
-            stored.look_on().await?;
+            stored.start_as_client().await?;
         }
         engine.start(None, Duration::ZERO);
         Ok(Self { engine })

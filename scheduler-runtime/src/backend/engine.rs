@@ -1,9 +1,9 @@
 //! The engine. Jobs that live in a store follow the same rules, by way of `stored`.
 //!
-//! A trigger that isn't due is a seat in an [`agenda`]. One [`driver`] task sleeps until the
+//! A trigger that isn't due is a seat in an [`timer_queue`]. One [`driver`] task sleeps until the
 //! earliest deadline and releases the due seats; each agenda's [`worker`] takes them one at a time,
 //! [fire](firing) them and poll each run once. Only a run that is pending keeps a task, as a
-//! [`flight`].
+//! [`run_future`].
 //!
 //! What always holds:
 //!
@@ -11,7 +11,7 @@
 //!    `flows` says where a workflow's come. No handler or middleware is polled under a lock.
 //! 2. A run starts only under its job's lock, which is where pause, removal and shutdown are
 //!    checked, and only on the task that polls it straight away. Any other run waits in its
-//!    job's [`line`], from which it can still be withdrawn.
+//!    job's [`queue`], from which it can still be withdrawn.
 //! 3. A worker holds no due seat but the one it is firing, and has parked that trigger's next
 //!    slot before it polls the run. So a run that blocks its thread holds nothing else back.
 //! 4. A job stays in the registry while it has a run going, even once removed, so that shutdown
@@ -32,15 +32,15 @@ use tokio_util::sync::CancellationToken;
 use super::memory::driver::Driver;
 use super::memory::history::Recent;
 use super::memory::registry::Registry;
-use super::memory::timer_queue::Agenda;
-use super::memory::workflow_runs::Flows;
+use super::memory::timer_queue::TimerQueue;
+use super::memory::workflow_runs::WorkflowRuns;
 use super::source_inbox::Inboxes;
 #[cfg(feature = "_store")]
 use super::store::Node;
 use crate::environment::clock::Clock;
 use crate::environment::failures::Failures;
-use crate::environment::settling::Settling;
 use crate::environment::shutdown::{Shutdown, Teardown};
+use crate::environment::start_barrier::StartBarrier;
 use crate::handler::extract::StateMap;
 use crate::handler::function::NamedHandler;
 use crate::handler::middleware::Layer;
@@ -52,22 +52,22 @@ pub(crate) struct Engine {
     pub events: Publisher,
     pub shutdown: Shutdown,
     pub sources: Inboxes,
-    pub flows: Flows,
+    pub workflows: WorkflowRuns,
     pub history: Recent,
     pub failures: Failures,
     pub zone: Zone,
     /// It only looks at a store and steers it, and runs nothing.
-    pub is_onlooker: bool,
+    pub is_client: bool,
     pub runtime: Handle,
     /// One for each of the runtime's threads, so that workers seldom meet at a lock.
-    pub agendas: Box<[Padded<Mutex<Agenda>>]>,
+    pub timer_queues: Box<[Padded<Mutex<TimerQueue>>]>,
     /// Tells the driver that its plans are out of date.
     pub replan: Notify,
     pub registry: Padded<Mutex<Registry>>,
     pub hasher: RandomState,
     /// The room under `max_concurrent_runs`. Tokio serves its waiters in order.
-    pub gate: Option<Arc<Semaphore>>,
-    pub settling: Settling,
+    pub run_permits: Option<Arc<Semaphore>>,
+    pub start_barrier: StartBarrier,
     /// Taken at shutdown.
     pub services: Padded<Mutex<Option<Arc<Services>>>>,
     #[cfg(feature = "_store")]
@@ -88,7 +88,7 @@ pub(crate) struct Config {
     pub services: Services,
     pub events: Publisher,
     pub sources: Inboxes,
-    pub is_onlooker: bool,
+    pub is_client: bool,
     pub max_concurrent_runs: Option<usize>,
     #[cfg(feature = "_store")]
     pub store: Option<crate::backend::store::sql::Store>,
@@ -108,19 +108,19 @@ impl Engine {
             node: config
                 .store
                 .map(|store| Arc::new(Node::new(store, &services, zone, max_concurrent_runs))),
-            agendas: (0..runtime.metrics().num_workers()).map(|_| Padded::default()).collect(),
-            gate: max_concurrent_runs
+            timer_queues: (0..runtime.metrics().num_workers()).map(|_| Padded::default()).collect(),
+            run_permits: max_concurrent_runs
                 .map(|runs| Arc::new(Semaphore::new(runs.min(Semaphore::MAX_PERMITS)))),
             services: Padded(Mutex::new(Some(Arc::new(services)))),
             shutdown: Shutdown::default(),
             replan: Notify::new(),
             registry: Padded::default(),
             hasher: RandomState::new(),
-            settling: Settling::default(),
-            flows: Flows::default(),
+            start_barrier: StartBarrier::default(),
+            workflows: WorkflowRuns::default(),
             history: Recent::default(),
             failures: Failures::default(),
-            is_onlooker: config.is_onlooker,
+            is_client: config.is_client,
             runtime,
             clock,
             zone,
@@ -170,7 +170,7 @@ impl Engine {
     /// Tokio keeps that task in a slot from which it can't be stolen, so it would wait behind a
     /// run that goes on to block. Spawning another pushes it out, and wakes a sleeping thread.
     pub fn share_last_woken(&self) {
-        if self.agendas.len() > 1 {
+        if self.timer_queues.len() > 1 {
             self.runtime.spawn(async {});
         }
     }

@@ -17,7 +17,7 @@ pub(crate) struct Queue {
 
 #[derive(Default)]
 struct State {
-    line: VecDeque<SmolStr>,
+    queue: VecDeque<SmolStr>,
     stages: HashMap<SmolStr, Stage>,
 }
 
@@ -37,10 +37,10 @@ pub(crate) struct Taken<'a> {
 
 impl Queue {
     pub fn put(&self, id: SmolStr) {
-        let State { line, stages } = &mut *self.state.lock();
+        let State { queue, stages } = &mut *self.state.lock();
         match stages.entry(id) {
             Entry::Vacant(vacant) => {
-                line.push_back(vacant.key().clone());
+                queue.push_back(vacant.key().clone());
                 vacant.insert(Stage::Waiting);
                 self.filled.notify_one();
             }
@@ -53,10 +53,10 @@ impl Queue {
 
     /// Forgets the waiting ids if there are more than `most`, and returns whether it did.
     pub fn shed_above(&self, most: usize) -> bool {
-        let State { line, stages } = &mut *self.state.lock();
-        let is_full = line.len() > most;
+        let State { queue, stages } = &mut *self.state.lock();
+        let is_full = queue.len() > most;
         if is_full {
-            line.drain(..).for_each(|id| _ = stages.remove(&id));
+            queue.drain(..).for_each(|id| _ = stages.remove(&id));
         }
         is_full
     }
@@ -72,9 +72,9 @@ impl Queue {
 
     fn pop(&self) -> Option<SmolStr> {
         let mut state = self.state.lock();
-        let id = state.line.pop_front()?;
+        let id = state.queue.pop_front()?;
         state.stages.insert(id.clone(), Stage::Taken);
-        if !state.line.is_empty() {
+        if !state.queue.is_empty() {
             self.filled.notify_one();
         }
         Some(id)
@@ -90,10 +90,10 @@ impl Queue {
 
 impl Drop for Taken<'_> {
     fn drop(&mut self) {
-        let State { line, stages } = &mut *self.queue.state.lock();
+        let State { queue, stages } = &mut *self.queue.state.lock();
         if stages.remove(&self.id) == Some(Stage::Owed) {
             stages.insert(self.id.clone(), Stage::Waiting);
-            line.push_back(self.id.clone());
+            queue.push_back(self.id.clone());
             self.queue.filled.notify_one();
         } else if stages.is_empty() {
             self.queue.emptied.notify_one();

@@ -77,14 +77,14 @@ impl Inboxes {
     /// Stored jobs wait for their source's first poll, as their objects may have been deleted
     /// while no node was up.
     #[cfg(feature = "_store")]
-    pub fn holds_back(&self, route: &str) -> bool {
+    pub fn is_held_back(&self, route: &str) -> bool {
         self.all.iter().any(|inbox| inbox.route == route && !inbox.has_polled.load(Relaxed))
     }
 
     #[cfg(feature = "_store")]
     pub fn held_back(&self) -> Vec<SmolStr> {
         let routes = self.all.iter().map(|inbox| &inbox.route);
-        routes.filter(|route| self.holds_back(route)).cloned().collect()
+        routes.filter(|route| self.is_held_back(route)).cloned().collect()
     }
 
     /// Waits for a poll that begins after this call.

@@ -4,5 +4,5 @@ pub(crate) mod clock;
 pub(crate) mod failures;
 #[cfg(feature = "metrics")]
 pub(crate) mod metrics;
-pub(crate) mod settling;
 pub(crate) mod shutdown;
+pub(crate) mod start_barrier;

@@ -23,7 +23,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::backend::engine::Engine;
 use crate::handler::contained::drop_contained;
-use crate::handler::record::{Flag, Record};
+use crate::handler::record::{Flag, RunControl};
 use crate::model::outcome::{Outcome, SkipReason};
 use crate::model::run::{FinishedRun, RunId, RunInfo};
 use crate::model::shutdown_report::ShutdownReport;
@@ -52,19 +52,19 @@ struct Switch {
 }
 
 struct Ledger {
-    going: HashMap<RunId, (RunInfo, Arc<Record>)>,
+    unfinished: HashMap<RunId, (RunInfo, Arc<RunControl>)>,
     report: ShutdownReport,
 }
 
 impl Default for Ledger {
     fn default() -> Self {
-        Self { going: HashMap::new(), report: ShutdownReport::EMPTY }
+        Self { unfinished: HashMap::new(), report: ShutdownReport::EMPTY }
     }
 }
 
 /// Whether shutdown had a hand in the end of a run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Fate {
+pub(crate) enum ShutdownEffect {
     Ended,
     Dropped,
     Abandoned,
@@ -131,20 +131,20 @@ impl Shutdown {
         self.tasks.token()
     }
 
-    pub(crate) fn record(&self, run: FinishedRun, fate: Fate) {
-        let Ledger { going, report } = &mut *self.ledger.lock();
-        going.remove(&run.info.id);
-        if fate == Fate::Dropped {
+    pub(crate) fn record(&self, run: FinishedRun, shutdown_effect: ShutdownEffect) {
+        let Ledger { unfinished, report } = &mut *self.ledger.lock();
+        unfinished.remove(&run.info.id);
+        if shutdown_effect == ShutdownEffect::Dropped {
             report.dropped.push(run.info.clone());
         }
         match run.outcome {
-            _ if fate == Fate::Abandoned => report.abandoned.push(run.info),
+            _ if shutdown_effect == ShutdownEffect::Abandoned => report.abandoned.push(run.info),
             Outcome::Cancelled(_) | Outcome::TimedOut => report.cut_off.push(run),
-            _ if fate == Fate::Dropped => report.cut_off.push(run),
+            _ if shutdown_effect == ShutdownEffect::Dropped => report.cut_off.push(run),
             Outcome::Skipped(_) => {}
             _ => report.finished.push(run),
         }
-        if going.is_empty() {
+        if unfinished.is_empty() {
             self.emptied.notify_one();
         }
     }
@@ -164,12 +164,12 @@ impl Shutdown {
     }
 
     fn outstanding(&self) -> usize {
-        self.ledger.lock().going.len() + self.tasks.len()
+        self.ledger.lock().unfinished.len() + self.tasks.len()
     }
 
     /// Runs come first, since they can spawn more work.
     async fn all_ended(&self) {
-        while !self.ledger.lock().going.is_empty() {
+        while !self.ledger.lock().unfinished.is_empty() {
             self.emptied.notified().await;
         }
         self.tasks.wait().await;
@@ -207,8 +207,8 @@ impl Teardown {
         let (engine, shutdown) = (&self.0, &self.0.shutdown);
         self.enter_runs();
         shutdown.tasks.close();
-        if let Some(gate) = &engine.gate {
-            gate.close();
+        if let Some(run_permits) = &engine.run_permits {
+            run_permits.close();
         }
         let all_done = async {
             shutdown.all_ended().await;
@@ -221,9 +221,14 @@ impl Teardown {
         _ = shutdown.overdue.run_until_cancelled(timeout(deadline, all_done)).await;
 
         shutdown.hurry();
-        let going: Vec<_> =
-            shutdown.ledger.lock().going.values().map(|(_, record)| Arc::clone(record)).collect();
-        going.iter().for_each(|record| record.alert(Flag::Overdue, true));
+        let unfinished: Vec<_> = shutdown
+            .ledger
+            .lock()
+            .unfinished
+            .values()
+            .map(|(_, record)| Arc::clone(record))
+            .collect();
+        unfinished.iter().for_each(|record| record.alert(Flag::Overdue, true));
         let mut outstanding = shutdown.outstanding();
         while timeout(LAST_CALL, shutdown.all_ended()).await.is_err()
             && shutdown.outstanding() < outstanding
@@ -245,11 +250,16 @@ impl Teardown {
             let mut job = entry.lock();
             job.withdraw(SkipReason::Shutdown, now, |_| true);
             for (info, record) in job.running_info().into_iter().zip(job.running.records().iter()) {
-                engine.shutdown.ledger.lock().going.insert(info.id, (info, Arc::clone(record)));
+                engine
+                    .shutdown
+                    .ledger
+                    .lock()
+                    .unfinished
+                    .insert(info.id, (info, Arc::clone(record)));
             }
         };
         engine.registry.0.lock().iter().for_each(enter);
-        engine.flows.active_steps().iter().for_each(enter);
+        engine.workflows.active_steps().iter().for_each(enter);
         #[cfg(feature = "_store")]
         engine.stored().iter().flat_map(|stored| stored.stand_ins()).for_each(|own| enter(&own));
     }
@@ -270,12 +280,12 @@ impl Drop for Teardown {
             drop_contained(running);
         }
         let services = engine.services.0.lock().take();
-        drop_contained((services, engine.flows.clear()));
+        drop_contained((services, engine.workflows.clear()));
         #[cfg(feature = "_store")]
         drop_contained(engine.stored().map(|stored| stored.clear()));
 
-        let Ledger { going, mut report } = std::mem::take(&mut *shutdown.ledger.lock());
-        for (info, record) in going.into_values() {
+        let Ledger { unfinished, mut report } = std::mem::take(&mut *shutdown.ledger.lock());
+        for (info, record) in unfinished.into_values() {
             report.abandoned.push(info);
             record.details.as_ref().inspect(|details| *details.reply.lock() = None);
         }

@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::backend::engine::Engine;
-use crate::handler::active_run::Run;
+use crate::handler::active_run::ActiveRun;
 use crate::handler::contained::Contained;
 use crate::handler::extract::StateMap;
 use crate::handler::function::{Callable, Invocation};
@@ -38,7 +38,7 @@ impl Attempt {
 }
 
 /// Calls the handler until it succeeds or may not be tried again.
-pub(crate) async fn attempts(run: &Run, handler: &dyn Callable, state: &StateMap) -> Outcome {
+pub(crate) async fn attempts(run: &ActiveRun, handler: &dyn Callable, state: &StateMap) -> Outcome {
     let Some(entry) = &run.entry else { return Outcome::Skipped(SkipReason::Removed) };
     // Middleware may have taken its time.
     #[cfg(feature = "_store")]
@@ -105,7 +105,12 @@ pub(crate) fn announce_retry(
     engine.events.emit(|| Event::Retrying { run, attempt, outcome: outcome.clone(), delay });
 }
 
-async fn attempt(run: &Run, number: u32, handler: &dyn Callable, state: &StateMap) -> Outcome {
+async fn attempt(
+    run: &ActiveRun,
+    number: u32,
+    handler: &dyn Callable,
+    state: &StateMap,
+) -> Outcome {
     run.record().attempts.store(number, Ordering::Relaxed);
     let run_token = run.token();
     let attempt = Arc::new(Attempt {
@@ -155,36 +160,36 @@ async fn attempt(run: &Run, number: u32, handler: &dyn Callable, state: &StateMa
 /// Waits until an attempt may start: out the backoff and any pause, holding no room under
 /// `max_concurrent_runs` meanwhile. Otherwise returns what has become of the run.
 async fn wait_for_leave(
-    run: &Run,
+    run: &ActiveRun,
     entry: &Arc<Entry>,
     backoff: Option<Duration>,
 ) -> Result<(), Outcome> {
-    let (record, gate) = (run.record(), entry.engine.gate.as_ref());
+    let (record, run_permits) = (run.record(), entry.engine.run_permits.as_ref());
     let mut backoff = backoff.map(|delay| Box::pin(sleep(delay)));
     loop {
-        let (is_held, nudge) = {
+        let (is_held, wake_waiter) = {
             let job = entry.lock();
             job.withdrawal(run, run.attempts() == 0).map_or(Ok(()), Err)?;
-            let is_held = job.holds_back(&run.firing);
+            let is_held = job.is_held_back(&run.firing);
             let mut extras = record.extras();
             extras.is_held = is_held;
-            if backoff.is_none() && !is_held && (gate.is_none() || extras.permit.is_some()) {
+            if backoff.is_none() && !is_held && (run_permits.is_none() || extras.permit.is_some()) {
                 record.set(Flag::Begun, false);
                 return Ok(());
             }
             extras.permit = None;
-            (is_held, Arc::clone(extras.nudge.get_or_insert_default()))
+            (is_held, Arc::clone(extras.wake_waiter.get_or_insert_default()))
         };
         let wants_room = backoff.is_none() && !is_held;
         let rested = async {
             backoff.as_mut()?.await;
             backoff.take()
         };
-        let room = async { Arc::clone(gate?).acquire_owned().await.ok() };
+        let room = async { Arc::clone(run_permits?).acquire_owned().await.ok() };
         tokio::select! {
             biased;
             () = run.token().cancelled_owned() => {}
-            () = nudge.notified() => {}
+            () = wake_waiter.notified() => {}
             Some(_) = rested => {}
             Some(room) = room, if wants_room => run.record().extras().permit = Some(room),
         }
@@ -194,7 +199,7 @@ async fn wait_for_leave(
 impl Locked<'_> {
     /// Why a run that has had to wait should not call its handler after all. A pause withdraws only
     /// what the schedule will bring again. `run` holds its record.
-    pub(crate) fn withdrawal(&self, run: &Run, is_first_attempt: bool) -> Option<Outcome> {
+    pub(crate) fn withdrawal(&self, run: &ActiveRun, is_first_attempt: bool) -> Option<Outcome> {
         Some(match run.cancel_reason() {
             Some(CancelReason::Shutdown) if is_first_attempt => {
                 Outcome::Skipped(SkipReason::Shutdown)

@@ -13,7 +13,7 @@ use smol_str::SmolStr;
 use tokio_util::sync::CancellationToken;
 
 use super::job::Settings;
-use super::record::{Details, Flag, Lease, Record};
+use super::record::{Flag, Lease, RunControl, RunDetails};
 use crate::backend::engine::Engine;
 use crate::model::outcome::{CancelReason, Outcome};
 use crate::model::plan::StepRole;
@@ -36,13 +36,13 @@ pub(crate) struct Firing {
 }
 
 #[derive(Clone)]
-pub(crate) struct Run {
+pub(crate) struct ActiveRun {
     /// Absent in a context made for a test.
     pub(crate) entry: Option<Arc<Entry>>,
     pub firing: Firing,
     pub started: Now,
     /// Absent if the run had none when this copy was made. Its job has it if it has one now.
-    pub(crate) record: Option<Arc<Record>>,
+    pub(crate) record: Option<Arc<RunControl>>,
 }
 
 impl Firing {
@@ -71,11 +71,11 @@ impl Firing {
 }
 
 /// A run without details comes from a trigger that is first in its job and has no id of its own.
-fn trigger_id(details: Option<&Details>) -> Option<&str> {
+fn trigger_id(details: Option<&RunDetails>) -> Option<&str> {
     details.map_or(Some(FIRST_TRIGGER_ID), |details| details.trigger_id.as_deref())
 }
 
-fn run_info(job_id: &str, id: RunId, scheduled: Micros, details: Option<&Details>) -> RunInfo {
+fn run_info(job_id: &str, id: RunId, scheduled: Micros, details: Option<&RunDetails>) -> RunInfo {
     let trigger_id = trigger_id(details).map(SmolStr::new);
     RunInfo {
         id,
@@ -98,7 +98,7 @@ impl Locked<'_> {
         &self,
         number: u64,
         scheduled: Micros,
-        details: Option<&Details>,
+        details: Option<&RunDetails>,
     ) -> RunInfo {
         if let Some(role) = self.role() {
             return role.info.clone();
@@ -107,14 +107,14 @@ impl Locked<'_> {
         run_info(&self.entry.id, id, scheduled, details)
     }
 
-    pub(crate) fn info_of(&self, record: &Record) -> RunInfo {
+    pub(crate) fn info_of(&self, record: &RunControl) -> RunInfo {
         let mut info = self.run_info(record.number, record.scheduled, record.details.as_deref());
         info.id.job = record.lease.as_ref().map_or(info.id.job, |lease| lease.key);
         info
     }
 }
 
-impl Run {
+impl ActiveRun {
     pub fn detached(now: Micros) -> Self {
         let firing = Firing::manual(now.unsigned_abs(), now);
         Self {
@@ -126,13 +126,13 @@ impl Run {
     }
 
     /// The run's record, made now if need be. Unless this copy holds it, that locks the job.
-    pub(crate) fn record(&self) -> Cow<'_, Arc<Record>> {
+    pub(crate) fn record(&self) -> Cow<'_, Arc<RunControl>> {
         self.record.as_ref().map(Cow::Borrowed).unwrap_or_else(|| {
-            let going = self
+            let active = self
                 .entry
                 .as_ref()
                 .and_then(|entry| entry.lock().running.find(self.firing.number).cloned());
-            Cow::Owned(going.unwrap_or_default())
+            Cow::Owned(active.unwrap_or_default())
         })
     }
 
@@ -170,7 +170,7 @@ impl Run {
         self.lease().is_some()
     }
 
-    pub(crate) fn details(&self) -> Option<&Details> {
+    pub(crate) fn details(&self) -> Option<&RunDetails> {
         self.record.as_ref()?.details.as_deref()
     }
 
@@ -297,7 +297,7 @@ impl Run {
         let record = self.record();
         if !record.is(Flag::Begun) {
             record.set(Flag::Begun, true);
-            self.engine().inspect(|engine| engine.settling.wake());
+            self.engine().inspect(|engine| engine.start_barrier.wake());
         }
     }
 }

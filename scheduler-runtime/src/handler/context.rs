@@ -9,7 +9,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::active_run::Run;
+use super::active_run::ActiveRun;
 use crate::executor::attempts::Attempt;
 use crate::model::error::Error;
 use crate::model::outcome::CancelReason;
@@ -19,7 +19,7 @@ use crate::model::source_object::Origin;
 /// What a handler or middleware knows of its run, and its means of answering. Cloning is cheap.
 #[derive(Clone)]
 pub struct JobContext {
-    pub(crate) run: Run,
+    pub(crate) run: ActiveRun,
     /// Present in a handler whose attempt can be cancelled apart from its run.
     pub(crate) attempt: Option<Arc<Attempt>>,
 }
@@ -33,7 +33,7 @@ impl JobContext {
     /// manual run of the job `test`, starting now. Cancel it through
     /// [`cancellation_token`](Self::cancellation_token).
     pub fn for_test() -> Self {
-        Self { run: Run::detached(Utc::now().timestamp_micros()), attempt: None }
+        Self { run: ActiveRun::detached(Utc::now().timestamp_micros()), attempt: None }
     }
 
     /// The job's id.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures::future::{BoxFuture, FutureExt};
 use smol_str::SmolStr;
 
-use super::active_run::Run;
+use super::active_run::ActiveRun;
 use super::extract::{Extractor, StateMap};
 use super::middleware::Layer;
 use super::thread::on_thread;
@@ -164,7 +164,7 @@ handlers!(A B C D E F G H I J K L);
 
 /// What extractors draw on.
 pub struct Invocation<'a> {
-    pub(crate) run: &'a Run,
+    pub(crate) run: &'a ActiveRun,
     pub(crate) attempt: Option<&'a Arc<Attempt>>,
     pub(crate) state: &'a StateMap,
 }

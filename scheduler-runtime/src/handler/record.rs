@@ -24,10 +24,10 @@ use crate::model::status::{RunState, RunStatus};
 use crate::state::few::Few;
 
 #[derive(Default)]
-pub(crate) struct Record {
+pub(crate) struct RunControl {
     pub(crate) number: u64,
     pub(crate) scheduled: Micros,
-    pub(crate) details: Option<Box<Details>>,
+    pub(crate) details: Option<Box<RunDetails>>,
     /// The job's settings and data as they were at the start.
     pub(crate) settings: Option<Arc<Settings>>,
     pub(crate) job_data: Option<Arc<Value>>,
@@ -43,7 +43,7 @@ pub(crate) struct Record {
 }
 
 /// What a run takes from its request, or from a trigger that has an id or data.
-pub(crate) struct Details {
+pub(crate) struct RunDetails {
     /// Absent for a manual run.
     pub trigger_id: Option<SmolStr>,
     pub data: Option<Arc<Value>>,
@@ -86,7 +86,7 @@ pub(crate) struct Extras {
     pub output: Option<Arc<Value>>,
     pub saved: Option<Arc<Value>>,
     /// Tells a run that waits for an attempt that its job was resumed or removed.
-    pub nudge: Option<Arc<Notify>>,
+    pub wake_waiter: Option<Arc<Notify>>,
     /// Its next attempt waits for the job to be resumed.
     pub is_held: bool,
     /// How its latest attempt to fail ended.
@@ -106,10 +106,10 @@ pub(crate) enum Running {
         number: u64,
         scheduled: Micros,
     },
-    Recorded(Few<Arc<Record>>),
+    Recorded(Few<Arc<RunControl>>),
 }
 
-impl Details {
+impl RunDetails {
     /// Tells whoever asked for the run that it has ended.
     pub fn answer(&self, finished: &FinishedRun) {
         if let Some(reply) = self.reply.lock().take() {
@@ -118,7 +118,7 @@ impl Details {
     }
 }
 
-impl Record {
+impl RunControl {
     pub(crate) fn new(number: u64, scheduled: Micros) -> Self {
         Self { number, scheduled, ..Self::default() }
     }
@@ -182,9 +182,10 @@ impl Record {
         }
     }
 
-    pub(crate) fn nudge(&self) {
-        if let Some(nudge) = self.used_extras().and_then(|extras| extras.nudge.clone()) {
-            nudge.notify_one();
+    pub(crate) fn wake_waiter(&self) {
+        if let Some(wake_waiter) = self.used_extras().and_then(|extras| extras.wake_waiter.clone())
+        {
+            wake_waiter.notify_one();
         }
     }
 }
@@ -205,7 +206,7 @@ impl Running {
     }
 
     /// Gives a record to the run that has none.
-    pub fn records(&mut self) -> &mut Few<Arc<Record>> {
+    pub fn records(&mut self) -> &mut Few<Arc<RunControl>> {
         match self {
             Self::Recorded(records) => records,
             Self::Idle => {
@@ -213,19 +214,19 @@ impl Running {
                 self.records()
             }
             &mut Self::Unrecorded { number, scheduled } => {
-                *self = Self::Recorded(Few::One(Arc::new(Record::new(number, scheduled))));
+                *self = Self::Recorded(Few::One(Arc::new(RunControl::new(number, scheduled))));
                 self.records()
             }
         }
     }
 
-    pub fn find(&mut self, number: u64) -> Option<&Arc<Record>> {
+    pub fn find(&mut self, number: u64) -> Option<&Arc<RunControl>> {
         self.records().iter().find(|record| record.number == number)
     }
 
     /// Takes a run out, and returns its record if it ever got one.
     #[inline]
-    pub fn remove(&mut self, ended: u64) -> Option<Arc<Record>> {
+    pub fn remove(&mut self, ended: u64) -> Option<Arc<RunControl>> {
         match self {
             Self::Recorded(records) => return records.remove(|record| record.number == ended),
             Self::Idle | Self::Unrecorded { .. } => *self = Self::Idle,

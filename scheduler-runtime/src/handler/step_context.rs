@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::context::JobContext;
 use crate::model::error::{Error, ErrorKind};
-use crate::model::plan::{Plan, StepEnd, StepRole};
+use crate::model::plan::{StepEnd, StepRole, WorkflowPlan};
 use crate::model::run::RunId;
 
 impl JobContext {
@@ -81,7 +81,7 @@ impl JobContext {
         Ok(())
     }
 
-    fn as_step(&self) -> Result<(&StepRole, &Arc<Plan>), Error> {
+    fn as_step(&self) -> Result<(&StepRole, &Arc<WorkflowPlan>), Error> {
         let step = self.run.role().and_then(|role| Some((role, role.plan.as_ref()?)));
         step.ok_or_else(|| Error::invalid(format!("job {:?} is not a workflow", self.job_id())))
     }
@@ -89,7 +89,7 @@ impl JobContext {
     /// Of these steps, those that ran.
     async fn ends_of(
         &self,
-        plan: &Arc<Plan>,
+        plan: &Arc<WorkflowPlan>,
         steps: Vec<usize>,
     ) -> Result<HashMap<usize, StepEnd>, Error> {
         let engine = self.run.engine().ok_or_else(Error::stopped)?;
@@ -97,11 +97,11 @@ impl JobContext {
         if let Some(stored) = engine.stored().filter(|_| self.run.is_stored()) {
             return stored.ends_of(Arc::clone(plan), steps).await;
         }
-        Ok(engine.flows.ends_of(plan.run.id, steps))
+        Ok(engine.workflows.ends_of(plan.run.id, steps))
     }
 }
 
-impl Plan {
+impl WorkflowPlan {
     fn find(&self, name: &str) -> Result<usize, Error> {
         self.graph.position(name).ok_or_else(|| {
             let near = closest(name, self.steps.iter().map(|step| step.name()));

@@ -12,18 +12,18 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tracing::Span;
 
-use super::active_run::Run;
+use super::active_run::ActiveRun;
 use super::function::Body;
 use super::record::Flag;
 use crate::model::outcome::{Outcome, SkipReason};
 
 /// Marks the run as held by a thread for as long as it lives.
-struct OnThread(Run);
+struct OnThread(ActiveRun);
 
 /// Lets the stand-in go when dropped.
 struct Dismissal(mpsc::Sender<()>);
 
-pub(crate) fn on_thread(run: &Run, function: Box<dyn FnOnce() -> Outcome + Send>) -> Body {
+pub(crate) fn on_thread(run: &ActiveRun, function: Box<dyn FnOnce() -> Outcome + Send>) -> Body {
     let run = OnThread(run.recorded());
     run.0.record().set(Flag::OnThread, true);
     let (answer, answered) = oneshot::channel();

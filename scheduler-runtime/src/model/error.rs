@@ -119,7 +119,7 @@ impl Error {
     }
 
     #[cfg(feature = "_store")]
-    pub(crate) fn onlooker(id: &str) -> Self {
+    pub(crate) fn client_only(id: &str) -> Self {
         Self::invalid(format!(
             "job {id:?} could run only here, and an attached scheduler runs nothing"
         ))

@@ -77,7 +77,7 @@ pub struct TriggerInfo {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct JobStats {
     pub(crate) succeeded: u64,
-    pub(crate) troubles: Troubles,
+    pub(crate) failures: FailureCounts,
     pub(crate) last_outcome: Option<Outcome>,
     pub(crate) last_run: Option<(DateTime<Utc>, Duration)>,
     pub(crate) total_duration: Duration,
@@ -86,7 +86,7 @@ pub struct JobStats {
 
 /// The counts that stay zero for most jobs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Troubles {
+pub(crate) struct FailureCounts {
     pub failed: u64,
     pub panicked: u64,
     pub timed_out: u64,
@@ -293,37 +293,37 @@ impl JobStats {
 
     /// Runs whose last attempt returned an error.
     pub fn failed(&self) -> u64 {
-        self.troubles.failed
+        self.failures.failed
     }
 
     /// Runs whose last attempt panicked.
     pub fn panicked(&self) -> u64 {
-        self.troubles.panicked
+        self.failures.panicked
     }
 
     /// Runs whose last attempt timed out.
     pub fn timed_out(&self) -> u64 {
-        self.troubles.timed_out
+        self.failures.timed_out
     }
 
     /// Runs that were cut off by shutdown or a cancel request.
     pub fn cancelled(&self) -> u64 {
-        self.troubles.cancelled
+        self.failures.cancelled
     }
 
     /// Runs that were skipped, or cancelled while they waited.
     pub fn skipped(&self) -> u64 {
-        self.troubles.skipped
+        self.failures.skipped
     }
 
     /// Slots that the misfire policy dropped.
     pub fn misfired(&self) -> u64 {
-        self.troubles.misfired
+        self.failures.misfired
     }
 
     /// Attempts beyond each run's first.
     pub fn retries(&self) -> u64 {
-        self.troubles.retries
+        self.failures.retries
     }
 
     /// How the last of the [`runs`](Self::runs) ended.
@@ -334,13 +334,13 @@ impl JobStats {
     /// Whether a run has failed, panicked or timed out since the last to succeed. A run that was
     /// cancelled after a failed attempt counts too, and any other cancelled run changes nothing.
     pub fn is_failing(&self) -> bool {
-        self.troubles.is_failing
+        self.failures.is_failing
     }
 
     /// The error of the last run that had one, even if later runs succeeded. A run that was
     /// cancelled after a failed attempt has that attempt's.
     pub fn last_error(&self) -> Option<&str> {
-        self.troubles.last_error.as_ref()?.error()
+        self.failures.last_error.as_ref()?.error()
     }
 
     /// When the last of the runs started.

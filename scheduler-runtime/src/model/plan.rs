@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use scheduler_core::Recovery;
-use scheduler_core::internal::{Course, Graph, Mark, Micros, Policy, merge_data};
+use scheduler_core::internal::{Graph, GraphState, Mark, Micros, Policy, merge_data};
 use serde_json::Value;
 use smol_str::SmolStr;
 
@@ -16,7 +16,7 @@ use crate::handler::step::Steps;
 /// The number of the one run of the job that a step runs as.
 pub(crate) const STEP_RUN: u64 = 1;
 
-pub(crate) struct Plan {
+pub(crate) struct WorkflowPlan {
     pub run: RunInfo,
     pub graph: Arc<Graph>,
     pub steps: Steps,
@@ -31,7 +31,7 @@ pub(crate) struct StepRole {
     pub info: RunInfo,
     pub position: usize,
     /// A stored step has it only on the node that runs it.
-    pub plan: Option<Arc<Plan>>,
+    pub plan: Option<Arc<WorkflowPlan>>,
     /// The branches that this attempt has chosen.
     pub chosen: Mutex<Option<Vec<usize>>>,
     pub started: OnceLock<Micros>,
@@ -75,7 +75,7 @@ impl RunInfo {
 }
 
 impl StepRole {
-    pub fn new(info: RunInfo, position: usize, plan: Option<Arc<Plan>>) -> Arc<Self> {
+    pub fn new(info: RunInfo, position: usize, plan: Option<Arc<WorkflowPlan>>) -> Arc<Self> {
         Arc::new(Self { info, position, plan, chosen: Mutex::default(), started: OnceLock::new() })
     }
 }
@@ -86,7 +86,7 @@ impl PartialEq for StepRole {
     }
 }
 
-impl Plan {
+impl WorkflowPlan {
     pub fn step_info(&self, position: usize) -> RunInfo {
         self.run.of_step(position, self.steps[position].name.clone())
     }
@@ -111,8 +111,8 @@ impl Plan {
     }
 
     /// The end of a step that was never released.
-    pub fn skipped(&self, course: &Course, position: usize) -> FinishedRun {
-        let reason = match course.mark(position) {
+    pub fn skipped(&self, graph_state: &GraphState, position: usize) -> FinishedRun {
+        let reason = match graph_state.mark(position) {
             Mark::Blocked => SkipReason::EarlierStepFailed,
             Mark::NotTaken => SkipReason::BranchNotTaken,
             _ => SkipReason::WorkflowStopped,
@@ -123,13 +123,13 @@ impl Plan {
     /// The outcome of a course that is over. `failure` is that of the first of its failures.
     pub fn outcome(
         &self,
-        course: &Course,
+        graph_state: &GraphState,
         stop: Option<Stop>,
         failure: Option<&Outcome>,
     ) -> Outcome {
-        let mut failures = course.failures(&self.graph);
+        let mut failures = graph_state.failures(&self.graph);
         match (stop, failures.next(), failure) {
-            _ if course.has_succeeded(&self.graph) => Outcome::Succeeded,
+            _ if graph_state.has_succeeded(&self.graph) => Outcome::Succeeded,
             (Some(Stop(CancelReason::Timeout)), ..) => Outcome::TimedOut,
             (Some(Stop(reason)), ..) => Outcome::Cancelled(reason),
             (None, Some(step), Some(failure)) => {

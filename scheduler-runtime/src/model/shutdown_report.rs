@@ -55,16 +55,18 @@ impl ShutdownReport {
             return Ok(());
         }
         let groups = [("dropped", &self.dropped), ("abandoned", &self.abandoned)];
-        let parts = groups.into_iter().filter(|(_, runs)| !runs.is_empty()).map(|(fate, runs)| {
-            let names: Vec<_> =
-                runs.iter().take(NAMED).map(|run| format!("{:?}", run.job_id())).collect();
-            let more = if runs.len() > NAMED {
-                format!(" and {} more", runs.len() - NAMED)
-            } else {
-                String::new()
-            };
-            format!("{fate} the work of {}{more}", names.join(", "))
-        });
+        let parts = groups.into_iter().filter(|(_, runs)| !runs.is_empty()).map(
+            |(shutdown_effect, runs)| {
+                let names: Vec<_> =
+                    runs.iter().take(NAMED).map(|run| format!("{:?}", run.job_id())).collect();
+                let more = if runs.len() > NAMED {
+                    format!(" and {} more", runs.len() - NAMED)
+                } else {
+                    String::new()
+                };
+                format!("{shutdown_effect} the work of {}{more}", names.join(", "))
+            },
+        );
         let message = format!(
             "shutdown could not wait any longer, and {}",
             parts.collect::<Vec<_>>().join("; and ")

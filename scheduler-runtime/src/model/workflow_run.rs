@@ -1,12 +1,12 @@
 //! Snapshots of a workflow's run.
 
 use chrono::{DateTime, Utc};
-use scheduler_core::internal::{Course, Mark, Micros, to_instant};
+use scheduler_core::internal::{GraphState, Mark, Micros, to_instant};
 use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::outcome::Outcome;
-use super::plan::{Plan, StepEnd};
+use super::plan::{StepEnd, WorkflowPlan};
 use super::run::{RunId, RunInfo};
 use super::status::RunStatus;
 use crate::handler::step::StepInfo;
@@ -57,7 +57,7 @@ pub(crate) struct Activity {
 impl WorkflowRun {
     /// `ended` is asked about each step that ran, and `active` about each that is released.
     pub(crate) fn new(
-        (plan, course): (&Plan, &Course),
+        (plan, graph_state): (&WorkflowPlan, &GraphState),
         (started, end): (Micros, Option<(Outcome, Micros)>),
         mut ended: impl FnMut(usize) -> Option<StepEnd>,
         mut active: impl FnMut(usize) -> Activity,
@@ -71,7 +71,7 @@ impl WorkflowRun {
                 ended_at: None,
                 output: None,
             };
-            match course.mark(position) {
+            match graph_state.mark(position) {
                 Mark::Pending => {}
                 Mark::Active => {
                     step.activity = active(position);
@@ -79,7 +79,8 @@ impl WorkflowRun {
                         step.activity.started.map_or(StepState::Waiting, |_| StepState::Running);
                 }
                 _ => {
-                    let skipped = || StepEnd { run: plan.skipped(course, position), node: None };
+                    let skipped =
+                        || StepEnd { run: plan.skipped(graph_state, position), node: None };
                     let StepEnd { run, node } = ended(position).unwrap_or_else(skipped);
                     let started = run.started_at.map(|at| at.timestamp_micros());
                     step.activity =

@@ -27,7 +27,7 @@ use crate::model::error::Error;
 use crate::model::event::Event;
 use crate::model::notification::Notification;
 use crate::model::source_object::{SourceObject, job_id, split};
-use crate::state::binding::{Reading, Response, Seen, Sighting, Stamp};
+use crate::state::binding::{Reading, Response, Seen, Sequence, Sighting};
 use crate::support::backoff::Backoff;
 use crate::support::sync_stream::SyncStream;
 
@@ -45,7 +45,7 @@ pub(crate) struct Follower {
     pub(super) timeout: Duration,
     pub(super) refusals: Refusals,
     /// When the latest listing that has been answered began.
-    pub(super) last_listing: Mutex<Stamp>,
+    pub(super) last_listing: Mutex<Sequence>,
     pub(super) mark_backoff: Mutex<Backoff>,
     template: Job,
     pub(super) engine: Arc<Engine>,
@@ -145,7 +145,7 @@ impl Follower {
     }
 
     async fn fetch(&self, id: &str) -> Result<(), Error> {
-        let began = self.ledger.stamp().await?;
+        let began = self.ledger.sequence().await?;
         let object = self.objects.fetch(id, self.timeout).await.map_err(Error::source)?;
         let is_overtaken = || began < *self.last_listing.lock();
         let reading = Reading { began, is_fetch: true, is_overtaken: is_overtaken() };

@@ -5,18 +5,18 @@ use std::sync::Arc;
 use smol_str::SmolStr;
 
 use crate::backend::engine::Engine;
-use crate::backend::memory::sources::Ties;
+use crate::backend::memory::sources::MemorySourceJobs;
 #[cfg(feature = "_store")]
-use crate::backend::store::ties::StoredTies;
+use crate::backend::store::sources::StoredSourceJobs;
 use crate::handler::job::Job;
 use crate::model::error::Error;
 use crate::model::source_object::HandledPlan;
-use crate::state::binding::{Reading, Response, Sighting, Stamp, Survey};
+use crate::state::binding::{Reading, Response, Sequence, Sighting, Survey};
 
 pub(super) enum Ledger {
-    Memory(Ties),
+    Memory(MemorySourceJobs),
     #[cfg(feature = "_store")]
-    Stored(StoredTies),
+    Stored(StoredSourceJobs),
 }
 
 impl Ledger {
@@ -25,24 +25,24 @@ impl Ledger {
     pub fn new(engine: &Arc<Engine>, source: &SmolStr, template: &mut Job) -> Self {
         #[cfg(feature = "_store")]
         if let Some(stored) = engine.stored().filter(|_| template.is_shared()) {
-            return Self::Stored(StoredTies::new(stored, source.clone(), template));
+            return Self::Stored(StoredSourceJobs::new(stored, source.clone(), template));
         }
-        Self::Memory(Ties::new(Arc::clone(engine)))
+        Self::Memory(MemorySourceJobs::new(Arc::clone(engine)))
     }
 
-    pub async fn stamp(&self) -> Result<Stamp, Error> {
+    pub async fn sequence(&self) -> Result<Sequence, Error> {
         match self {
-            Self::Memory(ties) => Ok(ties.stamp()),
+            Self::Memory(jobs) => Ok(jobs.sequence()),
             #[cfg(feature = "_store")]
-            Self::Stored(ties) => ties.stamp().await,
+            Self::Stored(jobs) => jobs.sequence().await,
         }
     }
 
     pub async fn survey(&self) -> Result<Survey, Error> {
         match self {
-            Self::Memory(ties) => Ok(ties.survey().await),
+            Self::Memory(jobs) => Ok(jobs.survey().await),
             #[cfg(feature = "_store")]
-            Self::Stored(ties) => ties.survey().await,
+            Self::Stored(jobs) => jobs.survey().await,
         }
     }
 
@@ -54,33 +54,33 @@ impl Ledger {
     ) -> Result<Vec<(SmolStr, Response)>, Error> {
         match self {
             _ if some.is_empty() => Ok(Vec::new()),
-            Self::Memory(ties) => some.into_iter().map(|one| ties.apply(one, reading)).collect(),
+            Self::Memory(jobs) => some.into_iter().map(|one| jobs.apply(one, reading)).collect(),
             #[cfg(feature = "_store")]
-            Self::Stored(ties) => ties.apply(some, reading).await,
+            Self::Stored(jobs) => jobs.apply(some, reading).await,
         }
     }
 
     pub async fn unmarked_plan(&self, job_id: &str) -> Result<Option<HandledPlan>, Error> {
         match self {
-            Self::Memory(ties) => ties.unmarked_plan(job_id),
+            Self::Memory(jobs) => jobs.unmarked_plan(job_id),
             #[cfg(feature = "_store")]
-            Self::Stored(ties) => ties.unmarked_plan(job_id).await,
+            Self::Stored(jobs) => jobs.unmarked_plan(job_id).await,
         }
     }
 
     pub async fn note_marked(&self, plan: &HandledPlan) -> Result<(), Error> {
         match self {
-            Self::Memory(ties) => ties.note_marked(plan),
+            Self::Memory(jobs) => jobs.note_marked(plan),
             #[cfg(feature = "_store")]
-            Self::Stored(ties) => ties.note_marked(plan).await,
+            Self::Stored(jobs) => jobs.note_marked(plan).await,
         }
     }
 
     /// For when the first poll is over.
     pub fn let_jobs_run(&self) {
         #[cfg(feature = "_store")]
-        if let Self::Stored(ties) = self {
-            ties.claim_now();
+        if let Self::Stored(jobs) = self {
+            jobs.claim_now();
         }
     }
 }

@@ -58,7 +58,7 @@ impl Follower {
     }
 
     async fn poll(&self) -> Result<(), Error> {
-        let began = self.ledger.stamp().await?;
+        let began = self.ledger.sequence().await?;
         let listed = self.objects.list(self.timeout).await.map_err(Error::source);
         if listed.is_ok() {
             *self.last_listing.lock() = began;

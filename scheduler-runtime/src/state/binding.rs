@@ -2,7 +2,7 @@
 //!
 //! 1. A higher version always wins over a job's. But an object that is gone has no version, and a
 //!    reading may be old by the time that it is applied.
-//! 2. So a reading draws a [`Stamp`] before it begins, and a tie draws one whenever it is written.
+//! 2. So a reading draws a [`Sequence`] before it begins, and a tie draws one whenever it is written.
 //!    A reading with the higher stamp began after all that the tie rests on.
 //! 3. Only such a reading may remove a job for being gone, or bring one back. For any other, the
 //!    object is fetched again.
@@ -20,7 +20,7 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::definition::Discarded;
-use super::job::{Armed, JobData, Locked};
+use super::job::{ActiveTrigger, JobData, Locked};
 use super::notice::Notice;
 use super::prepared::Prepared;
 use crate::handler::active_run::Firing;
@@ -30,11 +30,11 @@ use crate::model::outcome::{CancelReason, Outcome, SkipReason};
 use crate::model::source_object::HandledPlan;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Stamp(pub u64);
+pub(crate) struct Sequence(pub u64);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Reading {
-    pub began: Stamp,
+    pub began: Sequence,
     /// It is of one object, and not a listing.
     pub is_fetch: bool,
     /// A later one may have found the object gone, with no tie to say so.
@@ -75,11 +75,11 @@ pub(crate) struct Survey {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Tie {
+pub(crate) struct Binding {
     pub version: i64,
     /// A hash of the settings that the source gave the job, which a deploy may change.
-    pub recipe: i64,
-    pub stamp: Stamp,
+    pub template_hash: i64,
+    pub sequence: Sequence,
     /// The source has taken the job away, as opposed to a call of `remove`.
     pub is_gone: bool,
     /// It is gone only for having been left out of a listing.
@@ -112,8 +112,8 @@ pub(crate) struct PlanRun {
 pub(crate) struct ReadingTerms {
     pub reading: Reading,
     /// Drawn after the reading had ended.
-    pub stamp: Stamp,
-    pub recipe: i64,
+    pub sequence: Sequence,
+    pub template_hash: i64,
 }
 
 /// What to do about a sighting.
@@ -146,7 +146,7 @@ impl Seen {
     }
 }
 
-impl Tie {
+impl Binding {
     /// Whether its plan is going, or has yet to be marked.
     pub fn is_owing(&self) -> bool {
         self.plan.as_ref().is_some_and(|plan| !plan.is_marked)
@@ -155,23 +155,23 @@ impl Tie {
 
 impl JobData {
     #[inline]
-    pub(crate) fn tie(&self) -> Option<&Tie> {
-        self.extra.as_ref()?.tie.as_deref()
+    pub(crate) fn binding(&self) -> Option<&Binding> {
+        self.extra.as_ref()?.binding.as_deref()
     }
 
-    fn tie_mut(&mut self) -> Option<&mut Tie> {
-        self.extra.as_mut()?.tie.as_deref_mut()
+    fn binding_mut(&mut self) -> Option<&mut Binding> {
+        self.extra.as_mut()?.binding.as_deref_mut()
     }
 
     #[inline]
-    pub(crate) fn untie(&mut self) -> Option<Box<Tie>> {
-        self.extra.as_mut()?.tie.take()
+    pub(crate) fn unbind(&mut self) -> Option<Box<Binding>> {
+        self.extra.as_mut()?.binding.take()
     }
 
     pub(crate) fn judge(&self, seen: &Seen, terms: ReadingTerms) -> Change {
         let Reading { began, is_fetch, is_overtaken } = terms.reading;
         let is_live = matches!(seen, Seen::Live(..));
-        let Some(tie) = self.tie() else {
+        let Some(binding) = self.binding() else {
             return match (is_live, self.exists()) {
                 (true, true) => Change::Refuse,
                 (true, false) if is_overtaken => Change::Refetch,
@@ -181,15 +181,17 @@ impl JobData {
                 (false, _) => Change::Leave,
             };
         };
-        let if_newer = |step| if began > tie.stamp { step } else { Change::Refetch };
+        let if_newer = |step| if began > binding.sequence { step } else { Change::Refetch };
         let agreement = if is_fetch { Change::Confirm } else { Change::Leave };
-        let (is_higher, is_lower) = seen
-            .version()
-            .map_or((false, false), |version| (version > tie.version, version < tie.version));
-        let is_known_gone = tie.is_gone && (!tie.is_unlisted || is_lower);
+        let (is_higher, is_lower) = seen.version().map_or((false, false), |version| {
+            (version > binding.version, version < binding.version)
+        });
+        let is_known_gone = binding.is_gone && (!binding.is_unlisted || is_lower);
         match (is_live, self.exists()) {
             (_, true) if is_lower => Change::Leave,
-            (true, true) if is_higher || tie.recipe != terms.recipe => Change::Put,
+            (true, true) if is_higher || binding.template_hash != terms.template_hash => {
+                Change::Put
+            }
             (true, true) => agreement,
             (false, true) if is_higher => Change::Remove,
             (false, true) => if_newer(Change::Remove),
@@ -197,7 +199,7 @@ impl JobData {
             (true, false) if is_known_gone && !is_higher && !is_fetch => Change::Refetch,
             (true, false) if is_overtaken && is_higher => Change::Refetch,
             (true, false) => if_newer(Change::Put),
-            (false, false) if is_fetch || !tie.is_gone => Change::Remove,
+            (false, false) if is_fetch || !binding.is_gone => Change::Remove,
             (false, false) => Change::Leave,
         }
     }
@@ -215,36 +217,42 @@ impl JobData {
     /// A trigger whose next slot hangs on a run has no progress to keep, and nor has a one-shot
     /// that has come due, which its plan answers for. A user's schedule is let go of with its job.
     fn kept(&self) -> Option<Box<Kept>> {
-        let has_progress = |armed: &&Armed| {
-            let has_ended = armed.cursor.has_ended() && armed.trigger.arrival() != Arrival::OneShot;
-            (has_ended || armed.cursor.deadline().is_some()) && !armed.trigger.is_custom()
+        let has_progress = |active: &&ActiveTrigger| {
+            let has_ended =
+                active.cursor.has_ended() && active.trigger.arrival() != Arrival::OneShot;
+            (has_ended || active.cursor.deadline().is_some()) && !active.trigger.is_custom()
         };
-        let armed = self.triggers.first().filter(has_progress);
+        let active = self.triggers.first().filter(has_progress);
         Some(Box::new(Kept {
-            version: self.tie()?.version,
-            is_paused: self.holds.own,
+            version: self.binding()?.version,
+            is_paused: self.pauses.own,
             saved: self.extra.as_ref()?.saved.clone(),
-            progress: armed.map(|armed| (armed.trigger.clone(), armed.cursor)),
+            progress: active.map(|active| (active.trigger.clone(), active.cursor)),
         }))
     }
 
     pub(crate) fn confirm(&mut self, terms: ReadingTerms) {
-        self.tie_mut().into_iter().for_each(|tie| tie.stamp = terms.stamp);
+        self.binding_mut().into_iter().for_each(|binding| binding.sequence = terms.sequence);
     }
 
     pub(crate) fn note_marked(&mut self, marked: &HandledPlan) {
-        let plan = self.tie_mut().and_then(|tie| tie.plan.as_mut());
+        let plan = self.binding_mut().and_then(|binding| binding.plan.as_mut());
         if let Some(plan) = plan.filter(|plan| plan.number == marked.number) {
             plan.is_marked = true;
         }
     }
 
     /// The tie that goes with `new`. A plan that has had its run doesn't get another for that time.
-    pub(crate) fn tie_for(&self, new: &mut Prepared, seen: &Seen, terms: ReadingTerms) -> Box<Tie> {
-        let (version, ReadingTerms { stamp, recipe, .. }) =
+    pub(crate) fn binding_for(
+        &self,
+        new: &mut Prepared,
+        seen: &Seen,
+        terms: ReadingTerms,
+    ) -> Box<Binding> {
+        let (version, ReadingTerms { sequence, template_hash, .. }) =
             (seen.version().unwrap_or_default(), terms);
-        let is_same_version = self.tie().is_some_and(|tie| tie.version == version);
-        let plan = self.tie().and_then(|tie| tie.plan.clone()).filter(|plan| {
+        let is_same_version = self.binding().is_some_and(|binding| binding.version == version);
+        let plan = self.binding().and_then(|binding| binding.plan.clone()).filter(|plan| {
             let is_that_plan = |trigger: &Trigger| {
                 // A delay names no time, and the job that had it may have been removed.
                 let is_same_delay = is_same_version && trigger.arrival() == Arrival::OneShot;
@@ -254,8 +262,16 @@ impl JobData {
             let same = new.triggers.iter_mut().find(|new| is_that_plan(&new.trigger));
             same.map(|same| same.expire("it has had its run".into())).is_some()
         });
-        let kept = self.tie().and_then(|tie| tie.kept.clone());
-        Box::new(Tie { version, recipe, stamp, is_gone: false, is_unlisted: false, plan, kept })
+        let kept = self.binding().and_then(|binding| binding.kept.clone());
+        Box::new(Binding {
+            version,
+            template_hash,
+            sequence,
+            is_gone: false,
+            is_unlisted: false,
+            plan,
+            kept,
+        })
     }
 
     /// Called as a run starts.
@@ -268,8 +284,8 @@ impl JobData {
 
     #[inline(never)]
     fn open_plan(&mut self, number: u64, scheduled: Micros) {
-        if let Some(tie) = self.tie_mut() {
-            tie.plan = Some(PlanRun { number, scheduled, outcome: None, is_marked: false });
+        if let Some(binding) = self.binding_mut() {
+            binding.plan = Some(PlanRun { number, scheduled, outcome: None, is_marked: false });
         }
     }
 
@@ -287,8 +303,8 @@ impl JobData {
 
 impl Locked<'_> {
     /// Refuses a change by hand, which the source would neither know of nor keep.
-    pub(crate) fn check_untied(&self) -> Result<(), Error> {
-        if self.tie().is_none() || !self.exists() {
+    pub(crate) fn check_unbound(&self) -> Result<(), Error> {
+        if self.binding().is_none() || !self.exists() {
             return Ok(());
         }
         Err(Error::follows_source(&self.entry.id))
@@ -303,19 +319,20 @@ impl Locked<'_> {
     ) -> Option<Discarded> {
         let kept = self.exists().then(|| self.kept()).flatten();
         let discarded = self.exists().then(|| self.remove(now));
-        let tie = self.extra().tie.get_or_insert_default();
-        tie.kept = kept.or(tie.kept.take());
-        tie.is_unlisted = matches!(seen, Seen::Absent) && !terms.reading.is_fetch;
-        tie.version = seen.version().map_or(tie.version, |version| version.max(tie.version));
-        (tie.stamp, tie.is_gone) = (terms.stamp, true);
+        let binding = self.extra().binding.get_or_insert_default();
+        binding.kept = kept.or(binding.kept.take());
+        binding.is_unlisted = matches!(seen, Seen::Absent) && !terms.reading.is_fetch;
+        binding.version =
+            seen.version().map_or(binding.version, |version| version.max(binding.version));
+        (binding.sequence, binding.is_gone) = (terms.sequence, true);
         discarded
     }
 
     /// Ties a job that has just been put to its object, and gives it back what was kept of it. An
     /// object that returns unchanged was missing by mistake, so its missed slots are misfires.
-    pub(crate) fn bind(&mut self, mut tie: Box<Tie>, now: Now) {
-        let (kept, version) = (tie.kept.take(), tie.version);
-        self.extra().tie = Some(tie);
+    pub(crate) fn bind(&mut self, mut binding: Box<Binding>, now: Now) {
+        let (kept, version) = (binding.kept.take(), binding.version);
+        self.extra().binding = Some(binding);
         let Some(kept) = kept else { return };
         let is_unchanged = kept.version == version;
         self.extra().saved = kept.saved.filter(|_| is_unchanged);
@@ -326,13 +343,13 @@ impl Locked<'_> {
             }
             _ => Ok(()),
         });
-        self.hold(|holds| holds.own = kept.is_paused, now);
+        self.hold(|pauses| pauses.own = kept.is_paused, now);
     }
 
     /// Called as a run that had started ends.
     #[inline(always)]
     pub(crate) fn note_plan_end(&mut self, firing: &Firing, outcome: &Outcome, now: Now) {
-        if firing.arrival == Arrival::OneShot && self.tie().is_some() {
+        if firing.arrival == Arrival::OneShot && self.binding().is_some() {
             self.end_plan_run(firing.number, outcome, now);
         }
     }
@@ -344,8 +361,8 @@ impl Locked<'_> {
         if self.is_handled(outcome) {
             self.close_plan(number, outcome);
         } else if self
-            .tie_mut()
-            .and_then(|tie| tie.plan.take_if(|own| own.number == number))
+            .binding_mut()
+            .and_then(|binding| binding.plan.take_if(|own| own.number == number))
             .is_some()
         {
             self.move_cursors(now, |cursor, _, at| Cursor::start(at).map(|first| *cursor = first));
@@ -355,7 +372,7 @@ impl Locked<'_> {
     /// Called when a one-shot's slot will have no run.
     #[inline(never)]
     pub(crate) fn note_plan_missed(&mut self, scheduled: Micros, outcome: &Outcome) {
-        if self.tie().is_some() && self.is_handled(outcome) {
+        if self.binding().is_some() && self.is_handled(outcome) {
             let number = self.next_serial();
             self.open_plan(number, scheduled);
             self.close_plan(number, outcome);
@@ -363,7 +380,7 @@ impl Locked<'_> {
     }
 
     fn close_plan(&mut self, number: u64, outcome: &Outcome) {
-        let plan = self.tie_mut().and_then(|tie| tie.plan.as_mut());
+        let plan = self.binding_mut().and_then(|binding| binding.plan.as_mut());
         if let Some(plan) = plan.filter(|plan| plan.number == number) {
             plan.outcome = Some(outcome.clone());
             self.tell(Notice::PlanEnded);
@@ -371,13 +388,13 @@ impl Locked<'_> {
     }
 
     pub(crate) fn unmarked_plan(&self) -> Option<HandledPlan> {
-        let tie = self.tie()?;
-        let plan = tie.plan.as_ref().filter(|plan| !plan.is_marked)?;
+        let binding = self.binding()?;
+        let plan = binding.plan.as_ref().filter(|plan| !plan.is_marked)?;
         Some(HandledPlan {
             outcome: plan.outcome.clone()?,
             job_id: self.entry.id.clone(),
             number: plan.number,
-            version: tie.version,
+            version: binding.version,
             scheduled_at: to_instant(plan.scheduled),
         })
     }

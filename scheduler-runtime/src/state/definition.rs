@@ -7,10 +7,10 @@ use scheduler_core::internal::{Cursor, Now, TriggerParts};
 use smallvec::SmallVec;
 
 use super::few::Few;
-use super::job::{Armed, Holds, Locked, Pace, TriggerKey, trigger_id};
+use super::job::{ActiveTrigger, LastRun, Locked, Pauses, TriggerKey, trigger_id};
 use super::prepared::{Prepared, PreparedTrigger, check_trigger_count};
 use crate::backend::memory::manage::IfPresent;
-use crate::backend::memory::timer_queue::Seat;
+use crate::backend::memory::timer_queue::TimerKey;
 use crate::handler::active_run::Firing;
 use crate::handler::contained::drop_contained;
 use crate::handler::function::Callable;
@@ -24,7 +24,7 @@ use crate::model::outcome::{Outcome, SkipReason};
 /// dropped once no lock is held, and it contains the panic.
 #[must_use]
 #[derive(Default)]
-pub(crate) struct Discarded(Option<Arc<dyn Callable>>, Option<Arc<Settings>>, Few<Armed>);
+pub(crate) struct Discarded(Option<Arc<dyn Callable>>, Option<Arc<Settings>>, Few<ActiveTrigger>);
 
 impl Drop for Discarded {
     fn drop(&mut self) {
@@ -46,9 +46,9 @@ impl Locked<'_> {
             IfPresent::Edit(edit) => edit.check(self, now)?,
             IfPresent::Refuse | IfPresent::Replace => {}
         }
-        self.check_untied()?;
+        self.check_unbound()?;
         new.check_triggers(|new| {
-            self.triggers.iter().any(|armed| armed.trigger.is_same_but_for_id_and_jitter(new))
+            self.triggers.iter().any(|active| active.trigger.is_same_but_for_id_and_jitter(new))
         })
     }
 
@@ -72,9 +72,9 @@ impl Locked<'_> {
     pub(crate) fn define(&mut self, new: Prepared, is_shared_pause: bool) {
         (self.handler, self.settings) = (Some(new.handler), new.settings);
         self.forget_runs();
-        self.untie();
-        self.pace = Pace::Quick;
-        self.holds = Holds { own: false, shared: is_shared_pause };
+        self.unbind();
+        self.pace = LastRun::Quick;
+        self.pauses = Pauses { own: false, shared: is_shared_pause };
         self.announce(JobChange::Added);
         new.triggers.into_iter().for_each(|trigger| self.arm(trigger));
     }
@@ -88,7 +88,7 @@ impl Locked<'_> {
         now: Now,
     ) -> Discarded {
         let Prepared { handler, settings, triggers, .. } = new;
-        self.untie();
+        self.unbind();
         let (old, new) = (Settings::or_default(&self.settings), Settings::or_default(&settings));
         let is_same_data = old.data == new.data && !if_present.resets_data();
         let is_same_work = is_same_data
@@ -96,7 +96,7 @@ impl Locked<'_> {
             && self.handler.as_ref().is_some_and(|old| {
                 (old.function(), old.name()) == (handler.function(), handler.name())
             });
-        let old_triggers = self.triggers.iter().map(|armed| &armed.trigger);
+        let old_triggers = self.triggers.iter().map(|active| &active.trigger);
         let is_same =
             is_same_work && old == new && old_triggers.eq(triggers.iter().map(|new| &new.trigger));
         let is_workflow = new.steps.is_some();
@@ -122,15 +122,15 @@ impl Locked<'_> {
         let starts_afresh = self.is_finished() && !is_same_work && !is_edit;
         old.2 = std::mem::take(&mut self.triggers);
         self.replace_triggers(&mut old.2, triggers, starts_afresh, now);
-        self.hold(|holds| holds.shared = is_shared_pause, now);
-        self.call_usher();
+        self.hold(|pauses| pauses.shared = is_shared_pause, now);
+        self.dispatch();
         old
     }
 
     /// Arms the `new` triggers, and leaves in `old` those that none of them carries on.
     fn replace_triggers(
         &mut self,
-        old: &mut Few<Armed>,
+        old: &mut Few<ActiveTrigger>,
         new: SmallVec<[PreparedTrigger; 1]>,
         starts_afresh: bool,
         now: Now,
@@ -161,7 +161,7 @@ impl Locked<'_> {
         for (kept, mut new) in pairs {
             if let Some(kept) = kept {
                 let has_moved = kept.trigger != new.trigger;
-                self.triggers.push(Armed { trigger: new.trigger, ..kept });
+                self.triggers.push(ActiveTrigger { trigger: new.trigger, ..kept });
                 if has_moved {
                     self.park(self.triggers.len() - 1, Ok(()));
                 }
@@ -192,12 +192,12 @@ impl Locked<'_> {
     pub(crate) fn undefine(&mut self, reason: SkipReason, now: Now) -> Discarded {
         let triggers = std::mem::take(&mut self.triggers);
         self.withdraw(reason, now, |_| true);
-        triggers.iter().for_each(|armed| self.disarm(armed, now));
+        triggers.iter().for_each(|active| self.disarm(active, now));
         self.forget_saved_data();
         self.is_declared = false;
         for run in self.running.records().iter() {
             run.set(Flag::Orphaned, true);
-            run.nudge();
+            run.wake_waiter();
         }
         Discarded(self.handler.take(), self.settings.take(), triggers)
     }
@@ -224,12 +224,14 @@ impl Locked<'_> {
         trigger: Trigger,
         now: Now,
     ) -> Result<(String, Discarded), Error> {
-        self.check_untied()?;
+        self.check_unbound()?;
         let entry = self.entry;
         let refuse = |fault| Error::invalid(format!("job {:?}: {fault}", entry.id));
-        let holder = |id: &str| self.triggers.iter().find(|armed| trigger_id(&armed.trigger) == id);
-        let is_spent = |armed: &&Armed| {
-            armed.cursor.has_ended() && self.line().all(|firing| firing.trigger != Some(armed.key))
+        let holder =
+            |id: &str| self.triggers.iter().find(|active| trigger_id(&active.trigger) == id);
+        let is_spent = |active: &&ActiveTrigger| {
+            active.cursor.has_ended()
+                && self.queue().all(|firing| firing.trigger != Some(active.key))
         };
         let count = check_trigger_count(self.triggers.len() + 1);
         let gives_way = match trigger.given_id().and_then(holder) {
@@ -246,7 +248,7 @@ impl Locked<'_> {
                 .map(|fault| self.triggers.iter().find(is_spent).ok_or_else(|| refuse(fault)))
                 .transpose()?,
         };
-        let gives_way = gives_way.map(|armed| armed.key);
+        let gives_way = gives_way.map(|active| active.key);
 
         let position = (self.triggers.len()..)
             .find(|position| holder(&position.to_string()).is_none())
@@ -265,15 +267,15 @@ impl Locked<'_> {
         if new.trigger.is_disabled() {
             return Ok((id, Discarded::default()));
         }
-        let discarded = self.take_trigger(|armed| Some(armed.key) == gives_way, now);
+        let discarded = self.take_trigger(|active| Some(active.key) == gives_way, now);
         self.arm(new);
         self.announce(JobChange::Updated);
         Ok((id, discarded.unwrap_or_default()))
     }
 
     pub fn remove_trigger(&mut self, id: &str, now: Now) -> Result<Discarded, Error> {
-        self.check_untied()?;
-        let discarded = self.take_trigger(|armed| trigger_id(&armed.trigger) == id, now);
+        self.check_unbound()?;
+        let discarded = self.take_trigger(|active| trigger_id(&active.trigger) == id, now);
         discarded.inspect(|_| self.announce(JobChange::Updated)).ok_or_else(|| {
             Error::new(
                 ErrorKind::NotFound,
@@ -282,48 +284,53 @@ impl Locked<'_> {
         })
     }
 
-    fn take_trigger(&mut self, select: impl Fn(&Armed) -> bool, now: Now) -> Option<Discarded> {
-        let armed = self.triggers.remove(select)?;
-        self.disarm(&armed, now);
-        Some(Discarded(None, None, Few::One(armed)))
+    fn take_trigger(
+        &mut self,
+        select: impl Fn(&ActiveTrigger) -> bool,
+        now: Now,
+    ) -> Option<Discarded> {
+        let active = self.triggers.remove(select)?;
+        self.disarm(&active, now);
+        Some(Discarded(None, None, Few::One(active)))
     }
 
     fn arm(&mut self, new: PreparedTrigger) {
-        let (mut seat, mut is_earliest) = (Seat::NONE, false);
+        let (mut timer, mut is_earliest) = (TimerKey::NONE, false);
         if self.journal().is_none() {
-            let mut agenda = self.agenda();
-            seat = agenda.reserve(Arc::clone(self.entry));
-            is_earliest = new.cursor.deadline().is_some_and(|deadline| agenda.park(seat, deadline));
+            let mut timer_queue = self.timer_queue();
+            timer = timer_queue.reserve(Arc::clone(self.entry));
+            is_earliest =
+                new.cursor.deadline().is_some_and(|deadline| timer_queue.park(timer, deadline));
         }
         let key = TriggerKey(self.next_serial() as u32);
-        self.triggers.push(Armed { trigger: new.trigger, cursor: new.cursor, seat, key });
+        self.triggers.push(ActiveTrigger { trigger: new.trigger, cursor: new.cursor, timer, key });
         if is_earliest {
             self.engine().wake_driver();
         }
     }
 
-    fn disarm(&mut self, armed: &Armed, now: Now) {
-        if armed.seat != Seat::NONE {
-            self.agenda().vacate(armed.seat);
+    fn disarm(&mut self, active: &ActiveTrigger, now: Now) {
+        if active.timer != TimerKey::NONE {
+            self.timer_queue().vacate(active.timer);
         }
-        self.withdraw(SkipReason::Removed, now, |firing| firing.trigger == Some(armed.key));
+        self.withdraw(SkipReason::Removed, now, |firing| firing.trigger == Some(active.key));
     }
 
     /// Changes which pauses apply, and acts if that pauses or resumes the job.
-    pub(crate) fn hold(&mut self, change: impl FnOnce(&mut Holds), now: Now) {
+    pub(crate) fn hold(&mut self, change: impl FnOnce(&mut Pauses), now: Now) {
         let was_paused = self.is_paused();
-        change(&mut self.holds);
+        change(&mut self.pauses);
         if self.is_paused() && !was_paused {
             self.announce(JobChange::Paused);
             self.withdraw(SkipReason::Paused, now, Firing::is_recurring);
         } else if was_paused && !self.is_paused() {
             self.announce(JobChange::Resumed);
             self.move_cursors(now, |cursor, _, at| cursor.resume(at));
-            for request in self.extra.iter_mut().flat_map(|extra| &mut extra.line) {
+            for request in self.extra.iter_mut().flat_map(|extra| &mut extra.queue) {
                 request.firing.defies_pause = false;
             }
-            self.running.records().iter().for_each(|run| run.nudge());
-            self.call_usher();
+            self.running.records().iter().for_each(|run| run.wake_waiter());
+            self.dispatch();
         }
     }
 }

@@ -10,43 +10,43 @@ use scheduler_core::internal::{
 };
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::job::{Armed, Entry, JobData, Locked, Pace, TriggerKey, trigger_id};
+use super::job::{ActiveTrigger, Entry, JobData, LastRun, Locked, TriggerKey, trigger_id};
 use super::notice::Notice;
-use super::queue::Request;
-use crate::backend::memory::timer_queue::Seat;
-use crate::environment::shutdown::Fate;
-use crate::handler::active_run::{Firing, Run};
+use super::queue::QueuedRun;
+use crate::backend::memory::timer_queue::TimerKey;
+use crate::environment::shutdown::ShutdownEffect;
+use crate::handler::active_run::{ActiveRun, Firing};
 use crate::handler::function::Callable;
 use crate::handler::job::Settings;
-use crate::handler::record::{Details, Flag, Record, Running};
+use crate::handler::record::{Flag, RunControl, RunDetails, Running};
 use crate::model::event::Event;
 use crate::model::outcome::{Outcome, SkipReason};
 
 /// A run that counts as going, and that its holder must poll at once.
 pub(crate) struct Start {
     pub firing: Firing,
-    pub record: Option<Arc<Record>>,
+    pub record: Option<Arc<RunControl>>,
     pub handler: Arc<dyn Callable>,
 }
 
 /// How a run's task saw it end.
 pub(crate) struct Ending {
     pub outcome: Outcome,
-    pub fate: Fate,
-    pub pace: Pace,
+    pub shutdown_effect: ShutdownEffect,
+    pub pace: LastRun,
     pub now: Now,
 }
 
 impl Entry {
     /// Advances the trigger in `seat` and decides what its due slots come to.
     #[inline]
-    pub(crate) fn fire(self: &Arc<Self>, seat: Seat, now: Now) -> Option<Start> {
+    pub(crate) fn fire(self: &Arc<Self>, timer: TimerKey, now: Now) -> Option<Start> {
         let mut job = self.lock();
         // A paused job's seat is left unparked until the job is resumed.
         if job.is_paused() || self.engine.shutdown.has_begun() {
             return None;
         }
-        let index = job.triggers.iter().position(|armed| armed.seat == seat)?;
+        let index = job.triggers.iter().position(|active| active.timer == timer)?;
         let start = job.take_due(index, now);
         if start.is_none() {
             job.release();
@@ -55,7 +55,7 @@ impl Entry {
     }
 }
 
-impl Run {
+impl ActiveRun {
     /// Records the end of the run, and lets whatever waited for it go on.
     #[inline]
     pub(crate) fn finish(&mut self, ending: Ending) {
@@ -84,7 +84,7 @@ impl Run {
 
         job.note_end(&self.firing, &ending.outcome, ending.now);
         if self.is_workflow() {
-            engine.flows.close(self.info().id, &ending.outcome, self.started.wall + duration);
+            engine.workflows.close(self.info().id, &ending.outcome, self.started.wall + duration);
         }
         let is_stopping = engine.shutdown.has_begun();
         if self.details().is_some()
@@ -102,23 +102,23 @@ impl Run {
                 now,
             );
         }
-        job.call_usher();
+        job.dispatch();
         job.release();
-        engine.settling.wake();
+        engine.start_barrier.wake();
     }
 }
 
-impl Armed {
+impl ActiveTrigger {
     #[inline]
-    pub fn request(&self, slot: Slot, serial: &mut u64) -> Request {
+    pub fn request(&self, slot: Slot, serial: &mut u64) -> QueuedRun {
         *serial += 1;
         let trigger = &self.trigger;
-        let details = || Details {
+        let details = || RunDetails {
             trigger_id: Some(trigger_id(trigger).into()),
             data: trigger.given_data().cloned(),
             reply: Mutex::default(),
         };
-        Request {
+        QueuedRun {
             firing: Firing {
                 number: *serial,
                 slot,
@@ -140,11 +140,11 @@ impl Locked<'_> {
     pub(crate) fn take_due(&mut self, index: usize, now: Now) -> Option<Start> {
         let (entry, history) = (self.entry, self.history());
         let JobData { triggers, settings, serial, .. } = &mut **self;
-        let (armed, policy) = (&mut triggers[index], &Settings::or_default(settings).policy);
-        let due = armed.cursor.take_due(&entry.situation(&armed.trigger, now), policy, history);
-        let (seat, next) = (armed.seat, armed.cursor.deadline());
-        let latest = due.latest.map(|slot| armed.request(slot, serial));
-        self.park_at(seat, next);
+        let (active, policy) = (&mut triggers[index], &Settings::or_default(settings).policy);
+        let due = active.cursor.take_due(&entry.situation(&active.trigger, now), policy, history);
+        let (timer, next) = (active.timer, active.cursor.deadline());
+        let latest = due.latest.map(|slot| active.request(slot, serial));
+        self.park_at(timer, next);
 
         if let Some(error) = due.fault {
             self.report_fault(index, error);
@@ -164,17 +164,17 @@ impl Locked<'_> {
 
     /// Seats a trigger at its next deadline after a move of its cursor, or reports why it has none.
     pub(crate) fn park(&mut self, index: usize, moved: Result<(), TriggerError>) {
-        let Armed { cursor, seat, .. } = &self.triggers[index];
+        let ActiveTrigger { cursor, timer, .. } = &self.triggers[index];
         match moved {
-            Ok(()) => self.park_at(*seat, cursor.deadline()),
+            Ok(()) => self.park_at(*timer, cursor.deadline()),
             Err(error) => self.report_fault(index, error),
         }
     }
 
     #[inline]
-    fn park_at(&self, seat: Seat, deadline: Option<Deadline>) {
-        let deadline = deadline.filter(|_| seat != Seat::NONE);
-        let is_earliest = deadline.is_some_and(|deadline| self.agenda().park(seat, deadline));
+    fn park_at(&self, timer: TimerKey, deadline: Option<Deadline>) {
+        let deadline = deadline.filter(|_| timer != TimerKey::NONE);
+        let is_earliest = deadline.is_some_and(|deadline| self.timer_queue().park(timer, deadline));
         if is_earliest {
             self.engine().wake_driver();
         }
@@ -203,7 +203,7 @@ impl Locked<'_> {
     ) {
         let entry = self.entry;
         for index in 0..self.triggers.len() {
-            let Armed { trigger, cursor, key, .. } = &mut self.triggers[index];
+            let ActiveTrigger { trigger, cursor, key, .. } = &mut self.triggers[index];
             let moved = step(cursor, *key, &entry.situation(trigger, now));
             self.park(index, moved);
         }
@@ -218,21 +218,23 @@ impl Locked<'_> {
     ) {
         let Some(index) = self.position(firing) else { return };
         let entry = self.entry;
-        let Armed { trigger, cursor, .. } = &mut self.triggers[index];
+        let ActiveTrigger { trigger, cursor, .. } = &mut self.triggers[index];
         let moved = step(cursor, &entry.situation(trigger, now));
         self.park(index, moved);
     }
 
     /// Applies the overlap policy. A run that can't start here and now joins the line.
     #[inline]
-    fn arrive(&mut self, trigger: usize, request: Request, now: Now) -> Option<Start> {
+    fn arrive(&mut self, trigger: usize, request: QueuedRun, now: Now) -> Option<Start> {
         let waiting = self.waiting();
         match self.policy().admit(request.firing.arrival, self.running.len() + waiting) {
             Admission::Start
-                if waiting == 0 && self.pace != Pace::Slow && self.journal().is_none() =>
+                if waiting == 0 && self.pace != LastRun::Slow && self.journal().is_none() =>
             {
-                let gate = self.engine().gate.clone();
-                if let Ok(permit) = gate.map(|gate| gate.try_acquire_owned()).transpose() {
+                let run_permits = self.engine().run_permits.clone();
+                if let Ok(permit) =
+                    run_permits.map(|run_permits| run_permits.try_acquire_owned()).transpose()
+                {
                     return self.start(Some(trigger), request, permit, now);
                 }
             }
@@ -243,7 +245,7 @@ impl Locked<'_> {
                 return None;
             }
         }
-        self.join_line(request);
+        self.enqueue(request);
         None
     }
 
@@ -252,11 +254,11 @@ impl Locked<'_> {
     pub(crate) fn start(
         &mut self,
         trigger: Option<usize>,
-        request: Request,
+        request: QueuedRun,
         permit: Option<OwnedSemaphorePermit>,
         now: Now,
     ) -> Option<Start> {
-        let Request { firing, details } = request;
+        let QueuedRun { firing, details } = request;
         let handler = Arc::clone(self.handler.as_ref()?);
         self.count_start(trigger, &firing, now);
         let (number, scheduled) = (firing.number, firing.slot.scheduled);
@@ -264,13 +266,13 @@ impl Locked<'_> {
             && permit.is_none()
             && self.settings.is_none()
             && self.data().is_none();
-        let record = if has_nothing_to_record && self.pace == Pace::Quick && self.running.is_empty()
-        {
-            self.running = Running::Unrecorded { number, scheduled };
-            None
-        } else {
-            Some(self.open(number, scheduled, details, permit))
-        };
+        let record =
+            if has_nothing_to_record && self.pace == LastRun::Quick && self.running.is_empty() {
+                self.running = Running::Unrecorded { number, scheduled };
+                None
+            } else {
+                Some(self.open(number, scheduled, details, permit))
+            };
 
         #[cfg(feature = "metrics")]
         crate::environment::metrics::started(self.label(), to_duration(now.wall - firing.slot.due));
@@ -281,8 +283,8 @@ impl Locked<'_> {
     #[inline(always)]
     pub(crate) fn count_start(&mut self, trigger: Option<usize>, firing: &Firing, now: Now) {
         self.note_plan_start(firing);
-        let armed = trigger.and_then(|index| self.triggers.get_mut(index));
-        if armed.is_some_and(|armed| armed.cursor.run_started(&armed.trigger)) {
+        let active = trigger.and_then(|index| self.triggers.get_mut(index));
+        if active.is_some_and(|active| active.cursor.run_started(&active.trigger)) {
             let ended = firing.trigger;
             self.withdraw(SkipReason::MaxRuns, now, move |waiting| waiting.trigger == ended);
         }
@@ -293,10 +295,10 @@ impl Locked<'_> {
         &mut self,
         number: u64,
         scheduled: Micros,
-        details: Option<Box<Details>>,
+        details: Option<Box<RunDetails>>,
         permit: Option<OwnedSemaphorePermit>,
-    ) -> Arc<Record> {
-        let mut record = Record::new(number, scheduled);
+    ) -> Arc<RunControl> {
+        let mut record = RunControl::new(number, scheduled);
         (record.details, record.settings, record.job_data) =
             (details, self.settings.clone(), self.data().cloned());
         if permit.is_some() {
@@ -308,7 +310,7 @@ impl Locked<'_> {
     }
 
     /// Gives back the run's room, and keeps the data that it saved.
-    fn close(&mut self, record: &Record, outcome: &Outcome) {
+    fn close(&mut self, record: &RunControl, outcome: &Outcome) {
         let Some(mut extras) = record.used_extras() else { return };
         extras.permit = None;
         // Data given by a `replace` during the run is newer than what the run saved.
@@ -325,7 +327,7 @@ impl Locked<'_> {
     }
 
     #[inline(never)]
-    fn report_end(&self, run: &Run, ending: Ending, duration: Micros, is_stopping: bool) {
+    fn report_end(&self, run: &ActiveRun, ending: Ending, duration: Micros, is_stopping: bool) {
         let finished = run.finished(ending.outcome, to_duration(duration));
         self.engine().history.record(&finished, run.started.wall + duration);
         self.engine().events.emit(|| Event::of_end(finished.clone()));
@@ -333,13 +335,13 @@ impl Locked<'_> {
             details.answer(&finished);
         }
         if is_stopping {
-            self.engine().shutdown.record(finished, ending.fate);
+            self.engine().shutdown.record(finished, ending.shutdown_effect);
         }
     }
 
     #[cold]
     fn report_misfire(&mut self, index: usize, dropped: u64, now: Now) {
-        self.troubles().misfired += dropped;
+        self.failures().misfired += dropped;
         let trigger = self.triggers[index].trigger.clone();
         self.tell(Notice::Misfired { trigger: trigger_id(&trigger).into(), dropped });
         if trigger.arrival() == Arrival::OneShot {

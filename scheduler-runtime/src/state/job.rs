@@ -13,13 +13,13 @@ use scheduler_core::internal::{Cursor, Micros, Now, Policy, Situation, Storable,
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::binding::Tie;
+use super::binding::Binding;
 use super::few::Few;
 use super::notice::Journal;
-use super::queue::Request;
-use super::stats::{Setbacks, Stats};
+use super::queue::QueuedRun;
+use super::stats::{FailureStats, Stats};
 use crate::backend::engine::Engine;
-use crate::backend::memory::timer_queue::{Agenda, Seat};
+use crate::backend::memory::timer_queue::{TimerKey, TimerQueue};
 use crate::handler::active_run::Firing;
 use crate::handler::function::Callable;
 use crate::handler::job::Settings;
@@ -40,37 +40,37 @@ pub(crate) struct JobData {
     /// Absent once the job is removed.
     pub(crate) handler: Option<Arc<dyn Callable>>,
     pub(crate) settings: Option<Arc<Settings>>,
-    pub(crate) triggers: Few<Armed>,
+    pub(crate) triggers: Few<ActiveTrigger>,
     pub(crate) running: Running,
     pub(crate) extra: Option<Box<Extra>>,
     pub(crate) stats: Stats,
     /// Numbers runs and triggers. It never goes back for an id, even across a removal.
     pub(crate) serial: u64,
-    pub(crate) agenda: u16,
-    pub(crate) holds: Holds,
+    pub(crate) timer_queue: u16,
+    pub(crate) pauses: Pauses,
     pub(crate) is_declared: bool,
-    pub(crate) pace: Pace,
+    pub(crate) pace: LastRun,
     /// It is in the registry's list of finished jobs.
     pub(crate) is_retired: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Extra {
-    pub line: VecDeque<Request>,
+    pub queue: VecDeque<QueuedRun>,
     /// A task is on its way to start the next run in the line.
-    pub has_usher: bool,
+    pub has_dispatcher: bool,
     /// What a run has saved in place of the job's own data.
     pub saved: Option<Arc<Value>>,
-    pub setbacks: Setbacks,
+    pub failure_stats: FailureStats,
     pub journal: Option<Box<Journal>>,
-    pub tie: Option<Box<Tie>>,
+    pub binding: Option<Box<Binding>>,
     /// Runs up to this number were those of a job that was removed while one was going.
     pub removed_serial: u64,
 }
 
 /// How the job's last run went, as a guess at its next.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Pace {
+pub(crate) enum LastRun {
     /// It succeeded at its first poll.
     #[default]
     Quick,
@@ -82,17 +82,17 @@ pub(crate) enum Pace {
 
 /// The pauses that apply to a job.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Holds {
+pub(crate) struct Pauses {
     pub own: bool,
     /// Its group or the whole scheduler is paused.
     pub shared: bool,
 }
 
 /// A trigger in use.
-pub(crate) struct Armed {
+pub(crate) struct ActiveTrigger {
     pub trigger: Trigger,
     pub cursor: Cursor,
-    pub seat: Seat,
+    pub timer: TimerKey,
     pub key: TriggerKey,
 }
 
@@ -115,8 +115,13 @@ pub(crate) fn trigger_id(trigger: &Trigger) -> &str {
 }
 
 impl Entry {
-    pub(crate) fn new(engine: &Arc<Engine>, id: SmolStr, agenda: u16, serial: u64) -> Arc<Self> {
-        let state = Mutex::new(JobData { agenda, serial, ..JobData::default() });
+    pub(crate) fn new(
+        engine: &Arc<Engine>,
+        id: SmolStr,
+        timer_queue: u16,
+        serial: u64,
+    ) -> Arc<Self> {
+        let state = Mutex::new(JobData { timer_queue, serial, ..JobData::default() });
         Arc::new(Self { id, engine: Arc::clone(engine), state })
     }
 
@@ -150,7 +155,7 @@ impl JobData {
 
     #[inline]
     pub(crate) fn is_paused(&self) -> bool {
-        self.holds != Holds::default()
+        self.pauses != Pauses::default()
     }
 
     #[inline]
@@ -176,7 +181,7 @@ impl JobData {
 
     #[inline]
     pub(crate) fn waiting(&self) -> usize {
-        self.extra.as_ref().map_or(0, |extra| extra.line.len())
+        self.extra.as_ref().map_or(0, |extra| extra.queue.len())
     }
 
     pub(crate) fn extra(&mut self) -> &mut Extra {
@@ -191,21 +196,21 @@ impl JobData {
 
     /// Where the firing's trigger is, if the job still has it.
     pub(crate) fn position(&self, firing: &Firing) -> Option<usize> {
-        self.triggers.iter().position(|armed| Some(armed.key) == firing.trigger)
+        self.triggers.iter().position(|active| Some(active.key) == firing.trigger)
     }
 
-    pub(crate) fn line(&self) -> impl DoubleEndedIterator<Item = &Firing> {
+    pub(crate) fn queue(&self) -> impl DoubleEndedIterator<Item = &Firing> {
         self.requests().map(|request| &request.firing)
     }
 
-    pub(crate) fn requests(&self) -> impl DoubleEndedIterator<Item = &Request> {
-        self.extra.iter().flat_map(|extra| &extra.line)
+    pub(crate) fn requests(&self) -> impl DoubleEndedIterator<Item = &QueuedRun> {
+        self.extra.iter().flat_map(|extra| &extra.queue)
     }
 
     /// Whether every trigger has ended and no run is going or waiting.
     #[inline]
     pub(crate) fn is_finished(&self) -> bool {
-        self.triggers.iter().all(|armed| armed.cursor.has_ended())
+        self.triggers.iter().all(|active| active.cursor.has_ended())
             && !self.triggers.is_empty()
             && self.running.is_empty()
             && self.waiting() == 0
@@ -218,7 +223,7 @@ impl JobData {
             true => self.is_finished() && !self.is_declared && !self.is_retired,
             false => self.running.is_empty(),
         };
-        is_over && self.tie().is_none()
+        is_over && self.binding().is_none()
     }
 
     /// What the job is doing, pauses aside.
@@ -248,8 +253,8 @@ impl<'a> Locked<'a> {
     }
 
     #[inline]
-    pub(crate) fn agenda(&self) -> MutexGuard<'a, Agenda> {
-        self.engine().agendas[usize::from(self.agenda)].0.lock()
+    pub(crate) fn timer_queue(&self) -> MutexGuard<'a, TimerQueue> {
+        self.engine().timer_queues[usize::from(self.timer_queue)].0.lock()
     }
 
     /// Unlocks the job, and lets the registry know if it has nothing left to do.
@@ -283,19 +288,19 @@ impl<'a> Locked<'a> {
     /// When the job's next work comes due, or came, unless that waits for a run of the job itself.
     pub fn due_at(&self, now: Now) -> Option<Micros> {
         let slots = self.triggers.iter().filter(|_| !self.is_paused());
-        let slots = slots.filter_map(|armed| Some(now.wall_of(armed.cursor.deadline()?)));
-        let waiting = self.first_startable().and_then(|position| self.line().nth(position));
+        let slots = slots.filter_map(|active| Some(now.wall_of(active.cursor.deadline()?)));
+        let waiting = self.first_startable().and_then(|position| self.queue().nth(position));
         slots.chain(waiting.map(|firing| firing.slot.due)).min()
     }
 
     pub fn snapshot(&mut self, now: Now) -> Option<JobInfo> {
         let statuses = self.run_statuses();
-        let describe = |armed: &Armed| TriggerInfo {
-            id: trigger_id(&armed.trigger).into(),
-            trigger: armed.trigger.clone(),
+        let describe = |active: &ActiveTrigger| TriggerInfo {
+            id: trigger_id(&active.trigger).into(),
+            trigger: active.trigger.clone(),
             job_id: self.entry.id.clone(),
             default_zone: self.engine().zone,
-            cursor: Some(armed.cursor).filter(|_| !self.is_paused()),
+            cursor: Some(active.cursor).filter(|_| !self.is_paused()),
             seen_at: now,
         };
         let (settings, handler) = (Settings::or_default(&self.settings), self.handler.as_ref()?);
@@ -315,7 +320,7 @@ impl<'a> Locked<'a> {
             has_code: self.is_declared
                 || has_closure
                 || !settings.middleware.is_empty()
-                || self.triggers.iter().any(|armed| armed.trigger.is_custom()),
+                || self.triggers.iter().any(|active| active.trigger.is_custom()),
             state: self.job_state(),
             is_paused: self.is_paused(),
             data: self.data().cloned(),

@@ -84,7 +84,7 @@ impl Notice {
                 });
             }
             Self::RetryTurnedAway(run) => {
-                engine.flows.close(run.info.id, &run.outcome, engine.clock.read().wall);
+                engine.workflows.close(run.info.id, &run.outcome, engine.clock.read().wall);
             }
             Self::PlanEnded => engine.sources.plan_ended(job),
             Self::TurnedAway(run) => {

@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 
 use super::job::trigger_id;
 use crate::backend::engine::Services;
-use crate::backend::memory::orchestrator::Conductor;
+use crate::backend::memory::orchestrator::Orchestrator;
 use crate::handler::function::Callable;
 use crate::handler::job::{HandlerRef, Job, Settings};
 use crate::model::error::Error;
@@ -63,7 +63,7 @@ impl Prepared {
                 );
                 handler
             }
-            HandlerRef::Steps(steps) => Conductor::prepare(&steps, services, &mut faults),
+            HandlerRef::Steps(steps) => Orchestrator::prepare(&steps, services, &mut faults),
         };
 
         let mut triggers = SmallVec::<[PreparedTrigger; 1]>::new();

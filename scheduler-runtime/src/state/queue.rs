@@ -14,11 +14,11 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::job::{Entry, JobData, Locked, TriggerKey};
 use super::notice::Notice;
-use crate::executor::run_future::Flight;
+use crate::executor::run_future::RunFuture;
 use crate::handler::active_run::Firing;
 use crate::handler::function::Callable;
 use crate::handler::job::Settings;
-use crate::handler::record::{Details, Flag};
+use crate::handler::record::{Flag, RunDetails};
 use crate::model::error::{Error, ErrorKind};
 use crate::model::outcome::{CancelReason, Outcome, SkipReason};
 use crate::model::plan::STEP_RUN;
@@ -27,12 +27,12 @@ use crate::model::run::{FinishedRun, RunHandle, RunInfo};
 const MAX_MANUAL_RUNS_WAITING: usize = 1024;
 
 /// A run that hasn't started.
-pub(crate) struct Request {
+pub(crate) struct QueuedRun {
     pub firing: Firing,
-    pub details: Option<Box<Details>>,
+    pub details: Option<Box<RunDetails>>,
 }
 
-impl Request {
+impl QueuedRun {
     pub fn info(&self, job: &Locked<'_>) -> RunInfo {
         job.run_info(self.firing.number, self.firing.slot.scheduled, self.details.as_deref())
     }
@@ -40,7 +40,7 @@ impl Request {
 
 impl Locked<'_> {
     pub fn request_run(&mut self, data: Option<Value>, now: Now) -> Result<RunHandle, Error> {
-        self.check_line()?;
+        self.check_queue()?;
         let firing = Firing::manual(self.next_serial(), now.wall);
         Ok(self.request(firing, data))
     }
@@ -51,7 +51,7 @@ impl Locked<'_> {
         } else if Settings::or_default(&self.settings).steps.is_none() {
             return Err(Error::invalid(format!("job {:?} is no longer a workflow", self.entry.id)));
         }
-        self.check_line()?;
+        self.check_queue()?;
         Ok(self.request(Firing { is_retry: true, ..Firing::within(run, run.id.number, now) }, None))
     }
 
@@ -69,8 +69,8 @@ impl Locked<'_> {
         self.request(firing, None)
     }
 
-    fn check_line(&self) -> Result<(), Error> {
-        if self.line().filter(|firing| firing.arrival == Arrival::Manual).count()
+    fn check_queue(&self) -> Result<(), Error> {
+        if self.queue().filter(|firing| firing.arrival == Arrival::Manual).count()
             >= MAX_MANUAL_RUNS_WAITING
         {
             let message = format!(
@@ -84,16 +84,23 @@ impl Locked<'_> {
 
     fn request(&mut self, firing: Firing, data: Option<Value>) -> RunHandle {
         let ahead =
-            self.running.len() + self.line().filter(|firing| !self.holds_back(firing)).count();
+            self.running.len() + self.queue().filter(|firing| !self.is_held_back(firing)).count();
         let queued = self.policy().admit(Arrival::Manual, ahead) != Admission::Start
-            || self.engine().gate.as_ref().is_some_and(|gate| gate.available_permits() == 0);
+            || self
+                .engine()
+                .run_permits
+                .as_ref()
+                .is_some_and(|run_permits| run_permits.available_permits() == 0);
         let (reply, result) = oneshot::channel();
-        let details =
-            Details { trigger_id: None, data: data.map(Arc::new), reply: Mutex::new(Some(reply)) };
+        let details = RunDetails {
+            trigger_id: None,
+            data: data.map(Arc::new),
+            reply: Mutex::new(Some(reply)),
+        };
         let firing = Firing { defies_pause: self.is_paused(), ..firing };
-        let request = Request { firing, details: Some(Box::new(details)) };
+        let request = QueuedRun { firing, details: Some(Box::new(details)) };
         let info = request.info(self);
-        self.join_line(request);
+        self.enqueue(request);
         RunHandle { info, queued, result }
     }
 
@@ -103,23 +110,23 @@ impl Locked<'_> {
         &mut self,
         index: usize,
         earlier: Vec<Slot>,
-        mut latest: Request,
+        mut latest: QueuedRun,
         now: Now,
     ) -> u64 {
         for slot in earlier {
             let JobData { triggers, serial, .. } = &mut **self;
             let mut request = triggers[index].request(slot, serial);
             (request.firing.arrival, request.firing.is_awaited) = (Arrival::CatchUp, false);
-            self.join_line(request);
+            self.enqueue(request);
         }
         let trigger = latest.firing.trigger;
         latest.firing.arrival = Arrival::CatchUp;
-        self.join_line(latest);
+        self.enqueue(latest);
 
         let is_catching_up =
             |firing: &&Firing| firing.arrival == Arrival::CatchUp && firing.trigger == trigger;
         let numbers =
-            self.line().filter(is_catching_up).rev().skip(self.policy().max_catch_up as usize);
+            self.queue().filter(is_catching_up).rev().skip(self.policy().max_catch_up as usize);
         let excess: std::collections::HashSet<_> = numbers.map(|firing| firing.number).collect();
         for request in self.take_waiting(|firing| excess.contains(&firing.number)) {
             self.follow_run(&request.firing, History::skipped_at(now.wall), now);
@@ -128,16 +135,16 @@ impl Locked<'_> {
     }
 
     #[inline(never)]
-    pub(crate) fn join_line(&mut self, request: Request) {
-        self.extra().line.push_back(request);
-        self.call_usher();
+    pub(crate) fn enqueue(&mut self, request: QueuedRun) {
+        self.extra().queue.push_back(request);
+        self.dispatch();
     }
 
     /// Skips the slots that wait, in favour of one from `trigger`. Another trigger's slot that only waits for
     /// its usher has as good as started.
     #[inline(never)]
     pub(crate) fn supersede(&mut self, trigger: Option<TriggerKey>, now: Now) {
-        let next = self.first_startable().and_then(|position| self.line().nth(position));
+        let next = self.first_startable().and_then(|position| self.queue().nth(position));
         let spared = next.filter(|next| next.trigger != trigger).map(|next| next.number);
         self.withdraw(SkipReason::Superseded, now, |firing| {
             firing.is_recurring() && Some(firing.number) != spared
@@ -174,8 +181,8 @@ impl Locked<'_> {
 
     /// Ends a run that never started.
     #[inline(never)]
-    pub(crate) fn turn_away(&mut self, request: Request, outcome: Outcome, now: Now) {
-        self.troubles().skipped += 1;
+    pub(crate) fn turn_away(&mut self, request: QueuedRun, outcome: Outcome, now: Now) {
+        self.failures().skipped += 1;
         if request.firing.arrival == Arrival::OneShot {
             self.note_plan_missed(request.firing.slot.scheduled, &outcome);
         }
@@ -193,48 +200,49 @@ impl Locked<'_> {
 
     /// Sends for an usher if a run in the line could start.
     #[inline]
-    pub(crate) fn call_usher(&mut self) {
-        if self.extra.as_ref().is_some_and(|extra| !extra.has_usher && extra.journal.is_none())
-            && self.next_in_line().is_some()
+    pub(crate) fn dispatch(&mut self) {
+        if self.extra.as_ref().is_some_and(|extra| !extra.has_dispatcher && extra.journal.is_none())
+            && self.next_in_queue().is_some()
         {
-            self.extra().has_usher = true;
-            send_usher(Arc::clone(self.entry));
+            self.extra().has_dispatcher = true;
+            spawn_dispatcher(Arc::clone(self.entry));
         }
     }
 
-    fn next_in_line(&self) -> Option<usize> {
+    fn next_in_queue(&self) -> Option<usize> {
         self.first_startable().filter(|_| !self.engine().shutdown.has_begun())
     }
 
     /// The position of the first run in the line that the job itself would let start.
     pub(crate) fn first_startable(&self) -> Option<usize> {
         let has_room = self.policy().admit(Arrival::Manual, self.running.len()) == Admission::Start;
-        has_room.then(|| self.line().position(|firing| !self.holds_back(firing)))?
+        has_room.then(|| self.queue().position(|firing| !self.is_held_back(firing)))?
     }
 
-    pub(crate) fn holds_back(&self, firing: &Firing) -> bool {
+    pub(crate) fn is_held_back(&self, firing: &Firing) -> bool {
         self.is_paused() && !firing.defies_pause
     }
 
-    fn take_waiting(&mut self, select: impl Fn(&Firing) -> bool) -> Vec<Request> {
+    fn take_waiting(&mut self, select: impl Fn(&Firing) -> bool) -> Vec<QueuedRun> {
         let Some(extra) = &mut self.extra else { return Vec::new() };
         let (taken, kept): (Vec<_>, Vec<_>) =
-            extra.line.drain(..).partition(|request| select(&request.firing));
-        extra.line = kept.into();
+            extra.queue.drain(..).partition(|request| select(&request.firing));
+        extra.queue = kept.into();
         taken
     }
 }
 
-fn send_usher(entry: Arc<Entry>) {
+fn spawn_dispatcher(entry: Arc<Entry>) {
     let engine = Arc::clone(&entry.engine);
     engine.runtime.spawn(async move {
-        let mut permit = match &entry.engine.gate {
-            Some(gate) => Arc::clone(gate).acquire_owned().await.ok(),
+        let mut permit = match &entry.engine.run_permits {
+            Some(run_permits) => Arc::clone(run_permits).acquire_owned().await.ok(),
             None => None,
         };
-        if let Some(flight) = poll_fn(|cx| Poll::Ready(start_next(&entry, permit.take(), cx))).await
+        if let Some(run_future) =
+            poll_fn(|cx| Poll::Ready(start_next(&entry, permit.take(), cx))).await
         {
-            flight.await;
+            run_future.await;
         }
     });
     engine.share_last_woken();
@@ -244,17 +252,17 @@ fn start_next(
     entry: &Arc<Entry>,
     permit: Option<OwnedSemaphorePermit>,
     cx: &mut Context<'_>,
-) -> Option<Flight> {
+) -> Option<RunFuture> {
     let mut now = entry.engine.clock.sync();
     // Shutdown waits for the user's state to be let go of.
     let _awaited = entry.engine.shutdown.hold();
     let services = entry.engine.services().ok()?;
     let mut job = entry.lock();
-    job.extra().has_usher = false;
-    let request = job.next_in_line().and_then(|position| job.extra().line.remove(position))?;
+    job.extra().has_dispatcher = false;
+    let request = job.next_in_queue().and_then(|position| job.extra().queue.remove(position))?;
     let trigger = job.position(&request.firing);
     let start = job.start(trigger, request, permit, now)?;
-    job.call_usher();
+    job.dispatch();
     drop(job);
-    Flight::launch(Arc::clone(entry), start, &services, cx, &mut now)
+    RunFuture::launch(Arc::clone(entry), start, &services, cx, &mut now)
 }

@@ -3,7 +3,7 @@
 use scheduler_core::internal::{History, Micros, to_duration, to_instant};
 
 use super::job::JobData;
-use crate::model::info::{JobStats, Troubles};
+use crate::model::info::{FailureCounts, JobStats};
 use crate::model::outcome::Outcome;
 
 #[derive(Default)]
@@ -16,15 +16,15 @@ pub(crate) struct Stats {
 }
 
 #[derive(Default)]
-pub(crate) struct Setbacks {
-    troubles: Troubles,
+pub(crate) struct FailureStats {
+    failures: FailureCounts,
     /// The outcome of the last run, unless it succeeded.
     last_outcome: Option<Outcome>,
 }
 
 impl JobData {
-    pub(crate) fn troubles(&mut self) -> &mut Troubles {
-        &mut self.extra().setbacks.troubles
+    pub(crate) fn failures(&mut self) -> &mut FailureCounts {
+        &mut self.extra().failure_stats.failures
     }
 
     #[inline]
@@ -37,7 +37,7 @@ impl JobData {
         duration: Micros,
     ) {
         if !outcome.is_success() || attempts > 1 || self.extra.is_some() {
-            self.count_setbacks(outcome, failed_attempt, attempts);
+            self.count_failures(outcome, failed_attempt, attempts);
         }
         if !matches!(outcome, Outcome::Skipped(_)) {
             let stats = &mut self.stats;
@@ -48,32 +48,32 @@ impl JobData {
         }
     }
 
-    fn count_setbacks(
+    fn count_failures(
         &mut self,
         outcome: &Outcome,
         failed_attempt: Option<&Outcome>,
         attempts: u32,
     ) {
-        let Setbacks { troubles, last_outcome } = &mut self.extra().setbacks;
-        troubles.retries += u64::from(attempts.saturating_sub(1));
+        let FailureStats { failures, last_outcome } = &mut self.extra().failure_stats;
+        failures.retries += u64::from(attempts.saturating_sub(1));
         match outcome {
-            Outcome::Succeeded => return (*last_outcome, troubles.is_failing) = (None, false),
-            Outcome::Skipped(_) => return troubles.skipped += 1,
-            Outcome::Failed(_) => troubles.failed += 1,
-            Outcome::Panicked(_) => troubles.panicked += 1,
-            Outcome::TimedOut => troubles.timed_out += 1,
-            Outcome::Cancelled(_) => troubles.cancelled += 1,
+            Outcome::Succeeded => return (*last_outcome, failures.is_failing) = (None, false),
+            Outcome::Skipped(_) => return failures.skipped += 1,
+            Outcome::Failed(_) => failures.failed += 1,
+            Outcome::Panicked(_) => failures.panicked += 1,
+            Outcome::TimedOut => failures.timed_out += 1,
+            Outcome::Cancelled(_) => failures.cancelled += 1,
         }
         *last_outcome = Some(outcome.clone());
         if let Some(error) = outcome.error().map(|_| outcome).or(failed_attempt) {
-            (troubles.last_error, troubles.is_failing) = (Some(error.clone()), true);
+            (failures.last_error, failures.is_failing) = (Some(error.clone()), true);
         }
     }
 
     pub(crate) fn forget_runs(&mut self) {
         self.stats = Stats::default();
         if let Some(extra) = &mut self.extra {
-            extra.setbacks = Setbacks::default();
+            extra.failure_stats = FailureStats::default();
         }
     }
 
@@ -90,37 +90,38 @@ impl JobData {
             total_duration: to_micros(stats.total_duration),
             max_duration: to_micros(stats.max_duration),
         };
-        self.extra().setbacks =
-            Setbacks { troubles: stats.troubles, last_outcome: stats.last_outcome };
+        self.extra().failure_stats =
+            FailureStats { failures: stats.failures, last_outcome: stats.last_outcome };
     }
 
     #[inline]
     pub(crate) fn history(&self) -> Option<History> {
         let Stats { succeeded, last_started, last_duration, .. } = self.stats;
-        let has_run = succeeded > 0 || self.last_setback().is_some();
+        let has_run = succeeded > 0 || self.last_unsuccessful().is_some();
         has_run
             .then_some(History { started: last_started, completed: last_started + last_duration })
     }
 
     #[inline]
-    fn last_setback(&self) -> Option<&Outcome> {
-        self.extra.as_ref()?.setbacks.last_outcome.as_ref()
+    fn last_unsuccessful(&self) -> Option<&Outcome> {
+        self.extra.as_ref()?.failure_stats.last_outcome.as_ref()
     }
 
     pub fn is_failing(&self) -> bool {
-        self.extra.as_ref().is_some_and(|extra| extra.setbacks.troubles.is_failing)
+        self.extra.as_ref().is_some_and(|extra| extra.failure_stats.failures.is_failing)
     }
 
     pub(crate) fn job_stats(&self) -> JobStats {
         let (stats, last) = (&self.stats, self.history());
         JobStats {
             succeeded: stats.succeeded,
-            troubles: self
+            failures: self
                 .extra
                 .as_ref()
-                .map(|extra| extra.setbacks.troubles.clone())
+                .map(|extra| extra.failure_stats.failures.clone())
                 .unwrap_or_default(),
-            last_outcome: last.map(|_| self.last_setback().cloned().unwrap_or(Outcome::Succeeded)),
+            last_outcome: last
+                .map(|_| self.last_unsuccessful().cloned().unwrap_or(Outcome::Succeeded)),
             last_run: last.map(|last| (to_instant(last.started), to_duration(stats.last_duration))),
             total_duration: to_duration(stats.total_duration),
             max_duration: to_duration(stats.max_duration),

@@ -8,7 +8,7 @@ use scheduler_core::internal::{Micros, Now, Timeline};
 use tokio::sync::watch;
 use tokio::time::Sleep;
 
-use super::timer_queue::Agenda;
+use super::timer_queue::TimerQueue;
 use super::worker;
 use crate::backend::engine::Engine;
 
@@ -29,12 +29,12 @@ pub(crate) struct Driver {
     sleep: Pin<Box<Sleep>>,
     steps: Option<watch::Receiver<()>>,
     /// For each agenda whose ready seats outnumber its new workers.
-    watches: Box<[Option<Watch>]>,
+    progress: Box<[Option<Progress>]>,
 }
 
 /// Where an agenda stood when it was last checked on.
 #[derive(Clone, Copy)]
-struct Watch {
+struct Progress {
     since: Micros,
     round: u32,
     taken: u64,
@@ -47,7 +47,7 @@ impl Driver {
             // Made here, so that a runtime without timers panics in the caller and not unseen.
             sleep: Box::pin(tokio::time::sleep_until(engine.clock.instant_of(0))),
             steps: engine.clock.announced_steps(),
-            watches: vec![None; engine.agendas.len()].into(),
+            progress: vec![None; engine.timer_queues.len()].into(),
         }
     }
 
@@ -78,17 +78,18 @@ impl Driver {
     fn dispatch(&mut self, now: Now) -> Option<Micros> {
         let engine = &self.engine;
         let longest_on_wall = if self.steps.is_some() { LONGEST_SLEEP } else { STEP_CHECK };
-        let busy: usize = engine.agendas.iter().map(|agenda| agenda.0.lock().crew).sum();
-        let mut idle_threads = engine.agendas.len().saturating_sub(busy);
+        let busy: usize =
+            engine.timer_queues.iter().map(|timer_queue| timer_queue.0.lock().workers).sum();
+        let mut idle_threads = engine.timer_queues.len().saturating_sub(busy);
         let (mut wait, mut has_hired) = (None, false);
-        for (index, watch) in self.watches.iter_mut().enumerate() {
-            let mut agenda = engine.agendas[index].0.lock();
-            agenda.release(now);
-            let wanted = workers_wanted(&agenda, watch, idle_threads, now);
-            agenda.crew += wanted;
-            let wall = agenda.wait(Timeline::Wall, now).map(|wait| wait.min(longest_on_wall));
-            let steady = agenda.wait(Timeline::Steady, now);
-            drop(agenda);
+        for (index, watch) in self.progress.iter_mut().enumerate() {
+            let mut timer_queue = engine.timer_queues[index].0.lock();
+            timer_queue.release(now);
+            let wanted = workers_wanted(&timer_queue, watch, idle_threads, now);
+            timer_queue.workers += wanted;
+            let wall = timer_queue.wait(Timeline::Wall, now).map(|wait| wait.min(longest_on_wall));
+            let steady = timer_queue.wait(Timeline::Steady, now);
+            drop(timer_queue);
 
             wait = [wait, wall, steady, watch.map(|_| STALL_CHECK)].into_iter().flatten().min();
             idle_threads = idle_threads.saturating_sub(wanted);
@@ -97,7 +98,7 @@ impl Driver {
                 // Tokio's timers going should a run block this one.
                 engine.share_last_woken();
             }
-            (0..wanted).for_each(|_| worker::hire(engine, index));
+            (0..wanted).for_each(|_| worker::spawn_worker(engine, index));
         }
         wait
     }
@@ -106,13 +107,14 @@ impl Driver {
 /// An agenda starts with one worker. If its seats still wait at the next check it gets the threads
 /// that are idle, and its crew doubles for as long as it is getting nowhere.
 fn workers_wanted(
-    agenda: &Agenda,
-    watch: &mut Option<Watch>,
+    timer_queue: &TimerQueue,
+    watch: &mut Option<Progress>,
     idle_threads: usize,
     now: Now,
 ) -> usize {
-    let mut wanted = usize::from(agenda.crew == 0);
-    let fresh = Watch { since: now.steady, round: agenda.round(), taken: agenda.taken() };
+    let mut wanted = usize::from(timer_queue.workers == 0);
+    let fresh =
+        Progress { since: now.steady, round: timer_queue.round(), taken: timer_queue.taken() };
     match watch.filter(|last| last.round == fresh.round) {
         Some(last) if now.steady - last.since < STALL_CHECK => {}
         Some(last) => {
@@ -121,13 +123,13 @@ fn workers_wanted(
                 wanted = wanted.max(idle_threads);
             }
             if pace > worker::SLOW {
-                wanted = wanted.max(agenda.crew);
+                wanted = wanted.max(timer_queue.workers);
             }
             *watch = Some(fresh);
         }
         None => *watch = Some(fresh),
     }
-    let ready = agenda.ready(wanted + 1);
+    let ready = timer_queue.ready(wanted + 1);
     if ready <= wanted {
         *watch = None;
     }

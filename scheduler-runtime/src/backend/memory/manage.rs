@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::registry::Registry;
 use crate::backend::engine::Engine;
-use crate::environment::settling::Starting;
+use crate::environment::start_barrier::Starting;
 use crate::handler::job::{Job, Settings};
 use crate::handler::record::Flag;
 use crate::model::error::Error;
@@ -182,9 +182,9 @@ impl Engine {
     fn set_paused(&self, target: Target<'_>, is_paused: bool) -> Result<Applied, Error> {
         self.apply(target, is_paused, |job, is_shared_pause, now| {
             match target {
-                Target::Job(_) => job.hold(|holds| holds.own = is_paused, now),
+                Target::Job(_) => job.hold(|pauses| pauses.own = is_paused, now),
                 Target::Group(_) | Target::All => {
-                    job.hold(|holds| holds.shared = is_shared_pause, now)
+                    job.hold(|pauses| pauses.shared = is_shared_pause, now)
                 }
             }
             None
@@ -257,7 +257,7 @@ impl Engine {
     }
 
     async fn settle(&self, applied: Applied) -> usize {
-        self.settling.wait(applied.starting, &self.runtime).await;
+        self.start_barrier.wait(applied.starting, &self.runtime).await;
         applied.jobs
     }
 }

@@ -11,13 +11,13 @@ use std::task::Poll;
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
-use scheduler_core::internal::{Course, Graph, Moves};
+use scheduler_core::internal::{Graph, GraphState, StepChanges};
 use smol_str::SmolStr;
 use tokio::task::coop::{consume_budget, unconstrained};
 
-use super::workflow_runs::{Flow, FlowProgress};
+use super::workflow_runs::{WorkflowProgress, WorkflowState};
 use crate::backend::engine::{Engine, Services};
-use crate::handler::active_run::Run;
+use crate::handler::active_run::ActiveRun;
 use crate::handler::context::JobContext;
 use crate::handler::extract::StateMap;
 use crate::handler::function::{Body, Callable, Invocation};
@@ -25,30 +25,30 @@ use crate::handler::job::Settings;
 use crate::handler::step::{Step, Steps, check_steps};
 use crate::model::event::Event;
 use crate::model::outcome::{CancelReason, Outcome, SkipReason};
-use crate::model::plan::{Plan, STEP_RUN, Stop};
+use crate::model::plan::{STEP_RUN, Stop, WorkflowPlan};
 use crate::model::run::FinishedRun;
 use crate::state::job::Entry;
 use crate::state::prepared::unknown_handler;
 
-pub(crate) struct Conductor {
+pub(crate) struct Orchestrator {
     graph: Arc<Graph>,
     handlers: Arc<[Arc<dyn Callable>]>,
 }
 
 /// One attempt at a workflow's run.
-struct Performance {
+struct Orchestration {
     engine: Arc<Engine>,
-    flow: Arc<Flow>,
-    going: FuturesUnordered<BoxFuture<'static, (usize, FinishedRun)>>,
+    workflow: Arc<WorkflowState>,
+    steps: FuturesUnordered<BoxFuture<'static, (usize, FinishedRun)>>,
     stop: Option<Stop>,
 }
 
-enum Cue {
+enum Wakeup {
     Stop(CancelReason),
     Ended(usize, FinishedRun),
 }
 
-impl Conductor {
+impl Orchestrator {
     /// Adds a sentence to `faults` for each.
     pub fn prepare(
         steps: &[Step],
@@ -67,9 +67,9 @@ impl Conductor {
         Some(Arc::new(Self { graph: Arc::new(graph?), handlers }))
     }
 
-    fn flow(&self, run: &Run, steps: &Steps) -> Flow {
+    fn workflow(&self, run: &ActiveRun, steps: &Steps) -> WorkflowState {
         let Settings { group, policy, middleware, .. } = run.settings();
-        let plan = Plan {
+        let plan = WorkflowPlan {
             run: run.info(),
             graph: Arc::clone(&self.graph),
             steps: Arc::clone(steps),
@@ -77,29 +77,30 @@ impl Conductor {
             recovery: policy.recovery,
             data: Some(run.data().into_owned()).filter(|data| !data.is_null()).map(Arc::new),
         };
-        let (course, active, ends) = (Course::new(&self.graph), HashMap::new(), HashMap::new());
-        Flow {
+        let (graph_state, active, ends) =
+            (GraphState::new(&self.graph), HashMap::new(), HashMap::new());
+        WorkflowState {
             plan: Arc::new(plan),
             job: run.entry.as_ref().map(Arc::downgrade).unwrap_or_default(),
             handlers: Arc::clone(&self.handlers),
             middleware: middleware.clone(),
             started: run.started.wall,
-            progress: Mutex::new(FlowProgress { course, active, ends, end: None }),
+            progress: Mutex::new(WorkflowProgress { graph_state, active, ends, end: None }),
         }
     }
 }
 
-impl Callable for Conductor {
+impl Callable for Orchestrator {
     fn start(&self, call: &Invocation<'_>) -> Result<Body, Outcome> {
         let run = call.run;
         let (engine, steps) = (run.engine().zip(run.settings().steps.as_ref()))
             .ok_or(Outcome::Skipped(SkipReason::Removed))?;
         // Only its steps take room under `max_concurrent_runs`.
         run.record().extras().permit = None;
-        let flow = engine.flows.get_or_insert(run.info().id, || self.flow(run, steps));
-        let (engine, going) = (Arc::clone(engine), FuturesUnordered::new());
+        let workflow = engine.workflows.get_or_insert(run.info().id, || self.workflow(run, steps));
+        let (engine, steps) = (Arc::clone(engine), FuturesUnordered::new());
         let context = JobContext { run: run.clone(), attempt: call.attempt.cloned() };
-        Ok(Box::pin(Performance { engine, flow, going, stop: None }.conduct(context)))
+        Ok(Box::pin(Orchestration { engine, workflow, steps, stop: None }.orchestrate(context)))
     }
 
     fn missing_state(&self, _: &StateMap) -> Vec<&'static str> {
@@ -115,58 +116,67 @@ impl Callable for Conductor {
     }
 }
 
-impl Performance {
-    async fn conduct(mut self, context: JobContext) -> Outcome {
-        let (flow, mut cancelled) = (Arc::clone(&self.flow), pin!(context.cancelled().fuse()));
-        self.advance(|progress| progress.course.open(&flow.plan.graph));
+impl Orchestration {
+    async fn orchestrate(mut self, context: JobContext) -> Outcome {
+        let (workflow, mut cancelled) =
+            (Arc::clone(&self.workflow), pin!(context.cancelled().fuse()));
+        self.advance(|progress| progress.graph_state.open(&workflow.plan.graph));
         loop {
             // A cancel request may follow a shutdown, which has used up the token.
             let cue = poll_fn(|cx| {
                 _ = cancelled.poll_unpin(cx);
                 match context.cancel_reason().filter(|reason| self.stop != Some(Stop(*reason))) {
-                    Some(reason) => Poll::Ready(Some(Cue::Stop(reason))),
-                    None => (self.going.poll_next_unpin(cx))
-                        .map(|ended| ended.map(|(step, run)| Cue::Ended(step, run))),
+                    Some(reason) => Poll::Ready(Some(Wakeup::Stop(reason))),
+                    None => (self.steps.poll_next_unpin(cx))
+                        .map(|ended| ended.map(|(step, run)| Wakeup::Ended(step, run))),
                 }
             });
             match cue.await {
-                Some(Cue::Stop(reason)) => self.halt(reason),
-                Some(Cue::Ended(step, run)) => self.advance(|progress| {
+                Some(Wakeup::Stop(reason)) => self.halt(reason),
+                Some(Wakeup::Ended(step, run)) => self.advance(|progress| {
                     let entry = progress.active.remove(&step);
                     let chosen = entry.and_then(|own| own.lock().role()?.chosen.lock().take());
                     let is_success = run.outcome.is_success();
                     progress.ends.insert(step, run);
-                    progress.course.end(&flow.plan.graph, step, is_success, chosen.as_deref())
+                    progress.graph_state.end(
+                        &workflow.plan.graph,
+                        step,
+                        is_success,
+                        chosen.as_deref(),
+                    )
                 }),
                 None => break,
             }
             consume_budget().await;
         }
-        let FlowProgress { course, ends, .. } = &*flow.progress.lock();
-        let failure = course.failures(&flow.plan.graph).next().and_then(|step| ends.get(&step));
-        flow.plan.outcome(course, self.stop, failure.map(FinishedRun::outcome))
+        let WorkflowProgress { graph_state, ends, .. } = &*workflow.progress.lock();
+        let failure =
+            graph_state.failures(&workflow.plan.graph).next().and_then(|step| ends.get(&step));
+        workflow.plan.outcome(graph_state, self.stop, failure.map(FinishedRun::outcome))
     }
 
     /// Moves the course on, and acts on what that decides.
-    fn advance(&mut self, change: impl FnOnce(&mut FlowProgress) -> Moves) {
-        let (flow, engine) = (&self.flow, &self.engine);
-        let mut progress = flow.progress.lock();
-        let Moves { released, skipped } = change(&mut progress);
+    fn advance(&mut self, change: impl FnOnce(&mut WorkflowProgress) -> StepChanges) {
+        let (workflow, engine) = (&self.workflow, &self.engine);
+        let mut progress = workflow.progress.lock();
+        let StepChanges { released, skipped } = change(&mut progress);
         for step in skipped {
-            engine.events.emit(|| Event::of_end(flow.plan.skipped(&progress.course, step)));
+            engine
+                .events
+                .emit(|| Event::of_end(workflow.plan.skipped(&progress.graph_state, step)));
         }
         for step in released {
-            let entry = Entry::new(engine, flow.plan.run.job_id.clone(), 0, 0);
+            let entry = Entry::new(engine, workflow.plan.run.job_id.clone(), 0, 0);
             progress.ends.remove(&step);
             // Listed before it can start, so that shutdown finds it.
             progress.active.insert(step, Arc::clone(&entry));
-            let (data, middleware) = (flow.plan.data_for(step), flow.middleware.clone());
-            let settings = Settings { data, middleware, ..flow.plan.settings(step) };
-            let handler = Arc::clone(&flow.handlers[step]);
+            let (data, middleware) = (workflow.plan.data_for(step), workflow.middleware.clone());
+            let settings = Settings { data, middleware, ..workflow.plan.settings(step) };
+            let handler = Arc::clone(&workflow.handlers[step]);
             let handle = entry.lock().request_step(handler, settings, engine.clock.sync());
             // Otherwise every step that has ended is polled in vain each time the budget runs out.
             let ended = unconstrained(handle.into_future());
-            self.going.push(Box::pin(ended.map(move |run| (step, run))));
+            self.steps.push(Box::pin(ended.map(move |run| (step, run))));
         }
     }
 
@@ -182,7 +192,7 @@ impl Performance {
                     _ => _ = job.cancel(STEP_RUN, now),
                 }
             }
-            progress.course.stop()
+            progress.graph_state.stop()
         });
     }
 }

@@ -15,7 +15,7 @@ const FINISHED_KEPT: usize = 1000;
 
 /// Jobs added together sit side by side in memory, and go to one agenda in runs of this many, so
 /// that two workers aren't writing to neighbouring jobs.
-const AGENDA_RUN: usize = 256;
+const JOBS_PER_STRIPE: usize = 256;
 
 #[derive(Default)]
 pub(crate) struct Registry {
@@ -52,9 +52,9 @@ impl Registry {
 
     /// Makes an entry with no definition yet, for an id that has none.
     pub fn create(&mut self, engine: &Arc<Engine>, hash: u64, id: SmolStr) -> Arc<Entry> {
-        let agenda = self.created / AGENDA_RUN % engine.agendas.len();
+        let timer_queue = self.created / JOBS_PER_STRIPE % engine.timer_queues.len();
         self.created += 1;
-        let entry = Entry::new(engine, id, agenda as u16, self.serial);
+        let entry = Entry::new(engine, id, timer_queue as u16, self.serial);
         self.jobs.insert_unique(hash, (hash, Arc::clone(&entry)), |(hash, _)| *hash);
         entry
     }

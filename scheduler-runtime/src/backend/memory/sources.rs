@@ -14,7 +14,7 @@ use crate::handler::job::Settings;
 use crate::model::error::Error;
 use crate::model::source_object::{HandledPlan, split};
 use crate::state::binding::{
-    Change, Reading, ReadingTerms, Response, Seen, Sighting, Stamp, Survey,
+    Change, Reading, ReadingTerms, Response, Seen, Sequence, Sighting, Survey,
 };
 use crate::state::job::Entry;
 use crate::state::prepared::Prepared;
@@ -26,9 +26,9 @@ const GONE_KEPT: usize = 10_000;
 const TURN: usize = 256;
 
 /// Only its source's one task uses it.
-pub(crate) struct Ties {
+pub(crate) struct MemorySourceJobs {
     engine: Arc<Engine>,
-    stamps: AtomicU64,
+    sequence: AtomicU64,
     /// The jobs that the source hasn't taken away, by id. A survey goes through them in turns.
     followed: Mutex<BTreeMap<SmolStr, Arc<Entry>>>,
     most_followed: AtomicUsize,
@@ -38,24 +38,24 @@ pub(crate) struct Ties {
 #[derive(Default)]
 struct Gone {
     /// By the stamps of their ties.
-    entries: BTreeMap<Stamp, Arc<Entry>>,
+    entries: BTreeMap<Sequence, Arc<Entry>>,
     /// The highest stamp of any tie that has been forgotten.
-    forgotten: Stamp,
+    forgotten: Sequence,
 }
 
-impl Ties {
+impl MemorySourceJobs {
     pub fn new(engine: Arc<Engine>) -> Self {
         Self {
             engine,
-            stamps: 1.into(),
+            sequence: 1.into(),
             followed: Mutex::default(),
             most_followed: 0.into(),
             gone: Mutex::default(),
         }
     }
 
-    pub fn stamp(&self) -> Stamp {
-        Stamp(self.stamps.fetch_add(1, SeqCst))
+    pub fn sequence(&self) -> Sequence {
+        Sequence(self.sequence.fetch_add(1, SeqCst))
     }
 
     /// It has no plans to mark, as the follower is told of each that ends here.
@@ -73,7 +73,7 @@ impl Ties {
         let (mut followed, mut last, mut lost) = (self.followed.lock(), None, Vec::new());
         for (id, entry) in followed.range((Bound::Excluded(after), Bound::Unbounded)).take(TURN) {
             let job = entry.lock();
-            match job.tie().map(|tie| job.exists().then_some(tie.version)) {
+            match job.binding().map(|binding| job.exists().then_some(binding.version)) {
                 Some(version) => survey.versions.push((split(id).1.into(), version)),
                 // It was removed by hand, and another job has taken its id.
                 None => lost.push(id.clone()),
@@ -88,8 +88,10 @@ impl Ties {
     pub fn apply(&self, one: Sighting, mut reading: Reading) -> Result<(SmolStr, Response), Error> {
         let (Sighting { job_id, seen }, engine) = (one, &self.engine);
         reading.is_overtaken |= reading.began < self.gone.lock().forgotten;
-        let (terms, now) =
-            (ReadingTerms { reading, stamp: self.stamp(), recipe: 0 }, engine.clock.sync());
+        let (terms, now) = (
+            ReadingTerms { reading, sequence: self.sequence(), template_hash: 0 },
+            engine.clock.sync(),
+        );
         let new = match &seen {
             Seen::Live(_, job) => {
                 match Prepared::new(job.clone(), &*engine.services()?, engine.zone, now) {
@@ -107,13 +109,14 @@ impl Ties {
         let is_shared_pause = registry.pauses(group);
         drop(registry);
         let step = job.judge(&seen, terms);
-        let gone_since = job.tie().filter(|tie| tie.is_gone).map(|tie| tie.stamp);
+        let gone_since =
+            job.binding().filter(|binding| binding.is_gone).map(|binding| binding.sequence);
         let (response, mut discarded) = (job.response(step, &seen), None);
         match (step, new) {
             (Change::Put, Some(mut new)) => {
-                let tie = job.tie_for(&mut new, &seen, terms);
+                let binding = job.binding_for(&mut new, &seen, terms);
                 discarded = job.put(new, &IfPresent::Replace, is_shared_pause, now);
-                job.bind(tie, now);
+                job.bind(binding, now);
             }
             (Change::Remove, _) => discarded = job.take_away(&seen, terms, now),
             (Change::Confirm, _) => job.confirm(terms),
@@ -121,8 +124,8 @@ impl Ties {
         }
         job.release();
         drop(discarded);
-        if let (Change::Put | Change::Remove, Some(stamp)) = (step, gone_since) {
-            self.gone.lock().entries.remove(&stamp);
+        if let (Change::Put | Change::Remove, Some(sequence)) = (step, gone_since) {
+            self.gone.lock().entries.remove(&sequence);
         }
         if step == Change::Put {
             let mut followed = self.followed.lock();
@@ -130,22 +133,25 @@ impl Ties {
             self.most_followed.fetch_max(followed.len(), SeqCst);
         } else if step == Change::Remove {
             self.followed.lock().remove(&job_id);
-            self.remember(entry, terms.stamp);
+            self.remember(entry, terms.sequence);
         }
         Ok((job_id, response))
     }
 
     /// A tie that owes a marking is kept past its turn, and is listed again once that is done.
-    fn remember(&self, entry: Arc<Entry>, stamp: Stamp) {
+    fn remember(&self, entry: Arc<Entry>, sequence: Sequence) {
         let mut gone = self.gone.lock();
-        gone.entries.insert(stamp, entry);
+        gone.entries.insert(sequence, entry);
         if gone.entries.len() > GONE_KEPT.max(self.most_followed.load(SeqCst))
-            && let Some((stamp, oldest)) = gone.entries.pop_first()
+            && let Some((sequence, oldest)) = gone.entries.pop_first()
         {
             let mut job = oldest.lock();
-            if job.tie().is_some_and(|tie| tie.stamp == stamp && !tie.is_owing()) {
-                gone.forgotten = gone.forgotten.max(stamp);
-                job.untie();
+            if job
+                .binding()
+                .is_some_and(|binding| binding.sequence == sequence && !binding.is_owing())
+            {
+                gone.forgotten = gone.forgotten.max(sequence);
+                job.unbind();
             }
             job.release();
         }
@@ -159,9 +165,10 @@ impl Ties {
         let Some(entry) = self.engine.find(&plan.job_id)? else { return Ok(()) };
         let mut job = entry.lock();
         job.note_marked(plan);
-        let stamp = job.tie().filter(|tie| tie.is_gone).map(|tie| tie.stamp);
+        let sequence =
+            job.binding().filter(|binding| binding.is_gone).map(|binding| binding.sequence);
         drop(job);
-        stamp.into_iter().for_each(|stamp| self.remember(Arc::clone(&entry), stamp));
+        sequence.into_iter().for_each(|sequence| self.remember(Arc::clone(&entry), sequence));
         Ok(())
     }
 }

@@ -18,15 +18,15 @@ const READY: u32 = 0;
 
 /// A trigger's place in an agenda, which it keeps for life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Seat(u32);
+pub(crate) struct TimerKey(u32);
 
-impl Seat {
+impl TimerKey {
     /// What a stored job's triggers have, since the store is their agenda.
     pub const NONE: Self = Self(READY);
 }
 
-pub(crate) struct Agenda {
-    nodes: Vec<Slot>,
+pub(crate) struct TimerQueue {
+    nodes: Vec<Link>,
     /// The first of a chain of free nodes, or `READY` if there are none.
     free: u32,
     wall: BTreeMap<i64, u32>,
@@ -36,10 +36,10 @@ pub(crate) struct Agenda {
     taken: u64,
     round: u32,
     /// How many workers take its seats.
-    pub crew: usize,
+    pub workers: usize,
 }
 
-struct Slot {
+struct Link {
     previous: u32,
     next: u32,
     role: Role,
@@ -47,13 +47,13 @@ struct Slot {
 
 enum Role {
     Unused,
-    Seat(Arc<Entry>),
+    TimerKey(Arc<Entry>),
     Bucket(Timeline, Micros),
 }
 
-impl Default for Agenda {
+impl Default for TimerQueue {
     fn default() -> Self {
-        let nodes = vec![Slot { previous: READY, next: READY, role: Role::Unused }];
+        let nodes = vec![Link { previous: READY, next: READY, role: Role::Unused }];
         Self {
             nodes,
             free: READY,
@@ -62,27 +62,27 @@ impl Default for Agenda {
             recent: READY,
             taken: 0,
             round: 0,
-            crew: 0,
+            workers: 0,
         }
     }
 }
 
-impl Agenda {
-    pub fn reserve(&mut self, owner: Arc<Entry>) -> Seat {
-        Seat(self.allocate(Role::Seat(owner)))
+impl TimerQueue {
+    pub fn reserve(&mut self, owner: Arc<Entry>) -> TimerKey {
+        TimerKey(self.allocate(Role::TimerKey(owner)))
     }
 
-    pub fn vacate(&mut self, seat: Seat) {
-        self.unlink(seat.0);
-        self.deallocate(seat.0);
+    pub fn vacate(&mut self, timer: TimerKey) {
+        self.unlink(timer.0);
+        self.deallocate(timer.0);
     }
 
     /// Moves the seat to `deadline`, and returns whether that is now the earliest on its clock.
     #[inline]
-    pub fn park(&mut self, seat: Seat, deadline: Deadline) -> bool {
+    pub fn park(&mut self, timer: TimerKey, deadline: Deadline) -> bool {
         // A seat that is new, or has just been taken, is in no ring.
-        if self.node(seat.0).next != seat.0 {
-            self.unlink(seat.0);
+        if self.node(timer.0).next != timer.0 {
+            self.unlink(timer.0);
         }
         let mut is_earliest = false;
         match &mut self.node(self.recent).role {
@@ -94,7 +94,7 @@ impl Agenda {
             }
             _ => (self.recent, is_earliest) = self.bucket_for(deadline),
         }
-        self.append(self.recent, seat.0, seat.0);
+        self.append(self.recent, timer.0, timer.0);
         is_earliest
     }
 
@@ -125,7 +125,7 @@ impl Agenda {
             else {
                 return;
             };
-            let Slot { next: first, previous: last, .. } = *self.node(bucket);
+            let Link { next: first, previous: last, .. } = *self.node(bucket);
             self.round = self.round.wrapping_add(u32::from(self.ready(1) == 0));
             self.append(READY, first, last);
             self.remove_bucket(bucket);
@@ -139,13 +139,13 @@ impl Agenda {
 
     /// Takes the seat that has been ready longest.
     #[inline]
-    pub fn take(&mut self) -> Option<(Arc<Entry>, Seat)> {
+    pub fn take(&mut self) -> Option<(Arc<Entry>, TimerKey)> {
         let first = self.node(READY).next;
-        let Role::Seat(owner) = &self.node(first).role else { return None };
+        let Role::TimerKey(owner) = &self.node(first).role else { return None };
         let owner = Arc::clone(owner);
         self.unlink(first);
         self.taken += 1;
-        Some((owner, Seat(first)))
+        Some((owner, TimerKey(first)))
     }
 
     /// How many seats have ever been taken.
@@ -205,21 +205,21 @@ impl Agenda {
     fn allocate(&mut self, role: Role) -> u32 {
         if self.free == READY {
             self.free = self.nodes.len() as u32;
-            self.nodes.push(Slot { previous: READY, next: READY, role: Role::Unused });
+            self.nodes.push(Link { previous: READY, next: READY, role: Role::Unused });
         }
         let index = self.free;
         self.free =
-            std::mem::replace(self.node(index), Slot { previous: index, next: index, role }).next;
+            std::mem::replace(self.node(index), Link { previous: index, next: index, role }).next;
         index
     }
 
     fn deallocate(&mut self, index: u32) {
         let next = std::mem::replace(&mut self.free, index);
-        *self.node(index) = Slot { previous: READY, next, role: Role::Unused };
+        *self.node(index) = Link { previous: READY, next, role: Role::Unused };
     }
 
     #[inline]
-    fn node(&mut self, index: u32) -> &mut Slot {
+    fn node(&mut self, index: u32) -> &mut Link {
         &mut self.nodes[index as usize]
     }
 

@@ -13,7 +13,7 @@ use tokio::task::coop;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::backend::engine::{Engine, Services};
-use crate::executor::run_future::Flight;
+use crate::executor::run_future::RunFuture;
 
 /// A job whose first poll took this long gets a task of its own next time.
 pub(crate) const SLOW: Micros = 250;
@@ -27,9 +27,9 @@ const TURN_RUNS: u32 = 1024;
 struct Worker {
     engine: Arc<Engine>,
     services: Arc<Services>,
-    agenda: usize,
+    timer_queue: usize,
     /// The driver counts on this task to keep taking seats.
-    is_in_crew: bool,
+    is_counted: bool,
     /// The agenda's round when this task last took a seat.
     round: u32,
     /// Last, so that shutdown waits for the user's state to be let go of.
@@ -38,19 +38,19 @@ struct Worker {
 
 enum Break {
     Yield,
-    Pending(Flight),
+    Pending(RunFuture),
     Done,
 }
 
 /// Starts a worker that the agenda already counts in its crew.
-pub(crate) fn hire(engine: &Arc<Engine>, agenda: usize) {
+pub(crate) fn spawn_worker(engine: &Arc<Engine>, timer_queue: usize) {
     let Ok(services) = engine.services() else { return };
     let awaited = engine.shutdown.hold();
     spawn(Worker {
         engine: Arc::clone(engine),
         services,
-        agenda,
-        is_in_crew: true,
+        timer_queue,
+        is_counted: true,
         round: 0,
         awaited,
     });
@@ -61,13 +61,13 @@ fn spawn(mut worker: Worker) {
         let mut now = worker.engine.clock.read();
         loop {
             match poll_fn(|cx| Poll::Ready(worker.take_turn(now, cx))).await {
-                Break::Yield if worker.is_in_crew => {
+                Break::Yield if worker.is_counted => {
                     tokio::task::yield_now().await;
                     now = worker.engine.clock.read();
                 }
-                Break::Pending(flight) => {
+                Break::Pending(run_future) => {
                     worker.hand_over();
-                    now = flight.await;
+                    now = run_future.await;
                 }
                 Break::Yield | Break::Done => return,
             }
@@ -80,26 +80,27 @@ impl Worker {
     /// from is going on. When runs suspend briefly, that spares most of them a spawn.
     fn take_turn(&mut self, mut now: Now, cx: &mut Context<'_>) -> Break {
         let end = now.steady + TURN;
-        for _ in 0..if self.is_in_crew { TURN_RUNS } else { 1 } {
+        for _ in 0..if self.is_counted { TURN_RUNS } else { 1 } {
             // Runs share this task's budget, and one that found it spent would be pending for nothing.
             if now.steady > end || !coop::has_budget_remaining() {
                 break;
             }
-            let mut agenda = self.engine.agendas[self.agenda].0.lock();
-            let may_take = (self.is_in_crew || self.round == agenda.round())
+            let mut timer_queue = self.engine.timer_queues[self.timer_queue].0.lock();
+            let may_take = (self.is_counted || self.round == timer_queue.round())
                 && !self.engine.shutdown.has_begun();
-            let Some((entry, seat)) = may_take.then(|| agenda.take()).flatten() else {
-                agenda.crew -= usize::from(std::mem::take(&mut self.is_in_crew));
+            let Some((entry, timer)) = may_take.then(|| timer_queue.take()).flatten() else {
+                timer_queue.workers -= usize::from(std::mem::take(&mut self.is_counted));
                 return Break::Done;
             };
-            self.round = agenda.round();
-            drop(agenda);
+            self.round = timer_queue.round();
+            drop(timer_queue);
 
-            match entry.fire(seat, now) {
+            match entry.fire(timer, now) {
                 Some(start) => {
-                    if let Some(flight) = Flight::launch(entry, start, &self.services, cx, &mut now)
+                    if let Some(run_future) =
+                        RunFuture::launch(entry, start, &self.services, cx, &mut now)
                     {
-                        return Break::Pending(flight);
+                        return Break::Pending(run_future);
                     }
                 }
                 None => now = self.engine.clock.read(),
@@ -109,12 +110,12 @@ impl Worker {
     }
 
     fn hand_over(&mut self) {
-        if std::mem::take(&mut self.is_in_crew) {
+        if std::mem::take(&mut self.is_counted) {
             spawn(Self {
                 engine: Arc::clone(&self.engine),
                 services: Arc::clone(&self.services),
                 awaited: self.awaited.clone(),
-                is_in_crew: true,
+                is_counted: true,
                 ..*self
             });
         }
@@ -124,8 +125,8 @@ impl Worker {
 impl Drop for Worker {
     /// Only a panic, in a subscriber for instance, or the end of the runtime drops one of the crew.
     fn drop(&mut self) {
-        if self.is_in_crew {
-            self.engine.agendas[self.agenda].0.lock().crew -= 1;
+        if self.is_counted {
+            self.engine.timer_queues[self.timer_queue].0.lock().workers -= 1;
             self.engine.replan.notify_one();
         }
     }

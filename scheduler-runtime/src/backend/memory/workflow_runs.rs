@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use scheduler_core::internal::{Course, Micros};
+use scheduler_core::internal::{GraphState, Micros};
 
 use crate::backend::engine::Engine;
 use crate::handler::contained::drop_contained;
@@ -15,7 +15,7 @@ use crate::handler::function::Callable;
 use crate::handler::middleware::Layer;
 use crate::model::error::Error;
 use crate::model::outcome::Outcome;
-use crate::model::plan::{Plan, StepEnd};
+use crate::model::plan::{StepEnd, WorkflowPlan};
 use crate::model::run::{FinishedRun, RunHandle, RunId};
 use crate::model::workflow_run::{Activity, WorkflowRun};
 use crate::state::job::Entry;
@@ -25,45 +25,49 @@ const RUNS_KEPT: usize = 1000;
 const STEPS_KEPT: usize = 100_000;
 
 #[derive(Default)]
-pub(crate) struct Flows(Mutex<List>);
+pub(crate) struct WorkflowRuns(Mutex<List>);
 
 #[derive(Default)]
 struct List {
-    all: HashMap<RunId, Arc<Flow>>,
+    all: HashMap<RunId, Arc<WorkflowState>>,
     /// Oldest first, each with its number of steps.
     ended: VecDeque<(RunId, usize)>,
     ended_steps: usize,
 }
 
-pub(crate) struct Flow {
-    pub plan: Arc<Plan>,
+pub(crate) struct WorkflowState {
+    pub plan: Arc<WorkflowPlan>,
     /// Tells its job from a later one with the same id.
     pub job: Weak<Entry>,
     pub handlers: Arc<[Arc<dyn Callable>]>,
     pub middleware: Vec<Layer>,
     pub started: Micros,
-    pub progress: Mutex<FlowProgress>,
+    pub progress: Mutex<WorkflowProgress>,
 }
 
-pub(crate) struct FlowProgress {
-    pub course: Course,
+pub(crate) struct WorkflowProgress {
+    pub graph_state: GraphState,
     /// The job that each released step runs as.
     pub active: HashMap<usize, Arc<Entry>>,
     pub ends: HashMap<usize, FinishedRun>,
     pub end: Option<(Outcome, Micros)>,
 }
 
-impl Flows {
-    fn get(&self, run: RunId) -> Option<Arc<Flow>> {
+impl WorkflowRuns {
+    fn get(&self, run: RunId) -> Option<Arc<WorkflowState>> {
         self.0.lock().all.get(&run).cloned()
     }
 
     /// `make` is called only at the run's first attempt. It also forgets the oldest runs, as its
     /// caller holds no lock under which to drop their handlers.
-    pub(crate) fn get_or_insert(&self, run: RunId, make: impl FnOnce() -> Flow) -> Arc<Flow> {
-        let flow = self.get(run).unwrap_or_else(|| Arc::new(make()));
+    pub(crate) fn get_or_insert(
+        &self,
+        run: RunId,
+        make: impl FnOnce() -> WorkflowState,
+    ) -> Arc<WorkflowState> {
+        let workflow = self.get(run).unwrap_or_else(|| Arc::new(make()));
         let (mut list, mut forgotten) = (self.0.lock(), Vec::new());
-        list.all.insert(run, Arc::clone(&flow));
+        list.all.insert(run, Arc::clone(&workflow));
         while (list.ended.len() > RUNS_KEPT || list.ended_steps > STEPS_KEPT)
             && let Some((oldest, steps)) = list.ended.pop_front()
         {
@@ -72,14 +76,14 @@ impl Flows {
         }
         drop(list);
         drop_contained(forgotten);
-        flow
+        workflow
     }
 
     pub(crate) fn close(&self, run: RunId, outcome: &Outcome, now: Micros) {
         let mut list = self.0.lock();
-        let Some(flow) = list.all.get(&run) else { return };
-        flow.progress.lock().end = Some((outcome.clone(), now));
-        let steps = flow.plan.steps.len();
+        let Some(workflow) = list.all.get(&run) else { return };
+        workflow.progress.lock().end = Some((outcome.clone(), now));
+        let steps = workflow.plan.steps.len();
         list.ended.push_back((run, steps));
         list.ended_steps += steps;
     }
@@ -88,36 +92,37 @@ impl Flows {
     fn reopen<T>(
         &self,
         run: RunId,
-        request: impl FnOnce(&Plan) -> Result<T, Error>,
+        request: impl FnOnce(&WorkflowPlan) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let mut list = self.0.lock();
-        let flow = list.all.get(&run).cloned().ok_or_else(|| Error::no_workflow_run(run))?;
-        let mut progress = flow.progress.lock();
+        let workflow = list.all.get(&run).cloned().ok_or_else(|| Error::no_workflow_run(run))?;
+        let mut progress = workflow.progress.lock();
         Error::check_retry(run, progress.end.as_ref().map(|(outcome, _)| outcome))?;
-        let requested = request(&flow.plan)?;
+        let requested = request(&workflow.plan)?;
         progress.end = None;
         list.ended.retain(|(other, _)| *other != run);
-        list.ended_steps -= flow.plan.steps.len();
+        list.ended_steps -= workflow.plan.steps.len();
         Ok(requested)
     }
 
     /// The jobs that steps are running as.
     pub(crate) fn active_steps(&self) -> Vec<Arc<Entry>> {
         let list = self.0.lock();
-        let active =
-            |flow: &Arc<Flow>| Vec::from_iter(flow.progress.lock().active.values().cloned());
+        let active = |workflow: &Arc<WorkflowState>| {
+            Vec::from_iter(workflow.progress.lock().active.values().cloned())
+        };
         list.all.values().flat_map(active).collect()
     }
 
     pub fn ends_of(&self, run: RunId, steps: Vec<usize>) -> HashMap<usize, StepEnd> {
-        let Some(flow) = self.get(run) else { return HashMap::new() };
-        let progress = flow.progress.lock();
+        let Some(workflow) = self.get(run) else { return HashMap::new() };
+        let progress = workflow.progress.lock();
         steps.into_iter().filter_map(|step| Some((step, progress.end_of(step)?))).collect()
     }
 
     pub fn view(&self, run: RunId) -> Option<WorkflowRun> {
-        let flow = self.get(run)?;
-        let progress = flow.progress.lock();
+        let workflow = self.get(run)?;
+        let progress = workflow.progress.lock();
         let activity = |step| {
             let Some(mut job) = progress.active.get(&step).map(Entry::lock) else {
                 return Activity::default();
@@ -127,8 +132,14 @@ impl Flows {
             let attempts = counted.unwrap_or_default().max(started.is_some().into());
             Activity { started, attempts, node: None, status: job.run_statuses().pop() }
         };
-        let (course, times) = (&progress.course, (flow.started, progress.end.clone()));
-        Some(WorkflowRun::new((&flow.plan, course), times, |step| progress.end_of(step), activity))
+        let (graph_state, times) =
+            (&progress.graph_state, (workflow.started, progress.end.clone()));
+        Some(WorkflowRun::new(
+            (&workflow.plan, graph_state),
+            times,
+            |step| progress.end_of(step),
+            activity,
+        ))
     }
 
     pub(crate) fn clear(&self) -> impl Sized + use<> {
@@ -136,7 +147,7 @@ impl Flows {
     }
 }
 
-impl FlowProgress {
+impl WorkflowProgress {
     fn end_of(&self, step: usize) -> Option<StepEnd> {
         Some(StepEnd { run: self.ends.get(&step)?.clone(), node: None })
     }
@@ -145,18 +156,18 @@ impl FlowProgress {
 impl Engine {
     /// `None` if the run isn't in memory.
     pub fn retry(&self, run: RunId) -> Option<Result<RunHandle, Error>> {
-        let flow = self.flows.get(run)?;
-        Some(self.with_job(&flow.plan.run.job_id, |job, now| {
-            if !std::ptr::eq(flow.job.as_ptr(), Arc::as_ptr(job.entry)) {
+        let workflow = self.workflows.get(run)?;
+        Some(self.with_job(&workflow.plan.run.job_id, |job, now| {
+            if !std::ptr::eq(workflow.job.as_ptr(), Arc::as_ptr(job.entry)) {
                 return Err(Error::job_of_run_removed(run));
             }
-            self.flows.reopen(run, |plan| job.request_retry(&plan.run, now))
+            self.workflows.reopen(run, |plan| job.request_retry(&plan.run, now))
         }))
     }
 
     /// Cancels a step by its own run id, and returns whether there was one.
     pub(crate) fn cancel_step(&self, run: RunId) -> bool {
-        self.flows.active_steps().iter().any(|entry| {
+        self.workflows.active_steps().iter().any(|entry| {
             let mut job = entry.lock();
             job.role().is_some_and(|role| role.info.id == run)
                 && job.cancel(run.number, self.clock.sync())

@@ -5,41 +5,41 @@ use std::collections::HashSet;
 use scheduler_core::internal::{Micros, to_micros};
 use smol_str::SmolStr;
 
-use super::Stored;
+use super::StoreNode;
 use super::job::StoredJob;
-use super::news::Bulletin;
-use super::sql::locking::{Bearings, JobRow, Selection};
+use super::notices::Bulletin;
+use super::sql::locking::{JobRow, Selection, TransactionContext};
 use super::sql::session::Session;
 use super::sql::writing::Write;
-use super::workflow::Move;
+use super::workflow::WorkflowChange;
 use crate::model::error::Error;
 use crate::model::history::RunRecord;
 
 pub(super) struct Batch {
     pub jobs: Vec<StoredJob>,
-    pub bearings: Bearings,
+    pub context: TransactionContext,
 }
 
 /// What follows from a transaction's writes, should it commit.
 #[derive(Default)]
-pub(super) struct Written {
+pub(super) struct Changes {
     /// The earliest `wake_at` that it wrote.
     pub wake_at: Option<Micros>,
     /// The earliest errand that it left.
-    pub errand_at: Option<Micros>,
+    pub action_at: Option<Micros>,
     pub has_changes: bool,
     /// A row that it meant to make was made by another transaction first.
     pub has_lost_race: bool,
     /// Another node may be waiting to hear of it.
     pub is_urgent: bool,
-    pub moves: Vec<Move>,
+    pub moves: Vec<WorkflowChange>,
     staged: Vec<Write>,
     news: Vec<Bulletin>,
     /// How much of the news has been through the history.
     recorded: usize,
 }
 
-impl Written {
+impl Changes {
     pub fn stage(&mut self, mut job: StoredJob) {
         let write = job.write();
         if let Some(
@@ -60,7 +60,7 @@ impl Written {
     }
 }
 
-impl Stored {
+impl StoreNode {
     pub(super) async fn lock(
         &self,
         session: &mut Session<'_>,
@@ -77,19 +77,19 @@ impl Stored {
         rows: Vec<JobRow>,
         groups: HashSet<SmolStr>,
     ) -> Result<Batch, Error> {
-        let bearings = session.bearings(&rows, groups).await?;
-        Ok(Batch { jobs: self.each_job(rows, &bearings).collect(), bearings })
+        let context = session.context(&rows, groups).await?;
+        Ok(Batch { jobs: self.each_job(rows, &context).collect(), context })
     }
 
     /// Jobs that are read, changed and staged one at a time stay in the processor's cache.
     pub(super) fn each_job(
         &self,
         rows: Vec<JobRow>,
-        bearings: &Bearings,
+        context: &TransactionContext,
     ) -> impl Iterator<Item = StoredJob> {
         rows.into_iter().map(|row| {
-            let is_shared_pause = bearings.pauses(row.group.as_ref());
-            self.read_job(row, is_shared_pause, bearings.now)
+            let is_shared_pause = context.pauses(row.group.as_ref());
+            self.read_job(row, is_shared_pause, context.now)
         })
     }
 
@@ -97,31 +97,31 @@ impl Stored {
         &self,
         session: &mut Session<'_>,
         jobs: Vec<StoredJob>,
-        written: &mut Written,
+        changes: &mut Changes,
     ) -> Result<(), Error> {
-        jobs.into_iter().for_each(|job| written.stage(job));
-        self.flush(session, written).await
+        jobs.into_iter().for_each(|job| changes.stage(job));
+        self.flush(session, changes).await
     }
 
     /// Sends what has been staged to the database.
     pub(super) async fn flush(
         &self,
         session: &mut Session<'_>,
-        written: &mut Written,
+        changes: &mut Changes,
     ) -> Result<(), Error> {
-        let moves = std::mem::take(&mut written.moves);
+        let moves = std::mem::take(&mut changes.moves);
         if !moves.is_empty() {
-            Box::pin(self.advance_flows(session, moves, written)).await?;
+            Box::pin(self.advance_workflows(session, moves, changes)).await?;
         }
-        written.has_changes |= !written.staged.is_empty();
-        written.has_lost_race |= !session.write_jobs(std::mem::take(&mut written.staged)).await?;
+        changes.has_changes |= !changes.staged.is_empty();
+        changes.has_lost_race |= !session.write_jobs(std::mem::take(&mut changes.staged)).await?;
 
-        let earlier = std::mem::replace(&mut written.recorded, written.news.len());
-        let ended = written.news[earlier..].iter().filter_map(Bulletin::ended);
+        let earlier = std::mem::replace(&mut changes.recorded, changes.news.len());
+        let ended = changes.news[earlier..].iter().filter_map(Bulletin::ended);
         let is_manual = |run: &RunRecord| run.info().trigger_id.is_none();
         let records: Vec<_> =
             ended.filter(|run| self.store.keeps_history || is_manual(run)).collect();
-        written.is_urgent |= records.iter().copied().any(is_manual);
+        changes.is_urgent |= records.iter().copied().any(is_manual);
         session.record_runs(records).await
     }
 
@@ -129,10 +129,10 @@ impl Stored {
     pub(super) async fn commit_for_caller(
         &self,
         session: Session<'_>,
-        mut written: Written,
+        mut changes: Changes,
     ) -> Result<(), Error> {
-        written.is_urgent |= self.is_near(written.wake_at);
-        self.commit(session, written).await
+        changes.is_urgent |= self.is_near(changes.wake_at);
+        self.commit(session, changes).await
     }
 
     pub(super) fn is_near(&self, wake_at: Option<Micros>) -> bool {
@@ -142,17 +142,17 @@ impl Stored {
     pub(super) async fn commit(
         &self,
         mut session: Session<'_>,
-        written: Written,
+        changes: Changes,
     ) -> Result<(), Error> {
-        if written.is_urgent {
+        if changes.is_urgent {
             session.notify().await?;
         }
         session.commit().await?;
-        written.news.into_iter().for_each(|bulletin| self.publish(bulletin));
-        written.errand_at.into_iter().for_each(|at| self.errands.set(at));
+        changes.news.into_iter().for_each(|bulletin| self.publish(bulletin));
+        changes.action_at.into_iter().for_each(|at| self.pending_actions.set(at));
         // Whether this node can run what was written, it finds out by claiming.
-        if let Some(at) = written.wake_at.filter(|_| self.is_near(written.wake_at)) {
-            self.watch.set_alarm(at);
+        if let Some(at) = changes.wake_at.filter(|_| self.is_near(changes.wake_at)) {
+            self.polling.set_alarm(at);
         }
         Ok(())
     }
@@ -161,12 +161,12 @@ impl Stored {
     pub(super) async fn revise<T>(
         &self,
         selection: Selection<'_>,
-        act: impl FnOnce(&mut Batch, &mut Written) -> Result<T, Error>,
+        act: impl FnOnce(&mut Batch, &mut Changes) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let mut session = self.store.write().await?;
         let mut batch = self.lock(&mut session, selection).await?;
-        let mut written = Written::default();
-        let result = act(&mut batch, &mut written);
+        let mut changes = Changes::default();
+        let result = act(&mut batch, &mut changes);
         if result.is_err() {
             // That a row can't be read is worth writing down all the same.
             batch.jobs.retain(|job| job.fault.is_some());
@@ -174,9 +174,10 @@ impl Stored {
         let removed = batch.jobs.iter().filter(|job| job.is_redefined && !job.exists());
         let removed: Vec<_> = removed.map(|job| job.id().clone()).collect();
         session.release(&removed).await?;
-        let code = removed.into_iter().filter_map(|id| Some((self.holding(&id)?, id))).collect();
-        self.write(&mut session, batch.jobs, &mut written).await?;
-        self.commit_for_caller(session, written).await?;
+        let code =
+            removed.into_iter().filter_map(|id| Some((self.registration(&id)?, id))).collect();
+        self.write(&mut session, batch.jobs, &mut changes).await?;
+        self.commit_for_caller(session, changes).await?;
         self.let_go(code);
         result
     }

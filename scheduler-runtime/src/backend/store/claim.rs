@@ -6,14 +6,14 @@ use scheduler_core::internal::to_duration;
 use smol_str::SmolStr;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::batch::Written;
-use super::going::Terms;
+use super::batch::Changes;
 use super::job::StoredJob;
 use super::launch::Claim;
+use super::runs::Terms;
 use super::sql::locking::{FENCES_PER_CLAIM, Selection};
 use super::sql::session::Session;
 use super::workflow::plans::Found;
-use super::{BATCH, Stored};
+use super::{BATCH, StoreNode};
 use crate::backend::engine::Services;
 use crate::environment::failures::Duty;
 use crate::model::error::Error;
@@ -21,15 +21,15 @@ use crate::model::error::Error;
 const _: () = assert!(BATCH <= FENCES_PER_CLAIM);
 
 /// Room for some runs, on the node and under `max_concurrent_runs`.
-struct Room {
+struct Permits {
     node: OwnedSemaphorePermit,
-    gate: Option<OwnedSemaphorePermit>,
+    run_permits: Option<OwnedSemaphorePermit>,
 }
 
 /// A transaction that is ready to commit.
 struct Claimed<'a> {
     session: Session<'a>,
-    written: Written,
+    changes: Changes,
     claims: Vec<Claim>,
     is_full: bool,
 }
@@ -44,14 +44,15 @@ struct Claimer {
     taken: Option<(usize, SmolStr)>,
 }
 
-impl Stored {
+impl StoreNode {
     pub(super) async fn claim_until_shutdown(&self) {
         let mut claimer = Claimer { turn: 0, most: BATCH, taken: None };
-        while self.engine.shutdown.unless_begun(self.wait_for(&self.watch.claims)).await.is_some() {
+        while self.engine.shutdown.unless_begun(self.wait_for(&self.polling.claims)).await.is_some()
+        {
             loop {
                 claimer.turn += 1;
                 if !self.claim(&mut claimer).await {
-                    break self.watch.look_now();
+                    break self.polling.poll_now();
                 }
             }
         }
@@ -60,7 +61,8 @@ impl Stored {
     /// Claims one batch, and returns whether more may be due.
     async fn claim(&self, claimer: &mut Claimer) -> bool {
         let claiming = async {
-            let Some(Some(mut room)) = self.engine.shutdown.unless_begun(self.find_room()).await
+            let Some(Some(mut room)) =
+                self.engine.shutdown.unless_begun(self.acquire_permits()).await
             else {
                 return Ok(false);
             };
@@ -69,19 +71,20 @@ impl Stored {
             let Some(prepared) = self.engine.shutdown.unless_begun(preparing).await else {
                 return Ok(false);
             };
-            let Claimed { session, written, claims, is_full } = prepared?;
-            let has_changes = written.has_changes;
-            self.commit(session, written).await?;
-            self.watch.note_claim(has_changes);
-            self.pace.note_success(to_duration(self.now().steady - asked_at));
+            let Claimed { session, changes, claims, is_full } = prepared?;
+            let has_changes = changes.has_changes;
+            self.commit(session, changes).await?;
+            self.polling.note_claim(has_changes);
+            self.batch_size.note_success(to_duration(self.now().steady - asked_at));
             claimer.most = BATCH.min(claimer.most * 2);
             if !is_full && self.refused.forget_jobs(asked_at) {
                 self.engine.failures.note_success(&Duty::Claims);
             }
             for claim in claims {
                 let Some(node) = room.node.split(1) else { break };
-                let gate = room.gate.as_mut().and_then(|gate| gate.split(1));
-                self.launch(claim, node, gate, asked_at, &services);
+                let run_permits =
+                    room.run_permits.as_mut().and_then(|run_permits| run_permits.split(1));
+                self.launch(claim, node, run_permits, asked_at, &services);
             }
             Ok(is_full && has_changes)
         };
@@ -98,15 +101,15 @@ impl Stored {
                 None => false,
             };
             if !may_go_on {
-                self.watch.note_claim(false);
-                self.pace.note_failure();
+                self.polling.note_claim(false);
+                self.batch_size.note_failure();
             }
             may_go_on
         })
     }
 
     /// Waits for room for one run, and takes what else there is. `None` at shutdown.
-    async fn find_room(&self) -> Option<Room> {
+    async fn acquire_permits(&self) -> Option<Permits> {
         async fn take(from: &Arc<Semaphore>, most: usize) -> Option<OwnedSemaphorePermit> {
             let mut taken = Arc::clone(from).acquire_owned().await.ok()?;
             let more = from.available_permits().min(most - 1) as u32;
@@ -116,10 +119,15 @@ impl Stored {
             Some(taken)
         }
         self.outbox.caught_up().await;
-        let mut node = take(&self.room, self.pace.rows()).await?;
-        let Some(gate) = &self.engine.gate else { return Some(Room { node, gate: None }) };
-        let gate = take(gate, node.num_permits()).await?;
-        Some(Room { node: node.split(gate.num_permits())?, gate: Some(gate) })
+        let mut node = take(&self.room, self.batch_size.rows()).await?;
+        let Some(run_permits) = &self.engine.run_permits else {
+            return Some(Permits { node, run_permits: None });
+        };
+        let run_permits = take(run_permits, node.num_permits()).await?;
+        Some(Permits {
+            node: node.split(run_permits.num_permits())?,
+            run_permits: Some(run_permits),
+        })
     }
 
     async fn prepare_claim(
@@ -128,35 +136,35 @@ impl Stored {
         claimer: &mut Claimer,
         services: &Services,
     ) -> Result<Claimed<'_>, Error> {
-        let mut routes = self.member.routes.clone();
-        routes.rotate_left(claimer.turn % self.member.routes.len());
-        routes.retain(|route| !self.engine.sources.holds_back(route));
+        let mut routes = self.identity.routes.clone();
+        routes.rotate_left(claimer.turn % self.identity.routes.len());
+        routes.retain(|route| !self.engine.sources.is_held_back(route));
         let mut session = self.store.write().await?;
         let (limit, except) = (room.min(claimer.most), self.refused.passed_over(self.now().steady));
-        let due = Selection::Due { node: self.member.id, routes: &routes, except: &except, limit };
+        let due =
+            Selection::Due { node: self.identity.id, routes: &routes, except: &except, limit };
         let mut rows = session.lock_jobs(due).await?;
         rows.sort_by(|a, b| (a.wake_at, &a.id).cmp(&(b.wake_at, &b.id)));
-        let (mut written, mut claims) = (Written::default(), Vec::new());
+        let (mut changes, mut claims) = (Changes::default(), Vec::new());
         let is_full = rows.len() == limit;
         claimer.taken = rows.first().map(|first| (rows.len(), first.id.clone()));
         let plans = self.admit_steps(&mut session, &mut rows).await?;
         if !rows.is_empty() {
             let first = session.draw_fences().await?;
             let asked_at = self.now().steady;
-            let bearings = session.bearings(&rows, Default::default()).await?;
+            let context = session.context(&rows, Default::default()).await?;
             // So that no run seems to start before it was claimed.
-            self.note_contact(bearings.now, asked_at);
-            let (fences, until) = (first..first + limit as u64, bearings.now + self.lease());
-            let mut terms = Terms { member: &self.member, fences, until };
-            for mut job in
-                self.each_job(rows, &bearings).filter(|job| !self.leases.has_word_on(job))
+            self.note_contact(context.now, asked_at);
+            let (fences, until) = (first..first + limit as u64, context.now + self.lease());
+            let mut terms = Terms { identity: &self.identity, fences, until };
+            for mut job in self.each_job(rows, &context).filter(|job| !self.leases.has_word_on(job))
             {
                 claims.extend(job.contain(|job| self.claim_job(job, &mut terms, &plans, services)));
-                written.stage(job);
+                changes.stage(job);
             }
-            self.flush(&mut session, &mut written).await?;
+            self.flush(&mut session, &mut changes).await?;
         }
-        Ok(Claimed { session, written, claims, is_full })
+        Ok(Claimed { session, changes, claims, is_full })
     }
 
     fn claim_job(
@@ -166,7 +174,7 @@ impl Stored {
         plans: &Found,
         services: &Services,
     ) -> Vec<Claim> {
-        job.recover_runs(self.reprieve());
+        job.recover_runs(self.grace_until());
         let code = self.code_for(job, plans, services);
         if !job.is_movable() || (code.is_none() && !job.is_workflow()) {
             return Vec::new();

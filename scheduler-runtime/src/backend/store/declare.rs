@@ -10,18 +10,18 @@ use std::sync::Arc;
 use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
 
-use super::batch::Written;
+use super::batch::Changes;
 use super::job::StoredJob;
 use super::sql::session::Session;
-use super::submission::{Declared, Holding, Submission};
-use super::{BATCH, Stored};
+use super::submission::{Declared, Registration, Submission};
+use super::{BATCH, StoreNode};
 use crate::backend::memory::manage::IfPresent;
 use crate::model::error::Error;
 
 /// How many of its declarations a job remembers.
 const REMEMBERED: usize = 64;
 
-impl Stored {
+impl StoreNode {
     /// Introduces the node and its declared jobs, and returns when it started.
     pub async fn join(&self, declared: Vec<Submission>) -> Result<Micros, Error> {
         let ids = declared.iter().map(|submission| submission.id().clone()).collect();
@@ -30,29 +30,31 @@ impl Stored {
             let (id, hash) = (submission.id().clone(), submission.definition().hash());
             let Some(code) = submission.code.clone() else { continue };
             let declared = Some(Arc::new(Declared { submission, hash }));
-            self.holdings.lock().insert(id, Arc::new(Holding { code, declared }));
+            self.registrations.lock().insert(id, Arc::new(Registration { code, declared }));
         }
         let mut session = self.store.write().await?;
         session.check_rights().await?;
         let asked_at = self.now().steady;
-        let started_at = self.enrol(&mut session, None).await?;
+        let started_at = self.register_node(&mut session, None).await?;
         self.begin_contact();
         self.note_contact(started_at, asked_at);
         session.commit().await?;
         self.reconcile(ids).await.map(|()| started_at)
     }
 
-    pub(super) async fn enrol(
+    pub(super) async fn register_node(
         &self,
         session: &mut Session<'_>,
         started_at: Option<Micros>,
     ) -> Result<Micros, Error> {
-        let started_at = session.enrol(&self.member, started_at, self.lease()).await?;
-        let hash = |holding: &Holding| holding.declared.as_ref().map(|declared| declared.hash);
+        let started_at = session.register_node(&self.identity, started_at, self.lease()).await?;
+        let hash = |registration: &Registration| {
+            registration.declared.as_ref().map(|declared| declared.hash)
+        };
         let held: Vec<_> =
-            self.holdings.lock().iter().map(|(id, own)| (id.clone(), hash(own))).collect();
+            self.registrations.lock().iter().map(|(id, own)| (id.clone(), hash(own))).collect();
         for some in held.chunks(BATCH) {
-            session.hold(self.member.id, some).await?;
+            session.hold(self.identity.id, some).await?;
         }
         Ok(started_at)
     }
@@ -61,7 +63,7 @@ impl Stored {
         ids.sort();
         for some in ids.chunks(BATCH) {
             let declared: Vec<_> =
-                some.iter().filter_map(|id| self.holding(id)?.declared.clone()).collect();
+                some.iter().filter_map(|id| self.registration(id)?.declared.clone()).collect();
             while !self.reconcile_batch(&declared).await? {}
         }
         Ok(())
@@ -76,7 +78,7 @@ impl Stored {
             job.declarations.contains(&own.hash) && job.declarations.last() != Some(&own.hash)
         };
         let takeovers = match batch.jobs.iter().zip(declared).any(is_contested) {
-            true => session.takeovers(self.member.id).await?,
+            true => session.takeovers(self.identity.id).await?,
             false => HashSet::new(),
         };
         let (services, mut outdated) = (self.engine.services()?, Vec::new());
@@ -87,12 +89,13 @@ impl Stored {
                 differing.push((job.id().clone(), wins));
             }
             if wins && job.fault.is_none() {
-                outdated.extend(job.outdates_holdings(&own.submission).then_some(&own.submission));
+                outdated
+                    .extend(job.outdates_registrations(&own.submission).then_some(&own.submission));
                 job.define(
                     job.prepare(&own.submission, &services)?,
                     &own.submission,
                     &IfPresent::Replace,
-                    &batch.bearings,
+                    &batch.context,
                 );
                 job.declarations.retain(|hash| *hash != own.hash);
                 job.declarations.drain(..job.declarations.len().saturating_sub(REMEMBERED - 1));
@@ -100,14 +103,14 @@ impl Stored {
                 job.entry.lock().is_declared = true;
             }
         }
-        let mut written = Written::default();
-        self.write(&mut session, batch.jobs, &mut written).await?;
-        if written.has_lost_race {
+        let mut changes = Changes::default();
+        self.write(&mut session, batch.jobs, &mut changes).await?;
+        if changes.has_lost_race {
             session.roll_back().await;
             return Ok(false);
         }
         self.release_outdated(&mut session, outdated).await?;
-        self.commit_for_caller(session, written).await?;
+        self.commit_for_caller(session, changes).await?;
         for (job, has_won) in differing {
             let result = match has_won {
                 true => "has replaced the stored one",

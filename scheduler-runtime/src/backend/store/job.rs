@@ -8,22 +8,22 @@ use scheduler_core::Trigger;
 use scheduler_core::internal::{Cursor, Micros, Now, Storable, panic_message};
 use smol_str::SmolStr;
 
-use super::Stored;
-use super::form::{Definition, ObjectForm, Progress, RunForm};
-use super::going::Going;
-use super::news::News;
+use super::StoreNode;
+use super::format::{Definition, Progress, StoredFiring, StoredObject};
+use super::notices::News;
+use super::runs::StoredRun;
 use super::sql::locking::JobRow;
 use super::submission::stand_in;
-use super::workflow::Move;
-use super::workflow::form::StepForm;
+use super::workflow::WorkflowChange;
+use super::workflow::format::StoredStep;
 use super::workflow::steps::StepId;
-use crate::backend::memory::timer_queue::Seat;
+use crate::backend::memory::timer_queue::TimerKey;
 use crate::handler::job::Settings;
 use crate::model::error::Error;
 use crate::model::source_object::Origin;
-use crate::state::job::{Armed, Entry, Holds, TriggerKey};
+use crate::state::job::{ActiveTrigger, Entry, Pauses, TriggerKey};
 use crate::state::notice::Journal;
-use crate::state::queue::Request;
+use crate::state::queue::QueuedRun;
 
 pub(super) struct StoredJob {
     pub entry: Arc<Entry>,
@@ -41,19 +41,19 @@ pub(super) struct StoredJob {
     pub declarations: Vec<i64>,
     pub is_redefined: bool,
     /// In the order of the entry's `running`.
-    pub going: Vec<Going>,
+    pub active: Vec<StoredRun>,
     /// A run has started, so any that still wait go to the back of the store's line.
     pub has_had_turn: bool,
     /// The cursors, as they were read, of the triggers whose schedule this node lacks.
     pub unmovable: Vec<(TriggerKey, Cursor)>,
     pub is_unmoved: bool,
     pub news: Vec<News>,
-    pub moves: Vec<Move>,
+    pub moves: Vec<WorkflowChange>,
     /// The branches that its last attempt chose, if it is a step.
     pub chosen: Option<Vec<usize>>,
 }
 
-impl Stored {
+impl StoreNode {
     /// A job that has no row and no definition yet.
     pub(super) fn blank_job(&self, id: SmolStr, key: u64, now: Micros) -> StoredJob {
         let entry = Entry::new(&self.engine, id, 0, 0);
@@ -68,7 +68,7 @@ impl Stored {
             has_middleware: false,
             declarations: Vec::new(),
             is_redefined: false,
-            going: Vec::new(),
+            active: Vec::new(),
             has_had_turn: false,
             unmovable: Vec::new(),
             is_unmoved: false,
@@ -81,7 +81,8 @@ impl Stored {
     /// `is_shared_pause` says whether the job's group or the scheduler is paused now.
     pub(super) fn read_job(&self, row: JobRow, is_shared_pause: bool, now: Micros) -> StoredJob {
         let mut job = self.blank_job(row.id.clone(), row.key, now);
-        let declared = self.holding(&row.id).and_then(|holding| holding.declared.clone());
+        let declared =
+            self.registration(&row.id).and_then(|registration| registration.declared.clone());
         let declared = declared.as_ref().map_or(&[][..], |own| &own.submission.job.triggers);
         job.contain(|job| match job.read(&row, declared) {
             Ok(()) => job.catch_up_with(is_shared_pause),
@@ -137,7 +138,8 @@ impl StoredJob {
             Entry::new(&self.entry.engine, self.id().clone(), 0, self.now.wall.unsigned_abs());
         let journal = Journal { key: self.key, notices: Vec::new() };
         self.entry.lock().extra().journal = Some(Box::new(journal));
-        (self.going, self.declarations, self.unmovable, self.news, self.moves) = Default::default();
+        (self.active, self.declarations, self.unmovable, self.news, self.moves) =
+            Default::default();
         self.fault = Some(fault);
     }
 
@@ -146,8 +148,9 @@ impl StoredJob {
             serde_json::from_str(row.progress()).map_err(|error| format!("`progress`: {error}"))?;
         let mut job = self.entry.lock();
         job.serial = progress.serial;
-        self.going = progress.going.into_iter().map(|run| Going::read(run, &mut job)).collect();
-        job.extra().tie = progress.tie.map(|tie| Box::new(tie.into()));
+        self.active =
+            progress.active.into_iter().map(|run| StoredRun::read(run, &mut job)).collect();
+        job.extra().binding = progress.binding.map(|binding| Box::new(binding.into()));
         job.extra().removed_serial = progress.removed_serial;
         if progress.removed {
             return Ok(());
@@ -173,14 +176,14 @@ impl StoredJob {
             let (trigger, key, cursor) =
                 (form.read(declared)?, TriggerKey(key), cursor.try_into()?);
             self.unmovable.extend(trigger.lacks_schedule().then_some((key, cursor)));
-            job.triggers.push(Armed { trigger, cursor, seat: Seat::NONE, key });
+            job.triggers.push(ActiveTrigger { trigger, cursor, timer: TimerKey::NONE, key });
         }
         let usual = Settings::or_default(&None);
-        let origin = object.map(|ObjectForm { version, name }| {
+        let origin = object.map(|StoredObject { version, name }| {
             Arc::new(Origin { job_id: row.id.clone(), name, version })
         });
         let steps =
-            Some(StepForm::read_all(steps)?).filter(|steps| !steps.is_empty()).map(Arc::new);
+            Some(StoredStep::read_all(steps)?).filter(|steps| !steps.is_empty()).map(Arc::new);
         let step = match (step, StepId::parse(&row.id)) {
             (Some(role), Some(id)) => Some(role.read(id)),
             (None, None) => None,
@@ -191,12 +194,12 @@ impl StoredJob {
         self.has_middleware = has_middleware;
         job.settings = (settings != *usual).then(|| Arc::new(settings));
         job.handler = Some(stand_in(handler));
-        job.holds = Holds { own: progress.paused, shared: progress.shared_pause };
+        job.pauses = Pauses { own: progress.paused, shared: progress.shared_pause };
         job.is_declared = !progress.declarations.is_empty();
         job.restore_stats(progress.stats.into());
         job.extra().saved = progress.saved;
-        let waiting = progress.waiting.into_iter().map(RunForm::read);
-        job.extra().line.extend(waiting.map(|(firing, details)| Request { firing, details }));
+        let waiting = progress.waiting.into_iter().map(StoredFiring::read);
+        job.extra().queue.extend(waiting.map(|(firing, details)| QueuedRun { firing, details }));
         (self.is_held, self.declarations, self.is_unmoved) =
             (held, progress.declarations, progress.unmoved);
         Ok(())
@@ -206,10 +209,10 @@ impl StoredJob {
     fn catch_up_with(&mut self, is_shared_pause: bool) {
         let mut job = self.entry.lock();
         if self.is_unmoved && self.unmovable.is_empty() && !job.is_paused() {
-            let going = self.going.iter().map(|run| &run.firing);
+            let active = self.active.iter().map(|run| &run.firing);
             let awaited: Vec<_> = job
-                .line()
-                .chain(going)
+                .queue()
+                .chain(active)
                 .filter(|run| run.is_awaited)
                 .map(|run| run.trigger)
                 .collect();
@@ -221,7 +224,7 @@ impl StoredJob {
         }
         // A run that is going carries on through a pause, and so do its steps.
         if job.exists() && job.role().is_none() {
-            job.hold(|holds| holds.shared = is_shared_pause, self.now);
+            job.hold(|pauses| pauses.shared = is_shared_pause, self.now);
         }
     }
 }

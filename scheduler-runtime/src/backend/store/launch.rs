@@ -9,18 +9,18 @@ use scheduler_core::internal::Micros;
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::Stored;
-use super::going::Completion;
+use super::StoreNode;
 use super::job::StoredJob;
 use super::report::Report;
+use super::runs::Completion;
 use super::workflow::plans::Found;
 use super::workflow::steps::StepId;
 use crate::backend::engine::Services;
-use crate::executor::run_future::Flight;
+use crate::executor::run_future::RunFuture;
 use crate::handler::active_run::Firing;
 use crate::handler::function::Callable;
 use crate::handler::job::Settings;
-use crate::handler::record::{Details, Lease, Record};
+use crate::handler::record::{Lease, RunControl, RunDetails};
 use crate::state::firing::Start;
 use crate::state::job::Entry;
 
@@ -35,26 +35,30 @@ pub(super) struct Runnable {
 pub(super) struct Claim {
     entry: Arc<Entry>,
     firing: Firing,
-    record: Record,
+    record: RunControl,
     handler: Arc<dyn Callable>,
     fence: u64,
 }
 
 impl Claim {
     pub fn new(job: &StoredJob, position: usize, code: &Runnable, grace: Duration) -> Option<Self> {
-        let (run, stored) = (&job.going[position], job.entry.lock());
+        let (run, stored) = (&job.active[position], job.entry.lock());
         let fence = run.fence()?;
-        let mut record = Record::new(run.firing.number, run.firing.slot.scheduled);
-        record.details = run.details().map(|Details { trigger_id, data, .. }| {
-            Box::new(Details {
+        let mut record = RunControl::new(run.firing.number, run.firing.slot.scheduled);
+        record.details = run.details().map(|RunDetails { trigger_id, data, .. }| {
+            Box::new(RunDetails {
                 trigger_id: trigger_id.clone(),
                 data: data.clone(),
                 reply: None.into(),
             })
         });
         (record.settings, record.job_data) = (code.settings.clone(), code.data.clone());
-        record.lease =
-            Some(Box::new(Lease { key: job.key, fence, attempt: run.standing.attempt, grace }));
+        record.lease = Some(Box::new(Lease {
+            key: job.key,
+            fence,
+            attempt: run.attempt_state.attempt,
+            grace,
+        }));
 
         let entry = Entry::new(&job.entry.engine, job.id().clone(), 0, 0);
         let mut stand_in = entry.lock();
@@ -65,7 +69,7 @@ impl Claim {
     }
 }
 
-impl Stored {
+impl StoreNode {
     pub(super) fn code_for(
         &self,
         job: &mut StoredJob,
@@ -87,9 +91,10 @@ impl Stored {
             (settings, data) = (Some(Arc::new(plan.settings(step))), plan.data_for(step));
         }
         let stored = job.entry.lock();
-        let held_as = stored.holding().unwrap_or_else(|| job.id().clone());
-        let holding = if job.is_held { Some(self.holding(&held_as)?) } else { None };
-        let code = holding.as_ref().map(|holding| &holding.code);
+        let registered_as = stored.registration().unwrap_or_else(|| job.id().clone());
+        let registration =
+            if job.is_held { Some(self.registration(&registered_as)?) } else { None };
+        let code = registration.as_ref().map(|registration| &registration.code);
         let name = stored.handler.as_ref()?.name();
         let (handler, middleware) = match name.and_then(|name| services.handlers.get(name)) {
             Some(named) => {
@@ -146,13 +151,14 @@ impl Stored {
             }
             let mut start = Some((entry, Start { firing, record: Some(record), handler }));
             let launching = poll_fn(|cx| {
-                let launch = |(entry, start)| Flight::launch(entry, start, &services, cx, &mut now);
+                let launch =
+                    |(entry, start)| RunFuture::launch(entry, start, &services, cx, &mut now);
                 Poll::Ready(start.take().and_then(launch))
             });
-            let flight = launching.await;
+            let run_future = launching.await;
             drop((services, awaited));
-            if let Some(flight) = flight {
-                flight.await;
+            if let Some(run_future) = run_future {
+                run_future.await;
             }
         });
     }

@@ -12,11 +12,11 @@ use scheduler_core::internal::{Micros, to_duration};
 use smol_str::SmolStr;
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 
-use super::Stored;
+use super::StoreNode;
 use super::job::StoredJob;
 use super::report::Report;
 use crate::executor::attempts::GRACE;
-use crate::handler::record::{Flag, Record};
+use crate::handler::record::{Flag, RunControl};
 use crate::model::run::RunInfo;
 use crate::state::job::Entry;
 
@@ -27,21 +27,21 @@ const MARGIN: Micros = 3_000_000;
 #[derive(Default)]
 pub(super) struct Leases {
     held: Mutex<HashMap<u64, HeldLease>>,
-    written: Notify,
+    changes: Notify,
 }
 
 pub(super) struct HeldLease {
     entry: Arc<Entry>,
-    record: Arc<Record>,
+    record: Arc<RunControl>,
     /// When the lease was last asked for.
     since: Micros,
     stage: Stage,
-    _room: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
-    Going,
+    StoredRun,
     Renewing,
     /// The store has refused to renew it.
     Lost,
@@ -53,9 +53,11 @@ impl Leases {
     /// Whether this node is about to write of one of the job's runs, so that a claim would decide
     /// on old news.
     pub fn has_word_on(&self, job: &StoredJob) -> bool {
-        job.going.iter().any(|run| {
+        job.active.iter().any(|run| {
             let stage = run.fence().and_then(|fence| Some(self.held.lock().get(&fence)?.stage));
-            stage.is_some_and(|stage| stage == Stage::Ended || run.standing.until <= job.now.wall)
+            stage.is_some_and(|stage| {
+                stage == Stage::Ended || run.attempt_state.until <= job.now.wall
+            })
         })
     }
 
@@ -75,7 +77,7 @@ impl Leases {
         let released: Vec<_> = fences.into_iter().map(|fence| held.remove(&fence)).collect();
         drop(held);
         drop(released);
-        self.written.notify_waiters();
+        self.changes.notify_waiters();
     }
 
     pub fn unwritten(&self) -> usize {
@@ -84,11 +86,11 @@ impl Leases {
 
     pub async fn all_written(&self) {
         loop {
-            let written = self.written.notified();
+            let changes = self.changes.notified();
             if self.unwritten() == 0 {
                 return;
             }
-            written.await;
+            changes.await;
         }
     }
 
@@ -97,7 +99,7 @@ impl Leases {
     }
 }
 
-impl Stored {
+impl StoreNode {
     /// The stand-ins of the runs that this node has.
     pub(crate) fn stand_ins(&self) -> Vec<Arc<Entry>> {
         self.leases.held.lock().values().map(|held| Arc::clone(&held.entry)).collect()
@@ -121,15 +123,15 @@ impl Stored {
         &self,
         fence: u64,
         entry: &Arc<Entry>,
-        record: &Arc<Record>,
+        record: &Arc<RunControl>,
         room: OwnedSemaphorePermit,
         since: Micros,
     ) -> Micros {
         let (entry, record) = (Arc::clone(entry), Arc::clone(record));
-        self.leases
-            .held
-            .lock()
-            .insert(fence, HeldLease { entry, record, since, stage: Stage::Going, _room: room });
+        self.leases.held.lock().insert(
+            fence,
+            HeldLease { entry, record, since, stage: Stage::StoredRun, _permit: room },
+        );
         since + self.lease() - self.margin()
     }
 
@@ -146,7 +148,7 @@ impl Stored {
             };
             let (mut reports, mut losing) = (Vec::new(), Vec::new());
             for (fence, held) in self.leases.held.lock().iter_mut() {
-                if held.stage == Stage::Going && is_past(held.since + lease / 3) {
+                if held.stage == Stage::StoredRun && is_past(held.since + lease / 3) {
                     held.stage = Stage::Renewing;
                     reports.push(Report::renew(held.entry.id.clone(), *fence));
                 }
@@ -167,7 +169,7 @@ impl Stored {
         }
         let mut reports = Vec::new();
         for (fence, held) in self.leases.held.lock().iter_mut() {
-            if held.stage == Stage::Going
+            if held.stage == Stage::StoredRun
                 && !held.record.is(Flag::CancelRequested)
                 && jobs.contains(&held.entry.id)
             {
@@ -185,7 +187,7 @@ impl Stored {
             return;
         };
         (held.stage, held.since) = match answer {
-            Some(_) => (Stage::Going, asked_at),
+            Some(_) => (Stage::StoredRun, asked_at),
             None => (Stage::Lost, held.since),
         };
         let record = Arc::clone(&held.record);
@@ -197,7 +199,7 @@ impl Stored {
         }
     }
 
-    fn stop(&self, record: &Record, why: Flag) {
+    fn stop(&self, record: &RunControl, why: Flag) {
         if !record.is(why) {
             record.alert(why, true);
             record.token(Some(&self.engine)).cancel();

@@ -5,13 +5,13 @@ use scheduler_core::internal::{Micros, Storable, check_id};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::batch::Written;
+use super::batch::Changes;
 use super::job::StoredJob;
 use super::sql::locking::Selection;
 use super::sql::pauses::EVERY_GROUP;
 use super::sql::session::Link;
 use super::submission::check_storable;
-use super::{BATCH, Stored};
+use super::{BATCH, StoreNode};
 use crate::backend::memory::manage::Target;
 use crate::model::error::{Error, ErrorKind};
 use crate::model::filter::JobFilter;
@@ -20,7 +20,7 @@ use crate::model::run::{RunHandle, RunId};
 /// A job's waiting runs are in its row, which every claim rewrites.
 const MAX_WAITING_DATA_BYTES: usize = 16 << 20;
 
-impl Stored {
+impl StoreNode {
     async fn with_job<T: Send + 'static>(
         &self,
         id: &str,
@@ -86,17 +86,17 @@ impl Stored {
         let (mut session, ids) = (self.store.join(link).await?, [SmolStr::new(id)]);
         let mut batch = self.lock(&mut session, Selection::Ids(&ids)).await?;
         batch.jobs.first_mut().ok_or_else(|| Error::no_job(id))?.remove()?;
-        let mut written = Written::default();
+        let mut changes = Changes::default();
         session.release(&ids).await?;
-        self.write(&mut session, batch.jobs, &mut written).await?;
-        self.leave_to_caller(session, written).await
+        self.write(&mut session, batch.jobs, &mut changes).await?;
+        self.leave_to_caller(session, changes).await
     }
 
     pub async fn set_paused(&self, target: Target<'_>, is_paused: bool) -> Result<usize, Error> {
         if let Target::Job(id) = target {
             let hold = move |_: &Self, job: &mut StoredJob| {
                 job.check()?;
-                job.entry.lock().hold(|holds| holds.own = is_paused, job.now);
+                job.entry.lock().hold(|pauses| pauses.own = is_paused, job.now);
                 Ok(1)
             };
             return self.with_job(id, hold).await;
@@ -187,9 +187,9 @@ impl Stored {
         self.call(|node| async move {
             // A job can stop being quiet between the two looks, but not start while it has this run.
             for selection in [Selection::Active, Selection::Quiet, Selection::Active] {
-                let cancelling = node.revise(selection(run.job), |batch, written| {
+                let cancelling = node.revise(selection(run.job), |batch, changes| {
                     let Some(job) = batch.jobs.first_mut() else { return Ok(None) };
-                    written.is_urgent = true;
+                    changes.is_urgent = true;
                     node.cancel_run(job, run.number)
                         .then(|| Some(job.id().clone()))
                         .ok_or_else(|| Error::no_run(run))
@@ -209,7 +209,7 @@ impl Stored {
     pub(super) fn cancel_run(&self, job: &mut StoredJob, number: u64) -> bool {
         let is_found = job.cancel(number);
         if is_found && !self.leases.has_word_on(job) {
-            job.recover_runs(self.reprieve());
+            job.recover_runs(self.grace_until());
         }
         is_found
     }

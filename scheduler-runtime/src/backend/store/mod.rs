@@ -16,28 +16,28 @@
 //!    is correct; alarms and notifications only shorten the wait.
 
 pub(crate) mod batch;
+pub(crate) mod batch_size;
 pub(crate) mod claim;
+pub(crate) mod client;
 pub(crate) mod declare;
-pub(crate) mod form;
-pub(crate) mod going;
-pub(crate) mod hand_back;
-pub(crate) mod holdings;
+pub(crate) mod format;
 pub(crate) mod job;
 pub(crate) mod launch;
+pub(crate) mod leased_run;
 pub(crate) mod leases;
+pub(crate) mod maintenance;
 pub(crate) mod manage;
-pub(crate) mod news;
-pub(crate) mod onlooker;
-pub(crate) mod pace;
+pub(crate) mod notices;
+pub(crate) mod polling;
 pub(crate) mod put;
 pub(crate) mod queries;
 pub(crate) mod refused;
+pub(crate) mod registrations;
 pub(crate) mod report;
+pub(crate) mod runs;
+pub(crate) mod sources;
 pub(crate) mod sql;
 pub(crate) mod submission;
-pub(crate) mod ties;
-pub(crate) mod upkeep;
-pub(crate) mod watch;
 pub(crate) mod workflow;
 pub(crate) mod write_back;
 
@@ -57,16 +57,16 @@ use tokio::sync::{Notify, RwLock, Semaphore, oneshot};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
+use self::batch_size::BatchSize;
 use self::leases::Leases;
-use self::pace::BatchSize;
+use self::polling::{Alarm, PollState};
 use self::refused::Refused;
 use self::report::Outbox;
 use self::sql::Store;
 use self::sql::locking::OWN_ROUTE;
-use self::sql::nodes::Member;
-use self::submission::Holding;
-use self::watch::{Alarm, Watch};
-use self::workflow::plans::Plans;
+use self::sql::nodes::NodeIdentity;
+use self::submission::Registration;
+use self::workflow::plans::PlanCache;
 use super::engine::{Engine, Services};
 use crate::model::error::Error;
 use crate::model::node::NodeId;
@@ -76,7 +76,7 @@ use crate::model::run::{FinishedRun, RunId, RunInfo};
 const BATCH: usize = 1024;
 
 /// How many stored runs a node takes at once, unless `max_concurrent_runs` says otherwise.
-const DEFAULT_ROOM: usize = 4096;
+const DEFAULT_PERMITS: usize = 4096;
 
 /// How long past its deadline shutdown waits for the store.
 const LAST_WORD: Duration = Duration::from_secs(2);
@@ -86,29 +86,29 @@ pub(crate) struct Node {
     pub store: Store,
     /// For heartbeats, renewals and outcomes. If those waited for a pool that the application
     /// keeps full, leases would run out and finished runs be repeated.
-    lifeline: Store,
-    member: Member,
+    reserved: Store,
+    identity: NodeIdentity,
     /// Taken from a run's claim until its end is written.
     room: Arc<Semaphore>,
     leases: Leases,
     outbox: Outbox,
     refused: Refused,
-    pace: BatchSize,
-    watch: Watch,
+    batch_size: BatchSize,
+    polling: PollState,
     /// When to do the errands of workflows' runs.
-    errands: Alarm,
+    pending_actions: Alarm,
     /// Locked while they are being done.
-    on_errand: tokio::sync::Mutex<()>,
-    plans: Plans,
+    actions_in_progress: tokio::sync::Mutex<()>,
+    plans: PlanCache,
     /// The code of the jobs that need some beyond a named handler.
-    holdings: Mutex<HashMap<SmolStr, Arc<Holding>>>,
+    registrations: Mutex<HashMap<SmolStr, Arc<Registration>>>,
     /// Read by whoever adds a holding, and written by whoever compares them with the store's.
-    holdings_gate: RwLock<()>,
+    registrations_lock: RwLock<()>,
     /// The handlers that other nodes are known to have.
     known_handlers: Mutex<HashSet<SmolStr>>,
     /// The manual runs whose callers wait here.
     awaited: Mutex<HashMap<RunId, Awaited>>,
-    needs_upkeep: Notify,
+    needs_maintenance: Notify,
     keys_drawn: AtomicU64,
     /// Stops the node's tasks, once shutdown has no more use for them.
     gone: CancellationToken,
@@ -123,7 +123,7 @@ struct Awaited {
 
 /// An engine that has a store.
 #[derive(Clone)]
-pub(crate) struct Stored {
+pub(crate) struct StoreNode {
     engine: Arc<Engine>,
     node: Arc<Node>,
 }
@@ -142,26 +142,26 @@ impl Node {
             format!("{}:{}", gethostname::gethostname().display(), std::process::id()).into()
         });
         let id = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), &name);
-        let room = max_concurrent_runs.unwrap_or(0).clamp(DEFAULT_ROOM, Semaphore::MAX_PERMITS);
+        let room = max_concurrent_runs.unwrap_or(0).clamp(DEFAULT_PERMITS, Semaphore::MAX_PERMITS);
         Self {
-            pace: BatchSize::new(store.lease),
-            lifeline: store.apart(),
+            batch_size: BatchSize::new(store.lease),
+            reserved: store.reserved(),
             store,
             // Within 53 bits, so that it survives any reader of JSON.
-            member: Member { id: NodeId((id >> 11).cast_signed()), name, zone, routes },
+            identity: NodeIdentity { id: NodeId((id >> 11).cast_signed()), name, zone, routes },
             room: Arc::new(Semaphore::new(room)),
             leases: Leases::default(),
             outbox: Outbox::default(),
             refused: Refused::default(),
-            watch: Watch::default(),
-            errands: Alarm::default(),
-            on_errand: Default::default(),
-            plans: Plans::default(),
-            holdings: Mutex::default(),
-            holdings_gate: RwLock::default(),
+            polling: PollState::default(),
+            pending_actions: Alarm::default(),
+            actions_in_progress: Default::default(),
+            plans: PlanCache::default(),
+            registrations: Mutex::default(),
+            registrations_lock: RwLock::default(),
             known_handlers: Mutex::default(),
             awaited: Mutex::default(),
-            needs_upkeep: Notify::new(),
+            needs_maintenance: Notify::new(),
             keys_drawn: AtomicU64::new(0),
             gone: CancellationToken::new(),
         }
@@ -171,14 +171,14 @@ impl Node {
         to_micros(self.store.lease)
     }
 
-    fn holding(&self, job: &str) -> Option<Arc<Holding>> {
-        self.holdings.lock().get(job).cloned()
+    fn registration(&self, job: &str) -> Option<Arc<Registration>> {
+        self.registrations.lock().get(job).cloned()
     }
 }
 
 impl Engine {
-    pub fn stored(self: &Arc<Self>) -> Option<Stored> {
-        self.node.clone().map(|node| Stored { engine: Arc::clone(self), node })
+    pub fn stored(self: &Arc<Self>) -> Option<StoreNode> {
+        self.node.clone().map(|node| StoreNode { engine: Arc::clone(self), node })
     }
 
     pub fn store(&self) -> Option<&Store> {
@@ -186,7 +186,7 @@ impl Engine {
     }
 }
 
-impl Stored {
+impl StoreNode {
     /// Starts the node's tasks.
     pub fn start(&self, started_at: Micros) {
         let claiming = self.engine.shutdown.hold();
@@ -203,10 +203,10 @@ impl Stored {
         self.keep(|node| async move { node.write_reports().await });
         self.keep(|node| async move { node.write_refused_reports().await });
         self.keep(|node| async move { node.keep_leases().await });
-        self.keep(|node| async move { node.keep_watch().await });
-        self.keep(|node| async move { node.keep_doing_errands().await });
-        self.keep(move |node| async move { node.keep_up(started_at).await });
-        self.keep(|node| async move { node.store.hear_changes(|| node.watch.look_now()).await });
+        self.keep(|node| async move { node.keep_polling().await });
+        self.keep(|node| async move { node.keep_doing_pending_actions().await });
+        self.keep(move |node| async move { node.keep_maintaining(started_at).await });
+        self.keep(|node| async move { node.store.hear_changes(|| node.polling.poll_now()).await });
     }
 
     /// A task that panics, in a subscriber for instance, starts again.
@@ -241,13 +241,13 @@ impl Stored {
 
     pub async fn leave(&self) {
         let deadline = Instant::now() + LAST_WORD;
-        if !self.engine.is_onlooker {
+        if !self.engine.is_client {
             self.sign_off(deadline).await;
         }
         self.gone.cancel();
         _ = timeout_at(deadline, self.store.checkpoint()).await;
         // The application can't reach these connections, and may keep its handle for long.
-        _ = timeout_at(deadline, self.lifeline.close_apart()).await;
+        _ = timeout_at(deadline, self.reserved.close_reserved()).await;
     }
 
     /// Writes what is still to write, and takes the node off the list.
@@ -255,16 +255,17 @@ impl Stored {
         let leaving = async {
             self.leases.all_written().await;
             // An errand that was dropped as it committed would never tell of the run's end.
-            let _between = tokio::time::timeout(LAST_WORD / 2, self.on_errand.lock()).await;
+            let _between =
+                tokio::time::timeout(LAST_WORD / 2, self.actions_in_progress.lock()).await;
             self.gone.cancel();
-            let mut session = self.lifeline.write().await?;
-            session.forget_nodes(Some(self.member.id), Micros::MIN).await?;
+            let mut session = self.reserved.write().await?;
+            session.forget_nodes(Some(self.identity.id), Micros::MIN).await?;
             session.notify().await?;
             session.commit().await
         };
         if matches!(timeout_at(deadline, leaving).await, Ok(Ok(()))) {
             // A workflow whose last step has just ended need not wait for another node, but can.
-            _ = timeout_at(deadline, self.do_errands()).await;
+            _ = timeout_at(deadline, self.do_pending_actions()).await;
         } else {
             tracing::warn!(
                 unwritten = self.leases.unwritten(),
@@ -278,11 +279,11 @@ impl Stored {
     pub fn clear(&self) -> impl Sized + use<> {
         self.gone.cancel();
         self.awaited.lock().clear();
-        (std::mem::take(&mut *self.holdings.lock()), self.leases.take_all())
+        (std::mem::take(&mut *self.registrations.lock()), self.leases.take_all())
     }
 }
 
-impl Deref for Stored {
+impl Deref for StoreNode {
     type Target = Node;
 
     fn deref(&self) -> &Node {

@@ -4,31 +4,31 @@ use std::collections::{HashMap, HashSet};
 
 use smol_str::SmolStr;
 
-use super::batch::{Batch, Written};
-use super::holdings::holdings_of;
+use super::batch::{Batch, Changes};
 use super::job::StoredJob;
-use super::sql::locking::{Bearings, Selection};
+use super::registrations::registrations_of;
+use super::sql::locking::{Selection, TransactionContext};
 use super::sql::session::{Link, Session};
 use super::submission::Submission;
-use super::{BATCH, Stored};
+use super::{BATCH, StoreNode};
 use crate::backend::engine::{Engine, Services};
 use crate::backend::memory::manage::IfPresent;
 use crate::handler::job::{Job, Settings};
 use crate::model::error::{Error, ErrorKind};
 use crate::state::prepared::{Prepared, unknown_handler};
 
-impl Stored {
+impl StoreNode {
     /// Puts all of the jobs, whose ids differ, or none.
     pub async fn put(&self, jobs: Vec<Job>, if_present: IfPresent) -> Result<(), Error> {
         self.call(|node| async move {
             let mut new = node.submit(jobs)?;
             new.sort_unstable_by(|a, b| a.id().cmp(b.id()));
-            let _shared = node.holdings_gate.read().await;
+            let _shared = node.registrations_lock.read().await;
             loop {
                 let mut session = node.store.write().await?;
                 match node.put_all(&mut session, &new, &if_present).await {
-                    Ok(written) if written.has_lost_race => session.roll_back().await,
-                    Ok(written) => return node.commit_put(session, written, &new).await,
+                    Ok(changes) if changes.has_lost_race => session.roll_back().await,
+                    Ok(changes) => return node.commit_put(session, changes, &new).await,
                     Err(error) if error.kind() == ErrorKind::Store => return Err(error),
                     Err(error) => {
                         session.roll_back().await;
@@ -53,22 +53,22 @@ impl Stored {
         let new = self.submit(vec![job])?;
         new.iter().try_for_each(check_all_stored)?;
         let mut session = self.store.join(link).await?;
-        let mut written = self.put_all(&mut session, &new, &if_present).await?;
-        while written.has_lost_race {
-            written = self.put_all(&mut session, &new, &if_present).await?;
+        let mut changes = self.put_all(&mut session, &new, &if_present).await?;
+        while changes.has_lost_race {
+            changes = self.put_all(&mut session, &new, &if_present).await?;
         }
-        self.leave_to_caller(session, written).await
+        self.leave_to_caller(session, changes).await
     }
 
     /// Nothing is announced, since the node never learns whether the transaction commits.
     pub(super) async fn leave_to_caller(
         &self,
         mut session: Session<'_>,
-        written: Written,
+        changes: Changes,
     ) -> Result<(), Error> {
-        if written.is_urgent || self.is_near(written.wake_at) {
+        if changes.is_urgent || self.is_near(changes.wake_at) {
             session.notify().await?;
-            self.watch.look_eagerly();
+            self.polling.poll_eagerly();
         }
         session.commit().await
     }
@@ -79,8 +79,8 @@ impl Stored {
         let submit = |job| Submission::new(job, false, &services, self.engine.zone, now);
         let new: Vec<_> =
             jobs.into_iter().map(submit).collect::<Result<_, _>>().map_err(Error::faults)?;
-        match new.iter().find(|new| new.code.is_some() && self.engine.is_onlooker) {
-            Some(held) => Err(Error::onlooker(held.id())),
+        match new.iter().find(|new| new.code.is_some() && self.engine.is_client) {
+            Some(held) => Err(Error::client_only(held.id())),
             None => Ok(new),
         }
     }
@@ -90,8 +90,8 @@ impl Stored {
         session: &mut Session<'_>,
         new: &[Submission],
         if_present: &IfPresent,
-    ) -> Result<Written, Error> {
-        let (services, mut written) = (self.engine.services()?, Written::default());
+    ) -> Result<Changes, Error> {
+        let (services, mut changes) = (self.engine.services()?, Changes::default());
         self.check_handlers(session, new, &services).await?;
         for some in new.chunks(BATCH) {
             let mut batch = self.lock_for(session, &Vec::from_iter(some)).await?;
@@ -106,17 +106,17 @@ impl Stored {
                 }
                 let prepared = job.prepare(new, &services)?;
                 job.entry.lock().check_put(&prepared, if_present, job.now)?;
-                outdated.extend(job.outdates_holdings(new).then_some(new));
-                job.define(prepared, new, if_present, &batch.bearings);
+                outdated.extend(job.outdates_registrations(new).then_some(new));
+                job.define(prepared, new, if_present, &batch.context);
             }
-            self.write(session, batch.jobs, &mut written).await?;
-            if written.has_lost_race {
+            self.write(session, batch.jobs, &mut changes).await?;
+            if changes.has_lost_race {
                 break;
             }
             self.release_outdated(session, outdated).await?;
-            session.hold(self.member.id, &holdings_of(some)).await?;
+            session.hold(self.identity.id, &registrations_of(some)).await?;
         }
-        Ok(written)
+        Ok(changes)
     }
 
     /// A job may name a handler that this node lacks, provided that some node has had it.
@@ -164,24 +164,24 @@ impl Stored {
         groups: HashSet<SmolStr>,
     ) -> Result<Batch, Error> {
         let rows = session.lock_jobs(Selection::Ids(&ids)).await?;
-        let Batch { jobs, bearings } = self.read(session, rows, groups).await?;
+        let Batch { jobs, context } = self.read(session, rows, groups).await?;
         let mut found: HashMap<_, _> =
             jobs.into_iter().map(|job| (job.id().clone(), job)).collect();
         let job_for = |id| {
-            found.remove(&id).unwrap_or_else(|| self.blank_job(id, self.draw_key(), bearings.now))
+            found.remove(&id).unwrap_or_else(|| self.blank_job(id, self.draw_key(), context.now))
         };
-        Ok(Batch { jobs: ids.into_iter().map(job_for).collect(), bearings })
+        Ok(Batch { jobs: ids.into_iter().map(job_for).collect(), context })
     }
 
     async fn commit_put(
         &self,
         session: Session<'_>,
-        written: Written,
+        changes: Changes,
         new: &[Submission],
     ) -> Result<(), Error> {
         // Even a commit that fails may have gone through, and the job would then need its code.
         self.take_code(new, |_| false);
-        self.commit_for_caller(session, written).await?;
+        self.commit_for_caller(session, changes).await?;
         self.take_code(new, |_| true);
         Ok(())
     }
@@ -219,13 +219,13 @@ impl StoredJob {
         prepared: Prepared,
         new: &Submission,
         if_present: &IfPresent,
-        bearings: &Bearings,
+        context: &TransactionContext,
     ) {
-        let (mut job, is_shared_pause) = (self.entry.lock(), bearings.pauses(new.group()));
+        let (mut job, is_shared_pause) = (self.entry.lock(), context.pauses(new.group()));
         if Settings::or_default(&job.settings).data != Settings::or_default(&new.job.settings).data
             || if_present.resets_data()
         {
-            self.going.iter_mut().for_each(|run| run.standing.outdated = true);
+            self.active.iter_mut().for_each(|run| run.attempt_state.outdated = true);
         }
         drop(job.put(prepared, if_present, is_shared_pause, self.now));
         self.has_middleware = new.wraps_steps();

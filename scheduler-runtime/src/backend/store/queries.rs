@@ -1,6 +1,6 @@
 //! Looking stored jobs up.
 
-use super::Stored;
+use super::StoreNode;
 use super::sql::listing::Listed;
 use super::sql::locking::Selection;
 use super::sql::session::{Link, Session};
@@ -14,7 +14,7 @@ use smol_str::SmolStr;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-impl Stored {
+impl StoreNode {
     pub async fn job(&self, id: &str) -> Result<Option<JobInfo>, Error> {
         Ok(self.jobs_named(vec![id.into()]).await?.pop())
     }
@@ -87,7 +87,7 @@ impl Stored {
     }
 
     pub async fn health(&self) -> Result<StoreHealth, Error> {
-        self.store.health(self.member.id).await
+        self.store.health(self.identity.id).await
     }
 
     /// Ends the session.

@@ -11,9 +11,9 @@ use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
 use tokio::sync::Notify;
 
-use super::going::{Completion, Ended};
 use super::report::Report;
-use super::{BATCH, Stored};
+use super::runs::{Completion, Ended};
+use super::{BATCH, StoreNode};
 use crate::environment::failures::Duty;
 use crate::model::error::Error;
 use crate::model::outcome::{Outcome, SkipReason};
@@ -62,7 +62,7 @@ impl Refused {
     }
 }
 
-impl Stored {
+impl StoreNode {
     pub(super) async fn write_refused_reports(&self) {
         let refused = &self.refused;
         let mut backoff = Backoff::new(Duration::from_millis(10), Duration::from_secs(1));

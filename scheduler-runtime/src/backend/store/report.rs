@@ -10,11 +10,11 @@ use scheduler_core::internal::{Micros, to_duration, to_instant};
 use smol_str::SmolStr;
 use tokio::sync::Notify;
 
-use super::batch::Written;
-use super::going::Completion;
+use super::batch::Changes;
 use super::job::StoredJob;
+use super::runs::Completion;
 use super::sql::locking::Selection;
-use super::{BATCH, Stored};
+use super::{BATCH, StoreNode};
 use crate::environment::failures::Duty;
 use crate::model::error::Error;
 use crate::model::event::Event;
@@ -78,7 +78,7 @@ impl Report {
     }
 }
 
-impl Stored {
+impl StoreNode {
     pub(super) fn report(&self, report: Report) {
         if report.completion.is_some() {
             self.leases.mark_ended(report.fence);
@@ -95,7 +95,7 @@ impl Stored {
             let carried = reports.len();
             {
                 let mut outbox = self.outbox.reports.lock();
-                let count = outbox.len().min(self.pace.rows());
+                let count = outbox.len().min(self.batch_size.rows());
                 reports.extend(outbox.drain(..count));
                 self.outbox.taken.notify_one();
                 if !outbox.is_empty() {
@@ -120,7 +120,7 @@ impl Stored {
                     self.refused.add_batch(std::mem::take(&mut reports));
                 }
                 Err(error) => {
-                    self.pace.note_failure();
+                    self.batch_size.note_failure();
                     // So that they are written in batches still, and by whichever task can first.
                     reports
                         .drain(..)
@@ -137,16 +137,16 @@ impl Stored {
     /// application may hold one for as long as it likes.
     pub(super) async fn write_batch(&self, reports: &mut Vec<Report>) -> Result<(), Error> {
         let asked_at = self.now().steady;
-        let mut session = self.lifeline.write().await?;
+        let mut session = self.reserved.write().await?;
         reports.sort_by(|a, b| a.job.cmp(&b.job));
         let mut ids: Vec<_> = reports.iter().map(|report| report.job.clone()).collect();
         ids.dedup();
         let rows = session.lock_jobs(Selection::FreeIds(&ids)).await?;
-        let bearings = session.bearings(&rows, HashSet::new()).await?;
+        let context = session.context(&rows, HashSet::new()).await?;
 
-        let (mut written, until) = (Written::default(), bearings.now + self.lease());
+        let (mut changes, until) = (Changes::default(), context.now + self.lease());
         let mut verdicts = vec![Verdict::Deferred; reports.len()];
-        for mut job in self.each_job(rows, &bearings) {
+        for mut job in self.each_job(rows, &context) {
             let (id, first) =
                 (job.id().clone(), reports.partition_point(|own| own.job < *job.id()));
             let own =
@@ -154,7 +154,7 @@ impl Stored {
             own.for_each(|(report, verdict)| {
                 *verdict = job.contain(|job| report.judge(job, until))
             });
-            written.stage(job);
+            changes.stage(job);
         }
         let unseen =
             reports.iter().zip(&verdicts).filter(|(_, verdict)| **verdict == Verdict::Deferred);
@@ -167,17 +167,17 @@ impl Stored {
                 }
             }
         }
-        self.flush(&mut session, &mut written).await?;
+        self.flush(&mut session, &mut changes).await?;
         // What a node that is leaving gives back, it won't claim itself.
-        written.is_urgent |= self.engine.shutdown.has_begun() && self.is_near(written.wake_at);
-        if let Err(error) = self.commit(session, written).await {
+        changes.is_urgent |= self.engine.shutdown.has_begun() && self.is_near(changes.wake_at);
+        if let Err(error) = self.commit(session, changes).await {
             for (report, verdict) in reports.iter_mut().zip(verdicts) {
                 report.is_in_doubt |= matches!(verdict, Verdict::Accepted { .. });
             }
             return Err(error);
         }
 
-        self.pace.note_success(to_duration(self.now().steady - asked_at));
+        self.batch_size.note_success(to_duration(self.now().steady - asked_at));
         let (mut ended, mut refused) = (Vec::new(), Vec::new());
         for (report, verdict) in std::mem::take(reports).into_iter().zip(verdicts) {
             match (verdict, &report.completion) {

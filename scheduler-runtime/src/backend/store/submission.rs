@@ -3,12 +3,12 @@
 use std::any::TypeId;
 use std::sync::Arc;
 
-use scheduler_core::internal::{Now, Storable, TriggerForm};
+use scheduler_core::internal::{Now, Storable, StoredTrigger};
 use scheduler_core::{Trigger, Zone};
 use smol_str::SmolStr;
 
-use super::form::{Definition, ObjectForm};
-use super::workflow::steps::holding_of;
+use super::format::{Definition, StoredObject};
+use super::workflow::steps::registration_of;
 use crate::backend::engine::Services;
 use crate::handler::extract::StateMap;
 use crate::handler::function::{Body, Callable, Invocation};
@@ -36,7 +36,7 @@ pub(super) struct Code {
 }
 
 /// A job as this node holds it.
-pub(super) struct Holding {
+pub(super) struct Registration {
     pub code: Code,
     pub declared: Option<Arc<Declared>>,
 }
@@ -114,7 +114,9 @@ impl Submission {
         // A named step's handler too, for a run that began when that step had another.
         let step_code: Vec<_> = (steps.iter())
             .filter(|step| step.code.is_some() || middleware.is_some())
-            .map(|step| (holding_of(&job.id, step.info.name()), code_with(step.handler(services))))
+            .map(|step| {
+                (registration_of(&job.id, step.info.name()), code_with(step.handler(services)))
+            })
             .collect();
         let is_held =
             is_declared || handler.is_some() || middleware.is_some() || !step_code.is_empty();
@@ -139,7 +141,7 @@ impl Submission {
     }
 
     /// All of the code that this node has to hold for it, by name.
-    pub(super) fn holdings(&self) -> impl Iterator<Item = (&SmolStr, &Code)> {
+    pub(super) fn registrations(&self) -> impl Iterator<Item = (&SmolStr, &Code)> {
         let steps = self.step_code.iter().map(|(name, code)| (name, code));
         self.code.iter().map(|code| (self.id(), code)).chain(steps)
     }
@@ -172,9 +174,9 @@ pub(super) fn describe<'a>(
         group: settings.group.clone(),
         policy: (&settings.policy).into(),
         data: settings.data.clone(),
-        triggers: triggers.map(TriggerForm::from).collect(),
+        triggers: triggers.map(StoredTrigger::from).collect(),
         object: (settings.origin.as_ref())
-            .map(|origin| ObjectForm { version: origin.version, name: origin.name.clone() }),
+            .map(|origin| StoredObject { version: origin.version, name: origin.name.clone() }),
         steps: settings.steps.iter().flat_map(|steps| steps.iter()).map(Into::into).collect(),
         has_middleware: false,
         step: settings.step.as_deref().map(Into::into),

@@ -1,14 +1,14 @@
 //! From a stored job back to its row.
 
-use super::form::{Definition, Progress, RunForm};
-use super::going::Going;
+use super::format::{Definition, Progress, StoredFiring};
 use super::job::StoredJob;
-use super::news::News;
+use super::notices::News;
+use super::runs::StoredRun;
 use super::sql::locking::OWN_ROUTE;
 use super::sql::writing::{Alert, Described, Phase, Status, Write};
 use super::submission::describe;
-use super::workflow::Move;
-use super::workflow::steps::{StepId, holding_of};
+use super::workflow::WorkflowChange;
+use super::workflow::steps::{StepId, registration_of};
 use crate::handler::job::Settings;
 use crate::source::LONGEST_TIMEOUT;
 use crate::state::job::Locked;
@@ -19,7 +19,7 @@ use std::sync::Arc;
 impl StoredJob {
     pub fn definition(&self, job: &Locked<'_>) -> Definition {
         let handler = job.handler.as_ref().and_then(|handler| handler.name()).cloned();
-        let triggers = job.triggers.iter().map(|armed| &armed.trigger);
+        let triggers = job.triggers.iter().map(|active| &active.trigger);
         let definition =
             describe(handler, self.is_held, Settings::or_default(&job.settings), triggers);
         Definition { has_middleware: self.has_middleware, ..definition }
@@ -31,10 +31,10 @@ impl StoredJob {
         let write = if self.fault.is_none() { self.contain(Self::changes) } else { None };
         let Some(fault) = self.fault.clone() else { return write };
         // A tool may be of an older release than the nodes, which can read the row.
-        if self.entry.engine.is_onlooker {
+        if self.entry.engine.is_client {
             return None;
         } else if let Some(step) = StepId::parse(self.id()) {
-            self.moves.push(Move::lost(step, self.now.wall, &fault));
+            self.moves.push(WorkflowChange::lost(step, self.now.wall, &fault));
             return Some(Write::Delete(self.row.as_ref()?.place.clone()));
         }
         let place = self.row.as_ref().filter(|row| !row.is_set_aside)?.place.clone();
@@ -46,12 +46,12 @@ impl StoredJob {
         let entry = Arc::clone(&self.entry);
         let mut job = entry.lock();
         let is_spent_step = job.role().is_some() && job.waiting() == 0;
-        if (!job.exists() || is_spent_step) && self.going.is_empty() && job.tie().is_none() {
+        if (!job.exists() || is_spent_step) && self.active.is_empty() && job.binding().is_none() {
             return Some(Write::Delete(self.row.as_ref()?.place.clone()));
         }
         for (key, read) in &self.unmovable {
-            if let Some(armed) = job.triggers.iter_mut().find(|armed| armed.key == *key) {
-                self.is_unmoved |= std::mem::replace(&mut armed.cursor, *read) != *read;
+            if let Some(active) = job.triggers.iter_mut().find(|active| active.key == *key) {
+                self.is_unmoved |= std::mem::replace(&mut active.cursor, *read) != *read;
             }
         }
         let row = self.row.as_ref();
@@ -64,10 +64,10 @@ impl StoredJob {
         let described = described.map(|job| self.described(job));
         let place = row.place.clone();
         let is_lease_end =
-            |run: &Going| run.is_leased() && Some(run.standing.until) == status.wake_at;
+            |run: &StoredRun| run.is_leased() && Some(run.attempt_state.until) == status.wake_at;
         if self.has_had_turn
             && status.alert.map(Alert::word) == row.alert.as_deref()
-            && self.going.iter().any(is_lease_end)
+            && self.active.iter().any(is_lease_end)
         {
             return Some(Write::Quiet { place, status });
         }
@@ -84,10 +84,10 @@ impl StoredJob {
         let route = definition.handler.as_ref().or(first_step).filter(|_| !self.is_held);
         Described {
             route: route.cloned().unwrap_or(OWN_ROUTE.into()),
-            holding: job.holding().filter(|_| self.is_held),
+            registration: job.registration().filter(|_| self.is_held),
             declaration: self.declarations.last().copied(),
-            is_exact: job.triggers.iter().any(|armed| armed.trigger.is_custom()),
-            followed: job.tie().map(|tie| (tie.version, tie.recipe)),
+            is_exact: job.triggers.iter().any(|active| active.trigger.is_custom()),
+            followed: job.binding().map(|binding| (binding.version, binding.template_hash)),
             definition: to_json(&definition),
             handler: definition.handler,
             group: definition.group,
@@ -97,42 +97,48 @@ impl StoredJob {
     fn status(&self, job: &Locked<'_>, last_wake_at: Option<Micros>) -> Status {
         let now = self.now.wall;
         let phase = if job.exists() { Phase::Active(job.activity()) } else { Phase::Removed };
-        let slots = job.triggers.iter().filter_map(|armed| Some(armed.cursor.deadline()?.at));
+        let slots = job.triggers.iter().filter_map(|active| Some(active.cursor.deadline()?.at));
         let slots = slots.chain(self.is_unmoved.then_some(now)).filter(|_| !job.is_paused());
         // A job that is only now joining a paused group is hidden from a resume that is under way.
-        let slots = slots.chain((self.is_redefined && job.holds.shared).then_some(now));
-        let is_timed =
-            |run: &&Going| run.is_leased() || (run.is_resting() && !job.holds_back(&run.firing));
-        let runs = self.going.iter().filter(is_timed);
+        let slots = slots.chain((self.is_redefined && job.pauses.shared).then_some(now));
+        let is_timed = |run: &&StoredRun| {
+            run.is_leased() || (run.is_resting() && !job.is_held_back(&run.firing))
+        };
+        let runs = self.active.iter().filter(is_timed);
         let since = last_wake_at.filter(|_| !self.has_had_turn).map_or(now, |last| last.min(now));
         let waiting = job.first_startable().map(|_| since);
-        let leases = self.going.iter().map(|run| run.standing.until);
+        let leases = self.active.iter().map(|run| run.attempt_state.until);
         let progress = Progress {
             serial: job.serial,
-            cursors: job.triggers.iter().map(|armed| (armed.key.0, armed.cursor.into())).collect(),
+            cursors: job
+                .triggers
+                .iter()
+                .map(|active| (active.key.0, active.cursor.into()))
+                .collect(),
             unmoved: self.is_unmoved,
             removed: !job.exists(),
             removed_serial: job.extra.as_ref().map_or(0, |extra| extra.removed_serial),
-            paused: job.holds.own,
-            shared_pause: job.holds.shared,
+            paused: job.pauses.own,
+            shared_pause: job.pauses.shared,
             declarations: self.declarations.clone(),
             saved: job.extra.as_ref().and_then(|extra| extra.saved.clone()),
             waiting: job
                 .requests()
-                .map(|run| RunForm::new(&run.firing, run.details.as_deref()))
+                .map(|run| StoredFiring::new(&run.firing, run.details.as_deref()))
                 .collect(),
-            going: self.going.iter().map(Going::form).collect(),
+            active: self.active.iter().map(StoredRun::form).collect(),
             stats: job.job_stats().into(),
-            tie: job.tie().map(Into::into),
+            binding: job.binding().map(Into::into),
         };
-        let is_cancelling = self.going.iter().any(|run| run.is_leased() && run.standing.cancelling);
-        let is_conducting = self.going.iter().any(|run| run.standing.conducting);
-        let finished_at = match job.tie() {
+        let is_cancelling =
+            self.active.iter().any(|run| run.is_leased() && run.attempt_state.cancelling);
+        let is_orchestrating = self.active.iter().any(|run| run.attempt_state.is_orchestrating);
+        let finished_at = match job.binding() {
             // However short the retention, no reading that began before this is still to come.
-            Some(tie) => {
-                (!job.exists() && !tie.is_owing()).then(|| now + to_micros(LONGEST_TIMEOUT))
+            Some(binding) => {
+                (!job.exists() && !binding.is_owing()).then(|| now + to_micros(LONGEST_TIMEOUT))
             }
-            None if !job.exists() => (!is_conducting).then_some(now),
+            None if !job.exists() => (!is_orchestrating).then_some(now),
             // A pause or a resume leaves a finished job's retention running.
             None => job.is_spent().then(|| {
                 let row = self.row.as_ref().filter(|_| !self.is_redefined);
@@ -143,11 +149,11 @@ impl StoredJob {
         Status {
             is_failing,
             phase,
-            is_paused: job.holds.own,
+            is_paused: job.pauses.own,
             alert: (is_cancelling.then_some(Alert::Cancelling))
                 .or(job.unmarked_plan().map(|_| Alert::Unmarked))
                 .or(is_failing.then_some(Alert::Failing)),
-            wake_at: slots.chain(runs.map(|run| run.standing.until)).chain(waiting).min(),
+            wake_at: slots.chain(runs.map(|run| run.attempt_state.until)).chain(waiting).min(),
             finished_at: finished_at.map(|at| leases.fold(at, Micros::max)),
             progress: to_json(&progress),
         }
@@ -156,9 +162,9 @@ impl StoredJob {
 
 impl Locked<'_> {
     /// The name under which nodes hold a step's code.
-    pub(super) fn holding(&self) -> Option<SmolStr> {
+    pub(super) fn registration(&self) -> Option<SmolStr> {
         let info = &self.role()?.info;
-        Some(holding_of(info.job_id(), info.step()?))
+        Some(registration_of(info.job_id(), info.step()?))
     }
 }
 

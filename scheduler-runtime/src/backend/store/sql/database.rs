@@ -120,7 +120,7 @@ impl Database {
 
     /// Makes a first connection, for a clear error if none can be made.
     #[cfg_attr(not(feature = "sqlite"), expect(unused_mut))]
-    pub(super) async fn greet(mut self) -> Result<Self, Error> {
+    pub(super) async fn connect_first(mut self) -> Result<Self, Error> {
         match self.pool.clone() {
             #[cfg(feature = "postgres")]
             Pool::Postgres(pool) => {
@@ -192,7 +192,7 @@ impl Database {
     }
 
     /// The same database, on PostgreSQL through a few connections that nobody else can take.
-    pub(super) fn apart(&self) -> Self {
+    pub(super) fn reserved(&self) -> Self {
         match &self.pool {
             #[cfg(feature = "postgres")]
             Pool::Postgres(pool) => {
@@ -207,7 +207,7 @@ impl Database {
     }
 
     /// Closes the connections that `apart` made, and never the application's.
-    pub(super) async fn close_apart(&self) {
+    pub(super) async fn close_reserved(&self) {
         #[cfg(feature = "postgres")]
         if let (Pool::Postgres(own), Some(_)) = (&self.pool, &self.model) {
             own.close().await;

@@ -18,20 +18,20 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// An item of the JSON array in a node's `problems`.
 #[derive(Serialize, Deserialize)]
-struct ProblemForm<Kind> {
+struct StoredProblem<Kind> {
     kind: Kind,
     reason: String,
 }
 
 pub(super) fn write_problems(problems: &[HealthProblem]) -> String {
-    let form = |own: &HealthProblem| ProblemForm { kind: own.kind, reason: own.reason.clone() };
+    let form = |own: &HealthProblem| StoredProblem { kind: own.kind, reason: own.reason.clone() };
     serde_json::to_string(&Vec::from_iter(problems.iter().map(form))).unwrap_or_default()
 }
 
 /// A kind that only a later release knows is still a problem.
 pub(super) fn read_problems(json: &str) -> Vec<HealthProblem> {
-    let forms: Vec<ProblemForm<Value>> = serde_json::from_str(json).unwrap_or_default();
-    let read = |ProblemForm { kind, reason }| HealthProblem {
+    let forms: Vec<StoredProblem<Value>> = serde_json::from_str(json).unwrap_or_default();
+    let read = |StoredProblem { kind, reason }| HealthProblem {
         kind: serde_json::from_value(kind).unwrap_or(HealthProblemKind::MaintenanceFailing),
         reason,
     };

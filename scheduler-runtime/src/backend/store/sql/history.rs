@@ -5,7 +5,7 @@ use std::sync::Arc;
 use scheduler_core::internal::{Micros, to_duration, to_instant, to_micros};
 
 use super::Store;
-use super::outcome::OutcomeForm;
+use super::outcome::StoredOutcome;
 use super::row::Row;
 use super::session::Session;
 use super::statement::{Column, names};
@@ -19,14 +19,14 @@ use crate::model::run::{FinishedRun, RunId, RunInfo};
 const CLOCK_SLACK: Micros = 600_000_000;
 
 /// A record, with the texts that its columns borrow.
-struct Written<'a> {
+struct RowToWrite<'a> {
     record: &'a RunRecord,
-    outcome: OutcomeForm,
+    outcome: StoredOutcome,
     output: Option<String>,
 }
 
 /// In the order in which [`read`] takes them.
-fn columns<'a>() -> [Column<Written<'a>>; 16] {
+fn columns<'a>() -> [Column<RowToWrite<'a>>; 16] {
     [
         Column::Text("job_id", |row| Some(row.record.run.info.job_id())),
         Column::Int("job_key", |row| Some(row.record.run.info.id.job.cast_signed())),
@@ -69,7 +69,7 @@ fn read(row: &Row) -> Result<RunRecord, Error> {
     };
     let run = FinishedRun {
         info,
-        outcome: OutcomeForm { kind: row.text(9)?, detail: row.maybe_text(10)? }.into(),
+        outcome: StoredOutcome { kind: row.text(9)?, detail: row.maybe_text(10)? }.into(),
         started_at: started_at.map(to_instant),
         duration: to_duration(started_at.map_or(0, |started| ended_at.saturating_sub(started))),
         lateness: to_duration(row.int(7)?),
@@ -116,7 +116,7 @@ impl Session<'_> {
         }
         let mut params = self.params();
         let sql = {
-            let rows = Vec::from_iter(records.into_iter().map(|record| Written {
+            let rows = Vec::from_iter(records.into_iter().map(|record| RowToWrite {
                 record,
                 outcome: record.outcome().into(),
                 output: record.output().map(ToString::to_string),

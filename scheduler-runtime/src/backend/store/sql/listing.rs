@@ -24,7 +24,7 @@ pub(crate) struct Listed {
 pub(crate) struct Followed {
     pub id: SmolStr,
     pub version: i64,
-    pub recipe: i64,
+    pub template_hash: i64,
     pub is_removed: bool,
     pub is_unmarked: bool,
 }
@@ -69,7 +69,7 @@ impl Session<'_> {
             Ok(Followed {
                 id: row.text(0)?,
                 version: row.int(1)?,
-                recipe: row.maybe_int(2)?.unwrap_or_default(),
+                template_hash: row.maybe_int(2)?.unwrap_or_default(),
                 is_removed: row.lossy(3)?.as_deref() == Some("removed"),
                 is_unmarked: row.lossy(4)?.as_deref() == Some("unmarked"),
             })

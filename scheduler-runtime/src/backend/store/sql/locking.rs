@@ -22,7 +22,7 @@ pub(crate) const OWN_ROUTE: &str = "";
 pub(crate) const SEPARATOR: char = '\x1f';
 
 /// The name under which nodes hold the code of the job `j`.
-pub(super) const HOLDING: &str = "COALESCE(j.holding, j.id)";
+pub(super) const REGISTERED_AS: &str = "COALESCE(j.holding, j.id)";
 
 /// The step of the sequence `scheduler_fence`.
 pub(crate) const FENCES_PER_CLAIM: usize = 1024;
@@ -64,12 +64,12 @@ pub(crate) enum Selection<'a> {
 
 /// What decisions about locked rows rest on. It is read after they are locked, so that no pause
 /// can be lifted, and no lease given, between the two.
-pub(crate) struct Bearings {
+pub(crate) struct TransactionContext {
     pub now: Micros,
     paused: HashSet<SmolStr>,
 }
 
-impl Bearings {
+impl TransactionContext {
     pub fn pauses(&self, group: Option<&SmolStr>) -> bool {
         self.paused.contains(EVERY_GROUP) || group.is_some_and(|group| self.paused.contains(group))
     }
@@ -137,7 +137,7 @@ pub(super) fn may_run(node: &str) -> String {
     format!(
         "(j.route <> '' OR j.phase = 'removed' OR EXISTS (
             SELECT 1 FROM scheduler_holdings h
-            WHERE h.node_id = {node} AND h.job_id = {HOLDING}
+            WHERE h.node_id = {node} AND h.job_id = {REGISTERED_AS}
               AND (j.is_exact = 0 OR h.declaration = j.declaration)
             LIMIT 1 OFFSET 0))"
     )
@@ -221,11 +221,11 @@ impl Session<'_> {
     }
 
     /// Of the pauses, it reads only those that could apply to `rows` or to `groups`.
-    pub async fn bearings(
+    pub async fn context(
         &mut self,
         rows: &[JobRow],
         mut groups: HashSet<SmolStr>,
-    ) -> Result<Bearings, Error> {
+    ) -> Result<TransactionContext, Error> {
         groups.extend(rows.iter().filter_map(|row| row.group.clone()));
         groups.insert(EVERY_GROUP.into());
         let mut params = self.params();
@@ -237,7 +237,7 @@ impl Session<'_> {
             params.among(&Vec::from_iter(groups))
         );
         let row = self.run(sql, params).await?.only()?;
-        Ok(Bearings { now: row.int(0)?, paused: row.json(1)? })
+        Ok(TransactionContext { now: row.int(0)?, paused: row.json(1)? })
     }
 
     /// The first of [`FENCES_PER_CLAIM`] numbers, all higher than any drawn before.

@@ -12,6 +12,7 @@ pub(crate) mod locking;
 pub(crate) mod nodes;
 pub(crate) mod outcome;
 pub(crate) mod pauses;
+pub(crate) mod polling;
 pub(crate) mod row;
 pub(crate) mod schema;
 pub(crate) mod sealed;
@@ -19,7 +20,6 @@ pub(crate) mod session;
 pub(crate) mod statement;
 #[cfg(feature = "_store-in-virtual-time")]
 pub(crate) mod virtual_time;
-pub(crate) mod watch;
 pub(crate) mod workflows;
 pub(crate) mod writing;
 
@@ -107,7 +107,7 @@ impl Store {
         crate::api::startup::current_runtime()?;
         let store = Self {
             listens: !database.is_pooled(),
-            database: database.greet().await?,
+            database: database.connect_first().await?,
             namespace: "default".into(),
             node_name: None,
             lease: Duration::from_secs(30),
@@ -182,15 +182,15 @@ impl Store {
         Self { listens, ..self }
     }
 
-    pub(crate) fn apart(&self) -> Self {
-        Self { database: self.database.apart(), ..self.clone() }
+    pub(crate) fn reserved(&self) -> Self {
+        Self { database: self.database.reserved(), ..self.clone() }
     }
 
-    pub(crate) async fn close_apart(&self) {
+    pub(crate) async fn close_reserved(&self) {
         // It waits for the database outside any session: sqlx pings each connection on its return.
         #[cfg(feature = "_store-in-virtual-time")]
         let _stillness = self.keep_still().await;
-        self.database.close_apart().await;
+        self.database.close_reserved().await;
     }
 
     /// A sentence for each setting at fault.

@@ -8,14 +8,14 @@ use smol_str::SmolStr;
 
 use super::Store;
 use super::health::read_problems;
-use super::locking::{HOLDING, OWN_ROUTE, SEPARATOR};
+use super::locking::{OWN_ROUTE, REGISTERED_AS, SEPARATOR};
 use super::session::Session;
 use super::statement::{Column, Dialect};
 use crate::model::error::Error;
 use crate::model::node::{NodeId, NodeInfo};
 
 /// A node as it introduces itself.
-pub(crate) struct Member {
+pub(crate) struct NodeIdentity {
     pub id: NodeId,
     pub name: SmolStr,
     pub zone: Zone,
@@ -45,7 +45,7 @@ pub(super) fn live_holders(now: &str) -> String {
     format!(
         "SELECT 1 FROM scheduler_nodes n CROSS JOIN scheduler_holdings h
          WHERE n.namespace = j.namespace AND n.expires_at > {now}
-           AND h.node_id = n.id AND h.job_id = {HOLDING}"
+           AND h.node_id = n.id AND h.job_id = {REGISTERED_AS}"
     )
 }
 
@@ -64,7 +64,7 @@ pub(super) fn takeovers(me: &str, now: &str) -> String {
 }
 
 /// The id of the job whose code, or whose step's, is the holding `h`.
-fn job_of_holding(dialect: Dialect) -> String {
+fn job_of_registration(dialect: Dialect) -> String {
     let find = dialect.choose("strpos", "instr");
     format!("substr(h.job_id, 1, {find}(h.job_id || '{SEPARATOR}', '{SEPARATOR}') - 1)")
 }
@@ -74,7 +74,7 @@ fn is_undeclared(dialect: Dialect) -> String {
     format!(
         "NOT EXISTS (SELECT 1 FROM scheduler_holdings d
          WHERE d.node_id = h.node_id AND d.job_id = {} AND d.declaration IS NOT NULL)",
-        job_of_holding(dialect)
+        job_of_registration(dialect)
     )
 }
 
@@ -105,9 +105,9 @@ impl Session<'_> {
     }
 
     /// Returns the time at which the node started, which is now unless it is given.
-    pub async fn enrol(
+    pub async fn register_node(
         &mut self,
-        member: &Member,
+        identity: &NodeIdentity,
         started_at: Option<Micros>,
         lease: Micros,
     ) -> Result<Micros, Error> {
@@ -115,21 +115,21 @@ impl Session<'_> {
         let sql = format!(
             "INSERT INTO scheduler_handlers (namespace, name)
              SELECT $1, value FROM {} WHERE value <> '' ON CONFLICT DO NOTHING",
-            params.texts(&member.routes)
+            params.texts(&identity.routes)
         );
         self.run(sql, params).await?;
 
         let mut params = self.params();
-        let routes = serde_json::Value::from_iter(member.routes.iter().map(SmolStr::as_str));
+        let routes = serde_json::Value::from_iter(identity.routes.iter().map(SmolStr::as_str));
         let sql = format!(
             "INSERT INTO scheduler_nodes
                (namespace, id, name, routes, zone, zone_rules, started_at, seen_at, expires_at)
              VALUES ($1, {}, {}, {}, {}, {}, {}, {now}, {now} + {lease})
              ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at RETURNING started_at",
-            params.int(member.id.0),
-            params.text(&member.name),
+            params.int(identity.id.0),
+            params.text(&identity.name),
             params.text(&routes.to_string()),
-            params.text(&member.zone.to_string()),
+            params.text(&identity.zone.to_string()),
             params.text(Zone::rules_version()),
             started_at.map_or(now.clone(), |started_at| params.int(started_at)),
         );
@@ -201,14 +201,14 @@ impl Session<'_> {
         self.run(sql, params).await.map(drop)
     }
 
-    pub async fn is_enrolled(&mut self, node: NodeId) -> Result<bool, Error> {
+    pub async fn is_registered(&mut self, node: NodeId) -> Result<bool, Error> {
         let sql = format!("SELECT 1 FROM scheduler_nodes WHERE id = {}", node.0);
         Ok(!self.run_plain(sql).await?.is_empty())
     }
 
     /// Takes from `node` the undeclared jobs that are gone, and returns those that it still holds,
     /// unless the node itself has been forgotten.
-    pub async fn prune_holdings(
+    pub async fn prune_registrations(
         &mut self,
         node: NodeId,
     ) -> Result<Option<HashSet<SmolStr>>, Error> {
@@ -219,12 +219,12 @@ impl Session<'_> {
             "DELETE FROM {own} AND {}
              AND NOT EXISTS (SELECT 1 FROM scheduler_jobs j WHERE j.namespace = $1 AND j.id = {})",
             is_undeclared(self.dialect()),
-            job_of_holding(self.dialect())
+            job_of_registration(self.dialect())
         );
         self.run(sql, self.params()).await?;
         let kept =
             self.run_plain(format!("SELECT job_id FROM {own}")).await?.map(|row| row.text(0))?;
-        Ok(self.is_enrolled(node).await?.then_some(kept))
+        Ok(self.is_registered(node).await?.then_some(kept))
     }
 
     pub async fn takeovers(&mut self, node: NodeId) -> Result<HashSet<SmolStr>, Error> {

@@ -6,7 +6,7 @@ use smol_str::SmolStr;
 use crate::model::outcome::{CancelReason, Failure, Outcome, SkipReason};
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct OutcomeForm {
+pub(crate) struct StoredOutcome {
     pub(super) kind: SmolStr,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) detail: Option<String>,
@@ -39,7 +39,7 @@ fn reason_for<T: Clone>(reasons: &[(&str, T)], word: &str) -> Option<T> {
     reasons.iter().find(|(other, _)| *other == word).map(|(_, reason)| reason.clone())
 }
 
-impl From<&Outcome> for OutcomeForm {
+impl From<&Outcome> for StoredOutcome {
     fn from(outcome: &Outcome) -> Self {
         let (kind, detail) = match outcome {
             Outcome::Succeeded => ("succeeded", None),
@@ -55,8 +55,8 @@ impl From<&Outcome> for OutcomeForm {
 }
 
 /// An outcome that this release doesn't know reads as a failure that says so.
-impl From<OutcomeForm> for Outcome {
-    fn from(OutcomeForm { kind, detail }: OutcomeForm) -> Self {
+impl From<StoredOutcome> for Outcome {
+    fn from(StoredOutcome { kind, detail }: StoredOutcome) -> Self {
         let detail = detail.unwrap_or_default();
         let known = match kind.as_str() {
             "succeeded" => Some(Self::Succeeded),

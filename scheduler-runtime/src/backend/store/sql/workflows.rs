@@ -7,35 +7,35 @@ use std::sync::Arc;
 use scheduler_core::internal::{Micros, to_duration, to_instant, to_micros};
 use smol_str::SmolStr;
 
-use super::outcome::OutcomeForm;
+use super::outcome::StoredOutcome;
 use super::row::Row;
 use super::session::Session;
 use super::statement::{Column, Params, assignments, names};
 use crate::model::error::Error;
 use crate::model::outcome::{CancelReason, Outcome};
-use crate::model::plan::{Plan, StepEnd, Stop};
+use crate::model::plan::{StepEnd, Stop, WorkflowPlan};
 use crate::model::run::{FinishedRun, RunId};
 
-pub(crate) struct FlowRow {
+pub(crate) struct WorkflowRow {
     pub run: RunId,
     pub job_id: SmolStr,
     pub started_at: Micros,
     pub marks: String,
     pub stop: Option<Stop>,
     /// When a node next has something to do for the run as a whole.
-    pub errand_at: Option<Micros>,
+    pub action_at: Option<Micros>,
     /// Its job is waiting for this attempt's outcome.
     pub is_open: bool,
     pub end: Option<(Outcome, Micros)>,
 }
 
 /// A row, with the texts that its columns borrow.
-struct WrittenFlow<'a>(&'a FlowRow, Option<OutcomeForm>);
+struct WorkflowToWrite<'a>(&'a WorkflowRow, Option<StoredOutcome>);
 
-struct WrittenStep<'a> {
+struct StepToWrite<'a> {
     key: (RunId, usize),
     end: &'a StepEnd,
-    outcome: OutcomeForm,
+    outcome: StoredOutcome,
     output: Option<String>,
 }
 
@@ -46,8 +46,8 @@ const KEY: &[Column<RunId>] = &[
 
 const IS_THAT_RUN: &str = "w.job_key = r.job_key AND w.number = r.number";
 
-/// In the order in which [`read_flow`] takes them.
-fn flow_columns<'a>() -> [Column<WrittenFlow<'a>>; 11] {
+/// In the order in which [`read_workflow`] takes them.
+fn workflow_columns<'a>() -> [Column<WorkflowToWrite<'a>>; 11] {
     [
         Column::Int("job_key", |row| Some(row.0.run.job.cast_signed())),
         Column::Int("number", |row| Some(row.0.run.number.cast_signed())),
@@ -57,7 +57,7 @@ fn flow_columns<'a>() -> [Column<WrittenFlow<'a>>; 11] {
         Column::Text("stop", |row| {
             Some(if row.0.stop? == Stop(CancelReason::Timeout) { "timeout" } else { "requested" })
         }),
-        Column::Int("errand_at", |row| row.0.errand_at),
+        Column::Int("errand_at", |row| row.0.action_at),
         Column::Int("is_open", |row| Some(row.0.is_open.into())),
         Column::Int("ended_at", |row| Some(row.0.end.as_ref()?.1)),
         Column::Text("outcome", |row| Some(&row.1.as_ref()?.kind)),
@@ -68,20 +68,20 @@ fn flow_columns<'a>() -> [Column<WrittenFlow<'a>>; 11] {
 /// How many of those never change.
 const FIXED: usize = 4;
 
-fn read_flow(row: &Row) -> Result<FlowRow, Error> {
+fn read_workflow(row: &Row) -> Result<WorkflowRow, Error> {
     let stop = |word: SmolStr| match word.as_str() {
         "timeout" => Stop(CancelReason::Timeout),
         _ => Stop(CancelReason::Requested),
     };
     let outcome =
-        OutcomeForm { kind: row.maybe_text(9)?.unwrap_or_default(), detail: row.maybe_text(10)? };
-    Ok(FlowRow {
+        StoredOutcome { kind: row.maybe_text(9)?.unwrap_or_default(), detail: row.maybe_text(10)? };
+    Ok(WorkflowRow {
         run: read_key(row)?,
         job_id: row.text(2)?,
         started_at: row.int(3)?,
         marks: row.text(4)?,
         stop: row.maybe_text(5)?.map(stop),
-        errand_at: row.maybe_int(6)?,
+        action_at: row.maybe_int(6)?,
         is_open: row.int(7)? == 1,
         end: row.maybe_int(8)?.map(|at| (outcome.into(), at)),
     })
@@ -92,7 +92,7 @@ fn read_key(row: &Row) -> Result<RunId, Error> {
 }
 
 /// In the order in which [`Session::step_ends`] takes them.
-fn step_columns<'a>() -> [Column<WrittenStep<'a>>; 11] {
+fn step_columns<'a>() -> [Column<StepToWrite<'a>>; 11] {
     [
         Column::Int("job_key", |row| Some(row.key.0.job.cast_signed())),
         Column::Int("number", |row| Some(row.key.0.number.cast_signed())),
@@ -115,31 +115,35 @@ fn of_w<T>(columns: &[Column<T>]) -> String {
 
 impl Session<'_> {
     /// With `is_locked`, it waits for each in the order of their keys.
-    pub async fn flows(&mut self, runs: &[RunId], is_locked: bool) -> Result<Vec<FlowRow>, Error> {
+    pub async fn workflows(
+        &mut self,
+        runs: &[RunId],
+        is_locked: bool,
+    ) -> Result<Vec<WorkflowRow>, Error> {
         let mut params = self.params();
         let sql = format!(
             "SELECT {} FROM {} CROSS JOIN scheduler_workflows w
              WHERE {IS_THAT_RUN} AND w.namespace || '' = $1 ORDER BY w.job_key, w.number {}",
-            of_w(&flow_columns()),
+            of_w(&workflow_columns()),
             params.table(runs, &[KEY]),
             if is_locked { self.dialect().choose("FOR UPDATE OF w", "") } else { "" },
         );
-        self.run(sql, params).await?.map(read_flow)
+        self.run(sql, params).await?.map(read_workflow)
     }
 
     /// The runs whose errands are the most overdue. It locks none.
-    pub async fn errands(&mut self, limit: usize) -> Result<Vec<FlowRow>, Error> {
+    pub async fn pending_actions(&mut self, limit: usize) -> Result<Vec<WorkflowRow>, Error> {
         let sql = format!(
             "SELECT {} FROM scheduler_workflows WHERE namespace = $1 AND errand_at <= {}
              ORDER BY errand_at LIMIT {limit}",
-            names(&[&flow_columns()]),
+            names(&[&workflow_columns()]),
             self.now_sql()
         );
-        self.run(sql, self.params()).await?.map(read_flow)
+        self.run(sql, self.params()).await?.map(read_workflow)
     }
 
     /// Those of these runs that have an errand due. It locks none.
-    pub async fn with_errands(&mut self, runs: &[RunId]) -> Result<HashSet<RunId>, Error> {
+    pub async fn with_pending_actions(&mut self, runs: &[RunId]) -> Result<HashSet<RunId>, Error> {
         if runs.is_empty() {
             return Ok(HashSet::new());
         }
@@ -154,20 +158,20 @@ impl Session<'_> {
     }
 
     /// Each comes with the JSON of its plan.
-    pub async fn insert_flows(&mut self, new: &[(&FlowRow, String)]) -> Result<(), Error> {
+    pub async fn insert_workflows(&mut self, new: &[(&WorkflowRow, String)]) -> Result<(), Error> {
         if new.is_empty() {
             return Ok(());
         }
         let mut params = self.params();
         let sql = format!(
             "INSERT INTO scheduler_workflows (namespace, {0}) SELECT $1, {0} FROM {1}",
-            names(&[&flow_columns()]),
-            flow_table(new.iter().map(|(row, _)| *row), &mut params)
+            names(&[&workflow_columns()]),
+            workflow_table(new.iter().map(|(row, _)| *row), &mut params)
         );
         self.run(sql, params).await?;
 
         let mut params = self.no_params();
-        let columns: &[Column<(&FlowRow, String)>] = &[
+        let columns: &[Column<(&WorkflowRow, String)>] = &[
             Column::Int("job_key", |(row, _)| Some(row.run.job.cast_signed())),
             Column::Int("number", |(row, _)| Some(row.run.number.cast_signed())),
             Column::Text("plan", |(_, plan)| Some(plan)),
@@ -180,15 +184,15 @@ impl Session<'_> {
         self.run(sql, params).await.map(drop)
     }
 
-    pub async fn update_flows(&mut self, rows: Vec<&FlowRow>) -> Result<(), Error> {
+    pub async fn update_workflows(&mut self, rows: Vec<&WorkflowRow>) -> Result<(), Error> {
         if rows.is_empty() {
             return Ok(());
         }
         let mut params = self.no_params();
         let sql = format!(
             "UPDATE scheduler_workflows AS w SET {} FROM {} WHERE {IS_THAT_RUN}",
-            assignments(&[&flow_columns()[FIXED..]]),
-            flow_table(rows.into_iter(), &mut params)
+            assignments(&[&workflow_columns()[FIXED..]]),
+            workflow_table(rows.into_iter(), &mut params)
         );
         self.run(sql, params).await.map(drop)
     }
@@ -209,7 +213,7 @@ impl Session<'_> {
         }
         let mut params = self.no_params();
         let sql = {
-            let rows = Vec::from_iter(ends.iter().map(|(run, step, end)| WrittenStep {
+            let rows = Vec::from_iter(ends.iter().map(|(run, step, end)| StepToWrite {
                 key: (*run, *step),
                 end,
                 outcome: end.run.outcome().into(),
@@ -230,7 +234,7 @@ impl Session<'_> {
     /// Of these steps of the plan, those that have ended after they were released.
     pub async fn step_ends(
         &mut self,
-        plan: &Plan,
+        plan: &WorkflowPlan,
         steps: &[usize],
     ) -> Result<Vec<(usize, StepEnd)>, Error> {
         let mut params = self.no_params();
@@ -246,7 +250,7 @@ impl Session<'_> {
             let step = row.int(2)? as usize;
             let run = FinishedRun {
                 info: plan.step_info(step),
-                outcome: OutcomeForm { kind: row.text(8)?, detail: row.maybe_text(9)? }.into(),
+                outcome: StoredOutcome { kind: row.text(8)?, detail: row.maybe_text(9)? }.into(),
                 started_at: row.maybe_int(3)?.map(to_instant),
                 duration: to_duration(row.int(4)?),
                 lateness: to_duration(row.int(5)?),
@@ -260,7 +264,7 @@ impl Session<'_> {
     }
 
     /// Deletes some of the runs that ended before `before`, and returns how many.
-    pub async fn expire_flows(&mut self, before: Micros, limit: usize) -> Result<usize, Error> {
+    pub async fn expire_workflows(&mut self, before: Micros, limit: usize) -> Result<usize, Error> {
         let expired = self
             .expire("scheduler_workflows", "ended_at", before, limit, "job_key, number")
             .await?;
@@ -277,7 +281,8 @@ impl Session<'_> {
     }
 }
 
-fn flow_table<'a>(rows: impl Iterator<Item = &'a FlowRow>, params: &mut Params) -> String {
-    let written = |row: &'a FlowRow| WrittenFlow(row, row.end.as_ref().map(|(own, _)| own.into()));
-    params.table(&Vec::from_iter(rows.map(written)), &[&flow_columns()])
+fn workflow_table<'a>(rows: impl Iterator<Item = &'a WorkflowRow>, params: &mut Params) -> String {
+    let to_write =
+        |row: &'a WorkflowRow| WorkflowToWrite(row, row.end.as_ref().map(|(own, _)| own.into()));
+    params.table(&Vec::from_iter(rows.map(to_write)), &[&workflow_columns()])
 }

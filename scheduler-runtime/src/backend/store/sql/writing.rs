@@ -56,7 +56,7 @@ pub(crate) struct Described {
     pub handler: Option<SmolStr>,
     pub group: Option<SmolStr>,
     /// The name under which nodes hold its code, if that isn't its id.
-    pub holding: Option<SmolStr>,
+    pub registration: Option<SmolStr>,
     pub declaration: Option<i64>,
     /// Only a node with the very same declaration can run it.
     pub is_exact: bool,
@@ -88,7 +88,7 @@ pub(crate) enum Write {
 }
 
 /// A row to write, as its columns are read off it.
-struct Written {
+struct RowToWrite {
     id: SmolStr,
     folded_id: Option<String>,
     key: u64,
@@ -96,7 +96,7 @@ struct Written {
     status: Status,
 }
 
-const STATUS: &[Column<Written>] = &[
+const STATUS: &[Column<RowToWrite>] = &[
     Column::Text("phase", |row| Some(row.status.phase.word())),
     Column::Int("is_paused", |row| Some(row.status.is_paused.into())),
     Column::Text("alert", |row| row.status.alert.map(Alert::word)),
@@ -107,16 +107,16 @@ const STATUS: &[Column<Written>] = &[
     Column::Text("progress", |row| Some(&row.status.progress)),
 ];
 
-const QUIET: &[Column<Written>] = &[
+const QUIET: &[Column<RowToWrite>] = &[
     Column::Int("quiet_until", |row| row.status.wake_at),
     Column::Text("progress", |row| Some(&row.status.progress)),
 ];
 
-const DESCRIBED: &[Column<Written>] = &[
+const DESCRIBED: &[Column<RowToWrite>] = &[
     Column::Text("route", |row| Some(&row.described.as_ref()?.route)),
     Column::Text("handler", |row| row.described.as_ref()?.handler.as_deref()),
     Column::Text("group_name", |row| row.described.as_ref()?.group.as_deref()),
-    Column::Text("holding", |row| row.described.as_ref()?.holding.as_deref()),
+    Column::Text("holding", |row| row.described.as_ref()?.registration.as_deref()),
     Column::Int("declaration", |row| row.described.as_ref()?.declaration),
     Column::Int("is_exact", |row| Some(row.described.as_ref()?.is_exact.into())),
     Column::Int("object_version", |row| Some(row.described.as_ref()?.followed?.0)),
@@ -124,14 +124,14 @@ const DESCRIBED: &[Column<Written>] = &[
     Column::Text("definition", |row| Some(&row.described.as_ref()?.definition)),
 ];
 
-const IDENTITY: &[Column<Written>] = &[
+const IDENTITY: &[Column<RowToWrite>] = &[
     Column::Text("id", |row| Some(&row.id)),
     Column::Text("folded_id", |row| row.folded_id.as_deref()),
     Column::Int("job_key", |row| Some(row.key.cast_signed())),
 ];
 
 /// In an update, `id` holds the place.
-const PLACE: &[Column<Written>] = &[Column::Text("place", |row| Some(&row.id))];
+const PLACE: &[Column<RowToWrite>] = &[Column::Text("place", |row| Some(&row.id))];
 
 impl Phase {
     fn has_runs(self) -> bool {
@@ -171,7 +171,7 @@ impl Session<'_> {
                 Write::Insert { id, key, described, status } => {
                     // Both databases fold the case of ASCII alone.
                     let folded_id = (!id.is_ascii()).then(|| id.to_lowercase());
-                    inserted.push(Written {
+                    inserted.push(RowToWrite {
                         id,
                         folded_id,
                         key,
@@ -181,10 +181,16 @@ impl Session<'_> {
                 }
                 Write::Update { place: Place(id), key, described, status } => {
                     let list = if described.is_some() { &mut redefined } else { &mut advanced };
-                    list.push(Written { id, folded_id: None, key, described, status });
+                    list.push(RowToWrite { id, folded_id: None, key, described, status });
                 }
                 Write::Quiet { place: Place(id), status } => {
-                    claimed.push(Written { id, folded_id: None, key: 0, described: None, status });
+                    claimed.push(RowToWrite {
+                        id,
+                        folded_id: None,
+                        key: 0,
+                        described: None,
+                        status,
+                    });
                 }
                 Write::Delete(place) => deleted.push(place),
                 Write::SetAside(place) => set_aside.push(place),
@@ -204,7 +210,7 @@ impl Session<'_> {
         self.insert(&inserted).await
     }
 
-    async fn insert(&mut self, rows: &[Written]) -> Result<bool, Error> {
+    async fn insert(&mut self, rows: &[RowToWrite]) -> Result<bool, Error> {
         if rows.is_empty() {
             return Ok(true);
         }
@@ -220,8 +226,8 @@ impl Session<'_> {
 
     async fn update(
         &mut self,
-        rows: &[Written],
-        set: &[&[Column<Written>]],
+        rows: &[RowToWrite],
+        set: &[&[Column<RowToWrite>]],
         and_set: &str,
     ) -> Result<(), Error> {
         if rows.is_empty() {

@@ -6,22 +6,22 @@ use std::sync::Arc;
 use scheduler_core::internal::Mark;
 use smol_str::ToSmolStr;
 
-use super::advance::StoredFlow;
+use super::advance::LoadedWorkflow;
 use super::steps::StepId;
-use crate::backend::store::Stored;
-use crate::backend::store::batch::Written;
+use crate::backend::store::StoreNode;
+use crate::backend::store::batch::Changes;
 use crate::backend::store::queries::mark_lost;
 use crate::backend::store::sql::locking::Selection;
 use crate::backend::store::sql::session::Session;
 use crate::model::error::Error;
-use crate::model::plan::{Plan, StepEnd};
+use crate::model::plan::{StepEnd, WorkflowPlan};
 use crate::model::run::{RunHandle, RunId};
 use crate::model::workflow_run::{Activity, WorkflowRun};
 
-impl Stored {
+impl StoreNode {
     pub async fn ends_of(
         &self,
-        plan: Arc<Plan>,
+        plan: Arc<WorkflowPlan>,
         steps: Vec<usize>,
     ) -> Result<HashMap<usize, StepEnd>, Error> {
         self.call(|node| async move {
@@ -36,9 +36,9 @@ impl Stored {
         self.engine.check_not_over()?;
         self.call(|node| async move {
             let mut session = node.store.snapshot().await?;
-            let rows = session.flows(&[run], false).await?;
-            let view = match node.read_flows(&mut session, rows).await?.pop() {
-                Some(flow) => Some(node.view(&mut session, flow).await?),
+            let rows = session.workflows(&[run], false).await?;
+            let view = match node.read_workflows(&mut session, rows).await?.pop() {
+                Some(workflow) => Some(node.view(&mut session, workflow).await?),
                 None => None,
             };
             session.commit().await.map(|()| view)
@@ -49,12 +49,12 @@ impl Stored {
     async fn view(
         &self,
         session: &mut Session<'_>,
-        flow: StoredFlow,
+        workflow: LoadedWorkflow,
     ) -> Result<WorkflowRun, Error> {
-        let (run, active) = (flow.row.run, flow.active_steps());
-        let (stored, course) = flow.body.map_err(Error::store)?;
+        let (run, active) = (workflow.row.run, workflow.active_steps());
+        let (stored, graph_state) = workflow.body.map_err(Error::store)?;
         let ran = [Mark::Succeeded, Mark::Failed, Mark::Interrupted];
-        let ran: Vec<_> = ran.into_iter().flat_map(|mark| course.marked(mark)).collect();
+        let ran: Vec<_> = ran.into_iter().flat_map(|mark| graph_state.marked(mark)).collect();
         let mut ends: HashMap<_, _> =
             session.step_ends(&stored.plan, &ran).await?.into_iter().collect();
 
@@ -62,12 +62,12 @@ impl Stored {
             active.into_iter().map(|step| StepId { run, step }.to_smolstr()).collect();
         let activity = |row| {
             let job = self.read_job(row, false, self.now().wall);
-            let standing = &job.going.first()?.standing;
-            let node = standing.lease.as_ref().map(|lease| lease.node.clone());
+            let attempt_state = &job.active.first()?.attempt_state;
+            let node = attempt_state.lease.as_ref().map(|lease| lease.node.clone());
             // Between attempts, `attempt` is the next.
-            let is_between = node.is_none() && standing.setback.is_some();
-            let attempts = standing.attempt.saturating_sub(is_between.into());
-            let (started, status) = (Some(standing.started), job.run_statuses().pop());
+            let is_between = node.is_none() && attempt_state.failure.is_some();
+            let attempts = attempt_state.attempt.saturating_sub(is_between.into());
+            let (started, status) = (Some(attempt_state.started), job.run_statuses().pop());
             let activity = Activity { started, attempts, node, status };
             Some((StepId::parse(job.id())?.step, activity))
         };
@@ -76,8 +76,8 @@ impl Stored {
         let statuses = active.values_mut().filter_map(|own| own.status.as_mut());
         mark_lost(session, statuses.collect()).await?;
         Ok(WorkflowRun::new(
-            (&stored.plan, &course),
-            (flow.row.started_at, flow.row.end),
+            (&stored.plan, &graph_state),
+            (workflow.row.started_at, workflow.row.end),
             |step| ends.remove(&step),
             |step| active.remove(&step).unwrap_or_default(),
         ))
@@ -86,9 +86,9 @@ impl Stored {
     pub async fn retry(&self, run: RunId) -> Result<RunHandle, Error> {
         self.engine.check_open()?;
         self.call(|node| async move {
-            let (mut session, mut written) = (node.store.write().await?, Written::default());
-            match node.request_retry(&mut session, run, &mut written).await {
-                Ok(handle) => node.commit_for_caller(session, written).await.map(|()| handle),
+            let (mut session, mut changes) = (node.store.write().await?, Changes::default());
+            match node.request_retry(&mut session, run, &mut changes).await {
+                Ok(handle) => node.commit_for_caller(session, changes).await.map(|()| handle),
                 Err(error) => {
                     session.roll_back().await;
                     Err(error)
@@ -102,29 +102,29 @@ impl Stored {
         &self,
         session: &mut Session<'_>,
         run: RunId,
-        written: &mut Written,
+        changes: &mut Changes,
     ) -> Result<RunHandle, Error> {
         let missing = || Error::no_workflow_run(run);
-        let ids = [session.flows(&[run], false).await?.pop().ok_or_else(missing)?.job_id];
+        let ids = [session.workflows(&[run], false).await?.pop().ok_or_else(missing)?.job_id];
         let mut batch = self.lock(session, Selection::Ids(&ids)).await?;
-        let mut flows = self.lock_flows(session, [run]).await?;
-        let flow = flows.first_mut().ok_or_else(missing)?;
+        let mut workflows = self.lock_workflows(session, [run]).await?;
+        let workflow = workflows.first_mut().ok_or_else(missing)?;
         let job = batch.jobs.first_mut().ok_or_else(|| Error::no_job(&ids[0]))?;
         job.check()?;
         if job.key != run.job {
             return Err(Error::job_of_run_removed(run));
         }
         // With no end, it is out of the retention's reach.
-        let end = flow.row.end.take();
+        let end = workflow.row.end.take();
         Error::check_retry(run, end.as_ref().map(|(outcome, _)| outcome))?;
-        let (stored, _) = flow.body.as_ref().map_err(Error::store)?;
+        let (stored, _) = workflow.body.as_ref().map_err(Error::store)?;
         // A caller may have yet to hear of the last end, and the retry is about to take its place.
         if self.awaited.lock().contains_key(&run) {
             self.answer_from(session.find_runs(std::slice::from_ref(&stored.plan.run)).await?);
         }
         let handle = job.entry.lock().request_retry(&stored.plan.run, job.now)?;
         self.await_run(&job.entry.lock(), &handle, end.map(|(_, at)| at));
-        self.write_flows(session, flows, written).await?;
-        self.write(session, batch.jobs, written).await.map(|()| handle)
+        self.write_workflows(session, workflows, changes).await?;
+        self.write(session, batch.jobs, changes).await.map(|()| handle)
     }
 }

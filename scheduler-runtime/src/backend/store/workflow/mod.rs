@@ -4,16 +4,16 @@
 //! it has got. A step that is released becomes a [job](steps) with one run, and is claimed, leased
 //! and recovered as any is. What always holds:
 //!
-//! 1. A change to a job's row that concerns a workflow's run leaves a [`Move`], which the same
+//! 1. A change to a job's row that concerns a workflow's run leaves a [`WorkflowChange`], which the same
 //!    transaction [applies](advance). So ending a step and releasing the next commit together.
 //! 2. The rows of workflows' runs are locked after all rows of jobs, and in order.
 //! 3. So a run can't reach back to its job's row, or to its steps', to end or to cancel them. It
-//!    leaves an [errand](errands), which any node can do. No step is claimed while one is due.
+//!    leaves an [errand](pending_actions), which any node can do. No step is claimed while one is due.
 
 pub(crate) mod advance;
-pub(crate) mod errands;
-pub(crate) mod form;
+pub(crate) mod format;
 pub(crate) mod manage;
+pub(crate) mod pending_actions;
 pub(crate) mod plans;
 pub(crate) mod steps;
 
@@ -25,16 +25,16 @@ use crate::model::outcome::Outcome;
 use crate::model::run::RunId;
 
 /// What a change to a job means for a workflow's run.
-pub(super) struct Move {
+pub(super) struct WorkflowChange {
     pub run: RunId,
     pub at: Micros,
-    pub kind: MoveKind,
+    pub kind: WorkflowChangeKind,
 }
 
-pub(super) enum MoveKind {
+pub(super) enum WorkflowChangeKind {
     /// An attempt begins. The plan is used only if the run has none yet.
     Open {
-        plan: Option<Box<form::PlanForm>>,
+        plan: Option<Box<format::StoredWorkflowPlan>>,
         deadline: Option<Micros>,
     },
     /// In place of a record, it may say why the step's row can't be used.
@@ -48,10 +48,10 @@ pub(super) enum MoveKind {
     Close(Outcome),
 }
 
-impl Move {
+impl WorkflowChange {
     /// Fails a step whose row can't be used.
     pub fn lost(StepId { run, step }: StepId, at: Micros, why: &str) -> Self {
         let record = Err(format!("the step can't be run: {why}"));
-        Self { run, at, kind: MoveKind::StepEnded { step, record, chosen: None } }
+        Self { run, at, kind: WorkflowChangeKind::StepEnded { step, record, chosen: None } }
     }
 }

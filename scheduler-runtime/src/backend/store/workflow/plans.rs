@@ -6,35 +6,35 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::form::PlanForm;
+use super::format::StoredWorkflowPlan;
 use crate::backend::store::sql::session::Session;
 use crate::model::error::Error;
-use crate::model::plan::Plan;
+use crate::model::plan::WorkflowPlan;
 use crate::model::run::RunId;
 
 /// How much JSON the plans that are kept may have been read from.
 const BYTES_KEPT: usize = 8 << 20;
 
 #[derive(Clone)]
-pub(in crate::backend::store) struct StoredPlan {
-    pub plan: Arc<Plan>,
+pub(in crate::backend::store) struct LoadedPlan {
+    pub plan: Arc<WorkflowPlan>,
     /// Its steps run only on the nodes that have its job's middleware.
     pub has_middleware: bool,
 }
 
 /// For each run that was asked about, its plan or why that can't be read.
-pub(in crate::backend::store) type Found = HashMap<RunId, Result<StoredPlan, String>>;
+pub(in crate::backend::store) type Found = HashMap<RunId, Result<LoadedPlan, String>>;
 
 #[derive(Default)]
-pub(in crate::backend::store) struct Plans(Mutex<Kept>);
+pub(in crate::backend::store) struct PlanCache(Mutex<Kept>);
 
 #[derive(Default)]
 struct Kept {
-    plans: HashMap<RunId, (StoredPlan, usize)>,
+    plans: HashMap<RunId, (LoadedPlan, usize)>,
     bytes: usize,
 }
 
-impl Plans {
+impl PlanCache {
     pub async fn find(
         &self,
         session: &mut Session<'_>,
@@ -51,14 +51,14 @@ impl Plans {
             return Ok(found);
         }
         for (run, json) in session.plans(&unread).await? {
-            let form = serde_json::from_str::<PlanForm>(&json).map_err(Into::into);
+            let form = serde_json::from_str::<StoredWorkflowPlan>(&json).map_err(Into::into);
             let plan = form.and_then(|form| form.read(run)).map_err(fault);
             found.insert(run, plan.inspect(|plan| self.keep(run, plan.clone(), json.len())));
         }
         Ok(found)
     }
 
-    fn keep(&self, run: RunId, plan: StoredPlan, bytes: usize) {
+    fn keep(&self, run: RunId, plan: LoadedPlan, bytes: usize) {
         self.forget(run);
         let mut kept = self.0.lock();
         if kept.bytes > BYTES_KEPT {

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use scheduler_core::internal::{Micros, merge_data, to_duration, to_micros};
 use smol_str::{SmolStr, ToSmolStr, format_smolstr};
 
-use super::form::PlanForm;
-use super::plans::{Found, StoredPlan};
-use super::{Move, MoveKind};
-use crate::backend::store::Stored;
+use super::format::StoredWorkflowPlan;
+use super::plans::{Found, LoadedPlan};
+use super::{WorkflowChange, WorkflowChangeKind};
+use crate::backend::store::StoreNode;
 use crate::backend::store::job::StoredJob;
-use crate::backend::store::news::News;
+use crate::backend::store::notices::News;
 use crate::backend::store::sql::locking::{JobRow, SEPARATOR};
 use crate::backend::store::sql::session::Session;
 use crate::backend::store::submission::stand_in;
@@ -41,11 +41,11 @@ impl fmt::Display for StepId {
 }
 
 /// The name under which a node holds a step's code.
-pub(in crate::backend::store) fn holding_of(job: &str, step: &str) -> SmolStr {
+pub(in crate::backend::store) fn registration_of(job: &str, step: &str) -> SmolStr {
     format_smolstr!("{job}{SEPARATOR}{step}")
 }
 
-impl Stored {
+impl StoreNode {
     /// Takes out of `rows` the steps whose runs are cancelled or out of time, which an errand is
     /// about to end, and returns the plans of the others.
     pub(in crate::backend::store) async fn admit_steps(
@@ -55,12 +55,12 @@ impl Stored {
     ) -> Result<Found, Error> {
         let run_of = |row: &JobRow| Some(StepId::parse(&row.id)?.run);
         let runs: HashSet<_> = rows.iter().filter_map(run_of).collect();
-        let stopping = session.with_errands(&Vec::from_iter(runs.iter().copied())).await?;
+        let stopping = session.with_pending_actions(&Vec::from_iter(runs.iter().copied())).await?;
         rows.retain(|row| run_of(row).is_none_or(|run| !stopping.contains(&run)));
         self.plans.find(session, &runs - &stopping).await
     }
 
-    pub(super) fn step_job(&self, stored: &StoredPlan, step: usize, now: Micros) -> StoredJob {
+    pub(super) fn step_job(&self, stored: &LoadedPlan, step: usize, now: Micros) -> StoredJob {
         let (plan, run) = (&stored.plan, stored.plan.run.id);
         let mut job = self.blank_job(StepId { run, step }.to_smolstr(), run.of_step(step).job, now);
         let handler = plan.steps[step].handler.clone();
@@ -75,19 +75,24 @@ impl StoredJob {
         Settings::or_default(&self.entry.lock().settings).steps.is_some()
     }
 
-    pub(in crate::backend::store) fn make_move(&mut self, number: u64, at: Micros, kind: MoveKind) {
-        self.moves.push(Move { run: RunId { job: self.key, number }, at, kind });
+    pub(in crate::backend::store) fn change_workflow(
+        &mut self,
+        number: u64,
+        at: Micros,
+        kind: WorkflowChangeKind,
+    ) {
+        self.moves.push(WorkflowChange { run: RunId { job: self.key, number }, at, kind });
     }
 
     /// Begins an attempt at a workflow's run.
-    pub(in crate::backend::store) fn conduct(&mut self, position: usize) {
-        let (run, job, now) = (&mut self.going[position], self.entry.lock(), self.now.wall);
+    pub(in crate::backend::store) fn orchestrate(&mut self, position: usize) {
+        let (run, job, now) = (&mut self.active[position], self.entry.lock(), self.now.wall);
         let Settings { group, policy, steps, .. } = Settings::or_default(&job.settings);
         let info = job.info_of(&run.record);
-        let plan = steps.as_ref().filter(|_| !run.standing.is_workflow).map(|steps| {
+        let plan = steps.as_ref().filter(|_| !run.attempt_state.is_workflow).map(|steps| {
             let over = run.details().and_then(|details| details.data.as_deref());
             let data = merge_data(job.data().map(|data| &**data), over).into_owned();
-            Box::new(PlanForm {
+            Box::new(StoredWorkflowPlan {
                 run: (&info).into(),
                 group: group.clone(),
                 policy: policy.into(),
@@ -98,12 +103,12 @@ impl StoredJob {
         });
         let deadline = policy.timeout.map(|timeout| now + to_micros(timeout));
         drop(job);
-        (run.standing.is_workflow, run.standing.conducting) = (true, true);
+        (run.attempt_state.is_workflow, run.attempt_state.is_orchestrating) = (true, true);
         let (number, lateness) = (run.firing.number, to_duration(now - run.firing.slot.due));
-        if run.standing.attempt == 1 {
+        if run.attempt_state.attempt == 1 {
             self.gather_news();
             self.news.push(News::Started { run: info, lateness });
         }
-        self.make_move(number, now, MoveKind::Open { plan, deadline });
+        self.change_workflow(number, now, WorkflowChangeKind::Open { plan, deadline });
     }
 }

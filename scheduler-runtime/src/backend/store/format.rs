@@ -4,21 +4,21 @@ use std::sync::Arc;
 
 use scheduler_core::Overlap;
 use scheduler_core::internal::{
-    Arrival, CursorForm, Micros, PolicyForm, Slot, TriggerForm, is_default, present, to_duration,
-    to_instant, to_micros,
+    Arrival, Micros, Slot, StoredCursor, StoredPolicy, StoredTrigger, is_default, present,
+    to_duration, to_instant, to_micros,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::sql::outcome::OutcomeForm;
-use super::workflow::form::{RoleForm, StepForm};
+use super::sql::outcome::StoredOutcome;
+use super::workflow::format::{StoredRole, StoredStep};
 use crate::handler::active_run::Firing;
-use crate::handler::record::Details;
-use crate::model::info::{JobStats, Troubles};
+use crate::handler::record::RunDetails;
+use crate::model::info::{FailureCounts, JobStats};
 use crate::model::node::NodeId;
 use crate::model::outcome::Outcome;
-use crate::state::binding::{Kept, PlanRun, Stamp, Tie};
+use crate::state::binding::{Binding, Kept, PlanRun, Sequence};
 use crate::state::job::TriggerKey;
 
 #[derive(Serialize, Deserialize)]
@@ -31,24 +31,24 @@ pub(super) struct Definition {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<SmolStr>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub policy: PolicyForm,
+    pub policy: StoredPolicy,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub data: Option<Arc<Value>>,
-    pub triggers: Vec<TriggerForm>,
+    pub triggers: Vec<StoredTrigger>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub object: Option<ObjectForm>,
+    pub object: Option<StoredObject>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub steps: Vec<StepForm>,
+    pub steps: Vec<StoredStep>,
     /// It is a workflow whose steps are wrapped in middleware of its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_middleware: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub step: Option<RoleForm>,
+    pub step: Option<StoredRole>,
 }
 
 /// The source's object that the job is made from.
 #[derive(Serialize, Deserialize)]
-pub(super) struct ObjectForm {
+pub(super) struct StoredObject {
     pub version: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<SmolStr>,
@@ -58,7 +58,7 @@ pub(super) struct ObjectForm {
 pub(super) struct Progress {
     pub serial: u64,
     /// One for each trigger, in order, with its key.
-    pub cursors: Vec<(u32, CursorForm)>,
+    pub cursors: Vec<(u32, StoredCursor)>,
     /// A node that lacked the job's schedules has left its cursors to be moved.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unmoved: bool,
@@ -77,53 +77,57 @@ pub(super) struct Progress {
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub saved: Option<Arc<Value>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub waiting: Vec<RunForm>,
+    pub waiting: Vec<StoredFiring>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub going: Vec<(RunForm, Standing)>,
-    #[serde(default, skip_serializing_if = "StatsForm::is_empty")]
-    pub stats: StatsForm,
+    #[serde(rename = "going")]
+    pub active: Vec<(StoredFiring, StoredAttempt)>,
+    #[serde(default, skip_serializing_if = "StoredStats::is_empty")]
+    pub stats: StoredStats,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub tie: Option<TieForm>,
+    #[serde(rename = "tie")]
+    pub binding: Option<StoredBinding>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct TieForm {
+pub(super) struct StoredBinding {
     version: i64,
-    recipe: i64,
-    stamp: u64,
+    #[serde(rename = "recipe")]
+    template_hash: i64,
+    #[serde(rename = "stamp")]
+    sequence: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     gone: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     unlisted: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    plan: Option<PlanForm>,
+    plan: Option<StoredPlanRun>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    kept: Option<KeptForm>,
+    kept: Option<StoredKept>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct KeptForm {
+struct StoredKept {
     version: i64,
     #[serde(default, skip_serializing_if = "is_default")]
     paused: bool,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     saved: Option<Arc<Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    progress: Option<(TriggerForm, CursorForm)>,
+    progress: Option<(StoredTrigger, StoredCursor)>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct PlanForm {
+struct StoredPlanRun {
     number: u64,
     scheduled: Micros,
     #[serde(skip_serializing_if = "Option::is_none")]
-    outcome: Option<OutcomeForm>,
+    outcome: Option<StoredOutcome>,
     #[serde(default, skip_serializing_if = "is_default")]
     marked: bool,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct RunForm {
+pub(super) struct StoredFiring {
     number: u64,
     cause: Cause,
     scheduled: Micros,
@@ -154,20 +158,21 @@ enum Cause {
 
 /// How far a run that has started has got.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Standing {
+pub(super) struct StoredAttempt {
     pub started: Micros,
     /// The attempt that is going, or that comes next.
     pub attempt: u32,
     /// When its lease runs out or, with no lease, when it may go on.
     pub until: Micros,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub lease: Option<LeaseForm>,
+    pub lease: Option<StoredLease>,
     /// The node that had its last lease, while it has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_node: Option<SmolStr>,
     /// How its latest attempt to fail ended.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub setback: Option<OutcomeForm>,
+    #[serde(rename = "setback")]
+    pub failure: Option<StoredOutcome>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub crashes: u32,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -183,11 +188,12 @@ pub(super) struct Standing {
     pub is_workflow: bool,
     /// Its steps are under way. It has no lease, and `until` means nothing.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub conducting: bool,
+    #[serde(rename = "conducting")]
+    pub is_orchestrating: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct LeaseForm {
+pub(super) struct StoredLease {
     pub fence: u64,
     pub node_id: NodeId,
     pub node: SmolStr,
@@ -198,7 +204,7 @@ pub(super) struct LeaseForm {
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct StatsForm {
+pub(super) struct StoredStats {
     #[serde(skip_serializing_if = "is_default")]
     succeeded: u64,
     #[serde(skip_serializing_if = "is_default")]
@@ -220,9 +226,9 @@ pub(super) struct StatsForm {
     last_run: Option<(Micros, Micros)>,
     /// Left out if the last run succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
-    last_outcome: Option<OutcomeForm>,
+    last_outcome: Option<StoredOutcome>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    last_error: Option<OutcomeForm>,
+    last_error: Option<StoredOutcome>,
     /// It is failing, though its last run was cancelled.
     #[serde(skip_serializing_if = "is_default")]
     still_failing: bool,
@@ -232,8 +238,8 @@ pub(super) struct StatsForm {
     max_duration: Micros,
 }
 
-impl RunForm {
-    pub fn new(firing: &Firing, details: Option<&Details>) -> Self {
+impl StoredFiring {
+    pub fn new(firing: &Firing, details: Option<&RunDetails>) -> Self {
         Self {
             number: firing.number,
             cause: match firing.arrival {
@@ -253,7 +259,7 @@ impl RunForm {
         }
     }
 
-    pub fn read(self) -> (Firing, Option<Box<Details>>) {
+    pub fn read(self) -> (Firing, Option<Box<RunDetails>>) {
         let firing = Firing {
             number: self.number,
             slot: Slot {
@@ -274,27 +280,27 @@ impl RunForm {
         };
         let has_details = self.trigger_id.is_some() || firing.arrival == Arrival::Manual;
         let details =
-            || Details { trigger_id: self.trigger_id, data: self.data, reply: None.into() };
+            || RunDetails { trigger_id: self.trigger_id, data: self.data, reply: None.into() };
         (firing, has_details.then(|| Box::new(details())))
     }
 }
 
-impl From<&Tie> for TieForm {
-    fn from(tie: &Tie) -> Self {
-        let plan = tie.plan.as_ref().map(|plan| PlanForm {
+impl From<&Binding> for StoredBinding {
+    fn from(binding: &Binding) -> Self {
+        let plan = binding.plan.as_ref().map(|plan| StoredPlanRun {
             number: plan.number,
             scheduled: plan.scheduled,
             outcome: plan.outcome.as_ref().map(Into::into),
             marked: plan.is_marked,
         });
         Self {
-            version: tie.version,
-            recipe: tie.recipe,
-            stamp: tie.stamp.0,
-            gone: tie.is_gone,
-            unlisted: tie.is_unlisted,
+            version: binding.version,
+            template_hash: binding.template_hash,
+            sequence: binding.sequence.0,
+            gone: binding.is_gone,
+            unlisted: binding.is_unlisted,
             plan,
-            kept: tie.kept.as_ref().map(|kept| KeptForm {
+            kept: binding.kept.as_ref().map(|kept| StoredKept {
                 version: kept.version,
                 paused: kept.is_paused,
                 saved: kept.saved.clone(),
@@ -307,23 +313,25 @@ impl From<&Tie> for TieForm {
     }
 }
 
-impl From<TieForm> for Tie {
-    fn from(TieForm { version, recipe, stamp, gone, unlisted, plan, kept }: TieForm) -> Self {
-        let plan = plan.map(|PlanForm { number, scheduled, outcome, marked }| PlanRun {
+impl From<StoredBinding> for Binding {
+    fn from(
+        StoredBinding { version, template_hash, sequence, gone, unlisted, plan, kept }: StoredBinding,
+    ) -> Self {
+        let plan = plan.map(|StoredPlanRun { number, scheduled, outcome, marked }| PlanRun {
             number,
             scheduled,
             outcome: outcome.map(Into::into),
             is_marked: marked,
         });
-        let kept = kept.map(|KeptForm { version, paused, saved, progress }| {
+        let kept = kept.map(|StoredKept { version, paused, saved, progress }| {
             let progress =
                 progress.and_then(|(own, cursor)| own.read(&[]).ok().zip(cursor.try_into().ok()));
             Box::new(Kept { version, is_paused: paused, saved, progress })
         });
         Self {
             version,
-            recipe,
-            stamp: Stamp(stamp),
+            template_hash,
+            sequence: Sequence(sequence),
             is_gone: gone,
             is_unlisted: unlisted,
             plan,
@@ -332,7 +340,7 @@ impl From<TieForm> for Tie {
     }
 }
 
-impl StatsForm {
+impl StoredStats {
     fn is_empty(&self) -> bool {
         self.last_run.is_none() && self.skipped == 0 && self.misfired == 0
     }
@@ -342,9 +350,9 @@ fn has_error(outcome: Option<&Outcome>) -> bool {
     outcome.and_then(Outcome::error).is_some()
 }
 
-impl From<JobStats> for StatsForm {
+impl From<JobStats> for StoredStats {
     fn from(stats: JobStats) -> Self {
-        let Troubles {
+        let FailureCounts {
             failed,
             panicked,
             timed_out,
@@ -354,7 +362,7 @@ impl From<JobStats> for StatsForm {
             retries,
             last_error,
             is_failing,
-        } = stats.troubles;
+        } = stats.failures;
         let last_outcome = stats.last_outcome.filter(|outcome| !outcome.is_success());
         Self {
             succeeded: stats.succeeded,
@@ -366,25 +374,25 @@ impl From<JobStats> for StatsForm {
             misfired,
             retries,
             last_run: stats.last_run.map(|(at, length)| (at.timestamp_micros(), to_micros(length))),
-            last_outcome: last_outcome.as_ref().map(OutcomeForm::from),
+            last_outcome: last_outcome.as_ref().map(StoredOutcome::from),
             still_failing: is_failing && !has_error(last_outcome.as_ref()),
-            last_error: last_error.as_ref().map(OutcomeForm::from),
+            last_error: last_error.as_ref().map(StoredOutcome::from),
             total_duration: to_micros(stats.total_duration),
             max_duration: to_micros(stats.max_duration),
         }
     }
 }
 
-impl From<StatsForm> for JobStats {
-    fn from(form: StatsForm) -> Self {
-        let StatsForm {
+impl From<StoredStats> for JobStats {
+    fn from(form: StoredStats) -> Self {
+        let StoredStats {
             failed, panicked, timed_out, cancelled, skipped, misfired, retries, ..
         } = form;
         let last_error = form.last_error.map(Into::into);
         let last_outcome = form.last_outcome.map(Into::into);
         Self {
             succeeded: form.succeeded,
-            troubles: Troubles {
+            failures: FailureCounts {
                 failed,
                 panicked,
                 timed_out,

@@ -58,7 +58,7 @@ impl Mark {
 /// What has just been decided.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[doc(hidden)]
-pub struct Moves {
+pub struct StepChanges {
     /// The steps to run.
     pub released: Vec<usize>,
     /// The steps that will not run.
@@ -68,7 +68,7 @@ pub struct Moves {
 /// Every method takes the graph that the course was made for.
 #[derive(Clone, Debug)]
 #[doc(hidden)]
-pub struct Course {
+pub struct GraphState {
     steps: Vec<Standing>,
     active: usize,
     is_stopped: bool,
@@ -85,7 +85,7 @@ struct Standing {
 }
 
 #[doc(hidden)]
-impl Course {
+impl GraphState {
     /// A run that has yet to be [opened](Self::open).
     pub fn new(graph: &Graph) -> Self {
         let step = Standing { mark: Mark::Stopped, is_passed_over: false, unmet: None };
@@ -94,8 +94,8 @@ impl Course {
 
     /// Starts a run that is over from where it fell short. What has succeeded stands, with the
     /// choices that it made, and so does a failure that was allowed.
-    pub fn open(&mut self, graph: &Graph) -> Moves {
-        let mut moves = Moves::default();
+    pub fn open(&mut self, graph: &Graph) -> StepChanges {
+        let mut moves = StepChanges::default();
         if !self.is_over() {
             return moves;
         }
@@ -119,8 +119,8 @@ impl Course {
         step: usize,
         is_success: bool,
         chosen: Option<&[usize]>,
-    ) -> Moves {
-        let mut moves = Moves::default();
+    ) -> StepChanges {
+        let mut moves = StepChanges::default();
         let Some(own) = self.steps.get_mut(step).filter(|own| own.mark == Mark::Active) else {
             return moves;
         };
@@ -142,13 +142,13 @@ impl Course {
     }
 
     /// Lets no more steps be released. The run is over once the active ones have ended.
-    pub fn stop(&mut self) -> Moves {
+    pub fn stop(&mut self) -> StepChanges {
         self.is_stopped = true;
         let skipped: Vec<_> = self.marked(Mark::Pending).collect();
         for step in &skipped {
             self.steps[*step].mark = Mark::Stopped;
         }
-        Moves { released: Vec::new(), skipped }
+        StepChanges { released: Vec::new(), skipped }
     }
 
     pub fn mark(&self, step: usize) -> Mark {
@@ -219,7 +219,7 @@ impl Course {
         }
     }
 
-    fn decide(&mut self, graph: &Graph, mut ready: Vec<usize>, moves: &mut Moves) {
+    fn decide(&mut self, graph: &Graph, mut ready: Vec<usize>, moves: &mut StepChanges) {
         for decided in 0.. {
             let Some(&step) = ready.get(decided) else { break };
             let before = graph.before(step);

@@ -1,9 +1,9 @@
 //! How a leased run leaves this node: withdrawn before its handler, or ended.
 
-use super::going::{Completion, Ended};
 use super::report::Report;
-use crate::environment::shutdown::Fate;
-use crate::handler::active_run::Run;
+use super::runs::{Completion, Ended};
+use crate::environment::shutdown::ShutdownEffect;
+use crate::handler::active_run::ActiveRun;
 use crate::handler::record::{Flag, Lease};
 use crate::model::outcome::{Outcome, SkipReason};
 use crate::state::firing::Ending;
@@ -12,7 +12,7 @@ use scheduler_core::internal::{Micros, to_duration};
 /// A run that reaches its handler sooner than this doesn't ask whether its job has been paused.
 const WORTH_ASKING: Micros = 50_000;
 
-impl Run {
+impl ActiveRun {
     /// Why a leased run that middleware has held up should not call its handler after all. If the
     /// store can't say, the lease is leave enough.
     pub(crate) async fn withdrawal_from_store(&self) -> Option<SkipReason> {
@@ -23,8 +23,8 @@ impl Run {
         let listed = Box::pin(node.find(&[self.entry.as_ref()?.id.clone()])).await.ok()?.pop();
         let Some(listed) = listed else { return Some(SkipReason::Removed) };
         let job = node.read_job(listed.row, listed.is_shared_pause, node.now().wall);
-        let run = job.going.iter().find(|run| run.fence() == Some(fence))?;
-        let is_held = job.entry.lock().holds_back(&run.firing);
+        let run = job.active.iter().find(|run| run.fence() == Some(fence))?;
+        let is_held = job.entry.lock().is_held_back(&run.firing);
         run.is_orphaned().then_some(SkipReason::Removed).or(is_held.then_some(SkipReason::Paused))
     }
 
@@ -47,7 +47,7 @@ impl Run {
 
         let is_lasting = !self.firing.is_recurring() || lease.attempt > 1;
         let completion = match &ending.outcome {
-            _ if ending.fate == Fate::Abandoned => Completion::Abandoned,
+            _ if ending.shutdown_effect == ShutdownEffect::Abandoned => Completion::Abandoned,
             // A pause withdraws only what the schedule will bring again.
             Outcome::Skipped(SkipReason::Paused) if is_lasting => Completion::Unstarted,
             Outcome::Skipped(SkipReason::Shutdown | SkipReason::Removed) => Completion::Unstarted,
@@ -68,9 +68,10 @@ impl Run {
         // Before the ledger, so that a shutdown which sees the run end also finds its report.
         node.report(Report::end(entry.id.clone(), lease.fence, completion));
         if node.engine.shutdown.has_begun() {
-            node.engine
-                .shutdown
-                .record(self.finished(ending.outcome, to_duration(duration)), ending.fate);
+            node.engine.shutdown.record(
+                self.finished(ending.outcome, to_duration(duration)),
+                ending.shutdown_effect,
+            );
         }
     }
 }

@@ -7,10 +7,10 @@ use scheduler_core::Trigger;
 use scheduler_core::internal::{Micros, check_id, to_instant};
 use smol_str::SmolStr;
 
-use super::Stored;
-use super::batch::Written;
+use super::StoreNode;
+use super::batch::Changes;
 use super::job::StoredJob;
-use super::sql::locking::{Bearings, Selection};
+use super::sql::locking::{Selection, TransactionContext};
 use super::submission::{Submission, describe};
 use crate::backend::engine::Services;
 use crate::backend::memory::manage::IfPresent;
@@ -18,36 +18,36 @@ use crate::handler::job::{Job, Settings};
 use crate::model::error::Error;
 use crate::model::source_object::{HandledPlan, split};
 use crate::state::binding::{
-    Change, Reading, ReadingTerms, Response, Seen, Sighting, Stamp, Survey,
+    Change, Reading, ReadingTerms, Response, Seen, Sequence, Sighting, Survey,
 };
 
 /// How many rows a survey reads, and then decodes in one turn.
 const PAGE: usize = 512;
 
-pub(crate) struct StoredTies {
-    node: Stored,
+pub(crate) struct StoredSourceJobs {
+    node: StoreNode,
     source: SmolStr,
-    recipe: i64,
+    template_hash: i64,
 }
 
-impl StoredTies {
+impl StoredSourceJobs {
     /// The template's middleware is taken out, as it goes with the source's handler.
-    pub fn new(node: Stored, source: SmolStr, template: &mut Job) -> Self {
+    pub fn new(node: StoreNode, source: SmolStr, template: &mut Job) -> Self {
         template.settings.iter_mut().for_each(|own| Arc::make_mut(own).middleware.clear());
         let in_zone = Trigger::at(to_instant(0)).zone(node.engine.zone);
         let settings = Settings::or_default(&template.settings);
-        let recipe = describe(None, false, settings, [&in_zone].into_iter()).hash();
-        Self { node, source, recipe }
+        let template_hash = describe(None, false, settings, [&in_zone].into_iter()).hash();
+        Self { node, source, template_hash }
     }
 
     pub fn claim_now(&self) {
-        self.node.watch.set_alarm(Micros::MIN);
+        self.node.polling.set_alarm(Micros::MIN);
     }
 
-    pub async fn stamp(&self) -> Result<Stamp, Error> {
+    pub async fn sequence(&self) -> Result<Sequence, Error> {
         let mut session = self.node.store.write().await?;
-        let stamp = Stamp(session.draw_fences().await?);
-        session.commit().await.map(|()| stamp)
+        let sequence = Sequence(session.draw_fences().await?);
+        session.commit().await.map(|()| sequence)
     }
 
     pub async fn survey(&self) -> Result<Survey, Error> {
@@ -61,7 +61,7 @@ impl StoredTies {
             after = last.id.clone();
             for job in page {
                 if !job.is_removed {
-                    let version = (job.recipe == self.recipe).then_some(job.version);
+                    let version = (job.template_hash == self.template_hash).then_some(job.version);
                     survey.versions.push((split(&job.id).1.into(), version));
                 }
                 survey.unmarked.extend(job.is_unmarked.then_some(job.id));
@@ -99,16 +99,16 @@ impl StoredTies {
             let ids = checked.iter().map(|(id, ..)| id.clone()).collect();
             let groups = checked.iter().filter_map(|(.., new)| new.as_ref()?.group().cloned());
             let mut batch = node.lock_all(&mut session, ids, groups.collect()).await?;
-            let stamp = Stamp(session.draw_fences().await?);
-            let terms = ReadingTerms { reading, stamp, recipe: self.recipe };
+            let sequence = Sequence(session.draw_fences().await?);
+            let terms = ReadingTerms { reading, sequence, template_hash: self.template_hash };
             let apply = |(job, (id, seen, new)): (&mut StoredJob, &(SmolStr, Seen, Option<_>))| {
-                (id.clone(), job.follow(seen, new.as_ref(), terms, &batch.bearings, &services))
+                (id.clone(), job.follow(seen, new.as_ref(), terms, &batch.context, &services))
             };
             let responses: Vec<_> = batch.jobs.iter_mut().zip(&checked).map(apply).collect();
-            let mut written = Written::default();
-            node.write(&mut session, batch.jobs, &mut written).await?;
-            if !written.has_lost_race {
-                node.commit_for_caller(session, written).await?;
+            let mut changes = Changes::default();
+            node.write(&mut session, batch.jobs, &mut changes).await?;
+            if !changes.has_lost_race {
+                node.commit_for_caller(session, changes).await?;
                 return Ok(responses.into_iter().chain(refusals).collect());
             }
             session.roll_back().await;
@@ -140,7 +140,7 @@ impl StoredJob {
         seen: &Seen,
         new: Option<&Submission>,
         terms: ReadingTerms,
-        bearings: &Bearings,
+        context: &TransactionContext,
         services: &Services,
     ) -> Response {
         if let Err(error) = self.check_readable() {
@@ -154,9 +154,9 @@ impl StoredJob {
                     Ok(prepared) => prepared,
                     Err(error) => return seen.refused(error),
                 };
-                let tie = self.entry.lock().tie_for(&mut prepared, seen, terms);
-                self.define(prepared, new, &IfPresent::Replace, bearings);
-                self.entry.lock().bind(tie, self.now);
+                let binding = self.entry.lock().binding_for(&mut prepared, seen, terms);
+                self.define(prepared, new, &IfPresent::Replace, context);
+                self.entry.lock().bind(binding, self.now);
             }
             (Change::Remove, _) => {
                 drop(self.entry.lock().take_away(seen, terms, self.now));

@@ -16,12 +16,12 @@ use crate::policy::{Misfire, Overlap, Policy, Recovery};
 /// # Ok::<(), serde_json::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(into = "Written", try_from = "Written")]
+#[serde(into = "PoliciesConfig", try_from = "PoliciesConfig")]
 pub struct Policies(pub(crate) Policy);
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a map of policies")]
-struct Written {
+struct PoliciesConfig {
     #[serde(skip_serializing_if = "Option::is_none")]
     overlap: Option<Text<Overlap>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -113,7 +113,7 @@ impl Policy {
     }
 }
 
-impl From<Policies> for Written {
+impl From<Policies> for PoliciesConfig {
     fn from(Policies(own): Policies) -> Self {
         fn unless<T: PartialEq>(own: T, usual: T) -> Option<T> {
             (own != usual).then_some(own)
@@ -134,10 +134,10 @@ impl From<Policies> for Written {
     }
 }
 
-impl TryFrom<Written> for Policies {
+impl TryFrom<PoliciesConfig> for Policies {
     type Error = String;
 
-    fn try_from(own: Written) -> Result<Self, String> {
+    fn try_from(own: PoliciesConfig) -> Result<Self, String> {
         let usual = Policy::DEFAULT;
         let policy = Policy {
             overlap: own.overlap.map(|own| own.0),

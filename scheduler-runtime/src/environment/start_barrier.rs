@@ -17,7 +17,7 @@ const LIMIT: Duration = Duration::from_millis(100);
 
 /// Costs a run one read when nobody waits.
 #[derive(Default)]
-pub(crate) struct Settling {
+pub(crate) struct StartBarrier {
     waiters: AtomicUsize,
     progress: Notify,
 }
@@ -27,7 +27,7 @@ pub(crate) type Starting = (Arc<Entry>, u64);
 
 struct Waiter<'a>(&'a AtomicUsize);
 
-impl Settling {
+impl StartBarrier {
     #[inline]
     pub fn wake(&self) {
         if self.waiters.load(SeqCst) > 0 {

@@ -13,7 +13,7 @@ use crate::calendar::Calendar;
 use crate::cron::Cron;
 use crate::days::Days;
 use crate::error::ParseError;
-use crate::form::CalendarForm;
+use crate::stored::StoredCalendar;
 use crate::window::Window;
 
 /// One calendar, or a list of them.
@@ -63,7 +63,7 @@ impl Exclusions {
 
 impl Serialize for Calendars {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.iter().map(CalendarForm::from))
+        serializer.collect_seq(self.0.iter().map(StoredCalendar::from))
     }
 }
 

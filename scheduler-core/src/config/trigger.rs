@@ -10,7 +10,7 @@ use super::calendar::Calendars;
 use super::{Count, Length, LengthOrDisabled, Text};
 use crate::cron::{Cron, Dialect};
 use crate::days::Days;
-use crate::form::present;
+use crate::stored::present;
 use crate::text::instant::{Edge, parse_instant};
 use crate::text::{DISABLED, is_disabled};
 use crate::time::{Micros, to_duration, to_instant};
@@ -20,7 +20,7 @@ use crate::zone::Zone;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a trigger, such as {\"cron\": \"0 9 * * *\"}")]
-struct Written {
+struct TriggerConfig {
     #[serde(alias = "trigger_id", skip_serializing_if = "Option::is_none")]
     id: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -71,7 +71,7 @@ impl Serialize for Trigger {
         let options = self.options.as_deref().cloned().unwrap_or_default();
         let instant = |at: Micros| to_instant(at).to_rfc3339_opts(SecondsFormat::AutoSi, true);
         let length = |micros: Micros| Some(LengthOrDisabled(Some(Length(to_duration(micros)))));
-        let mut own = Written {
+        let mut own = TriggerConfig {
             id: options.id,
             zone: options.zone,
             window: options.window.map(Text),
@@ -82,7 +82,7 @@ impl Serialize for Trigger {
             jitter: (options.jitter > 0).then(|| Length(to_duration(options.jitter))),
             calendars: Calendars(options.calendars),
             data: options.data.map(Arc::unwrap_or_clone),
-            ..Written::default()
+            ..TriggerConfig::default()
         };
         let lengths = |&Interval { period, initial_delay }| {
             (length(period), length(initial_delay).filter(|_| initial_delay > 0))
@@ -111,11 +111,11 @@ impl Serialize for Trigger {
 /// a disabled trigger: it has no slots, and a job leaves it out.
 impl<'de> Deserialize<'de> for Trigger {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Written::deserialize(deserializer)?.read().map_err(de::Error::custom)
+        TriggerConfig::deserialize(deserializer)?.read().map_err(de::Error::custom)
     }
 }
 
-impl Written {
+impl TriggerConfig {
     /// The trigger with its schedule alone.
     fn schedule(&self) -> Result<Trigger, Box<dyn Error>> {
         let disabled = || Trigger::of(Kind::Disabled);

@@ -19,10 +19,10 @@ use crate::zone::Zone;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[doc(hidden)]
-pub struct TriggerForm {
+pub struct StoredTrigger {
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<Box<str>>,
-    schedule: ScheduleForm,
+    schedule: StoredSchedule,
     #[serde(skip_serializing_if = "Option::is_none")]
     zone: Option<Zone>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -38,20 +38,20 @@ pub struct TriggerForm {
     #[serde(default, skip_serializing_if = "is_default")]
     jitter: Micros,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    calendars: Vec<CalendarForm>,
+    calendars: Vec<StoredCalendar>,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     data: Option<Value>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum ScheduleForm {
+enum StoredSchedule {
     Cron(Cron),
-    FixedRate(IntervalForm),
+    FixedRate(StoredInterval),
     /// Not a key of `FixedRate`, because a release that has no anchors would ignore that key and
     /// fire at the wrong times. It can't read this, and sets the job aside.
-    AnchoredRate(AnchoredForm),
-    FixedDelay(IntervalForm),
+    AnchoredRate(StoredAnchoredRate),
+    FixedDelay(StoredInterval),
     At(Micros),
     After(Micros),
     Custom(Elsewhere),
@@ -61,16 +61,16 @@ enum ScheduleForm {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct IntervalForm {
+struct StoredInterval {
     period: Micros,
     #[serde(default, skip_serializing_if = "is_default")]
     initial_delay: Micros,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct AnchoredForm {
+struct StoredAnchoredRate {
     #[serde(flatten)]
-    interval: IntervalForm,
+    interval: StoredInterval,
     anchor: Micros,
 }
 
@@ -84,7 +84,7 @@ struct Elsewhere {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct CalendarForm {
+pub(crate) struct StoredCalendar {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     dates: Vec<NaiveDate>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -145,21 +145,22 @@ impl Storable for Trigger {
     }
 }
 
-impl From<&Trigger> for TriggerForm {
+impl From<&Trigger> for StoredTrigger {
     fn from(trigger: &Trigger) -> Self {
-        let interval = |&Interval { period, initial_delay }| IntervalForm { period, initial_delay };
+        let interval =
+            |&Interval { period, initial_delay }| StoredInterval { period, initial_delay };
         let schedule = match &trigger.kind {
-            Kind::Cron(cron) => ScheduleForm::Cron(cron.clone()),
-            Kind::Rate(rate) => ScheduleForm::FixedRate(interval(rate)),
-            Kind::Anchored(rate) => ScheduleForm::AnchoredRate(AnchoredForm {
+            Kind::Cron(cron) => StoredSchedule::Cron(cron.clone()),
+            Kind::Rate(rate) => StoredSchedule::FixedRate(interval(rate)),
+            Kind::Anchored(rate) => StoredSchedule::AnchoredRate(StoredAnchoredRate {
                 interval: interval(&rate.interval),
                 anchor: rate.anchor,
             }),
-            Kind::Disabled => ScheduleForm::Disabled,
-            Kind::Delay(delay) => ScheduleForm::FixedDelay(interval(delay)),
-            Kind::At(instant) => ScheduleForm::At(*instant),
-            Kind::After(delay) => ScheduleForm::After(*delay),
-            Kind::Custom(custom) => ScheduleForm::Custom(Elsewhere {
+            Kind::Disabled => StoredSchedule::Disabled,
+            Kind::Delay(delay) => StoredSchedule::FixedDelay(interval(delay)),
+            Kind::At(instant) => StoredSchedule::At(*instant),
+            Kind::After(delay) => StoredSchedule::After(*delay),
+            Kind::Custom(custom) => StoredSchedule::Custom(Elsewhere {
                 description: custom.description.clone(),
                 follows_runs: trigger.follows_runs(),
             }),
@@ -177,32 +178,33 @@ impl From<&Trigger> for TriggerForm {
             end,
             max_runs,
             jitter,
-            calendars: calendars.iter().map(CalendarForm::from).collect(),
+            calendars: calendars.iter().map(StoredCalendar::from).collect(),
             data: data.map(Arc::unwrap_or_clone),
         }
     }
 }
 
 #[doc(hidden)]
-impl TriggerForm {
+impl StoredTrigger {
     /// Checks the form and makes its trigger. A user's schedule is looked for in `declared`, the
     /// job's triggers as this node has them.
     pub fn read(self, declared: &[Trigger]) -> Result<Trigger, Box<dyn Error>> {
-        let interval = |IntervalForm { period, initial_delay }| Interval { period, initial_delay };
+        let interval =
+            |StoredInterval { period, initial_delay }| Interval { period, initial_delay };
         let kind = match self.schedule {
-            ScheduleForm::Cron(cron) => Kind::Cron(cron),
-            ScheduleForm::FixedRate(rate) => Kind::Rate(interval(rate)),
-            ScheduleForm::AnchoredRate(AnchoredForm { interval: rate, anchor }) => {
+            StoredSchedule::Cron(cron) => Kind::Cron(cron),
+            StoredSchedule::FixedRate(rate) => Kind::Rate(interval(rate)),
+            StoredSchedule::AnchoredRate(StoredAnchoredRate { interval: rate, anchor }) => {
                 Kind::Anchored(Box::new(Anchored { interval: interval(rate), anchor }))
             }
-            ScheduleForm::Disabled => Kind::Disabled,
-            ScheduleForm::FixedDelay(delay) => Kind::Delay(interval(delay)),
-            ScheduleForm::At(instant) => Kind::At(instant),
-            ScheduleForm::After(delay) => Kind::After(delay),
-            ScheduleForm::Custom(stored) => {
+            StoredSchedule::Disabled => Kind::Disabled,
+            StoredSchedule::FixedDelay(delay) => Kind::Delay(interval(delay)),
+            StoredSchedule::At(instant) => Kind::At(instant),
+            StoredSchedule::After(delay) => Kind::After(delay),
+            StoredSchedule::Custom(stored) => {
                 let is_it = |own: &&Trigger| {
                     own.given_id() == self.id.as_deref()
-                        && matches!(Self::from(*own).schedule, ScheduleForm::Custom(own) if own == stored)
+                        && matches!(Self::from(*own).schedule, StoredSchedule::Custom(own) if own == stored)
                 };
                 declared.iter().find(is_it).cloned().unwrap_or_else(|| Trigger::new(stored)).kind
             }
@@ -219,7 +221,7 @@ impl TriggerForm {
             calendars: self
                 .calendars
                 .into_iter()
-                .map(CalendarForm::read)
+                .map(StoredCalendar::read)
                 .collect::<Result<_, _>>()?,
             data: self.data.map(Arc::new),
             mistake: None,
@@ -230,7 +232,7 @@ impl TriggerForm {
     }
 }
 
-impl From<&Calendar> for CalendarForm {
+impl From<&Calendar> for StoredCalendar {
     fn from(calendar: &Calendar) -> Self {
         let Exclusions { dates, yearly, days, hours, patterns } = &*calendar.0;
         Self {
@@ -243,7 +245,7 @@ impl From<&Calendar> for CalendarForm {
     }
 }
 
-impl CalendarForm {
+impl StoredCalendar {
     fn read(self) -> Result<Calendar, Box<dyn Error>> {
         Ok(Calendar(Arc::new(Exclusions {
             dates: self.dates.into_iter().collect(),

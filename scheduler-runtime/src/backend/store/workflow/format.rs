@@ -3,19 +3,19 @@
 use std::error::Error as StdError;
 use std::sync::Arc;
 
-use scheduler_core::internal::{Micros, Policy, PolicyForm, is_default, present, to_instant};
+use scheduler_core::internal::{Micros, Policy, StoredPolicy, is_default, present, to_instant};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::plans::StoredPlan;
+use super::plans::LoadedPlan;
 use super::steps::StepId;
 use crate::handler::step::StepInfo;
-use crate::model::plan::{Plan, StepRole};
+use crate::model::plan::{StepRole, WorkflowPlan};
 use crate::model::run::{RunId, RunInfo};
 
 #[derive(Serialize, Deserialize)]
-pub(in crate::backend::store) struct StepForm {
+pub(in crate::backend::store) struct StoredStep {
     name: SmolStr,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handler: Option<SmolStr>,
@@ -24,14 +24,14 @@ pub(in crate::backend::store) struct StepForm {
     #[serde(default, skip_serializing_if = "is_default")]
     may_fail: bool,
     #[serde(default, skip_serializing_if = "is_default")]
-    policy: PolicyForm,
+    policy: StoredPolicy,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     data: Option<Arc<Value>>,
 }
 
 /// A workflow's run, but for its id.
 #[derive(Serialize, Deserialize)]
-pub(super) struct RunInfoForm {
+pub(super) struct StoredRunInfo {
     pub job: SmolStr,
     #[serde(skip_serializing_if = "Option::is_none")]
     trigger_id: Option<SmolStr>,
@@ -40,34 +40,34 @@ pub(super) struct RunInfoForm {
 
 /// What makes a job a step.
 #[derive(Serialize, Deserialize)]
-pub(in crate::backend::store) struct RoleForm {
+pub(in crate::backend::store) struct StoredRole {
     name: SmolStr,
-    of: RunInfoForm,
+    of: StoredRunInfo,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(in crate::backend::store) struct PlanForm {
-    pub(super) run: RunInfoForm,
+pub(in crate::backend::store) struct StoredWorkflowPlan {
+    pub(super) run: StoredRunInfo,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) group: Option<SmolStr>,
     /// The job's, of which the steps take `recovery`.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) policy: PolicyForm,
+    pub(super) policy: StoredPolicy,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) has_middleware: bool,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub(super) data: Option<Arc<Value>>,
-    pub(super) steps: Vec<StepForm>,
+    pub(super) steps: Vec<StoredStep>,
 }
 
-impl From<&StepInfo> for StepForm {
+impl From<&StepInfo> for StoredStep {
     fn from(step: &StepInfo) -> Self {
         let StepInfo { name, handler, after, may_fail, policy, data } = step.clone();
         Self { name, handler, after, may_fail, policy: (&policy).into(), data }
     }
 }
 
-impl StepForm {
+impl StoredStep {
     pub fn read_all(forms: Vec<Self>) -> Result<Vec<StepInfo>, Box<dyn StdError>> {
         let read = |Self { name, handler, after, may_fail, policy, data }| {
             Ok(StepInfo { name, handler, after, may_fail, policy: policy.try_into()?, data })
@@ -76,36 +76,36 @@ impl StepForm {
     }
 }
 
-impl From<&RunInfo> for RunInfoForm {
+impl From<&RunInfo> for StoredRunInfo {
     fn from(run: &RunInfo) -> Self {
         let scheduled = run.scheduled_at.timestamp_micros();
         Self { job: run.job_id.clone(), trigger_id: run.trigger_id.clone(), scheduled }
     }
 }
 
-impl RunInfoForm {
+impl StoredRunInfo {
     fn read(self, id: RunId) -> RunInfo {
         let Self { job, trigger_id, scheduled } = self;
         RunInfo { id, job_id: job, trigger_id, scheduled_at: to_instant(scheduled), step: None }
     }
 }
 
-impl From<&StepRole> for RoleForm {
+impl From<&StepRole> for StoredRole {
     fn from(role: &StepRole) -> Self {
         Self { name: role.info.step().unwrap_or_default().into(), of: (&role.info).into() }
     }
 }
 
-impl RoleForm {
+impl StoredRole {
     pub fn read(self, StepId { run, step }: StepId) -> Arc<StepRole> {
         StepRole::new(self.of.read(run).of_step(step, self.name), step, None)
     }
 }
 
-impl PlanForm {
-    pub(super) fn read(self, run: RunId) -> Result<StoredPlan, Box<dyn StdError>> {
-        let steps = StepForm::read_all(self.steps)?;
-        let plan = Plan {
+impl StoredWorkflowPlan {
+    pub(super) fn read(self, run: RunId) -> Result<LoadedPlan, Box<dyn StdError>> {
+        let steps = StoredStep::read_all(self.steps)?;
+        let plan = WorkflowPlan {
             run: self.run.read(run),
             graph: Arc::new(StepInfo::graph_of(steps.iter()).map_err(|faults| faults.join("; "))?),
             steps: Arc::new(steps),
@@ -113,6 +113,6 @@ impl PlanForm {
             recovery: Policy::try_from(self.policy)?.recovery,
             data: self.data,
         };
-        Ok(StoredPlan { plan: Arc::new(plan), has_middleware: self.has_middleware })
+        Ok(LoadedPlan { plan: Arc::new(plan), has_middleware: self.has_middleware })
     }
 }

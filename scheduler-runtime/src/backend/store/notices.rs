@@ -9,14 +9,14 @@ use tracing::Span;
 
 use super::job::StoredJob;
 use super::workflow::steps::StepId;
-use super::workflow::{Move, MoveKind};
-use super::{Awaited, Stored};
+use super::workflow::{WorkflowChange, WorkflowChangeKind};
+use super::{Awaited, StoreNode};
 use crate::executor::attempts::announce_retry;
 use crate::executor::run_future::log_failure;
 use crate::model::event::Event;
 use crate::model::history::RunRecord;
 use crate::model::outcome::Outcome;
-use crate::model::plan::Plan;
+use crate::model::plan::WorkflowPlan;
 use crate::model::run::{FinishedRun, RunHandle, RunId, RunInfo};
 use crate::state::job::Locked;
 use crate::state::notice::{Journal, Notice};
@@ -52,7 +52,7 @@ pub(super) struct Bulletin {
 }
 
 impl Bulletin {
-    pub fn of_step(plan: &Plan, step: usize, run: FinishedRun) -> Self {
+    pub fn of_step(plan: &WorkflowPlan, step: usize, run: FinishedRun) -> Self {
         let label = plan.steps[step].handler.clone().unwrap_or(SmolStr::new_static("step"));
         Self { job: plan.run.job_id.clone(), label, news: News::StepEnded(run) }
     }
@@ -71,7 +71,11 @@ impl StoredJob {
             match notice {
                 Notice::TurnedAway(run) => self.tell_of_end(RunRecord::new(run, now, None)),
                 Notice::RetryTurnedAway(run) => {
-                    self.make_move(run.info.id.number, now, MoveKind::Close(run.outcome));
+                    self.change_workflow(
+                        run.info.id.number,
+                        now,
+                        WorkflowChangeKind::Close(run.outcome),
+                    );
                 }
                 Notice::Faulted { .. } if !self.is_movable() => {}
                 notice => self.news.push(News::Notice(notice)),
@@ -85,10 +89,10 @@ impl StoredJob {
             return self.news.push(News::Ended(record));
         };
         let (record, chosen) = (Ok(Box::new(record)), self.chosen.take());
-        self.moves.push(Move {
+        self.moves.push(WorkflowChange {
             run,
             at: self.now.wall,
-            kind: MoveKind::StepEnded { step, record, chosen },
+            kind: WorkflowChangeKind::StepEnded { step, record, chosen },
         });
     }
 
@@ -101,7 +105,7 @@ impl StoredJob {
     }
 }
 
-impl Stored {
+impl StoreNode {
     /// The commit has happened, so a subscriber that panics must not cut short what follows from it.
     pub(super) fn publish(&self, bulletin: Bulletin) {
         _ = catch_unwind(AssertUnwindSafe(|| self.announce(bulletin)));

@@ -18,34 +18,34 @@ use crate::model::notification::Notification;
 /// A notification's payload is the namespace in which something has changed.
 const CHANNEL: &str = "scheduler";
 
-pub(crate) struct Pulse {
+pub(crate) struct PollResult {
     pub now: Micros,
     /// When the node next has something to do for a job. A quiet one counts only once it is due.
     pub wake_at: Option<Micros>,
     /// When there is next an errand for a workflow's run.
-    pub errand_at: Option<Micros>,
+    pub action_at: Option<Micros>,
     /// The jobs with a run that is asked to stop.
     pub cancelling: Vec<SmolStr>,
     /// The node's own row is gone, a declaration is its to take over, or a resume is unfinished.
-    pub needs_upkeep: bool,
+    pub needs_maintenance: bool,
 }
 
 impl Store {
     /// All that an idle node asks, in one query. With a `heartbeat` it also says that it is alive,
     /// and what keeps failing there. It asks nothing about the jobs on the routes that are `held_back`.
-    pub(crate) async fn pulse(
+    pub(crate) async fn poll(
         &self,
         node: NodeId,
         heartbeat: Option<&[HealthProblem]>,
         held_back: &[SmolStr],
-    ) -> Result<Pulse, Error> {
+    ) -> Result<PollResult, Error> {
         let (dialect, node, lease) = (self.database.dialect(), node.0, to_micros(self.lease));
         let is_not = |route: &SmolStr| format!(" AND r.value <> {}", dialect.literal(route));
         let is_open: String = held_back.iter().map(is_not).collect();
         let sql = |now: &str| {
             let me = format!("scheduler_nodes me WHERE me.id = {node}");
             let namespace = format!("(SELECT namespace FROM {me})");
-            let (mut update, mut needs_upkeep) =
+            let (mut update, mut needs_maintenance) =
                 (String::new(), format!("NOT EXISTS (SELECT 1 FROM {me})"));
             if let Some(problems) = heartbeat {
                 let problems = match problems {
@@ -57,7 +57,7 @@ impl Store {
                      SET seen_at = {now}, expires_at = {now} + {lease}, problems = {problems}
                      WHERE id = {node} AND ({OLDEST_READER}) <= {VERSION};"
                 );
-                needs_upkeep += &format!(
+                needs_maintenance += &format!(
                     " OR EXISTS ({}) OR EXISTS (
                         SELECT 1 FROM scheduler_pauses
                         WHERE namespace = {namespace} AND lifted_at < {now} - {lease})",
@@ -74,7 +74,7 @@ impl Store {
                         ORDER BY j.wake_at LIMIT 1))
                     FROM scheduler_nodes me, {} r WHERE me.id = {node}{is_open}),
                    (SELECT {} FROM scheduler_jobs WHERE namespace = {namespace} AND alert = 'cancelling'),
-                   CAST(CASE WHEN {needs_upkeep} THEN 1 ELSE 0 END AS bigint),
+                   CAST(CASE WHEN {needs_maintenance} THEN 1 ELSE 0 END AS bigint),
                    (SELECT errand_at FROM scheduler_workflows
                     WHERE namespace = {namespace} AND errand_at IS NOT NULL ORDER BY errand_at LIMIT 1)",
                 may_run("me.id"),
@@ -84,12 +84,12 @@ impl Store {
         };
         let row = self.ask(heartbeat.is_some(), sql).await?.only()?;
         check_format(row.int(1)?)?;
-        Ok(Pulse {
+        Ok(PollResult {
             now: row.int(0)?,
             wake_at: row.maybe_int(2)?,
             cancelling: row.json(3)?,
-            needs_upkeep: row.int(4)? == 1,
-            errand_at: row.maybe_int(5)?,
+            needs_maintenance: row.int(4)? == 1,
+            action_at: row.maybe_int(5)?,
         })
     }
 

@@ -7,7 +7,7 @@ use crate::time::{Micros, to_duration, to_micros};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[doc(hidden)]
-pub struct PolicyForm {
+pub struct StoredPolicy {
     #[serde(skip_serializing_if = "Option::is_none")]
     overlap: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -30,7 +30,7 @@ pub struct PolicyForm {
     recovery: Option<String>,
 }
 
-impl From<&Policy> for PolicyForm {
+impl From<&Policy> for StoredPolicy {
     fn from(policy: &Policy) -> Self {
         let usual = Policy::DEFAULT;
         let length = |own: Duration, usual| (own != usual).then(|| to_micros(own));
@@ -49,10 +49,10 @@ impl From<&Policy> for PolicyForm {
     }
 }
 
-impl TryFrom<PolicyForm> for Policy {
+impl TryFrom<StoredPolicy> for Policy {
     type Error = Box<dyn std::error::Error>;
 
-    fn try_from(form: PolicyForm) -> Result<Self, Self::Error> {
+    fn try_from(form: StoredPolicy) -> Result<Self, Self::Error> {
         let usual = Self::DEFAULT;
         let policy = Self {
             overlap: form.overlap.map(|word| word.parse()).transpose()?,

@@ -10,10 +10,10 @@ mod trigger;
 
 use serde::{Deserialize, Deserializer};
 
-pub use self::cursor::CursorForm;
-pub use self::policy::PolicyForm;
-pub(crate) use self::trigger::CalendarForm;
-pub use self::trigger::{Storable, TriggerForm};
+pub use self::cursor::StoredCursor;
+pub use self::policy::StoredPolicy;
+pub(crate) use self::trigger::StoredCalendar;
+pub use self::trigger::{Storable, StoredTrigger};
 
 /// For `skip_serializing_if`.
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use scheduler_core::internal::{Micros, to_micros};
 
-use super::{BATCH, Stored};
+use super::{BATCH, StoreNode};
 use crate::environment::failures::Duty;
 use crate::model::error::Error;
 use crate::support::backoff::Backoff;
@@ -18,10 +18,10 @@ const NODE_KEPT: Micros = 3_600_000_000;
 const EXPIRED_AT_ONCE: usize = 4 * BATCH;
 
 /// The same for workflows' runs, each of which may have a thousand rows.
-const FLOWS_AT_ONCE: usize = 64;
+const WORKFLOWS_AT_ONCE: usize = 64;
 
-impl Stored {
-    pub(super) async fn keep_up(&self, started_at: Micros) {
+impl StoreNode {
+    pub(super) async fn keep_maintaining(&self, started_at: Micros) {
         let interval = (self.store.retention / 2).min(LONGEST_INTERVAL);
         let interval = interval.max(self.store.poll_interval);
         let mut next_expiry = tokio::time::Instant::now();
@@ -37,12 +37,12 @@ impl Stored {
                     next_expiry = tokio::time::Instant::now() + wait;
                     (Duty::Retention, result)
                 }
-                () = self.needs_upkeep.notified() => (Duty::Upkeep, self.mend(started_at).await),
+                () = self.needs_maintenance.notified() => (Duty::Upkeep, self.repair(started_at).await),
             };
             match result {
                 Ok(()) => self.engine.failures.note_success(&duty),
                 Err(error) => {
-                    self.note_trouble("upkeep", &error);
+                    self.log_store_error("upkeep", &error);
                     self.engine.failures.note_failure(duty, error);
                 }
             }
@@ -56,25 +56,25 @@ impl Stored {
             let mut session = self.store.write().await?;
             let jobs = session.expire_jobs(before, EXPIRED_AT_ONCE).await?;
             let runs = session.expire_runs(before, EXPIRED_AT_ONCE).await?;
-            let flows = session.expire_flows(before, FLOWS_AT_ONCE).await?;
-            let is_done = jobs.max(runs) < EXPIRED_AT_ONCE && flows < FLOWS_AT_ONCE;
+            let workflows = session.expire_workflows(before, WORKFLOWS_AT_ONCE).await?;
+            let is_done = jobs.max(runs) < EXPIRED_AT_ONCE && workflows < WORKFLOWS_AT_ONCE;
             if is_done {
                 session.forget_nodes(None, now - NODE_KEPT).await?;
                 session.forget_statistics().await?;
             }
             session.commit().await?;
             if is_done {
-                return self.prune_holdings().await;
+                return self.prune_registrations().await;
             }
         }
     }
 
-    async fn mend(&self, started_at: Micros) -> Result<(), Error> {
+    async fn repair(&self, started_at: Micros) -> Result<(), Error> {
         let mut session = self.store.write().await?;
-        if !session.is_enrolled(self.member.id).await? {
-            self.enrol(&mut session, Some(started_at)).await?;
+        if !session.is_registered(self.identity.id).await? {
+            self.register_node(&mut session, Some(started_at)).await?;
         }
-        let takeovers = session.takeovers(self.member.id).await?;
+        let takeovers = session.takeovers(self.identity.id).await?;
         let lifted = session.lifted_pauses().await?;
         session.commit().await?;
 

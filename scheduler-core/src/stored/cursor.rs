@@ -8,8 +8,8 @@ use crate::time::{Micros, Timeline};
 /// A cursor that follows the wall clock alone, since no monotonic clock outlasts a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[doc(hidden)]
-pub struct CursorForm {
-    phase: PhaseForm,
+pub struct StoredCursor {
+    phase: StoredPhase,
     slot: Micros,
     #[serde(default, skip_serializing_if = "is_default")]
     jitter: Micros,
@@ -21,36 +21,36 @@ pub struct CursorForm {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum PhaseForm {
+enum StoredPhase {
     Pending,
     AwaitingRun,
     Ended,
 }
 
 /// The cursor must have been moved by readings in which both clocks show the same.
-impl From<Cursor> for CursorForm {
+impl From<Cursor> for StoredCursor {
     fn from(Cursor { slot, jitter, runs, is_used_up, phase }: Cursor) -> Self {
         let phase = match phase {
-            Phase::Pending(_) => PhaseForm::Pending,
-            Phase::AwaitingRun => PhaseForm::AwaitingRun,
-            Phase::Ended => PhaseForm::Ended,
+            Phase::Pending(_) => StoredPhase::Pending,
+            Phase::AwaitingRun => StoredPhase::AwaitingRun,
+            Phase::Ended => StoredPhase::Ended,
         };
         Self { phase, slot, jitter, runs, used_up: is_used_up }
     }
 }
 
-impl TryFrom<CursorForm> for Cursor {
+impl TryFrom<StoredCursor> for Cursor {
     type Error = &'static str;
 
-    fn try_from(form: CursorForm) -> Result<Self, Self::Error> {
-        let CursorForm { phase, slot, jitter, runs, used_up } = form;
+    fn try_from(form: StoredCursor) -> Result<Self, Self::Error> {
+        let StoredCursor { phase, slot, jitter, runs, used_up } = form;
         if DateTime::from_timestamp_micros(slot).is_none() || slot.checked_add(jitter).is_none() {
             return Err("a cursor's time is out of range");
         }
         let phase = match phase {
-            PhaseForm::Pending => Phase::Pending(Timeline::Wall),
-            PhaseForm::AwaitingRun => Phase::AwaitingRun,
-            PhaseForm::Ended => Phase::Ended,
+            StoredPhase::Pending => Phase::Pending(Timeline::Wall),
+            StoredPhase::AwaitingRun => Phase::AwaitingRun,
+            StoredPhase::Ended => Phase::Ended,
         };
         Ok(Self { slot, jitter, runs, is_used_up: used_up, phase })
     }

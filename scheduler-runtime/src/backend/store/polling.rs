@@ -7,8 +7,8 @@ use scheduler_core::internal::{Micros, Now, to_duration, to_micros};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use super::Stored;
-use super::sql::watch::Pulse;
+use super::StoreNode;
+use super::sql::polling::PollResult;
 use crate::environment::failures::Duty;
 use crate::model::error::Error;
 use crate::model::history::RunRecord;
@@ -22,31 +22,31 @@ const LONGEST_RETRY: Micros = 256_000;
 /// The least time between the node's first looks for a change that the application has yet to commit.
 const EAGER: Duration = Duration::from_millis(10);
 
-pub(super) struct Watch {
+pub(super) struct PollState {
     /// The database's time less the monotonic clock's. It errs towards too little.
     offset: AtomicI64,
     /// When to claim next.
     pub claims: Alarm,
-    wants_look: Notify,
+    wants_poll: Notify,
     is_eager: AtomicBool,
     fruitless_claims: AtomicU32,
     /// On the monotonic clock.
     last_contact: AtomicI64,
     /// Until when leases that have run out are spared, by the database's clock.
-    reprieve: AtomicI64,
+    grace_until: AtomicI64,
     last_complaint: AtomicI64,
 }
 
-impl Default for Watch {
+impl Default for PollState {
     fn default() -> Self {
         Self {
             offset: 0.into(),
             claims: Alarm::default(),
-            wants_look: Notify::new(),
+            wants_poll: Notify::new(),
             is_eager: false.into(),
             fruitless_claims: 0.into(),
             last_contact: 0.into(),
-            reprieve: Micros::MIN.into(),
+            grace_until: Micros::MIN.into(),
             last_complaint: Micros::MIN.into(),
         }
     }
@@ -72,20 +72,20 @@ impl Alarm {
     }
 }
 
-impl Watch {
+impl PollState {
     /// Has the node claim at `at`, unless it is to claim sooner.
     pub fn set_alarm(&self, at: Micros) {
         self.claims.set(at);
     }
 
-    pub fn look_now(&self) {
-        self.wants_look.notify_one();
+    pub fn poll_now(&self) {
+        self.wants_poll.notify_one();
     }
 
     /// Has the node look often at first, and then less and less.
-    pub fn look_eagerly(&self) {
+    pub fn poll_eagerly(&self) {
         self.is_eager.store(true, Relaxed);
-        self.look_now();
+        self.poll_now();
     }
 
     pub fn note_claim(&self, has_changes: bool) {
@@ -95,35 +95,35 @@ impl Watch {
     }
 }
 
-impl Stored {
+impl StoreNode {
     /// The monotonic clock, and a wall time that the database's clock has reached.
     pub(super) fn now(&self) -> Now {
         let steady = self.engine.clock.read().steady;
-        Now { wall: steady + self.watch.offset.load(Relaxed), steady }
+        Now { wall: steady + self.polling.offset.load(Relaxed), steady }
     }
 
     /// Takes in a reading of the database's clock that was made since `asked_at`.
     pub(super) fn note_contact(&self, reading: Micros, asked_at: Micros) {
-        let (watch, steady) = (&self.watch, self.now().steady);
-        if !(reading - steady..=reading - asked_at).contains(&watch.offset.load(Relaxed)) {
-            watch.offset.store(reading - steady, Relaxed);
+        let (polling, steady) = (&self.polling, self.now().steady);
+        if !(reading - steady..=reading - asked_at).contains(&polling.offset.load(Relaxed)) {
+            polling.offset.store(reading - steady, Relaxed);
         }
-        watch.reprieve.store(self.reprieve(), Relaxed);
-        watch.last_contact.store(steady, Relaxed);
+        polling.grace_until.store(self.grace_until(), Relaxed);
+        polling.last_contact.store(steady, Relaxed);
     }
 
     pub(super) fn begin_contact(&self) {
-        self.watch.last_contact.store(self.now().steady, Relaxed);
+        self.polling.last_contact.store(self.now().steady, Relaxed);
     }
 
     /// What has kept this node from the store may have kept the others from it too. So they get a
     /// lease's time to write their runs' ends before any of those runs is recovered.
-    pub(super) fn reprieve(&self) -> Micros {
+    pub(super) fn grace_until(&self) -> Micros {
         let now = self.now();
-        if now.steady - self.watch.last_contact.load(Relaxed) > self.lease() * 2 / 3 {
+        if now.steady - self.polling.last_contact.load(Relaxed) > self.lease() * 2 / 3 {
             now.wall + self.lease()
         } else {
-            self.watch.reprieve.load(Relaxed)
+            self.polling.grace_until.load(Relaxed)
         }
     }
 
@@ -139,7 +139,7 @@ impl Stored {
         }
     }
 
-    pub(super) async fn keep_watch(&self) {
+    pub(super) async fn keep_polling(&self) {
         let beat = self.lease() / 3;
         let interval = self.store.poll_interval.min(to_duration(beat));
         let (mut retry, mut eager) =
@@ -150,60 +150,60 @@ impl Stored {
             let asked_at = self.now().steady;
             let problems = self.engine.failures.problems();
             let is_due = asked_at + to_micros(interval) > last_beat + beat || problems != published;
-            let heartbeat = (is_due && !self.engine.is_onlooker).then_some(&problems[..]);
+            let heartbeat = (is_due && !self.engine.is_client).then_some(&problems[..]);
             match self
-                .lifeline
-                .pulse(self.member.id, heartbeat, &self.engine.sources.held_back())
+                .reserved
+                .poll(self.identity.id, heartbeat, &self.engine.sources.held_back())
                 .await
             {
-                Ok(pulse) => {
+                Ok(poll) => {
                     retry.reset();
                     if heartbeat.is_some() {
                         (last_beat, published) = (asked_at, problems);
-                        if !pulse.needs_upkeep {
+                        if !poll.needs_maintenance {
                             self.engine.failures.note_success(&Duty::Upkeep);
                         }
                     }
-                    self.follow(pulse, asked_at).await;
+                    self.follow(poll, asked_at).await;
                 }
                 Err(error) => {
-                    self.note_trouble("poll", &error);
+                    self.log_store_error("poll", &error);
                     sleep(retry.next()).await;
                     continue;
                 }
             }
-            if self.watch.is_eager.swap(false, Relaxed) {
+            if self.polling.is_eager.swap(false, Relaxed) {
                 eager.reset();
             }
             let stepped = async { steps.as_mut()?.changed().await.ok() };
             tokio::select! {
-                () = self.watch.wants_look.notified() => {}
+                () = self.polling.wants_poll.notified() => {}
                 () = sleep(eager.next()) => {}
                 Some(()) = stepped => {}
             }
         }
     }
 
-    async fn follow(&self, pulse: Pulse, asked_at: Micros) {
-        self.note_contact(pulse.now, asked_at);
-        let at = match (pulse.wake_at, self.watch.fruitless_claims.load(Relaxed)) {
-            (Some(at), tries @ 2..) if at <= pulse.now => {
-                pulse.now + LONGEST_RETRY.min(500 << tries.min(16))
+    async fn follow(&self, poll: PollResult, asked_at: Micros) {
+        self.note_contact(poll.now, asked_at);
+        let at = match (poll.wake_at, self.polling.fruitless_claims.load(Relaxed)) {
+            (Some(at), tries @ 2..) if at <= poll.now => {
+                poll.now + LONGEST_RETRY.min(500 << tries.min(16))
             }
             (at, _) => at.unwrap_or(Micros::MAX),
         };
-        self.watch.set_alarm(at);
-        if pulse.wake_at.is_none_or(|at| at > pulse.now) {
+        self.polling.set_alarm(at);
+        if poll.wake_at.is_none_or(|at| at > poll.now) {
             self.refused.forget_jobs(Micros::MAX);
             self.engine.failures.note_success(&Duty::Claims);
         }
-        self.errands.set(pulse.errand_at.unwrap_or(Micros::MAX));
-        self.check_on(&pulse.cancelling);
-        if pulse.needs_upkeep {
-            self.needs_upkeep.notify_one();
+        self.pending_actions.set(poll.action_at.unwrap_or(Micros::MAX));
+        self.check_on(&poll.cancelling);
+        if poll.needs_maintenance {
+            self.needs_maintenance.notify_one();
         }
         if let Err(error) = self.look_for_answers().await {
-            self.note_trouble("poll", &error);
+            self.log_store_error("poll", &error);
         }
     }
 
@@ -232,7 +232,7 @@ impl Stored {
     }
 
     pub(super) async fn find_runs(&self, runs: &[RunInfo]) -> Result<Vec<RunRecord>, Error> {
-        let mut session = self.lifeline.read().await?;
+        let mut session = self.reserved.read().await?;
         let records = session.find_runs(runs).await?;
         session.commit().await.map(|()| records)
     }
@@ -240,17 +240,17 @@ impl Stored {
     /// As `note_trouble`, for a duty that shows in health if the database keeps refusing it. One
     /// that can't be reached shows there by itself.
     pub(super) fn note_failure(&self, duty: Duty, step: &str, error: &Error) {
-        self.note_trouble(step, error);
+        self.log_store_error(step, error);
         if error.is_from_database() {
             self.engine.failures.note_failure(duty, error);
         }
     }
 
     /// Warns once in ten seconds at most, however often the node tries again.
-    pub(super) fn note_trouble(&self, step: &str, error: &Error) {
+    pub(super) fn log_store_error(&self, step: &str, error: &Error) {
         let (now, error) = (self.now().steady, error.to_string());
-        if self.watch.last_complaint.load(Relaxed) < now - 10_000_000 {
-            self.watch.last_complaint.store(now, Relaxed);
+        if self.polling.last_complaint.load(Relaxed) < now - 10_000_000 {
+            self.polling.last_complaint.store(now, Relaxed);
             tracing::warn!(step, error, "the store failed, and will be tried again");
         } else {
             tracing::debug!(step, error, "the store failed, and will be tried again");

@@ -5,35 +5,35 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use scheduler_core::internal::{
-    Aftermath, History, Micros, Now, to_duration, to_instant, to_micros,
+    History, Micros, Now, RecoveryAction, to_duration, to_instant, to_micros,
 };
 use serde_json::Value;
 
-use super::form::{LeaseForm, RunForm, Standing};
+use super::format::{StoredAttempt, StoredFiring, StoredLease};
 use super::job::StoredJob;
-use super::news::News;
-use super::sql::nodes::Member;
-use super::workflow::MoveKind;
+use super::notices::News;
+use super::sql::nodes::NodeIdentity;
+use super::workflow::WorkflowChangeKind;
 use crate::handler::active_run::Firing;
 use crate::handler::job::Settings;
-use crate::handler::record::{Details, Flag, Record};
+use crate::handler::record::{Flag, RunControl, RunDetails};
 use crate::model::history::RunRecord;
 use crate::model::outcome::{CancelReason, Outcome, SkipReason};
 use crate::model::run::FinishedRun;
 use crate::model::status::{RunState, RunStatus};
 use crate::state::job::Locked;
-use crate::state::queue::Request;
+use crate::state::queue::QueuedRun;
 
-pub(super) struct Going {
+pub(super) struct StoredRun {
     pub firing: Firing,
     /// Stands for it in its job's `running`.
-    pub record: Arc<Record>,
-    pub standing: Standing,
+    pub record: Arc<RunControl>,
+    pub attempt_state: StoredAttempt,
 }
 
 /// What a claim has to give.
 pub(super) struct Terms<'a> {
-    pub member: &'a Member,
+    pub identity: &'a NodeIdentity,
     /// One for each run that the node has room for.
     pub fences: Range<u64>,
     pub until: Micros,
@@ -64,42 +64,43 @@ pub(super) struct Ended {
     pub chosen: Option<Vec<usize>>,
 }
 
-impl Going {
-    fn new(request: Request, standing: Standing, job: &mut Locked<'_>) -> Self {
-        let Request { firing, details } = request;
-        let mut record = Record::new(firing.number, firing.slot.scheduled);
+impl StoredRun {
+    fn new(request: QueuedRun, attempt_state: StoredAttempt, job: &mut Locked<'_>) -> Self {
+        let QueuedRun { firing, details } = request;
+        let mut record = RunControl::new(firing.number, firing.slot.scheduled);
         record.details = details;
-        record.set(Flag::Orphaned, standing.orphaned);
+        record.set(Flag::Orphaned, attempt_state.orphaned);
         let record = Arc::new(record);
         job.running.records().push(Arc::clone(&record));
-        Self { firing, record, standing }
+        Self { firing, record, attempt_state }
     }
 
-    pub fn read((run, standing): (RunForm, Standing), job: &mut Locked<'_>) -> Self {
+    pub fn read((run, attempt_state): (StoredFiring, StoredAttempt), job: &mut Locked<'_>) -> Self {
         let (firing, details) = run.read();
-        Self::new(Request { firing, details }, standing, job)
+        Self::new(QueuedRun { firing, details }, attempt_state, job)
     }
 
-    pub fn form(&self) -> (RunForm, Standing) {
-        let standing = Standing { orphaned: self.is_orphaned(), ..self.standing.clone() };
-        (RunForm::new(&self.firing, self.details()), standing)
+    pub fn form(&self) -> (StoredFiring, StoredAttempt) {
+        let attempt_state =
+            StoredAttempt { orphaned: self.is_orphaned(), ..self.attempt_state.clone() };
+        (StoredFiring::new(&self.firing, self.details()), attempt_state)
     }
 
-    pub fn details(&self) -> Option<&Details> {
+    pub fn details(&self) -> Option<&RunDetails> {
         self.record.details.as_deref()
     }
 
     pub fn is_leased(&self) -> bool {
-        self.standing.lease.is_some()
+        self.attempt_state.lease.is_some()
     }
 
     /// Whether it waits for its next attempt.
     pub fn is_resting(&self) -> bool {
-        !self.is_leased() && !self.standing.conducting
+        !self.is_leased() && !self.attempt_state.is_orchestrating
     }
 
     pub fn fence(&self) -> Option<u64> {
-        self.standing.lease.as_ref().map(|lease| lease.fence)
+        self.attempt_state.lease.as_ref().map(|lease| lease.fence)
     }
 
     pub fn is_orphaned(&self) -> bool {
@@ -109,9 +110,17 @@ impl Going {
 
 impl StoredJob {
     pub fn run_statuses(&self) -> Vec<RunStatus> {
-        let status = |run: &Going| {
-            let Standing { started, attempt, until, lease, last_node, setback, cancelling, .. } =
-                run.standing.clone();
+        let status = |run: &StoredRun| {
+            let StoredAttempt {
+                started,
+                attempt,
+                until,
+                lease,
+                last_node,
+                failure,
+                cancelling,
+                ..
+            } = run.attempt_state.clone();
             RunStatus {
                 info: self.entry.lock().info_of(&run.record),
                 state: match () {
@@ -123,12 +132,12 @@ impl StoredJob {
                 started_at: Some(to_instant(started)),
                 holder: lease.as_ref().map(|lease| lease.node_id),
                 node: lease.map(|lease| lease.node).or(last_node),
-                failed_attempt: setback.map(Into::into),
+                failed_attempt: failure.map(Into::into),
                 next_attempt_at: run.is_resting().then(|| to_instant(until)),
                 is_cancelling: cancelling,
             }
         };
-        self.going.iter().map(status).collect()
+        self.active.iter().map(status).collect()
     }
 
     /// Lines up the slots that are due by `now`.
@@ -136,7 +145,7 @@ impl StoredJob {
         let mut job = self.entry.lock();
         if self.is_movable() && !job.is_paused() {
             let mut due: Vec<_> = (job.triggers.iter().enumerate())
-                .filter_map(|(index, armed)| Some((armed.cursor.deadline()?.at, index)))
+                .filter_map(|(index, active)| Some((active.cursor.deadline()?.at, index)))
                 .filter(|(at, _)| *at <= now)
                 .collect();
             due.sort_unstable();
@@ -151,54 +160,63 @@ impl StoredJob {
     pub fn lease_runs(&mut self, terms: &mut Terms<'_>) -> Vec<usize> {
         let is_workflow = self.is_workflow();
         let (mut job, now) = (self.entry.lock(), self.now);
-        let is_ready = |run: &Going| {
-            run.is_resting() && run.standing.until <= now.wall && !job.holds_back(&run.firing)
+        let is_ready = |run: &StoredRun| {
+            run.is_resting()
+                && run.attempt_state.until <= now.wall
+                && !job.is_held_back(&run.firing)
         };
         let mut ready: Vec<_> =
-            (0..self.going.len()).filter(|at| is_ready(&self.going[*at])).collect();
+            (0..self.active.len()).filter(|at| is_ready(&self.active[*at])).collect();
         let room = terms.fences.clone().count();
         while ready.len() < room
             && let Some(position) = job.first_startable()
-            && let Some(request) = job.extra().line.remove(position)
+            && let Some(request) = job.extra().queue.remove(position)
         {
             let trigger = job.position(&request.firing);
             job.count_start(trigger, &request.firing, now);
-            let standing =
-                Standing { started: now.wall, attempt: 1, until: now.wall, ..Standing::default() };
-            ready.push(self.going.len());
-            self.going.push(Going::new(request, standing, &mut job));
+            let attempt_state = StoredAttempt {
+                started: now.wall,
+                attempt: 1,
+                until: now.wall,
+                ..StoredAttempt::default()
+            };
+            ready.push(self.active.len());
+            self.active.push(StoredRun::new(request, attempt_state, &mut job));
         }
         drop(job);
         ready.truncate(room);
         self.has_had_turn = !ready.is_empty();
-        let (conducted, ready): (Vec<_>, Vec<_>) =
-            ready.into_iter().partition(|at| is_workflow || self.going[*at].standing.is_workflow);
-        conducted.into_iter().for_each(|position| self.conduct(position));
+        let (conducted, ready): (Vec<_>, Vec<_>) = ready
+            .into_iter()
+            .partition(|at| is_workflow || self.active[*at].attempt_state.is_workflow);
+        conducted.into_iter().for_each(|position| self.orchestrate(position));
         for (position, fence) in ready.iter().zip(&mut terms.fences) {
-            let (node_id, node) = (terms.member.id, terms.member.name.clone());
-            let standing = &mut self.going[*position].standing;
-            standing.lease = Some(LeaseForm { fence, node_id, node, abandoned: false });
-            (standing.until, standing.outdated, standing.last_node) = (terms.until, false, None);
+            let (node_id, node) = (terms.identity.id, terms.identity.name.clone());
+            let attempt_state = &mut self.active[*position].attempt_state;
+            attempt_state.lease = Some(StoredLease { fence, node_id, node, abandoned: false });
+            (attempt_state.until, attempt_state.outdated, attempt_state.last_node) =
+                (terms.until, false, None);
         }
         ready
     }
 
     /// Returns whether the run is asked to stop, or `None` if the lease is lost.
     pub fn renew(&mut self, fence: u64, until: Micros) -> Option<bool> {
-        let run = self.going.iter_mut().find(|run| run.fence() == Some(fence))?;
-        run.standing.until = until;
-        Some(run.standing.cancelling)
+        let run = self.active.iter_mut().find(|run| run.fence() == Some(fence))?;
+        run.attempt_state.until = until;
+        Some(run.attempt_state.cancelling)
     }
 
     /// Recovers the runs whose leases have run out, or gives them until `reprieve` if that is later.
-    pub fn recover_runs(&mut self, reprieve: Micros) {
+    pub fn recover_runs(&mut self, grace_until: Micros) {
         let now = self.now.wall;
         while let Some(position) =
-            self.going.iter().position(|run| run.is_leased() && run.standing.until <= now)
+            self.active.iter().position(|run| run.is_leased() && run.attempt_state.until <= now)
         {
-            let Standing { until, lease, crashes, .. } = &mut self.going[position].standing;
-            if reprieve > now {
-                *until = reprieve;
+            let StoredAttempt { until, lease, crashes, .. } =
+                &mut self.active[position].attempt_state;
+            if grace_until > now {
+                *until = grace_until;
             } else if lease.as_ref().is_some_and(|lease| lease.abandoned) {
                 self.cut_off(position, CancelReason::Shutdown, now);
             } else {
@@ -210,16 +228,18 @@ impl StoredJob {
 
     /// Returns whether the lease was still good.
     pub fn complete(&mut self, fence: u64, completion: Completion) -> bool {
-        let Some(position) = self.going.iter().position(|run| run.fence() == Some(fence)) else {
+        let Some(position) = self.active.iter().position(|run| run.fence() == Some(fence)) else {
             return false;
         };
-        let standing = &mut self.going[position].standing;
+        let attempt_state = &mut self.active[position].attempt_state;
         match completion {
             Completion::Unstarted => self.rest(position, self.now.wall),
-            Completion::Abandoned => standing.lease.iter_mut().for_each(|own| own.abandoned = true),
+            Completion::Abandoned => {
+                attempt_state.lease.iter_mut().for_each(|own| own.abandoned = true)
+            }
             Completion::Ended(ended) => {
-                if (standing.attempt, standing.crashes) == (1, 0) {
-                    standing.started = ended.started;
+                if (attempt_state.attempt, attempt_state.crashes) == (1, 0) {
+                    attempt_state.started = ended.started;
                 }
                 // The slots that came while it ran find it still going, however late they are seen.
                 self.take_slots((ended.ended - 1).min(self.now.wall));
@@ -230,13 +250,14 @@ impl StoredJob {
     }
 
     /// Ends an attempt at a workflow's run, and returns whether there was one.
-    pub fn end_conducting(&mut self, number: u64, outcome: Outcome, ended: Micros) -> bool {
-        let is_meant = |run: &Going| run.firing.number == number && run.standing.conducting;
-        let Some(position) = self.going.iter().position(is_meant) else { return false };
+    pub fn end_orchestration(&mut self, number: u64, outcome: Outcome, ended: Micros) -> bool {
+        let is_meant =
+            |run: &StoredRun| run.firing.number == number && run.attempt_state.is_orchestrating;
+        let Some(position) = self.active.iter().position(is_meant) else { return false };
         self.take_slots(ended - 1);
-        self.going[position].standing.conducting = false;
+        self.active[position].attempt_state.is_orchestrating = false;
         let (started, output, saved, chosen) =
-            (self.going[position].standing.started, None, None, None);
+            (self.active[position].attempt_state.started, None, None, None);
         let attempt = Ended {
             outcome,
             was_attempted: true,
@@ -259,8 +280,8 @@ impl StoredJob {
         {
             return self.cut_off(position, reason, ended);
         }
-        let (run, mut job) = (&self.going[position], self.entry.lock());
-        let Standing { attempt, cancelling, outdated, .. } = run.standing;
+        let (run, mut job) = (&self.active[position], self.entry.lock());
+        let StoredAttempt { attempt, cancelling, outdated, .. } = run.attempt_state;
         if outcome.is_success() && saved.is_some() && !outdated && !run.is_orphaned() {
             job.extra().saved = saved;
         }
@@ -274,16 +295,16 @@ impl StoredJob {
         match delay.filter(|_| outcome.is_worth_retrying() && !cancelling && !run.is_orphaned()) {
             Some(delay) => {
                 self.tell_of_retry(position, &outcome, delay);
-                let standing = &mut self.going[position].standing;
-                (standing.attempt, standing.setback) =
+                let attempt_state = &mut self.active[position].attempt_state;
+                (attempt_state.attempt, attempt_state.failure) =
                     (attempt.saturating_add(1), Some((&outcome).into()));
                 self.rest(position, ended + to_micros(delay));
             }
             None => {
-                let run = &mut self.going[position];
-                run.standing.attempt -= u32::from(!was_attempted);
+                let run = &mut self.active[position];
+                run.attempt_state.attempt -= u32::from(!was_attempted);
                 // A run that has made an attempt isn't skipped, whatever middleware says of the next.
-                let outcome = match (outcome, run.standing.setback.clone()) {
+                let outcome = match (outcome, run.attempt_state.failure.clone()) {
                     (Outcome::Skipped(_), Some(failure)) => failure.into(),
                     (outcome, _) => outcome,
                 };
@@ -298,20 +319,20 @@ impl StoredJob {
 
     /// A run that is cut off has had no failed attempt.
     fn cut_off(&mut self, position: usize, reason: CancelReason, at: Micros) {
-        let run = &self.going[position];
-        let Standing { crashes, cancelling, .. } = run.standing;
+        let run = &self.active[position];
+        let StoredAttempt { crashes, cancelling, .. } = run.attempt_state;
         let aftermath = self.entry.lock().policy().recover(crashes);
         let outcome = match aftermath {
             _ if cancelling => Outcome::Cancelled(CancelReason::Requested),
             _ if run.is_orphaned() => Outcome::Cancelled(reason),
-            Aftermath::Abandon => Outcome::Cancelled(reason),
-            Aftermath::GiveUp => {
+            RecoveryAction::Abandon => Outcome::Cancelled(reason),
+            RecoveryAction::GiveUp => {
                 let why = format!("given up after {crashes} nodes were lost while running it");
                 let (run, outcome) = (self.entry.lock().info_of(&run.record), Outcome::failed(why));
                 self.news.push(News::GivenUp(run, outcome.clone()));
                 outcome
             }
-            Aftermath::Rerun => {
+            RecoveryAction::Rerun => {
                 self.tell_of_retry(position, &Outcome::Cancelled(reason), Duration::ZERO);
                 return self.rest(position, self.now.wall);
             }
@@ -321,32 +342,33 @@ impl StoredJob {
 
     fn tell_of_retry(&mut self, position: usize, outcome: &Outcome, delay: Duration) {
         self.gather_news();
-        let run = &self.going[position];
+        let run = &self.active[position];
         let info = self.entry.lock().info_of(&run.record);
-        let (attempt, outcome) = (run.standing.attempt, outcome.clone());
+        let (attempt, outcome) = (run.attempt_state.attempt, outcome.clone());
         self.news.push(News::Retrying { run: info, attempt, outcome, delay });
     }
 
     /// Takes a run's lease, and has it wait for the next.
     fn rest(&mut self, position: usize, until: Micros) {
-        let standing = &mut self.going[position].standing;
-        standing.last_node = standing.lease.take().map(|lease| lease.node);
-        standing.until = until;
+        let attempt_state = &mut self.active[position].attempt_state;
+        attempt_state.last_node = attempt_state.lease.take().map(|lease| lease.node);
+        attempt_state.until = until;
         self.end_unwanted_runs();
     }
 
     /// Ends the runs that wait for another attempt, if they are cancelled or their job is removed.
     pub fn end_unwanted_runs(&mut self) {
-        let is_unwanted =
-            |run: &Going| run.is_resting() && (run.standing.cancelling || run.is_orphaned());
-        while let Some(position) = self.going.iter().position(is_unwanted) {
-            let standing = &mut self.going[position].standing;
-            let outcome = match standing.setback.clone() {
-                _ if standing.cancelling => Outcome::Cancelled(CancelReason::Requested),
-                Some(setback) => setback.into(),
+        let is_unwanted = |run: &StoredRun| {
+            run.is_resting() && (run.attempt_state.cancelling || run.is_orphaned())
+        };
+        while let Some(position) = self.active.iter().position(is_unwanted) {
+            let attempt_state = &mut self.active[position].attempt_state;
+            let outcome = match attempt_state.failure.clone() {
+                _ if attempt_state.cancelling => Outcome::Cancelled(CancelReason::Requested),
+                Some(failure) => failure.into(),
                 None => Outcome::Skipped(SkipReason::Removed),
             };
-            standing.attempt = standing.attempt.saturating_sub(1);
+            attempt_state.attempt = attempt_state.attempt.saturating_sub(1);
             self.end_run(position, outcome, None, self.now.wall);
         }
     }
@@ -358,10 +380,10 @@ impl StoredJob {
         output: Option<Arc<Value>>,
         ended: Micros,
     ) {
-        let run = self.going.remove(position);
-        let (is_orphaned, Going { firing, record, standing }) = (run.is_orphaned(), run);
-        let (started, duration) = (standing.started, (ended - standing.started).max(0));
-        let (attempts, failed) = (standing.attempt, standing.setback.map(Outcome::from));
+        let run = self.active.remove(position);
+        let (is_orphaned, StoredRun { firing, record, attempt_state }) = (run.is_orphaned(), run);
+        let (started, duration) = (attempt_state.started, (ended - attempt_state.started).max(0));
+        let (attempts, failed) = (attempt_state.attempt, attempt_state.failure.map(Outcome::from));
         let mut job = self.entry.lock();
         job.running.remove(firing.number);
         if !is_orphaned {
@@ -378,26 +400,30 @@ impl StoredJob {
             attempts,
             output,
             earlier_error: None,
-            is_workflow: standing.is_workflow,
+            is_workflow: attempt_state.is_workflow,
         }
         .after(failed.as_ref());
         drop(job);
         self.gather_news();
-        let lease = standing.lease.map(|lease| (lease.node_id, lease.node, lease.fence));
-        if standing.is_workflow {
-            self.make_move(firing.number, started + duration, MoveKind::Close(run.outcome.clone()));
+        let lease = attempt_state.lease.map(|lease| (lease.node_id, lease.node, lease.fence));
+        if attempt_state.is_workflow {
+            self.change_workflow(
+                firing.number,
+                started + duration,
+                WorkflowChangeKind::Close(run.outcome.clone()),
+            );
         }
         self.tell_of_end(RunRecord::new(run, started + duration, lease));
     }
 
     /// Cancels a run, going or waiting, and returns whether there was one.
     pub fn cancel(&mut self, number: u64) -> bool {
-        let Some(run) = self.going.iter_mut().find(|run| run.firing.number == number) else {
+        let Some(run) = self.active.iter_mut().find(|run| run.firing.number == number) else {
             return self.entry.lock().cancel(number, self.now);
         };
-        run.standing.cancelling = true;
-        if run.standing.conducting {
-            self.make_move(number, self.now.wall, MoveKind::Cancel);
+        run.attempt_state.cancelling = true;
+        if run.attempt_state.is_orchestrating {
+            self.change_workflow(number, self.now.wall, WorkflowChangeKind::Cancel);
         }
         self.end_unwanted_runs();
         true

@@ -6,7 +6,7 @@ use crate::cron::dates::{
     ALL_DAYS, ALL_MONTHS, ALL_WEEKDAYS, Dates, FIRST_YEAR, LAST_YEAR, MonthDays, Weekdays,
 };
 use crate::days::{Days, WEEKDAY_NAMES};
-use crate::words::{self, list, ranges, runs};
+use crate::describe::{self, list, ranges, runs};
 
 pub(super) enum DayWords {
     All,
@@ -34,7 +34,7 @@ pub(super) fn describe(dates: &Dates) -> (DayWords, Vec<String>) {
     };
     let weekdays = |article: &str, conjunction: &str| {
         let plain = (weekly != Days::NONE)
-            .then(|| format!("{article} {}", list(words::weekdays(weekly), conjunction)));
+            .then(|| format!("{article} {}", list(describe::weekdays(weekly), conjunction)));
         let numbered = (!numbered.is_empty())
             .then(|| format!("{} of the month", list(numbered.clone(), conjunction)));
         list(plain.into_iter().chain(numbered), conjunction)

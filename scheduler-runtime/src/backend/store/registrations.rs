@@ -7,15 +7,15 @@ use smol_str::SmolStr;
 
 use super::job::StoredJob;
 use super::sql::session::Session;
-use super::submission::{Holding, Submission};
-use super::{BATCH, Stored};
+use super::submission::{Registration, Submission};
+use super::{BATCH, StoreNode};
 use crate::handler::contained::drop_contained;
 use crate::model::error::Error;
 
 impl StoredJob {
     /// Whether what nodes hold under its id is no code for `new`, being of a job that is gone or
     /// that has another kind of handler.
-    pub fn outdates_holdings(&self, new: &Submission) -> bool {
+    pub fn outdates_registrations(&self, new: &Submission) -> bool {
         let is_named = self.entry.lock().handler_name().is_some();
         let is_like = self.exists()
             && self.is_held
@@ -24,14 +24,15 @@ impl StoredJob {
     }
 }
 
-impl Stored {
+impl StoreNode {
     /// Takes from the nodes what they hold, without declaring it, under the names that `new` uses.
     pub(super) async fn release_outdated(
         &self,
         session: &mut Session<'_>,
         new: Vec<&Submission>,
     ) -> Result<(), Error> {
-        let names = new.into_iter().flat_map(Submission::holdings).map(|(name, _)| name.clone());
+        let names =
+            new.into_iter().flat_map(Submission::registrations).map(|(name, _)| name.clone());
         session.release(&Vec::from_iter(names)).await
     }
 
@@ -40,13 +41,14 @@ impl Stored {
         new: impl IntoIterator<Item = &'a Submission>,
         may_replace: impl Fn(&SmolStr) -> bool,
     ) {
-        for (name, code) in new.into_iter().flat_map(Submission::holdings) {
-            let mut holdings = self.holdings.lock();
-            let old = holdings.get(name);
+        for (name, code) in new.into_iter().flat_map(Submission::registrations) {
+            let mut registrations = self.registrations.lock();
+            let old = registrations.get(name);
             if old.is_none() || may_replace(name) {
                 let (code, declared) = (code.clone(), old.and_then(|old| old.declared.clone()));
-                let old = holdings.insert(name.clone(), Arc::new(Holding { code, declared }));
-                drop(holdings);
+                let old =
+                    registrations.insert(name.clone(), Arc::new(Registration { code, declared }));
+                drop(registrations);
                 drop_contained(old);
             }
         }
@@ -64,26 +66,27 @@ impl Stored {
             };
             let same: Vec<_> =
                 batch.jobs.iter().zip(some).filter(is_same).map(|(_, new)| *new).collect();
-            let new = session.hold(self.member.id, &holdings_of(same.iter().copied())).await?;
+            let new =
+                session.hold(self.identity.id, &registrations_of(same.iter().copied())).await?;
             // Any code that is here under a new holding's name was a removed job's.
             self.take_code(same, |name| new.contains(name));
             session.commit().await?;
-            self.watch.look_now();
+            self.polling.poll_now();
         }
         Ok(())
     }
 
     /// Drops the code of the jobs that have been removed elsewhere, or have expired.
-    pub(super) async fn prune_holdings(&self) -> Result<(), Error> {
-        if self.holdings.lock().values().all(|holding| holding.declared.is_some()) {
+    pub(super) async fn prune_registrations(&self) -> Result<(), Error> {
+        if self.registrations.lock().values().all(|registration| registration.declared.is_some()) {
             return Ok(());
         }
-        let _alone = self.holdings_gate.write().await;
+        let _alone = self.registrations_lock.write().await;
         let mut session = self.store.write().await?;
-        let kept = session.prune_holdings(self.member.id).await?;
+        let kept = session.prune_registrations(self.identity.id).await?;
         session.commit().await?;
         if let Some(kept) = kept {
-            let all = self.holdings.lock().clone().into_iter();
+            let all = self.registrations.lock().clone().into_iter();
             self.let_go(
                 all.filter(|(id, _)| !kept.contains(id)).map(|(id, own)| (own, id)).collect(),
             );
@@ -92,21 +95,25 @@ impl Stored {
     }
 
     /// Drops the code of these jobs, unless they are declared here or have been given new code.
-    pub(super) fn let_go(&self, jobs: Vec<(Arc<Holding>, SmolStr)>) {
-        for (holding, id) in jobs {
-            let mut holdings = self.holdings.lock();
-            let is_current = holdings.get(&id).is_some_and(|own| Arc::ptr_eq(own, &holding));
-            if is_current && holding.declared.is_none() {
-                holdings.remove(&id);
+    pub(super) fn let_go(&self, jobs: Vec<(Arc<Registration>, SmolStr)>) {
+        for (registration, id) in jobs {
+            let mut registrations = self.registrations.lock();
+            let is_current =
+                registrations.get(&id).is_some_and(|own| Arc::ptr_eq(own, &registration));
+            if is_current && registration.declared.is_none() {
+                registrations.remove(&id);
             }
-            drop(holdings);
-            drop_contained(holding);
+            drop(registrations);
+            drop_contained(registration);
         }
     }
 }
 
-pub(super) fn holdings_of<'a>(
+pub(super) fn registrations_of<'a>(
     new: impl IntoIterator<Item = &'a Submission>,
 ) -> Vec<(SmolStr, Option<i64>)> {
-    new.into_iter().flat_map(Submission::holdings).map(|(name, _)| (name.clone(), None)).collect()
+    new.into_iter()
+        .flat_map(Submission::registrations)
+        .map(|(name, _)| (name.clone(), None))
+        .collect()
 }

@@ -43,19 +43,25 @@ mod tests {
 
     #[test]
     fn batches_shrink_while_they_fail_or_are_slow_and_grow_back() {
-        let pace = BatchSize::new(Duration::from_secs(8));
+        let batch_size = BatchSize::new(Duration::from_secs(8));
         let after = |step: &dyn Fn()| {
             [(); 6].map(|()| {
                 step();
-                pace.rows()
+                batch_size.rows()
             })
         };
         assert_eq!(
-            after(&|| pace.note_success(Duration::from_secs(2))),
+            after(&|| batch_size.note_success(Duration::from_secs(2))),
             [512, 256, 128, 64, 64, 64]
         );
-        assert_eq!(after(&|| pace.note_failure()), [16, 4, 1, 1, 1, 1]);
-        assert_eq!(after(&|| pace.note_success(Duration::from_secs(2))), [2, 4, 8, 16, 32, 64]);
-        assert_eq!(after(&|| pace.note_success(Duration::ZERO)), [128, 256, 512, 1024, 1024, 1024]);
+        assert_eq!(after(&|| batch_size.note_failure()), [16, 4, 1, 1, 1, 1]);
+        assert_eq!(
+            after(&|| batch_size.note_success(Duration::from_secs(2))),
+            [2, 4, 8, 16, 32, 64]
+        );
+        assert_eq!(
+            after(&|| batch_size.note_success(Duration::ZERO)),
+            [128, 256, 512, 1024, 1024, 1024]
+        );
     }
 }

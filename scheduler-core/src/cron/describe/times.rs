@@ -2,8 +2,8 @@
 
 use super::{gaps, members, series, sole};
 use crate::cron::times::{ALL_SIXTY, Times};
+use crate::describe::{clock, every, list, runs};
 use crate::time::{DAY_SECONDS, Micros, SECOND};
-use crate::words::{clock, every, list, runs};
 
 const ALL_HOURS: u64 = (1 << 24) - 1;
 

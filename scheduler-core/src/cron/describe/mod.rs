@@ -7,7 +7,7 @@ mod times;
 use self::dates::DayWords;
 use super::pattern::Pattern;
 use super::times::has;
-use crate::words::{list, on_weekdays, ranges, weekdays};
+use crate::describe::{list, on_weekdays, ranges, weekdays};
 
 /// For a pattern that matches some date.
 pub(super) fn sentence(pattern: &Pattern) -> String {
