@@ -100,7 +100,7 @@ async fn start_names_every_offender_at_once() {
   - handler "h": it needs state of type `bool`; give one to the builder's `.state(…)`
   - two jobs are called "twin": one given to the builder and one given to the builder; give one of them another name
   - job "needy": it needs state of type `u8`; give one to the builder's `.state(…)`
-  - job "needy": trigger "0": the cron expression `0 0 31 4 *` can never match"#;
+  - job "needy": trigger "0": the cron expression `0 0 31 4 *` can never match; to turn the trigger off, write `cron = "-"` or leave the trigger out"#;
     assert_eq!(error.to_string(), expected);
 }
 

@@ -27,7 +27,7 @@ const MARGIN: Micros = 3_000_000;
 #[derive(Default)]
 pub(super) struct Leases {
     held: Mutex<HashMap<u64, HeldLease>>,
-    changes: Notify,
+    written: Notify,
 }
 
 pub(super) struct HeldLease {
@@ -36,17 +36,24 @@ pub(super) struct HeldLease {
     /// When the lease was last asked for.
     since: Micros,
     stage: Stage,
+    renewal: Renewal,
     _permit: OwnedSemaphorePermit,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
-    StoredRun,
-    Renewing,
-    /// The store has refused to renew it.
-    Lost,
+    Running,
     /// Its end has yet to be written.
     Ended,
+    /// The database refuses its end. The lease is kept meanwhile, or the run would be repeated.
+    EndRefused,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Renewal {
+    Granted,
+    Requested,
+    Denied,
 }
 
 impl Leases {
@@ -56,13 +63,17 @@ impl Leases {
         job.active.iter().any(|run| {
             let stage = run.fence().and_then(|fence| Some(self.held.lock().get(&fence)?.stage));
             stage.is_some_and(|stage| {
-                stage == Stage::Ended || run.attempt_state.until <= job.now.wall
+                stage != Stage::Running || run.attempt_state.until <= job.now.wall
             })
         })
     }
 
     pub fn mark_ended(&self, fence: u64) {
         self.held.lock().entry(fence).and_modify(|held| held.stage = Stage::Ended);
+    }
+
+    pub fn mark_end_refused(&self, fence: u64) {
+        self.held.lock().entry(fence).and_modify(|held| held.stage = Stage::EndRefused);
     }
 
     pub fn info(&self, fence: u64) -> Option<(RunInfo, u32)> {
@@ -77,20 +88,20 @@ impl Leases {
         let released: Vec<_> = fences.into_iter().map(|fence| held.remove(&fence)).collect();
         drop(held);
         drop(released);
-        self.changes.notify_waiters();
+        self.written.notify_waiters();
     }
 
     pub fn unwritten(&self) -> usize {
-        self.held.lock().values().filter(|held| held.stage == Stage::Ended).count()
+        self.held.lock().values().filter(|held| held.stage != Stage::Running).count()
     }
 
     pub async fn all_written(&self) {
         loop {
-            let changes = self.changes.notified();
+            let written = self.written.notified();
             if self.unwritten() == 0 {
                 return;
             }
-            changes.await;
+            written.await;
         }
     }
 
@@ -130,7 +141,14 @@ impl StoreNode {
         let (entry, record) = (Arc::clone(entry), Arc::clone(record));
         self.leases.held.lock().insert(
             fence,
-            HeldLease { entry, record, since, stage: Stage::StoredRun, _permit: room },
+            HeldLease {
+                entry,
+                record,
+                since,
+                stage: Stage::Running,
+                renewal: Renewal::Granted,
+                _permit: room,
+            },
         );
         since + self.lease() - self.margin()
     }
@@ -148,11 +166,12 @@ impl StoreNode {
             };
             let (mut reports, mut losing) = (Vec::new(), Vec::new());
             for (fence, held) in self.leases.held.lock().iter_mut() {
-                if held.stage == Stage::StoredRun && is_past(held.since + lease / 3) {
-                    held.stage = Stage::Renewing;
+                let is_kept = held.stage != Stage::Ended && held.renewal == Renewal::Granted;
+                if is_kept && is_past(held.since + lease / 3) {
+                    held.renewal = Renewal::Requested;
                     reports.push(Report::renew(held.entry.id.clone(), *fence));
                 }
-                if held.stage != Stage::Ended && is_past(held.since + lease - margin) {
+                if held.stage == Stage::Running && is_past(held.since + lease - margin) {
                     losing.push(Arc::clone(&held.record));
                 }
             }
@@ -169,11 +188,11 @@ impl StoreNode {
         }
         let mut reports = Vec::new();
         for (fence, held) in self.leases.held.lock().iter_mut() {
-            if held.stage == Stage::StoredRun
+            if (held.stage, held.renewal) == (Stage::Running, Renewal::Granted)
                 && !held.record.is(Flag::CancelRequested)
                 && jobs.contains(&held.entry.id)
             {
-                held.stage = Stage::Renewing;
+                held.renewal = Renewal::Requested;
                 reports.push(Report::renew(held.entry.id.clone(), *fence));
             }
         }
@@ -183,13 +202,14 @@ impl StoreNode {
     /// `answer` is whether the run is asked to stop, or `None` if its lease is lost.
     pub(super) fn note_renewal(&self, fence: u64, answer: Option<bool>, asked_at: Micros) {
         let mut leases = self.leases.held.lock();
-        let Some(held) = leases.get_mut(&fence).filter(|held| held.stage != Stage::Ended) else {
+        let Some(held) = leases.get_mut(&fence) else { return };
+        (held.renewal, held.since) = match answer {
+            Some(_) => (Renewal::Granted, asked_at),
+            None => (Renewal::Denied, held.since),
+        };
+        if held.stage != Stage::Running {
             return;
-        };
-        (held.stage, held.since) = match answer {
-            Some(_) => (Stage::StoredRun, asked_at),
-            None => (Stage::Lost, held.since),
-        };
+        }
         let record = Arc::clone(&held.record);
         drop(leases);
         match answer {

@@ -84,6 +84,9 @@ impl StoreNode {
                 Err(error) => {
                     if let [report] = &reports[..] {
                         refused.pass_over(report.job.clone(), self.now().steady);
+                        if report.completion.is_some() {
+                            self.leases.mark_end_refused(report.fence);
+                        }
                     }
                     refused.batches.lock().push_back(reports);
                     self.note_failure(Duty::RefusedOutcomes, "report", &error);
@@ -93,8 +96,8 @@ impl StoreNode {
         }
     }
 
-    /// A lone report that is refused is tried without the user's texts. Were it never written, its
-    /// lease would run out and its run be repeated.
+    /// A lone report that is refused is tried without the user's texts. Until it is written, its run
+    /// counts as going and holds up the job's next.
     async fn write_or_simplify(&self, reports: &mut Vec<Report>) -> Result<(), Error> {
         let Err(error) = self.write_batch(reports).await else { return Ok(()) };
         let ([report], Some(why)) = (&mut reports[..], error.row_refusal()) else {

@@ -8,6 +8,7 @@ on_both_stores!(in_virtual_time:
     an_error_text_that_is_refused_is_replaced_and_holds_up_no_other_outcome,
     an_output_that_is_refused_fails_its_run_once,
     an_outcome_that_is_refused_in_any_form_waits_alone_and_shows_in_health,
+    a_run_whose_outcome_is_refused_keeps_its_lease_and_is_not_repeated,
     a_job_that_cannot_be_claimed_holds_up_no_other,
     a_workflow_whose_end_is_refused_holds_up_no_other,
 );
@@ -85,6 +86,40 @@ async fn an_outcome_that_is_refused_in_any_form_waits_alone_and_shows_in_health(
     let [run] = &world.history("odd").await[..] else { panic!() };
     assert_eq!((run.outcome().is_success(), run.output()), (true, Some(&json!("kept"))));
     assert!(node.health().await.is_healthy());
+}
+
+async fn a_run_whose_outcome_is_refused_keeps_its_lease_and_is_not_repeated(world: &World<'_>) {
+    forbid(world.database, "INSERT", "scheduler_runs", "NEW.job_id = 'odd'").await;
+    let start = || world.node().store(world.store.clone().lease(secs(6))).start();
+    let (node, _other) = (start().await.unwrap(), start().await.unwrap());
+    node.add(once("odd", 1)).await.unwrap();
+    world.pass(40).await;
+    let states =
+        Vec::from_iter(info(&node, "odd").await.run_statuses().iter().map(|run| run.state()));
+    assert_eq!(
+        (world.starts("odd"), states),
+        (vec![1], vec![scheduler_runtime::RunState::Running])
+    );
+
+    allow(world.database, "scheduler_runs").await;
+    world.pass(43).await;
+    assert_eq!((world.starts("odd"), info(&node, "odd").await.stats().succeeded()), (vec![1], 1));
+}
+
+#[cfg(feature = "servers")]
+#[test]
+fn a_trigger_may_refuse_a_row_with_any_sqlstate() {
+    for statement in
+        ["RAISE SQLSTATE '42501'", "RAISE SQLSTATE '55000'", "PERFORM FROM no_such_table"]
+    {
+        in_virtual_time(Backend::Postgres, async |world| {
+            forbid(world.database, "INSERT", "scheduler_runs", "NEW.job_id = 'odd'").await;
+            let function = "CREATE OR REPLACE FUNCTION forbid() RETURNS trigger LANGUAGE plpgsql";
+            world.database.sql(&format!("{function} AS $$ BEGIN {statement}; END $$")).await;
+            let node = among_others(world, Job::for_handler("odd", "note")).await;
+            assert!(!node.health().await.is_healthy(), "{statement}");
+        });
+    }
 }
 
 async fn a_job_that_cannot_be_claimed_holds_up_no_other(world: &World<'_>) {

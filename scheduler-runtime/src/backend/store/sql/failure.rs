@@ -21,6 +21,21 @@ fn sqlite_code(error: &dyn DatabaseError) -> Option<u8> {
     Some(extended as u8)
 }
 
+/// Whether the error comes from a row security policy or from a function, such as a trigger's. Those
+/// can refuse one row with any SQLSTATE.
+#[cfg(feature = "postgres")]
+fn is_owners_rule(error: &dyn DatabaseError) -> bool {
+    error.try_downcast_ref::<sqlx::postgres::PgDatabaseError>().is_some_and(|error| {
+        matches!(error.routine(), Some("ExecWithCheckOptions" | "exec_stmt_raise"))
+            || error.code().starts_with("42") && error.r#where().is_some()
+    })
+}
+
+#[cfg(not(feature = "postgres"))]
+fn is_owners_rule(_: &dyn DatabaseError) -> bool {
+    false
+}
+
 pub(super) fn is_busy(error: &sqlx::Error) -> bool {
     error.as_database_error().and_then(sqlite_code) == Some(BUSY)
 }
@@ -45,7 +60,7 @@ impl Error {
         let error = self.database_error()?;
         let is_about_a_row = match sqlite_code(error) {
             Some(code) => ABOUT_A_ROW.contains(&code),
-            None => !GENERAL_CLASSES.contains(&error.code()?.get(..2)?),
+            None => !GENERAL_CLASSES.contains(&error.code()?.get(..2)?) || is_owners_rule(error),
         };
         is_about_a_row.then(|| error.message())
     }
