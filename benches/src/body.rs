@@ -1,6 +1,7 @@
 //! The job that every engine runs.
 
 use std::hint::black_box;
+use std::io;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -33,6 +34,20 @@ impl Body {
             Action::Block => return std::thread::sleep(Duration::from_millis(200)),
         }
         tally::note_firing(slot);
+    }
+
+    /// One attempt of a job with settings. It fails, and records nothing, if an engine hands it
+    /// another job's data.
+    pub async fn attempt(self, slot: Micros, data: u64) -> io::Result<()> {
+        if black_box(data) != self.data() {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        self.run(slot).await;
+        Ok(())
+    }
+
+    pub fn data(self) -> u64 {
+        self.index.into()
     }
 
     /// For engines that call plain functions.

@@ -36,6 +36,11 @@ pub const ZONES: [&str; 20] = [
 
 const EXPRESSIONS: usize = 10_000;
 
+/// The limit on each attempt, in a plan that [has settings](Plan::has_settings).
+pub const TIMEOUT: Duration = Duration::from_secs(60);
+/// How many more attempts may follow the first, in such a plan.
+pub const RETRIES: u32 = 3;
+
 pub struct Plan {
     pub jobs: u32,
     pub schedules: Schedules,
@@ -66,7 +71,7 @@ impl Plan {
         let now = Utc::now();
         let not_due = format!("0 30 {} * * *", (now.hour() + 12) % 24);
         let schedules = match workload {
-            Burst | Suspend | Blocking | Host => Schedules::Shared(EVERY_SECOND.into()),
+            Burst | Suspend | Settings | Blocking | Host => Schedules::Shared(EVERY_SECOND.into()),
             Varied => Schedules::Varied(varied_expressions(now)),
             Rate => Schedules::Rate(self::Rate { period: Duration::from_secs(1), wait: 0, jobs }),
             ParkedRate => {
@@ -89,6 +94,11 @@ impl Plan {
 
     pub fn bodies(&self) -> impl Iterator<Item = Body> {
         (0..self.jobs).map(|index| self.body(index))
+    }
+
+    /// Whether each job has a number as its data, a [`TIMEOUT`] and [`RETRIES`].
+    pub fn has_settings(&self) -> bool {
+        self.workload == Workload::Settings
     }
 
     /// How many jobs record their firings.

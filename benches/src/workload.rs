@@ -12,6 +12,8 @@ pub enum Workload {
     Suspend,
     /// The burst, with 10,000 different expressions in 20 zones
     Varied,
+    /// The burst, with data, a timeout and retries on each job
+    Settings,
     /// Fixed-rate jobs spread over the second
     Rate,
     /// The burst, with one job that blocks its thread for 200 ms

@@ -6,19 +6,24 @@
 
 use std::borrow::Borrow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use chrono::{TimeZone, Utc};
 use chrono_tz::Tz;
 use cron::Schedule;
-use tokio::time::{Instant, interval_at, sleep_until};
+use tokio::time::{Instant, interval_at, sleep, sleep_until, timeout};
 
 use crate::body::Body;
-use crate::plan::{self, Plan, Rate, Schedules, ZONES};
+use crate::plan::{self, Plan, RETRIES, Rate, Schedules, TIMEOUT, ZONES};
 use crate::{clock, tally};
 
 pub fn register(plan: &Plan) -> Result<()> {
     match &plan.schedules {
+        Schedules::Shared(text) if plan.has_settings() => {
+            let schedule = Arc::new(text.parse::<Schedule>()?);
+            plan.bodies().for_each(|body| spawn_cron_with_settings(body, schedule.clone()));
+        }
         Schedules::Shared(text) => {
             let schedule = Arc::new(text.parse::<Schedule>()?);
             plan.bodies().for_each(|body| spawn_cron(body, schedule.clone(), Utc));
@@ -56,6 +61,27 @@ fn spawn_cron(
             }
             sleep_until(clock::instant_of(slot)).await;
             body.run(slot).await;
+        }
+    });
+}
+
+/// This is apart from [`spawn_cron`] so that a bare job's task holds no room for a timeout.
+fn spawn_cron_with_settings(body: Body, schedule: Arc<Schedule>) {
+    let data = body.data();
+    tokio::spawn(async move {
+        let mut is_first = true;
+        while let Some(slot) = next_slot(&schedule, Utc) {
+            if std::mem::take(&mut is_first) {
+                tally::note_parked();
+            }
+            sleep_until(clock::instant_of(slot)).await;
+            for retry in 0..=RETRIES {
+                let result = timeout(TIMEOUT, body.attempt(slot, data)).await;
+                if matches!(result, Ok(Ok(()))) || retry == RETRIES {
+                    break;
+                }
+                sleep(Duration::from_secs(1 << retry)).await;
+            }
         }
     });
 }

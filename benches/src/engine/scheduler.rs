@@ -1,10 +1,10 @@
 //! This scheduler, with default settings. Jobs are added one by one once it has started.
 
 use anyhow::Result;
-use scheduler_runtime::{Cron, Job, JobContext, Scheduler, Trigger, Zone};
+use scheduler_runtime::{Cron, Data, Job, JobContext, Scheduler, Trigger, Zone};
 
 use crate::body::Body;
-use crate::plan::{self, Plan, Schedules, ZONES};
+use crate::plan::{self, Plan, RETRIES, Schedules, TIMEOUT, ZONES};
 use crate::tally;
 
 pub async fn register(plan: &Plan) -> Result<Scheduler> {
@@ -34,6 +34,7 @@ pub async fn register(plan: &Plan) -> Result<Scheduler> {
 
 async fn add_all(plan: &Plan, trigger: impl Fn(u32) -> Result<Trigger>) -> Result<Scheduler> {
     let scheduler = Scheduler::builder().start().await?;
+    let job = if plan.has_settings() { job_with_settings } else { job };
     for body in plan.bodies() {
         scheduler.add(job(body, trigger(body.index)?)).await?;
         tally::note_parked();
@@ -44,4 +45,15 @@ async fn add_all(plan: &Plan, trigger: impl Fn(u32) -> Result<Trigger>) -> Resul
 pub fn job(body: Body, trigger: Trigger) -> Job {
     let handler = move |ctx: JobContext| body.run(ctx.scheduled_at().timestamp_micros());
     Job::new(plan::id(body.index), handler).trigger(trigger)
+}
+
+fn job_with_settings(body: Body, trigger: Trigger) -> Job {
+    let handler = move |ctx: JobContext, Data(data): Data<u64>| {
+        body.attempt(ctx.scheduled_at().timestamp_micros(), data)
+    };
+    Job::new(plan::id(body.index), handler)
+        .trigger(trigger)
+        .data(body.data())
+        .timeout(TIMEOUT)
+        .retries(RETRIES)
 }

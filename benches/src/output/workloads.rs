@@ -32,7 +32,9 @@ fn measures(workload: Workload) -> &'static [Measure] {
         Burst => {
             &[DeliveredPercent, P50Ms, P99Ms, MaxMs, CpuUsPerFiring, BytesPerJob, RegistrationMs]
         }
-        Suspend | Varied | Rate => &[DeliveredPercent, P50Ms, P99Ms, MaxMs, CpuUsPerFiring],
+        Suspend | Varied | Settings | Rate => {
+            &[DeliveredPercent, P50Ms, P99Ms, MaxMs, CpuUsPerFiring]
+        }
         Blocking => &[DeliveredPercent, P50Ms, P99Ms, MaxMs],
         Host => &[HostP50Ms, HostP99Ms, HostMaxMs, DeliveredPercent],
         ParkedCloned | ParkedParsed | ParkedRate => &[BytesPerJob, RegistrationMs],
