@@ -224,9 +224,9 @@ impl Publisher {
         }
         let stream = match &*channel {
             Channel::Open(sender) => {
-                SyncStream::new(stream::unfold((sender.subscribe(), 0), receive).fuse())
+                SyncStream::new(stream::unfold((sender.subscribe(), 0), receive).fuse().boxed())
             }
-            _ => SyncStream::new(stream::empty()),
+            _ => SyncStream::new(stream::empty().boxed()),
         };
         self.0.listeners.fetch_add(1, Relaxed);
         Events { stream, bus: Arc::clone(&self.0) }

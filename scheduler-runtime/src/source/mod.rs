@@ -144,7 +144,7 @@ impl Source {
         mut self,
         ids: impl Stream<Item: Into<Notification>> + Send + 'static,
     ) -> Self {
-        self.streams.push(SyncStream::new(ids.map(|id| id.into())));
+        self.streams.push(SyncStream::new(ids.map(|id| id.into()).boxed()));
         self
     }
 

@@ -15,7 +15,7 @@ mod redis_reader;
 use std::time::Duration;
 use std::{fmt, vec};
 
-use futures::stream::{self};
+use futures::stream::{self, StreamExt};
 
 #[cfg(feature = "postgres")]
 pub use self::postgres::PostgresSubscriber;
@@ -61,9 +61,8 @@ fn subscribe(topic: impl Topic) -> SyncStream<Notification> {
         backoff: Backoff::new(Duration::from_millis(100), Duration::from_secs(5)),
         is_failing: false,
     };
-    SyncStream::new(stream::unfold(subscription, |mut this| async {
-        Some((this.next().await, this))
-    }))
+    let stream = stream::unfold(subscription, |mut this| async { Some((this.next().await, this)) });
+    SyncStream::new(stream.boxed())
 }
 
 impl<T: Topic> Subscription<T> {

@@ -1,6 +1,9 @@
 use std::time::Duration;
 
-/// Waits that double from `least` to `most`.
+/// Delays that double from `least` up to `most`.
+///
+/// The doubling is exact. `backon` multiplies in `f32`, so its 200 ms is a few nanoseconds over,
+/// which Tokio's timer rounds up to 201 ms.
 pub(crate) struct Backoff {
     next: Duration,
     least: Duration,
@@ -12,7 +15,7 @@ impl Backoff {
         Self { next: least, least, most }
     }
 
-    /// Gives the longest wait until it is reset.
+    /// Starts at the longest delay, and stays there until it is reset.
     #[cfg(feature = "_store")]
     pub fn spent(self) -> Self {
         Self { next: self.most, ..self }
