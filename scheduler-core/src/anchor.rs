@@ -11,7 +11,7 @@ use crate::zone::Zone;
 /// The years that can be written as text. The bound also keeps the arithmetic from overflowing.
 const YEARS: RangeInclusive<i32> = 0..=9999;
 
-/// No two offsets of one zone are further apart.
+/// The greatest difference between two UTC offsets of one zone.
 const MAX_SHIFT: Micros = 2 * DAY;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

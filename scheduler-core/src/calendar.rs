@@ -48,7 +48,7 @@ impl Default for Exclusions {
     }
 }
 
-/// Whether an instant is excluded, and a later one before which the answer stays the same.
+/// Whether an instant is excluded. The answer holds for every instant from it up to `until`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Verdict {
     Clear { until: Micros },
@@ -58,7 +58,7 @@ pub(crate) enum Verdict {
 impl Verdict {
     pub const ALWAYS_CLEAR: Self = Self::Clear { until: Micros::MAX };
 
-    pub fn stack(self, other: Self) -> Self {
+    pub fn combine(self, other: Self) -> Self {
         match (self, other) {
             (Self::Clear { until: a }, Self::Clear { until: b }) => Self::Clear { until: a.min(b) },
             (Self::Excluded { until: a }, Self::Excluded { until: b }) => {
@@ -106,7 +106,7 @@ impl Calendar {
     /// Excludes every second that `pattern` matches, or every minute if it has five fields.
     #[must_use]
     pub fn exclude_cron(mut self, pattern: Cron) -> Self {
-        Arc::make_mut(&mut self.0).patterns.push(pattern.into_cover());
+        Arc::make_mut(&mut self.0).patterns.push(pattern.into_exclusion());
         self
     }
 
@@ -134,8 +134,8 @@ impl Calendar {
         if days.contains_day(local.day) || date_of(local.day).is_some_and(is_listed) {
             return Verdict::Excluded { until };
         }
-        let by_hours = hours.iter().map(|window| window.covers(at, zone));
-        let by_pattern = patterns.iter().map(|pattern| pattern.covers(at, zone));
-        by_hours.chain(by_pattern).fold(Verdict::Clear { until }, Verdict::stack)
+        let by_hours = hours.iter().map(|window| window.verdict(at, zone));
+        let by_pattern = patterns.iter().map(|pattern| pattern.verdict(at, zone));
+        by_hours.chain(by_pattern).fold(Verdict::Clear { until }, Verdict::combine)
     }
 }

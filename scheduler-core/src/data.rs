@@ -6,7 +6,7 @@ use std::io;
 use serde::Serialize;
 use serde_json::Value;
 
-/// How long the JSON may be.
+/// The size limit of the serialized JSON.
 pub const MAX_DATA_BYTES: usize = 1 << 20;
 
 /// `serde_json` reads 128 levels, and a store wraps the data in a few of its own.
@@ -14,14 +14,14 @@ const MAX_DEPTH: usize = 100;
 
 /// Converts a user's value to JSON of at most 1 MiB.
 pub fn encode_data<T: Serialize + ?Sized>(data: &T) -> Result<Value, String> {
-    let unfit = |error| format!("the data can't be written as JSON: {error}");
-    serde_json::to_writer(Allowance(MAX_DATA_BYTES), data).map_err(|error| {
+    let unserializable = |error| format!("the data can't be written as JSON: {error}");
+    serde_json::to_writer(SizeLimit(MAX_DATA_BYTES), data).map_err(|error| {
         match error.is_io() {
             true => "the data is larger than the limit of 1 MiB of JSON".to_owned(),
-            false => unfit(error),
+            false => unserializable(error),
         }
     })?;
-    let value = serde_json::to_value(data).map_err(unfit)?;
+    let value = serde_json::to_value(data).map_err(unserializable)?;
     if nests_deeper(&value, MAX_DEPTH) {
         return Err(format!("the data nests deeper than the limit of {MAX_DEPTH} levels"));
     }
@@ -37,7 +37,8 @@ fn nests_deeper(value: &Value, levels: usize) -> bool {
     }
 }
 
-/// Lays `over` on `base`: key by key if both are objects, and otherwise in its place.
+/// Merges `over` into `base`, key by key if both are objects. Otherwise `over` replaces `base`,
+/// unless it is null.
 pub fn merge_data<'a>(base: Option<&'a Value>, over: Option<&'a Value>) -> Cow<'a, Value> {
     match (base, over.filter(|over| !over.is_null())) {
         (Some(Value::Object(base)), Some(Value::Object(over))) => {
@@ -47,22 +48,22 @@ pub fn merge_data<'a>(base: Option<&'a Value>, over: Option<&'a Value>) -> Cow<'
     }
 }
 
-/// Takes out of `merged` the keys that still hold what `over` laid on `base`.
+/// Undoes [`merge_data`] for each key of `merged` that still holds the value from `over`.
 pub fn unmerge_data(merged: &mut Value, base: &Value, over: &Value) {
     let (Value::Object(merged), Value::Object(over)) = (merged, over) else { return };
-    for (key, laid) in over {
+    for (key, value) in over {
         match base.get(key) {
-            _ if merged.get(key) != Some(laid) => None,
-            Some(own) => merged.insert(key.clone(), own.clone()),
+            _ if merged.get(key) != Some(value) => None,
+            Some(original) => merged.insert(key.clone(), original.clone()),
             None => merged.remove(key),
         };
     }
 }
 
 /// Discards what is written, and fails once that passes a number of bytes.
-struct Allowance(usize);
+struct SizeLimit(usize);
 
-impl io::Write for Allowance {
+impl io::Write for SizeLimit {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0 = self.0.checked_sub(bytes.len()).ok_or(io::ErrorKind::FileTooLarge)?;
         Ok(bytes.len())

@@ -31,7 +31,7 @@ impl Days {
         self.has(weekday.num_days_from_sunday())
     }
 
-    /// For a day counted from 1970-01-01.
+    /// Whether the set has the weekday of `day`, which is counted from 1970-01-01.
     pub(crate) fn contains_day(self, day: i64) -> bool {
         self.has(weekday_of(day))
     }

@@ -35,10 +35,10 @@ impl ParseError {
 /// Why a trigger is invalid, or can't fire any more.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(transparent)]
-pub struct TriggerError(Box<Fault>);
+pub struct TriggerError(Box<TriggerErrorKind>);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Fault {
+pub(crate) enum TriggerErrorKind {
     #[error("{0}")]
     Invalid(String),
     #[error(
@@ -64,16 +64,16 @@ pub(crate) enum Fault {
 }
 
 impl TriggerError {
-    /// Whether the trigger is well formed but has had its time: its lifetime is over, or its
-    /// schedule has no firing left.
+    /// Whether the trigger is valid but has expired: its lifetime is over, or its schedule has no
+    /// firing left.
     pub fn is_expired(&self) -> bool {
-        matches!(*self.0, Fault::Ended(_) | Fault::NothingLeft)
+        matches!(*self.0, TriggerErrorKind::Ended(_) | TriggerErrorKind::NothingLeft)
     }
 }
 
-impl From<Fault> for TriggerError {
-    fn from(fault: Fault) -> Self {
-        Self(Box::new(fault))
+impl From<TriggerErrorKind> for TriggerError {
+    fn from(kind: TriggerErrorKind) -> Self {
+        Self(Box::new(kind))
     }
 }
 

@@ -1,15 +1,15 @@
-//! What to do about a due slot and a failed attempt. Every engine decides through these functions.
+//! The policies for due slots and failed attempts. Every backend decides through these functions.
 
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
 use crate::error::ParseError;
-use crate::text::parse_word;
+use crate::text::parse_keyword;
 use crate::time::{Micros, to_duration, to_micros};
 use crate::trigger::{check_period, check_span};
 
-/// What happens when a recurring slot comes while a run of the same job is going.
+/// What happens when a recurring slot comes due while a run of the same job is active.
 ///
 /// One-shots, catch-up slots and manual runs always wait their turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,7 +47,7 @@ pub enum Scope {
     Node,
 }
 
-/// What becomes of a stored run that a crash, a lost lease or shutdown cuts off.
+/// What happens to a stored run that is interrupted by a crash, a lost lease or shutdown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Recovery {
@@ -58,29 +58,30 @@ pub enum Recovery {
     Abandon,
 }
 
-/// Gives an enum its words, which it is parsed from and printed as. They are stored too.
-macro_rules! words {
-    ($name:ident, $what:literal, $($word:literal => $variant:ident),*) => {
+/// Implements `FromStr` and `Display` from a keyword for each variant. The keywords are part of the
+/// stored format.
+macro_rules! keywords {
+    ($name:ident, $what:literal, $($keyword:literal => $variant:ident),*) => {
         impl FromStr for $name {
             type Err = ParseError;
 
             fn from_str(text: &str) -> Result<Self, ParseError> {
-                parse_word($what, text, &[$(($word, Self::$variant)),*])
+                parse_keyword($what, text, &[$(($keyword, Self::$variant)),*])
             }
         }
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(match self { $(Self::$variant => $word),* })
+                f.pad(match self { $(Self::$variant => $keyword),* })
             }
         }
     };
 }
 
-words!(Scope, "scope", "cluster" => Cluster, "node" => Node);
-words!(Recovery, "recovery policy", "rerun" => Rerun, "abandon" => Abandon);
-words!(Overlap, "overlap policy", "skip" => Skip, "queue" => Queue, "allow" => Allow);
-words!(Misfire, "misfire policy", "run_once" => RunOnce, "skip" => Skip, "catch_up" => CatchUp);
+keywords!(Scope, "scope", "cluster" => Cluster, "node" => Node);
+keywords!(Recovery, "recovery policy", "rerun" => Rerun, "abandon" => Abandon);
+keywords!(Overlap, "overlap policy", "skip" => Skip, "queue" => Queue, "allow" => Allow);
+keywords!(Misfire, "misfire policy", "run_once" => RunOnce, "skip" => Skip, "catch_up" => CatchUp);
 
 /// A job's policies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,17 +99,17 @@ pub struct Policy {
     pub recovery: Recovery,
 }
 
-/// What follows when a run is cut off.
+/// What to do with an interrupted run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[doc(hidden)]
 pub enum RecoveryAction {
     Rerun,
     Abandon,
-    /// The run may be what brings its nodes down.
+    /// Fail the run, since it may be what crashes its nodes.
     GiveUp,
 }
 
-/// Why a run is wanted.
+/// Why a run is requested.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[doc(hidden)]
 pub enum Arrival {
@@ -123,11 +124,11 @@ pub enum Arrival {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[doc(hidden)]
 pub enum Admission {
-    /// The job has room for it.
+    /// The job is below its concurrency limit, so the run starts.
     Start,
-    /// It joins the job's line.
+    /// The run joins the job's run queue.
     Wait,
-    /// It joins the line, and any recurring slot that waits there is skipped.
+    /// The run joins the queue, and any recurring run that waits there is skipped.
     Supersede,
     Skip,
 }
@@ -168,13 +169,13 @@ impl Policy {
         }
     }
 
-    /// The job's own choice, which a `max_concurrent` above 1 implies.
+    /// The overlap policy that the job sets, if any. A `max_concurrent` above 1 implies `Allow`.
     #[inline]
     pub fn chosen_overlap(&self) -> Option<Overlap> {
         self.overlap.or(matches!(self.max_concurrent, Some(2..)).then_some(Overlap::Allow))
     }
 
-    /// How many runs of the job may go at once.
+    /// How many runs of the job may be active at once.
     #[inline]
     pub fn capacity(&self) -> usize {
         match self.chosen_overlap() {
@@ -185,7 +186,8 @@ impl Policy {
         }
     }
 
-    /// Decides an arrival, given how many of the job's runs are going or waiting.
+    /// Decides whether a run starts, waits or is skipped, given how many of the job's runs are
+    /// active or queued.
     #[inline]
     pub fn admit(&self, arrival: Arrival, ahead: usize) -> Admission {
         match arrival {
@@ -198,7 +200,8 @@ impl Policy {
         }
     }
 
-    /// Decides a run that was cut off, given how many nodes have vanished while they had it.
+    /// Decides what to do with an interrupted run, given how many nodes have crashed while running
+    /// it.
     pub fn recover(&self, crashes: u32) -> RecoveryAction {
         match self.recovery {
             Recovery::Abandon => RecoveryAction::Abandon,
@@ -219,14 +222,14 @@ impl Policy {
     }
 }
 
-/// A whole number of milliseconds from zero to `most`, the same on every machine and in every
-/// release: FNV-1a over the job's id and the slot, then the SplitMix64 finalizer.
-pub(crate) fn jitter(job: &str, slot: Micros, most: Micros) -> Micros {
+/// A whole number of milliseconds from zero to `max_delay`. It is the same on every machine and in
+/// every release: FNV-1a over the job's id and the slot, then the SplitMix64 finalizer.
+pub(crate) fn jitter(job: &str, slot: Micros, max_delay: Micros) -> Micros {
     let bytes = job.bytes().chain(slot.to_le_bytes());
     let mut hash = bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
     });
     hash = (hash ^ hash >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     hash = (hash ^ hash >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    ((hash ^ hash >> 31) % (most.unsigned_abs() / 1_000 + 1)) as Micros * 1_000
+    ((hash ^ hash >> 31) % (max_delay.unsigned_abs() / 1_000 + 1)) as Micros * 1_000
 }

@@ -98,7 +98,7 @@ pub(crate) fn weekday_of(day: i64) -> u32 {
 pub(crate) fn date_of(day: i64) -> Option<NaiveDate> {
     const EPOCH_FROM_YEAR_ONE: i64 = 719_163;
     thread_local! {
-        /// Nearly every date that is asked for is today's.
+        /// Caches the last conversion, since nearly every call is for today.
         static LAST: Cell<(i64, Option<NaiveDate>)> = const { Cell::new((i64::MIN, None)) };
     }
     if LAST.get().0 != day {

@@ -8,22 +8,22 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::calendar::{Calendar, Verdict};
 use crate::days::Days;
-use crate::error::{Fault, TriggerError, panic_message};
+use crate::error::{TriggerError, TriggerErrorKind, panic_message};
 use crate::schedule::TriggerContext;
 use crate::time::{CENTURY, DAY, Micros, from_instant, to_instant};
 use crate::trigger::{Custom, Kind, Options, Trigger};
-use crate::window::{Hours, Opening, Window};
+use crate::window::{Opening, WeeklyWindow, Window};
 use crate::zone::Zone;
 
 /// Bounds every search, so that no calendar or schedule can hang the scheduler.
-const MAX_STEPS: u32 = 500_000;
+const MAX_ITERATIONS: u32 = 500_000;
 
 /// The last microsecond that chrono can represent.
 const END_OF_TIME: Micros = chrono::DateTime::<chrono::Utc>::MAX_UTC.timestamp_micros();
 
-type Found = Result<Option<Micros>, TriggerError>;
+type SlotResult = Result<Option<Micros>, TriggerError>;
 
-/// When the last run to have ended started and ended.
+/// The start and end times of the run that ended most recently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[doc(hidden)]
 pub struct History {
@@ -32,7 +32,7 @@ pub struct History {
 }
 
 impl History {
-    /// A slot that is passed over counts as a run that took no time.
+    /// A skipped slot counts as a run that took no time.
     pub fn skipped_at(instant: Micros) -> Option<Self> {
         Some(Self { started: instant, completed: instant })
     }
@@ -58,16 +58,16 @@ impl<'a> Timetable<'a> {
 
     /// Checks the trigger and finds its first slot, which only an `at` can have in the past.
     pub fn first(self, now: Micros) -> Result<Micros, TriggerError> {
-        self.trigger.check().map_err(Fault::Invalid)?;
+        self.trigger.check().map_err(TriggerErrorKind::Invalid)?;
         if self.end() < now {
-            return Err(Fault::Ended(to_instant(self.end())).into());
+            return Err(TriggerErrorKind::Ended(to_instant(self.end())).into());
         }
         let start = self.start();
         let candidate = match &self.trigger.kind {
             Kind::Cron(cron) => {
                 match cron.slot_after(if start >= now { start - 1 } else { now }, self.zone) {
                     None if !cron.ever_matches() => {
-                        return Err(Fault::NeverMatches(cron.to_string()).into());
+                        return Err(TriggerErrorKind::NeverMatches(cron.to_string()).into());
                     }
                     next => next,
                 }
@@ -86,23 +86,24 @@ impl<'a> Timetable<'a> {
             Kind::Disabled => None,
             Kind::At(instant) => Some(*instant),
             Kind::After(delay) => Some(now + delay),
-            Kind::Custom(custom) if start < now => ask(custom, now, None, None)?,
-            // Asked just before `start`, a schedule with times of its own can name `start` itself.
-            Kind::Custom(custom) => match ask(custom, start - 1, None, None)? {
+            Kind::Custom(custom) if start < now => call_schedule(custom, now, None, None)?,
+            // Asking from just before `start` lets a schedule with fixed times return `start`
+            // itself.
+            Kind::Custom(custom) => match call_schedule(custom, start - 1, None, None)? {
                 Some(answer) if answer == start => Some(start),
-                _ => ask(custom, start, None, None)?,
+                _ => call_schedule(custom, start, None, None)?,
             },
         };
         let slot = match candidate {
             Some(candidate) => self.slot_from(candidate, start)?,
             None => None,
         };
-        Ok(slot.ok_or(Fault::NothingLeft)?)
+        Ok(slot.ok_or(TriggerErrorKind::NothingLeft)?)
     }
 
     /// The slot that follows `slot`.
     #[inline(always)]
-    pub fn after(self, slot: Micros, now: Micros, history: Option<History>) -> Found {
+    pub fn after(self, slot: Micros, now: Micros, history: Option<History>) -> SlotResult {
         let candidate = match &self.trigger.kind {
             Kind::Cron(cron) => cron.slot_after(slot, self.zone),
             Kind::Rate(interval) => {
@@ -116,7 +117,7 @@ impl<'a> Timetable<'a> {
             }
             Kind::Anchored(rate) => Some(rate.first_from(slot + 1, self.zone)),
             Kind::At(_) | Kind::After(_) | Kind::Disabled => None,
-            Kind::Custom(custom) => ask(custom, now, Some(slot), history)?,
+            Kind::Custom(custom) => call_schedule(custom, now, Some(slot), history)?,
         };
         match candidate {
             Some(candidate) if self.options.is_some() => self.slot_from(candidate, candidate),
@@ -125,9 +126,9 @@ impl<'a> Timetable<'a> {
     }
 
     /// The first slot at or after `from`, in the series that goes through `candidate`.
-    pub fn slot_from(self, mut candidate: Micros, mut from: Micros) -> Found {
+    pub fn slot_from(self, mut candidate: Micros, mut from: Micros) -> SlotResult {
         let horizon = candidate.max(from) + CENTURY;
-        for _ in 0..MAX_STEPS {
+        for _ in 0..MAX_ITERATIONS {
             if candidate > self.end() {
                 return Ok(None);
             } else if candidate > horizon {
@@ -141,7 +142,10 @@ impl<'a> Timetable<'a> {
             let Some(later) = self.towards(candidate, from)? else { return Ok(None) };
             candidate = later;
         }
-        Err(self.anchored_hours().map_or(Fault::AllExcluded, |_| Fault::AnchorExcluded).into())
+        Err(self
+            .anchored_hours()
+            .map_or(TriggerErrorKind::AllExcluded, |_| TriggerErrorKind::AnchorExcluded)
+            .into())
     }
 
     /// Whether `slot`, which is one of `other`'s, is one of this trigger's too.
@@ -158,18 +162,19 @@ impl<'a> Timetable<'a> {
         is_candidate && slot >= self.start() && self.slot_from(slot, slot) == Ok(Some(slot))
     }
 
-    /// The first slot from `now` on, when `slot` and those since have been passed over.
-    pub fn resume(self, slot: Micros, now: Micros) -> Found {
+    /// The first slot at or after `now`, skipping `slot` and those that follow it.
+    pub fn resume(self, slot: Micros, now: Micros) -> SlotResult {
         if !matches!(self.trigger.kind, Kind::Custom(_)) {
             return self.slot_from(slot, now);
         }
-        // Told the real time, a schedule that counts from it needn't replay the pause.
+        // The schedule is given the real time, so that one which counts from it needn't step
+        // through the whole pause.
         let history = History::skipped_at(now);
         self.after(self.advance(slot, now - 1, u64::MAX, history).1, now, history)
     }
 
     /// A later candidate, no later than the first one at or after `from`.
-    fn towards(self, candidate: Micros, from: Micros) -> Found {
+    fn towards(self, candidate: Micros, from: Micros) -> SlotResult {
         Ok(match &self.trigger.kind {
             Kind::Cron(cron) => cron.slot_after(from - 1, self.zone),
             Kind::Rate(interval) | Kind::Delay(interval) => {
@@ -185,7 +190,7 @@ impl<'a> Timetable<'a> {
             Kind::Anchored(rate) => Some(rate.first_from(from, self.zone)),
             Kind::At(_) | Kind::After(_) | Kind::Disabled => None,
             Kind::Custom(custom) => {
-                ask(custom, candidate, Some(candidate), History::skipped_at(candidate))?
+                call_schedule(custom, candidate, Some(candidate), History::skipped_at(candidate))?
             }
         })
     }
@@ -203,21 +208,21 @@ impl<'a> Timetable<'a> {
         if next - period < opens { opens } else { next.max(hours.opening_at(next).opens) }
     }
 
-    /// Moves from `slot` over at most `most` later slots, none after `limit`, counting rather than
-    /// visiting them where it can. Returns how many it passed and where it landed.
+    /// Skips up to `max_count` slots after `slot`, none later than `limit`, by arithmetic where it
+    /// can. Returns how many it skipped, and the slot that it reached.
     pub fn advance(
         self,
         mut slot: Micros,
         limit: Micros,
-        most: u64,
+        max_count: u64,
         history: Option<History>,
     ) -> (u64, Micros) {
         let mut passed = 0;
-        for _ in 0..MAX_STEPS {
-            let (count, landed) = self.leap(slot, limit, most - passed);
-            (passed, slot) = (passed + count, landed);
+        for _ in 0..MAX_ITERATIONS {
+            let (count, reached) = self.skip_ahead(slot, limit, max_count - passed);
+            (passed, slot) = (passed + count, reached);
             match self.after(slot, limit, history) {
-                Ok(Some(next)) if next <= limit && passed < most => {
+                Ok(Some(next)) if next <= limit && passed < max_count => {
                     (passed, slot) = (passed + 1, next)
                 }
                 _ => break,
@@ -227,15 +232,15 @@ impl<'a> Timetable<'a> {
     }
 
     /// The part of [`advance`](Self::advance) that arithmetic can do.
-    fn leap(self, slot: Micros, limit: Micros, most: u64) -> (u64, Micros) {
+    fn skip_ahead(self, slot: Micros, limit: Micros, max_count: u64) -> (u64, Micros) {
         let Verdict::Clear { until } = self.verdict(slot) else { return (0, slot) };
         let limit = limit.min(until - 1).min(self.end());
         let by_period = |period: Micros, limit: Micros| {
-            let count = most.min(((limit - slot).max(0) / period).unsigned_abs());
+            let count = max_count.min(((limit - slot).max(0) / period).unsigned_abs());
             (count, slot + count as Micros * period)
         };
         match &self.trigger.kind {
-            Kind::Cron(cron) => cron.leap(slot, limit, most, self.zone),
+            Kind::Cron(cron) => cron.skip_ahead(slot, limit, max_count, self.zone),
             Kind::Rate(interval) => {
                 let limit =
                     self.hours().map_or(limit, |hours| limit.min(hours.opening_at(slot).closes));
@@ -248,8 +253,8 @@ impl<'a> Timetable<'a> {
         }
     }
 
-    /// The distance that the monotonic clock measures to the first slot, or between slots. A slot
-    /// that lies anywhere else was placed by the wall clock, and follows that.
+    /// The delay to the first slot, or between slots, for a trigger on the monotonic clock. A slot
+    /// at any other distance was placed by the wall clock, and follows that clock.
     #[inline]
     pub fn steady_gap(self, is_first: bool) -> Option<Micros> {
         match self.trigger.kind {
@@ -262,16 +267,16 @@ impl<'a> Timetable<'a> {
     }
 
     #[inline]
-    fn hours(self) -> Option<Hours> {
+    fn hours(self) -> Option<WeeklyWindow> {
         let Options { window, days, .. } = self.options?;
-        (window.is_some() || days.is_some()).then(|| Hours {
+        (window.is_some() || days.is_some()).then(|| WeeklyWindow {
             window: window.unwrap_or(Window::ALL_DAY),
             days: days.unwrap_or(Days::ALL),
             zone: self.zone,
         })
     }
 
-    fn anchored_hours(self) -> Option<Hours> {
+    fn anchored_hours(self) -> Option<WeeklyWindow> {
         matches!(self.trigger.kind, Kind::Anchored(_)).then(|| self.hours())?
     }
 
@@ -290,16 +295,21 @@ impl<'a> Timetable<'a> {
         calendars
             .iter()
             .map(|calendar| calendar.verdict(at, self.zone))
-            .fold(by_hours, Verdict::stack)
+            .fold(by_hours, Verdict::combine)
     }
 }
 
-/// A period of more than a day passes over whole days.
-fn next_opening(hours: Hours, opening: Opening, period: Micros) -> Opening {
+/// The opening that follows `opening`. A period of more than a day skips whole days.
+fn next_opening(hours: WeeklyWindow, opening: Opening, period: Micros) -> Opening {
     hours.opening_from(opening.day + (period + DAY - 1) / DAY)
 }
 
-fn ask(custom: &Custom, now: Micros, last: Option<Micros>, history: Option<History>) -> Found {
+fn call_schedule(
+    custom: &Custom,
+    now: Micros,
+    last: Option<Micros>,
+    history: Option<History>,
+) -> SlotResult {
     let context = TriggerContext {
         now: to_instant(now),
         last_scheduled_at: last.map(to_instant),
@@ -307,10 +317,10 @@ fn ask(custom: &Custom, now: Micros, last: Option<Micros>, history: Option<Histo
         last_ended_at: history.map(|history| to_instant(history.completed)),
     };
     let answer = catch_unwind(AssertUnwindSafe(|| custom.schedule.next(&context)))
-        .map_err(|panic| Fault::Panicked(panic_message(panic)))?;
+        .map_err(|panic| TriggerErrorKind::Panicked(panic_message(panic)))?;
     match (answer, context.last_scheduled_at) {
         (Some(answer), Some(last)) if answer <= last => {
-            Err(Fault::NotAdvancing { answer, last }.into())
+            Err(TriggerErrorKind::NotAdvancing { answer, last }.into())
         }
         _ => Ok(answer.map(from_instant)),
     }

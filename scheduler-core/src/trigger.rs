@@ -12,7 +12,7 @@ use crate::calendar::Calendar;
 use crate::cron::Cron;
 use crate::data::encode_data;
 use crate::days::Days;
-use crate::error::{Fault, TriggerError};
+use crate::error::{TriggerError, TriggerErrorKind};
 use crate::policy::{Arrival, Overlap};
 use crate::schedule::{Advance, Schedule};
 use crate::text::check_id;
@@ -59,7 +59,7 @@ pub(crate) enum Kind {
     At(Micros),
     After(Micros),
     Custom(Arc<Custom>),
-    /// It was read with `"-"` as its schedule. A job leaves it out.
+    /// The trigger was deserialized with `"-"` as its schedule. A job drops it.
     Disabled,
 }
 
@@ -69,7 +69,7 @@ pub(crate) struct Interval {
     pub initial_delay: Micros,
 }
 
-/// A user's schedule, and what it said of itself when the trigger was made.
+/// A custom schedule, with its `advance` and `describe` results from when the trigger was made.
 pub(crate) struct Custom {
     pub schedule: Box<dyn Schedule>,
     advance: Advance,
@@ -90,7 +90,7 @@ pub(crate) struct Options {
     pub jitter: Micros,
     pub calendars: Vec<Calendar>,
     pub data: Option<Arc<Value>>,
-    /// The first mistake that a setter met.
+    /// The first error from a setter, which validation reports.
     pub mistake: Option<String>,
 }
 
@@ -144,7 +144,7 @@ impl Trigger {
         self
     }
 
-    fn mistaken(self, mistake: impl Into<String>) -> Self {
+    fn with_mistake(self, mistake: impl Into<String>) -> Self {
         self.with(|options| _ = options.mistake.get_or_insert(mistake.into()))
     }
 
@@ -153,12 +153,12 @@ impl Trigger {
         self.with(|options| options.id = Some(id.as_ref().into()))
     }
 
-    /// Puts off the first run of a fixed rate or delay.
+    /// Delays the first run of a fixed rate or delay.
     pub fn initial_delay(mut self, delay: Duration) -> Self {
         match &mut self.kind {
             Kind::Rate(interval) | Kind::Delay(interval) => interval.initial_delay = to_micros(delay),
             Kind::Anchored(rate) => rate.interval.initial_delay = to_micros(delay),
-            _ => return self.mistaken("`initial_delay` goes with a fixed rate or delay only; use `start` to put off another schedule"),
+            _ => return self.with_mistake("`initial_delay` goes with a fixed rate or delay only; use `start` to put off another schedule"),
         }
         self
     }
@@ -188,7 +188,7 @@ impl Trigger {
             match &self.kind {
                 Kind::Rate(interval) => *interval,
                 Kind::Anchored(rate) => rate.interval,
-                _ => return self.mistaken(
+                _ => return self.with_mistake(
                     "`anchor` goes with a fixed rate only; use `start` to put off another schedule",
                 ),
             };
@@ -241,7 +241,7 @@ impl Trigger {
         self.with(|options| options.jitter = to_micros(most))
     }
 
-    /// Passes over the slots that `calendar` excludes. Call it again to stack calendars.
+    /// Skips the slots that `calendar` excludes. Call it again to stack calendars.
     pub fn calendar(self, calendar: Calendar) -> Self {
         self.with(|options| options.calendars.push(calendar))
     }
@@ -250,7 +250,7 @@ impl Trigger {
     pub fn data(self, data: impl Serialize) -> Self {
         match encode_data(&data) {
             Ok(data) => self.with(|options| options.data = Some(Arc::new(data))),
-            Err(mistake) => self.mistaken(mistake),
+            Err(mistake) => self.with_mistake(mistake),
         }
     }
 
@@ -276,7 +276,7 @@ impl Trigger {
         count: usize,
     ) -> Result<Vec<DateTime<Utc>>, TriggerError> {
         if count > MAX_PREVIEW {
-            return Err(Fault::Invalid(format!(
+            return Err(TriggerErrorKind::Invalid(format!(
                 "a preview shows {MAX_PREVIEW} times at most, not {count}"
             ))
             .into());
@@ -337,7 +337,7 @@ impl Trigger {
     }
 }
 
-/// What an engine needs to know of a trigger.
+/// What a backend needs to know of a trigger.
 #[doc(hidden)]
 pub trait TriggerParts {
     fn given_id(&self) -> Option<&str>;

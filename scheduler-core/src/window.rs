@@ -34,9 +34,9 @@ pub(crate) struct Opening {
     pub closes: Micros,
 }
 
-/// A window on some weekdays, of which there is at least one.
+/// A window that opens on certain weekdays. `days` is never empty.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Hours {
+pub(crate) struct WeeklyWindow {
     pub window: Window,
     pub days: Days,
     pub zone: Zone,
@@ -60,8 +60,8 @@ impl Window {
         Self { opens, closes: if closes > opens { closes } else { closes + WHOLE_DAY } }
     }
 
-    /// Whether the wall clock at `at` is inside the window.
-    pub(crate) fn covers(self, at: Micros, zone: Zone) -> Verdict {
+    /// Excludes `at` if the wall clock is inside the window then.
+    pub(crate) fn verdict(self, at: Micros, zone: Zone) -> Verdict {
         let local = zone.day_at(at.div_euclid(SECOND));
         let time = Micros::from(local.second) * SECOND + at.rem_euclid(SECOND);
         let open_for = (time - Micros::from(self.opens) * SECOND).rem_euclid(DAY);
@@ -75,7 +75,7 @@ impl Window {
     }
 }
 
-impl Hours {
+impl WeeklyWindow {
     /// The first opening on or after `day`.
     pub fn opening_from(self, day: i64) -> Opening {
         let day = (day..day + 7).find(|day| self.days.contains_day(*day)).unwrap_or(day);

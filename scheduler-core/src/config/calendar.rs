@@ -22,7 +22,7 @@ pub(super) struct Calendars(pub Vec<Calendar>);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a calendar, such as {\"days\": \"SAT,SUN\"}")]
-struct Exclusions {
+struct CalendarConfig {
     dates: Vec<NaiveDate>,
     yearly: Vec<(u32, u32)>,
     days: Option<Text<Days>>,
@@ -43,7 +43,7 @@ impl Calendars {
     }
 }
 
-impl Exclusions {
+impl CalendarConfig {
     fn read(self) -> Result<Calendar, ParseError> {
         let mut calendar = Calendar::new()
             .exclude_dates(self.dates)
@@ -69,23 +69,25 @@ impl Serialize for Calendars {
 
 impl<'de> Deserialize<'de> for Calendars {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let calendars = deserializer.deserialize_any(OneOrMany)?.into_iter().map(Exclusions::read);
+        let calendars =
+            deserializer.deserialize_any(OneOrMany)?.into_iter().map(CalendarConfig::read);
         calendars.collect::<Result<_, _>>().map(Self).map_err(serde::de::Error::custom)
     }
 }
 
-/// An untagged enum would hide which key or value is at fault.
+/// Reads one calendar or a list. An untagged enum could too, but its errors wouldn't say which key
+/// or value is wrong.
 struct OneOrMany;
 
 impl<'de> Visitor<'de> for OneOrMany {
-    type Value = Vec<Exclusions>;
+    type Value = Vec<CalendarConfig>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(r#"a calendar, such as {"days": "SAT,SUN"}, or a list of them"#)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
-        Exclusions::deserialize(MapAccessDeserializer::new(map)).map(|one| vec![one])
+        CalendarConfig::deserialize(MapAccessDeserializer::new(map)).map(|one| vec![one])
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {

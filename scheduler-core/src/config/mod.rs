@@ -15,14 +15,14 @@ pub use self::policies::Policies;
 use crate::text::duration::parse_duration;
 use crate::text::{is_disabled, parse_count};
 
-/// A length of time: a text, or a number of milliseconds.
+/// A duration, written as text or as a number of milliseconds.
 #[derive(Clone, Copy)]
-struct Length(Duration);
+struct DurationConfig(Duration);
 
-/// The length in a schedule's key, which is `None` for `"-"`.
+/// The duration under a schedule's key. It is `None` for `"-"`, which disables the trigger.
 #[derive(Clone, Copy, Serialize)]
 #[serde(transparent)]
-struct LengthOrDisabled(Option<Length>);
+struct DurationOrDisabled(Option<DurationConfig>);
 
 /// A whole number, or its digits as text.
 #[derive(Clone, Copy, Serialize)]
@@ -31,15 +31,15 @@ struct Count(u32);
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "a duration such as \"1h 30m\", or a number of milliseconds")]
-enum RawLength {
+enum RawDuration {
     Millis(u64),
     Text(String),
 }
 
-/// A value that is written as its text.
+/// A value that is serialized through `Display` and `FromStr`.
 struct Text<T>(T);
 
-impl Serialize for Length {
+impl Serialize for DurationConfig {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         // humantime would go on to months and years, which have no fixed length.
         let days = self.0.as_secs() / 86_400;
@@ -52,25 +52,25 @@ impl Serialize for Length {
     }
 }
 
-impl RawLength {
-    fn read<E: de::Error>(self) -> Result<Length, E> {
+impl RawDuration {
+    fn read<E: de::Error>(self) -> Result<DurationConfig, E> {
         match self {
-            Self::Millis(millis) => Ok(Length(Duration::from_millis(millis))),
-            Self::Text(text) => parse_duration(&text).map(Length).map_err(E::custom),
+            Self::Millis(millis) => Ok(DurationConfig(Duration::from_millis(millis))),
+            Self::Text(text) => parse_duration(&text).map(DurationConfig).map_err(E::custom),
         }
     }
 }
 
-impl<'de> Deserialize<'de> for Length {
+impl<'de> Deserialize<'de> for DurationConfig {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        RawLength::deserialize(deserializer)?.read()
+        RawDuration::deserialize(deserializer)?.read()
     }
 }
 
-impl<'de> Deserialize<'de> for LengthOrDisabled {
+impl<'de> Deserialize<'de> for DurationOrDisabled {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match RawLength::deserialize(deserializer)? {
-            RawLength::Text(text) if is_disabled(&text) => Ok(Self(None)),
+        match RawDuration::deserialize(deserializer)? {
+            RawDuration::Text(text) if is_disabled(&text) => Ok(Self(None)),
             length => length.read().map(|length| Self(Some(length))),
         }
     }

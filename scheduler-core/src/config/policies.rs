@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Length, Text};
+use super::{DurationConfig, Text};
 use crate::policy::{Misfire, Overlap, Policy, Recovery};
 
 /// All of a job's policies, to look at or to read from configuration.
@@ -29,33 +29,34 @@ struct PoliciesConfig {
     #[serde(skip_serializing_if = "Option::is_none")]
     misfire: Option<Text<Misfire>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    misfire_grace: Option<Length>,
+    misfire_grace: Option<DurationConfig>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_catch_up: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    timeout: Option<Length>,
+    timeout: Option<DurationConfig>,
     #[serde(skip_serializing_if = "Option::is_none")]
     retries: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    backoff: Option<Length>,
+    backoff: Option<DurationConfig>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    max_backoff: Option<Length>,
+    max_backoff: Option<DurationConfig>,
     #[serde(skip_serializing_if = "Option::is_none")]
     recovery: Option<Text<Recovery>>,
 }
 
 impl Policies {
-    /// What happens to a slot that comes during a run, unless that is left to its trigger.
+    /// What happens to a slot that comes due during a run. `None` means that each trigger uses its
+    /// own default.
     pub fn overlap(&self) -> Option<Overlap> {
         self.0.chosen_overlap()
     }
 
-    /// How many runs may go at once.
+    /// How many runs may be active at once.
     pub fn max_concurrent(&self) -> u32 {
         self.0.capacity().try_into().unwrap_or(u32::MAX)
     }
 
-    /// What happens to slots that passed unseen.
+    /// What happens to missed slots.
     pub fn misfire(&self) -> Misfire {
         self.0.misfire
     }
@@ -90,7 +91,7 @@ impl Policies {
         self.0.max_backoff
     }
 
-    /// What becomes of a stored run that is cut off.
+    /// What happens to a stored run that is interrupted.
     pub fn recovery(&self) -> Recovery {
         self.0.recovery
     }
@@ -114,22 +115,22 @@ impl Policy {
 }
 
 impl From<Policies> for PoliciesConfig {
-    fn from(Policies(own): Policies) -> Self {
-        fn unless<T: PartialEq>(own: T, usual: T) -> Option<T> {
-            (own != usual).then_some(own)
+    fn from(Policies(policy): Policies) -> Self {
+        fn unless<T: PartialEq>(value: T, default: T) -> Option<T> {
+            (value != default).then_some(value)
         }
-        let usual = Policy::DEFAULT;
+        let defaults = Policy::DEFAULT;
         Self {
-            overlap: own.overlap.map(Text),
-            max_concurrent: own.max_concurrent,
-            misfire: unless(own.misfire, usual.misfire).map(Text),
-            misfire_grace: unless(own.misfire_grace, usual.misfire_grace).map(Length),
-            max_catch_up: unless(own.max_catch_up, usual.max_catch_up),
-            timeout: own.timeout.map(Length),
-            retries: unless(own.retries, usual.retries),
-            backoff: unless(own.backoff, usual.backoff).map(Length),
-            max_backoff: unless(own.max_backoff, usual.max_backoff).map(Length),
-            recovery: unless(own.recovery, usual.recovery).map(Text),
+            overlap: policy.overlap.map(Text),
+            max_concurrent: policy.max_concurrent,
+            misfire: unless(policy.misfire, defaults.misfire).map(Text),
+            misfire_grace: unless(policy.misfire_grace, defaults.misfire_grace).map(DurationConfig),
+            max_catch_up: unless(policy.max_catch_up, defaults.max_catch_up),
+            timeout: policy.timeout.map(DurationConfig),
+            retries: unless(policy.retries, defaults.retries),
+            backoff: unless(policy.backoff, defaults.backoff).map(DurationConfig),
+            max_backoff: unless(policy.max_backoff, defaults.max_backoff).map(DurationConfig),
+            recovery: unless(policy.recovery, defaults.recovery).map(Text),
         }
     }
 }
@@ -137,19 +138,19 @@ impl From<Policies> for PoliciesConfig {
 impl TryFrom<PoliciesConfig> for Policies {
     type Error = String;
 
-    fn try_from(own: PoliciesConfig) -> Result<Self, String> {
-        let usual = Policy::DEFAULT;
+    fn try_from(config: PoliciesConfig) -> Result<Self, String> {
+        let defaults = Policy::DEFAULT;
         let policy = Policy {
-            overlap: own.overlap.map(|own| own.0),
-            max_concurrent: own.max_concurrent,
-            misfire: own.misfire.map_or(usual.misfire, |own| own.0),
-            misfire_grace: own.misfire_grace.map_or(usual.misfire_grace, |own| own.0),
-            max_catch_up: own.max_catch_up.unwrap_or(usual.max_catch_up),
-            timeout: own.timeout.map(|own| own.0),
-            retries: own.retries.unwrap_or(usual.retries),
-            backoff: own.backoff.map_or(usual.backoff, |own| own.0),
-            max_backoff: own.max_backoff.map_or(usual.max_backoff, |own| own.0),
-            recovery: own.recovery.map_or(usual.recovery, |own| own.0),
+            overlap: config.overlap.map(|value| value.0),
+            max_concurrent: config.max_concurrent,
+            misfire: config.misfire.map_or(defaults.misfire, |value| value.0),
+            misfire_grace: config.misfire_grace.map_or(defaults.misfire_grace, |value| value.0),
+            max_catch_up: config.max_catch_up.unwrap_or(defaults.max_catch_up),
+            timeout: config.timeout.map(|value| value.0),
+            retries: config.retries.unwrap_or(defaults.retries),
+            backoff: config.backoff.map_or(defaults.backoff, |value| value.0),
+            max_backoff: config.max_backoff.map_or(defaults.max_backoff, |value| value.0),
+            recovery: config.recovery.map_or(defaults.recovery, |value| value.0),
         };
         policy.check().map(|()| Self(policy))
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
 use super::calendar::Calendars;
-use super::{Count, Length, LengthOrDisabled, Text};
+use super::{Count, DurationConfig, DurationOrDisabled, Text};
 use crate::cron::{Cron, Dialect};
 use crate::days::Days;
 use crate::stored::present;
@@ -28,16 +28,16 @@ struct TriggerConfig {
     #[serde(skip_serializing_if = "Option::is_none")]
     dialect: Option<Text<Dialect>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    fixed_rate: Option<LengthOrDisabled>,
+    fixed_rate: Option<DurationOrDisabled>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    fixed_delay: Option<LengthOrDisabled>,
+    fixed_delay: Option<DurationOrDisabled>,
     #[serde(skip_serializing_if = "Option::is_none")]
     at: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    initial_delay: Option<LengthOrDisabled>,
+    initial_delay: Option<DurationOrDisabled>,
     #[serde(skip_serializing_if = "Option::is_none")]
     anchor: Option<String>,
-    /// What a user's own schedule says of itself. It can't be read back.
+    /// The description of a custom schedule. It can't be read back.
     #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
     schedule: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -53,7 +53,7 @@ struct TriggerConfig {
     #[serde(skip_serializing_if = "Option::is_none")]
     max_runs: Option<Count>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    jitter: Option<Length>,
+    jitter: Option<DurationConfig>,
     #[serde(default, skip_serializing_if = "Calendars::is_empty")]
     calendars: Calendars,
     #[serde(default, skip_serializing)]
@@ -70,8 +70,9 @@ impl Serialize for Trigger {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let options = self.options.as_deref().cloned().unwrap_or_default();
         let instant = |at: Micros| to_instant(at).to_rfc3339_opts(SecondsFormat::AutoSi, true);
-        let length = |micros: Micros| Some(LengthOrDisabled(Some(Length(to_duration(micros)))));
-        let mut own = TriggerConfig {
+        let duration =
+            |micros: Micros| Some(DurationOrDisabled(Some(DurationConfig(to_duration(micros)))));
+        let mut config = TriggerConfig {
             id: options.id,
             zone: options.zone,
             window: options.window.map(Text),
@@ -79,31 +80,33 @@ impl Serialize for Trigger {
             start: options.start.map(instant),
             end: options.end.map(instant),
             max_runs: options.max_runs.map(Count),
-            jitter: (options.jitter > 0).then(|| Length(to_duration(options.jitter))),
+            jitter: (options.jitter > 0).then(|| DurationConfig(to_duration(options.jitter))),
             calendars: Calendars(options.calendars),
             data: options.data.map(Arc::unwrap_or_clone),
             ..TriggerConfig::default()
         };
-        let lengths = |&Interval { period, initial_delay }| {
-            (length(period), length(initial_delay).filter(|_| initial_delay > 0))
+        let durations = |&Interval { period, initial_delay }| {
+            (duration(period), duration(initial_delay).filter(|_| initial_delay > 0))
         };
         match &self.kind {
             Kind::Cron(cron) => {
-                (own.cron, own.zone) = (Some(cron.to_string()), cron.zone());
-                own.dialect = Some(Text(cron.dialect()));
+                (config.cron, config.zone) = (Some(cron.to_string()), cron.zone());
+                config.dialect = Some(Text(cron.dialect()));
             }
-            Kind::Rate(interval) => (own.fixed_rate, own.initial_delay) = lengths(interval),
+            Kind::Rate(interval) => (config.fixed_rate, config.initial_delay) = durations(interval),
             Kind::Anchored(rate) => {
-                (own.fixed_rate, own.initial_delay) = lengths(&rate.interval);
-                own.anchor = Some(instant(rate.anchor));
+                (config.fixed_rate, config.initial_delay) = durations(&rate.interval);
+                config.anchor = Some(instant(rate.anchor));
             }
-            Kind::Disabled => own.cron = Some(DISABLED.to_owned()),
-            Kind::Delay(interval) => (own.fixed_delay, own.initial_delay) = lengths(interval),
-            Kind::At(at) => own.at = Some(instant(*at)),
-            Kind::After(delay) => own.initial_delay = length(*delay),
-            Kind::Custom(custom) => own.schedule = Some(format!("{custom:?}")),
+            Kind::Disabled => config.cron = Some(DISABLED.to_owned()),
+            Kind::Delay(interval) => {
+                (config.fixed_delay, config.initial_delay) = durations(interval)
+            }
+            Kind::At(at) => config.at = Some(instant(*at)),
+            Kind::After(delay) => config.initial_delay = duration(*delay),
+            Kind::Custom(custom) => config.schedule = Some(format!("{custom:?}")),
         }
-        own.serialize(serializer)
+        config.serialize(serializer)
     }
 }
 
@@ -116,11 +119,11 @@ impl<'de> Deserialize<'de> for Trigger {
 }
 
 impl TriggerConfig {
-    /// The trigger with its schedule alone.
+    /// Builds a trigger from the schedule's keys, without any of the options.
     fn schedule(&self) -> Result<Trigger, Box<dyn Error>> {
         let disabled = || Trigger::of(Kind::Disabled);
-        let of_length = |length: LengthOrDisabled, make: fn(Duration) -> Trigger| {
-            length.0.map_or_else(disabled, |length| make(length.0))
+        let of_duration = |duration: DurationOrDisabled, make: fn(Duration) -> Trigger| {
+            duration.0.map_or_else(disabled, |duration| make(duration.0))
         };
         let trigger = match (&self.cron, self.fixed_rate, self.fixed_delay, &self.at) {
             (Some(text), None, None, None) if is_disabled(text) => disabled(),
@@ -131,8 +134,8 @@ impl TriggerConfig {
             _ if self.cron.is_none() && self.dialect.is_some() => {
                 return Err("`dialect` goes with `cron` only".into());
             }
-            (None, Some(period), None, None) => of_length(period, Trigger::fixed_rate),
-            (None, None, Some(delay), None) => of_length(delay, Trigger::fixed_delay),
+            (None, Some(period), None, None) => of_duration(period, Trigger::fixed_rate),
+            (None, None, Some(delay), None) => of_duration(delay, Trigger::fixed_delay),
             (None, None, None, Some(at)) if is_disabled(at) => disabled(),
             (None, None, None, Some(at)) => {
                 Trigger::at(parse_instant(at, self.zone.unwrap_or_default(), Edge::Start)?)
@@ -141,14 +144,14 @@ impl TriggerConfig {
                 let delay = self.initial_delay.ok_or(
                     "a trigger needs `cron`, `fixed_rate`, `fixed_delay`, `at` or `initial_delay`",
                 )?;
-                return Ok(of_length(delay, Trigger::after));
+                return Ok(of_duration(delay, Trigger::after));
             }
             _ => return Err("give only one of `cron`, `fixed_rate`, `fixed_delay` and `at`".into()),
         };
         match self.initial_delay.filter(|_| !trigger.is_disabled()) {
             None => Ok(trigger),
-            Some(LengthOrDisabled(Some(delay))) => Ok(trigger.initial_delay(delay.0)),
-            Some(LengthOrDisabled(None)) => {
+            Some(DurationOrDisabled(Some(delay))) => Ok(trigger.initial_delay(delay.0)),
+            Some(DurationOrDisabled(None)) => {
                 Err("`-` disables a trigger only as its schedule; move it there, or remove `initial_delay`".into())
             }
         }
@@ -167,12 +170,12 @@ impl TriggerConfig {
         trigger = set(trigger, anchor, Trigger::anchor);
         trigger = set(trigger, self.id, Trigger::id);
         trigger = set(trigger, self.zone, Trigger::zone);
-        trigger = set(trigger, self.window.map(|own| own.0), Trigger::window);
-        trigger = set(trigger, self.days.map(|own| own.0), Trigger::days);
+        trigger = set(trigger, self.window.map(|value| value.0), Trigger::window);
+        trigger = set(trigger, self.days.map(|value| value.0), Trigger::days);
         trigger = set(trigger, start, Trigger::start);
         trigger = set(trigger, end, Trigger::end);
-        trigger = set(trigger, self.max_runs.map(|own| own.0), Trigger::max_runs);
-        trigger = set(trigger, self.jitter.map(|own| own.0), Trigger::jitter);
+        trigger = set(trigger, self.max_runs.map(|value| value.0), Trigger::max_runs);
+        trigger = set(trigger, self.jitter.map(|value| value.0), Trigger::jitter);
         trigger = set(trigger, self.data, Trigger::data);
         trigger =
             self.calendars.0.into_iter().chain(self.calendar.0).fold(trigger, Trigger::calendar);

@@ -40,7 +40,7 @@ impl From<&Schedule> for Cron {
                 months: set(schedule.months()) as u16,
                 years,
             },
-            rhythmic: minute.starts_with('*') || hour.starts_with('*'),
+            is_wildcard: minute.starts_with('*') || hour.starts_with('*'),
         };
         let fields = [
             text(schedule.seconds()),
@@ -70,8 +70,8 @@ fn clock_field(
     field: Field,
     values: &impl TimeUnitSpec,
 ) -> String {
-    let written = schedule.source().split_whitespace().nth(position);
-    written
+    let source = schedule.source().split_whitespace().nth(position);
+    source
         .filter(|text| field.set(Token { text, start: 0 }) == Ok(set(values)))
         .map_or_else(|| text(values), str::to_owned)
 }

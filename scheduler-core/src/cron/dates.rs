@@ -12,7 +12,7 @@ pub(super) const ALL_DAYS: u32 = !1;
 pub(super) const ALL_MONTHS: u16 = 0x1ffe;
 pub(super) const ALL_WEEKDAYS: u8 = 0x7f;
 
-/// The day-of-month field. Bit `n` of each set stands for the `n` of its form.
+/// The day-of-month field. Each set holds the values of `n` in one syntax, as bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct MonthDays {
     /// `n`
@@ -28,9 +28,9 @@ pub(super) struct MonthDays {
 /// The weekday field, as sets in which bit 0 is Sunday.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Weekdays {
-    /// For the first seven days of a month, the second seven, and so on.
+    /// The weekdays that match in a month's first seven days, its second seven, and so on.
     pub by_week: [u8; 5],
-    /// For its last seven days.
+    /// The weekdays that match in a month's last seven days.
     pub last: u8,
 }
 

@@ -4,9 +4,9 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::error::ParseError;
-use crate::text::parse_word;
+use crate::text::parse_keyword;
 
-/// The tradition in which a cron expression is written.
+/// The syntax in which a cron expression is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -40,7 +40,7 @@ impl FromStr for Dialect {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        parse_word(
+        parse_keyword(
             "dialect",
             text,
             &[("unix", Self::Unix), ("spring", Self::Spring), ("quartz", Self::Quartz)],

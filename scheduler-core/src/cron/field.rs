@@ -50,7 +50,7 @@ impl Token<'_> {
 }
 
 /// What is wrong with one item of a list.
-enum Flaw {
+enum ItemError {
     Value,
     Step,
     Backwards,
@@ -84,7 +84,7 @@ impl Field {
     fn each_item(
         self,
         token: Token<'_>,
-        mut read: impl FnMut(&str) -> Result<(), Flaw>,
+        mut read: impl FnMut(&str) -> Result<(), ItemError>,
     ) -> Result<(), ParseError> {
         let mut start = token.start;
         for item in token.text.split(',') {
@@ -97,42 +97,42 @@ impl Field {
                 return Err(ParseError::new(message).at(token.span()));
             }
             read(&item.to_ascii_uppercase())
-                .map_err(|flaw| self.explain(item, flaw).at(start..start + item.len()))?;
+                .map_err(|error| self.explain(item, error).at(start..start + item.len()))?;
             start += item.len() + 1;
         }
         Ok(())
     }
 
-    fn expand(self, item: &str, insert: &mut impl FnMut(u32)) -> Result<(), Flaw> {
-        let (least, greatest) = self.bounds();
+    fn expand(self, item: &str, insert: &mut impl FnMut(u32)) -> Result<(), ItemError> {
+        let (min, max) = self.bounds();
         let (range, step) = match item.split_once('/') {
             Some((range, step)) => {
-                (range, Some(number(step, 1, u32::MAX).map_err(|_| Flaw::Step)?))
+                (range, Some(number(step, 1, u32::MAX).map_err(|_| ItemError::Step)?))
             }
             None => (item, None),
         };
         let is_day = matches!(self, Self::MonthDay | Self::Weekday(_));
         let (first, last) = if range == "*" || range.is_empty() || (range == "?" && is_day) {
             // Spring's week runs from Monday, although it also reads 0 as Sunday.
-            (if self == Self::Weekday(Dialect::Spring) { 1 } else { least }, greatest)
+            (if self == Self::Weekday(Dialect::Spring) { 1 } else { min }, max)
         } else if let Some((first, last)) = range.split_once('-') {
             (self.value(first)?, self.value(last)?)
         } else {
             let first = self.value(range)?;
-            (first, if step.is_some() { greatest } else { first })
+            (first, if step.is_some() { max } else { first })
         };
         if last < first && self == Self::Year {
-            return Err(Flaw::Backwards);
+            return Err(ItemError::Backwards);
         }
-        let cycle = if matches!(self, Self::Weekday(_)) { 7 } else { greatest - least + 1 };
+        let cycle = if matches!(self, Self::Weekday(_)) { 7 } else { max - min + 1 };
         let last = if last < first { last + cycle } else { last };
         for value in (first..=last).step_by(step.unwrap_or(1) as usize) {
-            insert(if value > greatest { value - cycle } else { value });
+            insert(if value > max { value - cycle } else { value });
         }
         Ok(())
     }
 
-    fn value(self, text: &str) -> Result<u32, Flaw> {
+    fn value(self, text: &str) -> Result<u32, ItemError> {
         let named = match self {
             Self::Month => name_position(&MONTH_NAMES, text).map(|position| position + 1),
             Self::Weekday(dialect) => {
@@ -140,8 +140,8 @@ impl Field {
             }
             _ => None,
         };
-        let (least, greatest) = self.bounds();
-        named.map_or_else(|| number(text, least, greatest), Ok)
+        let (min, max) = self.bounds();
+        named.map_or_else(|| number(text, min, max), Ok)
     }
 
     fn name(self) -> &'static str {
@@ -156,8 +156,8 @@ impl Field {
         }
     }
 
-    fn explain(self, item: &str, flaw: Flaw) -> ParseError {
-        let (least, greatest) = self.bounds();
+    fn explain(self, item: &str, error: ItemError) -> ParseError {
+        let (min, max) = self.bounds();
         let extras = match self {
             Self::MonthDay => ", `?`, `L`, `L-n` (n up to 30), `nW`, `LW`, `L-nW`",
             Self::Month => ", JAN-DEC",
@@ -169,12 +169,12 @@ impl Field {
             }
             _ => "",
         };
-        let advice = match flaw {
-            Flaw::Value => format!(
-                "allowed are {least}-{greatest}{extras}, `*`, and lists (`a,b`), ranges (`a-b`) and steps (`*/n`)"
+        let advice = match error {
+            ItemError::Value => format!(
+                "allowed are {min}-{max}{extras}, `*`, and lists (`a,b`), ranges (`a-b`) and steps (`*/n`)"
             ),
-            Flaw::Step => "a step after `/` is a whole number from 1 up".to_owned(),
-            Flaw::Backwards => "a range of years starts with the earlier one".to_owned(),
+            ItemError::Step => "a step after `/` is a whole number from 1 up".to_owned(),
+            ItemError::Backwards => "a range of years starts with the earlier one".to_owned(),
         };
         ParseError::new(format!("invalid {} in the {} field: {advice}", quoted(item), self.name()))
     }
@@ -218,10 +218,7 @@ pub(super) fn weekdays(token: Token<'_>, dialect: Dialect) -> Result<Weekdays, P
     Ok(days)
 }
 
-fn number(text: &str, least: u32, greatest: u32) -> Result<u32, Flaw> {
+fn number(text: &str, min: u32, max: u32) -> Result<u32, ItemError> {
     let digits = text.bytes().all(|byte| byte.is_ascii_digit());
-    text.parse()
-        .ok()
-        .filter(|value| digits && (least..=greatest).contains(value))
-        .ok_or(Flaw::Value)
+    text.parse().ok().filter(|value| digits && (min..=max).contains(value)).ok_or(ItemError::Value)
 }

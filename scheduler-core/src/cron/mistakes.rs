@@ -1,5 +1,5 @@
-//! Common mistakes that the grammar would blame on the wrong thing, most of them the syntax of
-//! another scheduler.
+//! Better messages for common mistakes, where the parser's own error would mislead. Most of them
+//! are another scheduler's syntax.
 
 use super::Dialect;
 use super::field::Token;
@@ -10,8 +10,8 @@ use crate::text::normalize::{is_invisible, is_quote, unquoted};
 use crate::text::{is_disabled, normalize, quoted};
 use crate::zone::Zone;
 
-/// No dialect has fewer.
-const LEAST_FIELDS: usize = 5;
+/// The fewest fields that any dialect has.
+const MIN_FIELDS: usize = 5;
 
 /// Refuses an invisible character inside a field, where it may have been meant as a space. To drop
 /// it would join two fields, and the rest could still parse, in another dialect.
@@ -35,7 +35,8 @@ pub(super) fn check_invisible(text: &str) -> Result<(), ParseError> {
 
 /// Refuses full-width digits, which are invalid in every dialect's reference cases.
 pub(super) fn check_digits(text: &str) -> Result<(), ParseError> {
-    let Some((at, digit)) = text.match_indices(|own| matches!(own, '０'..='９')).next() else {
+    let Some((at, digit)) = text.match_indices(|character| matches!(character, '０'..='９')).next()
+    else {
         return Ok(());
     };
     let clean = quoted(&normalize(text));
@@ -48,7 +49,7 @@ pub(super) fn diagnose(text: &str, dialect: Option<Dialect>) -> Option<ParseErro
     other_schedule(text).or_else(|| aws(text, dialect)).or_else(|| misplaced(&tokens(text)))
 }
 
-/// A schedule that has a key of its own here.
+/// Recognizes a schedule that belongs under another key than `cron`.
 fn other_schedule(text: &str) -> Option<ParseError> {
     if is_disabled(text) {
         return Some(ParseError::new(
@@ -70,8 +71,8 @@ fn other_schedule(text: &str) -> Option<ParseError> {
     )))
 }
 
-/// AWS writes Quartz's fields without the second, often inside `cron(…)`. One of its day fields is
-/// always `?`, and falls where six fields that start with the second can't have one.
+/// Recognizes an AWS expression: Quartz's fields without the second, often inside `cron(…)`. One of
+/// its day fields is always `?`, in a position where a six-field expression can't have one.
 fn aws(text: &str, dialect: Option<Dialect>) -> Option<ParseError> {
     let wrapped = argument(text, "cron").map(normalize);
     let fields: Vec<_> = wrapped.as_deref().unwrap_or(text).split_whitespace().collect();
@@ -86,9 +87,11 @@ fn aws(text: &str, dialect: Option<Dialect>) -> Option<ParseError> {
     let ours = format!("0 {written}");
     let shown = quoted(&ours);
     let advice = match parse_normalized(&ours, Some(Dialect::Quartz)) {
-        Ok(_) if dialect.is_none_or(|own| own == Dialect::Quartz) => format!("write {shown}"),
+        Ok(_) if dialect.is_none_or(|dialect| dialect == Dialect::Quartz) => {
+            format!("write {shown}")
+        }
         Ok(_) => format!("write {shown} in the quartz dialect"),
-        // Five fields and a zone are six too.
+        // Five fields followed by a zone also make six words, and `misplaced` explains that better.
         Err(_) if wrapped.is_none() && misplaced(&tokens(text)).is_some() => return None,
         Err(error) => format!("put `0` for the second first, and correct this: {error}"),
     };
@@ -98,12 +101,12 @@ fn aws(text: &str, dialect: Option<Dialect>) -> Option<ParseError> {
     )))
 }
 
-/// The first word that is no field, or that shifts the later ones.
+/// Finds the first word that isn't a cron field, or that shifts the fields after it.
 fn misplaced(tokens: &[Token<'_>]) -> Option<ParseError> {
     let is_shorthand = tokens.first()?.text.starts_with('@');
     tokens.iter().enumerate().find_map(|(position, token)| {
-        let is_past_fields = position >= if is_shorthand { 1 } else { LEAST_FIELDS };
-        let is_before_fields = position == 0 && tokens.len() > LEAST_FIELDS;
+        let is_past_fields = position >= if is_shorthand { 1 } else { MIN_FIELDS };
+        let is_before_fields = position == 0 && tokens.len() > MIN_FIELDS;
         let word = token.text;
         let is_before_comma = tokens.get(position + 1).is_some_and(|next| next.text == ",");
         let advice = if word.ends_with(',') || is_before_comma {

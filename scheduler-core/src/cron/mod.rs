@@ -132,11 +132,17 @@ impl Cron {
         Some(self.expression.pattern.next_after(after.div_euclid(SECOND), zone)? * SECOND)
     }
 
-    pub(crate) fn leap(&self, from: Micros, limit: Micros, most: u64, zone: Zone) -> (u64, Micros) {
+    pub(crate) fn skip_ahead(
+        &self,
+        from: Micros,
+        limit: Micros,
+        max_count: u64,
+        zone: Zone,
+    ) -> (u64, Micros) {
         let pattern = &self.expression.pattern;
-        let (count, landed) =
-            pattern.leap(from.div_euclid(SECOND), limit.div_euclid(SECOND), most, zone);
-        (count, landed * SECOND)
+        let (count, reached) =
+            pattern.skip_ahead(from.div_euclid(SECOND), limit.div_euclid(SECOND), max_count, zone);
+        (count, reached * SECOND)
     }
 
     /// Whether it matches at any time, past or future.
@@ -144,8 +150,9 @@ impl Cron {
         self.expression.pattern.next_after(-1, Zone::UTC).is_some()
     }
 
-    /// The expression as a set of times: one without seconds covers the whole of each minute.
-    pub(crate) fn into_cover(self) -> Self {
+    /// Converts the expression for use in a calendar, where one without seconds excludes the whole
+    /// of each minute that it matches.
+    pub(crate) fn into_exclusion(self) -> Self {
         if self.dialect() != Dialect::Unix {
             return self;
         }
@@ -156,8 +163,8 @@ impl Cron {
         Self { expression: Arc::new(expression), ..self }
     }
 
-    /// Whether the wall clock at `at` matches.
-    pub(crate) fn covers(&self, at: Micros, zone: Zone) -> Verdict {
+    /// Excludes `at` if the wall clock matches the expression then.
+    pub(crate) fn verdict(&self, at: Micros, zone: Zone) -> Verdict {
         let Pattern { times, dates, .. } = &self.expression.pattern;
         let instant = at.div_euclid(SECOND);
         let local = self.zone.unwrap_or(zone).day_at(instant);
@@ -224,7 +231,8 @@ impl Hash for Cron {
     }
 }
 
-/// The serialized form. A bare string is read too, as people write it in a configuration file.
+/// The serialized format. A bare string is accepted too, as people write it in a configuration
+/// file.
 #[derive(Serialize, Deserialize)]
 #[serde(
     untagged,
@@ -254,8 +262,8 @@ impl From<Cron> for CronConfig {
 impl TryFrom<CronConfig> for Cron {
     type Error = ParseError;
 
-    fn try_from(written: CronConfig) -> Result<Self, ParseError> {
-        match written {
+    fn try_from(config: CronConfig) -> Result<Self, ParseError> {
+        match config {
             CronConfig::Bare(expression) => expression.parse(),
             CronConfig::Full { expression, dialect, zone } => Ok(Self {
                 zone: zone.as_deref().map(str::parse).transpose()?,

@@ -1,4 +1,4 @@
-//! From the text of a whole expression to its pattern.
+//! Parses a whole expression into its pattern.
 
 use super::dates::{Dates, Weekdays, Years};
 use super::field::{self, Field, Token};
@@ -110,7 +110,7 @@ fn dialect_for(text: &str, count: usize, given: Option<Dialect>) -> Result<Diale
     )))
 }
 
-/// `tokens` has as many fields as the dialect takes.
+/// The caller has checked that `tokens` has as many fields as the dialect takes.
 fn pattern(tokens: &[Token<'_>], dialect: Dialect) -> Result<Pattern, ParseError> {
     let (seconds, rest) = match dialect {
         Dialect::Unix => (1, tokens),
@@ -135,7 +135,7 @@ fn pattern(tokens: &[Token<'_>], dialect: Dialect) -> Result<Pattern, ParseError
                 .map(|year| years(*year))
                 .transpose()?,
         },
-        rhythmic: is_open(minute) || is_open(hour),
+        is_wildcard: is_open(minute) || is_open(hour),
     })
 }
 

@@ -6,7 +6,7 @@ use super::times::Times;
 use crate::time::DAY_SECONDS;
 use crate::zone::Zone;
 
-/// A month of a given length and first weekday comes round within 40 years, so a pattern with
+/// Every combination of month, length and first weekday recurs within 40 years, so a pattern with
 /// no match in that time has none at all.
 const SEARCH_DAYS: i64 = 41 * 366;
 
@@ -17,9 +17,9 @@ const END_OF_YEARS: i64 = 84_006;
 pub(super) struct Pattern {
     pub times: Times,
     pub dates: Dates,
-    /// The minute or hour field starts with `*`: the job keeps its rhythm through a clock
-    /// change, where any other keeps its count.
-    pub rhythmic: bool,
+    /// Whether the minute or hour field starts with `*`. Across a clock change, a wildcard pattern
+    /// keeps the interval between its firings, and any other keeps their number.
+    pub is_wildcard: bool,
 }
 
 impl Pattern {
@@ -47,47 +47,48 @@ impl Pattern {
         Some(day * DAY_SECONDS + i64::from(time))
     }
 
-    /// Searches each stretch between clock changes in turn.
+    /// Searches each span between clock changes in turn.
     fn next_in_zone(&self, after: i64, zone: Zone, limit: i64) -> Option<i64> {
         let mut from = after + 1;
-        // Where the last search began and what it found, which often holds for the next.
+        // The start and result of the last search, which the next span can often reuse.
         let mut searched: Option<(i64, i64)> = None;
         loop {
-            let stretch = zone.stretch_at(from);
-            // A fixed time carries on from where the clock left off: it takes in a gap, and
-            // passes over the second half of a repeat.
-            let left_off = stretch.start + stretch.offset_before;
-            let first = match self.rhythmic {
-                true => from + stretch.offset,
-                false if from == stretch.start => left_off,
-                false => left_off.max(from + stretch.offset),
+            let span = zone.span_at(from);
+            // A pattern with fixed times searches from the local time at which the last span ended.
+            // So it finds the matches inside a gap, and skips the second pass of a repeated hour.
+            let previous_end = span.start + span.offset_before;
+            let first = match self.is_wildcard {
+                true => from + span.offset,
+                false if from == span.start => previous_end,
+                false => previous_end.max(from + span.offset),
             };
             let local = match searched {
                 Some((earlier, found)) if (earlier..=found).contains(&first) => Some(found),
                 _ => self.next_local(first - 1, limit),
             };
             match local {
-                Some(local) if local - stretch.offset < stretch.end => {
-                    return Some(from.max(local - stretch.offset));
+                Some(local) if local - span.offset < span.end => {
+                    return Some(from.max(local - span.offset));
                 }
-                // The last matches of all may yet come round again, in a repeated hour.
-                None if stretch.end - after > DAY_SECONDS => return None,
-                _ => (from, searched) = (stretch.end, local.map(|local| (first, local))),
+                // With no match left, give up only after a day: a repeated hour could bring the
+                // last matches back.
+                None if span.end - after > DAY_SECONDS => return None,
+                _ => (from, searched) = (span.end, local.map(|local| (first, local))),
             }
         }
     }
 
-    /// Moves from the firing `from` over at most `most` later ones, none after `limit`, without
-    /// visiting each. It stops short at the end of a day or a clock change. Returns how many it
-    /// passed and where it landed.
-    pub fn leap(&self, from: i64, limit: i64, most: u64, zone: Zone) -> (u64, i64) {
+    /// Skips up to `max_count` firings after the firing `from`, none later than `limit`, without
+    /// visiting each. It stops early at the end of a day or at a clock change. Returns how many it
+    /// skipped, and the last of them.
+    pub fn skip_ahead(&self, from: i64, limit: i64, max_count: u64, zone: Zone) -> (u64, i64) {
         let local = zone.day_at(from);
         if limit <= from || !self.dates.contains(local.day) {
             return (0, from);
         }
         let last_time = local.second + (limit.min(local.end - 1) - from) as u32;
         let before = self.times.count_through(local.second);
-        match most.min((self.times.count_through(last_time) - before).into()) {
+        match max_count.min((self.times.count_through(last_time) - before).into()) {
             0 => (0, from),
             count => {
                 (count, from + i64::from(self.times.nth(before + count as u32 - 1) - local.second))

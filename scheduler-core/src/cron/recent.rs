@@ -1,5 +1,5 @@
-//! The expressions that this thread parsed last. Many jobs tend to have the same one, each read
-//! from its own row or request, and this lets them share it.
+//! A per-thread cache of recently parsed expressions. Many jobs tend to have the same expression,
+//! each read from its own row or request, and the cache lets them share one allocation.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::{Dialect, Expression, parse};
 use crate::error::ParseError;
 
-const KEPT: usize = 16;
+const CAPACITY: usize = 16;
 
 struct Parsed {
     text: String,
@@ -33,7 +33,7 @@ pub(super) fn get_or_parse(
             return Ok(Arc::clone(&known.expression));
         }
         let expression = fresh()?;
-        recent.truncate(KEPT - 1);
+        recent.truncate(CAPACITY - 1);
         recent.push_front(Parsed {
             text: text.to_owned(),
             dialect,

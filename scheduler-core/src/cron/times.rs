@@ -37,7 +37,7 @@ impl Times {
         Some(join(hour, self.minutes.trailing_zeros(), self.seconds.trailing_zeros()))
     }
 
-    /// A time before which every second from `time`, itself a match, matches.
+    /// Given a `time` that matches, returns a later time before which every second matches.
     pub fn matches_until(&self, time: u32) -> u32 {
         let (hour, minute, second) = split(time);
         if self.seconds != ALL_SIXTY {

@@ -14,7 +14,7 @@ pub(crate) fn list(items: impl IntoIterator<Item = String>, conjunction: &str) -
     }
 }
 
-/// Splits rising values where one is left out.
+/// Splits ascending values into runs of consecutive ones.
 pub(crate) fn runs(values: &[u32]) -> impl Iterator<Item = &[u32]> {
     values.chunk_by(|earlier, later| earlier + 1 == *later)
 }
@@ -28,7 +28,8 @@ pub(crate) fn ranges(values: &[u32], name: impl Fn(u32) -> String) -> Vec<String
     runs(values).flat_map(items).collect()
 }
 
-/// The days from Monday on, unless they make one stretch over the end of the week.
+/// Names the days in order from Monday, unless they form one range that wraps around the end of the
+/// week.
 pub(crate) fn weekdays(days: Days) -> Vec<String> {
     let week_from = |first: u32| -> Vec<_> {
         (first..first + 7).filter(|day| days.0 >> (day % 7) & 1 == 1).collect()

@@ -10,7 +10,7 @@ use crate::window::Window;
 use crate::zone::Zone;
 
 /// More exclusions of one kind than this are only counted.
-const MOST_LISTED: usize = 3;
+const MAX_LISTED: usize = 3;
 
 impl Trigger {
     /// When it fires, in plain English. The wording may change between releases.
@@ -39,12 +39,16 @@ impl Trigger {
             Kind::Delay(interval) => format!("{} after each run ends", length(interval.period)),
             Kind::At(at) => format!("Once, at {}", instant(*at, zone)),
             Kind::After(delay) => format!("Once, {} after it is added", length(*delay)),
-            Kind::Custom(own) => own.description.as_deref().unwrap_or("A custom schedule").into(),
+            Kind::Custom(custom) => {
+                custom.description.as_deref().unwrap_or("A custom schedule").into()
+            }
         }];
         parts.extend(options.window.map(hours));
         let days = options.days.filter(|days| *days != Days::ALL);
         parts.extend(
-            days.map(|own| if own == Days::NONE { "on no day".into() } else { on_weekdays(own) }),
+            days.map(
+                |days| if days == Days::NONE { "on no day".into() } else { on_weekdays(days) },
+            ),
         );
         if let Some(interval) = self.kind.interval()
             && interval.initial_delay > 0
@@ -91,7 +95,7 @@ fn hours(window: Window) -> String {
     format!("from {} to {}", clock(opens.num_seconds_from_midnight()), clock(closes))
 }
 
-fn exclusions(Calendar(own): &Calendar) -> Vec<String> {
+fn exclusions(Calendar(excluded): &Calendar) -> Vec<String> {
     let yearly = |&(month, day): &(u32, u32)| match MONTH_NAMES.get(month.wrapping_sub(1) as usize)
     {
         Some(name) => format!("{day} {name}"),
@@ -99,26 +103,26 @@ fn exclusions(Calendar(own): &Calendar) -> Vec<String> {
     };
     let on = |names: Vec<String>| format!("on {}", list(names, "and"));
     let mut parts = Vec::new();
-    parts.extend((own.days != Days::NONE).then(|| on(weekdays(own.days))));
-    parts.extend(match own.yearly.len() {
+    parts.extend((excluded.days != Days::NONE).then(|| on(weekdays(excluded.days))));
+    parts.extend(match excluded.yearly.len() {
         0 => None,
-        1..=MOST_LISTED => Some(on(own.yearly.iter().map(yearly).collect())),
+        1..=MAX_LISTED => Some(on(excluded.yearly.iter().map(yearly).collect())),
         count => Some(format!("on {count} dates each year")),
     });
-    parts.extend(match own.dates.len() {
+    parts.extend(match excluded.dates.len() {
         0 => None,
-        1..=MOST_LISTED => Some(on(own.dates.iter().map(ToString::to_string).collect())),
+        1..=MAX_LISTED => Some(on(excluded.dates.iter().map(ToString::to_string).collect())),
         count => Some(format!("on {count} dates")),
     });
-    parts.extend(own.hours.iter().copied().map(hours));
-    parts.extend(own.patterns.iter().map(|cron| format!("when \"{cron}\" matches")));
+    parts.extend(excluded.hours.iter().copied().map(hours));
+    parts.extend(excluded.patterns.iter().map(|cron| format!("when \"{cron}\" matches")));
     parts
 }
 
 /// A trigger can have any number of calendars, and a calendar any number of hours and patterns.
 fn abridged(mut exclusions: Vec<String>) -> String {
-    if exclusions.len() > 2 * MOST_LISTED {
-        exclusions.truncate(2 * MOST_LISTED - 1);
+    if exclusions.len() > 2 * MAX_LISTED {
+        exclusions.truncate(2 * MAX_LISTED - 1);
         exclusions.push("at other times".into());
     }
     list(exclusions, "and")

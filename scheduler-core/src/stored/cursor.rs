@@ -27,23 +27,23 @@ enum StoredPhase {
     Ended,
 }
 
-/// The cursor must have been moved by readings in which both clocks show the same.
+/// The cursor must only have been advanced with a `Now` whose two clocks are equal.
 impl From<Cursor> for StoredCursor {
-    fn from(Cursor { slot, jitter, runs, is_used_up, phase }: Cursor) -> Self {
+    fn from(Cursor { slot, jitter, runs, is_exhausted, phase }: Cursor) -> Self {
         let phase = match phase {
             Phase::Pending(_) => StoredPhase::Pending,
             Phase::AwaitingRun => StoredPhase::AwaitingRun,
             Phase::Ended => StoredPhase::Ended,
         };
-        Self { phase, slot, jitter, runs, used_up: is_used_up }
+        Self { phase, slot, jitter, runs, used_up: is_exhausted }
     }
 }
 
 impl TryFrom<StoredCursor> for Cursor {
     type Error = &'static str;
 
-    fn try_from(form: StoredCursor) -> Result<Self, Self::Error> {
-        let StoredCursor { phase, slot, jitter, runs, used_up } = form;
+    fn try_from(stored: StoredCursor) -> Result<Self, Self::Error> {
+        let StoredCursor { phase, slot, jitter, runs, used_up } = stored;
         if DateTime::from_timestamp_micros(slot).is_none() || slot.checked_add(jitter).is_none() {
             return Err("a cursor's time is out of range");
         }
@@ -52,6 +52,6 @@ impl TryFrom<StoredCursor> for Cursor {
             StoredPhase::AwaitingRun => Phase::AwaitingRun,
             StoredPhase::Ended => Phase::Ended,
         };
-        Ok(Self { slot, jitter, runs, is_used_up: used_up, phase })
+        Ok(Self { slot, jitter, runs, is_exhausted: used_up, phase })
     }
 }

@@ -20,7 +20,7 @@ pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// For `deserialize_with`: reads `null` as a value, and not as the lack of one.
+/// For `deserialize_with`: reads `null` as `Some`, so that it differs from a missing key.
 pub fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {

@@ -32,19 +32,19 @@ pub struct StoredPolicy {
 
 impl From<&Policy> for StoredPolicy {
     fn from(policy: &Policy) -> Self {
-        let usual = Policy::DEFAULT;
-        let length = |own: Duration, usual| (own != usual).then(|| to_micros(own));
+        let defaults = Policy::DEFAULT;
+        let duration = |value: Duration, default| (value != default).then(|| to_micros(value));
         Self {
-            overlap: policy.overlap.map(|own| own.to_string()),
+            overlap: policy.overlap.map(|overlap| overlap.to_string()),
             max_concurrent: policy.max_concurrent,
-            misfire: (policy.misfire != usual.misfire).then(|| policy.misfire.to_string()),
-            misfire_grace: length(policy.misfire_grace, usual.misfire_grace),
-            max_catch_up: Some(policy.max_catch_up).filter(|slots| *slots != usual.max_catch_up),
+            misfire: (policy.misfire != defaults.misfire).then(|| policy.misfire.to_string()),
+            misfire_grace: duration(policy.misfire_grace, defaults.misfire_grace),
+            max_catch_up: Some(policy.max_catch_up).filter(|slots| *slots != defaults.max_catch_up),
             timeout: policy.timeout.map(to_micros),
-            retries: Some(policy.retries).filter(|retries| *retries != usual.retries),
-            backoff: length(policy.backoff, usual.backoff),
-            max_backoff: length(policy.max_backoff, usual.max_backoff),
-            recovery: (policy.recovery != usual.recovery).then(|| policy.recovery.to_string()),
+            retries: Some(policy.retries).filter(|retries| *retries != defaults.retries),
+            backoff: duration(policy.backoff, defaults.backoff),
+            max_backoff: duration(policy.max_backoff, defaults.max_backoff),
+            recovery: (policy.recovery != defaults.recovery).then(|| policy.recovery.to_string()),
         }
     }
 }
@@ -52,19 +52,19 @@ impl From<&Policy> for StoredPolicy {
 impl TryFrom<StoredPolicy> for Policy {
     type Error = Box<dyn std::error::Error>;
 
-    fn try_from(form: StoredPolicy) -> Result<Self, Self::Error> {
-        let usual = Self::DEFAULT;
+    fn try_from(stored: StoredPolicy) -> Result<Self, Self::Error> {
+        let defaults = Self::DEFAULT;
         let policy = Self {
-            overlap: form.overlap.map(|word| word.parse()).transpose()?,
-            max_concurrent: form.max_concurrent,
-            misfire: form.misfire.map_or(Ok(usual.misfire), |word| word.parse())?,
-            misfire_grace: form.misfire_grace.map_or(usual.misfire_grace, to_duration),
-            max_catch_up: form.max_catch_up.unwrap_or(usual.max_catch_up),
-            timeout: form.timeout.map(to_duration),
-            retries: form.retries.unwrap_or(usual.retries),
-            backoff: form.backoff.map_or(usual.backoff, to_duration),
-            max_backoff: form.max_backoff.map_or(usual.max_backoff, to_duration),
-            recovery: form.recovery.map_or(Ok(usual.recovery), |word| word.parse())?,
+            overlap: stored.overlap.map(|keyword| keyword.parse()).transpose()?,
+            max_concurrent: stored.max_concurrent,
+            misfire: stored.misfire.map_or(Ok(defaults.misfire), |keyword| keyword.parse())?,
+            misfire_grace: stored.misfire_grace.map_or(defaults.misfire_grace, to_duration),
+            max_catch_up: stored.max_catch_up.unwrap_or(defaults.max_catch_up),
+            timeout: stored.timeout.map(to_duration),
+            retries: stored.retries.unwrap_or(defaults.retries),
+            backoff: stored.backoff.map_or(defaults.backoff, to_duration),
+            max_backoff: stored.max_backoff.map_or(defaults.max_backoff, to_duration),
+            recovery: stored.recovery.map_or(Ok(defaults.recovery), |keyword| keyword.parse())?,
         };
         policy.check()?;
         Ok(policy)

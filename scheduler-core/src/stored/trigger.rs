@@ -48,14 +48,15 @@ pub struct StoredTrigger {
 enum StoredSchedule {
     Cron(Cron),
     FixedRate(StoredInterval),
-    /// Not a key of `FixedRate`, because a release that has no anchors would ignore that key and
-    /// fire at the wrong times. It can't read this, and sets the job aside.
+    /// The anchor isn't a key of `FixedRate`, because a release without anchors would ignore that
+    /// key and fire at the wrong times. Such a release can't read this variant, and sets the job
+    /// aside.
     AnchoredRate(StoredAnchoredRate),
     FixedDelay(StoredInterval),
     At(Micros),
     After(Micros),
-    Custom(Elsewhere),
-    /// A job leaves such a trigger out, so no row holds one.
+    Custom(StoredCustom),
+    /// A job drops its disabled triggers, so no row holds one.
     #[serde(skip_deserializing)]
     Disabled,
 }
@@ -74,9 +75,10 @@ struct StoredAnchoredRate {
     anchor: Micros,
 }
 
-/// What is stored of a user's schedule. It stands in for that schedule on a node that lacks it.
+/// The stored part of a custom schedule. It is also the placeholder for that schedule on a node
+/// that lacks the code.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Elsewhere {
+struct StoredCustom {
     #[serde(skip_serializing_if = "Option::is_none")]
     description: Option<String>,
     follows_runs: bool,
@@ -103,7 +105,7 @@ pub trait Storable: Sized {
     /// Writes the default zone into a trigger that depends on one, so that every node reads it alike.
     fn pinned_to(self, default: Zone) -> Self;
     fn uses_local_zone(&self) -> bool;
-    /// Whether its schedule is a user's own, which is code and can't be stored.
+    /// Whether it has a custom schedule, which is code and can't be stored.
     fn is_custom(&self) -> bool;
     /// Whether it was read on a node that lacks its schedule. Its cursor must not be moved.
     fn lacks_schedule(&self) -> bool;
@@ -132,7 +134,11 @@ impl Storable for Trigger {
         matches!(&self.kind, Kind::Cron(cron) if is_local(cron))
             || self.options.as_ref().is_some_and(|options| {
                 options.zone == Some(Zone::LOCAL)
-                    || options.calendars.iter().flat_map(|own| &own.0.patterns).any(is_local)
+                    || options
+                        .calendars
+                        .iter()
+                        .flat_map(|calendar| &calendar.0.patterns)
+                        .any(is_local)
             })
     }
 
@@ -141,7 +147,7 @@ impl Storable for Trigger {
     }
 
     fn lacks_schedule(&self) -> bool {
-        matches!(&self.kind, Kind::Custom(custom) if custom.type_id == TypeId::of::<Elsewhere>())
+        matches!(&self.kind, Kind::Custom(custom) if custom.type_id == TypeId::of::<StoredCustom>())
     }
 }
 
@@ -160,7 +166,7 @@ impl From<&Trigger> for StoredTrigger {
             Kind::Delay(delay) => StoredSchedule::FixedDelay(interval(delay)),
             Kind::At(instant) => StoredSchedule::At(*instant),
             Kind::After(delay) => StoredSchedule::After(*delay),
-            Kind::Custom(custom) => StoredSchedule::Custom(Elsewhere {
+            Kind::Custom(custom) => StoredSchedule::Custom(StoredCustom {
                 description: custom.description.clone(),
                 follows_runs: trigger.follows_runs(),
             }),
@@ -186,8 +192,8 @@ impl From<&Trigger> for StoredTrigger {
 
 #[doc(hidden)]
 impl StoredTrigger {
-    /// Checks the form and makes its trigger. A user's schedule is looked for in `declared`, the
-    /// job's triggers as this node has them.
+    /// Validates the stored trigger and converts it. A custom schedule is looked up in `declared`,
+    /// the job's triggers as this node declares them.
     pub fn read(self, declared: &[Trigger]) -> Result<Trigger, Box<dyn Error>> {
         let interval =
             |StoredInterval { period, initial_delay }| Interval { period, initial_delay };
@@ -202,11 +208,11 @@ impl StoredTrigger {
             StoredSchedule::At(instant) => Kind::At(instant),
             StoredSchedule::After(delay) => Kind::After(delay),
             StoredSchedule::Custom(stored) => {
-                let is_it = |own: &&Trigger| {
-                    own.given_id() == self.id.as_deref()
-                        && matches!(Self::from(*own).schedule, StoredSchedule::Custom(own) if own == stored)
+                let is_match = |trigger: &&Trigger| {
+                    trigger.given_id() == self.id.as_deref()
+                        && matches!(Self::from(*trigger).schedule, StoredSchedule::Custom(custom) if custom == stored)
                 };
-                declared.iter().find(is_it).cloned().unwrap_or_else(|| Trigger::new(stored)).kind
+                declared.iter().find(is_match).cloned().unwrap_or_else(|| Trigger::new(stored)).kind
             }
         };
         let options = Options {
@@ -252,12 +258,12 @@ impl StoredCalendar {
             yearly: self.yearly.into_iter().collect(),
             days: self.days.map_or(Ok(Days::NONE), |days| days.parse())?,
             hours: self.hours.into_iter().map(|(from, to)| Window::new(from, to)).collect(),
-            patterns: self.cron.into_iter().map(Cron::into_cover).collect(),
+            patterns: self.cron.into_iter().map(Cron::into_exclusion).collect(),
         })))
     }
 }
 
-impl Schedule for Elsewhere {
+impl Schedule for StoredCustom {
     fn next(&self, _: &TriggerContext) -> Option<DateTime<Utc>> {
         None
     }

@@ -6,7 +6,8 @@ use crate::error::ParseError;
 use crate::time::{DAY_SECONDS, Micros, SECOND, to_instant};
 use crate::zone::Zone;
 
-/// What an instant is for, which decides the end of its day that a date with no time stands for.
+/// The role of an instant, which decides whether a date with no time means the start or the end of
+/// that day.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[doc(hidden)]
 pub enum Edge {

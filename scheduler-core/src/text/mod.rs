@@ -62,22 +62,27 @@ pub fn closest<'a>(text: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
-/// Reads one of a few words, ignoring letter case and how its parts are joined.
-pub(crate) fn parse_word<T: Copy>(
+/// Parses one of a few keywords, ignoring letter case, `_`, `-` and spaces.
+pub(crate) fn parse_keyword<T: Copy>(
     what: &str,
     text: &str,
-    words: &[(&str, T)],
+    keywords: &[(&str, T)],
 ) -> Result<T, ParseError> {
-    let plain = |word: &str| normalize(word).replace(['_', '-', ' '], "").to_lowercase();
+    let plain = |keyword: &str| normalize(keyword).replace(['_', '-', ' '], "").to_lowercase();
     let wanted = plain(text);
-    words.iter().find(|(word, _)| plain(word) == wanted).map(|(_, value)| *value).ok_or_else(|| {
-        let allowed: Vec<_> = words.iter().map(|(word, _)| format!("`{word}`")).collect();
-        ParseError::new(format!(
-            "unknown {what} {}; use one of {}",
-            quoted(text),
-            allowed.join(", ")
-        ))
-    })
+    keywords
+        .iter()
+        .find(|(keyword, _)| plain(keyword) == wanted)
+        .map(|(_, value)| *value)
+        .ok_or_else(|| {
+            let allowed: Vec<_> =
+                keywords.iter().map(|(keyword, _)| format!("`{keyword}`")).collect();
+            ParseError::new(format!(
+                "unknown {what} {}; use one of {}",
+                quoted(text),
+                allowed.join(", ")
+            ))
+        })
 }
 
 /// The position of a name given in full or by its first three or more letters.

@@ -8,8 +8,8 @@ use crate::text::{MAX_ID_BYTES, check_id, closest};
 #[doc(hidden)]
 pub const MAX_STEPS: usize = 1000;
 
-/// How many faults of one graph are spelt out.
-const FAULTS_SHOWN: usize = 20;
+/// The most errors that are reported for one graph.
+const MAX_ERRORS: usize = 20;
 
 /// What the graph needs to know of a step.
 #[derive(Clone, Debug)]
@@ -20,15 +20,15 @@ pub struct StepShape<'a> {
     pub may_fail: bool,
 }
 
-/// It has at least one step, and no cycle.
+/// A directed acyclic graph of at least one step.
 #[derive(Debug)]
 #[doc(hidden)]
 pub struct Graph {
     nodes: Vec<Node>,
     positions: HashMap<Box<str>, usize>,
-    /// Each step comes after all that it waits for.
+    /// A topological order of the steps.
     order: Vec<usize>,
-    ancestors: OnceLock<Vec<Set>>,
+    ancestors: OnceLock<Vec<StepSet>>,
 }
 
 #[derive(Debug)]
@@ -40,23 +40,23 @@ struct Node {
 
 /// A set of steps.
 #[derive(Clone, Copy, Debug, Default)]
-struct Set([u64; MAX_STEPS.div_ceil(64)]);
+struct StepSet([u64; MAX_STEPS.div_ceil(64)]);
 
 #[doc(hidden)]
 impl Graph {
-    /// On failure, returns a sentence for each fault.
+    /// Validates the steps and builds their graph. On failure, returns a message for each error.
     pub fn new(steps: &[StepShape<'_>]) -> Result<Self, Vec<String>> {
         if steps.is_empty() {
             return Err(vec!["a workflow needs at least one step".into()]);
         } else if steps.len() > MAX_STEPS {
             return Err(vec![format!("a workflow has {MAX_STEPS} steps at most")]);
         }
-        let (mut positions, mut faults) = (HashMap::with_capacity(steps.len()), Vec::new());
+        let (mut positions, mut errors) = (HashMap::with_capacity(steps.len()), Vec::new());
         for (position, step) in steps.iter().enumerate() {
             if let Err(error) = check_id("step name", step.name) {
-                faults.push(error.to_string());
+                errors.push(error.to_string());
             } else if positions.insert(Box::from(step.name), position).is_some() {
-                faults.push(format!("two steps are called {}", quoted(step.name)));
+                errors.push(format!("two steps are called {}", quoted(step.name)));
             }
         }
         let mut nodes = Vec::with_capacity(steps.len());
@@ -65,7 +65,7 @@ impl Graph {
             for name in &step.after {
                 match positions.get(*name) {
                     Some(position) => before.push(*position),
-                    None if faults.len() < FAULTS_SHOWN => faults.push(unknown(step, name, steps)),
+                    None if errors.len() < MAX_ERRORS => errors.push(unknown(step, name, steps)),
                     None => {}
                 }
             }
@@ -73,10 +73,10 @@ impl Graph {
             before.dedup();
             nodes.push(Node { before, next: Vec::new(), may_fail: step.may_fail });
         }
-        if !faults.is_empty() {
-            faults.dedup();
-            faults.truncate(FAULTS_SHOWN);
-            return Err(faults);
+        if !errors.is_empty() {
+            errors.dedup();
+            errors.truncate(MAX_ERRORS);
+            return Err(errors);
         }
         for step in 0..nodes.len() {
             for index in 0..nodes[step].before.len() {
@@ -118,22 +118,23 @@ impl Graph {
         self.before(later).binary_search(&earlier).is_ok() || self.ancestors()[later].has(earlier)
     }
 
-    /// The steps that wait for `step`, but for `chosen` and those that come after one of them.
+    /// The successors of `step` that a choice of branches skips: all but those in `chosen` and
+    /// those that depend on one of them.
     pub(super) fn passed_over(&self, step: usize, chosen: &[usize]) -> Vec<usize> {
-        let mut set = Set::default();
-        chosen.iter().filter(|own| **own < self.steps()).for_each(|own| set.add(*own));
+        let mut set = StepSet::default();
+        chosen.iter().filter(|next| **next < self.steps()).for_each(|next| set.add(*next));
         let is_join =
-            |next: usize| self.before(next).len() > 1 && self.ancestors()[next].meets(&set);
+            |next: usize| self.before(next).len() > 1 && self.ancestors()[next].intersects(&set);
         self.next(step).iter().copied().filter(|next| !set.has(*next) && !is_join(*next)).collect()
     }
 
-    fn ancestors(&self) -> &[Set] {
+    fn ancestors(&self) -> &[StepSet] {
         self.ancestors.get_or_init(|| {
-            let mut all = vec![Set::default(); self.steps()];
+            let mut all = vec![StepSet::default(); self.steps()];
             for &step in &self.order {
                 for &earlier in self.before(step) {
                     let theirs = all[earlier];
-                    all[step].0.iter_mut().zip(theirs.0).for_each(|(own, word)| *own |= word);
+                    all[step].0.iter_mut().zip(theirs.0).for_each(|(bits, word)| *bits |= word);
                     all[step].add(earlier);
                 }
             }
@@ -142,19 +143,21 @@ impl Graph {
     }
 }
 
-/// As the runtime's messages show a name. Only one that is unfit anyway is cut.
+/// Quotes a name as the runtime's messages do. Only a name that is too long to be valid is
+/// truncated.
 fn quoted(name: &str) -> String {
     format!("{:?}", String::from_iter(name.chars().take(MAX_ID_BYTES)))
 }
 
 fn unknown(step: &StepShape<'_>, name: &str, steps: &[StepShape<'_>]) -> String {
-    let near = closest(name, steps.iter().map(|other| other.name).filter(|own| *own != step.name));
+    let near =
+        closest(name, steps.iter().map(|other| other.name).filter(|other| *other != step.name));
     let hint = near.map(|near| format!("; did you mean {}?", quoted(near))).unwrap_or_default();
     format!("step {} waits for {}, which is no step{hint}", quoted(step.name), quoted(name))
 }
 
-/// An order in which the steps can run, or else a cycle in that direction, with its first step
-/// again at its end.
+/// Sorts the steps topologically. If there is a cycle, returns it in running order, with its first
+/// step repeated at the end.
 fn sort(nodes: &[Node]) -> Result<Vec<usize>, Vec<usize>> {
     let mut unmet: Vec<_> = nodes.iter().map(|node| node.before.len()).collect();
     let mut order: Vec<_> = (0..nodes.len()).filter(|step| unmet[*step] == 0).collect();
@@ -179,7 +182,7 @@ fn sort(nodes: &[Node]) -> Result<Vec<usize>, Vec<usize>> {
     Err(cycle)
 }
 
-impl Set {
+impl StepSet {
     fn add(&mut self, step: usize) {
         self.0[step / 64] |= 1 << (step % 64);
     }
@@ -188,7 +191,7 @@ impl Set {
         self.0[step / 64] & (1 << (step % 64)) != 0
     }
 
-    fn meets(&self, other: &Self) -> bool {
-        self.0.iter().zip(other.0).any(|(own, word)| own & word != 0)
+    fn intersects(&self, other: &Self) -> bool {
+        self.0.iter().zip(other.0).any(|(bits, word)| bits & word != 0)
     }
 }

@@ -1,4 +1,4 @@
-//! How far one run of a workflow has got.
+//! The state of each step in one run of a workflow.
 //!
 //! A step is decided once, when the last step that it waits for has ended. So a join runs once,
 //! what becomes of a step doesn't depend on the order in which others end, and a whole run costs
@@ -6,7 +6,7 @@
 
 use super::graph::Graph;
 
-/// Where a step stands.
+/// The state of a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[doc(hidden)]
 pub enum Mark {
@@ -26,7 +26,7 @@ pub enum Mark {
 }
 
 impl Mark {
-    /// Its stored form.
+    /// The letter that stands for it in the stored format.
     fn letter(self) -> char {
         match self {
             Self::Pending => 'p',
@@ -55,7 +55,7 @@ impl Mark {
     }
 }
 
-/// What has just been decided.
+/// The steps that one call has released or skipped.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[doc(hidden)]
 pub struct StepChanges {
@@ -65,22 +65,22 @@ pub struct StepChanges {
     pub skipped: Vec<usize>,
 }
 
-/// Every method takes the graph that the course was made for.
+/// The state of one run. Every method must be given the graph that the state was made for.
 #[derive(Clone, Debug)]
 #[doc(hidden)]
 pub struct GraphState {
-    steps: Vec<Standing>,
+    steps: Vec<StepEntry>,
     active: usize,
     is_stopped: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Standing {
+struct StepEntry {
     mark: Mark,
-    /// A step that it waits for has chosen other branches.
+    /// Whether a predecessor has chosen other branches.
     is_passed_over: bool,
-    /// While it is pending, how many of the steps that it waits for have yet to end. They are
-    /// counted only once one ends, since a store reads the course anew for each step.
+    /// For a pending step, how many of its predecessors have yet to end. They are first counted
+    /// when one ends, because a store reloads the state for each step.
     unmet: Option<u16>,
 }
 
@@ -88,16 +88,17 @@ struct Standing {
 impl GraphState {
     /// A run that has yet to be [opened](Self::open).
     pub fn new(graph: &Graph) -> Self {
-        let step = Standing { mark: Mark::Stopped, is_passed_over: false, unmet: None };
+        let step = StepEntry { mark: Mark::Stopped, is_passed_over: false, unmet: None };
         Self { steps: vec![step; graph.steps()], active: 0, is_stopped: false }
     }
 
-    /// Starts a run that is over from where it fell short. What has succeeded stands, with the
-    /// choices that it made, and so does a failure that was allowed.
+    /// Starts a new run, or restarts one that is over from the steps that didn't succeed. Steps
+    /// that succeeded keep their results and their choices of branch, and allowed failures are kept
+    /// too.
     pub fn open(&mut self, graph: &Graph) -> StepChanges {
-        let mut moves = StepChanges::default();
+        let mut changes = StepChanges::default();
         if !self.is_over() {
-            return moves;
+            return changes;
         }
         self.is_stopped = false;
         for step in 0..self.steps.len() {
@@ -107,12 +108,12 @@ impl GraphState {
         }
         let is_ready = |step: &usize| self.count_unmet(graph, *step) == 0;
         let ready = self.marked(Mark::Pending).filter(is_ready).collect();
-        self.decide(graph, ready, &mut moves);
-        moves
+        self.decide(graph, ready, &mut changes);
+        changes
     }
 
-    /// Ends an active step, and leaves any other alone. If it succeeded and has `chosen`, only those
-    /// of the steps that wait for it are taken.
+    /// Ends `step` if it is active, and otherwise does nothing. If it succeeded and `chosen` is
+    /// given, only the chosen branches are taken.
     pub fn end(
         &mut self,
         graph: &Graph,
@@ -120,11 +121,12 @@ impl GraphState {
         is_success: bool,
         chosen: Option<&[usize]>,
     ) -> StepChanges {
-        let mut moves = StepChanges::default();
-        let Some(own) = self.steps.get_mut(step).filter(|own| own.mark == Mark::Active) else {
-            return moves;
+        let mut changes = StepChanges::default();
+        let Some(entry) = self.steps.get_mut(step).filter(|entry| entry.mark == Mark::Active)
+        else {
+            return changes;
         };
-        own.mark = match is_success {
+        entry.mark = match is_success {
             true => Mark::Succeeded,
             false if self.is_stopped => Mark::Interrupted,
             false => Mark::Failed,
@@ -136,12 +138,12 @@ impl GraphState {
             }
         }
         let mut ready = Vec::new();
-        self.pass_on(graph, step, &mut ready);
-        self.decide(graph, ready, &mut moves);
-        moves
+        self.collect_ready(graph, step, &mut ready);
+        self.decide(graph, ready, &mut changes);
+        changes
     }
 
-    /// Lets no more steps be released. The run is over once the active ones have ended.
+    /// Stops releasing steps. The run is over once the active ones have ended.
     pub fn stop(&mut self) -> StepChanges {
         self.is_stopped = true;
         let skipped: Vec<_> = self.marked(Mark::Pending).collect();
@@ -174,9 +176,9 @@ impl GraphState {
 
     /// A letter for each step, in upper case if the step was passed over.
     pub fn letters(&self) -> String {
-        let letter = |own: &Standing| {
-            let letter = own.mark.letter();
-            if own.is_passed_over { letter.to_ascii_uppercase() } else { letter }
+        let letter = |entry: &StepEntry| {
+            let letter = entry.mark.letter();
+            if entry.is_passed_over { letter.to_ascii_uppercase() } else { letter }
         };
         self.steps.iter().map(letter).collect()
     }
@@ -185,11 +187,11 @@ impl GraphState {
     pub fn read(graph: &Graph, letters: &str, is_stopped: bool) -> Option<Self> {
         let read = |letter: char| {
             let mark = Mark::read(letter.to_ascii_lowercase())?;
-            Some(Standing { mark, is_passed_over: letter.is_ascii_uppercase(), unmet: None })
+            Some(StepEntry { mark, is_passed_over: letter.is_ascii_uppercase(), unmet: None })
         };
         let steps = letters.chars().map(read).collect::<Option<Vec<_>>>();
         let steps = steps.filter(|steps| steps.len() == graph.steps())?;
-        let active = steps.iter().filter(|own| own.mark == Mark::Active).count();
+        let active = steps.iter().filter(|entry| entry.mark == Mark::Active).count();
         Some(Self { steps, active, is_stopped })
     }
 
@@ -203,23 +205,25 @@ impl GraphState {
     }
 
     fn count_unmet(&self, graph: &Graph, step: usize) -> u16 {
-        let is_to_end = |own: &&usize| matches!(self.mark(**own), Mark::Pending | Mark::Active);
-        graph.before(step).iter().filter(is_to_end).count() as u16
+        let is_unfinished =
+            |earlier: &&usize| matches!(self.mark(**earlier), Mark::Pending | Mark::Active);
+        graph.before(step).iter().filter(is_unfinished).count() as u16
     }
 
     /// Adds to `ready` the steps that were waiting only for `ended`.
-    fn pass_on(&mut self, graph: &Graph, ended: usize, ready: &mut Vec<usize>) {
+    fn collect_ready(&mut self, graph: &Graph, ended: usize, ready: &mut Vec<usize>) {
         for &next in graph.next(ended) {
             if self.mark(next) == Mark::Pending {
                 let counted = self.steps[next].unmet;
-                let unmet = counted.map_or_else(|| self.count_unmet(graph, next), |own| own - 1);
+                let unmet =
+                    counted.map_or_else(|| self.count_unmet(graph, next), |count| count - 1);
                 self.steps[next].unmet = Some(unmet);
                 ready.extend((unmet == 0).then_some(next));
             }
         }
     }
 
-    fn decide(&mut self, graph: &Graph, mut ready: Vec<usize>, moves: &mut StepChanges) {
+    fn decide(&mut self, graph: &Graph, mut ready: Vec<usize>, changes: &mut StepChanges) {
         for decided in 0.. {
             let Some(&step) = ready.get(decided) else { break };
             let before = graph.before(step);
@@ -232,10 +236,10 @@ impl GraphState {
             };
             if self.mark(step) == Mark::Active {
                 self.active += 1;
-                moves.released.push(step);
+                changes.released.push(step);
             } else {
-                moves.skipped.push(step);
-                self.pass_on(graph, step, &mut ready);
+                changes.skipped.push(step);
+                self.collect_ready(graph, step, &mut ready);
             }
         }
     }

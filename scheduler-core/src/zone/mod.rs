@@ -11,10 +11,10 @@ use std::num::NonZeroU16;
 use chrono::{DateTime, FixedOffset, Local, Offset, TimeZone, Utc};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use self::table::Stretch;
+use self::table::OffsetSpan;
 use crate::time::DAY_SECONDS;
 
-/// Java's limit too.
+/// The greatest fixed offset, which is the same as Java's.
 const MAX_OFFSET_MINUTES: i16 = 18 * 60;
 
 /// A time zone: an IANA name such as `Europe/Berlin` in any letter case, a fixed offset such as
@@ -110,11 +110,17 @@ impl Zone {
         }
     }
 
-    /// Where no table reaches, the stretch may be cut short at either end.
+    /// The span of constant offset that holds `instant`. Outside a transition table, the result may
+    /// be only part of that span.
     #[inline]
-    pub(crate) fn stretch_at(self, instant: i64) -> Stretch {
+    pub(crate) fn span_at(self, instant: i64) -> OffsetSpan {
         let endless = |offset| {
-            Some(Stretch { start: i64::MIN / 2, end: i64::MAX / 2, offset, offset_before: offset })
+            Some(OffsetSpan {
+                start: i64::MIN / 2,
+                end: i64::MAX / 2,
+                offset,
+                offset_before: offset,
+            })
         };
         let known = match self.rules() {
             Rules::Utc => endless(0),
@@ -128,15 +134,15 @@ impl Zone {
     /// The first instant at which the clock shows `local` or later: the first pass of a repeated
     /// hour, or the end of a gap.
     pub(crate) fn first_instant(self, local: i64) -> i64 {
-        let mut stretch = self.stretch_at(local - DAY_SECONDS);
-        if local - stretch.offset >= stretch.end {
-            stretch = self.stretch_at(stretch.end);
+        let mut span = self.span_at(local - DAY_SECONDS);
+        if local - span.offset >= span.end {
+            span = self.span_at(span.end);
         }
-        stretch.start.max(local - stretch.offset)
+        span.start.max(local - span.offset)
     }
 
     pub(crate) fn day_at(self, instant: i64) -> LocalDay {
-        let Stretch { offset, end, .. } = self.stretch_at(instant);
+        let OffsetSpan { offset, end, .. } = self.span_at(instant);
         let second = (instant + offset).rem_euclid(DAY_SECONDS);
         let day = (instant + offset).div_euclid(DAY_SECONDS);
         LocalDay { day, second: second as u32, end: end.min(instant + DAY_SECONDS - second) }

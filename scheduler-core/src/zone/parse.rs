@@ -1,4 +1,4 @@
-//! From a zone's text to the zone: an IANA name, or an offset as Java writes it.
+//! Parses a zone: an IANA name, or an offset as Java writes it.
 
 use std::str::FromStr;
 

@@ -11,32 +11,32 @@ const END: i64 = 4_102_444_800;
 /// Dates and weekdays repeat after 400 years, and so does a zone's last rule.
 const CYCLE: i64 = 146_097 * DAY_SECONDS;
 
-/// Short enough to hold one clock change at most.
+/// The step of a probe, which is short enough to hold one clock change at most.
 const STRIDE: i64 = 2 * DAY_SECONDS;
 
-/// About three months, so that a look-up seldom passes over a stretch.
-const ERA: i64 = 1 << 23;
+/// The width of an index bucket. It is about three months, so a look-up seldom has to skip a span.
+const BUCKET: i64 = 1 << 23;
 
-/// A stretch of time in which the clock doesn't change. All in seconds.
+/// A span of time in which a zone's offset is constant. All fields are in seconds.
 #[derive(Clone, Copy)]
-pub(crate) struct Stretch {
+pub(crate) struct OffsetSpan {
     pub start: i64,
     pub end: i64,
     pub offset: i64,
     pub offset_before: i64,
 }
 
-pub(super) struct Table {
+pub(super) struct TransitionTable {
     rules: TimeZone,
-    /// From 1970 to `END`.
-    stretches: Box<[Stretch]>,
-    /// For each era, the stretch in which it begins.
-    by_era: Box<[u16]>,
+    /// The spans from 1970 to `END`.
+    spans: Box<[OffsetSpan]>,
+    /// For each bucket, the index of the span in which it begins.
+    by_bucket: Box<[u16]>,
 }
 
-impl Table {
+impl TransitionTable {
     pub fn new(rules: TimeZone) -> Self {
-        let mut stretches = Vec::new();
+        let mut spans = Vec::new();
         let mut current = probe(0, |instant| offset_by(&rules, instant));
         for change in rules.following(Timestamp::UNIX_EPOCH) {
             let (start, offset) =
@@ -46,23 +46,23 @@ impl Table {
             }
             // Some transitions change only the abbreviation.
             if offset != current.offset {
-                stretches.push(Stretch { end: start, ..current });
-                current = Stretch { start, end: END, offset, offset_before: current.offset };
+                spans.push(OffsetSpan { end: start, ..current });
+                current = OffsetSpan { start, end: END, offset, offset_before: current.offset };
             }
         }
-        stretches.push(Stretch { end: END, ..current });
-        let first_of = |era| stretches.partition_point(|stretch| stretch.end <= era * ERA) as u16;
-        Self { rules, by_era: (0..=END / ERA).map(first_of).collect(), stretches: stretches.into() }
+        spans.push(OffsetSpan { end: END, ..current });
+        let first_of = |bucket| spans.partition_point(|span| span.end <= bucket * BUCKET) as u16;
+        Self { rules, by_bucket: (0..=END / BUCKET).map(first_of).collect(), spans: spans.into() }
     }
 
     #[inline]
-    pub fn look_up(&self, instant: i64) -> Option<Stretch> {
-        let first = *self.by_era.get(usize::try_from(instant.div_euclid(ERA)).ok()?)?;
-        self.stretches[first.into()..].iter().find(|stretch| instant < stretch.end).copied()
+    pub fn look_up(&self, instant: i64) -> Option<OffsetSpan> {
+        let first = *self.by_bucket.get(usize::try_from(instant.div_euclid(BUCKET)).ok()?)?;
+        self.spans[first.into()..].iter().find(|span| instant < span.end).copied()
     }
 
     pub fn offset_at(&self, instant: i64) -> i64 {
-        self.look_up(instant).map_or_else(|| offset_by(&self.rules, instant), |own| own.offset)
+        self.look_up(instant).map_or_else(|| offset_by(&self.rules, instant), |span| span.offset)
     }
 }
 
@@ -72,15 +72,15 @@ fn offset_by(rules: &TimeZone, instant: i64) -> i64 {
     rules.to_offset(Timestamp::from_second(instant).unwrap_or(Timestamp::MIN)).seconds().into()
 }
 
-/// The stretch around `instant`, as far as a stride each way.
-pub(super) fn probe(instant: i64, offset_at: impl Fn(i64) -> i64) -> Stretch {
+/// Finds the span around `instant`, looking one stride each way at most.
+pub(super) fn probe(instant: i64, offset_at: impl Fn(i64) -> i64) -> OffsetSpan {
     let (offset, offset_before) = (offset_at(instant), offset_at(instant - STRIDE));
     let start = if offset == offset_before {
         instant - STRIDE
     } else {
         end_of(instant - STRIDE, offset_before, &offset_at)
     };
-    Stretch { start, end: end_of(instant, offset, &offset_at), offset, offset_before }
+    OffsetSpan { start, end: end_of(instant, offset, &offset_at), offset, offset_before }
 }
 
 /// The next change from `offset`, which is in force at `from`, or else the end of a stride.

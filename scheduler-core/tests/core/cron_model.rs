@@ -231,7 +231,7 @@ proptest! {
         while instant < end {
             instant += MINUTE;
             let shown = wall(instant, tz);
-            // Without a rhythm, a job fires when the clock first reaches or passes a match.
+            // A pattern with fixed times fires when the clock first reaches or passes a match.
             let mut has_reached_a_match = false;
             while latest_shown < shown {
                 latest_shown += MINUTE;

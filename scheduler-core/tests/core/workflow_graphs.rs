@@ -139,7 +139,7 @@ proptest! {
 
     /// Such letters could only come from a row that someone has changed.
     #[test]
-    fn a_course_with_any_letters_comes_to_an_end(
+    fn a_state_with_any_letters_comes_to_an_end(
         letters in "[pasfibnxPAN]{5}",
         is_stopped: bool,
         chosen in vec(0..2000_usize, 0..3),

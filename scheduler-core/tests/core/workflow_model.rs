@@ -121,7 +121,7 @@ impl Reference<'_> {
     }
 }
 
-/// A course that is kept in memory, and one that is stored and read anew for every change.
+/// A state that is kept in memory, and one that is stored and reloaded for every change.
 struct Twins<'a> {
     graph: &'a Graph,
     graph_state: GraphState,

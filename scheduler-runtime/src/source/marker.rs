@@ -1,4 +1,4 @@
-//! Telling a source which of its plans have had their run.
+//! Tells a source which of its plans have run, through `JobSource::mark_handled`.
 
 use smol_str::SmolStr;
 use tokio::task::yield_now;
@@ -27,8 +27,8 @@ impl Follower {
         }
     }
 
-    /// The job is asked anew at each try. If its object has been planned anew meanwhile, marking
-    /// that would lose a run.
+    /// Looks up the job's plan again on each try. The object may have been rescheduled since the
+    /// last one, and marking it as handled then would lose the new run.
     async fn mark(&self, job_id: &SmolStr) -> Result<(), Error> {
         let Some(plan) = self.ledger.unmarked_plan(job_id).await? else { return Ok(()) };
         self.objects.mark_handled(&plan, self.timeout).await.map_err(Error::source)?;

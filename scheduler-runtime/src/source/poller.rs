@@ -1,4 +1,5 @@
-//! Reconciling a source in full. The work is done in turns, between which other tasks run.
+//! Polls a source: lists all its objects and reconciles the jobs with them. The work is done in
+//! batches, and other tasks run between them.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -15,11 +16,11 @@ use crate::model::error::Error;
 use crate::model::source_object::SourceObject;
 use crate::state::binding::{Reading, Sighting, Survey};
 
-/// How many objects are looked at in one turn.
-const TURN: usize = 256;
+/// How many objects are processed between yields.
+const BATCH_SIZE: usize = 256;
 
-/// The least time between one poll and the next that a gap brings forward.
-const REST: Duration = Duration::from_secs(1);
+/// The minimum time from the end of one poll to the start of one that a `Gap` causes.
+const MIN_POLL_SPACING: Duration = Duration::from_secs(1);
 
 impl Follower {
     pub(super) async fn keep_polling(&self) {
@@ -27,7 +28,7 @@ impl Follower {
         loop {
             // This poll serves every request so far.
             _ = (inbox.gap.notified().now_or_never(), inbox.asked.notified().now_or_never());
-            let askers = std::mem::take(&mut *inbox.askers.lock());
+            let waiters = std::mem::take(&mut *inbox.askers.lock());
             let began = Instant::now();
             let result = self.poll().await;
             if inbox.note_poll() {
@@ -39,7 +40,7 @@ impl Follower {
                     backoff.reset();
                     self.engine.failures.note_success(&Duty::Poll(inbox.name.clone()));
                     // However many gaps there are, polling takes half of the time at most.
-                    (ended + REST.max(ended - began), began + self.poll_interval)
+                    (ended + MIN_POLL_SPACING.max(ended - began), began + self.poll_interval)
                 }
                 Err(error) => {
                     self.report(None, error.to_string());
@@ -48,7 +49,7 @@ impl Follower {
                     (retry, retry)
                 }
             };
-            askers.into_iter().for_each(|asker| _ = asker.send(result.clone()));
+            waiters.into_iter().for_each(|waiter| _ = waiter.send(result.clone()));
             tokio::select! {
                 () = inbox.asked.notified() => {}
                 () = inbox.gap.notified().then(|()| sleep_until(soonest)) => {}
@@ -63,13 +64,13 @@ impl Follower {
         if listed.is_ok() {
             *self.last_listing.lock() = began;
         }
-        // Plans are marked even while listings fail.
+        // Plans are marked as handled even if the listing failed.
         let Survey { versions, unmarked } = self.ledger.survey().await?;
         for (position, job) in unmarked.into_iter().enumerate() {
             if !self.inbox.failed_marks.lock().contains(&job) {
                 self.inbox.marks.put(job);
             }
-            pace(position).await;
+            yield_between_batches(position).await;
         }
 
         let followed = versions.len();
@@ -85,16 +86,17 @@ impl Follower {
                     }
                 }
             }
-            pace(position).await;
+            yield_between_batches(position).await;
         }
 
         let reading = Reading { began, is_fetch: false, is_overtaken: false };
         let changes = objects.into_values().map(|Listed { object, is_followed }| {
             (is_followed || !object.is_deleted).then(|| self.sighting_of(&object, reading))?
         });
-        // Removals come last, since enough of them put this reading in doubt.
+        // Removals come last. Enough of them make this reading count as stale, and a stale reading
+        // adds no jobs.
         let removals = absent.into_iter().map(|id| Some(self.absence_of(&id)));
-        let removed = self.apply_in_turns(changes.chain(removals), reading).await?;
+        let removed = self.apply_in_batches(changes.chain(removals), reading).await?;
         if removed > 1 && removed > followed / 2 {
             let source = self.inbox.name.as_str();
             tracing::warn!(
@@ -108,50 +110,50 @@ impl Follower {
         Ok(())
     }
 
-    async fn apply_in_turns(
+    async fn apply_in_batches(
         &self,
         sightings: impl Iterator<Item = Option<Sighting>>,
         reading: Reading,
     ) -> Result<usize, Error> {
-        let (mut some, mut removed) = (Vec::new(), 0);
+        let (mut batch, mut removed) = (Vec::new(), 0);
         for (position, sighting) in sightings.enumerate() {
-            some.extend(sighting);
-            if some.len() == TURN {
-                removed += self.apply(std::mem::take(&mut some), reading).await?;
+            batch.extend(sighting);
+            if batch.len() == BATCH_SIZE {
+                removed += self.apply(std::mem::take(&mut batch), reading).await?;
             }
-            pace(position).await;
+            yield_between_batches(position).await;
         }
-        Ok(removed + self.apply(some, reading).await?)
+        Ok(removed + self.apply(batch, reading).await?)
     }
 }
 
 struct Listed {
     object: SourceObject,
-    /// The survey has it.
+    /// Whether the survey of the source's jobs includes this object.
     is_followed: bool,
 }
 
-/// Ends a turn after every so many positions.
-async fn pace(position: usize) {
-    if position % TURN == TURN - 1 {
-        // glibc puts off merging small freed blocks until a large one is asked for. Left to the
-        // end, those of 100,000 objects hold the thread for 40 ms.
+/// Yields to other tasks at the end of each batch.
+async fn yield_between_batches(position: usize) {
+    if position % BATCH_SIZE == BATCH_SIZE - 1 {
+        // glibc defers merging small freed blocks until a large one is requested, so this requests
+        // one. Merging the blocks of 100,000 objects at once would block the thread for 40 ms.
         drop(std::hint::black_box(Vec::<u8>::with_capacity(4096)));
         yield_now().await;
     }
 }
 
-/// A listing that was read in pages may have an object twice.
+/// Keeps the latest version of each object, since a paginated listing may contain one twice.
 async fn latest_of(listed: Vec<SourceObject>) -> HashMap<SmolStr, Listed> {
-    // A map that grew as it was filled would take a long turn to do so.
+    // The map is allocated in full, because rehashing a large one would block the thread.
     let mut latest = HashMap::<_, Listed>::with_capacity(listed.len());
     for (position, object) in listed.into_iter().enumerate() {
-        let age = |object: &SourceObject| (object.version, object.is_deleted);
+        let rank = |object: &SourceObject| (object.version, object.is_deleted);
         match latest.entry(object.id.clone()) {
-            Entry::Occupied(other) if age(&other.get().object) >= age(&object) => {}
+            Entry::Occupied(other) if rank(&other.get().object) >= rank(&object) => {}
             entry => _ = entry.insert_entry(Listed { object, is_followed: false }),
         }
-        pace(position).await;
+        yield_between_batches(position).await;
     }
     latest
 }

@@ -7,12 +7,14 @@ use smol_str::SmolStr;
 
 use crate::state::binding::Sequence;
 
-/// By id, the version, and when the latest reading that found it began.
+/// For each object id, the invalid version and the sequence number of the latest read that found
+/// it.
 #[derive(Default)]
 pub(super) struct Refusals(Mutex<HashMap<SmolStr, (i64, Sequence)>>);
 
 impl Refusals {
-    /// Returns whether it is news. A slow reading's earlier version isn't.
+    /// Records an invalid version, and returns whether to report it. A version that is already
+    /// recorded isn't reported, nor is an older one from a slow read.
     pub fn note(&self, id: &str, version: i64, began: Sequence) -> bool {
         let mut all = self.0.lock();
         match all.get_mut(id) {
@@ -26,7 +28,8 @@ impl Refusals {
         false
     }
 
-    /// For the end of a poll, which has noted anew every object that is still invalid.
+    /// Forgets the objects that were last seen before `began`. It is called at the end of a poll,
+    /// which has recorded every object that is still invalid.
     pub fn forget_before(&self, began: Sequence) {
         self.0.lock().retain(|_, (_, seen)| *seen >= began);
     }

@@ -1,9 +1,10 @@
 //! Streams of notifications from a server, and the loop that keeps them connected.
 //!
-//! 1. A `Gap` follows each connection, and only once the server is recording for it. So a change is
-//!    either made before the `Gap`, and seen by the reconciliation, or made after, and heard.
+//! 1. Each connection yields a `Gap`, but only once the server is recording notifications for it.
+//!    So a change is either made before the `Gap`, and found by the poll that the `Gap` causes, or
+//!    made after it, and delivered.
 //! 2. Only this loop reconnects.
-//! 3. Nothing is read ahead of the consumer but one batch.
+//! 3. At most one batch is read ahead of the consumer.
 
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -25,29 +26,30 @@ use crate::model::notification::Notification;
 use crate::support::backoff::Backoff;
 use crate::support::sync_stream::SyncStream;
 
-/// How long a connection may be idle before the server must show that it is still there.
-const QUIET: Duration = Duration::from_secs(5);
-/// How long the server then has to answer.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a connection may be idle before it is checked.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long the server has to answer that check.
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Something to listen to. Neither its name nor its errors hold a password.
+/// A channel or stream to subscribe to. Its name and its errors never contain a password.
 trait Topic: fmt::Display + Send + Sync + 'static {
-    type Link: Send;
+    type Connection: Send;
 
-    /// Whatever is published after this returns will be heard.
-    fn connect(&self) -> impl Future<Output = Result<Self::Link, String>> + Send;
+    /// Connects and subscribes. Everything that is published after this returns will be received.
+    fn connect(&self) -> impl Future<Output = Result<Self::Connection, String>> + Send;
 
-    /// Waits for news, or returns none after `QUIET` if the server is still there.
-    fn hear(
+    /// Waits for notifications. Returns an empty batch after `IDLE_TIMEOUT` if the server still
+    /// answers.
+    fn receive(
         &self,
-        link: &mut Self::Link,
+        connection: &mut Self::Connection,
     ) -> impl Future<Output = Result<Vec<Notification>, String>> + Send;
 }
 
 struct Subscription<T: Topic> {
     topic: T,
-    link: Option<T::Link>,
-    heard: vec::IntoIter<Notification>,
+    connection: Option<T::Connection>,
+    batch: vec::IntoIter<Notification>,
     backoff: Backoff,
     is_failing: bool,
 }
@@ -56,8 +58,8 @@ struct Subscription<T: Topic> {
 fn subscribe(topic: impl Topic) -> SyncStream<Notification> {
     let subscription = Subscription {
         topic,
-        link: None,
-        heard: vec::IntoIter::default(),
+        connection: None,
+        batch: vec::IntoIter::default(),
         backoff: Backoff::new(Duration::from_millis(100), Duration::from_secs(5)),
         is_failing: false,
     };
@@ -68,12 +70,12 @@ fn subscribe(topic: impl Topic) -> SyncStream<Notification> {
 impl<T: Topic> Subscription<T> {
     async fn next(&mut self) -> Notification {
         loop {
-            if let Some(notification) = self.heard.next() {
+            if let Some(notification) = self.batch.next() {
                 return notification;
             }
-            let limit = QUIET + PATIENCE;
+            let limit = IDLE_TIMEOUT + RESPONSE_TIMEOUT;
             match tokio::time::timeout(limit, self.advance()).await {
-                Ok(Ok(heard)) => self.heard = heard.into_iter(),
+                Ok(Ok(batch)) => self.batch = batch.into_iter(),
                 Ok(Err(error)) => self.back_off(error).await,
                 Err(_) => self.back_off(format!("no answer in {limit:?}")).await,
             }
@@ -81,21 +83,22 @@ impl<T: Topic> Subscription<T> {
     }
 
     async fn advance(&mut self) -> Result<Vec<Notification>, String> {
-        let Some(link) = &mut self.link else {
-            self.link = Some(self.topic.connect().await?);
+        let Some(connection) = &mut self.connection else {
+            self.connection = Some(self.topic.connect().await?);
             if std::mem::take(&mut self.is_failing) {
                 tracing::info!(to = %self.topic, "listening again");
             }
             return Ok(vec![Notification::Gap]);
         };
-        let heard = self.topic.hear(link).await?;
-        // Not on connecting, or a server that drops each connection would bring a flood of gaps.
+        let batch = self.topic.receive(connection).await?;
+        // The backoff resets here rather than on connecting. Otherwise a server that drops every
+        // connection would cause a flood of gaps.
         self.backoff.reset();
-        Ok(heard)
+        Ok(batch)
     }
 
     async fn back_off(&mut self, error: String) {
-        self.link = None;
+        self.connection = None;
         if !std::mem::replace(&mut self.is_failing, true) {
             tracing::warn!(to = %self.topic, error, "can't listen, and will keep trying");
         } else {

@@ -8,14 +8,14 @@ use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
 use sqlx::{Acquire, Connection, PgPool};
 use tokio::runtime::Handle;
 
-use super::{PATIENCE, QUIET, Topic, subscribe};
+use super::{IDLE_TIMEOUT, RESPONSE_TIMEOUT, Topic, subscribe};
 use crate::model::error::Error;
 use crate::model::notification::Notification;
 use crate::support::connecting::{explain, postgres_name};
 use crate::support::sync_stream::SyncStream;
 
-/// `LISTEN` would cut a longer name short, and `pg_notify` refuses one.
-const LONGEST_CHANNEL: usize = 63;
+/// The longest channel name. `LISTEN` truncates a longer one, and `pg_notify` rejects it.
+const MAX_CHANNEL_BYTES: usize = 63;
 
 /// The ids that are sent to a PostgreSQL channel, as an endless stream of [`Notification`]s.
 ///
@@ -63,11 +63,12 @@ impl PostgresSubscriber {
         Self::with(Box::new(move || pool.connect_options()), channel.into())
     }
 
-    fn with(options: Options, name: String) -> Result<Self, Error> {
-        // The name isn't quoted, since it could be a URL given in the wrong place.
-        if name.is_empty() || name.len() > LONGEST_CHANNEL || name.contains('\0') {
+    fn with(options: OptionsProvider, name: String) -> Result<Self, Error> {
+        // The message leaves the name out, since it could be a URL with a password, passed in the
+        // wrong position.
+        if name.is_empty() || name.len() > MAX_CHANNEL_BYTES || name.contains('\0') {
             return Err(Error::invalid(format!(
-                "a PostgreSQL channel's name has 1 to {LONGEST_CHANNEL} bytes, and no NUL"
+                "a PostgreSQL channel's name has 1 to {MAX_CHANNEL_BYTES} bytes, and no NUL"
             )));
         }
         let channel = Channel { options, name };
@@ -89,11 +90,12 @@ impl fmt::Debug for PostgresSubscriber {
     }
 }
 
-/// Asked at each connection, since an application may rotate its pool's password.
-type Options = Box<dyn Fn() -> Arc<PgConnectOptions> + Send + Sync>;
+/// Returns the connection options. It is called for each connection, since an application may
+/// rotate its pool's password.
+type OptionsProvider = Box<dyn Fn() -> Arc<PgConnectOptions> + Send + Sync>;
 
 struct Channel {
-    options: Options,
+    options: OptionsProvider,
     name: String,
 }
 
@@ -104,13 +106,14 @@ impl fmt::Display for Channel {
 }
 
 impl Topic for Channel {
-    type Link = Link;
+    type Connection = ListenerGuard;
 
-    async fn connect(&self) -> Result<Link, String> {
-        // A listener can only be had from a pool. It is a new one each time, because a dropped
-        // listener keeps its place until the server answers, which a silent one never does.
+    async fn connect(&self) -> Result<ListenerGuard, String> {
+        // sqlx makes a listener only from a pool. Each connection gets a new pool, because a
+        // dropped listener holds its slot until the server answers, which an unresponsive server
+        // never does.
         let pool = PgPoolOptions::new()
-            .acquire_timeout(PATIENCE)
+            .acquire_timeout(RESPONSE_TIMEOUT)
             .max_lifetime(None)
             .idle_timeout(None)
             .after_release(|_, _| Box::pin(async { Ok(false) }))
@@ -120,16 +123,22 @@ impl Topic for Channel {
             error => explain(&error),
         })?;
         listener.eager_reconnect(false);
-        let mut link = Link { listener: None, runtime: Handle::current() };
-        link.listener.insert(listener).listen(&self.name).await.map_err(|error| explain(&error))?;
-        Ok(link)
+        let mut connection = ListenerGuard { listener: None, runtime: Handle::current() };
+        connection
+            .listener
+            .insert(listener)
+            .listen(&self.name)
+            .await
+            .map_err(|error| explain(&error))?;
+        Ok(connection)
     }
 
-    async fn hear(&self, link: &mut Link) -> Result<Vec<Notification>, String> {
+    async fn receive(&self, connection: &mut ListenerGuard) -> Result<Vec<Notification>, String> {
         const LOST: &str = "the connection was lost";
-        let listener = link.listener.as_mut().ok_or(LOST)?;
-        // `recv` would reconnect without a word. `try_recv` says so, and is cancel safe.
-        let Ok(received) = tokio::time::timeout(QUIET, listener.try_recv()).await else {
+        let listener = connection.listener.as_mut().ok_or(LOST)?;
+        // `recv` would reconnect silently. `try_recv` reports the lost connection, and is cancel
+        // safe.
+        let Ok(received) = tokio::time::timeout(IDLE_TIMEOUT, listener.try_recv()).await else {
             let ping = async { listener.acquire().await?.ping().await };
             return ping.await.map(|()| Vec::new()).map_err(|error| explain(&error));
         };
@@ -140,15 +149,16 @@ impl Topic for Channel {
     }
 }
 
-/// A listener spawns a task as it is dropped, which would panic outside a runtime.
-struct Link {
+/// Drops the listener inside the runtime. Its destructor spawns a task, which would panic outside
+/// one.
+struct ListenerGuard {
     listener: Option<PgListener>,
     runtime: Handle,
 }
 
-impl Drop for Link {
+impl Drop for ListenerGuard {
     fn drop(&mut self) {
-        let _within = self.runtime.enter();
+        let _guard = self.runtime.enter();
         self.listener = None;
     }
 }

@@ -6,7 +6,7 @@ use futures::{Stream, StreamExt};
 use redis::{AsyncConnectionConfig, Client, ConnectionAddr, RedisError};
 use rustls::crypto::{CryptoProvider, ring};
 
-use super::redis_reader::{Entry, Reader};
+use super::redis_reader::{Reader, StreamEntry};
 use super::{Topic, subscribe};
 use crate::model::error::Error;
 use crate::model::notification::Notification;
@@ -33,7 +33,7 @@ use crate::support::sync_stream::SyncStream;
 /// ```
 #[must_use = "a subscriber does nothing until it is polled"]
 pub struct RedisSubscriber {
-    key: Key,
+    key: RedisStream,
     stream: SyncStream<Notification>,
 }
 
@@ -58,15 +58,15 @@ impl RedisSubscriber {
         if name.is_empty() {
             return Err(Error::invalid("the Redis stream's key is empty"));
         }
-        Ok(Self::with(Key { client, name, field: "id".to_owned() }))
+        Ok(Self::with(RedisStream { client, name, field: "id".to_owned() }))
     }
 
     /// The field of each entry that holds the id. By default, `id`.
     pub fn field(self, name: impl Into<String>) -> Self {
-        Self::with(Key { field: name.into(), ..self.key })
+        Self::with(RedisStream { field: name.into(), ..self.key })
     }
 
-    fn with(key: Key) -> Self {
+    fn with(key: RedisStream) -> Self {
         Self { stream: subscribe(key.clone()), key }
     }
 }
@@ -86,27 +86,27 @@ impl fmt::Debug for RedisSubscriber {
 }
 
 #[derive(Clone)]
-struct Key {
+struct RedisStream {
     client: Client,
     name: String,
     field: String,
 }
 
-struct Link {
+struct RedisConnection {
     reader: Reader,
     has_warned: bool,
 }
 
-impl fmt::Display for Key {
+impl fmt::Display for RedisStream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "stream {:?} of Redis at {}", self.name, self.client.get_connection_info().addr())
     }
 }
 
-impl Topic for Key {
-    type Link = Link;
+impl Topic for RedisStream {
+    type Connection = RedisConnection;
 
-    async fn connect(&self) -> Result<Link, String> {
+    async fn connect(&self) -> Result<RedisConnection, String> {
         // rustls would do this itself, but panics if the application has built two providers.
         #[allow(deprecated, reason = "sqlx uses ring too, and the other provider is slow to build")]
         if matches!(self.client.get_connection_info().addr(), ConnectionAddr::TcpTls { .. })
@@ -114,7 +114,8 @@ impl Topic for Key {
         {
             _ = ring::default_provider().install_default();
         }
-        // The loop has its own limit, and these are shorter than a blocking read.
+        // The subscription loop has its own timeout, and the client's defaults are shorter than a
+        // blocking read.
         let config =
             AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         let opening = async {
@@ -122,21 +123,21 @@ impl Topic for Key {
             Reader::at_end(connection.await?, &self.name).await
         };
         let reader = opening.await.map_err(explain)?;
-        Ok(Link { reader, has_warned: false })
+        Ok(RedisConnection { reader, has_warned: false })
     }
 
-    async fn hear(&self, link: &mut Link) -> Result<Vec<Notification>, String> {
-        let Some(entries) = link.reader.read().await.map_err(explain)? else {
+    async fn receive(&self, connection: &mut RedisConnection) -> Result<Vec<Notification>, String> {
+        let Some(entries) = connection.reader.read().await.map_err(explain)? else {
             tracing::debug!(to = %self, "the stream has been trimmed or deleted");
             return Ok(vec![Notification::Gap]);
         };
-        Ok(entries.iter().map(|entry| self.interpret(entry, &mut link.has_warned)).collect())
+        Ok(entries.iter().map(|entry| self.interpret(entry, &mut connection.has_warned)).collect())
     }
 }
 
-impl Key {
-    /// An entry that names no id still says that something has changed.
-    fn interpret(&self, entry: &Entry, has_warned: &mut bool) -> Notification {
+impl RedisStream {
+    /// An entry without an id becomes a `Gap`, since it still means that something has changed.
+    fn interpret(&self, entry: &StreamEntry, has_warned: &mut bool) -> Notification {
         match entry.get(&self.field).map(str::from_utf8) {
             Some(Ok("")) => Notification::Gap,
             Some(Ok(id)) => Notification::Changed(id.to_owned()),
@@ -151,7 +152,8 @@ impl Key {
     }
 }
 
-/// A server that doesn't know a command repeats its arguments, and one may be the password.
+/// Removes the arguments that a server echoes for an unknown command, since one may be the
+/// password.
 fn explain(error: RedisError) -> String {
     let text = error.to_string();
     text.split(", with args beginning with").next().unwrap_or_default().to_owned()

@@ -1,8 +1,9 @@
 //! Reads a Redis stream in order, and notices when entries have gone unread.
 //!
-//! `XREAD` passes silently over what has been trimmed, and waits for ever on a stream that has been
-//! made again with lower ids. So it only serves to wait, and each read starts at the last entry
-//! that was read: trimming takes the oldest first, so while that is there, so is all that followed.
+//! `XREAD` silently skips trimmed entries, and blocks for ever on a stream that was recreated with
+//! lower ids. So it is used only to wait. Each read is an `XRANGE` that starts at the last entry
+//! read. Trimming removes the oldest entries first, so if that entry is still there, none after it
+//! has been trimmed.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -10,26 +11,26 @@ use std::time::Duration;
 use redis::aio::MultiplexedConnection;
 use redis::{FromRedisValue, ParsingError, RedisResult, Value, from_redis_value};
 
-use super::QUIET;
+use super::IDLE_TIMEOUT;
 
 /// The most entries held at once.
-const BATCH: usize = 256;
+const BATCH_SIZE: usize = 256;
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Entry {
+pub(super) struct StreamEntry {
     pub id: String,
-    /// Names and values in turn.
+    /// Field names alternating with their values.
     fields: Vec<Vec<u8>>,
 }
 
-impl Entry {
+impl StreamEntry {
     pub fn get(&self, field: &str) -> Option<&[u8]> {
         let (pairs, _) = self.fields.as_chunks();
         pairs.iter().find(|[name, _]| name == field.as_bytes()).map(|[_, value]| value.as_slice())
     }
 }
 
-impl FromRedisValue for Entry {
+impl FromRedisValue for StreamEntry {
     fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
         from_redis_value(value).map(|(id, fields)| Self { id, fields })
     }
@@ -38,7 +39,7 @@ impl FromRedisValue for Entry {
 /// A place in a stream.
 struct Position {
     /// The entry just before it, if there was one.
-    last: Option<Entry>,
+    last: Option<StreamEntry>,
     /// How many entries were ever added before it. Redis counts them from version 7.
     added: Option<u64>,
 }
@@ -53,26 +54,27 @@ impl Reader {
     pub async fn at_end(mut connection: MultiplexedConnection, key: &str) -> RedisResult<Self> {
         let (position, _) = find_end(&mut connection, key).await?;
         let mut reader = Self { connection, key: key.to_owned(), position };
-        // A user who may not read fails here, before anyone is told that we listen.
+        // A user without permission to read fails here, before the subscriber yields its first
+        // `Gap`.
         reader.fetch(None).await?;
         Ok(reader)
     }
 
-    /// The next entries, or none after `QUIET`. If some may have been lost, it moves to the
-    /// stream's end and returns `None`.
-    pub async fn read(&mut self) -> RedisResult<Option<Vec<Entry>>> {
-        let mut entries = self.fetch(Some(QUIET)).await?;
+    /// Returns the next entries, or an empty batch after `IDLE_TIMEOUT`. If entries may have been
+    /// lost, it moves to the stream's end and returns `None`.
+    pub async fn read(&mut self) -> RedisResult<Option<Vec<StreamEntry>>> {
+        let mut entries = self.fetch(Some(IDLE_TIMEOUT)).await?;
         let Position { last, added } = &mut self.position;
         if last.is_some() && entries.first() == last.as_ref() {
             entries.remove(0);
         } else {
             let (end, length) = find_end(&mut self.connection, &self.key).await?;
-            let is_whole = match (*added, end.added) {
-                // What has gone is just what we had read.
+            let is_complete = match (*added, end.added) {
+                // Nothing was lost if the trimmed entries are exactly those that were read.
                 (Some(read), Some(all)) => all.checked_sub(length) == Some(read),
                 _ => last.is_none() && entries.is_empty(),
             };
-            if !is_whole {
+            if !is_complete {
                 self.position = end;
                 return Ok(None);
             }
@@ -85,13 +87,13 @@ impl Reader {
     }
 
     /// Waits for a new entry, and returns a batch that starts at the last one read.
-    async fn fetch(&mut self, wait: Option<Duration>) -> RedisResult<Vec<Entry>> {
+    async fn fetch(&mut self, wait: Option<Duration>) -> RedisResult<Vec<StreamEntry>> {
         let from = self.position.last.as_ref().map_or("0-0", |last| &last.id);
         let block = wait.map(|wait| ("BLOCK", wait.as_millis() as u64));
-        let mut both = redis::pipe();
-        both.cmd("XREAD").arg(block).arg(("COUNT", 1, "STREAMS", &self.key, from)).ignore();
-        both.cmd("XRANGE").arg((&self.key, from, "+", "COUNT", BATCH));
-        both.query_async(&mut self.connection).await.map(|(entries,)| entries)
+        let mut pipeline = redis::pipe();
+        pipeline.cmd("XREAD").arg(block).arg(("COUNT", 1, "STREAMS", &self.key, from)).ignore();
+        pipeline.cmd("XRANGE").arg((&self.key, from, "+", "COUNT", BATCH_SIZE));
+        pipeline.query_async(&mut self.connection).await.map(|(entries,)| entries)
     }
 }
 

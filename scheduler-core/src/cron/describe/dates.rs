@@ -1,4 +1,4 @@
-//! The days, months and years.
+//! Describes the days, months and years of a pattern.
 
 use super::{members, series};
 use crate::cron::MONTH_NAMES;
@@ -8,15 +8,16 @@ use crate::cron::dates::{
 use crate::days::{Days, WEEKDAY_NAMES};
 use crate::describe::{self, list, ranges, runs};
 
-pub(super) enum DayWords {
+pub(super) enum DayPhrase {
     All,
     Weekly(Days),
-    /// What follows "on".
+    /// The phrase that follows "on".
     Monthly(String),
 }
 
-/// The days, and a clause each for the months and the years if they need one.
-pub(super) fn describe(dates: &Dates) -> (DayWords, Vec<String>) {
+/// Returns the phrase for the days, and a clause each for the months and the years if they are
+/// restricted.
+pub(super) fn describe(dates: &Dates) -> (DayPhrase, Vec<String>) {
     let weekly = Days(dates.weekdays.by_week.iter().fold(ALL_WEEKDAYS, |all, week| all & week));
     let numbered = numbered_weekdays(&dates.weekdays, weekly);
     let (is_any_day, is_any_weekday) = (dates.month_days.plain == ALL_DAYS, weekly == Days::ALL);
@@ -24,7 +25,8 @@ pub(super) fn describe(dates: &Dates) -> (DayWords, Vec<String>) {
     let months = members(dates.months);
     let month = |number: u32| MONTH_NAMES[number as usize - 1].to_owned();
     let mut in_months = (dates.months != ALL_MONTHS).then(|| during(&months, month));
-    // "The 1st of May" is for when nothing else in the sentence needs the months.
+    // A short list of months joins the day, as in "the 1st of May", and then needs no clause of its
+    // own.
     let mut of_months = || {
         match runs(&months).all(|run| run.len() < 3) {
             true => in_months.take().map(|_| list(ranges(&months, month), "and")),
@@ -42,20 +44,20 @@ pub(super) fn describe(dates: &Dates) -> (DayWords, Vec<String>) {
 
     let by_number = month_days(&dates.month_days);
     let days = match (is_any_day, is_any_weekday) {
-        (true, true) => DayWords::All,
-        (true, _) | (_, true) if dates.either => DayWords::All,
-        (true, false) if numbered.is_empty() => DayWords::Weekly(weekly),
+        (true, true) => DayPhrase::All,
+        (true, _) | (_, true) if dates.either => DayPhrase::All,
+        (true, false) if numbered.is_empty() => DayPhrase::Weekly(weekly),
         (true, false) if weekly == Days::NONE => {
-            DayWords::Monthly(format!("{} of {}", list(numbered.clone(), "and"), of_months()))
+            DayPhrase::Monthly(format!("{} of {}", list(numbered.clone(), "and"), of_months()))
         }
-        (true, false) => DayWords::Monthly(weekdays("every", "and")),
-        (false, true) => DayWords::Monthly(format!("{by_number} of {}", of_months())),
+        (true, false) => DayPhrase::Monthly(weekdays("every", "and")),
+        (false, true) => DayPhrase::Monthly(format!("{by_number} of {}", of_months())),
         (false, false) if dates.either => {
             let on = if weekly == Days::NONE { "on " } else { "" };
             let also = weekdays("every", "and");
-            DayWords::Monthly(format!("{by_number} of the month, and also {on}{also}"))
+            DayPhrase::Monthly(format!("{by_number} of the month, and also {on}{also}"))
         }
-        (false, false) => DayWords::Monthly(format!(
+        (false, false) => DayPhrase::Monthly(format!(
             "{by_number} of {}, if it is {}",
             of_months(),
             weekdays("a", "or")

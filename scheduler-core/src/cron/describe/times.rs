@@ -1,15 +1,15 @@
-//! The times of day.
+//! Describes the times of day of a pattern.
 
-use super::{gaps, members, series, sole};
+use super::{common_value, gaps, members, series};
 use crate::cron::times::{ALL_SIXTY, Times};
 use crate::describe::{clock, every, list, runs};
 use crate::time::{DAY_SECONDS, Micros, SECOND};
 
 const ALL_HOURS: u64 = (1 << 24) - 1;
 
-/// Times that are all the same distance apart.
+/// Evenly spaced times of day.
 #[derive(Clone, Copy)]
-struct Beat {
+struct Progression {
     first: u32,
     last: u32,
     step: u32,
@@ -17,15 +17,15 @@ struct Beat {
 
 /// `09:00 and 17:30`, if a list is the clearest way to say it.
 pub(super) fn few(times: &Times) -> Option<String> {
-    let most = if beat(times).is_some() { 4 } else { 6 };
+    let max_listed = if progression(times).is_some() { 4 } else { 6 };
     let count = count(times);
-    (count <= most).then(|| list((0..count).map(|earlier| clock(times.nth(earlier))), "and"))
+    (count <= max_listed).then(|| list((0..count).map(|earlier| clock(times.nth(earlier))), "and"))
 }
 
-/// The start of a sentence.
+/// Describes times that are too many to list, as the start of a sentence.
 pub(super) fn many(times: &Times) -> String {
-    let Some(beats) = beats(times) else { return by_field(times) };
-    let Beat { first, last, step } = beats[0];
+    let Some(progressions) = progressions(times) else { return by_field(times) };
+    let Progression { first, last, step } = progressions[0];
     let period = every(Micros::from(step) * SECOND);
     if first == 0 && i64::from(last + step) == DAY_SECONDS {
         period
@@ -33,8 +33,10 @@ pub(super) fn many(times: &Times) -> String {
         // "At minute 30 of every hour" beats "Every hour, from 00:30 to 23:30".
         by_field(times)
     } else {
-        let span = |beat: &Beat| format!("from {} to {}", clock(beat.first), clock(beat.last));
-        format!("{period}, {}", list(beats.iter().map(span), "and"))
+        let span = |progression: &Progression| {
+            format!("from {} to {}", clock(progression.first), clock(progression.last))
+        };
+        format!("{period}, {}", list(progressions.iter().map(span), "and"))
     }
 }
 
@@ -42,8 +44,9 @@ fn count(times: &Times) -> u32 {
     times.hours.count_ones() * times.minutes.count_ones() * times.seconds.count_ones()
 }
 
-/// A step starts afresh in each minute or hour, so the gaps across their ends count too.
-fn beat(times: &Times) -> Option<Beat> {
+/// Returns the times as one progression, if they are evenly spaced. A cron step restarts in each
+/// minute or hour, so the gaps across those boundaries are compared too.
+fn progression(times: &Times) -> Option<Progression> {
     let (mut all_gaps, mut span) = (Vec::new(), 0);
     for (set, unit) in [(times.seconds, 1), (times.minutes, 60), (times.hours, 3600)] {
         let values = members(set);
@@ -51,16 +54,20 @@ fn beat(times: &Times) -> Option<Beat> {
         span += gaps(&values).sum::<u32>() * unit;
     }
     let first = times.first();
-    Some(Beat { first, last: first + span, step: sole(all_gaps.into_iter())? })
+    Some(Progression { first, last: first + span, step: common_value(all_gaps.into_iter())? })
 }
 
-/// One beat for the day, or the same one in each of a few stretches of hours.
-fn beats(times: &Times) -> Option<Vec<Beat>> {
-    beat(times).map(|beat| vec![beat]).or_else(|| {
-        let within =
-            |run: &[u32]| beat(&Times { hours: run.iter().map(|hour| 1 << hour).sum(), ..*times });
-        let beats: Vec<_> = runs(&members(times.hours)).map(within).collect::<Option<_>>()?;
-        sole(beats.iter().map(|beat| beat.step)).and((beats.len() <= 3).then_some(beats))
+/// Returns one progression for the whole day, or up to three with the same step, each in its own
+/// range of hours.
+fn progressions(times: &Times) -> Option<Vec<Progression>> {
+    progression(times).map(|progression| vec![progression]).or_else(|| {
+        let within = |run: &[u32]| {
+            progression(&Times { hours: run.iter().map(|hour| 1 << hour).sum(), ..*times })
+        };
+        let progressions: Vec<_> =
+            runs(&members(times.hours)).map(within).collect::<Option<_>>()?;
+        common_value(progressions.iter().map(|progression| progression.step))
+            .and((progressions.len() <= 3).then_some(progressions))
     })
 }
 

@@ -19,8 +19,8 @@ use serde_json::{Value, json};
 use crate::support::*;
 use crate::trigger_model::cases;
 
-fn through_json<T: Serialize + DeserializeOwned>(form: T) -> T {
-    serde_json::from_str(&serde_json::to_string(&form).unwrap()).unwrap()
+fn through_json<T: Serialize + DeserializeOwned>(row: T) -> T {
+    serde_json::from_str(&serde_json::to_string(&row).unwrap()).unwrap()
 }
 
 fn reread(trigger: &Trigger, declared: &[Trigger]) -> Trigger {
@@ -127,9 +127,9 @@ proptest! {
         let Ok(mut cursor) = Cursor::start(&now) else { return Ok(()) };
         let mut stored = cursor;
         for step in 0..12 {
-            let form = StoredCursor::from(stored);
-            stored = through_json(form).try_into().unwrap();
-            prop_assert_eq!(StoredCursor::from(stored), form);
+            let row = StoredCursor::from(stored);
+            stored = through_json(row).try_into().unwrap();
+            prop_assert_eq!(StoredCursor::from(stored), row);
             prop_assert_eq!(stored.next_slot(&now), cursor.next_slot(&now));
             prop_assert_eq!(stored.has_ended(), cursor.has_ended());
             match step % 3 {
