@@ -1,6 +1,6 @@
 //! Each thing that makes a scheduler unhealthy shows with its reason, on a node and from outside.
 
-use scheduler_runtime::{Health, HealthProblemKind, JobState, Scheduler, Zone};
+use scheduler_runtime::{Health, HealthProblemKind, Job, JobState, Scheduler, Zone};
 
 use crate::rig::*;
 
@@ -84,4 +84,26 @@ async fn nodes_tell_their_zones_and_differing_rules_draw_a_warning() {
     let [warning] = &health.warnings()[..] else { panic!("{health:?}") };
     assert_eq!(warning.kind(), HealthProblemKind::ZoneRulesDiffer);
     assert!(warning.reason().contains(&format!("(2019a, {})", Zone::rules_version())));
+}
+
+#[apply(on_stores)]
+async fn a_job_whose_handler_no_live_node_has_is_a_problem() {
+    let rig = Rig::new().await;
+    let with = |name| rig.another(|store| store, move |own| own.handler(name, || async {}));
+    let (old, unused) = (with("mail").await, with("unused").await);
+    old.add(Job::for_handler("welcome", "mail").trigger(cron("@daily"))).await.unwrap();
+    let _renamed = with("email").await;
+    unused.shutdown().await;
+    assert_eq!(problems(&rig.health().await), []);
+
+    old.shutdown().await;
+    let reason = r#"no live node has the handler "mail", which job "welcome" needs"#;
+    for health in [rig.health().await, rig.health_from_outside().await] {
+        assert!(!health.is_healthy());
+        assert_eq!(problems(&health), [(HealthProblemKind::MissingHandler, reason.into())]);
+        assert_eq!(health.orphaned_jobs(), 0);
+    }
+
+    let _restored = with("mail").await;
+    assert_eq!(problems(&rig.health().await), []);
 }

@@ -22,6 +22,7 @@ import { count } from "./widgets.js";
 /** Where to see more of each kind of problem. */
 const LINKS = {
   no_live_node: ["Nodes", href("nodes")],
+  missing_handler: ["Nodes", href("nodes")],
   zone_rules_differ: ["Nodes", href("nodes")],
   lagging: ["Late jobs", href("jobs", { late: true })],
   orphaned_jobs: ["Orphaned jobs", href("jobs", { state: "orphaned" })],
@@ -46,6 +47,7 @@ export function headlines(health) {
     lagging: "work is overdue",
     unreadable_jobs: jobsAre(health.unreadable_jobs, "unreadable"),
     orphaned_jobs: jobsAre(health.orphaned_jobs, "orphaned"),
+    missing_handler: "a handler is missing",
     source_failing: "a source is failing",
     maintenance_failing: "maintenance is failing",
     writes_failing: "writes to the store are failing",

@@ -10,6 +10,7 @@ use smol_str::SmolStr;
 
 use super::error::Error;
 use super::node::NodeInfo;
+use super::source_object::HANDLER_PREFIX;
 
 const DEFAULT_MAX_LAG: Duration = Duration::from_secs(60);
 
@@ -44,6 +45,7 @@ pub(crate) struct StoreHealth {
     pub lag: Duration,
     pub unreadable: Tally,
     pub orphaned: Tally,
+    pub missing_handlers: Vec<MissingHandler>,
     /// The live ones. That of the node which asks comes without its problems.
     pub nodes: Vec<NodeInfo>,
 }
@@ -53,6 +55,14 @@ pub(crate) struct StoreHealth {
 pub(crate) struct Tally {
     pub count: usize,
     pub example: Option<SmolStr>,
+}
+
+/// A handler that no live node has, although a job has a run to come that needs it.
+#[derive(Clone, Debug)]
+pub(crate) struct MissingHandler {
+    pub name: SmolStr,
+    /// The job that needs it soonest, or `None` if that is a step of a workflow.
+    pub job: Option<SmolStr>,
 }
 
 /// One thing that is wrong. It prints as its [`reason`](Self::reason).
@@ -85,6 +95,9 @@ pub enum HealthProblemKind {
     WritesFailing,
     /// The live nodes have different time zone rules. It is only a [warning](Health::warnings).
     ZoneRulesDiffer,
+    /// A job has a run to come, and no live node has its named handler or its
+    /// [source](crate::Source).
+    MissingHandler,
 }
 
 impl Health {
@@ -161,13 +174,16 @@ impl Health {
         let found = checks
             .into_iter()
             .filter_map(|(kind, reason)| Some(HealthProblem { kind, reason: reason? }));
+        // With no live node, every handler is missing, and `NoLiveNode` says so already.
+        let missing = store.iter().filter(|own| !own.nodes.is_empty());
+        let missing = missing.flat_map(|own| &own.missing_handlers).map(MissingHandler::problem);
         let elsewhere = store.iter().flat_map(|own| &own.nodes).flat_map(|node| {
             node.problems.iter().map(|problem| HealthProblem {
                 kind: problem.kind,
                 reason: format!("on node {:?}, {problem}", node.name()),
             })
         });
-        found.chain(self.failing.iter().cloned()).chain(elsewhere).collect()
+        found.chain(missing).chain(self.failing.iter().cloned()).chain(elsewhere).collect()
     }
 
     /// What deserves a look, but is usual during a deploy and doesn't make the scheduler unhealthy.
@@ -231,6 +247,20 @@ impl Tally {
             1 => format!("job {id:?} {of_one}"),
             count => format!("{count} jobs, such as {id:?}, {of_many}"),
         })
+    }
+}
+
+impl MissingHandler {
+    fn problem(&self) -> HealthProblem {
+        let (what, name) = match self.name.strip_prefix(HANDLER_PREFIX) {
+            Some(source) => ("source", source),
+            None => ("handler", &*self.name),
+        };
+        let job = self.job.as_ref().map_or("a workflow's step".into(), |id| format!("job {id:?}"));
+        HealthProblem {
+            kind: HealthProblemKind::MissingHandler,
+            reason: format!("no live node has the {what} {name:?}, which {job} needs"),
+        }
     }
 }
 

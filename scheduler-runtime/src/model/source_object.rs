@@ -13,6 +13,9 @@ use smol_str::{SmolStr, ToSmolStr};
 
 use super::outcome::Outcome;
 
+/// Begins the name of a source's handler.
+pub(crate) const HANDLER_PREFIX: &str = "source:";
+
 const MAX_NAME_BYTES: usize = 1024;
 
 /// One schedule in the application's data.

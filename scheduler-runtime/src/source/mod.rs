@@ -28,8 +28,7 @@ use crate::support::sync_stream::SyncStream;
 /// It leaves most of a job id's 255 bytes to the object's id.
 const MAX_NAME_BYTES: usize = 64;
 
-/// Begins the name of a source's handler.
-pub(crate) const HANDLER_PREFIX: &str = "source:";
+pub(crate) use crate::model::source_object::HANDLER_PREFIX;
 
 /// No read outlasts this, and a store remembers a deletion for at least as long.
 pub(crate) const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);

@@ -1,6 +1,6 @@
 //! A source that keeps failing shows in health, and one failure doesn't.
 
-use scheduler_runtime::HealthProblemKind::SourceFailing;
+use scheduler_runtime::HealthProblemKind::{MissingHandler, SourceFailing};
 
 use super::*;
 use crate::health::problems;
@@ -49,4 +49,16 @@ async fn a_source_that_keeps_failing_on_a_node_is_seen_from_outside_within_a_pol
 
     rig.until(8.5).await;
     assert_eq!(problems(&rig.health_from_outside().await), []);
+}
+
+#[apply(on_stores)]
+async fn a_job_whose_source_no_live_node_has_is_a_problem() {
+    let (rig, table) = (Rig::new().await, Table::with([("a", plan(3600.0))]));
+    let follower = rig.another(|store| store, |builder| builder.source(table.source())).await;
+    rig.until(2.0).await;
+    assert_eq!(problems(&rig.health().await), []);
+
+    follower.shutdown().await;
+    let reason = r#"no live node has the source "s", which job "s/a" needs"#;
+    assert_eq!(problems(&rig.health().await), [(MissingHandler, reason.into())]);
 }

@@ -5,14 +5,15 @@ use std::time::Duration;
 use scheduler_core::internal::to_duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use smol_str::SmolStr;
 
 use super::Store;
-use super::locking::{ALL_ROUTES, WAKE_AT};
+use super::locking::{ALL_ROUTES, SEPARATOR, WAKE_AT};
 use super::nodes::live_holders;
 use super::session::Session;
 use crate::model::error::Error;
-use crate::model::health::{HealthProblem, HealthProblemKind, StoreHealth, Tally};
-use crate::model::node::NodeId;
+use crate::model::health::{HealthProblem, HealthProblemKind, MissingHandler, StoreHealth, Tally};
+use crate::model::node::{NodeId, NodeInfo};
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -50,6 +51,7 @@ impl Store {
                 lag: session.lag().await?,
                 unreadable: session.tally("", "j.alert = 'unreadable'").await?,
                 orphaned: session.tally("INDEXED BY scheduler_jobs_held", &orphaned).await?,
+                missing_handlers: session.missing_handlers(&nodes).await?,
                 nodes,
             };
             session.commit().await.map(|()| health)
@@ -70,6 +72,36 @@ impl Session<'_> {
         );
         let row = self.run(sql, self.params()).await?.only()?;
         Ok(Tally { count: row.int(0)? as usize, example: row.maybe_text(1)? })
+    }
+
+    /// Finds the handlers that none of `nodes` has, and that some job is going to need. It makes one
+    /// index lookup for each handler, however many jobs there are.
+    async fn missing_handlers(&mut self, nodes: &[NodeInfo]) -> Result<Vec<MissingHandler>, Error> {
+        let mut absent = self.known_handlers().await?;
+        for name in nodes.iter().flat_map(NodeInfo::handlers) {
+            absent.remove(name.as_str());
+        }
+        if absent.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut params = self.params();
+        let sql = format!(
+            "SELECT r.value, (
+                SELECT j.id FROM scheduler_jobs j
+                WHERE j.namespace = $1 AND j.route = r.value AND j.wake_at IS NOT NULL
+                  AND j.phase <> 'removed'
+                ORDER BY j.wake_at LIMIT 1)
+             FROM {} ORDER BY r.value",
+            params.texts(&Vec::from_iter(absent))
+        );
+        let mut missing = Vec::new();
+        for row in self.run(sql, params).await?.0 {
+            if let Some(id) = row.maybe_text::<SmolStr>(1)? {
+                let job = (!id.starts_with(SEPARATOR)).then_some(id);
+                missing.push(MissingHandler { name: row.text(0)?, job });
+            }
+        }
+        Ok(missing)
     }
 
     /// An orphaned job is never late, since no node is meant to run it.
