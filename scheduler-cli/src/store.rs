@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use scheduler_runtime::{Scheduler, Store};
 
-use crate::exit::Failure;
+use crate::exit::{Exit, Failure};
 
 /// How soon `--wait` learns of an outcome where no notification tells of it.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -37,10 +37,14 @@ impl Location {
         })
     }
 
-    /// A handle that claims no job, joins no nodes and creates nothing.
-    pub async fn attach(&self) -> Result<Scheduler, Failure> {
+    /// A handle that claims no job, joins no nodes and creates nothing. Once connected, it waits
+    /// no longer than `timeout` for the first answer about the jobs.
+    pub async fn attach(&self, timeout: Duration) -> Result<Scheduler, Failure> {
         let store = Store::open_existing(self.url()?).await?;
-        Ok(Scheduler::attach(store.namespace(&self.namespace).poll_interval(POLL_INTERVAL)).await?)
+        let store = store.namespace(&self.namespace).poll_interval(POLL_INTERVAL);
+        let attached = tokio::time::timeout(timeout, Scheduler::attach(store)).await;
+        let message = format!("the store gave no answer in {timeout:?}");
+        Ok(attached.map_err(|_| Failure::new(Exit::Unavailable, "unavailable", message))??)
     }
 }
 

@@ -12,6 +12,9 @@ use crate::exit::Exit;
 use crate::text::Text;
 use crate::text::time::length;
 
+/// As long as `Scheduler::health` waits for the store.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(2);
+
 #[derive(Args)]
 pub struct Options {
     /// How long due work may have waited
@@ -39,7 +42,9 @@ pub(super) async fn check(context: &Context, Options { max_lag }: Options) -> En
             HealthProblemKind::Lagging => "; see `jobs --late`, and --max-lag",
             HealthProblemKind::UnreadableJobs => "; see `jobs --state unreadable`",
             HealthProblemKind::OrphanedJobs => "; see `jobs --state orphaned`",
-            HealthProblemKind::ZoneRulesDiffer => "; see `nodes`",
+            HealthProblemKind::MissingHandler | HealthProblemKind::ZoneRulesDiffer => {
+                "; see `nodes`"
+            }
             _ => "",
         };
         context.output.warn(format_args!("{problem}{hint}"));

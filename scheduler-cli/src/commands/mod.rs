@@ -10,6 +10,8 @@ pub mod request;
 pub mod runs;
 mod workflow;
 
+use std::time::Duration;
+
 use clap::CommandFactory;
 use scheduler_runtime::{Scheduler, Store, Zone};
 use serde_json::json;
@@ -42,9 +44,11 @@ impl Context {
 }
 
 pub async fn run(Arguments { command, location, zone, .. }: Arguments, output: Output) -> Ending {
+    let timeout =
+        if matches!(command, Command::Health(_)) { health::TIMEOUT } else { Duration::MAX };
     let mut attached = None;
     let mut attach = async || {
-        let (scheduler, namespace) = (location.attach().await?, location.namespace.clone());
+        let (scheduler, namespace) = (location.attach(timeout).await?, location.namespace.clone());
         attached = Some(scheduler.clone());
         Ok::<_, Failure>(Context { scheduler, namespace, zone, output })
     };

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use scheduler_console::__json::HealthView;
+use scheduler_runtime::sqlx::{self, Connection, SqliteConnection};
 use scheduler_runtime::{Job, RunState, Zone};
 use serde_json::json;
 
@@ -49,5 +50,21 @@ async fn show_tells_of_a_retrying_run_and_keeps_its_error_once_it_is_cancelled()
 
     site.ask(&["show", "a"]).await.prints("Last error  the disk is full");
     site.ask(&["runs"]).await.prints("cancelled after an error: the disk is full");
+    assert_eq!(site.ask(&["runs", "--errors", "--json"]).await.json()["runs"], json!([]));
     assert_eq!(site.ask(&["jobs", "--failing"]).await.first_column(), ["a"]);
+}
+
+#[tokio::test]
+async fn health_waits_two_seconds_for_a_store_that_does_not_answer() {
+    let site = Site::new();
+    site.ask(&["migrate"]).await.exits(0);
+    // No lock blocks a reader of SQLite, so a view that never ends stands in for a locked table.
+    let stall = "DROP TABLE scheduler_nodes;
+        CREATE VIEW scheduler_nodes AS
+        WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)
+        SELECT -i AS id, '' AS namespace, '[]' AS routes FROM n";
+    let mut connection = SqliteConnection::connect(&site.url).await.unwrap();
+    sqlx::raw_sql(stall).execute(&mut connection).await.unwrap();
+
+    site.ask(&["health"]).await.exits(4).remarks("no answer in 2s");
 }
