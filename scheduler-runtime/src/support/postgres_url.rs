@@ -1,6 +1,7 @@
-//! Reading a PostgreSQL URL as libpq does, where sqlx alone would not. No message from here holds a
-//! password, so none quotes a value, or a parameter's name that it doesn't know.
+//! Reads a PostgreSQL URL as libpq does, where sqlx alone would not. A password must not reach a
+//! message, so none quotes the name of an unknown parameter, or any value but a mistaken `sslmode`.
 
+use std::fs::File;
 use std::time::Duration;
 
 use sqlx::ConnectOptions;
@@ -38,7 +39,7 @@ pub(crate) struct UrlSettings {
     pub connect_timeout: Option<Duration>,
     /// One of [`TARGETS`].
     pub target: Option<(&'static str, &'static str)>,
-    /// A pooler in transaction mode stands before the server.
+    /// A pooler in transaction mode is in front of the server.
     pub is_pooled: bool,
 }
 
@@ -55,23 +56,32 @@ fn read(url: &str) -> Result<(PgConnectOptions, UrlSettings), String> {
     check_escapes(url)?;
     let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
     let hosts = place.split('/').next().and_then(|authority| authority.rsplit('@').next());
-    if hosts.is_some_and(|hosts| hosts.contains(',')) {
+    if hosts.is_some_and(|hosts| decode(hosts).contains(',')) {
         return Err(SEVERAL_HOSTS.into());
     }
 
-    let (mut extras, mut passed_on) = (UrlSettings::default(), Vec::new());
+    let (mut settings, mut passed_on) = (UrlSettings::default(), Vec::new());
     let (mut has_root, mut has_system_roots) = (std::env::var_os("PGSSLROOTCERT").is_some(), false);
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {
         let key = pair.split(['=', '[']).next().unwrap_or_default();
-        let value = pair.split_once('=').unwrap_or_default().1;
+        let value = decode(pair.split_once('=').unwrap_or_default().1);
         match key {
             "host" | "hostaddr" | "port" if value.contains(',') => return Err(SEVERAL_HOSTS.into()),
+            "sslmode" | "ssl-mode" if value.parse::<PgSslMode>().is_err() => {
+                // More than a word could be the rest of the URL after a mistyped `&`.
+                let is_word = value.chars().all(|own| own.is_ascii_alphabetic() || own == '-');
+                let found = if is_word { format!(", not {value:?}") } else { String::new() };
+                return Err(format!(
+                    "`{key}` is one of disable, allow, prefer, require, verify-ca, verify-full{found}; \
+                     `require` encrypts without checking the certificate"
+                ));
+            }
             "sslrootcert" if value == "system" => has_system_roots = true,
             _ if ROOT_KEYS.contains(&key) || is_among(PASSED_ON, key) => {
                 has_root |= ROOT_KEYS.contains(&key);
                 passed_on.push(pair);
             }
-            _ => extras.set(key, &value.to_lowercase())?,
+            _ => settings.set(key, &value.to_lowercase())?,
         }
     }
     // A mode that the URL gives comes later, and so takes the place of this one.
@@ -79,7 +89,7 @@ fn read(url: &str) -> Result<(PgConnectOptions, UrlSettings), String> {
     let options: PgConnectOptions =
         format!("postgres://{place}?{default_mode}{}", passed_on.join("&"))
             .parse()
-            .map_err(|error: sqlx::Error| error.to_string())?;
+            .map_err(|error| explain_refusal(&error, &passed_on))?;
     let mode = match options.get_ssl_mode() {
         mode @ PgSslMode::VerifyFull => mode,
         _ if has_system_roots => {
@@ -88,8 +98,53 @@ fn read(url: &str) -> Result<(PgConnectOptions, UrlSettings), String> {
         PgSslMode::Require if has_root => PgSslMode::VerifyCa,
         mode => mode,
     };
+    // In the other modes sqlx may never read these files.
+    if matches!(mode, PgSslMode::Require | PgSslMode::VerifyCa | PgSslMode::VerifyFull) {
+        passed_on.iter().try_for_each(|pair| check_file(pair))?;
+    }
     // PgBouncer refuses a connection that sets `extra_float_digits`.
-    Ok((options.ssl_mode(mode).extra_float_digits(None).disable_statement_logging(), extras))
+    Ok((options.ssl_mode(mode).extra_float_digits(None).disable_statement_logging(), settings))
+}
+
+/// Names the parameter that sqlx refused, which its own message doesn't.
+fn explain_refusal(error: &sqlx::Error, pairs: &[&str]) -> String {
+    let why = std::error::Error::source(error).map_or(error.to_string(), ToString::to_string);
+    let is_refused =
+        |pair: &&&str| format!("postgres://?{pair}").parse::<PgConnectOptions>().is_err();
+    match pairs.iter().find(is_refused).and_then(|pair| pair.split(['=', '[']).next()) {
+        Some(key) => format!("`{key}` can't be read: {why}"),
+        None => why,
+    }
+}
+
+/// Refuses a certificate or key that can't be read. sqlx wouldn't say which file it meant.
+fn check_file(pair: &str) -> Result<(), String> {
+    let (key, value) = pair.split_once('=').unwrap_or_default();
+    if !ROOT_KEYS.contains(&key) && !is_among("sslcert ssl-cert sslkey ssl-key", key) {
+        return Ok(());
+    }
+    let path = decode(value);
+    // Opening a pipe could block.
+    let opened = std::fs::metadata(&path)
+        .and_then(|found| if found.is_file() { File::open(&path).map(drop) } else { Ok(()) });
+    opened.map_err(|error| {
+        format!("`{key}` names a file that can't be read: {error}; check its path and permissions")
+    })
+}
+
+/// Decodes `%XX` and `+`, as sqlx does in a parameter's value.
+fn decode(text: &str) -> String {
+    let text = text.replace('+', " ");
+    let mut parts = text.split('%');
+    let mut bytes = Vec::from(parts.next().unwrap_or_default());
+    for part in parts {
+        let escape = part.split_at_checked(2);
+        match escape.and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest))) {
+            Some((byte, rest)) => bytes.extend([byte].into_iter().chain(rest.bytes())),
+            None => bytes.extend([b'%'].into_iter().chain(part.bytes())),
+        }
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 fn is_among(words: &str, word: &str) -> bool {

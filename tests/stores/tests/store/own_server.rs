@@ -53,6 +53,27 @@ async fn a_role_needs_its_password_and_the_right_to_write_but_not_to_create() {
 }
 
 #[tokio::test]
+async fn a_role_that_cannot_see_the_tables_is_told_what_to_grant() {
+    let server = Postgres::new();
+    let mut owner = PgConnection::connect(&server.url()).await.unwrap();
+    let mut run = async |sql| drop(sqlx::raw_sql(sql).execute(&mut owner).await.unwrap());
+    let url = format!("{}?options=-csearch_path%3Djobs", server.url());
+    assert_refused(Store::open(&url).await, ErrorKind::Store, "`CREATE SCHEMA`");
+    run("CREATE SCHEMA jobs; CREATE ROLE app LOGIN").await;
+    drop(Store::open(&url).await.unwrap());
+
+    let url = url.replace("postgres@", "app@");
+    for grant in
+        ["GRANT USAGE ON SCHEMA jobs TO app;", "GRANT SELECT ON jobs.scheduler_format TO app;"]
+    {
+        assert_refused(Store::open(&url).await, ErrorKind::Store, grant);
+        assert_refused(Store::open_existing(&url).await, ErrorKind::Store, grant);
+        run(grant).await;
+    }
+    assert!(Store::open(&url).await.is_ok());
+}
+
+#[tokio::test]
 async fn tls_verifies_the_server() {
     let server = Postgres::new();
     make_certificates(server.directory());

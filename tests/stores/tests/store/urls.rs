@@ -21,6 +21,7 @@ fn parameters_that_can_be_honoured_are() {
             "gssencmode=disable",
             "client_encoding=UTF8",
             "pgbouncer=TRUE",
+            "sslmode=DISABLE&sslrootcert=no-such.pem",
         ] {
             let opened = Store::open(format!("{}&{parameter}", database.url)).await;
             assert!(opened.is_ok(), "{parameter}: {opened:?}");
@@ -61,6 +62,21 @@ async fn parameters_that_cannot_be_honoured_say_what_to_write() {
         (format!("{host}/jobs?currentSchema=jobs"), "`options=-csearch_path%3DNAME`"),
         (format!("{host}/jobs?ssl=true"), "`sslmode=verify-full`"),
         (format!("{host}/jobs?sslrootcert=system&sslmode=require"), "needs `sslmode=verify-full`"),
+        (format!("{host}/jobs?host=127.0.0.1%2C127.0.0.1"), "several hosts"),
+        ("127.0.0.1%2c127.0.0.1/jobs".to_owned(), "several hosts"),
+        (
+            format!("{host}/jobs?sslmode=no-verify"),
+            "valid: `sslmode` is one of disable, allow, prefer, require, verify-ca, verify-full",
+        ),
+        (format!("{host}/jobs?port=x"), "valid: `port` can't be read: invalid digit"),
+        (
+            format!("{host}/jobs?sslmode=require&sslrootcert=no-such.pem"),
+            "`sslrootcert` names a file that can't be read",
+        ),
+        (
+            format!("{host}/jobs?sslmode=require&sslcert=Cargo%2Etoml&sslkey=no-such.pem"),
+            "`sslkey` names a file that can't be read",
+        ),
     ] {
         assert_refused(Store::open(format!("postgres://{rest}")).await, ErrorKind::Invalid, words);
     }

@@ -46,6 +46,38 @@ impl super::Store {
     }
 }
 
+/// What would let this role find and read the scheduler's tables, if anything would.
+const ACCESS_ADVICE: &str = r#"
+    WITH path AS (
+        SELECT oid, nspname, has_schema_privilege(oid, 'USAGE') AS is_usable FROM pg_namespace
+        WHERE ARRAY[CAST(nspname AS text), quote_ident(nspname)] && regexp_split_to_array(
+            replace(current_setting('search_path'), '"$user"', current_user), '\s*,\s*'))
+    SELECT format('as the schema''s owner, run: GRANT USAGE ON SCHEMA %I TO %I;', nspname, current_user)
+    FROM path WHERE NOT is_usable
+    UNION ALL
+    SELECT format('as the tables'' owner, run: GRANT SELECT ON %I.%I TO %I;', nspname, relname, current_user)
+    FROM path JOIN pg_class c ON c.relnamespace = path.oid
+    WHERE relname = 'scheduler_format' AND NOT has_table_privilege(c.oid, 'SELECT')
+    UNION ALL
+    SELECT 'no schema on the `search_path` exists, so correct it or run `CREATE SCHEMA`'
+    WHERE current_schema() IS NULL AND NOT EXISTS (SELECT 1 FROM path)"#;
+
+impl super::Store {
+    /// Adds the cure to an error from opening the tables, if the role can't see them.
+    pub(super) async fn with_access_advice(&self, error: Error) -> Error {
+        if self.database.dialect() != Dialect::Postgres {
+            return error;
+        }
+        let rows = self.ask(false, |_| ACCESS_ADVICE.into()).await;
+        // The first row is the answer to the statement that sets the timeouts.
+        let advice = rows.and_then(|rows| rows.map::<String, Vec<_>>(|row| row.text(0)));
+        match advice.unwrap_or_default().get(1..) {
+            None | Some([]) => error,
+            Some(advice) => error.adding(&advice.join(" ")),
+        }
+    }
+}
+
 impl Session<'_> {
     /// Refuses a role that lacks a right which a node needs, and says how to grant it.
     pub async fn check_rights(&mut self) -> Result<(), Error> {

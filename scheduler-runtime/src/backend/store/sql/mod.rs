@@ -81,16 +81,19 @@ impl Store {
     /// As `open`, and if the database has no scheduler's tables, or they need an upgrade.
     pub async fn open_existing(url: impl AsRef<str>) -> Result<Self, Error> {
         let store = Self::on(Database::from_url(url.as_ref(), false)?).await?;
-        let mut session = store.begin(self::session::Access::Read, "").await?.0;
-        let version = session.version().await?;
-        session.commit().await?;
-        match version {
-            0 => Err(store.failure("it has none of the scheduler's tables")),
-            ..schema::VERSION => {
-                Err(store.failure("its tables are of an older format; migrate them"))
-            }
-            _ => Ok(store),
-        }
+        let version = async {
+            let mut session = store.begin(self::session::Access::Read, "").await?.0;
+            let version = session.version().await?;
+            session.commit().await.map(|()| version)
+        };
+        let error = match version.await {
+            Ok(schema::VERSION..) => return Ok(store),
+            Ok(0) => store.failure("it has none of the scheduler's tables"),
+            Ok(_) => return Err(store.failure("its tables are of an older format; migrate them")),
+            Err(error) if error.is_from_database() => error,
+            Err(error) => return Err(error),
+        };
+        Err(store.with_access_advice(error).await)
     }
 
     /// As [`open`](Self::open), on the application's own pool. A node opens up to four connections
@@ -131,6 +134,9 @@ impl Store {
         // The heartbeat of a node that is running locks the tables in another order.
         let has_changed = match migrate().await {
             Err(error) if error.is_deadlock() => migrate().await?,
+            Err(error) if error.is_from_database() => {
+                return Err(self.with_access_advice(error).await);
+            }
             result => result?,
         };
         if has_changed {
