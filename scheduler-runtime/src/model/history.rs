@@ -151,7 +151,8 @@ impl RunFilter {
         Self { job: Some(id.into()), ..self }
     }
 
-    /// Only the runs that failed, panicked or timed out.
+    /// Only the runs that failed, panicked or timed out. It goes by the outcome, so it leaves out a
+    /// run that was cancelled after a failed attempt, though that has a [`RunRecord::last_error`].
     pub fn errors_only(self) -> Self {
         Self { errors_only: true, ..self }
     }
