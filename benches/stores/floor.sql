@@ -4,7 +4,7 @@
 --
 --   psql "$URL" -v history=true -f benches/stores/floor.sql
 
-\i scheduler-runtime/src/backend/store/sql/schema/1.postgres.sql
+\i scheduler-runtime/src/backend/store/sql/postgres/migrations/1.sql
 
 INSERT INTO scheduler_jobs (namespace, id, job_key, is_exact, is_paused, wake_at, route, handler, phase, definition, progress)
 SELECT 'default', 'job/' || i, i, 0, 0, i, 'noop', 'noop', 'scheduled',

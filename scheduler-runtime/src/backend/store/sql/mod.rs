@@ -4,6 +4,7 @@
 
 pub(crate) mod database;
 pub(crate) mod failure;
+#[path = "postgres/checks.rs"]
 pub(crate) mod fitness;
 pub(crate) mod health;
 pub(crate) mod history;

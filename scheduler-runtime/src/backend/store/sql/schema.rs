@@ -7,8 +7,8 @@ use crate::model::error::Error;
 /// For PostgreSQL and for SQLite. Each step sets `scheduler_format` as its last word, and a step
 /// that has been released is never edited.
 const STEPS: &[(&str, &str)] = &[
-    (include_str!("schema/1.postgres.sql"), include_str!("schema/1.sqlite.sql")),
-    (include_str!("schema/2.postgres.sql"), include_str!("schema/2.sqlite.sql")),
+    (include_str!("postgres/migrations/1.sql"), include_str!("sqlite/migrations/1.sql")),
+    (include_str!("postgres/migrations/2.sql"), include_str!("sqlite/migrations/2.sql")),
 ];
 
 pub(super) const VERSION: i64 = STEPS.len() as i64;
