@@ -49,8 +49,8 @@ impl Store {
             let orphaned = format!("j.phase <> 'unreadable' AND {}", session.is_orphaned());
             let health = StoreHealth {
                 lag: session.lag().await?,
-                unreadable: session.tally("", "j.alert = 'unreadable'").await?,
-                orphaned: session.tally("INDEXED BY scheduler_jobs_held", &orphaned).await?,
+                unreadable: session.tally(None, "j.alert = 'unreadable'").await?,
+                orphaned: session.tally(Some("scheduler_jobs_held"), &orphaned).await?,
                 missing_handlers: session.missing_handlers(&nodes).await?,
                 nodes,
             };
@@ -63,12 +63,12 @@ impl Store {
 }
 
 impl Session<'_> {
-    /// Counts the jobs that a listing would show. SQLite has to be told which index to use.
-    async fn tally(&mut self, index: &str, condition: &str) -> Result<Tally, Error> {
+    /// Counts the jobs that a listing would show.
+    async fn tally(&mut self, index: Option<&str>, condition: &str) -> Result<Tally, Error> {
         let sql = format!(
             "SELECT count(*), min(j.id) FROM scheduler_jobs j {}
              WHERE j.namespace = $1 AND j.phase <> 'removed' AND j.id || '' >= ' ' AND {condition}",
-            self.dialect().choose("", index)
+            index.map(self.dialect().index_hint).unwrap_or_default()
         );
         let row = self.run(sql, self.params()).await?.only()?;
         Ok(Tally { count: row.int(0)? as usize, example: row.maybe_text(1)? })
@@ -80,9 +80,6 @@ impl Session<'_> {
         let mut absent = self.known_handlers().await?;
         for name in nodes.iter().flat_map(NodeInfo::handlers) {
             absent.remove(name.as_str());
-        }
-        if absent.is_empty() {
-            return Ok(Vec::new());
         }
         let mut params = self.params();
         let sql = format!(

@@ -111,24 +111,12 @@ impl Store {
 
 impl Session<'_> {
     pub async fn record_runs(&mut self, records: Vec<&RunRecord>) -> Result<(), Error> {
-        if records.is_empty() {
-            return Ok(());
-        }
-        let mut params = self.params();
-        let sql = {
-            let rows = Vec::from_iter(records.into_iter().map(|record| RowToWrite {
-                record,
-                outcome: record.outcome().into(),
-                output: record.output().map(ToString::to_string),
-            }));
-            let columns = columns();
-            format!(
-                "INSERT INTO scheduler_runs (namespace, {0}) SELECT $1, {0} FROM {1}",
-                names(&[&columns]),
-                params.table(&rows, &[&columns])
-            )
-        };
-        self.run(sql, params).await.map(drop)
+        let rows = Vec::from_iter(records.into_iter().map(|record| RowToWrite {
+            record,
+            outcome: record.outcome().into(),
+            output: record.output().map(ToString::to_string),
+        }));
+        self.insert_rows("scheduler_runs", &rows, &[&columns()], "").await.map(drop)
     }
 
     /// Those of these runs that are in the history.

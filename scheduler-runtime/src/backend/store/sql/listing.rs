@@ -43,7 +43,7 @@ impl Session<'_> {
     pub async fn find_jobs(&mut self, ids: &[SmolStr]) -> Result<Vec<Listed>, Error> {
         let mut params = self.params();
         let condition =
-            format!("j.id {} AND {}", params.among(ids), listed_from("", "", &mut params));
+            format!("j.id {} AND {}", params.one_of(ids), listed_from("", "", &mut params));
         self.select("", &condition, ids.len(), params).await
     }
 
@@ -101,17 +101,17 @@ impl Session<'_> {
         let mut params = self.params();
         let after = filter.after.as_deref().unwrap_or_default();
         let condition = self.condition(filter, after, hidden, &mut params);
-        self.select(self.index_for(filter), &condition, limit, params).await
+        self.select(&self.index_for(filter), &condition, limit, params).await
     }
 
-    /// SQLite has no statistics to go by, and would pass over every job by its id.
-    fn index_for(&self, filter: &JobFilter) -> &'static str {
-        let index = match filter {
-            JobFilter { is_failing: true, .. } => "INDEXED BY scheduler_jobs_alert",
-            JobFilter { group: Some(_), .. } => "INDEXED BY scheduler_jobs_group",
-            _ => "",
-        };
-        self.dialect().choose("", index)
+    fn index_for(&self, filter: &JobFilter) -> String {
+        match filter {
+            JobFilter { is_failing: true, .. } => {
+                (self.dialect().index_hint)("scheduler_jobs_alert")
+            }
+            JobFilter { group: Some(_), .. } => (self.dialect().index_hint)("scheduler_jobs_group"),
+            _ => String::new(),
+        }
     }
 
     async fn select(
@@ -156,7 +156,7 @@ impl Session<'_> {
     ) -> String {
         let mut tests = vec![listed_from(&filter.prefix, after, params)];
         if !hidden.is_empty() {
-            tests.push(format!("NOT (j.id {})", params.among(hidden)));
+            tests.push(format!("NOT (j.id {})", params.one_of(hidden)));
         }
         if let Some(group) = &filter.group {
             tests.push(format!("j.group_name = {}", params.text(group)));
@@ -170,8 +170,7 @@ impl Session<'_> {
             tests.push(format!("j.id <= {}", params.text(&last)));
         }
         if !filter.search.is_empty() {
-            let (find, text) =
-                (self.dialect().choose("strpos", "instr"), params.text(&filter.search));
+            let (find, text) = (self.dialect().strpos, params.text(&filter.search));
             tests.push(format!("{find}(COALESCE(j.folded_id, lower(j.id)), {text}) > 0"));
         }
         if filter.is_failing {

@@ -6,10 +6,11 @@ use std::collections::HashSet;
 use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
 
+use super::dialect::Dialect;
 use super::pauses::EVERY_GROUP;
 use super::row::Row;
 use super::session::Session;
-use super::statement::{Dialect, Params};
+use super::statement::Params;
 use crate::model::error::Error;
 use crate::model::node::NodeId;
 
@@ -54,7 +55,7 @@ pub(crate) enum Selection<'a> {
     Unlocked(&'a [SmolStr]),
     /// The job with this key, if it has runs that a quiet claim didn't give it.
     Active(u64),
-    /// The same among the quiet jobs, which takes a pass over all that are due.
+    /// The same one_of the quiet jobs, which takes a pass over all that are due.
     Quiet(u64),
     /// The next jobs by id, in a group or in [`EVERY_GROUP`].
     Page { group: &'a str, after: &'a str, limit: usize },
@@ -77,10 +78,10 @@ impl TransactionContext {
 
 impl JobRow {
     /// The columns of the job `j` that [`read`](Self::read) takes.
-    pub(super) fn columns(dialect: Dialect) -> String {
-        let place = dialect.choose("j.ctid", "j.rowid");
+    pub(super) fn columns(dialect: &Dialect) -> String {
+        let (row_id, _) = dialect.row_id;
         format!(
-            "CAST({place} AS text), j.id, j.job_key, j.group_name, {WAKE_AT}, j.alert, j.definition, j.progress,
+            "CAST(j.{row_id} AS text), j.id, j.job_key, j.group_name, {WAKE_AT}, j.alert, j.definition, j.progress,
              j.finished_at"
         )
     }
@@ -143,28 +144,17 @@ pub(super) fn may_run(node: &str) -> String {
     )
 }
 
-/// Searches the jobs `j` once for each row of `r`, in order, which leaves the planner no choice.
-fn search_each(dialect: Dialect, r: &str, search: &str, lock: &str) -> String {
-    let columns = JobRow::columns(dialect);
-    let jobs = format!("FROM scheduler_jobs j WHERE j.namespace = $1 AND {search}");
-    match dialect {
-        Dialect::Postgres => {
-            format!("SELECT found.* FROM {r}, LATERAL (SELECT {columns} {jobs} {lock}) found")
-        }
-        Dialect::Sqlite => format!(
-            "SELECT {columns} FROM {r} CROSS JOIN scheduler_jobs j
-             WHERE j.rowid IN (SELECT j.rowid {jobs})"
-        ),
-    }
-}
-
 impl Session<'_> {
     /// Ids must be in order, and each given once, so that no two transactions deadlock.
     pub async fn lock_jobs(&mut self, selection: Selection<'_>) -> Result<Vec<JobRow>, Error> {
         let (dialect, mut params) = (self.dialect(), self.params());
         let columns = JobRow::columns(dialect);
-        let (wait, skip) = dialect.choose(("FOR UPDATE", "FOR UPDATE SKIP LOCKED"), ("", ""));
-        let for_each = |r: &str, search: &str, lock: &str| search_each(dialect, r, search, lock);
+        let [wait, skip] = ["FOR UPDATE", "FOR UPDATE SKIP LOCKED"].map(dialect.row_lock);
+        // One search for each row of `r`, in order, leaves the planner no choice.
+        let for_each = |r: &str, search: &str, lock: &str| {
+            let jobs = format!("FROM scheduler_jobs j WHERE j.namespace = $1 AND {search}");
+            (dialect.search_each)(&columns, r, &jobs, lock)
+        };
         let now = self.now_sql();
         let sql = match selection {
             Selection::Ids(ids) => for_each(&params.texts(ids), "j.id = r.value", wait),
@@ -199,7 +189,7 @@ impl Session<'_> {
             Selection::Due { node, routes, except, limit } => {
                 let except = match except {
                     [] => String::new(),
-                    ids => format!("AND NOT (j.id {})", params.among(ids)),
+                    ids => format!("AND NOT (j.id {})", params.one_of(ids)),
                 };
                 let search = format!(
                     "j.route = r.value AND j.wake_at <= {now} AND {WAKE_AT} <= {now} AND {} {except}
@@ -215,8 +205,8 @@ impl Session<'_> {
     /// Which of these jobs have a row, locked or not.
     pub async fn existing_jobs(&mut self, ids: &[SmolStr]) -> Result<HashSet<SmolStr>, Error> {
         let mut params = self.params();
-        let among = params.among(ids);
-        let sql = format!("SELECT id FROM scheduler_jobs WHERE namespace = $1 AND id {among}");
+        let one_of = params.one_of(ids);
+        let sql = format!("SELECT id FROM scheduler_jobs WHERE namespace = $1 AND id {one_of}");
         self.run(sql, params).await?.map(|row| row.text(0))
     }
 
@@ -233,8 +223,8 @@ impl Session<'_> {
             "SELECT {}, {} FROM scheduler_pauses
              WHERE namespace = $1 AND lifted_at IS NULL AND group_name {}",
             self.now_sql(),
-            self.dialect().gathered("group_name"),
-            params.among(&Vec::from_iter(groups))
+            (self.dialect().json_array)("group_name"),
+            params.one_of(&Vec::from_iter(groups))
         );
         let row = self.run(sql, params).await?.only()?;
         Ok(TransactionContext { now: row.int(0)?, paused: row.json(1)? })
@@ -242,13 +232,7 @@ impl Session<'_> {
 
     /// The first of [`FENCES_PER_CLAIM`] numbers, all higher than any drawn before.
     pub async fn draw_fences(&mut self) -> Result<u64, Error> {
-        let sql = match self.dialect() {
-            Dialect::Postgres => "SELECT nextval('scheduler_fence')".to_owned(),
-            Dialect::Sqlite => format!(
-                "UPDATE scheduler_fence SET next = next + {FENCES_PER_CLAIM}
-                 RETURNING next - {FENCES_PER_CLAIM}"
-            ),
-        };
+        let sql = (self.dialect().draw_fences)();
         Ok(self.run_plain(sql).await?.only()?.int(0)?.cast_unsigned())
     }
 }

@@ -2,25 +2,28 @@
 
 #![allow(missing_debug_implementations, reason = "some types are public only to seal a trait")]
 
-pub(crate) mod database;
-pub(crate) mod failure;
-#[path = "postgres/checks.rs"]
-pub(crate) mod fitness;
-pub(crate) mod health;
-pub(crate) mod history;
+mod database;
+mod dialect;
+mod failure;
+mod health;
+mod history;
 pub(crate) mod listing;
 pub(crate) mod locking;
 pub(crate) mod nodes;
 pub(crate) mod outcome;
 pub(crate) mod pauses;
 pub(crate) mod polling;
-pub(crate) mod row;
-pub(crate) mod schema;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod registry;
+mod row;
+mod schema;
 pub(crate) mod sealed;
 pub(crate) mod session;
-pub(crate) mod statement;
-#[cfg(feature = "_store-in-virtual-time")]
-pub(crate) mod virtual_time;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod statement;
+mod virtual_time;
 pub(crate) mod workflows;
 pub(crate) mod writing;
 
@@ -31,7 +34,9 @@ use scheduler_core::internal::{check_id, check_span};
 use smol_str::SmolStr;
 
 use self::database::Database;
+use self::row::Rows;
 use self::sealed::StorePool;
+use self::session::Access;
 use crate::model::error::Error;
 
 /// A database in which jobs outlive the process: SQLite for one machine, PostgreSQL for many.
@@ -58,7 +63,6 @@ pub struct Store {
     pub(crate) retention: Duration,
     pub(crate) keeps_history: bool,
     listens: bool,
-    #[cfg(feature = "_store-in-virtual-time")]
     virtual_time: Option<virtual_time::VirtualTime>,
 }
 
@@ -83,7 +87,7 @@ impl Store {
     pub async fn open_existing(url: impl AsRef<str>) -> Result<Self, Error> {
         let store = Self::on(Database::from_url(url.as_ref(), false)?).await?;
         let version = async {
-            let mut session = store.begin(self::session::Access::Read, "").await?.0;
+            let mut session = store.begin_unchecked(Access::Read).await?;
             let version = session.version().await?;
             session.commit().await.map(|()| version)
         };
@@ -110,31 +114,29 @@ impl Store {
     async fn on(database: Database) -> Result<Self, Error> {
         crate::api::startup::current_runtime()?;
         let store = Self {
-            listens: !database.is_pooled(),
-            database: database.connect_first().await?,
+            listens: !database.is_behind_pooler,
+            database,
             namespace: "default".into(),
             node_name: None,
             lease: Duration::from_secs(30),
             poll_interval: Duration::from_secs(1),
             retention: Duration::from_secs(7 * 86_400),
             keeps_history: true,
-            #[cfg(feature = "_store-in-virtual-time")]
             virtual_time: None,
         };
-        #[cfg(feature = "postgres")]
-        store.check_server().await?;
+        store.database.driver.check_database(&store).await?;
         Ok(store)
     }
 
     async fn migrated(self) -> Result<Self, Error> {
         let migrate = async || {
-            let mut session = self.begin(self::session::Access::Write, "").await?.0;
+            let mut session = self.begin_unchecked(Access::Write).await?;
             let has_changed = session.migrate().await?;
             session.commit().await.map(|()| has_changed)
         };
         // The heartbeat of a node that is running locks the tables in another order.
         let has_changed = match migrate().await {
-            Err(error) if error.is_deadlock() => migrate().await?,
+            Err(error) if error.is_deadlock(self.database.dialect) => migrate().await?,
             Err(error) if error.is_from_database() => {
                 return Err(self.with_access_advice(error).await);
             }
@@ -144,6 +146,15 @@ impl Store {
             self.checkpoint().await;
         }
         Ok(self)
+    }
+
+    /// Adds the cure to an error from opening the tables, if the role can't see them.
+    async fn with_access_advice(&self, error: Error) -> Error {
+        let Some(sql) = self.database.dialect.access_advice else { return error };
+        let Ok(Rows(rows)) = self.ask(false, |_| sql.into()).await else { return error };
+        // The first row is the result of the statement that sets the timeouts.
+        let advice = rows.iter().skip(1).filter_map(|row| row.text::<String>(0).ok());
+        advice.fold(error, |error, advice| error.adding(&advice))
     }
 
     /// Keeps this application's jobs, runs and nodes apart from others' in the same tables. The
@@ -189,15 +200,23 @@ impl Store {
         Self { listens, ..self }
     }
 
+    /// Makes a SQLite file complete without its write-ahead log. If that fails, the log is intact.
+    pub(crate) async fn checkpoint(&self) {
+        if let Err(error) = self.database.driver.checkpoint(self).await {
+            tracing::debug!(%error, "the write-ahead log could not be copied into the file");
+        }
+    }
+
     pub(crate) fn reserved(&self) -> Self {
-        Self { database: self.database.reserved(), ..self.clone() }
+        let mut store = self.clone();
+        store.database.driver = self.database.driver.reserved().unwrap_or(store.database.driver);
+        store
     }
 
     pub(crate) async fn close_reserved(&self) {
         // It waits for the database outside any session: sqlx pings each connection on its return.
-        #[cfg(feature = "_store-in-virtual-time")]
-        let _stillness = self.keep_still().await;
-        self.database.close_reserved().await;
+        let _clock = self.hold_clock().await;
+        self.database.driver.close_reserved().await;
     }
 
     /// A sentence for each setting at fault.
@@ -219,10 +238,7 @@ impl Store {
 
     /// Whether the database goes by a simulated clock.
     pub(crate) fn is_simulated(&self) -> bool {
-        #[cfg(feature = "_store-in-virtual-time")]
-        return self.virtual_time.is_some();
-        #[cfg(not(feature = "_store-in-virtual-time"))]
-        false
+        self.virtual_time.is_some()
     }
 }
 

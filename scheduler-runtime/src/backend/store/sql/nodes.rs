@@ -7,10 +7,11 @@ use scheduler_core::internal::{Micros, to_instant};
 use smol_str::SmolStr;
 
 use super::Store;
+use super::dialect::Dialect;
 use super::health::read_problems;
 use super::locking::{OWN_ROUTE, REGISTERED_AS, SEPARATOR};
 use super::session::Session;
-use super::statement::{Column, Dialect};
+use super::statement::Column;
 use crate::model::error::Error;
 use crate::model::node::{NodeId, NodeInfo};
 
@@ -64,13 +65,13 @@ pub(super) fn takeovers(me: &str, now: &str) -> String {
 }
 
 /// The id of the job whose code, or whose step's, is the holding `h`.
-fn job_of_registration(dialect: Dialect) -> String {
-    let find = dialect.choose("strpos", "instr");
+fn job_of_registration(dialect: &Dialect) -> String {
+    let find = dialect.strpos;
     format!("substr(h.job_id, 1, {find}(h.job_id || '{SEPARATOR}', '{SEPARATOR}') - 1)")
 }
 
 /// Whether the node that has the holding `h` doesn't declare its job.
-fn is_undeclared(dialect: Dialect) -> String {
+fn is_undeclared(dialect: &Dialect) -> String {
     format!(
         "NOT EXISTS (SELECT 1 FROM scheduler_holdings d
          WHERE d.node_id = h.node_id AND d.job_id = {} AND d.declaration IS NOT NULL)",
@@ -195,7 +196,7 @@ impl Session<'_> {
             "DELETE FROM scheduler_holdings AS h
              WHERE node_id IN (SELECT id FROM scheduler_nodes WHERE namespace = $1)
                AND job_id {} AND {}",
-            params.among(names),
+            params.one_of(names),
             is_undeclared(self.dialect())
         );
         self.run(sql, params).await.map(drop)

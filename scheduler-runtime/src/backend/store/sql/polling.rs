@@ -1,5 +1,6 @@
 //! How a node learns that there is something to do.
 
+use futures::StreamExt;
 use scheduler_core::internal::{Micros, to_micros};
 use smol_str::SmolStr;
 
@@ -9,14 +10,10 @@ use super::locking::may_run;
 use super::nodes::takeovers;
 use super::schema::{OLDEST_READER, VERSION, check_format};
 use super::session::Session;
-use super::statement::Dialect;
 use crate::model::error::Error;
 use crate::model::health::HealthProblem;
 use crate::model::node::NodeId;
 use crate::model::notification::Notification;
-
-/// A notification's payload is the namespace in which something has changed.
-const CHANNEL: &str = "scheduler";
 
 pub(crate) struct PollResult {
     pub now: Micros,
@@ -39,8 +36,12 @@ impl Store {
         heartbeat: Option<&[HealthProblem]>,
         held_back: &[SmolStr],
     ) -> Result<PollResult, Error> {
-        let (dialect, node, lease) = (self.database.dialect(), node.0, to_micros(self.lease));
-        let is_not = |route: &SmolStr| format!(" AND r.value <> {}", dialect.literal(route));
+        let (dialect, node, lease) = (self.database.dialect, node.0, to_micros(self.lease));
+        // The statement takes no parameters, so that it needs only one round trip.
+        let literal = |text: &str| {
+            (dialect.from_hex)(&String::from_iter(text.bytes().map(|byte| format!("{byte:02x}"))))
+        };
+        let is_not = |route: &SmolStr| format!(" AND r.value <> {}", literal(route));
         let is_open: String = held_back.iter().map(is_not).collect();
         let sql = |now: &str| {
             let me = format!("scheduler_nodes me WHERE me.id = {node}");
@@ -50,7 +51,7 @@ impl Store {
             if let Some(problems) = heartbeat {
                 let problems = match problems {
                     [] => "NULL".to_owned(),
-                    problems => dialect.literal(&write_problems(problems)),
+                    problems => literal(&write_problems(problems)),
                 };
                 update = format!(
                     "UPDATE scheduler_nodes
@@ -78,8 +79,8 @@ impl Store {
                    (SELECT errand_at FROM scheduler_workflows
                     WHERE namespace = {namespace} AND errand_at IS NOT NULL ORDER BY errand_at LIMIT 1)",
                 may_run("me.id"),
-                dialect.elements("me.routes"),
-                dialect.gathered("id"),
+                (dialect.json_elements)("me.routes"),
+                (dialect.json_array)("id"),
             )
         };
         let row = self.ask(heartbeat.is_some(), sql).await?.only()?;
@@ -95,13 +96,17 @@ impl Store {
 
     /// Calls `hear` when another node says that something has changed, until it is dropped. Some
     /// of what is said may never arrive.
-    pub(crate) async fn hear_changes(&self, hear: impl Fn()) {
-        if self.listens && !self.is_simulated() {
-            let filter = |heard| match heard {
-                Notification::Changed(namespace) if namespace != self.namespace => {}
-                _ => hear(),
-            };
-            self.database.listen(CHANNEL, filter).await;
+    pub(crate) async fn hear_changes(&self, on_change: impl Fn()) {
+        if self.listens
+            && !self.is_simulated()
+            && let Some(mut changes) = self.database.driver.subscribe()
+        {
+            while let Some(change) = changes.next().await {
+                match change {
+                    Notification::Changed(namespace) if namespace != self.namespace => {}
+                    _ => on_change(),
+                }
+            }
         }
     }
 }
@@ -109,8 +114,8 @@ impl Store {
 impl Session<'_> {
     /// Tells the other nodes to look, once the transaction commits.
     pub async fn notify(&mut self) -> Result<(), Error> {
-        if self.dialect() == Dialect::Postgres {
-            self.run(format!("SELECT 1 FROM pg_notify('{CHANNEL}', $1)"), self.params()).await?;
+        if let Some(sql) = self.dialect().notify {
+            self.run(sql.into(), self.params()).await?;
         }
         Ok(())
     }

@@ -1,46 +1,22 @@
-//! The rows that either database answers with.
+//! The rows that a statement returns.
 
 use std::borrow::Cow;
 
 use serde::de::DeserializeOwned;
-use sqlx::Row as _;
 
+pub(super) use super::registry::Row;
 use crate::model::error::Error;
-
-pub(super) enum Row {
-    #[cfg(feature = "postgres")]
-    Postgres(sqlx::postgres::PgRow),
-    #[cfg(feature = "sqlite")]
-    Sqlite(sqlx::sqlite::SqliteRow),
-}
 
 pub(super) struct Rows(pub Vec<Row>);
 
 impl Row {
     pub fn maybe_int(&self, column: usize) -> Result<Option<i64>, Error> {
-        match self {
-            #[cfg(feature = "postgres")]
-            Self::Postgres(row) => row.try_get_unchecked(column),
-            #[cfg(feature = "sqlite")]
-            Self::Sqlite(row) => row.try_get_unchecked(column),
-        }
-        .map_err(unexpected)
+        self.decode_int(column).map_err(unexpected)
     }
 
-    /// SQLite keeps whatever bytes it was given, and one bad row must not fail its batch. A text
-    /// that is owned has had bytes that aren't UTF-8 replaced.
+    /// Returns an owned text only if it had to replace bytes that aren't UTF-8.
     pub fn lossy(&self, column: usize) -> Result<Option<Cow<'_, str>>, Error> {
-        match self {
-            #[cfg(feature = "postgres")]
-            Self::Postgres(row) => {
-                row.try_get_unchecked(column).map(|text: Option<&str>| text.map(Cow::Borrowed))
-            }
-            #[cfg(feature = "sqlite")]
-            Self::Sqlite(row) => row
-                .try_get_unchecked(column)
-                .map(|bytes: Option<&[u8]>| bytes.map(String::from_utf8_lossy)),
-        }
-        .map_err(unexpected)
+        self.decode_text(column).map_err(unexpected)
     }
 
     pub fn maybe_text<T: for<'a> From<&'a str>>(&self, column: usize) -> Result<Option<T>, Error> {

@@ -16,13 +16,14 @@ pub(super) struct VirtualTime {
 }
 
 /// Tokio's paused clock doesn't advance while a blocking task runs, and this keeps one running.
-pub(super) struct Stillness {
+pub(super) struct ClockGuard {
     _turn: OwnedMutexGuard<()>,
     _release: mpsc::Sender<()>,
 }
 
 impl Store {
     /// Takes `clock` for the database's. It may change in any release.
+    #[cfg(feature = "_store-in-virtual-time")]
     #[doc(hidden)]
     pub fn __in_virtual_time(self, clock: Clock) -> Self {
         Self { virtual_time: Some(VirtualTime { clock, turn: Arc::default() }), ..self }
@@ -32,10 +33,10 @@ impl Store {
         Some(self.virtual_time.as_ref()?.clock.read().wall)
     }
 
-    pub(super) async fn keep_still(&self) -> Option<Stillness> {
+    pub(super) async fn hold_clock(&self) -> Option<ClockGuard> {
         let turn = Arc::clone(&self.virtual_time.as_ref()?.turn);
         let (_release, released) = mpsc::channel();
         tokio::task::spawn_blocking(move || released.recv());
-        Some(Stillness { _turn: turn.lock_owned().await, _release })
+        Some(ClockGuard { _turn: turn.lock_owned().await, _release })
     }
 }

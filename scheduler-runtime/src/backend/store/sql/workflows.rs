@@ -10,7 +10,7 @@ use smol_str::SmolStr;
 use super::outcome::StoredOutcome;
 use super::row::Row;
 use super::session::Session;
-use super::statement::{Column, Params, assignments, names};
+use super::statement::{Column, assignments, names};
 use crate::model::error::Error;
 use crate::model::outcome::{CancelReason, Outcome};
 use crate::model::plan::{StepEnd, Stop, WorkflowPlan};
@@ -126,7 +126,7 @@ impl Session<'_> {
              WHERE {IS_THAT_RUN} AND w.namespace || '' = $1 ORDER BY w.job_key, w.number {}",
             of_w(&workflow_columns()),
             params.table(runs, &[KEY]),
-            if is_locked { self.dialect().choose("FOR UPDATE OF w", "") } else { "" },
+            if is_locked { (self.dialect().row_lock)("FOR UPDATE OF w") } else { "" },
         );
         self.run(sql, params).await?.map(read_workflow)
     }
@@ -162,13 +162,8 @@ impl Session<'_> {
         if new.is_empty() {
             return Ok(());
         }
-        let mut params = self.params();
-        let sql = format!(
-            "INSERT INTO scheduler_workflows (namespace, {0}) SELECT $1, {0} FROM {1}",
-            names(&[&workflow_columns()]),
-            workflow_table(new.iter().map(|(row, _)| *row), &mut params)
-        );
-        self.run(sql, params).await?;
+        let rows = Vec::from_iter(new.iter().map(|(row, _)| WorkflowToWrite::new(row)));
+        self.insert_rows("scheduler_workflows", &rows, &[&workflow_columns()], "").await?;
 
         let mut params = self.no_params();
         let columns: &[Column<(&WorkflowRow, String)>] = &[
@@ -189,10 +184,11 @@ impl Session<'_> {
             return Ok(());
         }
         let mut params = self.no_params();
+        let rows = Vec::from_iter(rows.into_iter().map(WorkflowToWrite::new));
         let sql = format!(
             "UPDATE scheduler_workflows AS w SET {} FROM {} WHERE {IS_THAT_RUN}",
             assignments(&[&workflow_columns()[FIXED..]]),
-            workflow_table(rows.into_iter(), &mut params)
+            params.table(&rows, &[&workflow_columns()])
         );
         self.run(sql, params).await.map(drop)
     }
@@ -212,22 +208,20 @@ impl Session<'_> {
             return Ok(());
         }
         let mut params = self.no_params();
-        let sql = {
-            let rows = Vec::from_iter(ends.iter().map(|(run, step, end)| StepToWrite {
-                key: (*run, *step),
-                end,
-                outcome: end.run.outcome().into(),
-                output: end.run.output().map(ToString::to_string),
-            }));
-            let columns = step_columns();
-            format!(
-                "INSERT INTO scheduler_steps ({0}) SELECT {0} FROM {1} WHERE true
-                 ON CONFLICT (job_key, number, step) DO UPDATE SET {2}",
-                names(&[&columns]),
-                params.table(&rows, &[&columns]),
-                assignments(&[&columns[3..]]).replace("= r.", "= excluded.")
-            )
-        };
+        let rows = Vec::from_iter(ends.iter().map(|(run, step, end)| StepToWrite {
+            key: (*run, *step),
+            end,
+            outcome: end.run.outcome().into(),
+            output: end.run.output().map(ToString::to_string),
+        }));
+        let columns = step_columns();
+        let sql = format!(
+            "INSERT INTO scheduler_steps ({0}) SELECT {0} FROM {1} WHERE true
+             ON CONFLICT (job_key, number, step) DO UPDATE SET {2}",
+            names(&[&columns]),
+            params.table(&rows, &[&columns]),
+            assignments(&[&columns[3..]]).replace("= r.", "= excluded.")
+        );
         self.run(sql, params).await.map(drop)
     }
 
@@ -281,8 +275,8 @@ impl Session<'_> {
     }
 }
 
-fn workflow_table<'a>(rows: impl Iterator<Item = &'a WorkflowRow>, params: &mut Params) -> String {
-    let to_write =
-        |row: &'a WorkflowRow| WorkflowToWrite(row, row.end.as_ref().map(|(own, _)| own.into()));
-    params.table(&Vec::from_iter(rows.map(to_write)), &[&workflow_columns()])
+impl<'a> WorkflowToWrite<'a> {
+    fn new(row: &'a WorkflowRow) -> Self {
+        Self(row, row.end.as_ref().map(|(outcome, _)| outcome.into()))
+    }
 }

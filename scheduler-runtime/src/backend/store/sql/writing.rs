@@ -65,24 +65,11 @@ pub(crate) struct Described {
     pub definition: String,
 }
 
+/// `Quiet` is for a row that was due, and whose only change is that runs were leased.
 pub(crate) enum Write {
-    Insert {
-        id: SmolStr,
-        key: u64,
-        described: Described,
-        status: Status,
-    },
-    Update {
-        place: Place,
-        key: u64,
-        described: Option<Described>,
-        status: Status,
-    },
-    /// For a row that was due, and has only had runs leased.
-    Quiet {
-        place: Place,
-        status: Status,
-    },
+    Insert { id: SmolStr, key: u64, described: Described, status: Status },
+    Update { place: Place, key: u64, described: Option<Described>, status: Status },
+    Quiet { place: Place, status: Status },
     Delete(Place),
     SetAside(Place),
 }
@@ -166,32 +153,21 @@ impl Session<'_> {
     pub async fn write_jobs(&mut self, writes: Vec<Write>) -> Result<bool, Error> {
         let [mut inserted, mut redefined, mut advanced, mut claimed] = [const { Vec::new() }; 4];
         let [mut deleted, mut set_aside] = [const { Vec::new() }; 2];
+        let row =
+            |id, key, described, status| RowToWrite { id, folded_id: None, key, described, status };
         for write in writes {
             match write {
                 Write::Insert { id, key, described, status } => {
-                    // Both databases fold the case of ASCII alone.
+                    // SQL's `lower` folds only ASCII here.
                     let folded_id = (!id.is_ascii()).then(|| id.to_lowercase());
-                    inserted.push(RowToWrite {
-                        id,
-                        folded_id,
-                        key,
-                        described: Some(described),
-                        status,
-                    });
+                    inserted
+                        .push(RowToWrite { folded_id, ..row(id, key, Some(described), status) });
                 }
-                Write::Update { place: Place(id), key, described, status } => {
+                Write::Update { place, key, described, status } => {
                     let list = if described.is_some() { &mut redefined } else { &mut advanced };
-                    list.push(RowToWrite { id, folded_id: None, key, described, status });
+                    list.push(row(place.0, key, described, status));
                 }
-                Write::Quiet { place: Place(id), status } => {
-                    claimed.push(RowToWrite {
-                        id,
-                        folded_id: None,
-                        key: 0,
-                        described: None,
-                        status,
-                    });
-                }
+                Write::Quiet { place, status } => claimed.push(row(place.0, 0, None, status)),
                 Write::Delete(place) => deleted.push(place),
                 Write::SetAside(place) => set_aside.push(place),
             }
@@ -207,21 +183,29 @@ impl Session<'_> {
                  finished_at = NULL",
         )
         .await?;
-        self.insert(&inserted).await
+        let (columns, suffix) =
+            (&[IDENTITY, DESCRIBED, STATUS], "ON CONFLICT DO NOTHING RETURNING 1");
+        let added = self.insert_rows("scheduler_jobs", &inserted, columns, suffix).await?;
+        Ok(added.0.len() == inserted.len())
     }
 
-    async fn insert(&mut self, rows: &[RowToWrite]) -> Result<bool, Error> {
+    /// Inserts `rows` in the store's namespace. SQLite needs a `WHERE` before an `ON CONFLICT`.
+    pub(super) async fn insert_rows<T: Sync>(
+        &mut self,
+        table: &str,
+        rows: &[T],
+        columns: &[&[Column<T>]],
+        suffix: &str,
+    ) -> Result<Rows, Error> {
         if rows.is_empty() {
-            return Ok(true);
+            return Ok(Rows(Vec::new()));
         }
-        let (mut params, columns) = (self.params(), &[IDENTITY, DESCRIBED, STATUS]);
+        let (mut params, names) = (self.params(), names(columns));
+        let r = params.table(rows, columns);
         let sql = format!(
-            "INSERT INTO scheduler_jobs (namespace, {0}) SELECT $1, {0} FROM {1} WHERE true
-             ON CONFLICT DO NOTHING RETURNING 1",
-            names(columns),
-            params.table(rows, columns)
+            "INSERT INTO {table} (namespace, {names}) SELECT $1, {names} FROM {r} WHERE true {suffix}"
         );
-        Ok(self.run(sql, params).await?.0.len() == rows.len())
+        self.run(sql, params).await
     }
 
     async fn update(
@@ -234,7 +218,7 @@ impl Session<'_> {
             return Ok(());
         }
         let mut params = self.params();
-        let (place, cast) = self.place_and_type();
+        let (place, cast) = self.dialect().row_id;
         let sql = format!(
             "UPDATE scheduler_jobs AS j SET {}, {and_set} FROM {}
              WHERE j.{place} = CAST(r.place AS {cast}) AND j.namespace || '' = $1",
@@ -249,16 +233,12 @@ impl Session<'_> {
             return Ok(());
         }
         let mut params = self.params();
-        let (place, cast) = self.place_and_type();
+        let (place, cast) = self.dialect().row_id;
         let sql = format!(
             "{action} WHERE {place} IN (SELECT CAST(place AS {cast}) FROM {}) AND namespace || '' = $1",
             params.table(places, &[&[Column::Text("place", |place| Some(&place.0))]])
         );
         self.run(sql, params).await.map(drop)
-    }
-
-    fn place_and_type(&self) -> (&'static str, &'static str) {
-        self.dialect().choose(("ctid", "tid"), ("rowid", "INTEGER"))
     }
 
     /// Deletes some of the jobs that finished before `before`, and returns how many.
@@ -275,14 +255,14 @@ impl Session<'_> {
         returning: &str,
     ) -> Result<Rows, Error> {
         let mut params = self.params();
-        let (place, _) = self.place_and_type();
+        let (place, _) = self.dialect().row_id;
         let sql = format!(
             "DELETE FROM {table} WHERE {place} IN (
                 SELECT {place} FROM {table} WHERE namespace = $1 AND {column} < {}
                 ORDER BY {column} LIMIT {limit} {})
              RETURNING {returning}",
             params.int(before),
-            self.dialect().choose("FOR UPDATE SKIP LOCKED", "")
+            (self.dialect().row_lock)("FOR UPDATE SKIP LOCKED")
         );
         self.run(sql, params).await
     }
