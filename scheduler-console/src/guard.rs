@@ -31,7 +31,7 @@ pub(crate) async fn has_token(
     let given = text(request.headers(), header::AUTHORIZATION).and_then(|own| own.split_once(' '));
     let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let why = match given {
-        // The time that this takes tells of the token's length at most.
+        // The time that this takes reveals only the token's length.
         Some((_, given)) if given.trim().as_bytes().ct_eq(token.as_bytes()).into() => {
             return next.run(request).await;
         }

@@ -40,7 +40,7 @@ use tokio::net::TcpListener;
 use crate::api::{RecentRequests, ShownData};
 use crate::public_url::PublicUrl;
 
-/// Room for a job's 1 MiB of data, and for the rest of it.
+/// Enough for a job's 1 MiB of data and the rest of its definition.
 const MAX_BODY_BYTES: usize = (1 << 20) + (1 << 18);
 
 /// The page and the API for one scheduler. Cloning is cheap.

@@ -1,4 +1,4 @@
-//! Reads a request's JSON, with refusals that name the field and use no words of Rust's.
+//! Reads a request's JSON. Its errors name the field, and avoid Rust's type names.
 
 use scheduler_runtime::Trigger;
 use serde::Deserialize;

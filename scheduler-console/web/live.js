@@ -55,7 +55,7 @@ export function keepFresh(refresh, isWanted) {
     try {
       const response = await open("GET", "events", { seconds: STREAM_SECONDS }, { signal });
       const reader = response.body.getReader();
-      // The opening counts as news too, since something may have happened between two streams.
+      // Opening counts as a change too, since something may have happened between two streams.
       while (!(await reader.read()).done) hasNews = true;
     } finally {
       clearTimeout(timer);

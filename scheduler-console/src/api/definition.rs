@@ -26,7 +26,7 @@ pub(super) struct Definition {
     policies: Policies,
 }
 
-/// What is left out stays as it is.
+/// A missing key leaves its setting unchanged.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Patch {
@@ -43,7 +43,7 @@ pub(super) struct Patch {
     policies: Map<String, Value>,
 }
 
-/// Tells `null` from a key that is left out.
+/// Distinguishes `null` from a missing key.
 fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(own: D) -> Result<Option<T>, D::Error> {
     T::deserialize(own).map(Some)
 }

@@ -19,7 +19,7 @@ pub(crate) struct RecentRequests(Mutex<VecDeque<(u128, Arc<OnceCell<Requested>>)
 impl RecentRequests {
     /// The cell that every request for this job under this key shares.
     pub(super) fn answer(&self, job: &str, key: &[u8]) -> Arc<OnceCell<Requested>> {
-        // A header holds no line break, so no two pairs run together.
+        // A header can't contain a line break, so different pairs never give the same text.
         let hash = xxh3_128(&[key, b"\n", job.as_bytes()].concat());
         let mut recent = self.0.lock();
         if let Some((_, answer)) = recent.iter().find(|(own, _)| *own == hash) {

@@ -12,7 +12,7 @@ use super::{ActiveRun, OutcomeView, RunRef, StepView, millis};
 /// A job is late once a run of it has been due for this long.
 const LATE: TimeDelta = TimeDelta::seconds(5);
 
-/// How many of a job's triggers a summary puts into words.
+/// How many of a job's triggers a summary describes.
 const TRIGGERS_SUMMED_UP: usize = 3;
 
 pub const STATES: [(&str, JobState); 8] = [

@@ -39,20 +39,20 @@ pub struct Health {
     is_stopped: bool,
 }
 
-/// What a store says of all its nodes and jobs.
+/// What a store reports about all its nodes and jobs.
 #[derive(Clone, Debug)]
 pub(crate) struct StoreHealth {
     pub lag: Duration,
-    pub unreadable: Tally,
-    pub orphaned: Tally,
+    pub unreadable: JobCount,
+    pub orphaned: JobCount,
     pub missing_handlers: Vec<MissingHandler>,
-    /// The live ones. That of the node which asks comes without its problems.
+    /// The live nodes. The calling node's problems are omitted.
     pub nodes: Vec<NodeInfo>,
 }
 
-/// How many jobs there are of some kind, and the id of one.
+/// A number of jobs, and the id of one of them.
 #[derive(Clone, Debug)]
-pub(crate) struct Tally {
+pub(crate) struct JobCount {
     pub count: usize,
     pub example: Option<SmolStr>,
 }
@@ -240,7 +240,7 @@ impl Health {
     }
 }
 
-impl Tally {
+impl JobCount {
     fn describe(&self, of_one: &str, of_many: &str) -> Option<String> {
         let id = self.example.as_ref()?;
         Some(match self.count {

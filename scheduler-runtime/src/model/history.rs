@@ -14,7 +14,7 @@ use super::node::NodeId;
 use super::outcome::Outcome;
 use super::run::{FinishedRun, RunId, RunInfo};
 
-/// The order of the history, which is that of the stores' signed columns.
+/// The sort key of the history. It is signed, to match the order of a store's columns.
 pub(crate) type HistoryKey = (Micros, i64, i64);
 
 pub(crate) fn history_key(ended_at: Micros, run: RunId) -> HistoryKey {

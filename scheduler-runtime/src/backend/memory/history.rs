@@ -1,5 +1,5 @@
-//! The history of the jobs that are in memory. Each job has only so many runs in it, so that one
-//! which runs every second doesn't push out last night's.
+//! The history of in-memory jobs. Each job's share is capped, so that a job which runs every second
+//! doesn't evict last night's runs.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -38,7 +38,7 @@ impl Recent {
         self.is_kept.load(Relaxed)
     }
 
-    /// A workflow's steps are in its own run only.
+    /// Ignores a workflow's steps, which are recorded with the workflow's run.
     pub fn record(&self, run: &FinishedRun, ended_at: Micros) {
         if !self.is_kept() || run.info.step.is_some() {
             return;
@@ -70,7 +70,7 @@ impl Recent {
         }
     }
 
-    /// At least the latest `count` that `filter` matches.
+    /// Returns the latest `count` runs that match `filter`, and possibly more.
     pub fn latest(&self, filter: &RunFilter, count: usize) -> Vec<RunRecord> {
         let Runs { all, by_job } = &*self.runs.lock();
         let end = filter.before.map_or((Micros::MAX, 0, 0), |(at, run)| history_key(at, run));

@@ -1,4 +1,4 @@
-//! What the store can tell of the health of all its nodes and jobs.
+//! The queries behind a store's health.
 
 use std::time::Duration;
 
@@ -9,10 +9,12 @@ use smol_str::SmolStr;
 
 use super::Store;
 use super::locking::{ALL_ROUTES, SEPARATOR, WAKE_AT};
-use super::nodes::live_holders;
+use super::nodes::live_registrations;
 use super::session::Session;
 use crate::model::error::Error;
-use crate::model::health::{HealthProblem, HealthProblemKind, MissingHandler, StoreHealth, Tally};
+use crate::model::health::{
+    HealthProblem, HealthProblemKind, JobCount, MissingHandler, StoreHealth,
+};
 use crate::model::node::{NodeId, NodeInfo};
 
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -25,56 +27,60 @@ struct StoredProblem<Kind> {
 }
 
 pub(super) fn write_problems(problems: &[HealthProblem]) -> String {
-    let form = |own: &HealthProblem| StoredProblem { kind: own.kind, reason: own.reason.clone() };
-    serde_json::to_string(&Vec::from_iter(problems.iter().map(form))).unwrap_or_default()
+    let stored = |own: &HealthProblem| StoredProblem { kind: own.kind, reason: own.reason.clone() };
+    serde_json::to_string(&Vec::from_iter(problems.iter().map(stored))).unwrap_or_default()
 }
 
-/// A kind that only a later release knows is still a problem.
+/// A kind from a later release is read as `MaintenanceFailing`, so that it is still reported.
 pub(super) fn read_problems(json: &str) -> Vec<HealthProblem> {
-    let forms: Vec<StoredProblem<Value>> = serde_json::from_str(json).unwrap_or_default();
+    let stored: Vec<StoredProblem<Value>> = serde_json::from_str(json).unwrap_or_default();
     let read = |StoredProblem { kind, reason }| HealthProblem {
         kind: serde_json::from_value(kind).unwrap_or(HealthProblemKind::MaintenanceFailing),
         reason,
     };
-    forms.into_iter().map(read).collect()
+    stored.into_iter().map(read).collect()
 }
 
 impl Store {
-    /// Waits two seconds at most. The node `me` knows its own problems better than its row does.
+    /// Waits two seconds at most. It omits the stored problems of `me`, which has fresher ones.
     pub(crate) async fn health(&self, me: NodeId) -> Result<StoreHealth, Error> {
-        let asking = async {
+        let querying = async {
             let mut session = self.read_within(TIMEOUT).await?;
             let mut nodes = session.live_nodes().await?;
             nodes.iter_mut().filter(|node| node.id == me).for_each(|node| node.problems.clear());
             let orphaned = format!("j.phase <> 'unreadable' AND {}", session.is_orphaned());
             let health = StoreHealth {
                 lag: session.lag().await?,
-                unreadable: session.tally(None, "j.alert = 'unreadable'").await?,
-                orphaned: session.tally(Some("scheduler_jobs_held"), &orphaned).await?,
+                unreadable: session.count_where(None, "j.alert = 'unreadable'").await?,
+                orphaned: session.count_where(Some("scheduler_jobs_held"), &orphaned).await?,
                 missing_handlers: session.missing_handlers(&nodes).await?,
                 nodes,
             };
             session.commit().await.map(|()| health)
         };
-        tokio::time::timeout(TIMEOUT, asking)
+        tokio::time::timeout(TIMEOUT, querying)
             .await
             .unwrap_or_else(|_| Err(self.failure(&format!("no answer in {TIMEOUT:?}"))))
     }
 }
 
 impl Session<'_> {
-    /// Counts the jobs that a listing would show.
-    async fn tally(&mut self, index: Option<&str>, condition: &str) -> Result<Tally, Error> {
+    /// Counts the jobs that meet `condition`, apart from steps and removed jobs.
+    async fn count_where(
+        &mut self,
+        index: Option<&str>,
+        condition: &str,
+    ) -> Result<JobCount, Error> {
         let sql = format!(
             "SELECT count(*), min(j.id) FROM scheduler_jobs j {}
              WHERE j.namespace = $1 AND j.phase <> 'removed' AND j.id || '' >= ' ' AND {condition}",
             index.map(self.dialect().index_hint).unwrap_or_default()
         );
         let row = self.run(sql, self.params()).await?.only()?;
-        Ok(Tally { count: row.int(0)? as usize, example: row.maybe_text(1)? })
+        Ok(JobCount { count: row.int(0)? as usize, example: row.maybe_text(1)? })
     }
 
-    /// Finds the handlers that none of `nodes` has, and that some job is going to need. It makes one
+    /// Finds the handlers that none of `nodes` has, and that some job will need. It makes one
     /// index lookup for each handler, however many jobs there are.
     async fn missing_handlers(&mut self, nodes: &[NodeInfo]) -> Result<Vec<MissingHandler>, Error> {
         let mut absent = self.known_handlers().await?;
@@ -101,7 +107,7 @@ impl Session<'_> {
         Ok(missing)
     }
 
-    /// An orphaned job is never late, since no node is meant to run it.
+    /// How long the most overdue job has waited. Orphaned jobs are left out.
     async fn lag(&mut self) -> Result<Duration, Error> {
         let now = self.now_sql();
         let sql = format!(
@@ -112,7 +118,7 @@ impl Session<'_> {
                       AND (j.route <> '' OR EXISTS ({} LIMIT 1 OFFSET 0))
                     ORDER BY j.wake_at LIMIT 1))
              FROM {ALL_ROUTES}",
-            live_holders(&now)
+            live_registrations(&now)
         );
         Ok(to_duration(self.run(sql, self.params()).await?.only()?.maybe_int(0)?.unwrap_or(0)))
     }

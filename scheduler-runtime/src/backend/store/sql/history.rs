@@ -1,4 +1,4 @@
-//! The rows of the runs that have ended.
+//! Reads and writes the history of runs.
 
 use std::sync::Arc;
 
@@ -18,14 +18,14 @@ use crate::model::run::{FinishedRun, RunId, RunInfo};
 /// How far before its slot a run may seem to have ended, if the database's clock was set back.
 const CLOCK_SLACK: Micros = 600_000_000;
 
-/// A record, with the texts that its columns borrow.
+/// A record, with the strings that its columns borrow.
 struct RowToWrite<'a> {
     record: &'a RunRecord,
     outcome: StoredOutcome,
     output: Option<String>,
 }
 
-/// In the order in which [`read`] takes them.
+/// In the order that [`read`] expects.
 fn columns<'a>() -> [Column<RowToWrite<'a>>; 16] {
     [
         Column::Text("job_id", |row| Some(row.record.run.info.job_id())),
@@ -49,7 +49,7 @@ fn columns<'a>() -> [Column<RowToWrite<'a>>; 16] {
     ]
 }
 
-/// What [`read`] takes, from the table `scheduler_runs`.
+/// The columns of `scheduler_runs` that [`read`] expects.
 fn selection() -> String {
     format!(
         "{}, (SELECT w.is_open FROM scheduler_workflows w
@@ -84,7 +84,7 @@ fn read(row: &Row) -> Result<RunRecord, Error> {
 }
 
 impl Store {
-    /// One more than a page holds, if there are so many.
+    /// Returns up to one run more than a page, so that the caller can tell if another page follows.
     pub(crate) async fn latest_runs(&self, filter: &RunFilter) -> Result<Vec<RunRecord>, Error> {
         let limit = filter.page_size()?;
         let mut session = self.read().await?;
@@ -119,7 +119,7 @@ impl Session<'_> {
         self.insert_rows("scheduler_runs", &rows, &[&columns()], "").await.map(drop)
     }
 
-    /// Those of these runs that are in the history.
+    /// Looks these runs up in the history, and omits any that are not there.
     pub async fn find_runs(&mut self, runs: &[RunInfo]) -> Result<Vec<RunRecord>, Error> {
         let mut params = self.params();
         let wanted: &[Column<RunInfo>] = &[

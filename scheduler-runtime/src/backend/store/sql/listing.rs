@@ -1,9 +1,9 @@
-//! Reading jobs without locking them.
+//! Reads jobs without locking them.
 
 use smol_str::SmolStr;
 
 use super::locking::{JobRow, WAKE_AT, listed_from};
-use super::nodes::live_holders;
+use super::nodes::live_registrations;
 use super::row::Row;
 use super::session::Session;
 use super::statement::Params;
@@ -12,7 +12,7 @@ use crate::model::error::Error;
 use crate::model::filter::JobFilter;
 use crate::model::info::JobState;
 
-/// A job's row, with what only the other tables can tell of it.
+/// A job's row, with facts about it from the other tables.
 pub(crate) struct Listed {
     pub row: JobRow,
     pub handler: Option<SmolStr>,
@@ -20,7 +20,7 @@ pub(crate) struct Listed {
     pub is_orphaned: bool,
 }
 
-/// As much of a source's job as a poll needs.
+/// The columns of a source's job that a poll compares.
 pub(crate) struct Followed {
     pub id: SmolStr,
     pub version: i64,
@@ -35,7 +35,7 @@ const IS_SHARED_PAUSE: &str = "(
     OR (j.group_name IS NOT NULL AND j.group_name IN (
         SELECT group_name FROM scheduler_pauses WHERE namespace = $1 AND lifted_at IS NULL)))";
 
-/// Each of these alerts is in the index, so the test reads no other job's row.
+/// These alerts are indexed, so the test reads only the rows that have one.
 const IS_FAILING: &str = "j.alert IN ('failing', 'cancelling', 'unmarked')
     AND (j.alert = 'failing' OR j.is_failing = 1)";
 
@@ -47,7 +47,7 @@ impl Session<'_> {
         self.select("", &condition, ids.len(), params).await
     }
 
-    /// The next of a source's jobs by id, with those that are removed and owe a marking.
+    /// A page of a source's jobs by id. It includes removed jobs whose plan has yet to be marked.
     pub async fn followed_jobs(
         &mut self,
         source: &str,
@@ -76,7 +76,7 @@ impl Session<'_> {
         })
     }
 
-    /// How many jobs `filter` matches on all pages, but for those in `hidden`.
+    /// Counts the jobs that match `filter` on all pages, except those in `hidden`.
     pub async fn count_jobs(
         &mut self,
         filter: &JobFilter,
@@ -141,10 +141,10 @@ impl Session<'_> {
         self.run(sql, params).await?.0.into_iter().map(read).collect()
     }
 
-    /// A finished dynamic job needs no node any more.
+    /// The SQL test for an orphaned job. A finished dynamic job needs no node, so it is never one.
     pub(super) fn is_orphaned(&self) -> String {
-        let holders = live_holders(&self.now_sql());
-        format!("(j.route = '' AND j.finished_at IS NULL AND NOT EXISTS ({holders}))")
+        let registrations = live_registrations(&self.now_sql());
+        format!("(j.route = '' AND j.finished_at IS NULL AND NOT EXISTS ({registrations}))")
     }
 
     fn condition(
@@ -165,7 +165,7 @@ impl Session<'_> {
             tests.push(format!("j.handler = {}", params.text(handler)));
         }
         if !filter.prefix.is_empty() {
-            // An id has fewer than 64 of the highest character.
+            // This is above every id with the prefix, as no id can hold 64 four-byte characters.
             let last = format!("{}{}", filter.prefix, char::MAX.to_string().repeat(64));
             tests.push(format!("j.id <= {}", params.text(&last)));
         }
@@ -177,7 +177,8 @@ impl Session<'_> {
             tests.push(IS_FAILING.into());
         }
         if let Some(limit) = filter.due_before {
-            // The end of a lease is no run that is due, unless it has passed.
+            // A running job's `wake_at` is the end of its lease, which counts only once it has
+            // passed.
             let (limit, now) = (params.int(limit), self.now_sql());
             tests.push(format!(
                 "j.wake_at < {limit} AND {WAKE_AT} < {limit} AND (j.phase <> 'running' OR {WAKE_AT} <= {now})
@@ -189,7 +190,7 @@ impl Session<'_> {
         tests.join(" AND ")
     }
 
-    /// Follows the order in which [`JobState`]'s variants apply.
+    /// The SQL test for a state. Where several apply, it follows [`JobState`]'s precedence.
     fn is_in(&self, state: JobState) -> String {
         let (orphaned, paused) =
             (self.is_orphaned(), format!("(j.is_paused = 1 OR {IS_SHARED_PAUSE})"));

@@ -1,4 +1,4 @@
-//! Finding and locking the rows of jobs.
+//! Finds and locks the rows of jobs.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -14,23 +14,23 @@ use super::statement::Params;
 use crate::model::error::Error;
 use crate::model::node::NodeId;
 
-/// The route of the jobs that only the nodes which hold them can run. Any other route is the name
-/// of a handler, which is never blank.
+/// The route of a job that only the nodes which registered its code can run. Any other route is the
+/// name of a handler, which is never blank.
 pub(crate) const OWN_ROUTE: &str = "";
 
-/// Begins the id of a step's job, and parts a job from its step in the name of a holding. No id
-/// can contain it.
+/// Starts the id of a step's job, and separates the job from the step in a registration's name. No
+/// user's id can contain it.
 pub(crate) const SEPARATOR: char = '\x1f';
 
-/// The name under which nodes hold the code of the job `j`.
+/// The name under which nodes register the code of the job `j`.
 pub(super) const REGISTERED_AS: &str = "COALESCE(j.holding, j.id)";
 
-/// The step of the sequence `scheduler_fence`.
+/// The increment of the sequence `scheduler_fence`.
 pub(crate) const FENCES_PER_CLAIM: usize = 1024;
 
 /// A job's row as it was read.
 pub(crate) struct JobRow {
-    pub place: Place,
+    pub place: RowId,
     pub id: SmolStr,
     pub key: u64,
     pub group: Option<SmolStr>,
@@ -41,30 +41,30 @@ pub(crate) struct JobRow {
     row: Row,
 }
 
-/// Where a row lies, for as long as it is locked. It spares each write a look-up.
+/// A row's physical address, valid while the row is locked. It saves each write an index lookup.
 #[derive(Clone)]
-pub(crate) struct Place(pub(super) SmolStr);
+pub(crate) struct RowId(pub(super) SmolStr);
 
 /// Which rows to lock.
 pub(crate) enum Selection<'a> {
-    /// Waits for any that are locked.
+    /// Waits for rows that are already locked.
     Ids(&'a [SmolStr]),
-    /// Leaves out any that are locked.
+    /// Skips rows that are already locked.
     FreeIds(&'a [SmolStr]),
-    /// Only reads them.
+    /// Reads the rows without locking them.
     Unlocked(&'a [SmolStr]),
-    /// The job with this key, if it has runs that a quiet claim didn't give it.
+    /// The job with this key, if it has an `active_key`. A quiet claim sets none.
     Active(u64),
-    /// The same one_of the quiet jobs, which takes a pass over all that are due.
+    /// The job with this key among the quietly claimed ones. It scans all due jobs.
     Quiet(u64),
     /// The next jobs by id, in a group or in [`EVERY_GROUP`].
     Page { group: &'a str, after: &'a str, limit: usize },
-    /// Jobs that `node` has something to do for, trying the routes in order.
+    /// Due jobs that `node` can run, from each route in order.
     Due { node: NodeId, routes: &'a [SmolStr], except: &'a [SmolStr], limit: usize },
 }
 
-/// What decisions about locked rows rest on. It is read after they are locked, so that no pause
-/// can be lifted, and no lease given, between the two.
+/// The time and the pauses that apply to locked rows. They are read after the rows are locked, so
+/// that no pause can be lifted, and no lease granted, in between.
 pub(crate) struct TransactionContext {
     pub now: Micros,
     paused: HashSet<SmolStr>,
@@ -77,7 +77,7 @@ impl TransactionContext {
 }
 
 impl JobRow {
-    /// The columns of the job `j` that [`read`](Self::read) takes.
+    /// The columns of the job `j` that [`read`](Self::read) expects.
     pub(super) fn columns(dialect: &Dialect) -> String {
         let (row_id, _) = dialect.row_id;
         format!(
@@ -90,7 +90,7 @@ impl JobRow {
 
     pub(super) fn read(row: Row) -> Result<Self, Error> {
         Ok(Self {
-            place: Place(row.text(0)?),
+            place: RowId(row.text(0)?),
             id: row.text(1)?,
             key: row.int(2)?.cast_unsigned(),
             group: row.maybe_text(3)?,
@@ -119,21 +119,21 @@ impl JobRow {
 /// When a node next has something to do for the job `j`.
 pub(super) const WAKE_AT: &str = "COALESCE(j.quiet_until, j.wake_at)";
 
-/// Whether the id of the job `j` comes after `after` and not before `first`, and is no step's: every
-/// other begins with a printable character. Given several bounds, SQLite may start from the lowest.
+/// Tests that the id of `j` is after `after`, is not before `first`, and is not a step's. It emits
+/// only the highest of these bounds, because SQLite may otherwise start its scan at the lowest.
 pub(super) fn listed_from(first: &str, after: &str, params: &mut Params) -> String {
     let first = first.max(" ");
     let (test, bound) = if after < first { (">=", first) } else { (">", after) };
     format!("j.id {test} {}", params.text(bound))
 }
 
-/// The routes `r` of all of the namespace's jobs.
+/// A table `r` of all the routes in the namespace.
 pub(super) const ALL_ROUTES: &str =
     "(SELECT name AS value FROM scheduler_handlers WHERE namespace = $1 UNION ALL SELECT '') r";
 
-/// Whether the node `node` may run the job `j`, given that it serves the job's route. A removed
-/// job needs no code, only its runs ending. The offset keeps PostgreSQL from reading all that the
-/// node holds in order to test one job.
+/// Tests that `node`, which serves the route of `j`, has the job's code. A removed job needs none,
+/// as all that is left is to end its runs. The offset keeps PostgreSQL from reading all of the
+/// node's registrations to test one job.
 pub(super) fn may_run(node: &str) -> String {
     format!(
         "(j.route <> '' OR j.phase = 'removed' OR EXISTS (
@@ -145,7 +145,7 @@ pub(super) fn may_run(node: &str) -> String {
 }
 
 impl Session<'_> {
-    /// Ids must be in order, and each given once, so that no two transactions deadlock.
+    /// Ids must be sorted and unique, so that no two transactions deadlock.
     pub async fn lock_jobs(&mut self, selection: Selection<'_>) -> Result<Vec<JobRow>, Error> {
         let (dialect, mut params) = (self.dialect(), self.params());
         let columns = JobRow::columns(dialect);
@@ -210,7 +210,7 @@ impl Session<'_> {
         self.run(sql, params).await?.map(|row| row.text(0))
     }
 
-    /// Of the pauses, it reads only those that could apply to `rows` or to `groups`.
+    /// Reads the time, and the pauses that could apply to `rows` or to `groups`.
     pub async fn context(
         &mut self,
         rows: &[JobRow],
@@ -230,7 +230,7 @@ impl Session<'_> {
         Ok(TransactionContext { now: row.int(0)?, paused: row.json(1)? })
     }
 
-    /// The first of [`FENCES_PER_CLAIM`] numbers, all higher than any drawn before.
+    /// Reserves [`FENCES_PER_CLAIM`] numbers above all earlier ones, and returns the first.
     pub async fn draw_fences(&mut self) -> Result<u64, Error> {
         let sql = (self.dialect().draw_fences)();
         Ok(self.run_plain(sql).await?.only()?.int(0)?.cast_unsigned())

@@ -1,4 +1,5 @@
-//! A store's settings and its SQL. What the rows mean is the business of `engine::stored`.
+//! A store's settings and its SQL. Other modules call named operations on a `Session`, and never
+//! write SQL. What differs between databases is in `postgres` and `sqlite`; see `dialect`.
 
 #![allow(missing_debug_implementations, reason = "some types are public only to seal a trait")]
 
@@ -134,7 +135,7 @@ impl Store {
             let has_changed = session.migrate().await?;
             session.commit().await.map(|()| has_changed)
         };
-        // The heartbeat of a node that is running locks the tables in another order.
+        // A running node's heartbeat locks the tables in another order, so this can deadlock.
         let has_changed = match migrate().await {
             Err(error) if error.is_deadlock(self.database.dialect) => migrate().await?,
             Err(error) if error.is_from_database() => {
@@ -151,7 +152,7 @@ impl Store {
     /// Adds the cure to an error from opening the tables, if the role can't see them.
     async fn with_access_advice(&self, error: Error) -> Error {
         let Some(sql) = self.database.dialect.access_advice else { return error };
-        let Ok(Rows(rows)) = self.ask(false, |_| sql.into()).await else { return error };
+        let Ok(Rows(rows)) = self.query_once(false, |_| sql.into()).await else { return error };
         // The first row is the result of the statement that sets the timeouts.
         let advice = rows.iter().skip(1).filter_map(|row| row.text::<String>(0).ok());
         advice.fold(error, |error, advice| error.adding(&advice))
@@ -214,12 +215,12 @@ impl Store {
     }
 
     pub(crate) async fn close_reserved(&self) {
-        // It waits for the database outside any session: sqlx pings each connection on its return.
+        // Closing waits for the database outside any session, as sqlx pings returned connections.
         let _clock = self.hold_clock().await;
         self.database.driver.close_reserved().await;
     }
 
-    /// A sentence for each setting at fault.
+    /// Returns a message for each invalid setting.
     pub(crate) fn problems(&self) -> Vec<String> {
         let names = [("namespace", Some(&self.namespace)), ("node name", self.node_name.as_ref())];
         let names = names.into_iter().filter_map(|(what, name)| check_id(what, name?).err());
@@ -236,7 +237,7 @@ impl Store {
         faults.map(|fault| format!("the store: {fault}")).collect()
     }
 
-    /// Whether the database goes by a simulated clock.
+    /// Whether a simulated clock replaces that of the database.
     pub(crate) fn is_simulated(&self) -> bool {
         self.virtual_time.is_some()
     }

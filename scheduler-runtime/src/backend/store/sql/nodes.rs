@@ -1,4 +1,4 @@
-//! The nodes, and what each can run: named handlers, and the jobs that it holds code for.
+//! The nodes and what each can run: its named handlers, and the jobs whose code it has registered.
 
 use std::collections::HashSet;
 
@@ -15,7 +15,7 @@ use super::statement::Column;
 use crate::model::error::Error;
 use crate::model::node::{NodeId, NodeInfo};
 
-/// A node as it introduces itself.
+/// What a node records about itself when it starts.
 pub(crate) struct NodeIdentity {
     pub id: NodeId,
     pub name: SmolStr,
@@ -32,7 +32,7 @@ impl Store {
         session.commit().await.map(|()| nodes)
     }
 
-    /// The zone of the node on record that started last, be it live or not.
+    /// The zone of the node that started last, whether or not it is still live.
     pub(crate) async fn newest_zone(&self) -> Result<Option<Zone>, Error> {
         let mut session = self.read().await?;
         let nodes = session.nodes_where("zone IS NOT NULL").await?;
@@ -41,8 +41,8 @@ impl Store {
     }
 }
 
-/// The live nodes `n` that hold the job `j`, each with its holding `h`.
-pub(super) fn live_holders(now: &str) -> String {
+/// Selects the live nodes `n` that have the code of the job `j`, with their registrations `h`.
+pub(super) fn live_registrations(now: &str) -> String {
     format!(
         "SELECT 1 FROM scheduler_nodes n CROSS JOIN scheduler_holdings h
          WHERE n.namespace = j.namespace AND n.expires_at > {now}
@@ -50,27 +50,27 @@ pub(super) fn live_holders(now: &str) -> String {
     )
 }
 
-/// The jobs whose declaration by the node `me` should replace the stored one: no live node has
-/// that one, and none that started later declares the job.
+/// Selects the jobs whose stored declaration the node `me` should replace with its own: no live
+/// node has the stored one, and no live node that started later declares the job.
 pub(super) fn takeovers(me: &str, now: &str) -> String {
-    let holders = live_holders(now);
+    let registrations = live_registrations(now);
     format!(
         "SELECT j.id FROM scheduler_nodes me CROSS JOIN scheduler_holdings mine CROSS JOIN scheduler_jobs j
          WHERE me.id = {me} AND mine.node_id = me.id
            AND j.namespace = me.namespace AND j.id = mine.job_id
            AND j.declaration <> mine.declaration AND j.phase NOT IN ('removed', 'unreadable')
-           AND NOT EXISTS ({holders} AND (h.declaration = j.declaration OR
+           AND NOT EXISTS ({registrations} AND (h.declaration = j.declaration OR
                 (h.declaration IS NOT NULL AND (n.started_at, n.id) > (me.started_at, me.id))))"
     )
 }
 
-/// The id of the job whose code, or whose step's, is the holding `h`.
+/// The id of the job that the registration `h` belongs to, without any step's name.
 fn job_of_registration(dialect: &Dialect) -> String {
     let find = dialect.strpos;
     format!("substr(h.job_id, 1, {find}(h.job_id || '{SEPARATOR}', '{SEPARATOR}') - 1)")
 }
 
-/// Whether the node that has the holding `h` doesn't declare its job.
+/// Tests that the node with the registration `h` doesn't declare its job.
 fn is_undeclared(dialect: &Dialect) -> String {
     format!(
         "NOT EXISTS (SELECT 1 FROM scheduler_holdings d
@@ -137,7 +137,7 @@ impl Session<'_> {
         self.run(sql, params).await?.only()?.int(0)
     }
 
-    /// Forgets `node`, if one is given, and the nodes whose time ran out before `before`.
+    /// Deletes `node`, if one is given, and the nodes that expired before `before`.
     pub async fn forget_nodes(
         &mut self,
         node: Option<NodeId>,
@@ -163,8 +163,8 @@ impl Session<'_> {
         self.run(sql.into(), self.params()).await?.map(|row| row.text(0))
     }
 
-    /// Notes that `node` has the code for these jobs, and with what hash it declares each, if it
-    /// does. Returns those that it wasn't known to have.
+    /// Registers that `node` has the code of these jobs, each with the hash of its declaration if
+    /// it is declared. Returns the names that were not registered before.
     pub async fn hold(
         &mut self,
         node: NodeId,
@@ -186,7 +186,7 @@ impl Session<'_> {
         self.run(sql, params).await?.map(|row| row.text(0))
     }
 
-    /// Takes these holdings from the nodes that don't declare their jobs.
+    /// Deletes these registrations from the nodes that don't declare their jobs.
     pub async fn release(&mut self, names: &[SmolStr]) -> Result<(), Error> {
         if names.is_empty() {
             return Ok(());
@@ -207,15 +207,15 @@ impl Session<'_> {
         Ok(!self.run_plain(sql).await?.is_empty())
     }
 
-    /// Takes from `node` the undeclared jobs that are gone, and returns those that it still holds,
-    /// unless the node itself has been forgotten.
+    /// Deletes the registrations of `node` for undeclared jobs that no longer exist. Returns its
+    /// other undeclared ones, or `None` if the node's own row has been deleted.
     pub async fn prune_registrations(
         &mut self,
         node: NodeId,
     ) -> Result<Option<HashSet<SmolStr>>, Error> {
         let own =
             format!("scheduler_holdings AS h WHERE node_id = {} AND declaration IS NULL", node.0);
-        // A step's code is kept for as long as its job is there, or is declared here.
+        // A step's registration stays while its job exists or this node declares it.
         let sql = format!(
             "DELETE FROM {own} AND {}
              AND NOT EXISTS (SELECT 1 FROM scheduler_jobs j WHERE j.namespace = $1 AND j.id = {})",

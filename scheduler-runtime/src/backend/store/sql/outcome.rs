@@ -31,7 +31,7 @@ const SKIP_REASONS: [(&str, SkipReason); 9] = [
     ("workflow_stopped", SkipReason::WorkflowStopped),
 ];
 
-fn word_for<T: PartialEq>(reasons: &[(&'static str, T)], reason: &T) -> Option<&'static str> {
+fn name_of<T: PartialEq>(reasons: &[(&'static str, T)], reason: &T) -> Option<&'static str> {
     reasons.iter().find(|(_, other)| other == reason).map(|(word, _)| *word)
 }
 
@@ -46,9 +46,9 @@ impl From<&Outcome> for StoredOutcome {
             Outcome::Failed(failure) => ("failed", Some(failure.message())),
             Outcome::Panicked(failure) => ("panicked", Some(failure.message())),
             Outcome::TimedOut => ("timed_out", None),
-            Outcome::Cancelled(reason) => ("cancelled", word_for(&CANCEL_REASONS, reason)),
+            Outcome::Cancelled(reason) => ("cancelled", name_of(&CANCEL_REASONS, reason)),
             Outcome::Skipped(SkipReason::Vetoed(reason)) => ("vetoed", Some(&**reason)),
-            Outcome::Skipped(reason) => ("skipped", word_for(&SKIP_REASONS, reason)),
+            Outcome::Skipped(reason) => ("skipped", name_of(&SKIP_REASONS, reason)),
         };
         Self { kind: SmolStr::new_static(kind), detail: detail.map(str::to_owned) }
     }

@@ -1,14 +1,14 @@
 //! The pauses of groups and of the whole scheduler.
 //!
-//! A pause holds from the moment that its row is there, since every claim looks for one. Lifting
-//! it has to wake each job, so its row stays, marked, until that has been done.
+//! A pause takes effect as soon as its row exists, because every claim checks for one. Resuming has
+//! to wake each job, so the row stays, with `lifted_at` set, until that is done.
 
 use scheduler_core::internal::Micros;
 
 use super::session::Session;
 use crate::model::error::Error;
 
-/// Stands for all jobs, in a group or not. No group's name is blank.
+/// The group name that means all jobs. No real group's name is blank.
 pub(crate) const EVERY_GROUP: &str = "";
 
 impl Session<'_> {
@@ -34,7 +34,7 @@ impl Session<'_> {
         self.run(sql, params).await?.0.first().map(|row| row.int(0)).transpose()
     }
 
-    /// Leaves the pause alone if it has been set or lifted again since.
+    /// Deletes a lifted pause, unless it has been set or lifted again since `lifted_at`.
     pub async fn forget_pause(&mut self, group: &str, lifted_at: Micros) -> Result<(), Error> {
         let mut params = self.params();
         let sql = format!(
@@ -45,7 +45,7 @@ impl Session<'_> {
         self.run(sql, params).await.map(drop)
     }
 
-    /// The pauses that are lifted and not yet forgotten.
+    /// The pauses that are lifted but not yet deleted.
     pub async fn lifted_pauses(&mut self) -> Result<Vec<(String, Micros)>, Error> {
         let sql = "SELECT group_name, lifted_at FROM scheduler_pauses
                    WHERE namespace = $1 AND lifted_at IS NOT NULL";

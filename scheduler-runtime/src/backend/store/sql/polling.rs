@@ -1,4 +1,4 @@
-//! How a node learns that there is something to do.
+//! Polls and notifications, by which a node finds due work.
 
 use futures::StreamExt;
 use scheduler_core::internal::{Micros, to_micros};
@@ -17,19 +17,19 @@ use crate::model::notification::Notification;
 
 pub(crate) struct PollResult {
     pub now: Micros,
-    /// When the node next has something to do for a job. A quiet one counts only once it is due.
+    /// When the node's next job is due. A quietly claimed job counts only once its lease has ended.
     pub wake_at: Option<Micros>,
-    /// When there is next an errand for a workflow's run.
+    /// When the next pending action of a workflow's run is due.
     pub action_at: Option<Micros>,
     /// The jobs with a run that is asked to stop.
     pub cancelling: Vec<SmolStr>,
-    /// The node's own row is gone, a declaration is its to take over, or a resume is unfinished.
+    /// The node's row is gone, it should take over a declaration, or a resume is unfinished.
     pub needs_maintenance: bool,
 }
 
 impl Store {
-    /// All that an idle node asks, in one query. With a `heartbeat` it also says that it is alive,
-    /// and what keeps failing there. It asks nothing about the jobs on the routes that are `held_back`.
+    /// The one query that an idle node makes. With `heartbeat`, it also extends the node's expiry
+    /// and records its problems. It ignores the jobs on the routes in `held_back`.
     pub(crate) async fn poll(
         &self,
         node: NodeId,
@@ -83,7 +83,7 @@ impl Store {
                 (dialect.json_array)("id"),
             )
         };
-        let row = self.ask(heartbeat.is_some(), sql).await?.only()?;
+        let row = self.query_once(heartbeat.is_some(), sql).await?.only()?;
         check_format(row.int(1)?)?;
         Ok(PollResult {
             now: row.int(0)?,
@@ -94,8 +94,8 @@ impl Store {
         })
     }
 
-    /// Calls `hear` when another node says that something has changed, until it is dropped. Some
-    /// of what is said may never arrive.
+    /// Calls `on_change` for each notification in this namespace, until it is dropped.
+    /// Notifications can be lost.
     pub(crate) async fn hear_changes(&self, on_change: impl Fn()) {
         if self.listens
             && !self.is_simulated()
@@ -112,7 +112,7 @@ impl Store {
 }
 
 impl Session<'_> {
-    /// Tells the other nodes to look, once the transaction commits.
+    /// Makes the other nodes poll once the transaction commits.
     pub async fn notify(&mut self) -> Result<(), Error> {
         if let Some(sql) = self.dialect().notify {
             self.run(sql.into(), self.params()).await?;

@@ -1,4 +1,4 @@
-//! The tables' version, and the steps from one version to the next.
+//! The version of the tables, and the migrations between versions.
 
 use super::session::Session;
 use crate::model::error::Error;
@@ -9,8 +9,8 @@ pub(super) const VERSION: i64 = 2;
 pub(super) const OLDEST_READER: &str = "SELECT oldest_reader FROM scheduler_format";
 
 impl Session<'_> {
-    /// Brings the tables up to date. If they are, it needs no right to create any, and returns
-    /// `false`.
+    /// Applies the missing migrations, and returns whether there were any. If there are none, it
+    /// needs no right to create tables.
     pub(super) async fn migrate(&mut self) -> Result<bool, Error> {
         if let Some(lock) = self.dialect().migration_lock {
             self.run_plain(lock).await?;
@@ -52,7 +52,7 @@ impl Session<'_> {
     }
 }
 
-/// Refuses tables that a later release has changed beyond this one's use.
+/// Refuses tables that a later release has made incompatible with this one.
 pub(super) fn check_format(oldest_reader: i64) -> Result<(), Error> {
     if oldest_reader <= VERSION {
         return Ok(());

@@ -1,7 +1,7 @@
-//! One transaction, or one lone query, on either database.
+//! One transaction, or one query outside a transaction.
 //!
-//! Nothing outlasts a session on its connection: no setting, lock or prepared statement. A session
-//! that isn't ended has its connection closed, since that may be dead or in mid-statement.
+//! A session leaves no setting, lock or prepared statement on its connection. If it is dropped
+//! before it ends, its connection is closed, since that may be dead or in mid-statement.
 
 use std::time::Duration;
 
@@ -17,13 +17,13 @@ use super::virtual_time::ClockGuard;
 use crate::model::error::Error;
 use crate::support::connecting::explain;
 
-/// How long the database has to answer one statement. Large jobs of work are done in batches.
+/// How long the database has to answer one statement. Large operations run in batches.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Session<'a> {
     pub(super) store: &'a Store,
     link: Link<'a>,
-    /// The connection is fit for its next user.
+    /// The connection can go back to the pool.
     pub(super) is_reusable: bool,
     _guards: (Option<WriteLock>, Option<ClockGuard>),
 }
@@ -42,7 +42,7 @@ pub enum Connection<'a, DB: sqlx::Database> {
 }
 
 impl Store {
-    /// A transaction that may write.
+    /// Begins a transaction that may write.
     pub(crate) async fn write(&self) -> Result<Session<'_>, Error> {
         self.begin(Access::Write, "").await
     }
@@ -51,12 +51,12 @@ impl Store {
         self.begin(Access::Read, "").await
     }
 
-    /// As `read`, for a caller that waits no longer than `limit`, so that the server needn't either.
+    /// As `read`, but the server gives up on a statement after `limit`.
     pub(super) async fn read_within(&self, limit: Duration) -> Result<Session<'_>, Error> {
         self.begin(Access::Read, &(self.database.dialect.timeouts)(limit)).await
     }
 
-    /// As `read`, and all of its statements see the same moment. On SQLite they always do.
+    /// As `read`, but all of its statements see one snapshot.
     pub(crate) async fn snapshot(&self) -> Result<Session<'_>, Error> {
         self.begin(Access::Snapshot, "").await
     }
@@ -74,9 +74,8 @@ impl Store {
         session.run_plain((session.dialect().begin)(access, self.lease)).await.map(|_| session)
     }
 
-    /// Runs a query that has no parameters, in one exchange and no transaction. `sql` is given
-    /// the SQL for the time.
-    pub(super) async fn ask(
+    /// Runs SQL without parameters, in one round trip. `sql` is given the expression for the time.
+    pub(super) async fn query_once(
         &self,
         may_write: bool,
         sql: impl FnOnce(&str) -> String,
@@ -138,7 +137,7 @@ impl Session<'_> {
         self.store.database.dialect
     }
 
-    /// No parameters but the namespace, as `$1`.
+    /// Starts a list of parameters with the namespace as `$1`.
     pub(super) fn params(&self) -> Params {
         let mut params = self.no_params();
         params.text(&self.store.namespace);
@@ -149,7 +148,7 @@ impl Session<'_> {
         Params { arguments: self.link.arguments(), error: None }
     }
 
-    /// The time by the database's clock, which for SQLite is this machine's.
+    /// The SQL for the current time on the database's clock.
     pub(super) fn now_sql(&self) -> String {
         let simulated = self.store.virtual_now().map(|now| format!("CAST({now} AS bigint)"));
         simulated.unwrap_or_else(self.dialect().now)
@@ -159,8 +158,8 @@ impl Session<'_> {
         self.run(sql.into(), self.no_params()).await
     }
 
-    /// A transaction whose rows are refused is rolled back at once, since its caller is about to
-    /// try some of them again, and must not find them still locked.
+    /// If the database refuses a row, this rolls back at once. The caller is about to retry some of
+    /// the rows, and must not find them still locked.
     pub(super) async fn run(&mut self, sql: String, params: Params) -> Result<Rows, Error> {
         let result = self.fetch(sql, params).await;
         if !self.link.is_borrowed()

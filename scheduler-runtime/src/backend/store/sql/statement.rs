@@ -18,7 +18,7 @@ pub(super) struct Params {
 /// The SQL that stands for values which have been bound.
 pub(super) type Bound = Result<String, BoxDynError>;
 
-/// A column of the rows that one statement writes: its name, and its value for an item.
+/// A column to bind: its name, and how to get its value from an item.
 pub(super) enum Column<T> {
     Int(&'static str, fn(&T) -> Option<i64>),
     Text(&'static str, fn(&T) -> Option<&str>),
@@ -88,7 +88,7 @@ pub(super) fn comma_separated(items: impl Iterator<Item = impl Display>) -> Stri
     items.map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// PostgreSQL's text can't hold a NUL. Its stand-in is a control character too, so it is in no id.
+/// PostgreSQL's text can't hold a NUL. The replacement is a control character, so it is in no id.
 pub(super) fn storable(text: &str) -> Cow<'_, str> {
     if text.contains('\0') { text.replace('\0', "\u{1}").into() } else { text.into() }
 }

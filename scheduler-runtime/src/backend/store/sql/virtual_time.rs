@@ -11,22 +11,22 @@ use crate::environment::clock::Clock;
 #[derive(Clone)]
 pub(super) struct VirtualTime {
     clock: Clock,
-    /// With one session at a time, none has to wait on the clock for another's rows.
-    turn: Arc<Mutex<()>>,
+    /// Allows one session at a time, so that none waits for a row lock while the clock is held.
+    session_lock: Arc<Mutex<()>>,
 }
 
-/// Tokio's paused clock doesn't advance while a blocking task runs, and this keeps one running.
+/// Holds Tokio's paused clock still, by keeping a blocking task running.
 pub(super) struct ClockGuard {
-    _turn: OwnedMutexGuard<()>,
+    _session_lock: OwnedMutexGuard<()>,
     _release: mpsc::Sender<()>,
 }
 
 impl Store {
-    /// Takes `clock` for the database's. It may change in any release.
+    /// Uses `clock` in place of the database's clock. It may change in any release.
     #[cfg(feature = "_store-in-virtual-time")]
     #[doc(hidden)]
     pub fn __in_virtual_time(self, clock: Clock) -> Self {
-        Self { virtual_time: Some(VirtualTime { clock, turn: Arc::default() }), ..self }
+        Self { virtual_time: Some(VirtualTime { clock, session_lock: Arc::default() }), ..self }
     }
 
     pub(super) fn virtual_now(&self) -> Option<Micros> {
@@ -34,9 +34,9 @@ impl Store {
     }
 
     pub(super) async fn hold_clock(&self) -> Option<ClockGuard> {
-        let turn = Arc::clone(&self.virtual_time.as_ref()?.turn);
+        let session_lock = Arc::clone(&self.virtual_time.as_ref()?.session_lock);
         let (_release, released) = mpsc::channel();
         tokio::task::spawn_blocking(move || released.recv());
-        Some(ClockGuard { _turn: turn.lock_owned().await, _release })
+        Some(ClockGuard { _session_lock: session_lock.lock_owned().await, _release })
     }
 }

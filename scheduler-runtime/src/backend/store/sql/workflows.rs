@@ -1,5 +1,5 @@
-//! The rows of workflows' runs: how far each has got, what it began with, and its steps that have
-//! ended. A step that is released is a row among the jobs.
+//! Reads and writes workflow runs: their progress, their plans and their ended steps. A released
+//! step is a row of `scheduler_jobs` until it ends.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -22,14 +22,14 @@ pub(crate) struct WorkflowRow {
     pub started_at: Micros,
     pub marks: String,
     pub stop: Option<Stop>,
-    /// When a node next has something to do for the run as a whole.
+    /// When its next pending action is due.
     pub action_at: Option<Micros>,
     /// Its job is waiting for this attempt's outcome.
     pub is_open: bool,
     pub end: Option<(Outcome, Micros)>,
 }
 
-/// A row, with the texts that its columns borrow.
+/// A row, with the strings that its columns borrow.
 struct WorkflowToWrite<'a>(&'a WorkflowRow, Option<StoredOutcome>);
 
 struct StepToWrite<'a> {
@@ -46,7 +46,7 @@ const KEY: &[Column<RunId>] = &[
 
 const IS_THAT_RUN: &str = "w.job_key = r.job_key AND w.number = r.number";
 
-/// In the order in which [`read_workflow`] takes them.
+/// In the order that [`read_workflow`] expects.
 fn workflow_columns<'a>() -> [Column<WorkflowToWrite<'a>>; 11] {
     [
         Column::Int("job_key", |row| Some(row.0.run.job.cast_signed())),
@@ -65,7 +65,7 @@ fn workflow_columns<'a>() -> [Column<WorkflowToWrite<'a>>; 11] {
     ]
 }
 
-/// How many of those never change.
+/// How many of those columns, from the first, never change.
 const FIXED: usize = 4;
 
 fn read_workflow(row: &Row) -> Result<WorkflowRow, Error> {
@@ -91,7 +91,7 @@ fn read_key(row: &Row) -> Result<RunId, Error> {
     Ok(RunId { job: row.int(0)?.cast_unsigned(), number: row.int(1)?.cast_unsigned() })
 }
 
-/// In the order in which [`Session::step_ends`] takes them.
+/// In the order that [`Session::step_ends`] expects.
 fn step_columns<'a>() -> [Column<StepToWrite<'a>>; 11] {
     [
         Column::Int("job_key", |row| Some(row.key.0.job.cast_signed())),
@@ -114,7 +114,7 @@ fn of_w<T>(columns: &[Column<T>]) -> String {
 }
 
 impl Session<'_> {
-    /// With `is_locked`, it waits for each in the order of their keys.
+    /// With `is_locked`, it locks the rows in key order, and waits for any that are locked.
     pub async fn workflows(
         &mut self,
         runs: &[RunId],
@@ -131,7 +131,7 @@ impl Session<'_> {
         self.run(sql, params).await?.map(read_workflow)
     }
 
-    /// The runs whose errands are the most overdue. It locks none.
+    /// The runs whose pending actions are the most overdue. It locks nothing.
     pub async fn pending_actions(&mut self, limit: usize) -> Result<Vec<WorkflowRow>, Error> {
         let sql = format!(
             "SELECT {} FROM scheduler_workflows WHERE namespace = $1 AND errand_at <= {}
@@ -142,7 +142,7 @@ impl Session<'_> {
         self.run(sql, self.params()).await?.map(read_workflow)
     }
 
-    /// Those of these runs that have an errand due. It locks none.
+    /// Which of these runs have a pending action that is due. It locks nothing.
     pub async fn with_pending_actions(&mut self, runs: &[RunId]) -> Result<HashSet<RunId>, Error> {
         if runs.is_empty() {
             return Ok(HashSet::new());
@@ -157,7 +157,7 @@ impl Session<'_> {
         self.run(sql, params).await?.map(read_key)
     }
 
-    /// Each comes with the JSON of its plan.
+    /// Inserts each run with the JSON of its plan.
     pub async fn insert_workflows(&mut self, new: &[(&WorkflowRow, String)]) -> Result<(), Error> {
         if new.is_empty() {
             return Ok(());
@@ -225,7 +225,7 @@ impl Session<'_> {
         self.run(sql, params).await.map(drop)
     }
 
-    /// Of these steps of the plan, those that have ended after they were released.
+    /// Reads the ends of these steps, and omits any that were not released or have not ended.
     pub async fn step_ends(
         &mut self,
         plan: &WorkflowPlan,

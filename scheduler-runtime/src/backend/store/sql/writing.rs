@@ -1,16 +1,16 @@
-//! Writing the rows of jobs.
+//! Writes the rows of jobs.
 //!
-//! A job's truth is its two JSON columns. The others are worked out from those at each write, so
-//! that indexes can find it.
+//! The two JSON columns are a job's source of truth. The others are derived from them at each
+//! write, for the indexes.
 //!
-//! A claim that leaves nothing to do before its lease ends is *quiet*: it puts that time in
-//! `quiet_until` and leaves the indexed columns alone, which makes it several times cheaper. Most
-//! runs end within moments, and any other is soon renewed, so few such rows lie in the way.
+//! A claim is *quiet* if the job needs nothing before its lease ends. It then puts that time in
+//! `quiet_until` and changes no indexed column, which is several times cheaper. Such rows still
+//! look due in the index, but there are few: most runs end quickly, and the rest are soon renewed.
 
 use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
 
-use super::locking::Place;
+use super::locking::RowId;
 use super::row::Rows;
 use super::session::Session;
 use super::statement::{Column, assignments, names};
@@ -19,13 +19,13 @@ use crate::model::info::JobState;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Phase {
-    /// One of the states that the row alone decides.
+    /// A state that follows from the job's row alone.
     Active(JobState),
-    /// It is kept until its runs have ended, or for its source.
+    /// The row stays until its runs have ended, or while its source needs it.
     Removed,
 }
 
-/// Something that a node or a person has to see to.
+/// Something that needs a node's or a person's attention.
 #[derive(Clone, Copy)]
 pub(crate) enum Alert {
     /// A run is asked to stop.
@@ -41,9 +41,9 @@ pub(crate) struct Status {
     pub phase: Phase,
     pub is_paused: bool,
     pub alert: Option<Alert>,
-    /// The alert says so too, unless it has something more pressing to say.
+    /// Set even when a more urgent alert takes the place of `Failing`.
     pub is_failing: bool,
-    /// When a node next has something to do for it.
+    /// When a node next has to process the job.
     pub wake_at: Option<Micros>,
     /// When its retention began.
     pub finished_at: Option<Micros>,
@@ -55,7 +55,7 @@ pub(crate) struct Described {
     pub route: SmolStr,
     pub handler: Option<SmolStr>,
     pub group: Option<SmolStr>,
-    /// The name under which nodes hold its code, if that isn't its id.
+    /// The name under which nodes register its code, if that isn't its id.
     pub registration: Option<SmolStr>,
     pub declaration: Option<i64>,
     /// Only a node with the very same declaration can run it.
@@ -68,13 +68,13 @@ pub(crate) struct Described {
 /// `Quiet` is for a row that was due, and whose only change is that runs were leased.
 pub(crate) enum Write {
     Insert { id: SmolStr, key: u64, described: Described, status: Status },
-    Update { place: Place, key: u64, described: Option<Described>, status: Status },
-    Quiet { place: Place, status: Status },
-    Delete(Place),
-    SetAside(Place),
+    Update { place: RowId, key: u64, described: Option<Described>, status: Status },
+    Quiet { place: RowId, status: Status },
+    Delete(RowId),
+    SetAside(RowId),
 }
 
-/// A row to write, as its columns are read off it.
+/// The values of a row to write.
 struct RowToWrite {
     id: SmolStr,
     folded_id: Option<String>,
@@ -117,8 +117,8 @@ const IDENTITY: &[Column<RowToWrite>] = &[
     Column::Int("job_key", |row| Some(row.key.cast_signed())),
 ];
 
-/// In an update, `id` holds the place.
-const PLACE: &[Column<RowToWrite>] = &[Column::Text("place", |row| Some(&row.id))];
+/// In an update, `id` holds the row's address.
+const ROW_ID: &[Column<RowToWrite>] = &[Column::Text("place", |row| Some(&row.id))];
 
 impl Phase {
     fn has_runs(self) -> bool {
@@ -148,8 +148,7 @@ impl Alert {
 }
 
 impl Session<'_> {
-    /// Returns whether every insert went in. One doesn't if another transaction has just made
-    /// that row.
+    /// Returns `false` if an insert was skipped because another transaction had just made that row.
     pub async fn write_jobs(&mut self, writes: Vec<Write>) -> Result<bool, Error> {
         let [mut inserted, mut redefined, mut advanced, mut claimed] = [const { Vec::new() }; 4];
         let [mut deleted, mut set_aside] = [const { Vec::new() }; 2];
@@ -175,8 +174,8 @@ impl Session<'_> {
         self.update(&claimed, &[QUIET], "phase = 'running'").await?;
         self.update(&advanced, &[STATUS], "quiet_until = NULL").await?;
         self.update(&redefined, &[STATUS, DESCRIBED], "quiet_until = NULL").await?;
-        self.act_on(&deleted, "DELETE FROM scheduler_jobs").await?;
-        self.act_on(
+        self.apply_to_rows(&deleted, "DELETE FROM scheduler_jobs").await?;
+        self.apply_to_rows(
             &set_aside,
             "UPDATE scheduler_jobs
              SET phase = 'unreadable', alert = 'unreadable', wake_at = NULL, quiet_until = NULL,
@@ -223,12 +222,12 @@ impl Session<'_> {
             "UPDATE scheduler_jobs AS j SET {}, {and_set} FROM {}
              WHERE j.{place} = CAST(r.place AS {cast}) AND j.namespace || '' = $1",
             assignments(set),
-            params.table(rows, &[&[PLACE], set].concat())
+            params.table(rows, &[&[ROW_ID], set].concat())
         );
         self.run(sql, params).await.map(drop)
     }
 
-    async fn act_on(&mut self, places: &[Place], action: &str) -> Result<(), Error> {
+    async fn apply_to_rows(&mut self, places: &[RowId], action: &str) -> Result<(), Error> {
         if places.is_empty() {
             return Ok(());
         }

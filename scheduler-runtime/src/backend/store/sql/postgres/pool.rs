@@ -49,7 +49,7 @@ impl Driver for Pool {
 
         let (target, test) = self.settings.target.unwrap_or(("any", "true"));
         let sql = format!("SELECT current_setting('server_encoding'), CAST(({test}) AS text)");
-        let row = store.ask(false, |_| sql).await?.only()?;
+        let row = store.query_once(false, |_| sql).await?.only()?;
         let (encoding, is_target): (String, String) = (row.text(0)?, row.text(1)?);
         // `SQL_ASCII` means that the server keeps whatever bytes it is given.
         if !matches!(encoding.as_str(), "UTF8" | "SQL_ASCII") {
