@@ -190,9 +190,14 @@ async fn looking_needs_no_right_to_write(database: &Database) {
         Backend::Sqlite => look(format!("{}?mode=ro", database.url), "readonly").await,
         #[cfg(feature = "servers")]
         Backend::Postgres => {
-            // PostgreSQL 14 and later have this role, which may only SELECT. One of the test's own
-            // would outlive the schema.
-            let url = database.url_with("role%3Dpg_read_all_data");
+            // This built-in role has no rights on tables. One of the test's own would outlive it.
+            let schema = database.schema();
+            let grants = format!(
+                "GRANT USAGE ON SCHEMA {schema} TO pg_read_all_settings;
+                 GRANT SELECT ON ALL TABLES IN SCHEMA {schema} TO pg_read_all_settings"
+            );
+            database.sql(&grants).await;
+            let url = database.url_with("role%3Dpg_read_all_settings");
             look(url, "permission denied").await;
         }
     }

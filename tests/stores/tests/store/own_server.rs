@@ -22,8 +22,13 @@ async fn a_role_needs_its_password_and_the_right_to_write_but_not_to_create() {
     let server = Postgres::new();
     drop(Store::open(server.url()).await.unwrap());
     let roles = format!(
-        "CREATE ROLE writer LOGIN PASSWORD '{SECRET}/?#@{SECRET}' IN ROLE pg_read_all_data, pg_write_all_data;
-         CREATE ROLE reader LOGIN PASSWORD '{SECRET}' IN ROLE pg_read_all_data"
+        "SET password_encryption = 'scram-sha-256';
+         CREATE ROLE writer LOGIN PASSWORD '{SECRET}/?#@{SECRET}';
+         CREATE ROLE reader LOGIN PASSWORD '{SECRET}';
+         REVOKE CREATE ON SCHEMA public FROM PUBLIC;
+         GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader, writer;
+         GRANT INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO writer;
+         GRANT SELECT, UPDATE ON ALL SEQUENCES IN SCHEMA public TO writer"
     );
     let mut owner = PgConnection::connect(&server.url()).await.unwrap();
     sqlx::raw_sql(sqlx::AssertSqlSafe(roles)).execute(&mut owner).await.unwrap();
@@ -103,7 +108,9 @@ async fn tls_verifies_the_server() {
     assert_refused(by_system, ErrorKind::Store, "certificate");
 
     let plain = Store::open(format!("{}?sslmode=disable", server.url())).await;
-    assert_refused(plain, ErrorKind::Store, "no encryption");
+    let version = fs::read_to_string(server.directory().join("data/PG_VERSION")).unwrap();
+    let words = if matches!(version.trim(), "12" | "13") { "SSL off" } else { "no encryption" };
+    assert_refused(plain, ErrorKind::Store, words);
 }
 
 #[tokio::test(start_paused = true)]
