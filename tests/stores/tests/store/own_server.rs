@@ -61,7 +61,7 @@ async fn a_role_needs_its_password_and_the_right_to_write_but_not_to_create() {
 async fn a_role_that_cannot_see_the_tables_is_told_what_to_grant() {
     let server = Postgres::new();
     let mut owner = PgConnection::connect(&server.url()).await.unwrap();
-    let mut run = async |sql| drop(sqlx::raw_sql(sql).execute(&mut owner).await.unwrap());
+    let mut run = async |sql| sqlx::raw_sql(sql).execute(&mut owner).await.unwrap();
     let url = format!("{}?options=-csearch_path%3Djobs", server.url());
     assert_refused(Store::open(&url).await, ErrorKind::Store, "`CREATE SCHEMA`");
     run("CREATE SCHEMA jobs; CREATE ROLE app LOGIN").await;
