@@ -32,7 +32,6 @@
 //! | `metrics` | Reports of runs through the `metrics` crate |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
-#![cfg_attr(not(feature = "_store"), allow(dead_code, reason = "only a store makes some of it"))]
 
 mod api;
 mod backend;
@@ -69,7 +68,7 @@ pub use crate::handler::extract::{Data, Extractor, State};
 pub use crate::handler::function::{Blocking, Handler, HandlerOutput, blocking};
 pub use crate::handler::job::Job;
 pub use crate::handler::middleware::Next;
-pub use crate::handler::step::{Step, StepInfo};
+pub use crate::handler::step::Step;
 pub use crate::handler::task::TaskHandle;
 pub use crate::model::error::{Error, ErrorKind};
 pub use crate::model::event::{Event, Events, JobChange};
@@ -84,6 +83,7 @@ pub use crate::model::run::{FinishedRun, RunHandle, RunId, RunInfo};
 pub use crate::model::shutdown_report::ShutdownReport;
 pub use crate::model::source_object::{HandledPlan, Mode, Origin, SourceObject};
 pub use crate::model::status::{RunState, RunStatus};
+pub use crate::model::step_info::StepInfo;
 pub use crate::model::workflow_run::{StepRun, StepState, WorkflowRun};
 pub use crate::source::{JobSource, Source};
 #[cfg(feature = "postgres")]

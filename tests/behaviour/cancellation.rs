@@ -160,3 +160,43 @@ async fn the_first_scheduled_run_of_a_plain_job_can_be_listed_and_cancelled() {
     rig.until(2.5).await;
     assert_eq!(rig.outcomes(), [REQUESTED]);
 }
+
+#[apply(everywhere)]
+async fn spawned_work_that_first_looks_after_the_end_learns_why_the_run_was_stopped() {
+    let rig = Rig::new().await;
+    let (tell, mut told) = tokio::sync::mpsc::unbounded_channel();
+    for (id, timeout) in [("times out", 1.0), ("is cancelled", 60.0)] {
+        let tell = tell.clone();
+        let job = Job::new(id, move |ctx: JobContext| {
+            let tell = tell.clone();
+            tokio::spawn(async move {
+                sleep(secs(f64::min(timeout, 5.0) + 9.0)).await;
+                assert!(ctx.is_cancelled() && ctx.cancellation_token().is_cancelled());
+                tell.send(ctx.cancelled().await.reason()).unwrap();
+            });
+            std::future::pending::<()>()
+        });
+        rig.put(job.trigger(once(1.0)).timeout(secs(timeout))).await;
+    }
+    rig.until(2.0).await;
+    rig.cancel(rig.info("is cancelled").await.running()[0].run_id()).await.unwrap();
+    rig.until(20.0).await;
+    let reasons = [told.try_recv(), told.try_recv()];
+    assert_eq!(reasons, [Ok(CancelReason::Timeout), Ok(CancelReason::Requested)]);
+}
+
+#[apply(everywhere)]
+async fn a_timeout_and_retries_apply_to_a_run_after_others_that_ended_at_once() {
+    let rig = Rig::new().await;
+    let job = rig.doing("a", |ctx, earlier| async move {
+        match (earlier, ctx.attempt()) {
+            (2, 1) => Err(ctx.cancelled().await.into()),
+            _ => Ok(()),
+        }
+    });
+    rig.put(job.trigger(rate(10.0)).timeout(secs(2.0)).retries(1).backoff(secs(0.001))).await;
+    rig.until(35.0).await;
+    let stats = rig.info("a").await.stats().clone();
+    assert_eq!((stats.succeeded(), stats.retries()), (4, 1));
+    assert_eq!(rig.starts("a"), [0.0, 10.0, 20.0, 22.001, 30.0]);
+}

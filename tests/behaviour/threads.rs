@@ -322,3 +322,26 @@ async fn runs_that_suspend_briefly_pass_their_tasks_on() {
     assert_eq!(tasks.iter().filter(|(before, after)| before == after).count(), 20_000);
     assert!(tasks.iter().collect::<std::collections::HashSet<_>>().len() < 2_000);
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_run_that_blocks_through_shutdown_is_dropped_at_its_first_await() {
+    struct Dropped(Count);
+    impl Drop for Dropped {
+        fn drop(&mut self) {
+            self.0.add();
+        }
+    }
+    let count = Count::default();
+    let job = Job::new("a", |State(count): State<Count>| async move {
+        let _dropped = Dropped(count.clone());
+        count.add();
+        count.reaches(2);
+        std::future::pending::<()>().await;
+    });
+    let builder = Scheduler::builder().state(count.clone()).shutdown_timeout(secs(0.01));
+    let scheduler = builder.job(job.trigger(once(0.01)).retries(1)).start().await.unwrap();
+    assert!(count.reaches(1));
+    assert_eq!(scheduler.shutdown().await.abandoned().len(), 1);
+    count.add();
+    assert!(count.reaches(3));
+}

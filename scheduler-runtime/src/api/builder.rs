@@ -7,7 +7,9 @@ use tokio_util::sync::CancellationToken;
 use super::scheduler::Scheduler;
 use super::signal::Signals;
 use super::startup;
+use crate::backend::operations::StoreSetup;
 use crate::environment::clock::Clock;
+use crate::environment::runtime::current_runtime;
 use crate::handler::annotated;
 use crate::handler::context::JobContext;
 use crate::handler::extract::StateMap;
@@ -39,8 +41,7 @@ pub struct SchedulerBuilder {
     pub(crate) shutdown_timeout: Duration,
     pub(crate) token: Option<CancellationToken>,
     pub(crate) events: Publisher,
-    #[cfg(feature = "_store")]
-    pub(crate) store: Option<crate::Store>,
+    pub(crate) store: Option<Box<dyn StoreSetup>>,
 }
 
 impl Default for SchedulerBuilder {
@@ -60,7 +61,6 @@ impl Default for SchedulerBuilder {
             shutdown_timeout: Duration::from_secs(30),
             token: None,
             events: Publisher::default(),
-            #[cfg(feature = "_store")]
             store: None,
         }
     }
@@ -136,7 +136,10 @@ impl SchedulerBuilder {
     /// survive restarts, and are shared with every scheduler that uses the same database.
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
     pub fn store(self, store: crate::Store) -> Self {
-        Self { store: Some(store), ..self }
+        Self {
+            store: Some(Box::new(crate::backend::store::operations::Joining::new(store))),
+            ..self
+        }
     }
 
     /// Uses a simulated clock in place of the system's. A store goes by its database's clock, so
@@ -195,7 +198,7 @@ impl SchedulerBuilder {
     /// As [`start`](Self::start); if the runtime has no I/O driver, which signals need; and if
     /// shutdown had to drop or abandon work.
     pub async fn run(self) -> Result<(), Error> {
-        startup::current_runtime()?;
+        current_runtime()?;
         let signals = Signals::install()?;
         let running = StopOnDrop(startup::start_scheduler(self, true).await?);
         tokio::select! {

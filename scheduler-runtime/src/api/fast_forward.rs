@@ -1,15 +1,11 @@
 //! Skipping the time between runs, for a test whose handlers can't work under a paused Tokio.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use scheduler_core::internal::{Micros, Now, check_span, to_micros};
+use scheduler_core::internal::{check_span, to_micros};
 
 use super::scheduler::Scheduler;
-use crate::backend::engine::Engine;
-use crate::handler::record::RunControl;
 use crate::model::error::Error;
-use crate::state::job::Entry;
 
 /// How often to yield to the runs before sleeping, which takes a millisecond at least.
 const SPINS: u32 = 16;
@@ -69,20 +65,5 @@ impl Scheduler {
                 Some(_) => tokio::time::sleep(Duration::from_millis(1)).await,
             }
         }
-    }
-}
-
-impl Engine {
-    /// The earliest slot that is to come, or whose run has yet to end and isn't held by a pause.
-    fn next_work(&self, now: Now) -> Result<Option<Micros>, Error> {
-        let is_held = |run: &RunControl| run.used_extras().is_some_and(|extras| extras.is_held);
-        let of_job = |entry: &Arc<Entry>| {
-            let mut job = entry.lock();
-            let is_paused = job.is_paused();
-            let running = job.running.records().iter().filter(|run| !(is_paused && is_held(run)));
-            let running = running.map(|run| run.scheduled.min(now.wall)).min();
-            running.into_iter().chain(job.due_at(now)).min()
-        };
-        Ok(self.entries()?.iter().filter_map(of_job).min())
     }
 }

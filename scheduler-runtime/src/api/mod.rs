@@ -6,5 +6,7 @@ pub(crate) mod routing;
 pub(crate) mod scheduler;
 pub(crate) mod signal;
 pub(crate) mod startup;
+#[cfg(test)]
+mod tests;
 #[cfg(feature = "_store")]
 pub(crate) mod with_store;

@@ -1,5 +1,5 @@
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use chrono::{DateTime, Utc};
 use scheduler_core::internal::encode_data;
@@ -7,22 +7,25 @@ use scheduler_core::{Trigger, Zone};
 use serde::Serialize;
 
 use super::builder::SchedulerBuilder;
-use crate::backend::engine::Engine;
-use crate::backend::memory::manage::{IfPresent, Target};
+use crate::backend::memory::engine::Engine;
+use crate::backend::operations::{StoreBackend, Target};
+use crate::handler::extract::{Extractor, no_state};
+use crate::handler::function::Invocation;
 use crate::handler::job::Job;
 use crate::model::error::Error;
 use crate::model::event::Events;
-use crate::model::filter;
 use crate::model::filter::{JobFilter, JobPage};
 use crate::model::health::Health;
 use crate::model::history::{RunFilter, RunPage};
 use crate::model::info::{JobInfo, TriggerInfo};
 use crate::model::node::NodeInfo;
+use crate::model::outcome::Outcome;
 use crate::model::run::{RunHandle, RunId};
+use crate::model::settings::Settings;
 use crate::model::shutdown_report::ShutdownReport;
 use crate::model::workflow_run::WorkflowRun;
 use crate::source::HANDLER_PREFIX;
-use crate::state::edit::Edit;
+use crate::state::edit::{Edit, IfPresent};
 use crate::state::prepared::PreparedTrigger;
 
 /// A handle to a running scheduler. Cloning is cheap, and dropping every handle doesn't stop it.
@@ -56,6 +59,20 @@ use crate::state::prepared::PreparedTrigger;
 #[derive(Clone)]
 pub struct Scheduler {
     pub(crate) engine: Arc<Engine>,
+    pub(crate) store: Option<Arc<dyn StoreBackend>>,
+}
+
+/// Kept among the user's state, for the handlers that take a [`Scheduler`]. Shutdown drops it.
+#[derive(Clone, Default)]
+pub(crate) struct SchedulerSlot(pub Arc<OnceLock<Scheduler>>);
+
+impl Extractor for Scheduler {
+    fn extract(call: &Invocation<'_>) -> Result<Self, Outcome> {
+        call.state
+            .get()
+            .and_then(|SchedulerSlot(slot)| slot.get().cloned())
+            .ok_or_else(no_state::<Self>)
+    }
 }
 
 impl Scheduler {
@@ -91,7 +108,7 @@ impl Scheduler {
     /// Puts `job` in the place of the one with its id, or adds it if there is none.
     ///
     /// The job keeps its statistics and its pause, and a run that is going carries on. A trigger
-    /// that is unchanged keeps its next time, and data saved by runs is kept unless the job's own
+    /// that is unchanged, or changed only in its jitter, keeps its next slot, and data saved by runs is kept unless the job's own
     /// data has changed, so replacing a job by an identical one changes nothing. (The new
     /// handler is used in any case, since what closures capture can't be compared.) A finished
     /// job starts afresh if its handler or data changes, except that an `at` doesn't fire twice.
@@ -132,8 +149,16 @@ impl Scheduler {
     /// As `replace`; if the job is gone, or `job` has another id; and with
     /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) if it has been changed since `seen`.
     pub async fn edit(&self, seen: &JobInfo, job: Job) -> Result<(), Error> {
-        let (edit, job) = Edit::new(seen, job)?;
-        self.put(job, IfPresent::Edit(edit)).await
+        if job.id != seen.id {
+            let message = format!("an edit of job {:?} can't give it the id {:?}", seen.id, job.id);
+            return Err(Error::invalid(message));
+        }
+        let sets_data = Settings::or_default(&job.settings).data.is_some();
+        let job = job.with(|settings| {
+            settings.scope = seen.scope;
+            settings.data = settings.data.take().or_else(|| seen.given_data.clone());
+        });
+        self.put(job, IfPresent::Edit(Arc::new(Edit { seen: seen.clone(), sets_data }))).await
     }
 
     /// Removes a job. No run of it starts after this returns; one that is going carries on, but
@@ -207,13 +232,8 @@ impl Scheduler {
         job_id: impl AsRef<str>,
         trigger: Trigger,
     ) -> Result<String, Error> {
-        #[cfg(feature = "_store")]
-        if let Some(stored) = self.store_for(job_id.as_ref()) {
-            return stored.add_trigger(job_id.as_ref(), trigger).await;
-        }
-        self.engine
-            .with_job(job_id.as_ref(), |job, now| job.add_trigger(trigger, now))
-            .map(|(id, _)| id)
+        let id = job_id.as_ref();
+        self.backend_of(id).add_trigger(id, trigger).await
     }
 
     /// Takes one trigger from a job. The others keep their ids and times.
@@ -226,13 +246,8 @@ impl Scheduler {
         job_id: impl AsRef<str>,
         trigger_id: impl AsRef<str>,
     ) -> Result<(), Error> {
-        #[cfg(feature = "_store")]
-        if let Some(stored) = self.store_for(job_id.as_ref()) {
-            return stored.remove_trigger(job_id.as_ref(), trigger_id.as_ref()).await;
-        }
-        self.engine
-            .with_job(job_id.as_ref(), |job, now| job.remove_trigger(trigger_id.as_ref(), now))
-            .map(drop)
+        let id = job_id.as_ref();
+        self.backend_of(id).remove_trigger(id, trigger_id.as_ref()).await
     }
 
     /// Runs a job as soon as its overlap limit allows, even if it is paused. Await the handle for
@@ -242,7 +257,7 @@ impl Scheduler {
     ///
     /// If there is no such job, or 1,024 manual runs of it are waiting already.
     pub async fn run_now(&self, id: impl AsRef<str>) -> Result<RunHandle, Error> {
-        self.request_run(id.as_ref(), None).await
+        self.backend_of(id.as_ref()).run_now(id.as_ref(), None).await
     }
 
     /// As [`run_now`](Self::run_now), with `data` merged over the job's for this run.
@@ -256,7 +271,7 @@ impl Scheduler {
         data: impl Serialize,
     ) -> Result<RunHandle, Error> {
         let data = encode_data(&data).map_err(Error::invalid)?;
-        self.request_run(id.as_ref(), Some(data)).await
+        self.backend_of(id.as_ref()).run_now(id.as_ref(), Some(data)).await
     }
 
     /// Asks a run to stop, and drops it a second later if it is still going. A run that is waiting
@@ -268,9 +283,8 @@ impl Scheduler {
     /// If the run has ended, or never was.
     pub async fn cancel(&self, run: RunId) -> Result<(), Error> {
         let result = self.engine.cancel(run);
-        #[cfg(feature = "_store")]
-        if let Some(stored) = self.engine.stored().filter(|_| result.is_err()) {
-            return stored.cancel(run).await;
+        if let Some(store) = self.store.as_ref().filter(|_| result.is_err()) {
+            return store.cancel(run).await;
         }
         result
     }
@@ -279,10 +293,9 @@ impl Scheduler {
     /// is no longer kept: a store keeps runs for its retention, and memory the latest 1,000.
     pub async fn workflow_run(&self, run: RunId) -> Result<Option<WorkflowRun>, Error> {
         self.engine.check_not_over()?;
-        let view = self.engine.workflows.view(run);
-        #[cfg(feature = "_store")]
-        if let Some(stored) = self.engine.stored().filter(|_| view.is_none()) {
-            return stored.workflow_run(run).await;
+        let view = self.engine.workflows.view(run, self.engine.clock.read());
+        if let Some(store) = self.store.as_ref().filter(|_| view.is_none()) {
+            return store.workflow_run(run).await;
         }
         Ok(view)
     }
@@ -298,9 +311,8 @@ impl Scheduler {
     pub async fn retry(&self, run: RunId) -> Result<RunHandle, Error> {
         self.engine.check_open()?;
         let result = self.engine.retry(run);
-        #[cfg(feature = "_store")]
-        if let Some(stored) = self.engine.stored().filter(|_| result.is_none()) {
-            return stored.retry(run).await;
+        if let Some(store) = self.store.as_ref().filter(|_| result.is_none()) {
+            return store.retry(run).await;
         }
         result.unwrap_or_else(|| Err(Error::no_workflow_run(run)))
     }
@@ -318,14 +330,7 @@ impl Scheduler {
 
     /// Looks a job up.
     pub async fn job(&self, id: impl AsRef<str>) -> Result<Option<JobInfo>, Error> {
-        #[cfg(feature = "_store")]
-        if let Some(stored) = self.store_for(id.as_ref()) {
-            return stored.job(id.as_ref()).await;
-        }
-        Ok(self
-            .engine
-            .find(id.as_ref())?
-            .and_then(|entry| entry.lock().snapshot(self.engine.clock.sync())))
+        self.backend_of(id.as_ref()).job(id.as_ref()).await
     }
 
     /// Lists a page of the jobs that `filter` matches.
@@ -334,13 +339,23 @@ impl Scheduler {
     ///
     /// If the filter's limit is out of range.
     pub async fn jobs(&self, filter: JobFilter) -> Result<JobPage, Error> {
-        filter::list(&self.engine, filter).await
+        let limit = filter.page_size()?;
+        // One more than the page holds tells whether there is another.
+        let (mut jobs, mut count) = self.engine.jobs(&filter, limit + 1).await?;
+        if let Some(store) = &self.store {
+            let stored = store.jobs(filter.clone(), self.engine.job_ids()?, limit + 1).await?;
+            count += stored.len();
+            jobs.extend(stored);
+        }
+        Ok(JobPage::of(jobs, limit, count > limit, filter))
     }
 
     /// Counts the jobs that `filter` matches, on all pages. Unlike a page, that means looking at
     /// every job.
     pub async fn count_jobs(&self, filter: JobFilter) -> Result<usize, Error> {
-        filter::count(&self.engine, filter).await
+        let count = self.engine.count_jobs(&filter).await?;
+        let Some(store) = &self.store else { return Ok(count) };
+        Ok(count + store.count_jobs(filter, self.engine.job_ids()?).await?)
     }
 
     /// Lists a page of the runs that have ended, skipped ones too: those in the store's history, and
@@ -351,9 +366,8 @@ impl Scheduler {
     /// If the filter's limit is out of range.
     pub async fn runs(&self, filter: RunFilter) -> Result<RunPage, Error> {
         let runs = self.engine.history.latest(&filter, filter.page_size()? + 1);
-        #[cfg(feature = "_store")]
-        if let Some(store) = self.engine.store() {
-            return Ok(RunPage::of([runs, store.latest_runs(&filter).await?].concat(), filter));
+        if let Some(store) = &self.store {
+            return Ok(RunPage::of([runs, store.runs(&filter).await?].concat(), filter));
         }
         Ok(RunPage::of(runs, filter))
     }
@@ -366,17 +380,13 @@ impl Scheduler {
 
     /// Whether it has a store.
     pub fn has_store(&self) -> bool {
-        #[cfg(feature = "_store")]
-        return self.engine.store().is_some();
-        #[cfg(not(feature = "_store"))]
-        false
+        self.store.is_some()
     }
 
     /// The nodes that share the store and have been heard from within their lease, oldest first.
     /// With no store there are none.
     pub async fn nodes(&self) -> Result<Vec<NodeInfo>, Error> {
-        #[cfg(feature = "_store")]
-        if let Some(store) = self.engine.store() {
+        if let Some(store) = &self.store {
             return store.nodes().await;
         }
         Ok(Vec::new())
@@ -386,9 +396,8 @@ impl Scheduler {
     /// a store, those that any node has had.
     pub async fn handlers(&self) -> Result<Vec<String>, Error> {
         let mut names: Vec<_> = self.engine.services()?.handlers.keys().cloned().collect();
-        #[cfg(feature = "_store")]
-        if let Some(stored) = self.engine.stored() {
-            names.extend(stored.handlers().await?);
+        if let Some(store) = &self.store {
+            names.extend(store.handlers().await?);
         }
         names.retain(|name| !name.starts_with(HANDLER_PREFIX));
         names.sort();
@@ -418,8 +427,7 @@ impl Scheduler {
     ///
     /// If the store can't be reached.
     pub async fn node_zone(&self) -> Result<Option<Zone>, Error> {
-        #[cfg(feature = "_store")]
-        if let Some(store) = self.engine.store().filter(|_| self.engine.is_client) {
+        if let Some(store) = self.store.as_ref().filter(|store| store.is_client()) {
             return store.newest_zone().await;
         }
         Ok(Some(self.zone()))
@@ -430,9 +438,8 @@ impl Scheduler {
     pub async fn health(&self) -> Health {
         let engine = &self.engine;
         let own = Health::of_node(engine.lag().await, engine.failures.problems());
-        #[cfg(feature = "_store")]
-        if let Some(stored) = engine.stored() {
-            return own.with_store(stored.health().await);
+        if let Some(store) = &self.store {
+            return store.health(own).await;
         }
         own.stopped(engine.shutdown.has_begun())
     }

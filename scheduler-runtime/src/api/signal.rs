@@ -5,7 +5,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use super::scheduler::Scheduler;
-use crate::backend::engine::Engine;
+use crate::backend::memory::engine::Engine;
 use crate::model::error::{Error, ErrorKind};
 
 /// `timeout` and some launchers deliver each signal twice. An echo this close isn't a second signal.

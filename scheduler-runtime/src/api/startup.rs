@@ -2,42 +2,34 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::panic::catch_unwind;
 use std::sync::Arc;
 use std::time::Duration;
 
 use scheduler_core::internal::{Now, TriggerParts, check_id, to_instant};
 use smol_str::SmolStr;
-use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 use super::builder::SchedulerBuilder;
-use super::scheduler::Scheduler;
-use crate::backend::engine::{Config, Engine, Services};
-use crate::backend::source_inbox::Inboxes;
-#[cfg(feature = "_store")]
-use crate::backend::store::submission::Submission;
+use super::scheduler::{Scheduler, SchedulerSlot};
+use crate::backend::memory::engine::Engine;
+use crate::backend::memory::manage::{Ready, prepare_job};
+use crate::backend::teardown::Teardown;
+use crate::environment::Environment;
 use crate::environment::clock::Clock;
+use crate::environment::runtime::current_runtime;
+use crate::environment::source_inbox::Inboxes;
 use crate::handler::annotated;
 use crate::handler::annotated::{Collected, Site};
 use crate::handler::function::Callable;
-use crate::model::error::{Error, ErrorKind};
+use crate::handler::services::{Services, missing_state};
+use crate::model::error::Error;
 use crate::model::info::JobInfo;
 use crate::source::follower::Follower;
-use crate::state::prepared::{Prepared, missing_state};
-
-pub(crate) fn current_runtime() -> Result<Handle, Error> {
-    let runtime = Handle::try_current().map_err(|_| {
-        Error::new(ErrorKind::System, "the scheduler must start inside a Tokio runtime")
-    })?;
-    // A panic is the only way in which Tokio tells that a driver is missing.
-    catch_unwind(|| drop(tokio::time::sleep(Duration::ZERO)))
-        .map_err(|_| Error::no_driver("timer", "enable_time"))?;
-    Ok(runtime)
-}
 
 /// With `is_sole_purpose`, nobody gets a handle through which to add jobs later.
 pub(crate) async fn start_scheduler(
-    builder: SchedulerBuilder,
+    mut builder: SchedulerBuilder,
     is_sole_purpose: bool,
 ) -> Result<Scheduler, Error> {
     let runtime = current_runtime()?;
@@ -66,22 +58,17 @@ pub(crate) async fn start_scheduler(
     }
     let handlers =
         handlers.into_iter().map(|(handler, _)| (handler.key().clone(), handler)).collect();
+    let slot = SchedulerSlot::default();
+    builder.state.insert(slot.clone());
     let services = Services { state: builder.state, middleware: builder.middleware, handlers };
 
-    #[cfg(feature = "_store")]
-    if let Some(store) = &builder.store {
-        problems.extend(store.problems());
-        if builder.clock.is_some() && !store.is_simulated() {
-            problems.push(
-                "a store goes by its database's clock, so it can't have a simulated one".into(),
-            );
-        }
-    }
+    let mut setup = builder.store;
+    problems.extend(setup.iter().flat_map(|setup| setup.problems(builder.clock.is_some())));
     let clock = builder.clock.unwrap_or_else(Clock::system);
     let now = clock.sync();
     for source in &sources {
         let faults = source.problems();
-        let template = || Prepared::new(source.template(), &services, builder.zone, now);
+        let template = || prepare_job(source.template(), &services, builder.zone, now);
         problems.extend(if faults.is_empty() {
             template().err().unwrap_or_default()
         } else {
@@ -95,21 +82,19 @@ pub(crate) async fn start_scheduler(
         jobs.iter().map(|(job, _)| &job.id).chain(services.handlers.keys()).cloned(),
     );
     let mut prepared = Vec::with_capacity(jobs.len());
-    #[cfg(feature = "_store")]
-    let mut submitted = Vec::new();
+    // The stored jobs that come from annotations, and where.
+    let mut sites = HashMap::new();
     for (job, site) in jobs {
-        #[cfg(feature = "_store")]
-        if builder.store.is_some() && job.is_shared() {
-            match Submission::declared(job, &services, builder.zone, now) {
-                Ok(job) => submitted.push((job, site)),
-                Err(faults) => problems.extend(faults),
+        let checked = match setup.as_mut().filter(|_| job.is_shared()) {
+            Some(setup) => {
+                sites.extend(site.map(|site| (job.id.clone(), site)));
+                setup.declare(job, &services, builder.zone, now)
             }
-            continue;
-        }
-        match Prepared::new(job, &services, builder.zone, now) {
-            Ok(job) => prepared.push((job, site)),
-            Err(faults) => problems.extend(faults),
-        }
+            None => {
+                prepare_job(job, &services, builder.zone, now).map(|job| prepared.push((job, site)))
+            }
+        };
+        problems.extend(checked.err().unwrap_or_default());
     }
     if !problems.is_empty() {
         return Err(Error::invalid(format!(
@@ -126,44 +111,43 @@ pub(crate) async fn start_scheduler(
     }
     #[cfg(feature = "metrics")]
     crate::environment::metrics::register(labels.iter().map(SmolStr::as_str));
-    let engine = Engine::new(Config {
-        runtime,
-        clock,
-        zone: builder.zone,
-        services,
+    let permits = |runs: usize| Arc::new(Semaphore::new(runs.min(Semaphore::MAX_PERMITS)));
+    let routes = sources.iter().map(|source| (source.name.clone(), source.handler.key().clone()));
+    let environment = Environment {
         events: builder.events,
-        is_client: false,
-        sources: Inboxes::new(&sources),
-        max_concurrent_runs: builder.max_concurrent_runs,
-        #[cfg(feature = "_store")]
-        store: builder.store,
-    });
+        sources: Inboxes::new(routes),
+        run_permits: builder.max_concurrent_runs.map(permits),
+        ..Environment::new(runtime, clock, builder.zone)
+    };
+    let mut scheduler = Scheduler { engine: Engine::new(environment, services), store: None };
     if builder.keeps_history {
-        engine.history.keep();
+        scheduler.keep_history();
     }
-    #[cfg(feature = "_store")]
-    let mut joined = None;
-    #[cfg(feature = "_store")]
-    if let Some(stored) = engine.stored() {
-        let annotated =
-            |(job, site): &(Submission, Option<Site>)| Some((job.id().clone(), (*site)?));
-        let sites: HashMap<_, _> = submitted.iter().filter_map(annotated).collect();
-        let started_at = stored.join(submitted.into_iter().map(|(job, _)| job).collect()).await?;
-        for job in stored.jobs_named(sites.keys().cloned().collect()).await? {
+    if let Some(setup) = setup {
+        let store = scheduler.store.insert(setup.join(&scheduler.engine).await?);
+        for job in store.jobs_named(sites.keys().cloned().collect()).await? {
             sites.get(job.id()).inspect(|site| log_next_time(&job, **site));
         }
-        joined = Some((stored, started_at));
     }
     for (job, site) in prepared {
-        declare(&engine, job, site, now);
+        declare(&scheduler.engine, job, site, now);
     }
-    engine.start(builder.token, builder.shutdown_timeout);
-    #[cfg(feature = "_store")]
-    if let Some((stored, started_at)) = joined {
-        stored.start(started_at);
+    _ = slot.0.set(scheduler.clone());
+    scheduler.start_backends(builder.token, builder.shutdown_timeout);
+    Follower::start_all(&scheduler.engine, scheduler.store.as_deref(), sources);
+    Ok(scheduler)
+}
+
+impl Scheduler {
+    pub(crate) fn start_backends(
+        &self,
+        token: Option<CancellationToken>,
+        shutdown_timeout: Duration,
+    ) {
+        let Self { engine, store } = self.clone();
+        Teardown { engine, store }.spawn(token, shutdown_timeout);
+        self.store.as_ref().inspect(|store| store.start());
     }
-    Follower::start_all(&engine, sources);
-    Ok(Scheduler { engine })
 }
 
 fn discover(builder: &SchedulerBuilder) -> Collected {
@@ -202,7 +186,7 @@ fn find_duplicates<'a>(
     }
 }
 
-fn declare(engine: &Arc<Engine>, mut job: Prepared, site: Option<Site>, now: Now) {
+fn declare(engine: &Arc<Engine>, mut job: Ready, site: Option<Site>, now: Now) {
     for trigger in &mut job.triggers {
         // With nothing to remember whether it ran, a past `at` would run at every start.
         let past = trigger.trigger.fixed_instant().filter(|instant| *instant < now.wall);

@@ -1,19 +1,25 @@
 //! The calls that only a scheduler with a store has.
 
+use std::any::Any;
+use std::sync::Arc;
 use std::time::Duration;
 
 use scheduler_core::Zone;
 
 use super::scheduler::Scheduler;
-use super::startup::current_runtime;
-use crate::backend::engine::{Config, Engine, Services};
-use crate::backend::memory::manage::IfPresent;
+use crate::backend::memory::engine::Engine;
+use crate::backend::store::StoreNode;
 use crate::backend::store::sql::Store;
 use crate::backend::store::sql::sealed::StoreTransaction;
+use crate::backend::store::sql::session::Link;
+use crate::environment::Environment;
 use crate::environment::clock::Clock;
+use crate::environment::runtime::current_runtime;
 use crate::handler::job::Job;
+use crate::handler::services::Services;
 use crate::model::error::Error;
 use crate::model::info::JobInfo;
+use crate::state::edit::IfPresent;
 
 impl Scheduler {
     /// A handle on the jobs in a store, for a tool or a web tier. It looks at them and changes them
@@ -26,23 +32,13 @@ impl Scheduler {
         Some(store.problems())
             .filter(|own| !own.is_empty())
             .map_or(Ok(()), |own| Err(Error::faults(own)))?;
-        let (state, middleware, handlers) = Default::default();
-        let engine = Engine::new(Config {
-            runtime: current_runtime()?,
-            clock: Clock::system(),
-            zone: Zone::UTC,
-            services: Services { state, middleware, handlers },
-            events: Default::default(),
-            sources: Default::default(),
-            is_client: true,
-            max_concurrent_runs: None,
-            store: Some(store),
-        });
-        if let Some(stored) = engine.stored() {
-            stored.start_as_client().await?;
-        }
-        engine.start(None, Duration::ZERO);
-        Ok(Self { engine })
+        let environment = Environment::new(current_runtime()?, Clock::system(), Zone::UTC);
+        let engine = Engine::new(environment, Services::default());
+        let node = StoreNode::new(store, &engine, true)?;
+        node.attach().await?;
+        let scheduler = Self { engine, store: Some(Arc::new(node)) };
+        scheduler.start_backends(None, Duration::ZERO);
+        Ok(scheduler)
     }
 
     /// Adds a job inside the application's own transaction on the store's database, so that the
@@ -125,6 +121,33 @@ impl Scheduler {
         match self.store_for_transaction(id.as_ref())? {
             Some(stored) => stored.job_in(transaction.lend(), id.as_ref()).await,
             None => self.job(id).await,
+        }
+    }
+
+    /// `None` in a test, whose simulated clock rules a store out.
+    fn store_for_transaction(&self, id: &str) -> Result<Option<&StoreNode>, Error> {
+        let node = self.store.as_deref().and_then(|store| (store as &dyn Any).downcast_ref());
+        let why = match node {
+            None if self.engine.clock.is_simulated() => return Ok(None),
+            None => "the scheduler has no store",
+            Some(_) if self.is_in_memory(id) => "it is kept in memory",
+            stored => return Ok(stored),
+        };
+        Err(Error::invalid(format!("job {id:?} can't be part of a transaction, as {why}")))
+    }
+
+    async fn put_in(&self, link: Link<'_>, job: Job, if_present: IfPresent) -> Result<(), Error> {
+        if !job.is_shared() {
+            let message =
+                format!("job {:?} has the node's scope, so no transaction can hold it", job.id);
+            return Err(Error::invalid(message));
+        }
+        match self.store_for_transaction(&job.id)? {
+            Some(stored) => stored.put_in(link, job, if_present).await,
+            None => {
+                self.engine.check_for_transaction(&job)?;
+                self.put(job, if_present).await
+            }
         }
     }
 }

@@ -1,8 +1,7 @@
-//! Where jobs are kept, and what sets their runs going.
+//! Where jobs are kept, and what starts their runs: this process's memory, and perhaps a store.
 
-pub(crate) mod engine;
-pub(crate) mod id_queue;
 pub(crate) mod memory;
-pub(crate) mod source_inbox;
+pub(crate) mod operations;
 #[cfg(feature = "_store")]
 pub(crate) mod store;
+pub(crate) mod teardown;

@@ -3,12 +3,12 @@
 //! The `job` label takes only values that are fixed when the scheduler starts: a declared job's
 //! id, a named handler's name, `dynamic` or `step`. Adding jobs therefore adds no series.
 
-use std::time::Duration;
-
 use metrics::{
     Counter, Label, SharedString, Unit, counter, describe_counter, describe_gauge,
     describe_histogram, gauge, histogram,
 };
+
+use scheduler_core::internal::{Micros, to_duration};
 
 use crate::model::outcome::Outcome;
 
@@ -48,15 +48,15 @@ fn runs(job: &str, outcome: &'static str) -> Counter {
     counter!(RUNS, labels)
 }
 
-pub(crate) fn started(job: &str, lateness: Duration) {
+pub(crate) fn started(job: &str, lateness: Micros) {
     gauge!(RUNNING).increment(1);
-    histogram!(LATENESS, labels(job)).record(lateness);
+    histogram!(LATENESS, labels(job)).record(to_duration(lateness));
 }
 
 /// Undoes [`started`].
-pub(crate) fn ended(job: &str, duration: Duration) {
+pub(crate) fn ended(job: &str, duration: Micros) {
     gauge!(RUNNING).decrement(1);
-    histogram!(DURATION, labels(job)).record(duration);
+    histogram!(DURATION, labels(job)).record(to_duration(duration));
 }
 
 pub(crate) fn count(job: &str, outcome: &Outcome) {

@@ -1,8 +1,82 @@
 //! What all runs of one scheduler share, wherever their jobs are kept.
 
+pub(crate) mod announce;
 pub(crate) mod clock;
 pub(crate) mod failures;
+pub(crate) mod id_queue;
 #[cfg(feature = "metrics")]
 pub(crate) mod metrics;
+pub(crate) mod run_control;
+pub(crate) mod runtime;
 pub(crate) mod shutdown;
+pub(crate) mod source_inbox;
 pub(crate) mod start_barrier;
+
+use std::sync::Arc;
+
+use scheduler_core::Zone;
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, oneshot};
+
+use self::clock::Clock;
+use self::failures::Failures;
+use self::shutdown::Shutdown;
+use self::source_inbox::Inboxes;
+use self::start_barrier::StartBarrier;
+use crate::model::error::Error;
+use crate::model::event::Publisher;
+use crate::model::run::{FinishedRun, RunHandle};
+use crate::state::queue::Requested;
+
+pub(crate) struct Environment {
+    pub runtime: Handle,
+    pub clock: Clock,
+    /// The zone of the triggers that name none.
+    pub zone: Zone,
+    pub events: Publisher,
+    pub shutdown: Shutdown,
+    pub sources: Inboxes,
+    pub failures: Failures,
+    /// The permits of `max_concurrent_runs`. Tokio serves their waiters in order.
+    pub run_permits: Option<Arc<Semaphore>>,
+    pub start_barrier: StartBarrier,
+}
+
+/// How a manual run's caller hears of its end.
+pub(crate) type ReplySender = oneshot::Sender<FinishedRun>;
+
+impl Environment {
+    pub fn new(runtime: Handle, clock: Clock, zone: Zone) -> Self {
+        let (events, shutdown, sources, failures, run_permits, start_barrier) = Default::default();
+        Self {
+            runtime,
+            clock,
+            zone,
+            events,
+            shutdown,
+            sources,
+            failures,
+            run_permits,
+            start_barrier,
+        }
+    }
+
+    pub fn check_open(&self) -> Result<(), Error> {
+        if self.shutdown.has_begun() { Err(Error::stopped()) } else { Ok(()) }
+    }
+
+    pub fn check_not_over(&self) -> Result<(), Error> {
+        if self.shutdown.is_over() { Err(Error::stopped()) } else { Ok(()) }
+    }
+
+    /// Gives the caller of a manual run its handle. `request` queues the run.
+    pub fn request_run(
+        &self,
+        request: impl FnOnce(ReplySender) -> Result<Requested, Error>,
+    ) -> Result<RunHandle, Error> {
+        let is_full = self.run_permits.as_ref().is_some_and(|own| own.available_permits() == 0);
+        let (reply, result) = oneshot::channel();
+        let Requested { info, must_wait } = request(reply)?;
+        Ok(RunHandle { info, queued: must_wait || is_full, result })
+    }
+}

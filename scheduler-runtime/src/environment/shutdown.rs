@@ -14,6 +14,7 @@ use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
@@ -21,17 +22,15 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::backend::engine::Engine;
-use crate::handler::contained::drop_contained;
-use crate::handler::record::{Flag, RunControl};
-use crate::model::outcome::{Outcome, SkipReason};
+use super::run_control::{Flag, RunControl};
+use crate::model::event::Publisher;
+use crate::model::outcome::Outcome;
 use crate::model::run::{FinishedRun, RunId, RunInfo};
 use crate::model::shutdown_report::ShutdownReport;
-use crate::state::job::Entry;
 
 /// After the deadline, runs that haven't let themselves be dropped are abandoned once none has for
 /// this long: they are blocking their threads.
-const LAST_CALL: Duration = Duration::from_millis(100);
+pub(crate) const LAST_CALL: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(crate) struct Shutdown {
@@ -40,7 +39,7 @@ pub(crate) struct Shutdown {
     overdue: CancellationToken,
     /// Workers, and work from `JobContext::spawn`.
     tasks: TaskTracker,
-    ledger: Mutex<Ledger>,
+    ledger: Arc<Mutex<Ledger>>,
     emptied: Notify,
     published: watch::Sender<Option<ShutdownReport>>,
 }
@@ -70,9 +69,6 @@ pub(crate) enum ShutdownEffect {
     Abandoned,
 }
 
-/// Clears the engine and publishes the report when dropped.
-pub(crate) struct Teardown(pub Arc<Engine>);
-
 impl Wake for Switch {
     fn wake(self: Arc<Self>) {
         self.flag.store(true, Ordering::SeqCst);
@@ -93,6 +89,11 @@ impl Shutdown {
     #[inline]
     pub fn has_begun(&self) -> bool {
         self.switch.flag.load(Ordering::SeqCst)
+    }
+
+    /// Whether there is no more waiting for runs to end by themselves.
+    pub fn is_overdue(&self) -> bool {
+        self.overdue.is_cancelled()
     }
 
     pub(crate) async fn begun(&self) {
@@ -163,6 +164,73 @@ impl Shutdown {
             .unwrap_or(ShutdownReport::EMPTY)
     }
 
+    /// Enters an active run in the ledger, so that shutdown waits for its end.
+    pub fn enter(&self, run: RunInfo, control: &Arc<RunControl>) {
+        self.ledger.lock().unfinished.insert(run.id, (run, Arc::clone(control)));
+    }
+
+    /// Spawns work that shutdown waits for, and aborts at its deadline.
+    pub fn spawn_awaited<F>(
+        &self,
+        runtime: &Handle,
+        owner: RunInfo,
+        work: F,
+    ) -> JoinHandle<F::Output>
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        let hold = self.hold();
+        let (alive, mut ended) = oneshot::channel::<()>();
+        let task = runtime.spawn(async move {
+            let _alive = alive;
+            work.await
+        });
+        let (overdue, ledger, abort) =
+            (self.overdue.clone(), Arc::clone(&self.ledger), task.abort_handle());
+        runtime.spawn(async move {
+            let _hold = hold;
+            if overdue.run_until_cancelled(&mut ended).await.is_none() {
+                ledger.lock().report.dropped.push(owner);
+                abort.abort();
+                _ = ended.await;
+            }
+        });
+        task
+    }
+
+    /// Waits for the runs in the ledger and then for `rest`, up to the deadline. It then has the
+    /// runs that are left dropped.
+    pub async fn drain(&self, deadline: Duration, rest: impl Future<Output = ()>) {
+        self.tasks.close();
+        let all_done = async {
+            self.all_ended().await;
+            rest.await;
+        };
+        _ = self.overdue.run_until_cancelled(timeout(deadline, all_done)).await;
+
+        self.hurry();
+        let unfinished =
+            Vec::from_iter(self.ledger.lock().unfinished.values().map(|(_, run)| Arc::clone(run)));
+        unfinished.iter().for_each(|control| control.alert(Flag::OVERDUE, true));
+        let mut outstanding = self.outstanding();
+        while timeout(LAST_CALL, self.all_ended()).await.is_err()
+            && self.outstanding() < outstanding
+        {
+            outstanding = self.outstanding();
+        }
+    }
+
+    /// Abandons the runs that are still in the ledger, closes `events` and publishes the report.
+    pub fn publish(&self, events: &Publisher) {
+        let Ledger { unfinished, mut report } = std::mem::take(&mut *self.ledger.lock());
+        for (info, control) in unfinished.into_values() {
+            report.abandoned.push(info);
+            control.extras().reply = None;
+        }
+        events.close();
+        self.published.send_replace(Some(report));
+    }
+
     fn outstanding(&self) -> usize {
         self.ledger.lock().unfinished.len() + self.tasks.len()
     }
@@ -173,123 +241,5 @@ impl Shutdown {
             self.emptied.notified().await;
         }
         self.tasks.wait().await;
-    }
-}
-
-impl Engine {
-    /// Spawns work that shutdown waits for, and aborts at its deadline.
-    pub fn spawn_awaited<F>(self: &Arc<Self>, owner: RunInfo, work: F) -> JoinHandle<F::Output>
-    where
-        F: Future<Output: Send> + Send + 'static,
-    {
-        let hold = self.shutdown.hold();
-        let (alive, mut ended) = oneshot::channel::<()>();
-        let task = self.runtime.spawn(async move {
-            let _alive = alive;
-            work.await
-        });
-        let (engine, abort) = (Arc::clone(self), task.abort_handle());
-        self.runtime.spawn(async move {
-            let _hold = hold;
-            if engine.shutdown.overdue.run_until_cancelled(&mut ended).await.is_none() {
-                engine.shutdown.ledger.lock().report.dropped.push(owner);
-                abort.abort();
-                _ = ended.await;
-            }
-        });
-        task
-    }
-}
-
-impl Teardown {
-    /// Waits for running work, up to the deadline.
-    pub async fn drain(self, deadline: Duration) {
-        let (engine, shutdown) = (&self.0, &self.0.shutdown);
-        self.enter_runs();
-        shutdown.tasks.close();
-        if let Some(run_permits) = &engine.run_permits {
-            run_permits.close();
-        }
-        let all_done = async {
-            shutdown.all_ended().await;
-            #[cfg(feature = "_store")]
-            if let Some(stored) = engine.stored() {
-                stored.all_written().await;
-            }
-            engine.sources.mark_the_rest().await;
-        };
-        _ = shutdown.overdue.run_until_cancelled(timeout(deadline, all_done)).await;
-
-        shutdown.hurry();
-        let unfinished: Vec<_> = shutdown
-            .ledger
-            .lock()
-            .unfinished
-            .values()
-            .map(|(_, record)| Arc::clone(record))
-            .collect();
-        unfinished.iter().for_each(|record| record.alert(Flag::Overdue, true));
-        let mut outstanding = shutdown.outstanding();
-        while timeout(LAST_CALL, shutdown.all_ended()).await.is_err()
-            && shutdown.outstanding() < outstanding
-        {
-            outstanding = shutdown.outstanding();
-        }
-        _ = timeout(LAST_CALL, engine.sources.close()).await;
-        #[cfg(feature = "_store")]
-        if let Some(stored) = engine.stored() {
-            stored.leave().await;
-        }
-    }
-
-    /// Turns the waiting runs away, and enters the going ones in the ledger.
-    fn enter_runs(&self) {
-        let engine = &self.0;
-        let now = engine.clock.sync();
-        let enter = |entry: &Arc<Entry>| {
-            let mut job = entry.lock();
-            job.withdraw(SkipReason::Shutdown, now, |_| true);
-            for (info, record) in job.running_info().into_iter().zip(job.running.records().iter()) {
-                engine
-                    .shutdown
-                    .ledger
-                    .lock()
-                    .unfinished
-                    .insert(info.id, (info, Arc::clone(record)));
-            }
-        };
-        engine.registry.0.lock().iter().for_each(enter);
-        engine.workflows.active_steps().iter().for_each(enter);
-        #[cfg(feature = "_store")]
-        engine.stored().iter().flat_map(|stored| stored.stand_ins()).for_each(|own| enter(&own));
-    }
-}
-
-impl Drop for Teardown {
-    fn drop(&mut self) {
-        let (engine, shutdown) = (&self.0, &self.0.shutdown);
-        shutdown.begin();
-        let now = engine.clock.read();
-        let registry = std::mem::take(&mut *engine.registry.0.lock());
-        for entry in registry.iter() {
-            let mut job = entry.lock();
-            let discarded = job.undefine(SkipReason::Shutdown, now);
-            let running = std::mem::take(&mut job.running);
-            drop(job);
-            drop(discarded);
-            drop_contained(running);
-        }
-        let services = engine.services.0.lock().take();
-        drop_contained((services, engine.workflows.clear()));
-        #[cfg(feature = "_store")]
-        drop_contained(engine.stored().map(|stored| stored.clear()));
-
-        let Ledger { unfinished, mut report } = std::mem::take(&mut *shutdown.ledger.lock());
-        for (info, record) in unfinished.into_values() {
-            report.abandoned.push(info);
-            record.details.as_ref().inspect(|details| *details.reply.lock() = None);
-        }
-        engine.events.close();
-        shutdown.published.send_replace(Some(report));
     }
 }

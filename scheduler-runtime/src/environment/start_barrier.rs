@@ -1,15 +1,11 @@
 //! Lets `pause` and `remove` wait for the runs that were let through just before them, so that
 //! none seems to start after the call has returned.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
-
-use crate::handler::record::Flag;
-use crate::state::job::Entry;
 
 /// How long a run is given to reach its first await. One that takes longer is blocking, and has
 /// long since started.
@@ -21,9 +17,6 @@ pub(crate) struct StartBarrier {
     waiters: AtomicUsize,
     progress: Notify,
 }
-
-/// A job, and the number of one of its runs.
-pub(crate) type Starting = (Arc<Entry>, u64);
 
 struct Waiter<'a>(&'a AtomicUsize);
 
@@ -37,7 +30,12 @@ impl StartBarrier {
 
     /// Waits until none of the runs is still to begin. A run that waits for itself has begun as
     /// soon as it does.
-    pub async fn wait(&self, mut starting: Vec<Starting>, runtime: &Handle) {
+    pub async fn wait<Run>(
+        &self,
+        mut starting: Vec<Run>,
+        is_still_to_begin: fn(&Run) -> bool,
+        runtime: &Handle,
+    ) {
         if starting.is_empty() {
             return;
         }
@@ -60,10 +58,6 @@ impl StartBarrier {
         };
         _ = limited.await;
     }
-}
-
-fn is_still_to_begin((entry, number): &Starting) -> bool {
-    entry.lock().running.find(*number).is_some_and(|record| !record.is(Flag::Begun))
 }
 
 impl Drop for Waiter<'_> {

@@ -1,124 +1,112 @@
-//! Timeouts and retries. A job that has neither, nor middleware, never comes here.
+//! A supervised run: its attempts, with their timeouts, and the waits between them.
+//!
+//! [`RunProgress`] decides; this file only waits. A leased run makes one attempt here, and waits for
+//! its next in the store.
 
-use std::future::pending;
+use std::future::{pending, poll_fn};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Poll;
 use std::time::Duration;
 
-use scheduler_core::internal::to_micros;
+use futures::FutureExt;
 use tokio::task::coop;
 use tokio::time::sleep;
-use tokio_util::sync::CancellationToken;
 
-use crate::backend::engine::Engine;
+use crate::environment::Environment;
+use crate::environment::run_control::{Attempt, Flag};
 use crate::handler::active_run::ActiveRun;
 use crate::handler::contained::Contained;
+use crate::handler::context::AttemptRef;
 use crate::handler::extract::StateMap;
 use crate::handler::function::{Callable, Invocation};
-use crate::handler::record::Flag;
-use crate::model::event::Event;
+use crate::handler::services::Services;
 use crate::model::outcome::{CancelReason, Outcome, SkipReason};
-use crate::model::run::RunInfo;
-use crate::state::job::{Entry, Locked};
+use crate::state::effects::Notice;
+use crate::state::progress::{AttemptEnd, Clearance, NextStep, RunPhase};
 
 /// How long a handler has to wind up after a timeout or a cancel request.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
 
-/// One call of the handler, which a timeout can cancel without cancelling the run.
-pub(crate) struct Attempt {
-    pub number: u32,
-    pub token: CancellationToken,
-    has_timed_out: AtomicBool,
-}
-
-impl Attempt {
-    pub fn has_timed_out(&self) -> bool {
-        self.has_timed_out.load(Ordering::Acquire)
-    }
+/// A first attempt that has had its first poll before the run was supervised.
+pub(super) struct Polled {
+    pub body: Contained,
+    pub result: Poll<Outcome>,
+    pub elapsed: Duration,
 }
 
 /// Calls the handler until it succeeds or may not be tried again.
-pub(crate) async fn attempts(run: &ActiveRun, handler: &dyn Callable, state: &StateMap) -> Outcome {
-    let Some(entry) = &run.entry else { return Outcome::Skipped(SkipReason::Removed) };
-    // Middleware may have taken its time.
-    #[cfg(feature = "_store")]
-    if let Some(reason) = run.withdrawal_from_store().await {
-        return Outcome::Skipped(reason);
+pub(super) async fn supervise(
+    run: ActiveRun,
+    handler: Arc<dyn Callable>,
+    services: Arc<Services>,
+    mut polled: Option<Polled>,
+) -> Outcome {
+    let Some(environment) = run.host.environment() else {
+        return Outcome::Skipped(SkipReason::Removed);
+    };
+    let control = run.control();
+    if polled.is_none() {
+        // Middleware may have taken its time.
+        run.host.refresh(&run).await;
+        if let Err(outcome) = wait_to_begin(&run, environment, None).await {
+            return outcome;
+        }
+        announce_start(&run, environment);
+        control.extras().progress.begin_attempt();
     }
-    if let Err(outcome) = wait_for_leave(run, entry, None).await {
-        return outcome;
-    }
-    run.announce_start();
-    let mut number = run.first_attempt();
     loop {
-        let outcome = attempt(run, number, handler, state).await;
+        let outcome = attempt(&run, &*handler, &services.state, polled.take()).await;
         if !outcome.is_success() {
-            run.record().extras().saved = None;
+            control.extras().saved = None;
             run.role().inspect(|role| *role.chosen.lock() = None);
         }
         if !outcome.is_worth_retrying() {
-            run.stop_retrying();
+            control.set(Flag::LAST_ATTEMPT, true);
         }
-        let job = run.job_id();
-        // A stored run waits for its next attempt in the store.
-        let may_retry = !run.record().is(Flag::LastAttempt)
-            && run.lease().is_none()
-            && run.cancel_reason().is_none()
-            && !run.record().is(Flag::Orphaned);
-        let delay = run.settings().retry_delay(number, job, run.firing.slot.scheduled);
-        let Some(delay) = delay.filter(|_| may_retry) else { return outcome };
-
-        {
-            let (record, now) = (run.record(), entry.engine.clock.read().wall);
-            let mut extras = record.extras();
-            extras.failed_attempt = Some(outcome.clone());
-            extras.next_attempt_at = Some(now.saturating_add(to_micros(delay)));
+        if outcome.is_success() || run.lease().is_some() {
+            return outcome;
         }
-        announce_retry(&entry.engine, run.info(), number, &outcome, delay);
-        let leave = wait_for_leave(run, entry, Some(delay)).await;
-        run.record().extras().next_attempt_at = None;
-        match leave {
-            Ok(()) => run.record().extras().output = None,
-            Err(Outcome::Skipped(_)) => return outcome,
-            Err(cancelled) => return cancelled,
+        let (is_last, at) = (control.is(Flag::LAST_ATTEMPT), environment.clock.read().wall);
+        let (end, conditions) = (AttemptEnd { outcome, is_last, at }, run.conditions());
+        let seed = (run.job_id(), &run.firing);
+        let next = control.extras().progress.end_attempt(end, conditions, run.settings(), seed);
+        let (attempt, outcome, delay) = match next {
+            NextStep::Retry { attempt, outcome, delay } => (attempt, outcome, delay),
+            NextStep::End(outcome) => return outcome,
+        };
+        let notice = Notice::Retrying { run: run.info(), attempt, outcome, delay };
+        environment.announce(run.job_id(), "", notice);
+        let waited = wait_to_begin(&run, environment, Some(delay)).await;
+        let mut extras = control.extras();
+        if let Err(outcome) = waited {
+            extras.progress.phase = RunPhase::Running;
+            return outcome;
         }
-        number = number.saturating_add(1);
+        extras.output = None;
+        extras.progress.begin_attempt();
     }
 }
 
-pub(crate) fn announce_retry(
-    engine: &Engine,
-    run: RunInfo,
-    attempt: u32,
-    outcome: &Outcome,
-    delay: Duration,
-) {
-    let (job, step) = (run.job_id(), run.step());
-    tracing::warn!(
-        job,
-        step,
-        attempt,
-        outcome = outcome.to_string(),
-        ?delay,
-        "the attempt will be retried"
-    );
-    engine.events.emit(|| Event::Retrying { run, attempt, outcome: outcome.clone(), delay });
-}
-
+/// Makes the attempt that has just begun, or carries on with the one that has been `polled`.
 async fn attempt(
     run: &ActiveRun,
-    number: u32,
     handler: &dyn Callable,
     state: &StateMap,
+    polled: Option<Polled>,
 ) -> Outcome {
-    run.record().attempts.store(number, Ordering::Relaxed);
-    let run_token = run.token();
-    let attempt = Arc::new(Attempt {
-        number,
-        token: run_token.child_token(),
-        has_timed_out: AtomicBool::new(false),
-    });
-    let timeout = run.settings().policy.timeout.map(sleep);
+    let (run_token, mut timeout) = (run.token(), run.settings().policy.timeout);
+    let (attempt, resumed) = match polled {
+        Some(Polled { result: Poll::Ready(outcome), .. }) => return judge(run, outcome),
+        Some(Polled { body, elapsed, .. }) => {
+            timeout = timeout.map(|timeout| timeout.saturating_sub(elapsed));
+            (run.first_attempt_state(), Some(body))
+        }
+        None => {
+            let number = run.control().attempts().max(run.first_attempt());
+            (Attempt::new(number, &run_token), None)
+        }
+    };
+    let timeout = timeout.map(sleep);
     let give_up = async {
         let timed_out = async {
             timeout?.await;
@@ -132,84 +120,101 @@ async fn attempt(
             biased;
             Some(reason) = requested => Outcome::Cancelled(reason),
             Some(()) = timed_out => {
-                attempt.has_timed_out.store(true, Ordering::Release);
-                attempt.token.cancel();
+                attempt.time_out();
                 Outcome::TimedOut
             }
             else => pending().await,
         };
         sleep(GRACE).await;
-        if run.record().is(Flag::OnThread) || run.is_workflow() {
+        if run.control().is(Flag::ON_THREAD) || run.is_workflow() {
             pending::<()>().await;
         }
         outcome
     };
-    let mut body =
-        Contained::new(|| handler.start(&Invocation { run, attempt: Some(&attempt), state }));
+    // A body that has just been polled isn't polled again until its task has given way.
+    let mut is_fresh = resumed.is_some();
+    let mut body = resumed.unwrap_or_else(|| {
+        let attempt = AttemptRef::Supervised(Arc::clone(&attempt));
+        Contained::new(|| handler.start(&Invocation { run, attempt, state }))
+    });
+    let polling = poll_fn(|cx| match std::mem::take(&mut is_fresh) {
+        true => Poll::Pending,
+        false => body.poll_unpin(cx),
+    });
     tokio::select! {
         biased;
-        outcome = &mut body => match outcome {
+        outcome = polling => match outcome {
             Outcome::Failed(_) if attempt.has_timed_out() => Outcome::TimedOut,
-            outcome => run.judge(outcome),
+            outcome => judge(run, outcome),
         },
         // A busy body leaves none of the task's budget for the timers.
         outcome = coop::unconstrained(give_up) => body.abort().unwrap_or(outcome),
     }
 }
 
-/// Waits until an attempt may start: out the backoff and any pause, holding no room under
-/// `max_concurrent_runs` meanwhile. Otherwise returns what has become of the run.
-async fn wait_for_leave(
+/// Waits out the backoff and any pause, and holds no permit of `max_concurrent_runs` meanwhile.
+/// Returns the run's outcome if no attempt is to begin after all.
+async fn wait_to_begin(
     run: &ActiveRun,
-    entry: &Arc<Entry>,
+    environment: &Environment,
     backoff: Option<Duration>,
 ) -> Result<(), Outcome> {
-    let (record, run_permits) = (run.record(), entry.engine.run_permits.as_ref());
+    let (control, permits) = (run.control(), environment.run_permits.as_ref());
     let mut backoff = backoff.map(|delay| Box::pin(sleep(delay)));
+    let job_changed = Arc::clone(control.extras().job_changed.get_or_insert_default());
     loop {
-        let (is_held, wake_waiter) = {
-            let job = entry.lock();
-            job.withdrawal(run, run.attempts() == 0).map_or(Ok(()), Err)?;
-            let is_held = job.is_held_back(&run.firing);
-            let mut extras = record.extras();
-            extras.is_held = is_held;
-            if backoff.is_none() && !is_held && (run_permits.is_none() || extras.permit.is_some()) {
-                record.set(Flag::Begun, false);
-                return Ok(());
+        let is_ready =
+            backoff.is_none() && (permits.is_none() || control.extras().permit.is_some());
+        // Before the check, so that a pause which the check misses waits for the attempt to begin.
+        if is_ready {
+            control.set(Flag::BEGUN, false);
+        }
+        let is_held = match run.clearance() {
+            Clearance::End(outcome) => return Err(outcome),
+            // A leased run gives its lease back, and waits in the store.
+            Clearance::Hold if run.lease().is_some() => {
+                return Err(Outcome::Skipped(SkipReason::Paused));
             }
-            extras.permit = None;
-            (is_held, Arc::clone(extras.wake_waiter.get_or_insert_default()))
+            clearance => clearance == Clearance::Hold,
         };
-        let wants_room = backoff.is_none() && !is_held;
+        control.extras().is_held = is_held;
+        if is_ready && !is_held {
+            return Ok(());
+        }
+        control.extras().permit = None;
+        let wants_permit = backoff.is_none() && !is_held;
         let rested = async {
             backoff.as_mut()?.await;
             backoff.take()
         };
-        let room = async { Arc::clone(run_permits?).acquire_owned().await.ok() };
+        let permit = async { Arc::clone(permits?).acquire_owned().await.ok() };
         tokio::select! {
             biased;
             () = run.token().cancelled_owned() => {}
-            () = wake_waiter.notified() => {}
+            () = job_changed.notified() => {}
             Some(_) = rested => {}
-            Some(room) = room, if wants_room => run.record().extras().permit = Some(room),
+            Some(permit) = permit, if wants_permit => control.extras().permit = Some(permit),
         }
     }
 }
 
-impl Locked<'_> {
-    /// Why a run that has had to wait should not call its handler after all. A pause withdraws only
-    /// what the schedule will bring again. `run` holds its record.
-    pub(crate) fn withdrawal(&self, run: &ActiveRun, is_first_attempt: bool) -> Option<Outcome> {
-        Some(match run.cancel_reason() {
-            Some(CancelReason::Shutdown) if is_first_attempt => {
-                Outcome::Skipped(SkipReason::Shutdown)
-            }
-            Some(reason) => Outcome::Cancelled(reason),
-            None if run.record().is(Flag::Orphaned) => Outcome::Skipped(SkipReason::Removed),
-            None if is_first_attempt && self.is_paused() && run.firing.is_recurring() => {
-                Outcome::Skipped(SkipReason::Paused)
-            }
-            None => return None,
-        })
+#[inline]
+pub(super) fn announce_start(run: &ActiveRun, environment: &Environment) {
+    if let Some(role) = run.role() {
+        _ = role.started.set(run.started.wall);
     }
+    if environment.events.is_heard() && run.first_attempt() == 1 {
+        let lateness =
+            scheduler_core::internal::to_duration(run.started.wall - run.firing.slot.due);
+        environment.announce(run.job_id(), "", Notice::Started { run: run.info(), lateness });
+    }
+}
+
+/// An error that follows a cancellation means that the run was cut off, not that it failed.
+pub(super) fn judge(run: &ActiveRun, outcome: Outcome) -> Outcome {
+    let Outcome::Failed(failure) = &outcome else { return outcome };
+    let Some(reason) = run.cancel_reason() else { return outcome };
+    let (job, error) = (run.job_id(), failure.message());
+    tracing::info!(job, error, "the handler returned an error after it was cancelled");
+    Outcome::Cancelled(reason)
 }

@@ -5,25 +5,28 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use futures::FutureExt;
-use scheduler_core::internal::Now;
+use scheduler_core::internal::{Micros, Now, to_duration};
 use tokio::task::coop;
 use tokio::time::{Sleep, sleep};
 use tracing::Span;
 
-use super::attempts::GRACE;
-use crate::backend::engine::Services;
-use crate::backend::memory::worker;
+use super::attempts::{GRACE, Polled, announce_start, judge, supervise};
+use crate::environment::Environment;
+use crate::environment::announce::log_failure;
+use crate::environment::run_control::Flag;
 use crate::environment::shutdown::ShutdownEffect;
 use crate::handler::active_run::ActiveRun;
 use crate::handler::contained::Contained;
-use crate::handler::context::JobContext;
+use crate::handler::context::{AttemptRef, JobContext};
 use crate::handler::function::{Body, Callable, Invocation};
+use crate::handler::host::{Ending, Pace};
 use crate::handler::middleware::Next;
-use crate::handler::record::Flag;
-use crate::model::event::Event;
+use crate::handler::services::Services;
 use crate::model::outcome::{CancelReason, Outcome};
-use crate::state::firing::{Ending, Start};
-use crate::state::job::{Entry, LastRun};
+use crate::support::panics::drop_contained;
+
+/// A job whose first poll took this long gets a task of its own next time.
+pub(crate) const SLOW: Micros = 250;
 
 /// A run that was pending at its first poll. Awaiting it yields the time at which it ended.
 pub(crate) struct RunFuture {
@@ -34,53 +37,61 @@ pub(crate) struct RunFuture {
     grace: Option<Pin<Box<Sleep>>>,
     /// It has just been polled, and its task must give way before it is polled again.
     is_fresh: bool,
-    pace: LastRun,
+    pace: Pace,
 }
 
 impl RunFuture {
     /// Polls the run once, and returns it unless that ended it. Brings `now` up to date.
+    ///
+    /// Without middleware, the handler is called bare. A run that succeeds at this poll so needs no
+    /// timer, token or control, whatever its timeout and retries.
     #[inline]
     pub fn launch(
-        entry: Arc<Entry>,
-        start: Start,
-        services: &Arc<Services>,
+        run: ActiveRun,
+        handler: Arc<dyn Callable>,
+        (environment, services): (&Environment, &Arc<Services>),
         cx: &mut Context<'_>,
         now: &mut Now,
     ) -> Option<Self> {
-        let Start { firing, record, handler } = start;
-        let mut run = ActiveRun { entry: Some(entry), firing, started: *now, record };
         let span = tracing::info_span!(parent: None, "job", id = run.job_id(), step = run.step(), run = %run.info().id);
         let entered = span.enter();
-        let is_layered = !services.middleware.is_empty() || run.settings().needs_layers();
+        let has_middleware = !services.middleware.is_empty() || !handler.middleware().is_empty();
         let mut body = Contained::new(|| {
-            // Owned here, so that a panic in the destructor of a removed job's handler is caught.
-            let handler = handler;
-            if is_layered {
-                return Ok(layers(&run, handler, services));
+            if has_middleware {
+                return Ok(enter_middleware(&run, &handler, services));
             }
-            run.announce_start();
-            handler.start(&Invocation { run: &run, attempt: None, state: &services.state })
+            announce_start(&run, environment);
+            handler.start(&Invocation {
+                run: &run,
+                attempt: AttemptRef::First,
+                state: &services.state,
+            })
         });
-        let polled = body.poll_unpin(cx);
-        drop(entered);
-        *now = run.engine()?.clock.read();
-        let is_slow = now.steady - run.started.steady > worker::SLOW;
+        let mut polled = body.poll_unpin(cx);
+        *now = environment.clock.read();
+        let elapsed = now.steady - run.started.steady;
 
-        if matches!(polled, Poll::Ready(Outcome::Succeeded)) && !is_layered {
-            let pace = if is_slow { LastRun::Slow } else { LastRun::Quick };
-            run.finish(Ending {
-                outcome: Outcome::Succeeded,
-                shutdown_effect: ShutdownEffect::Ended,
-                pace,
-                now: *now,
-            });
+        if matches!(polled, Poll::Ready(Outcome::Succeeded)) && !has_middleware {
+            // It may be the last reference to a removed job's handler.
+            drop_contained(handler);
+            drop(entered);
+            let pace = if elapsed > SLOW { Pace::Slow } else { Pace::Quick };
+            let (outcome, shutdown_effect) = (Outcome::Succeeded, ShutdownEffect::Ended);
+            run.host.finish(&run.spec, Ending { outcome, shutdown_effect, pace, now: *now });
             return None;
         }
-        if run.record.is_none() {
-            run.record = Some(run.record().into_owned());
+        _ = run.control().started.set(run.started.wall);
+        let policy = &run.settings().policy;
+        let may_retry = policy.retries > 0 && run.lease().is_none();
+        if !has_middleware && (may_retry || policy.timeout.is_some()) {
+            let first = Polled { body, result: polled, elapsed: to_duration(elapsed) };
+            body = take_over(&run, handler, services, first);
+            polled = body.poll_unpin(cx);
+        } else {
+            drop_contained(handler);
         }
-        _ = run.record().started.set(run.started.wall);
-        let pace = if is_slow { LastRun::Slow } else { LastRun::Recorded };
+        drop(entered);
+        let pace = if elapsed > SLOW { Pace::Slow } else { Pace::Controlled };
         let mut run_future = Self { run, body, span, grace: None, is_fresh: true, pace };
         let Poll::Ready((outcome, shutdown_effect)) = run_future.review(polled, cx) else {
             return Some(run_future);
@@ -96,14 +107,15 @@ impl RunFuture {
         cx: &mut Context<'_>,
     ) -> Poll<(Outcome, ShutdownEffect)> {
         let _entered = self.span.enter();
-        let (run, record) = (&self.run, self.run.record());
-        // Layers judge the handler's outcome themselves.
-        let is_layered = record.is(Flag::Layered);
-        let polled = polled.map(|outcome| if is_layered { outcome } else { run.judge(outcome) });
-        if polled.is_pending() || record.is(Flag::OnThread) {
-            record.waker.register(cx.waker());
+        let (run, control) = (&self.run, self.run.control());
+        // A supervised run has judged its handler's outcome already.
+        let is_supervised = control.is(Flag::SUPERVISED);
+        let polled =
+            polled.map(|outcome| if is_supervised { outcome } else { judge(run, outcome) });
+        if polled.is_pending() || control.is(Flag::ON_THREAD) {
+            control.waker.register(cx.waker());
         }
-        let (is_on_thread, is_overdue) = (record.is(Flag::OnThread), record.is(Flag::Overdue));
+        let (is_on_thread, is_overdue) = (control.is(Flag::ON_THREAD), control.is(Flag::OVERDUE));
         if polled.is_pending() && !is_on_thread {
             run.mark_begun();
         }
@@ -116,13 +128,15 @@ impl RunFuture {
             }
             Poll::Ready(outcome) => return Poll::Ready((outcome, ShutdownEffect::Ended)),
             Poll::Pending if is_overdue => (CancelReason::Shutdown, ShutdownEffect::Dropped),
-            Poll::Pending if record.is_asked_to_stop() && !is_on_thread && !run.is_workflow() => {
+            Poll::Pending
+                if control.is(Flag::ASKED_TO_STOP) && !is_on_thread && !run.is_workflow() =>
+            {
                 let (reason, length) = match run.lease() {
-                    Some(lease) if !record.is(Flag::CancelRequested) => {
+                    Some(lease) if !control.is(Flag::CANCEL_REQUESTED) => {
                         (CancelReason::LeaseLost, lease.grace)
                     }
-                    // Layers drop the handler after one grace, and get another to see its outcome.
-                    _ => (CancelReason::Requested, if is_layered { GRACE * 2 } else { GRACE }),
+                    // The handler is dropped after one grace, and middleware gets another.
+                    _ => (CancelReason::Requested, if is_supervised { GRACE * 2 } else { GRACE }),
                 };
                 let grace = self.grace.get_or_insert_with(|| Box::pin(sleep(length)));
                 // A busy body leaves none of the task's budget for the timer.
@@ -138,13 +152,14 @@ impl RunFuture {
         let (span, job, step) = (&self.span, self.run.job_id(), self.run.step());
         if outcome.error().is_some() {
             // Whether a stored run has another attempt is decided when this one's end is written.
-            if !self.run.is_stored() {
+            if self.run.lease().is_none() {
                 log_failure(span, job, step, &outcome);
             }
         } else if !outcome.is_success() {
             tracing::info!(parent: span, job, step, outcome = outcome.to_string(), "the run ended early");
         }
-        self.run.finish(Ending { outcome, shutdown_effect, pace: self.pace, now });
+        let ending = Ending { outcome, shutdown_effect, pace: self.pace, now };
+        Arc::clone(&self.run.host).finish(&self.run, ending);
     }
 }
 
@@ -158,46 +173,37 @@ impl Future for RunFuture {
         let Self { span, body, .. } = &mut *self;
         let polled = span.in_scope(|| body.poll_unpin(cx));
         let (outcome, shutdown_effect) = ready!(self.review(polled, cx));
-        let now = self.run.engine().map_or(self.run.started, |engine| engine.clock.read());
+        let now = self.run.host.environment().map_or(self.run.started, |own| own.clock.read());
         self.finish(outcome, shutdown_effect, now);
         Poll::Ready(now)
     }
 }
 
-pub(crate) fn log_failure(span: &Span, job: &str, step: Option<&str>, outcome: &Outcome) {
-    tracing::error!(parent: span, job, step, outcome = outcome.to_string(), "the run failed");
-}
-
 #[inline(never)]
-fn layers(run: &ActiveRun, handler: Arc<dyn Callable>, services: &Arc<Services>) -> Body {
-    let context = JobContext { run: run.recorded(), attempt: None };
-    context.run.record().set(Flag::Layered, true);
-    Box::pin(Next { context, handler, services: Arc::clone(services), depth: 0 }.run())
+fn enter_middleware(
+    run: &ActiveRun,
+    handler: &Arc<dyn Callable>,
+    services: &Arc<Services>,
+) -> Body {
+    let context = JobContext { run: run.controlled(), attempt: AttemptRef::Any };
+    run.control().set(Flag::SUPERVISED, true);
+    let innermost = |next: Next| -> Body {
+        Box::pin(supervise(next.context.run, next.handler, next.services, None))
+    };
+    let (handler, services) = (Arc::clone(handler), Arc::clone(services));
+    Box::pin(Next { context, handler, services, depth: 0, innermost }.run())
 }
 
-impl ActiveRun {
-    #[inline]
-    pub(crate) fn announce_start(&self) {
-        if let Some(role) = self.role() {
-            _ = role.started.set(self.started.wall);
-        }
-        if let Some(engine) = self.engine()
-            && engine.events.is_heard()
-            && self.first_attempt() == 1
-        {
-            engine.events.emit(|| match self.role() {
-                Some(_) => Event::StepStarted { run: self.info() },
-                None => Event::Started { run: self.info(), lateness: self.lateness() },
-            });
-        }
-    }
-
-    /// An error that follows a cancellation means that the run was cut off, not that it failed.
-    pub(crate) fn judge(&self, outcome: Outcome) -> Outcome {
-        let Outcome::Failed(failure) = &outcome else { return outcome };
-        let Some(reason) = self.cancel_reason() else { return outcome };
-        let (job, error) = (self.job_id(), failure.message());
-        tracing::info!(job, error, "the handler returned an error after it was cancelled");
-        Outcome::Cancelled(reason)
-    }
+/// Supervises a run whose first poll has not ended it well.
+#[inline(never)]
+fn take_over(
+    run: &ActiveRun,
+    handler: Arc<dyn Callable>,
+    services: &Arc<Services>,
+    first: Polled,
+) -> Contained {
+    run.control().extras().progress.begin_attempt();
+    run.control().set(Flag::SUPERVISED, true);
+    let attempts = supervise(run.controlled(), handler, Arc::clone(services), Some(first));
+    Contained::new(|| Ok(Box::pin(attempts)))
 }

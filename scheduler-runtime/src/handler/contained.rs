@@ -48,8 +48,3 @@ impl Future for Contained {
         polled
     }
 }
-
-/// Drops a user's values, whose destructors may panic. No lock may be held, as they may block too.
-pub(crate) fn drop_contained<T>(values: T) {
-    _ = catch_unwind(AssertUnwindSafe(|| drop(values)));
-}

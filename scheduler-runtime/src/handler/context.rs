@@ -10,7 +10,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::active_run::ActiveRun;
-use crate::executor::attempts::Attempt;
+use crate::environment::Environment;
+use crate::environment::run_control::{Attempt, Flag};
 use crate::model::error::Error;
 use crate::model::outcome::CancelReason;
 use crate::model::run::RunId;
@@ -20,8 +21,17 @@ use crate::model::source_object::Origin;
 #[derive(Clone)]
 pub struct JobContext {
     pub(crate) run: ActiveRun,
-    /// Present in a handler whose attempt can be cancelled apart from its run.
-    pub(crate) attempt: Option<Arc<Attempt>>,
+    pub(crate) attempt: AttemptRef,
+}
+
+/// The attempt that a context belongs to.
+#[derive(Clone)]
+pub(crate) enum AttemptRef {
+    /// None in particular: middleware wraps them all.
+    Any,
+    /// The first, which was called before anything was set up to time it out.
+    First,
+    Supervised(Arc<Attempt>),
 }
 
 /// The error that [`JobContext::cancelled`] yields, for the handler to return.
@@ -33,7 +43,7 @@ impl JobContext {
     /// manual run of the job `test`, starting now. Cancel it through
     /// [`cancellation_token`](Self::cancellation_token).
     pub fn for_test() -> Self {
-        Self { run: ActiveRun::detached(Utc::now().timestamp_micros()), attempt: None }
+        Self { run: ActiveRun::for_test(Utc::now().timestamp_micros()), attempt: AttemptRef::Any }
     }
 
     /// The job's id.
@@ -63,8 +73,11 @@ impl JobContext {
 
     /// The attempt's number, from 1.
     pub fn attempt(&self) -> u32 {
-        let latest = || self.run.attempts().max(self.run.first_attempt());
-        self.attempt.as_ref().map_or_else(latest, |attempt| attempt.number)
+        match &self.attempt {
+            AttemptRef::Any => self.run.control().attempts().max(self.run.first_attempt()),
+            AttemptRef::First => self.run.first_attempt(),
+            AttemptRef::Supervised(attempt) => attempt.number,
+        }
     }
 
     /// The run's fencing number. Each time that a stored job's run starts, or starts again on any
@@ -73,7 +86,7 @@ impl JobContext {
     ///
     /// A job in memory has no leases. Its runs' numbers rise only for the life of the process.
     pub fn fence(&self) -> u64 {
-        self.run.fence()
+        self.run.lease().map_or(self.run.firing.number, |lease| lease.fence)
     }
 
     /// The slot that this run is for, without jitter; for a manual run, the time of the request.
@@ -89,7 +102,7 @@ impl JobContext {
 
     /// The time by the scheduler's clock, which is the simulated one in a test.
     pub fn now(&self) -> DateTime<Utc> {
-        self.run.engine().map_or_else(Utc::now, |engine| engine.clock.now())
+        self.run.host.environment().map_or_else(Utc::now, |environment| environment.clock.now())
     }
 
     /// Waits until the run is asked to stop, and says why.
@@ -115,25 +128,39 @@ impl JobContext {
     }
 
     pub(crate) fn cancel_reason(&self) -> Option<CancelReason> {
-        let has_timed_out = self.attempt.as_ref().is_some_and(|attempt| attempt.has_timed_out());
+        let has_timed_out = match &self.attempt {
+            AttemptRef::Any => false,
+            AttemptRef::First => self.run.control().has_first_attempt_timed_out(),
+            AttemptRef::Supervised(attempt) => attempt.has_timed_out(),
+        };
         if has_timed_out { Some(CancelReason::Timeout) } else { self.run.cancel_reason() }
     }
 
     /// A token that shutdown, a timeout, a cancel request or a lost lease cancels. Cancelling it
     /// yourself doesn't cancel the run, except in a context [for a test](Self::for_test).
     pub fn cancellation_token(&self) -> CancellationToken {
-        if self.run.engine().is_some() { self.own_token().child_token() } else { self.own_token() }
+        if self.run.host.environment().is_some() {
+            self.own_token().child_token()
+        } else {
+            self.own_token()
+        }
     }
 
     fn own_token(&self) -> CancellationToken {
-        self.attempt.as_ref().map_or_else(|| self.run.token(), |attempt| attempt.token.clone())
+        match &self.attempt {
+            AttemptRef::First if self.run.settings().policy.timeout.is_some() => {
+                self.run.first_attempt_state().token.clone()
+            }
+            AttemptRef::Any | AttemptRef::First => self.run.token(),
+            AttemptRef::Supervised(attempt) => attempt.token.clone(),
+        }
     }
 
     /// Sets the run's result, for listeners, middleware and whoever awaits the run. A value that
     /// isn't JSON of at most 1 MiB is logged as an error and left out.
     pub fn set_output(&self, output: impl Serialize) {
         match encode_data(&output) {
-            Ok(output) => self.run.set_output(output),
+            Ok(output) => self.run.control().extras().output = Some(Arc::new(output)),
             Err(error) => {
                 tracing::error!(job = self.job_id(), error, "the run's output is left out")
             }
@@ -142,7 +169,7 @@ impl JobContext {
 
     /// What [`set_output`](Self::set_output) was last given.
     pub fn output(&self) -> Option<Value> {
-        self.run.output().map(Arc::unwrap_or_clone)
+        self.run.control().used_extras()?.output.as_deref().cloned()
     }
 
     /// Replaces the job's data, for later runs to read, provided that this run succeeds.
@@ -160,7 +187,7 @@ impl JobContext {
 
     /// Makes this attempt the last, for an error that another would only repeat.
     pub fn stop_retrying(&self) {
-        self.run.stop_retrying();
+        self.run.control().set(Flag::LAST_ATTEMPT, true);
     }
 
     /// Spawns work that may outlive the run, and that shutdown waits for as it does for a run.
@@ -168,8 +195,10 @@ impl JobContext {
     where
         F: Future<Output: Send> + Send + 'static,
     {
-        match self.run.engine() {
-            Some(engine) => engine.spawn_awaited(self.run.info(), work.in_current_span()),
+        match self.run.host.environment() {
+            Some(Environment { shutdown, runtime, .. }) => {
+                shutdown.spawn_awaited(runtime, self.run.info(), work.in_current_span())
+            }
             None => tokio::spawn(work.in_current_span()),
         }
     }

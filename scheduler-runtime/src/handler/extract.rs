@@ -9,11 +9,10 @@ use serde_json::{Map, Value};
 
 use super::context::JobContext;
 use super::function::Invocation;
-use crate::api::scheduler::Scheduler;
 use crate::model::outcome::Outcome;
 
 /// A type that a handler can take as an argument: [`JobContext`], [`State`], [`Data`] or
-/// [`Scheduler`]. It can't be implemented outside this crate.
+/// [`Scheduler`](crate::Scheduler). It can't be implemented outside this crate.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` can't be an argument of a job",
     label = "not an extractor",
@@ -61,7 +60,7 @@ impl StateMap {
         self.0.push(Arc::new(value));
     }
 
-    fn get<T: 'static>(&self) -> Option<&T> {
+    pub(crate) fn get<T: 'static>(&self) -> Option<&T> {
         self.0.iter().find_map(|value| value.downcast_ref())
     }
 
@@ -73,7 +72,7 @@ impl StateMap {
     }
 }
 
-fn no_state<T>() -> Outcome {
+pub(crate) fn no_state<T>() -> Outcome {
     Outcome::failed_for_good(format!("there is no state of type `{}`", type_name::<T>()))
 }
 
@@ -115,16 +114,7 @@ impl<T: DeserializeOwned + Send + 'static> Extractor for Data<T> {
 impl Extractor for JobContext {
     #[inline]
     fn extract(call: &Invocation<'_>) -> Result<Self, Outcome> {
-        Ok(Self { run: call.run.clone(), attempt: call.attempt.cloned() })
-    }
-}
-
-impl Extractor for Scheduler {
-    fn extract(call: &Invocation<'_>) -> Result<Self, Outcome> {
-        call.run
-            .engine()
-            .map(|engine| Self { engine: Arc::clone(engine) })
-            .ok_or_else(no_state::<Self>)
+        Ok(Self { run: call.run.clone(), attempt: call.attempt.clone() })
     }
 }
 

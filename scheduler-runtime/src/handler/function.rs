@@ -1,4 +1,4 @@
-//! Functions as handlers, and the type-erased form in which the engine keeps them.
+//! Functions as handlers, and the type-erased form in which a backend keeps them.
 
 use std::any::TypeId;
 use std::fmt::{self, Debug, Display};
@@ -9,11 +9,12 @@ use futures::future::{BoxFuture, FutureExt};
 use smol_str::SmolStr;
 
 use super::active_run::ActiveRun;
+use super::context::AttemptRef;
 use super::extract::{Extractor, StateMap};
 use super::middleware::Layer;
 use super::thread::on_thread;
-use crate::executor::attempts::Attempt;
 use crate::model::outcome::Outcome;
+use crate::state::effects::HandlerIdentity;
 
 pub(crate) type Body = BoxFuture<'static, Outcome>;
 
@@ -165,7 +166,7 @@ handlers!(A B C D E F G H I J K L);
 /// What extractors draw on.
 pub struct Invocation<'a> {
     pub(crate) run: &'a ActiveRun,
-    pub(crate) attempt: Option<&'a Arc<Attempt>>,
+    pub(crate) attempt: AttemptRef,
     pub(crate) state: &'a StateMap,
 }
 
@@ -181,7 +182,31 @@ pub(crate) trait Callable: Send + Sync {
     fn missing_state(&self, state: &StateMap) -> Vec<&'static str>;
     /// Tells handlers apart as far as is possible: what closures capture can't be compared.
     fn function(&self) -> TypeId;
-    fn name(&self) -> Option<&SmolStr>;
+    fn name(&self) -> Option<&SmolStr> {
+        None
+    }
+    /// What wraps its runs, inside the scheduler's own middleware.
+    fn middleware(&self) -> &[Layer] {
+        &[]
+    }
+}
+
+impl HandlerIdentity for Arc<dyn Callable> {
+    fn handler_name(&self) -> Option<&SmolStr> {
+        self.name()
+    }
+
+    fn is_same_function(&self, other: &Self) -> bool {
+        (self.function(), self.name()) == (other.function(), other.name())
+    }
+
+    fn has_same_middleware(&self, other: &Self) -> bool {
+        self.middleware() == other.middleware()
+    }
+
+    fn has_middleware(&self) -> bool {
+        !self.middleware().is_empty()
+    }
 }
 
 struct Erased<H, Args>(H, PhantomData<fn(Args)>);
@@ -202,10 +227,6 @@ impl<H: Handler<Args>, Args> Callable for Erased<H, Args> {
     fn function(&self) -> TypeId {
         TypeId::of::<H>()
     }
-
-    fn name(&self) -> Option<&SmolStr> {
-        None
-    }
 }
 
 /// A handler that jobs refer to by name.
@@ -215,7 +236,6 @@ pub(crate) struct NamedHandler(Arc<Named>);
 struct Named {
     name: SmolStr,
     handler: Arc<dyn Callable>,
-    #[cfg_attr(not(feature = "_store"), expect(dead_code))]
     middleware: Vec<Layer>,
 }
 
@@ -229,11 +249,6 @@ impl NamedHandler {
     pub fn with_middleware(&self, middleware: Vec<Layer>) -> Self {
         let (name, handler) = (self.0.name.clone(), Arc::clone(&self.0.handler));
         Self(Arc::new(Named { name, handler, middleware }))
-    }
-
-    #[cfg(feature = "_store")]
-    pub fn middleware(&self) -> &Vec<Layer> {
-        &self.0.middleware
     }
 
     pub fn key(&self) -> &SmolStr {
@@ -261,5 +276,9 @@ impl Callable for NamedHandler {
 
     fn name(&self) -> Option<&SmolStr> {
         Some(self.key())
+    }
+
+    fn middleware(&self) -> &[Layer] {
+        &self.0.middleware
     }
 }

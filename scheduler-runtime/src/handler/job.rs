@@ -2,20 +2,19 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use scheduler_core::internal::{Micros, Policy, encode_data};
+use scheduler_core::internal::{Policy, encode_data};
 use scheduler_core::{Misfire, Overlap, Policies, Recovery, Scope, Trigger};
 use serde::Serialize;
-use serde_json::Value;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::context::JobContext;
 use super::function::{Callable, Handler, erase};
 use super::middleware::{Layer, Next};
-use super::step::{Step, Steps};
+use super::step::Step;
 use crate::model::outcome::Outcome;
-use crate::model::plan::StepRole;
-use crate::model::source_object::Origin;
+use crate::model::settings::Settings;
+use crate::state::prepared::JobSpec;
 
 /// An id, a handler, data, policies and any number of triggers. With no trigger, a job runs only
 /// on request.
@@ -36,6 +35,7 @@ use crate::model::source_object::Origin;
 pub struct Job {
     pub(crate) id: SmolStr,
     pub(crate) handler: HandlerRef,
+    pub(crate) middleware: Vec<Layer>,
     pub(crate) triggers: SmallVec<[Trigger; 1]>,
     /// Absent while all are at their defaults.
     pub(crate) settings: Option<Arc<Settings>>,
@@ -47,49 +47,6 @@ pub(crate) enum HandlerRef {
     Own(Arc<dyn Callable>),
     Named(SmolStr),
     Steps(Arc<[Step]>),
-}
-
-#[derive(Clone, PartialEq)]
-pub(crate) struct Settings {
-    pub group: Option<SmolStr>,
-    pub scope: Scope,
-    pub policy: Policy,
-    pub data: Option<Arc<Value>>,
-    pub middleware: Vec<Layer>,
-    pub origin: Option<Arc<Origin>>,
-    /// Present in a workflow.
-    pub steps: Option<Steps>,
-    /// Present in the job that a step runs as.
-    pub step: Option<Arc<StepRole>>,
-}
-
-impl Settings {
-    /// Whether runs need more than a bare call of the handler.
-    #[inline]
-    pub fn needs_layers(&self) -> bool {
-        !self.middleware.is_empty() || self.policy.timeout.is_some() || self.policy.retries > 0
-    }
-
-    /// Steps that fail together have one job and one slot, so their jitter goes by their names.
-    pub fn retry_delay(&self, attempt: u32, job: &str, slot: Micros) -> Option<Duration> {
-        let step = self.step.as_ref().and_then(|role| role.info.step());
-        self.policy.retry_delay(attempt, step.unwrap_or(job), slot)
-    }
-
-    #[inline]
-    pub fn or_default(settings: &Option<Arc<Self>>) -> &Self {
-        static DEFAULT: Settings = Settings {
-            group: None,
-            scope: Scope::Cluster,
-            policy: Policy::DEFAULT,
-            data: None,
-            middleware: Vec::new(),
-            origin: None,
-            steps: None,
-            step: None,
-        };
-        settings.as_deref().unwrap_or(&DEFAULT)
-    }
 }
 
 impl Job {
@@ -106,22 +63,26 @@ impl Job {
     }
 
     pub(crate) fn with_handler(id: &str, handler: HandlerRef) -> Self {
-        Self { id: id.into(), handler, triggers: SmallVec::new(), settings: None, unfit_data: None }
+        Self {
+            id: id.into(),
+            handler,
+            middleware: Vec::new(),
+            triggers: SmallVec::new(),
+            settings: None,
+            unfit_data: None,
+        }
+    }
+
+    /// Parts the job from its code.
+    #[inline]
+    pub(crate) fn split(self) -> (JobSpec, HandlerRef, Vec<Layer>) {
+        let Self { id, handler, middleware, triggers, settings, unfit_data } = self;
+        (JobSpec { id, triggers, settings, unfit_data }, handler, middleware)
     }
 
     /// Whether a store would keep it.
-    #[cfg(feature = "_store")]
     pub(crate) fn is_shared(&self) -> bool {
         Settings::or_default(&self.settings).scope == Scope::Cluster
-    }
-
-    /// Its named handler, or its steps'.
-    #[cfg(feature = "_store")]
-    pub(crate) fn handler_names(&self) -> impl Iterator<Item = &SmolStr> {
-        let own = if let HandlerRef::Named(name) = &self.handler { Some(name) } else { None };
-        let steps =
-            Settings::or_default(&self.settings).steps.iter().flat_map(|steps| steps.iter());
-        own.into_iter().chain(steps.filter_map(|step| step.handler.as_ref()))
     }
 
     pub(crate) fn with(mut self, set: impl FnOnce(&mut Settings)) -> Self {
@@ -221,12 +182,13 @@ impl Job {
     }
 
     /// Wraps this job's runs in a middleware: see [`Next`].
-    pub fn middleware<F, Fut>(self, middleware: F) -> Self
+    pub fn middleware<F, Fut>(mut self, middleware: F) -> Self
     where
         F: Fn(JobContext, Next) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Outcome> + Send + 'static,
     {
-        self.with(|settings| settings.middleware.push(Layer::new(middleware)))
+        self.middleware.push(Layer::new(middleware));
+        self
     }
 }
 

@@ -2,11 +2,13 @@ use std::any::TypeId;
 use std::fmt;
 use std::sync::Arc;
 
+use smol_str::SmolStr;
+
 use super::contained::Contained;
 use super::context::JobContext;
-use super::function::{Body, Callable};
-use crate::backend::engine::Services;
-use crate::executor::attempts::attempts;
+use super::extract::StateMap;
+use super::function::{Body, Callable, Invocation};
+use super::services::Services;
 use crate::model::outcome::Outcome;
 
 /// The rest of a run, as a middleware sees it: any inner middleware, then the handler with its
@@ -36,24 +38,22 @@ pub struct Next {
     pub(crate) services: Arc<Services>,
     /// How many layers have been entered.
     pub(crate) depth: usize,
+    /// Makes the run's attempts, once every layer has been entered.
+    pub(crate) innermost: fn(Self) -> Body,
 }
 
 impl Next {
     /// Carries on with the run, and returns how it ended. A panic inside is an outcome too.
     pub async fn run(self) -> Outcome {
-        let layer = self
-            .services
-            .middleware
-            .iter()
-            .chain(&self.context.run.settings().middleware)
-            .nth(self.depth);
+        let layer =
+            self.services.middleware.iter().chain(self.handler.middleware()).nth(self.depth);
         // Middleware wraps a workflow's steps, and not its run.
         match layer.filter(|_| !self.context.run.is_workflow()).cloned() {
             Some(layer) => {
                 let inner = Self { depth: self.depth + 1, ..self };
                 Contained::new(|| Ok((layer.call)(inner.context.clone(), inner))).await
             }
-            None => attempts(&self.context.run, &*self.handler, &self.services.state).await,
+            None => (self.innermost)(self).await,
         }
     }
 }
@@ -87,5 +87,35 @@ impl Layer {
 impl PartialEq for Layer {
     fn eq(&self, other: &Self) -> bool {
         self.function == other.function
+    }
+}
+
+/// A handler with its job's middleware.
+struct Wrapped(Arc<dyn Callable>, Vec<Layer>);
+
+#[inline]
+pub(crate) fn wrap_handler(handler: Arc<dyn Callable>, middleware: &[Layer]) -> Arc<dyn Callable> {
+    if middleware.is_empty() { handler } else { Arc::new(Wrapped(handler, middleware.to_vec())) }
+}
+
+impl Callable for Wrapped {
+    fn start(&self, call: &Invocation<'_>) -> Result<Body, Outcome> {
+        self.0.start(call)
+    }
+
+    fn missing_state(&self, state: &StateMap) -> Vec<&'static str> {
+        self.0.missing_state(state)
+    }
+
+    fn function(&self) -> TypeId {
+        self.0.function()
+    }
+
+    fn name(&self) -> Option<&SmolStr> {
+        self.0.name()
+    }
+
+    fn middleware(&self) -> &[Layer] {
+        &self.1
     }
 }

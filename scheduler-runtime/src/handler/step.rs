@@ -4,19 +4,15 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use scheduler_core::internal::{Graph, MAX_DATA_BYTES, MAX_STEPS, Policy, StepShape, encode_data};
+use scheduler_core::internal::{Graph, MAX_DATA_BYTES, MAX_STEPS, Policy, encode_data};
 use serde::Serialize;
-use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::extract::StateMap;
 use super::function::{Callable, Handler, erase};
 use super::job::{HandlerRef, Job};
-use crate::backend::engine::Services;
-use crate::state::prepared::missing_state;
-
-/// A workflow's steps without their code.
-pub(crate) type Steps = Arc<Vec<StepInfo>>;
+use super::services::{Services, missing_state};
+use crate::model::step_info::StepInfo;
 
 /// One step of a [workflow](Job::workflow): a handler, and the steps that it waits for.
 ///
@@ -28,17 +24,6 @@ pub struct Step {
     /// Absent if its handler is a named one.
     pub(crate) code: Option<Arc<dyn Callable>>,
     unfit_data: Option<String>,
-}
-
-/// A step as it was defined.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StepInfo {
-    pub(crate) name: SmolStr,
-    pub(crate) handler: Option<SmolStr>,
-    pub(crate) after: Vec<SmolStr>,
-    pub(crate) may_fail: bool,
-    pub(crate) policy: Policy,
-    pub(crate) data: Option<Arc<Value>>,
 }
 
 impl Job {
@@ -149,43 +134,6 @@ impl fmt::Debug for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let StepInfo { name, after, .. } = &self.info;
         f.debug_struct("Step").field("name", name).field("after", after).finish_non_exhaustive()
-    }
-}
-
-impl StepInfo {
-    /// Its name.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The name of its handler, if it was made with [`Step::for_handler`].
-    pub fn handler(&self) -> Option<&str> {
-        self.handler.as_deref()
-    }
-
-    /// The steps that it waits for.
-    pub fn after(&self) -> impl Iterator<Item = &str> {
-        self.after.iter().map(SmolStr::as_str)
-    }
-
-    /// Whether the workflow goes on if it fails.
-    pub fn allows_failure(&self) -> bool {
-        self.may_fail
-    }
-
-    pub(crate) fn fault(&self, why: impl fmt::Display) -> String {
-        format!("step {:?}: {why}", self.name)
-    }
-
-    pub(crate) fn graph_of<'a>(
-        steps: impl Iterator<Item = &'a Self>,
-    ) -> Result<Graph, Vec<String>> {
-        let shape = |step: &'a Self| StepShape {
-            name: &step.name,
-            after: step.after().collect(),
-            may_fail: step.may_fail,
-        };
-        Graph::new(&Vec::from_iter(steps.map(shape)))
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a step can ask of its workflow.
 
 use std::any::type_name;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use scheduler_core::internal::closest;
@@ -40,7 +40,7 @@ impl JobContext {
                 format!("step {own:?} doesn't wait for {step:?}, so it can't read its output");
             return Err(Error::invalid(message));
         }
-        plan.decode(earlier, self.ends_of(plan, vec![earlier]).await?.get(&earlier))
+        plan.decode(earlier, self.run.host.step_ends(plan, vec![earlier]).await?.get(&earlier))
     }
 
     /// The outputs of the steps that this one waits for directly and that succeeded, by name.
@@ -50,7 +50,7 @@ impl JobContext {
     /// If this run isn't a step, an output isn't a `T`, or the store can't be reached.
     pub async fn inputs<T: DeserializeOwned>(&self) -> Result<BTreeMap<String, T>, Error> {
         let (role, plan) = self.as_step()?;
-        let ends = self.ends_of(plan, plan.graph.before(role.position).to_vec()).await?;
+        let ends = self.run.host.step_ends(plan, plan.graph.before(role.position).to_vec()).await?;
         let succeeded = ends.iter().filter(|(_, end)| end.run.outcome.is_success());
         succeeded
             .map(|(step, end)| {
@@ -84,20 +84,6 @@ impl JobContext {
     fn as_step(&self) -> Result<(&StepRole, &Arc<WorkflowPlan>), Error> {
         let step = self.run.role().and_then(|role| Some((role, role.plan.as_ref()?)));
         step.ok_or_else(|| Error::invalid(format!("job {:?} is not a workflow", self.job_id())))
-    }
-
-    /// Of these steps, those that ran.
-    async fn ends_of(
-        &self,
-        plan: &Arc<WorkflowPlan>,
-        steps: Vec<usize>,
-    ) -> Result<HashMap<usize, StepEnd>, Error> {
-        let engine = self.run.engine().ok_or_else(Error::stopped)?;
-        #[cfg(feature = "_store")]
-        if let Some(stored) = engine.stored().filter(|_| self.run.is_stored()) {
-            return stored.ends_of(Arc::clone(plan), steps).await;
-        }
-        Ok(engine.workflows.ends_of(plan.run.id, steps))
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! The function gets a thread of its own, because a runtime that is being dropped waits for its
 //! blocking pool, and an abandoned function would keep the process alive. A task of that pool
-//! stands in for it until it returns or is abandoned. That bounds how many run at once, and keeps
+//! waits for it until it returns or is abandoned. That bounds how many run at once, and keeps
 //! a paused clock from running ahead of them.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,18 +14,19 @@ use tracing::Span;
 
 use super::active_run::ActiveRun;
 use super::function::Body;
-use super::record::Flag;
+use crate::environment::run_control::Flag;
 use crate::model::outcome::{Outcome, SkipReason};
+use crate::state::progress::Clearance;
 
 /// Marks the run as held by a thread for as long as it lives.
 struct OnThread(ActiveRun);
 
-/// Lets the stand-in go when dropped.
+/// Releases the waiting task when dropped.
 struct Dismissal(mpsc::Sender<()>);
 
 pub(crate) fn on_thread(run: &ActiveRun, function: Box<dyn FnOnce() -> Outcome + Send>) -> Body {
-    let run = OnThread(run.recorded());
-    run.0.record().set(Flag::OnThread, true);
+    let run = OnThread(run.controlled());
+    run.0.control().set(Flag::ON_THREAD, true);
     let (answer, answered) = oneshot::channel();
     let (dismiss, dismissed) = mpsc::channel();
     let (when_done, when_dropped) = (Dismissal(dismiss.clone()), Dismissal(dismiss));
@@ -40,7 +41,7 @@ pub(crate) fn on_thread(run: &ActiveRun, function: Box<dyn FnOnce() -> Outcome +
         _ = answer.send(outcome.unwrap_or_else(Outcome::panicked));
         drop(when_done);
     };
-    let stand_in = tokio::task::spawn_blocking(move || {
+    let waiter = tokio::task::spawn_blocking(move || {
         std::thread::Builder::new()
             .name("scheduler-job".to_owned())
             .spawn(work)
@@ -50,7 +51,7 @@ pub(crate) fn on_thread(run: &ActiveRun, function: Box<dyn FnOnce() -> Outcome +
         let _when_dropped = when_dropped;
         match answered.await {
             Ok(outcome) => outcome,
-            Err(_) => match stand_in.await {
+            Err(_) => match waiter.await {
                 Ok(Err(error)) => {
                     Outcome::failed(format_args!("no thread could be started: {error}"))
                 }
@@ -63,17 +64,15 @@ pub(crate) fn on_thread(run: &ActiveRun, function: Box<dyn FnOnce() -> Outcome +
 impl OnThread {
     /// The wait for a thread may have been long.
     fn withdrawal(&self) -> Option<Outcome> {
-        let run = &self.0;
-        let outcome =
-            run.entry.as_ref()?.lock().withdrawal(run, run.attempts() <= run.first_attempt());
-        run.mark_begun();
-        outcome
+        let clearance = self.0.clearance();
+        self.0.mark_begun();
+        if let Clearance::End(outcome) = clearance { Some(outcome) } else { None }
     }
 }
 
 impl Drop for OnThread {
     fn drop(&mut self) {
-        self.0.record().alert(Flag::OnThread, false);
+        self.0.control().alert(Flag::ON_THREAD, false);
     }
 }
 

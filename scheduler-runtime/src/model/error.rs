@@ -103,22 +103,6 @@ impl Error {
         Err(Self::invalid(format!("run {run} can't be retried, as it {why}")))
     }
 
-    #[cfg(feature = "_store")]
-    pub(crate) fn store(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Store, message)
-    }
-
-    #[cfg(feature = "_store")]
-    pub(crate) fn caused_by(self, source: sqlx::Error) -> Self {
-        Self { source: Some(Arc::new(AssertUnwindSafe(Box::new(source)))), ..self }
-    }
-
-    #[cfg(feature = "_store")]
-    pub(crate) fn adding(self, advice: &str) -> Self {
-        Self { message: format!("{}; {advice}", self.message), ..self }
-    }
-
-    #[cfg(feature = "_store")]
     pub(crate) fn client_only(id: &str) -> Self {
         Self::invalid(format!(
             "job {id:?} could run only here, and an attached scheduler runs nothing"
@@ -173,5 +157,20 @@ impl From<ParseError> for Error {
 impl From<TriggerError> for Error {
     fn from(error: TriggerError) -> Self {
         Self::invalid(format!("the trigger is refused: {error}"))
+    }
+}
+
+#[cfg(feature = "_store")]
+impl Error {
+    pub(crate) fn store(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Store, message)
+    }
+
+    pub(crate) fn caused_by(self, source: sqlx::Error) -> Self {
+        Self { source: Some(Arc::new(AssertUnwindSafe(Box::new(source)))), ..self }
+    }
+
+    pub(crate) fn adding(self, advice: &str) -> Self {
+        Self { message: format!("{}; {advice}", self.message), ..self }
     }
 }

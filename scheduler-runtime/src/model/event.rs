@@ -13,7 +13,7 @@ use tokio::task::coop;
 
 use super::outcome::{Outcome, SkipReason};
 use super::run::{FinishedRun, RunInfo};
-use crate::support::sync_stream::SyncStream;
+use crate::model::sync_stream::SyncStream;
 
 /// How far a listener may fall behind.
 const BACKLOG: usize = 16_384;

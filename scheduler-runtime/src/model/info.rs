@@ -13,7 +13,7 @@ use super::outcome::Outcome;
 use super::run::RunInfo;
 use super::source_object::Origin;
 use super::status::RunStatus;
-use crate::handler::step::{StepInfo, Steps};
+use super::step_info::{StepInfo, Steps};
 
 /// A job as it stood when it was looked up.
 #[derive(Clone, Debug)]

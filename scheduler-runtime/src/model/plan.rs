@@ -10,8 +10,8 @@ use smol_str::SmolStr;
 
 use super::outcome::{CancelReason, Outcome, SkipReason};
 use super::run::{FinishedRun, RunId, RunInfo};
-use crate::handler::job::Settings;
-use crate::handler::step::Steps;
+use super::settings::Settings;
+use super::step_info::Steps;
 
 /// The number of the one run of the job that a step runs as.
 pub(crate) const STEP_RUN: u64 = 1;
@@ -91,7 +91,7 @@ impl WorkflowPlan {
         self.run.of_step(position, self.steps[position].name.clone())
     }
 
-    /// The settings of the job that a step runs as, but for its data and middleware.
+    /// The settings of the job that a step runs as, but for its data.
     pub fn settings(self: &Arc<Self>, position: usize) -> Settings {
         Settings {
             group: self.group.clone(),
@@ -120,7 +120,7 @@ impl WorkflowPlan {
         FinishedRun::unstarted(self.step_info(position), Outcome::Skipped(reason))
     }
 
-    /// The outcome of a course that is over. `failure` is that of the first of its failures.
+    /// The outcome of a run whose graph is over. `failure` is that of the first of its failures.
     pub fn outcome(
         &self,
         graph_state: &GraphState,

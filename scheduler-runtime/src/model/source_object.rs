@@ -186,3 +186,6 @@ impl HandledPlan {
         &self.outcome
     }
 }
+
+/// No read of a source outlasts this, and a store remembers a deletion for at least as long.
+pub(crate) const LONGEST_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(3600);

@@ -9,7 +9,7 @@ use super::outcome::Outcome;
 use super::plan::{StepEnd, WorkflowPlan};
 use super::run::{RunId, RunInfo};
 use super::status::RunStatus;
-use crate::handler::step::StepInfo;
+use super::step_info::StepInfo;
 
 /// One run of a workflow, step by step, as it stood when it was looked up.
 #[derive(Clone, Debug)]

@@ -18,18 +18,19 @@ use tokio::task::yield_now;
 
 use super::Source;
 use super::calls::AnySource;
-use super::ledger::Ledger;
 use super::refusals::Refusals;
-use crate::backend::engine::Engine;
-use crate::backend::source_inbox::Inbox;
+use crate::backend::memory::engine::Engine;
+use crate::backend::memory::sources::MemorySourceJobs;
+use crate::backend::operations::{SourceJobs, StoreBackend};
+use crate::environment::source_inbox::Inbox;
 use crate::handler::job::Job;
 use crate::model::error::Error;
 use crate::model::event::Event;
 use crate::model::notification::Notification;
 use crate::model::source_object::{SourceObject, job_id, split};
+use crate::model::sync_stream::SyncStream;
 use crate::state::binding::{Reading, Response, Seen, Sequence, Sighting};
 use crate::support::backoff::Backoff;
-use crate::support::sync_stream::SyncStream;
 
 /// How many fetches go at once, and how many markings.
 const WORKERS: usize = 8;
@@ -40,7 +41,7 @@ const MOST_WAITING: usize = 10_000;
 pub(crate) struct Follower {
     pub(super) inbox: Arc<Inbox>,
     pub(super) objects: Box<dyn AnySource>,
-    pub(super) ledger: Ledger,
+    pub(super) jobs: Box<dyn SourceJobs>,
     pub(super) poll_interval: Duration,
     pub(super) timeout: Duration,
     pub(super) refusals: Refusals,
@@ -58,13 +59,16 @@ pub(super) fn backoff() -> Backoff {
 
 impl Follower {
     /// `sources` are those that the engine's inboxes were made for.
-    pub fn start_all(engine: &Arc<Engine>, sources: Vec<Source>) {
+    pub fn start_all(engine: &Arc<Engine>, store: Option<&dyn StoreBackend>, sources: Vec<Source>) {
         for (source, inbox) in sources.into_iter().zip(&engine.sources.all) {
             let mut template = source.template();
             let Source { name, objects, streams, poll_interval, timeout, .. } = source;
             let follower = Arc::new(Self {
                 inbox: Arc::clone(inbox),
-                ledger: Ledger::new(engine, &name, &mut template),
+                jobs: match store.filter(|_| template.is_shared()) {
+                    Some(store) => store.source_jobs(&name, &mut template),
+                    None => Box::new(MemorySourceJobs::new(Arc::clone(engine))),
+                },
                 refusals: Refusals::default(),
                 last_listing: Mutex::default(),
                 mark_backoff: Mutex::new(backoff()),
@@ -145,7 +149,7 @@ impl Follower {
     }
 
     async fn fetch(&self, id: &str) -> Result<(), Error> {
-        let began = self.ledger.sequence().await?;
+        let began = self.jobs.sequence().await?;
         let object = self.objects.fetch(id, self.timeout).await.map_err(Error::source)?;
         let is_overtaken = || began < *self.last_listing.lock();
         let reading = Reading { began, is_fetch: true, is_overtaken: is_overtaken() };
@@ -161,12 +165,16 @@ impl Follower {
         Ok(())
     }
 
-    pub(super) fn absence_of(&self, id: &str) -> Sighting {
+    pub(super) fn absence_of(&self, id: &str) -> Sighting<Job> {
         Sighting { job_id: job_id(&self.inbox.name, id), seen: Seen::Absent }
     }
 
     /// Reports an object that isn't valid.
-    pub(super) fn sighting_of(&self, object: &SourceObject, reading: Reading) -> Option<Sighting> {
+    pub(super) fn sighting_of(
+        &self,
+        object: &SourceObject,
+        reading: Reading,
+    ) -> Option<Sighting<Job>> {
         let (job_id, version) = (job_id(&self.inbox.name, &object.id), object.version);
         let seen = match object.is_deleted {
             true => Ok(Seen::Deleted(version)),
@@ -188,11 +196,11 @@ impl Follower {
     /// Returns how many jobs it removed that still had runs to come.
     pub(super) async fn apply(
         &self,
-        some: Vec<Sighting>,
+        some: Vec<Sighting<Job>>,
         reading: Reading,
     ) -> Result<usize, Error> {
         let mut removed = 0;
-        for (job_id, response) in self.ledger.apply(some, reading).await? {
+        for (job_id, response) in self.jobs.apply(some, reading).await? {
             let id = split(&job_id).1;
             match response {
                 Response::Done => {}

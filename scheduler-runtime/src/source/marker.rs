@@ -30,9 +30,9 @@ impl Follower {
     /// Looks up the job's plan again on each try. The object may have been rescheduled since the
     /// last one, and marking it as handled then would lose the new run.
     async fn mark(&self, job_id: &SmolStr) -> Result<(), Error> {
-        let Some(plan) = self.ledger.unmarked_plan(job_id).await? else { return Ok(()) };
+        let Some(plan) = self.jobs.unmarked_plan(job_id).await? else { return Ok(()) };
         self.objects.mark_handled(&plan, self.timeout).await.map_err(Error::source)?;
-        self.ledger.note_marked(&plan).await
+        self.jobs.note_marked(&plan).await
     }
 
     pub(super) async fn keep_retrying_marks(&self) {

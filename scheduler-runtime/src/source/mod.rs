@@ -1,11 +1,10 @@
 //! Following schedules that live in the application's own data.
 //!
-//! A [`follower`] reads the source, and hands what it saw to a [`ledger`]. What that does to a
-//! job is decided under the job's lock, in memory and in a store alike: see `engine::tie`.
+//! A [`follower`] reads the source, and hands what it saw to its backend. What that does to a
+//! job is decided under the job's lock, in memory and in a store alike: see `state::binding`.
 
 pub(crate) mod calls;
 pub(crate) mod follower;
-pub(crate) mod ledger;
 pub(crate) mod marker;
 pub(crate) mod poller;
 pub(crate) mod refusals;
@@ -14,24 +13,20 @@ use std::fmt::{self, Display};
 use std::time::Duration;
 
 use futures::stream::{Stream, StreamExt};
-use scheduler_core::Scope;
 use scheduler_core::internal::{check_id, check_period};
 use smol_str::SmolStr;
 
 use self::calls::AnySource;
 use crate::handler::function::{Handler, NamedHandler};
-use crate::handler::job::{HandlerRef, Job, Settings};
+use crate::handler::job::{HandlerRef, Job};
 use crate::model::notification::Notification;
-use crate::model::source_object::{HandledPlan, SourceObject};
-use crate::support::sync_stream::SyncStream;
+use crate::model::source_object::{HandledPlan, LONGEST_TIMEOUT, SourceObject};
+use crate::model::sync_stream::SyncStream;
 
 /// It leaves most of a job id's 255 bytes to the object's id.
 const MAX_NAME_BYTES: usize = 64;
 
 pub(crate) use crate::model::source_object::HANDLER_PREFIX;
-
-/// No read outlasts this, and a store remembers a deletion for at least as long.
-pub(crate) const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// The application's schedules, as the scheduler reads them. Give it to [`Source::new`].
 ///
@@ -156,8 +151,8 @@ impl Source {
     /// The handler by which a node runs the source's stored jobs. With the node's scope there is
     /// none, or the node would run those that an earlier deploy stored, which nobody keeps current.
     pub(crate) fn named_handler(&self) -> Option<NamedHandler> {
-        let Settings { scope, middleware, .. } = Settings::or_default(&self.template.settings);
-        (*scope == Scope::Cluster).then(|| self.handler.with_middleware(middleware.clone()))
+        let template = &self.template;
+        template.is_shared().then(|| self.handler.with_middleware(template.middleware.clone()))
     }
 
     /// What each of its jobs starts as.

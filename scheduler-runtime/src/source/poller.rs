@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::follower::{Follower, backoff};
 use crate::environment::failures::Duty;
+use crate::handler::job::Job;
 use crate::model::error::Error;
 use crate::model::source_object::SourceObject;
 use crate::state::binding::{Reading, Sighting, Survey};
@@ -32,7 +33,7 @@ impl Follower {
             let began = Instant::now();
             let result = self.poll().await;
             if inbox.note_poll() {
-                self.ledger.let_jobs_run();
+                self.jobs.let_jobs_run();
             }
             let ended = Instant::now();
             let (soonest, latest) = match &result {
@@ -59,13 +60,13 @@ impl Follower {
     }
 
     async fn poll(&self) -> Result<(), Error> {
-        let began = self.ledger.sequence().await?;
+        let began = self.jobs.sequence().await?;
         let listed = self.objects.list(self.timeout).await.map_err(Error::source);
         if listed.is_ok() {
             *self.last_listing.lock() = began;
         }
         // Plans are marked as handled even if the listing failed.
-        let Survey { versions, unmarked } = self.ledger.survey().await?;
+        let Survey { versions, unmarked } = self.jobs.survey().await?;
         for (position, job) in unmarked.into_iter().enumerate() {
             if !self.inbox.failed_marks.lock().contains(&job) {
                 self.inbox.marks.put(job);
@@ -112,7 +113,7 @@ impl Follower {
 
     async fn apply_in_batches(
         &self,
-        sightings: impl Iterator<Item = Option<Sighting>>,
+        sightings: impl Iterator<Item = Option<Sighting<Job>>>,
         reading: Reading,
     ) -> Result<usize, Error> {
         let (mut batch, mut removed) = (Vec::new(), 0);

@@ -1,15 +1,16 @@
-//! A job's tie to the object that it follows, and what a reading of that object does to the job.
+//! A job's binding to the object that it follows, and what a reading of that object does to the job.
 //!
 //! 1. A higher version always wins over a job's. But an object that is gone has no version, and a
 //!    reading may be old by the time that it is applied.
-//! 2. So a reading draws a [`Sequence`] before it begins, and a tie draws one whenever it is written.
-//!    A reading with the higher stamp began after all that the tie rests on.
+//! 2. So a reading draws a [`Sequence`] before it begins, and a binding draws one whenever it is written.
+//!    A reading with the higher sequence began after all that the binding rests on.
 //! 3. Only such a reading may remove a job for being gone, or bring one back. For any other, the
 //!    object is fetched again.
-//! 4. A tie outlasts its job for a while, to hold that line, and to remember a plan that has run.
-//! 5. A listing leaves no tie for what it leaves out, and ties are forgotten. So a reading that is
+//! 4. A binding outlasts its job for a while, to keep an old reading from bringing it back, and to
+//!    remember a plan that has run.
+//! 5. A listing leaves no binding for what it leaves out, and bindings are forgotten. So a reading that is
 //!    known to have been overtaken adds no job either.
-//! 6. A listing may leave objects out by mistake. So a tie keeps what its job would need to carry
+//! 6. A listing may leave objects out by mistake. So a binding keeps what its job would need to carry
 //!    on, and a later listing is enough to bring back what only a listing took away.
 
 use std::sync::Arc;
@@ -20,11 +21,11 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::definition::Discarded;
-use super::job::{ActiveTrigger, JobData, Locked};
-use super::notice::Notice;
+use super::edit::IfPresent;
+use super::effects::{Effects, HandlerOf, Notice, Storage};
+use super::job::{ActiveTrigger, JobMachine, JobRecord};
 use super::prepared::Prepared;
-use crate::handler::active_run::Firing;
-use crate::handler::job::Job;
+use super::run::Firing;
 use crate::model::error::Error;
 use crate::model::outcome::{CancelReason, Outcome, SkipReason};
 use crate::model::source_object::HandledPlan;
@@ -37,18 +38,18 @@ pub(crate) struct Reading {
     pub began: Sequence,
     /// It is of one object, and not a listing.
     pub is_fetch: bool,
-    /// A later one may have found the object gone, with no tie to say so.
+    /// A later one may have found the object gone, with no binding to say so.
     pub is_overtaken: bool,
 }
 
-pub(crate) struct Sighting {
+pub(crate) struct Sighting<J> {
     pub job_id: SmolStr,
-    pub seen: Seen,
+    pub seen: Seen<J>,
 }
 
-/// An object as it was read, with its version.
-pub(crate) enum Seen {
-    Live(i64, Job),
+/// An object as it was read, with its version. `J` is the job that a live one asks for.
+pub(crate) enum Seen<J> {
+    Live(i64, J),
     Deleted(i64),
     Absent,
 }
@@ -102,7 +103,7 @@ pub(crate) struct Kept {
 pub(crate) struct PlanRun {
     pub number: u64,
     pub scheduled: Micros,
-    /// Absent while it is going.
+    /// Absent while it is running.
     pub outcome: Option<Outcome>,
     pub is_marked: bool,
 }
@@ -120,7 +121,7 @@ pub(crate) struct ReadingTerms {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Change {
     Leave,
-    /// Note that the tie is still true.
+    /// Note that the binding is still true.
     Confirm,
     Put,
     Remove,
@@ -129,7 +130,7 @@ pub(crate) enum Change {
     Refuse,
 }
 
-impl Seen {
+impl<J> Seen<J> {
     pub fn version(&self) -> Option<i64> {
         match self {
             Self::Live(version, _) | Self::Deleted(version) => Some(*version),
@@ -147,13 +148,13 @@ impl Seen {
 }
 
 impl Binding {
-    /// Whether its plan is going, or has yet to be marked.
+    /// Whether its plan is running, or has yet to be marked.
     pub fn is_owing(&self) -> bool {
         self.plan.as_ref().is_some_and(|plan| !plan.is_marked)
     }
 }
 
-impl JobData {
+impl<S: Storage> JobRecord<S> {
     #[inline]
     pub(crate) fn binding(&self) -> Option<&Binding> {
         self.extra.as_ref()?.binding.as_deref()
@@ -168,7 +169,7 @@ impl JobData {
         self.extra.as_mut()?.binding.take()
     }
 
-    pub(crate) fn judge(&self, seen: &Seen, terms: ReadingTerms) -> Change {
+    fn judge<J>(&self, seen: &Seen<J>, terms: ReadingTerms) -> Change {
         let Reading { began, is_fetch, is_overtaken } = terms.reading;
         let is_live = matches!(seen, Seen::Live(..));
         let Some(binding) = self.binding() else {
@@ -204,9 +205,9 @@ impl JobData {
         }
     }
 
-    /// What the source is told of a step that is about to be taken.
-    pub(crate) fn response(&self, step: Change, seen: &Seen) -> Response {
-        match step {
+    /// What the source is told of a change that is about to be made.
+    fn response<J>(&self, change: Change, seen: &Seen<J>) -> Response {
+        match change {
             Change::Refetch => Response::InDoubt,
             Change::Refuse => seen.taken_id(),
             Change::Remove if self.exists() && !self.is_finished() => Response::Removed,
@@ -217,7 +218,7 @@ impl JobData {
     /// A trigger whose next slot hangs on a run has no progress to keep, and nor has a one-shot
     /// that has come due, which its plan answers for. A user's schedule is let go of with its job.
     fn kept(&self) -> Option<Box<Kept>> {
-        let has_progress = |active: &&ActiveTrigger| {
+        let has_progress = |active: &&ActiveTrigger<_>| {
             let has_ended =
                 active.cursor.has_ended() && active.trigger.arrival() != Arrival::OneShot;
             (has_ended || active.cursor.deadline().is_some()) && !active.trigger.is_custom()
@@ -231,7 +232,7 @@ impl JobData {
         }))
     }
 
-    pub(crate) fn confirm(&mut self, terms: ReadingTerms) {
+    fn confirm(&mut self, terms: ReadingTerms) {
         self.binding_mut().into_iter().for_each(|binding| binding.sequence = terms.sequence);
     }
 
@@ -242,11 +243,11 @@ impl JobData {
         }
     }
 
-    /// The tie that goes with `new`. A plan that has had its run doesn't get another for that time.
-    pub(crate) fn binding_for(
+    /// The binding that goes with `new`. A plan that has had its run doesn't get another for that time.
+    fn binding_for<J>(
         &self,
-        new: &mut Prepared,
-        seen: &Seen,
+        new: &mut Prepared<S::Handler>,
+        seen: &Seen<J>,
         terms: ReadingTerms,
     ) -> Box<Binding> {
         let (version, ReadingTerms { sequence, template_hash, .. }) =
@@ -301,22 +302,50 @@ impl JobData {
     }
 }
 
-impl Locked<'_> {
+impl<E: Effects> JobMachine<E> {
     /// Refuses a change by hand, which the source would neither know of nor keep.
     pub(crate) fn check_unbound(&self) -> Result<(), Error> {
         if self.binding().is_none() || !self.exists() {
             return Ok(());
         }
-        Err(Error::follows_source(&self.entry.id))
+        Err(Error::follows_source(&self.id()))
     }
 
-    /// Removes the job, if there is one, and leaves a tie that says so.
-    pub(crate) fn take_away(
+    /// Brings the job into line with a sighting of its object. `prepare` makes the job of a live
+    /// object if it is needed, and says whether its group or the whole scheduler is paused.
+    pub(crate) fn follow<J>(
         &mut self,
-        seen: &Seen,
+        seen: &Seen<J>,
         terms: ReadingTerms,
         now: Now,
-    ) -> Option<Discarded> {
+        prepare: impl FnOnce() -> Result<(Prepared<HandlerOf<E>>, bool), Error>,
+    ) -> (Change, Response, Option<Discarded<E::Storage>>) {
+        let change = self.judge(seen, terms);
+        let (response, mut discarded) = (self.response(change, seen), None);
+        match change {
+            Change::Put => {
+                let (mut new, is_shared_pause) = match prepare() {
+                    Ok(prepared) => prepared,
+                    Err(error) => return (Change::Leave, seen.refused(error), None),
+                };
+                let binding = self.binding_for(&mut new, seen, terms);
+                discarded = self.put(new, &IfPresent::Replace, is_shared_pause, now);
+                self.bind(binding, now);
+            }
+            Change::Remove => discarded = self.take_away(seen, terms, now),
+            Change::Confirm => self.confirm(terms),
+            Change::Leave | Change::Refetch | Change::Refuse => {}
+        }
+        (change, response, discarded)
+    }
+
+    /// Removes the job, if there is one, and leaves a binding that says so.
+    fn take_away<J>(
+        &mut self,
+        seen: &Seen<J>,
+        terms: ReadingTerms,
+        now: Now,
+    ) -> Option<Discarded<E::Storage>> {
         let kept = self.exists().then(|| self.kept()).flatten();
         let discarded = self.exists().then(|| self.remove(now));
         let binding = self.extra().binding.get_or_insert_default();
@@ -328,9 +357,9 @@ impl Locked<'_> {
         discarded
     }
 
-    /// Ties a job that has just been put to its object, and gives it back what was kept of it. An
+    /// Binds a job that has just been put to its object, and gives it back what was kept of it. An
     /// object that returns unchanged was missing by mistake, so its missed slots are misfires.
-    pub(crate) fn bind(&mut self, mut binding: Box<Binding>, now: Now) {
+    fn bind(&mut self, mut binding: Box<Binding>, now: Now) {
         let (kept, version) = (binding.kept.take(), binding.version);
         self.extra().binding = Some(binding);
         let Some(kept) = kept else { return };
@@ -343,7 +372,7 @@ impl Locked<'_> {
             }
             _ => Ok(()),
         });
-        self.hold(|pauses| pauses.own = kept.is_paused, now);
+        self.set_pauses(|pauses| pauses.own = kept.is_paused, now);
     }
 
     /// Called as a run that had started ends.
@@ -383,7 +412,7 @@ impl Locked<'_> {
         let plan = self.binding_mut().and_then(|binding| binding.plan.as_mut());
         if let Some(plan) = plan.filter(|plan| plan.number == number) {
             plan.outcome = Some(outcome.clone());
-            self.tell(Notice::PlanEnded);
+            self.notify(Notice::PlanEnded);
         }
     }
 
@@ -392,7 +421,7 @@ impl Locked<'_> {
         let plan = binding.plan.as_ref().filter(|plan| !plan.is_marked)?;
         Some(HandledPlan {
             outcome: plan.outcome.clone()?,
-            job_id: self.entry.id.clone(),
+            job_id: self.id().clone(),
             number: plan.number,
             version: binding.version,
             scheduled_at: to_instant(plan.scheduled),

@@ -1,49 +1,47 @@
 //! Changes to one job: its definition, its triggers and its pauses.
 
-use std::sync::Arc;
-
 use scheduler_core::Trigger;
 use scheduler_core::internal::{Cursor, Now, TriggerParts};
 use smallvec::SmallVec;
 
+use super::edit::IfPresent;
+use super::effects::{
+    ActiveRuns, Effects, HandlerIdentity, HandlerOf, Notice, RunSignal, Storage, TimerOf,
+};
 use super::few::Few;
-use super::job::{ActiveTrigger, LastRun, Locked, Pauses, TriggerKey, trigger_id};
+use super::job::{ActiveTrigger, JobMachine, Pauses, TriggerKey, situation, trigger_id};
 use super::prepared::{Prepared, PreparedTrigger, check_trigger_count};
-use crate::backend::memory::manage::IfPresent;
-use crate::backend::memory::timer_queue::TimerKey;
-use crate::handler::active_run::Firing;
-use crate::handler::contained::drop_contained;
-use crate::handler::function::Callable;
-use crate::handler::job::Settings;
-use crate::handler::record::Flag;
 use crate::model::error::{Error, ErrorKind};
 use crate::model::event::JobChange;
 use crate::model::outcome::{Outcome, SkipReason};
+use crate::model::settings::Settings;
+use crate::support::panics::drop_contained;
 
 /// The user's values that a job has let go of. Their destructors may block or panic, so this is
 /// dropped once no lock is held, and it contains the panic.
 #[must_use]
-#[derive(Default)]
-pub(crate) struct Discarded(Option<Arc<dyn Callable>>, Option<Arc<Settings>>, Few<ActiveTrigger>);
+pub(crate) struct Discarded<S: Storage>(Option<S::Handler>, Few<ActiveTrigger<S::Timer>>);
 
-impl Drop for Discarded {
+impl<S: Storage> Drop for Discarded<S> {
     fn drop(&mut self) {
-        drop_contained((self.0.take(), self.1.take(), std::mem::take(&mut self.2)));
+        drop_contained((self.0.take(), std::mem::take(&mut self.1)));
     }
 }
 
-impl Locked<'_> {
+type Triggers<E> = Few<ActiveTrigger<TimerOf<E>>>;
+
+impl<E: Effects> JobMachine<E> {
     /// Whether `new` may take the job's place, or its id if it has no definition.
     #[inline]
     pub(crate) fn check_put(
-        &mut self,
-        new: &Prepared,
+        &self,
+        new: &Prepared<HandlerOf<E>>,
         if_present: &IfPresent,
         now: Now,
     ) -> Result<(), Error> {
         match if_present {
             IfPresent::Refuse if self.exists() => return Err(Error::job_exists(&new.id)),
-            IfPresent::Edit(edit) => edit.check(self, now)?,
+            IfPresent::Edit(edit) => edit.check(self.snapshot(now))?,
             IfPresent::Refuse | IfPresent::Replace => {}
         }
         self.check_unbound()?;
@@ -55,11 +53,11 @@ impl Locked<'_> {
     #[inline]
     pub(crate) fn put(
         &mut self,
-        new: Prepared,
+        new: Prepared<HandlerOf<E>>,
         if_present: &IfPresent,
         is_shared_pause: bool,
         now: Now,
-    ) -> Option<Discarded> {
+    ) -> Option<Discarded<E::Storage>> {
         if self.exists() {
             return Some(self.redefine(new, if_present, is_shared_pause, now));
         }
@@ -69,50 +67,48 @@ impl Locked<'_> {
 
     /// Gives its definition to a job that has none.
     #[inline]
-    pub(crate) fn define(&mut self, new: Prepared, is_shared_pause: bool) {
+    pub(crate) fn define(&mut self, new: Prepared<HandlerOf<E>>, is_shared_pause: bool) {
         (self.handler, self.settings) = (Some(new.handler), new.settings);
         self.forget_runs();
         self.unbind();
-        self.pace = LastRun::Quick;
         self.pauses = Pauses { own: false, shared: is_shared_pause };
-        self.announce(JobChange::Added);
+        self.notify(Notice::Changed(JobChange::Added));
         new.triggers.into_iter().for_each(|trigger| self.arm(trigger));
     }
 
     /// Changes the job's definition. Triggers that are unchanged carry on untouched.
     fn redefine(
         &mut self,
-        new: Prepared,
+        new: Prepared<HandlerOf<E>>,
         if_present: &IfPresent,
         is_shared_pause: bool,
         now: Now,
-    ) -> Discarded {
+    ) -> Discarded<E::Storage> {
         let Prepared { handler, settings, triggers, .. } = new;
         self.unbind();
         let (old, new) = (Settings::or_default(&self.settings), Settings::or_default(&settings));
-        let is_same_data = old.data == new.data && !if_present.resets_data();
+        let is_same_data =
+            old.data == new.data && !matches!(if_present, IfPresent::Edit(edit) if edit.sets_data);
         let is_same_work = is_same_data
             && old.steps == new.steps
-            && self.handler.as_ref().is_some_and(|old| {
-                (old.function(), old.name()) == (handler.function(), handler.name())
-            });
+            && self.handler.as_ref().is_some_and(|old| old.is_same_function(&handler));
         let old_triggers = self.triggers.iter().map(|active| &active.trigger);
-        let is_same =
-            is_same_work && old == new && old_triggers.eq(triggers.iter().map(|new| &new.trigger));
+        let is_same = is_same_work
+            && old == new
+            && self.handler.as_ref().is_some_and(|old| old.has_same_middleware(&handler))
+            && old_triggers.eq(triggers.iter().map(|new| &new.trigger));
         let is_workflow = new.steps.is_some();
         if !is_same_data {
             self.forget_saved_data();
+            self.running.signal(RunSignal::DataReplaced);
         }
-        let mut old = Discarded(
-            self.handler.replace(handler),
-            std::mem::replace(&mut self.settings, settings),
-            Few::None,
-        );
+        self.settings = settings;
+        let mut old = Discarded(self.handler.replace(handler), Few::None);
         if is_same {
             return old;
         }
 
-        self.announce(JobChange::Updated);
+        self.notify(Notice::Changed(JobChange::Updated));
         if !is_workflow {
             self.withdraw(SkipReason::Removed, now, |firing| firing.is_retry);
         }
@@ -120,9 +116,9 @@ impl Locked<'_> {
         // had its one time, though, and an edit changes nothing but what it is given.
         let is_edit = matches!(if_present, IfPresent::Edit(_));
         let starts_afresh = self.is_finished() && !is_same_work && !is_edit;
-        old.2 = std::mem::take(&mut self.triggers);
-        self.replace_triggers(&mut old.2, triggers, starts_afresh, now);
-        self.hold(|pauses| pauses.shared = is_shared_pause, now);
+        old.1 = std::mem::take(&mut self.triggers);
+        self.replace_triggers(&mut old.1, triggers, starts_afresh, now);
+        self.set_pauses(|pauses| pauses.shared = is_shared_pause, now);
         self.dispatch();
         old
     }
@@ -130,12 +126,11 @@ impl Locked<'_> {
     /// Arms the `new` triggers, and leaves in `old` those that none of them carries on.
     fn replace_triggers(
         &mut self,
-        old: &mut Few<ActiveTrigger>,
+        old: &mut Triggers<E>,
         new: SmallVec<[PreparedTrigger; 1]>,
         starts_afresh: bool,
         now: Now,
     ) {
-        let entry = self.entry;
         let is_at = |trigger: &Trigger| trigger.fixed_instant().is_some();
         // Ids aren't compared: a default id is a position, which changes as triggers come and go.
         // Unchanged triggers are paired first, so that a changed one can't take their place.
@@ -155,7 +150,7 @@ impl Locked<'_> {
                     && old.trigger.is_same_but_for_id_and_jitter(&new.trigger)
             });
             if let Some(kept) = kept {
-                kept.cursor.change_jitter(&entry.situation(&new.trigger, now));
+                kept.cursor.change_jitter(&situation(&self.effects, &new.trigger, now));
             }
         }
         for (kept, mut new) in pairs {
@@ -163,14 +158,16 @@ impl Locked<'_> {
                 let has_moved = kept.trigger != new.trigger;
                 self.triggers.push(ActiveTrigger { trigger: new.trigger, ..kept });
                 if has_moved {
-                    self.park(self.triggers.len() - 1, Ok(()));
+                    self.reset_timer(self.triggers.len() - 1, Ok(()));
                 }
                 continue;
             }
             // A slot that waits out its jitter has come already, so a fresh cursor would miss it.
             for old in old.iter_mut() {
-                let (from, to) =
-                    (entry.situation(&old.trigger, now), entry.situation(&new.trigger, now));
+                let (from, to) = (
+                    situation(&self.effects, &old.trigger, now),
+                    situation(&self.effects, &new.trigger, now),
+                );
                 if let Some(cursor) = old.cursor.hand_over(&from, &to) {
                     (new.cursor, old.cursor) = (cursor, Cursor::ENDED);
                     break;
@@ -180,34 +177,32 @@ impl Locked<'_> {
         }
         for old in old.iter() {
             self.disarm(old, now);
-            let lost = old.cursor.delayed_slot(&entry.situation(&old.trigger, now));
+            let lost = old.cursor.delayed_slot(&situation(&self.effects, &old.trigger, now));
             if let Some(slot) = lost.filter(|_| !self.is_paused()) {
-                let request = old.request(slot, &mut self.serial);
-                self.turn_away(request, Outcome::Skipped(SkipReason::Removed), now);
+                let run = old.run_for(slot, &mut self.serial);
+                self.end_unstarted(run, Outcome::Skipped(SkipReason::Removed), now);
             }
         }
     }
 
-    /// Takes the job out of service. Runs that are going carry on.
-    pub(crate) fn undefine(&mut self, reason: SkipReason, now: Now) -> Discarded {
+    /// Takes the job out of service. Its active runs carry on.
+    pub(crate) fn undefine(&mut self, reason: SkipReason, now: Now) -> Discarded<E::Storage> {
         let triggers = std::mem::take(&mut self.triggers);
         self.withdraw(reason, now, |_| true);
         triggers.iter().for_each(|active| self.disarm(active, now));
         self.forget_saved_data();
         self.is_declared = false;
-        for run in self.running.records().iter() {
-            run.set(Flag::Orphaned, true);
-            run.wake_waiter();
-        }
-        Discarded(self.handler.take(), self.settings.take(), triggers)
+        self.running.signal(RunSignal::JobRemoved);
+        self.settings = None;
+        Discarded(self.handler.take(), triggers)
     }
 
-    pub(crate) fn remove(&mut self, now: Now) -> Discarded {
+    pub(crate) fn remove(&mut self, now: Now) -> Discarded<E::Storage> {
         let discarded = self.undefine(SkipReason::Removed, now);
-        if !self.running.records().is_empty() {
+        if self.running.count() > 0 {
             self.extra().removed_serial = self.serial;
         }
-        self.announce(JobChange::Removed);
+        self.notify(Notice::Changed(JobChange::Removed));
         discarded
     }
 
@@ -217,19 +212,18 @@ impl Locked<'_> {
         }
     }
 
-    /// A trigger that has ended gives way to one that wants its id or its room. A disabled
+    /// A trigger that has ended gives way to one that wants its id or its place. A disabled
     /// trigger is left out, as it is from a new job.
     pub fn add_trigger(
         &mut self,
         trigger: Trigger,
         now: Now,
-    ) -> Result<(String, Discarded), Error> {
+    ) -> Result<(String, Discarded<E::Storage>), Error> {
         self.check_unbound()?;
-        let entry = self.entry;
-        let refuse = |fault| Error::invalid(format!("job {:?}: {fault}", entry.id));
+        let refuse = |fault| Error::invalid(format!("job {:?}: {fault}", self.id()));
         let holder =
             |id: &str| self.triggers.iter().find(|active| trigger_id(&active.trigger) == id);
-        let is_spent = |active: &&ActiveTrigger| {
+        let is_spent = |active: &&ActiveTrigger<_>| {
             active.cursor.has_ended()
                 && self.queue().all(|firing| firing.trigger != Some(active.key))
         };
@@ -238,7 +232,7 @@ impl Locked<'_> {
             Some(holder) => Some(Some(holder).filter(is_spent).ok_or_else(|| {
                 let message = format!(
                     "job {:?} has a trigger {:?} already",
-                    entry.id,
+                    self.id(),
                     trigger_id(&holder.trigger)
                 );
                 Error::new(ErrorKind::AlreadyExists, message)
@@ -256,80 +250,66 @@ impl Locked<'_> {
         let new = PreparedTrigger::new(
             trigger,
             position,
-            &entry.id,
+            self.id(),
             self.policy(),
-            entry.engine.zone,
+            self.effects.default_zone(),
             now,
         )
         .map_err(refuse)?;
         new.check_not_expired().map_err(refuse)?;
         let id = new.id().to_owned();
         if new.trigger.is_disabled() {
-            return Ok((id, Discarded::default()));
+            return Ok((id, Discarded(None, Few::None)));
         }
         let discarded = self.take_trigger(|active| Some(active.key) == gives_way, now);
         self.arm(new);
-        self.announce(JobChange::Updated);
-        Ok((id, discarded.unwrap_or_default()))
+        self.notify(Notice::Changed(JobChange::Updated));
+        Ok((id, discarded.unwrap_or(Discarded(None, Few::None))))
     }
 
-    pub fn remove_trigger(&mut self, id: &str, now: Now) -> Result<Discarded, Error> {
+    pub fn remove_trigger(&mut self, id: &str, now: Now) -> Result<Discarded<E::Storage>, Error> {
         self.check_unbound()?;
         let discarded = self.take_trigger(|active| trigger_id(&active.trigger) == id, now);
-        discarded.inspect(|_| self.announce(JobChange::Updated)).ok_or_else(|| {
-            Error::new(
-                ErrorKind::NotFound,
-                format!("job {:?} has no trigger {id:?}", self.entry.id),
-            )
+        discarded.inspect(|_| self.notify(Notice::Changed(JobChange::Updated))).ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, format!("job {:?} has no trigger {id:?}", self.id()))
         })
     }
 
     fn take_trigger(
         &mut self,
-        select: impl Fn(&ActiveTrigger) -> bool,
+        select: impl Fn(&ActiveTrigger<TimerOf<E>>) -> bool,
         now: Now,
-    ) -> Option<Discarded> {
+    ) -> Option<Discarded<E::Storage>> {
         let active = self.triggers.remove(select)?;
         self.disarm(&active, now);
-        Some(Discarded(None, None, Few::One(active)))
+        Some(Discarded(None, Few::One(active)))
     }
 
     fn arm(&mut self, new: PreparedTrigger) {
-        let (mut timer, mut is_earliest) = (TimerKey::NONE, false);
-        if self.journal().is_none() {
-            let mut timer_queue = self.timer_queue();
-            timer = timer_queue.reserve(Arc::clone(self.entry));
-            is_earliest =
-                new.cursor.deadline().is_some_and(|deadline| timer_queue.park(timer, deadline));
-        }
+        let timer = self.effects.add_timer(&self.record, new.cursor.deadline());
         let key = TriggerKey(self.next_serial() as u32);
         self.triggers.push(ActiveTrigger { trigger: new.trigger, cursor: new.cursor, timer, key });
-        if is_earliest {
-            self.engine().wake_driver();
-        }
     }
 
-    fn disarm(&mut self, active: &ActiveTrigger, now: Now) {
-        if active.timer != TimerKey::NONE {
-            self.timer_queue().vacate(active.timer);
-        }
+    fn disarm(&mut self, active: &ActiveTrigger<TimerOf<E>>, now: Now) {
+        self.effects.remove_timer(&self.record, active.timer);
         self.withdraw(SkipReason::Removed, now, |firing| firing.trigger == Some(active.key));
     }
 
     /// Changes which pauses apply, and acts if that pauses or resumes the job.
-    pub(crate) fn hold(&mut self, change: impl FnOnce(&mut Pauses), now: Now) {
+    pub(crate) fn set_pauses(&mut self, change: impl FnOnce(&mut Pauses), now: Now) {
         let was_paused = self.is_paused();
         change(&mut self.pauses);
         if self.is_paused() && !was_paused {
-            self.announce(JobChange::Paused);
-            self.withdraw(SkipReason::Paused, now, Firing::is_recurring);
+            self.notify(Notice::Changed(JobChange::Paused));
+            self.withdraw(SkipReason::Paused, now, |firing| firing.is_dropped_by_pause(true));
         } else if was_paused && !self.is_paused() {
-            self.announce(JobChange::Resumed);
+            self.notify(Notice::Changed(JobChange::Resumed));
             self.move_cursors(now, |cursor, _, at| cursor.resume(at));
             for request in self.extra.iter_mut().flat_map(|extra| &mut extra.queue) {
                 request.firing.defies_pause = false;
             }
-            self.running.records().iter().for_each(|run| run.wake_waiter());
+            self.running.signal(RunSignal::JobResumed);
             self.dispatch();
         }
     }

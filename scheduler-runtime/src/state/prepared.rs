@@ -1,25 +1,33 @@
-//! Checks a job and finds its first slots, before the engine is touched.
+//! Checks a job and finds its first slots, before any backend is touched.
 
 use std::sync::Arc;
 
-use scheduler_core::internal::{Cursor, Now, Policy, Situation, TriggerParts, check_id, closest};
+use scheduler_core::internal::{Cursor, Now, Policy, Situation, TriggerParts, check_id};
 use scheduler_core::{Overlap, Trigger, Zone};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::job::trigger_id;
-use crate::backend::engine::Services;
-use crate::backend::memory::orchestrator::Orchestrator;
-use crate::handler::function::Callable;
-use crate::handler::job::{HandlerRef, Job, Settings};
 use crate::model::error::Error;
 use crate::model::info::TriggerInfo;
+use crate::model::settings::Settings;
 
 const MAX_TRIGGERS: usize = 1024;
 
-pub(crate) struct Prepared {
+/// A job as it was given, without its code.
+#[derive(Clone)]
+pub(crate) struct JobSpec {
     pub id: SmolStr,
-    pub(crate) handler: Arc<dyn Callable>,
+    pub triggers: SmallVec<[Trigger; 1]>,
+    /// Absent while all are at their defaults.
+    pub settings: Option<Arc<Settings>>,
+    /// Why the data that it was given can't be used.
+    pub unfit_data: Option<String>,
+}
+
+pub(crate) struct Prepared<H> {
+    pub id: SmolStr,
+    pub(crate) handler: H,
     pub(crate) settings: Option<Arc<Settings>>,
     pub triggers: SmallVec<[PreparedTrigger; 1]>,
 }
@@ -31,14 +39,16 @@ pub(crate) struct PreparedTrigger {
     pub expired: Option<String>,
 }
 
-pub(crate) fn missing_state(type_name: &str) -> String {
-    format!("it needs state of type `{type_name}`; give one to the builder's `.state(…)`")
-}
-
-impl Prepared {
-    /// On failure, returns a sentence for each fault.
-    pub fn new(job: Job, services: &Services, zone: Zone, now: Now) -> Result<Self, Vec<String>> {
-        let Job { id, handler, triggers: given, settings, unfit_data } = job;
+impl<H> Prepared<H> {
+    /// On failure, returns a sentence for each fault. `find_handler` adds those of the job's code.
+    #[inline]
+    pub fn new(
+        job: JobSpec,
+        zone: Zone,
+        now: Now,
+        find_handler: impl FnOnce(&mut Vec<String>) -> Option<H>,
+    ) -> Result<Self, Vec<String>> {
+        let JobSpec { id, triggers: given, settings, unfit_data } = job;
         check_id("job id", &id).map_err(|error| vec![error.to_string()])?;
         let Settings { group, policy, .. } = Settings::or_default(&settings);
         let mut faults = unfit_data.map_or_else(Vec::new, |fault| vec![fault]);
@@ -49,22 +59,7 @@ impl Prepared {
             faults.push(fault);
         }
 
-        let handler = match handler {
-            HandlerRef::Own(handler) => {
-                for type_name in handler.missing_state(&services.state) {
-                    faults.push(missing_state(type_name));
-                }
-                Some(handler)
-            }
-            HandlerRef::Named(name) => {
-                let handler = services.handlers.get(&name).map(|handler| handler.for_job());
-                faults.extend(
-                    handler.is_none().then(|| unknown_handler(&name, services.handlers.keys())),
-                );
-                handler
-            }
-            HandlerRef::Steps(steps) => Orchestrator::prepare(&steps, services, &mut faults),
-        };
+        let handler = find_handler(&mut faults);
 
         let mut triggers = SmallVec::<[PreparedTrigger; 1]>::new();
         // A trigger keeps its default id when one before it is disabled.
@@ -112,15 +107,6 @@ pub(crate) fn check_trigger_count(count: usize) -> Result<(), String> {
         Err(format!("a job has {MAX_TRIGGERS} triggers at most"))
     } else {
         Ok(())
-    }
-}
-
-pub(crate) fn unknown_handler<'a>(name: &str, known: impl Iterator<Item = &'a SmolStr>) -> String {
-    match closest(name, known.map(SmolStr::as_str)) {
-        Some(near) => format!("there is no handler {name:?}; did you mean {near:?}?"),
-        None => format!(
-            "there is no handler {name:?}; name one with `#[job]` or the builder's `.handler(…)`"
-        ),
     }
 }
 

@@ -1,123 +1,111 @@
-//! Runs that wait their turn.
-//!
-//! A job has at most one usher: a task that waits for room under `max_concurrent_runs`, starts the
-//! first run in the line and stays with it. So waiting jobs take turns, however long their lines.
+//! A job's queue of runs that haven't started: how they join it, and how they leave it unstarted.
 
-use std::future::poll_fn;
+use std::collections::HashSet;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
-use parking_lot::Mutex;
 use scheduler_core::internal::{Admission, Arrival, History, Now, Slot};
 use serde_json::Value;
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::job::{Entry, JobData, Locked, TriggerKey};
-use super::notice::Notice;
-use crate::executor::run_future::RunFuture;
-use crate::handler::active_run::Firing;
-use crate::handler::function::Callable;
-use crate::handler::job::Settings;
-use crate::handler::record::{Flag, RunDetails};
+use super::effects::{ActiveRuns, Effects, HandlerOf, Queued, Storage};
+use super::job::{JobMachine, JobRecord, TriggerKey};
+use super::run::{Firing, QueuedRun, RunDetails};
 use crate::model::error::{Error, ErrorKind};
 use crate::model::outcome::{CancelReason, Outcome, SkipReason};
 use crate::model::plan::STEP_RUN;
-use crate::model::run::{FinishedRun, RunHandle, RunInfo};
+use crate::model::run::{FinishedRun, RunInfo};
+use crate::model::settings::Settings;
 
 const MAX_MANUAL_RUNS_WAITING: usize = 1024;
 
-/// A run that hasn't started.
-pub(crate) struct QueuedRun {
-    pub firing: Firing,
-    pub details: Option<Box<RunDetails>>,
+type ReplyOf<E> = <<E as Effects>::Storage as Storage>::Reply;
+
+/// A manual run that has been queued.
+pub(crate) struct Requested {
+    pub info: RunInfo,
+    /// It has to wait for another run of its job.
+    pub must_wait: bool,
 }
 
-impl QueuedRun {
-    pub fn info(&self, job: &Locked<'_>) -> RunInfo {
-        job.run_info(self.firing.number, self.firing.slot.scheduled, self.details.as_deref())
-    }
-}
-
-impl Locked<'_> {
-    pub fn request_run(&mut self, data: Option<Value>, now: Now) -> Result<RunHandle, Error> {
+impl<E: Effects> JobMachine<E> {
+    pub fn request_run(
+        &mut self,
+        data: Option<Value>,
+        reply: ReplyOf<E>,
+        now: Now,
+    ) -> Result<Requested, Error> {
         self.check_queue()?;
         let firing = Firing::manual(self.next_serial(), now.wall);
-        Ok(self.request(firing, data))
+        Ok(self.request(firing, data, reply))
     }
 
-    pub(crate) fn request_retry(&mut self, run: &RunInfo, now: Now) -> Result<RunHandle, Error> {
+    /// Asks for another attempt at a workflow's run that has ended.
+    pub fn request_retry(
+        &mut self,
+        run: &RunInfo,
+        reply: ReplyOf<E>,
+        now: Now,
+    ) -> Result<Requested, Error> {
         if self.extra.as_ref().is_some_and(|extra| run.id.number <= extra.removed_serial) {
             return Err(Error::job_of_run_removed(run.id));
-        } else if Settings::or_default(&self.settings).steps.is_none() {
-            return Err(Error::invalid(format!("job {:?} is no longer a workflow", self.entry.id)));
+        } else if self.settings().steps.is_none() {
+            return Err(Error::invalid(format!("job {:?} is no longer a workflow", self.id())));
         }
         self.check_queue()?;
-        Ok(self.request(Firing { is_retry: true, ..Firing::within(run, run.id.number, now) }, None))
+        let firing = Firing { is_retry: true, ..Firing::within(run, run.id.number, now) };
+        Ok(self.request(firing, None, reply))
     }
 
     /// Makes a blank job the one that a step runs as, and asks for its run.
-    pub(crate) fn request_step(
+    pub fn request_step(
         &mut self,
-        handler: Arc<dyn Callable>,
+        handler: HandlerOf<E>,
         settings: Settings,
+        reply: ReplyOf<E>,
         now: Now,
-    ) -> RunHandle {
+    ) -> Requested {
         let firing = (settings.step.as_ref()).map_or(Firing::manual(STEP_RUN, now.wall), |role| {
             Firing::within(&role.info, STEP_RUN, now)
         });
         (self.handler, self.settings) = (Some(handler), Some(Arc::new(settings)));
-        self.request(firing, None)
+        self.request(firing, None, reply)
     }
 
     fn check_queue(&self) -> Result<(), Error> {
-        if self.queue().filter(|firing| firing.arrival == Arrival::Manual).count()
-            >= MAX_MANUAL_RUNS_WAITING
-        {
-            let message = format!(
-                "job {:?} has {MAX_MANUAL_RUNS_WAITING} manual runs waiting already",
-                self.entry.id
-            );
+        let manual = self.queue().filter(|firing| firing.arrival == Arrival::Manual).count();
+        if manual >= MAX_MANUAL_RUNS_WAITING {
+            let id = self.id();
+            let message =
+                format!("job {id:?} has {MAX_MANUAL_RUNS_WAITING} manual runs waiting already");
             return Err(Error::new(ErrorKind::LineFull, message));
         }
         Ok(())
     }
 
-    fn request(&mut self, firing: Firing, data: Option<Value>) -> RunHandle {
+    fn request(&mut self, firing: Firing, data: Option<Value>, reply: ReplyOf<E>) -> Requested {
         let ahead =
-            self.running.len() + self.queue().filter(|firing| !self.is_held_back(firing)).count();
-        let queued = self.policy().admit(Arrival::Manual, ahead) != Admission::Start
-            || self
-                .engine()
-                .run_permits
-                .as_ref()
-                .is_some_and(|run_permits| run_permits.available_permits() == 0);
-        let (reply, result) = oneshot::channel();
-        let details = RunDetails {
-            trigger_id: None,
-            data: data.map(Arc::new),
-            reply: Mutex::new(Some(reply)),
-        };
+            self.running.count() + self.queue().filter(|firing| !self.is_held_back(firing)).count();
+        let must_wait = self.policy().admit(Arrival::Manual, ahead) != Admission::Start;
+        let details = Some(Box::new(RunDetails { trigger_id: None, data: data.map(Arc::new) }));
         let firing = Firing { defies_pause: self.is_paused(), ..firing };
-        let request = QueuedRun { firing, details: Some(Box::new(details)) };
-        let info = request.info(self);
-        self.enqueue(request);
-        RunHandle { info, queued, result }
+        let info = self.job_ref().info_of(&firing, details.as_deref());
+        self.enqueue(QueuedRun { firing, details, reply });
+        Requested { info, must_wait }
     }
 
-    /// Lines up missed slots, and returns how many older ones had to make room.
+    /// Queues missed slots, and returns how many older ones were dropped to keep to `max_catch_up`.
     #[cold]
-    pub(crate) fn catch_up(
+    pub(super) fn catch_up(
         &mut self,
         index: usize,
         earlier: Vec<Slot>,
-        mut latest: QueuedRun,
+        mut latest: Queued<E>,
         now: Now,
     ) -> u64 {
         for slot in earlier {
-            let JobData { triggers, serial, .. } = &mut **self;
-            let mut request = triggers[index].request(slot, serial);
-            (request.firing.arrival, request.firing.is_awaited) = (Arrival::CatchUp, false);
-            self.enqueue(request);
+            let JobRecord { triggers, serial, .. } = &mut *self.record;
+            let mut run = triggers[index].run_for(slot, serial);
+            (run.firing.arrival, run.firing.is_awaited) = (Arrival::CatchUp, false);
+            self.enqueue(run);
         }
         let trigger = latest.firing.trigger;
         latest.firing.arrival = Arrival::CatchUp;
@@ -127,142 +115,75 @@ impl Locked<'_> {
             |firing: &&Firing| firing.arrival == Arrival::CatchUp && firing.trigger == trigger;
         let numbers =
             self.queue().filter(is_catching_up).rev().skip(self.policy().max_catch_up as usize);
-        let excess: std::collections::HashSet<_> = numbers.map(|firing| firing.number).collect();
-        for request in self.take_waiting(|firing| excess.contains(&firing.number)) {
-            self.follow_run(&request.firing, History::skipped_at(now.wall), now);
+        let excess: HashSet<_> = numbers.map(|firing| firing.number).collect();
+        for run in self.take_queued(|firing| excess.contains(&firing.number)) {
+            self.follow_run(&run.firing, History::skipped_at(now.wall), now);
         }
         excess.len() as u64
     }
 
     #[inline(never)]
-    pub(crate) fn enqueue(&mut self, request: QueuedRun) {
-        self.extra().queue.push_back(request);
+    pub(super) fn enqueue(&mut self, run: Queued<E>) {
+        self.extra().queue.push_back(run);
         self.dispatch();
     }
 
-    /// Skips the slots that wait, in favour of one from `trigger`. Another trigger's slot that only waits for
-    /// its usher has as good as started.
+    /// Tells the backend if a queued run could start.
+    #[inline]
+    pub fn dispatch(&mut self) {
+        if self.waiting() > 0 && self.first_startable().is_some() {
+            self.effects.dispatch(&mut self.record);
+        }
+    }
+
+    /// Skips the queued slots in favour of one from `trigger`. Another trigger's slot is spared if
+    /// it is free to start, and only waits to be dispatched.
     #[inline(never)]
-    pub(crate) fn supersede(&mut self, trigger: Option<TriggerKey>, now: Now) {
-        let next = self.first_startable().and_then(|position| self.queue().nth(position));
+    pub(super) fn supersede(&mut self, trigger: Option<TriggerKey>, now: Now) {
+        let next = self.first_startable().map(|(_, next)| next);
         let spared = next.filter(|next| next.trigger != trigger).map(|next| next.number);
         self.withdraw(SkipReason::Superseded, now, |firing| {
             firing.is_recurring() && Some(firing.number) != spared
         });
     }
 
-    /// Skips the waiting runs that `select` picks.
+    /// Skips the queued runs that `select` picks.
     #[inline(never)]
-    pub(crate) fn withdraw(
-        &mut self,
-        reason: SkipReason,
-        now: Now,
-        select: impl Fn(&Firing) -> bool,
-    ) {
-        for request in self.take_waiting(select) {
-            self.turn_away(request, Outcome::Skipped(reason.clone()), now);
+    pub fn withdraw(&mut self, reason: SkipReason, now: Now, select: impl Fn(&Firing) -> bool) {
+        for run in self.take_queued(select) {
+            self.end_unstarted(run, Outcome::Skipped(reason.clone()), now);
         }
     }
 
-    /// Cancels a run, going or waiting, and returns whether there was one.
-    pub(crate) fn cancel(&mut self, number: u64, now: Now) -> bool {
-        let engine = self.engine();
-        if let Some(record) = self.running.find(number) {
-            record.alert(Flag::CancelRequested, true);
-            record.token(Some(engine)).cancel();
+    /// Cancels a run, active or queued, and returns whether there was one.
+    pub fn cancel(&mut self, number: u64, now: Now) -> bool {
+        if self.running.request_cancel(number) {
             return true;
         }
-        let Some(request) = self.take_waiting(|firing| firing.number == number).pop() else {
+        let Some(run) = self.take_queued(|firing| firing.number == number).pop() else {
             return false;
         };
-        self.turn_away(request, Outcome::Cancelled(CancelReason::Requested), now);
+        self.end_unstarted(run, Outcome::Cancelled(CancelReason::Requested), now);
         true
     }
 
-    /// Ends a run that never started.
     #[inline(never)]
-    pub(crate) fn turn_away(&mut self, request: QueuedRun, outcome: Outcome, now: Now) {
+    pub(super) fn end_unstarted(&mut self, run: Queued<E>, outcome: Outcome, now: Now) {
+        let firing = run.firing;
         self.failures().skipped += 1;
-        if request.firing.arrival == Arrival::OneShot {
-            self.note_plan_missed(request.firing.slot.scheduled, &outcome);
+        if firing.arrival == Arrival::OneShot {
+            self.note_plan_missed(firing.slot.scheduled, &outcome);
         }
-        let finished = FinishedRun::unstarted(request.info(self), outcome);
-        if self.journal().is_none() {
-            self.engine().history.record(&finished, now.wall);
-        }
-        if request.firing.is_retry {
-            self.tell(Notice::RetryTurnedAway(finished.clone()));
-        }
-        self.tell(Notice::TurnedAway(finished.clone()));
-        request.details.inspect(|details| details.answer(&finished));
-        self.follow_run(&request.firing, History::skipped_at(now.wall), now);
+        let info = self.job_ref().info_of(&firing, run.details.as_deref());
+        self.effects.end_unstarted(&self.record, run, FinishedRun::unstarted(info, outcome), now);
+        self.follow_run(&firing, History::skipped_at(now.wall), now);
     }
 
-    /// Sends for an usher if a run in the line could start.
-    #[inline]
-    pub(crate) fn dispatch(&mut self) {
-        if self.extra.as_ref().is_some_and(|extra| !extra.has_dispatcher && extra.journal.is_none())
-            && self.next_in_queue().is_some()
-        {
-            self.extra().has_dispatcher = true;
-            spawn_dispatcher(Arc::clone(self.entry));
-        }
-    }
-
-    fn next_in_queue(&self) -> Option<usize> {
-        self.first_startable().filter(|_| !self.engine().shutdown.has_begun())
-    }
-
-    /// The position of the first run in the line that the job itself would let start.
-    pub(crate) fn first_startable(&self) -> Option<usize> {
-        let has_room = self.policy().admit(Arrival::Manual, self.running.len()) == Admission::Start;
-        has_room.then(|| self.queue().position(|firing| !self.is_held_back(firing)))?
-    }
-
-    pub(crate) fn is_held_back(&self, firing: &Firing) -> bool {
-        self.is_paused() && !firing.defies_pause
-    }
-
-    fn take_waiting(&mut self, select: impl Fn(&Firing) -> bool) -> Vec<QueuedRun> {
+    fn take_queued(&mut self, select: impl Fn(&Firing) -> bool) -> Vec<Queued<E>> {
         let Some(extra) = &mut self.extra else { return Vec::new() };
         let (taken, kept): (Vec<_>, Vec<_>) =
-            extra.queue.drain(..).partition(|request| select(&request.firing));
+            extra.queue.drain(..).partition(|run| select(&run.firing));
         extra.queue = kept.into();
         taken
     }
-}
-
-fn spawn_dispatcher(entry: Arc<Entry>) {
-    let engine = Arc::clone(&entry.engine);
-    engine.runtime.spawn(async move {
-        let mut permit = match &entry.engine.run_permits {
-            Some(run_permits) => Arc::clone(run_permits).acquire_owned().await.ok(),
-            None => None,
-        };
-        if let Some(run_future) =
-            poll_fn(|cx| Poll::Ready(start_next(&entry, permit.take(), cx))).await
-        {
-            run_future.await;
-        }
-    });
-    engine.share_last_woken();
-}
-
-fn start_next(
-    entry: &Arc<Entry>,
-    permit: Option<OwnedSemaphorePermit>,
-    cx: &mut Context<'_>,
-) -> Option<RunFuture> {
-    let mut now = entry.engine.clock.sync();
-    // Shutdown waits for the user's state to be let go of.
-    let _awaited = entry.engine.shutdown.hold();
-    let services = entry.engine.services().ok()?;
-    let mut job = entry.lock();
-    job.extra().has_dispatcher = false;
-    let request = job.next_in_queue().and_then(|position| job.extra().queue.remove(position))?;
-    let trigger = job.position(&request.firing);
-    let start = job.start(trigger, request, permit, now)?;
-    job.dispatch();
-    drop(job);
-    RunFuture::launch(Arc::clone(entry), start, &services, cx, &mut now)
 }

@@ -1,8 +1,10 @@
 //! A job's statistics, kept in a few words unless something has gone wrong.
 
-use scheduler_core::internal::{History, Micros, to_duration, to_instant};
+use scheduler_core::internal::{History, Micros, to_duration, to_instant, to_micros};
 
-use super::job::JobData;
+use super::effects::Storage;
+use super::job::JobRecord;
+use super::run::RunEnd;
 use crate::model::info::{FailureCounts, JobStats};
 use crate::model::outcome::Outcome;
 
@@ -22,22 +24,16 @@ pub(crate) struct FailureStats {
     last_outcome: Option<Outcome>,
 }
 
-impl JobData {
+impl<S: Storage> JobRecord<S> {
     pub(crate) fn failures(&mut self) -> &mut FailureCounts {
         &mut self.extra().failure_stats.failures
     }
 
     #[inline]
-    pub(crate) fn count(
-        &mut self,
-        outcome: &Outcome,
-        failed_attempt: Option<&Outcome>,
-        attempts: u32,
-        started: Micros,
-        duration: Micros,
-    ) {
+    pub(crate) fn count(&mut self, end: &RunEnd) {
+        let RunEnd { ref outcome, ref failure, attempts, started, duration, .. } = *end;
         if !outcome.is_success() || attempts > 1 || self.extra.is_some() {
-            self.count_failures(outcome, failed_attempt, attempts);
+            self.count_failures(outcome, failure.as_ref(), attempts);
         }
         if !matches!(outcome, Outcome::Skipped(_)) {
             let stats = &mut self.stats;
@@ -78,10 +74,8 @@ impl JobData {
     }
 
     /// Undoes [`job_stats`](Self::job_stats).
-    #[cfg(feature = "_store")]
+    #[cfg_attr(not(feature = "_store"), expect(dead_code))]
     pub(crate) fn restore_stats(&mut self, stats: JobStats) {
-        use scheduler_core::internal::to_micros;
-
         let (last_started, last_duration) = stats.last_run.unwrap_or_default();
         self.stats = Stats {
             succeeded: stats.succeeded,

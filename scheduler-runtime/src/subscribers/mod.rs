@@ -23,8 +23,8 @@ pub use self::postgres::PostgresSubscriber;
 #[cfg(feature = "redis")]
 pub use self::redis::RedisSubscriber;
 use crate::model::notification::Notification;
+use crate::model::sync_stream::SyncStream;
 use crate::support::backoff::Backoff;
-use crate::support::sync_stream::SyncStream;
 
 /// How long a connection may be idle before it is checked.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5);

@@ -11,8 +11,8 @@ use tokio::runtime::Handle;
 use super::{IDLE_TIMEOUT, RESPONSE_TIMEOUT, Topic, subscribe};
 use crate::model::error::Error;
 use crate::model::notification::Notification;
+use crate::model::sync_stream::SyncStream;
 use crate::support::connecting::{explain, postgres_name};
-use crate::support::sync_stream::SyncStream;
 
 /// The longest channel name. `LISTEN` truncates a longer one, and `pg_notify` rejects it.
 const MAX_CHANNEL_BYTES: usize = 63;

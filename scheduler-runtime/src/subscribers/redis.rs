@@ -10,8 +10,8 @@ use super::redis_reader::{Reader, StreamEntry};
 use super::{Topic, subscribe};
 use crate::model::error::Error;
 use crate::model::notification::Notification;
+use crate::model::sync_stream::SyncStream;
 use crate::support::connecting::check_escapes;
-use crate::support::sync_stream::SyncStream;
 
 /// The ids that are added to a Redis stream, as an endless stream of [`Notification`]s.
 ///

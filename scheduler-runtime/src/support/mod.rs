@@ -3,6 +3,6 @@
 pub(crate) mod backoff;
 #[cfg(any(feature = "_store", feature = "redis"))]
 pub(crate) mod connecting;
+pub(crate) mod panics;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres_url;
-pub(crate) mod sync_stream;

@@ -1,4 +1,4 @@
-//! The one task that sleeps. It releases due seats and sees that there are workers to take them,
+//! The one task that sleeps. It releases due timers and sees that there are workers to take them,
 //! and never runs a user's code, so it stays free to notice when the workers are stuck.
 
 use std::pin::Pin;
@@ -8,9 +8,10 @@ use scheduler_core::internal::{Micros, Now, Timeline};
 use tokio::sync::watch;
 use tokio::time::Sleep;
 
+use super::engine::Engine;
 use super::timer_queue::TimerQueue;
 use super::worker;
-use crate::backend::engine::Engine;
+use crate::executor::run_future::SLOW;
 
 /// How often the system's wall clock is checked for a step while something waits on it.
 const STEP_CHECK: Micros = 500_000;
@@ -18,21 +19,21 @@ const STEP_CHECK: Micros = 500_000;
 /// Well inside the span of Tokio's timer wheel.
 const LONGEST_SLEEP: Micros = 30 * 86_400 * 1_000_000;
 
-/// How often workers are checked on while seats are waiting for them.
+/// How often workers are checked on while timers are waiting for them.
 const STALL_CHECK: Micros = 1_000;
 
-/// With runs any shorter, a second worker would spend its time contending for the agenda.
+/// With runs any shorter, a second worker would spend its time contending for the timer queue.
 const WORTH_SHARING: Micros = 2;
 
 pub(crate) struct Driver {
     engine: Arc<Engine>,
     sleep: Pin<Box<Sleep>>,
     steps: Option<watch::Receiver<()>>,
-    /// For each agenda whose ready seats outnumber its new workers.
+    /// For each timer queue whose ready timers outnumber its new workers.
     progress: Box<[Option<Progress>]>,
 }
 
-/// Where an agenda stood when it was last checked on.
+/// Where a timer queue stood when it was last checked on.
 #[derive(Clone, Copy)]
 struct Progress {
     since: Micros,
@@ -74,7 +75,7 @@ impl Driver {
         }
     }
 
-    /// Releases the due seats and hires workers for them. Returns how long it may sleep.
+    /// Releases the due timers and starts workers for them. Returns how long it may sleep.
     fn dispatch(&mut self, now: Now) -> Option<Micros> {
         let engine = &self.engine;
         let longest_on_wall = if self.steps.is_some() { LONGEST_SLEEP } else { STEP_CHECK };
@@ -104,8 +105,8 @@ impl Driver {
     }
 }
 
-/// An agenda starts with one worker. If its seats still wait at the next check it gets the threads
-/// that are idle, and its crew doubles for as long as it is getting nowhere.
+/// A timer queue starts with one worker. If its timers still wait at the next check it gets the
+/// threads that are idle, and its workers double for as long as they are getting nowhere.
 fn workers_wanted(
     timer_queue: &TimerQueue,
     watch: &mut Option<Progress>,
@@ -122,7 +123,7 @@ fn workers_wanted(
             if pace > WORTH_SHARING {
                 wanted = wanted.max(idle_threads);
             }
-            if pace > worker::SLOW {
+            if pace > SLOW {
                 wanted = wanted.max(timer_queue.workers);
             }
             *watch = Some(fresh);
@@ -134,37 +135,4 @@ fn workers_wanted(
         *watch = None;
     }
     wanted.min(ready)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use chrono::{DateTime, TimeDelta};
-    use tokio::time::sleep;
-
-    use crate::{Clock, Job, Scheduler, Trigger};
-
-    /// The second at which a job due at 01:00 starts, if the clock steps unannounced at 00:10.
-    async fn start_after_step(step: TimeDelta) -> f64 {
-        let clock = Clock::unannounced(DateTime::UNIX_EPOCH);
-        let job = Job::new("a", || async {}).trigger(Trigger::cron("0 1 * * *".parse().unwrap()));
-        let scheduler = Scheduler::builder().clock(clock.clone()).job(job).start().await.unwrap();
-        sleep(Duration::from_millis(600_100)).await;
-        clock.step(step);
-        sleep(Duration::from_secs(7200)).await;
-        let stats = scheduler.job("a").await.unwrap().unwrap().stats().clone();
-        assert_eq!(stats.runs(), 1);
-        (stats.last_started_at().unwrap() - step - DateTime::UNIX_EPOCH).as_seconds_f64()
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_forward_step_that_nobody_announces_is_noticed_within_half_a_second() {
-        assert_eq!(start_after_step(TimeDelta::hours(2)).await, 600.5);
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_backward_step_that_nobody_announces_makes_nothing_early() {
-        assert_eq!(start_after_step(TimeDelta::seconds(-2)).await, 3602.0);
-    }
 }

@@ -1,63 +1,71 @@
 //! The management calls: finding the jobs that a call is about, and applying it to each.
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use async_trait::async_trait;
 use parking_lot::MutexGuard;
-use scheduler_core::internal::{Now, check_id, to_duration};
+use scheduler_core::internal::{Now, check_id};
+use scheduler_core::{Trigger, Zone};
+use serde_json::Value;
 use smallvec::SmallVec;
 
+use super::engine::Engine;
+use super::entry::{Entry, InMemory, Locked};
+use super::orchestrator::Orchestrator;
 use super::registry::Registry;
-use crate::backend::engine::Engine;
-use crate::environment::start_barrier::Starting;
-use crate::handler::job::{Job, Settings};
-use crate::handler::record::Flag;
+use crate::backend::operations::{Backend, Target};
+use crate::environment::run_control::Flag;
+use crate::handler::function::Callable;
+use crate::handler::job::{HandlerRef, Job};
+use crate::handler::middleware::wrap_handler;
+use crate::handler::services::{Services, missing_state, unknown_handler};
 use crate::model::error::Error;
-use crate::model::filter::TURN;
-use crate::model::run::RunId;
+use crate::model::info::JobInfo;
+use crate::model::run::{RunHandle, RunId};
+use crate::model::settings::Settings;
 use crate::state::definition::Discarded;
-use crate::state::edit::Edit;
-use crate::state::job::{Entry, Locked};
+use crate::state::edit::IfPresent;
 use crate::state::prepared::Prepared;
 
-#[derive(Clone, Copy)]
-pub(crate) enum Target<'a> {
-    Job(&'a str),
-    Group(&'a str),
-    All,
-}
+/// A job that is ready to be kept in memory.
+pub(crate) type Ready = Prepared<Arc<dyn Callable>>;
 
-#[derive(Clone)]
-pub(crate) enum IfPresent {
-    Refuse,
-    Replace,
-    /// The job must be there, and be as it was seen.
-    Edit(Arc<Edit>),
-}
-
-impl IfPresent {
-    pub fn refuses(&self) -> bool {
-        matches!(self, Self::Refuse)
-    }
-
-    /// Whether the data that runs have saved is dropped, even if the given data stays the same.
-    pub(crate) fn resets_data(&self) -> bool {
-        matches!(self, Self::Edit(edit) if edit.sets_data)
-    }
+/// Checks a job and finds its code. On failure, returns a sentence for each fault.
+#[inline]
+pub(crate) fn prepare_job(
+    job: Job,
+    services: &Services,
+    zone: Zone,
+    now: Now,
+) -> Result<Ready, Vec<String>> {
+    let (spec, handler, middleware) = job.split();
+    Prepared::new(spec, zone, now, |faults| {
+        let handler = match handler {
+            HandlerRef::Own(handler) => {
+                for type_name in handler.missing_state(&services.state) {
+                    faults.push(missing_state(type_name));
+                }
+                handler
+            }
+            HandlerRef::Named(name) => {
+                let named = services.handlers.get(&name);
+                let unknown = || unknown_handler(&name, services.handlers.keys());
+                faults.extend(named.is_none().then(unknown));
+                named?.for_job()
+            }
+            HandlerRef::Steps(steps) => {
+                Orchestrator::prepare(&steps, &middleware, services, faults)?
+            }
+        };
+        Some(wrap_handler(handler, &middleware))
+    })
 }
 
 /// The jobs that a call applied to, and their runs that had been let through but hadn't begun.
 #[derive(Default)]
 struct Applied {
     jobs: usize,
-    starting: Vec<Starting>,
-}
-
-#[cfg(feature = "_store")]
-impl<'a> Target<'a> {
-    pub fn group(self) -> Option<&'a str> {
-        if let Self::Group(group) = self { Some(group) } else { None }
-    }
+    starting: Vec<(Arc<Entry>, u64)>,
 }
 
 impl Engine {
@@ -104,7 +112,7 @@ impl Engine {
     }
 
     /// Adds a job whose id is known to be new, before the engine starts.
-    pub fn declare(self: &Arc<Self>, new: Prepared) -> Arc<Entry> {
+    pub fn declare(self: &Arc<Self>, new: Ready) -> Arc<Entry> {
         let entry = self.registry.0.lock().create(self, self.hash(&new.id), new.id.clone());
         let mut job = entry.lock();
         job.is_declared = true;
@@ -115,7 +123,7 @@ impl Engine {
 
     pub fn put(self: &Arc<Self>, new: Job, if_present: IfPresent) -> Result<(), Error> {
         let now = self.clock.sync();
-        let new = Prepared::new(new, &*self.services()?, self.zone, now).map_err(Error::faults)?;
+        let new = prepare_job(new, &*self.services()?, self.zone, now).map_err(Error::faults)?;
         let hash = self.hash(&new.id);
         let mut registry = self.open_registry()?;
         let entry = registry.get_or_create(self, hash, &new.id);
@@ -133,7 +141,7 @@ impl Engine {
     pub fn add_all(self: &Arc<Self>, jobs: Vec<Job>) -> Result<(), Error> {
         let (services, now) = (self.services()?, self.clock.sync());
         let prepare = |job| {
-            let new = Prepared::new(job, &services, self.zone, now).map_err(Error::faults)?;
+            let new = prepare_job(job, &services, self.zone, now).map_err(Error::faults)?;
             new.check_triggers(|_| false).map(|()| (self.hash(&new.id), new))
         };
         let prepared = jobs.into_iter().map(prepare).collect::<Result<Vec<_>, _>>()?;
@@ -153,18 +161,6 @@ impl Engine {
         Ok(())
     }
 
-    /// How long the most overdue work has waited.
-    pub async fn lag(&self) -> Duration {
-        let mut lag = 0;
-        for some in self.entries().unwrap_or_default().chunks(TURN) {
-            let now = self.clock.sync();
-            let since = some.iter().filter_map(|entry| entry.lock().due_at(now));
-            lag = since.map(|since| now.wall - since).fold(lag, i64::max);
-            tokio::task::yield_now().await;
-        }
-        to_duration(lag)
-    }
-
     pub async fn remove(&self, target: Target<'_>) -> Result<usize, Error> {
         let applied = self.apply(target, false, |job, _, now| Some(job.remove(now)))?;
         Ok(self.settle(applied).await)
@@ -182,9 +178,9 @@ impl Engine {
     fn set_paused(&self, target: Target<'_>, is_paused: bool) -> Result<Applied, Error> {
         self.apply(target, is_paused, |job, is_shared_pause, now| {
             match target {
-                Target::Job(_) => job.hold(|pauses| pauses.own = is_paused, now),
+                Target::Job(_) => job.set_pauses(|pauses| pauses.own = is_paused, now),
                 Target::Group(_) | Target::All => {
-                    job.hold(|pauses| pauses.shared = is_shared_pause, now)
+                    job.set_pauses(|pauses| pauses.shared = is_shared_pause, now)
                 }
             }
             None
@@ -197,7 +193,7 @@ impl Engine {
         &self,
         target: Target<'_>,
         is_paused: bool,
-        mut act: impl FnMut(&mut Locked<'_>, bool, Now) -> Option<Discarded>,
+        mut act: impl FnMut(&mut Locked<'_>, bool, Now) -> Option<Discarded<InMemory>>,
     ) -> Result<Applied, Error> {
         // Declared before the lock is taken, so that it is dropped after the lock is released.
         let mut discarded = SmallVec::<[_; 1]>::new();
@@ -230,10 +226,9 @@ impl Engine {
                 let is_shared_pause = registry.pauses(job.group());
                 discarded.extend(act(&mut job, is_shared_pause, now));
                 applied.jobs += 1;
-                let starting =
-                    job.running.records().iter().filter(|record| !record.is(Flag::Begun));
-                applied.starting.extend(starting.map(|record| (Arc::clone(entry), record.number)));
-                if job.is_spent() {
+                let starting = job.running.controls().iter().filter(|run| !run.is(Flag::BEGUN));
+                applied.starting.extend(starting.map(|run| (Arc::clone(entry), run.number)));
+                if job.needs_retiring() {
                     drop(job);
                     discarded.extend(registry.retire(entry));
                 }
@@ -257,7 +252,31 @@ impl Engine {
     }
 
     async fn settle(&self, applied: Applied) -> usize {
-        self.start_barrier.wait(applied.starting, &self.runtime).await;
+        let is_still_to_begin = |(entry, number): &(Arc<Entry>, u64)| {
+            entry.lock().running.find(*number).is_some_and(|run| !run.is(Flag::BEGUN))
+        };
+        self.start_barrier.wait(applied.starting, is_still_to_begin, &self.runtime).await;
         applied.jobs
+    }
+}
+
+#[async_trait]
+impl Backend for Engine {
+    async fn job(&self, id: &str) -> Result<Option<JobInfo>, Error> {
+        Ok(self.find(id)?.and_then(|entry| entry.lock().snapshot(self.clock.sync())))
+    }
+
+    async fn add_trigger(&self, id: &str, trigger: Trigger) -> Result<String, Error> {
+        self.with_job(id, |job, now| job.add_trigger(trigger, now)).map(|(id, _)| id)
+    }
+
+    async fn remove_trigger(&self, id: &str, trigger: &str) -> Result<(), Error> {
+        self.with_job(id, |job, now| job.remove_trigger(trigger, now)).map(drop)
+    }
+
+    async fn run_now(&self, id: &str, data: Option<Value>) -> Result<RunHandle, Error> {
+        self.with_job(id, |job, now| {
+            self.request_run(|reply| job.request_run(data, Some(reply), now))
+        })
     }
 }

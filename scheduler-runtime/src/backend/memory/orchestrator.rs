@@ -1,7 +1,7 @@
 //! The handler of a workflow in memory. It gives each step that is ready a job of its own, outside
-//! the registry, with one manual run; so a step waits, flies and is retried as any run is.
+//! the registry, with one manual run; so a step waits, runs and is retried as any run is.
 
-use std::any::TypeId;
+use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::future::poll_fn;
 use std::pin::pin;
@@ -12,23 +12,24 @@ use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
 use scheduler_core::internal::{Graph, GraphState, StepChanges};
-use smol_str::SmolStr;
 use tokio::task::coop::{consume_budget, unconstrained};
 
+use super::engine::Engine;
+use super::entry::Entry;
 use super::workflow_runs::{WorkflowProgress, WorkflowState};
-use crate::backend::engine::{Engine, Services};
 use crate::handler::active_run::ActiveRun;
 use crate::handler::context::JobContext;
 use crate::handler::extract::StateMap;
 use crate::handler::function::{Body, Callable, Invocation};
-use crate::handler::job::Settings;
-use crate::handler::step::{Step, Steps, check_steps};
+use crate::handler::middleware::{Layer, wrap_handler};
+use crate::handler::services::{Services, unknown_handler};
+use crate::handler::step::{Step, check_steps};
 use crate::model::event::Event;
 use crate::model::outcome::{CancelReason, Outcome, SkipReason};
 use crate::model::plan::{STEP_RUN, Stop, WorkflowPlan};
-use crate::model::run::FinishedRun;
-use crate::state::job::Entry;
-use crate::state::prepared::unknown_handler;
+use crate::model::run::{FinishedRun, RunHandle};
+use crate::model::settings::Settings;
+use crate::model::step_info::Steps;
 
 pub(crate) struct Orchestrator {
     graph: Arc<Graph>,
@@ -45,13 +46,14 @@ struct Orchestration {
 
 enum Wakeup {
     Stop(CancelReason),
-    Ended(usize, FinishedRun),
+    Ended(usize, Box<FinishedRun>),
 }
 
 impl Orchestrator {
     /// Adds a sentence to `faults` for each.
     pub fn prepare(
         steps: &[Step],
+        middleware: &[Layer],
         services: &Services,
         faults: &mut Vec<String>,
     ) -> Option<Arc<dyn Callable>> {
@@ -61,14 +63,14 @@ impl Orchestrator {
             if let (None, Some(name)) = (&handler, &step.info.handler) {
                 faults.push(step.info.fault(unknown_handler(name, services.handlers.keys())));
             }
-            handler
+            Some(wrap_handler(handler?, middleware))
         };
         let handlers = steps.iter().filter_map(handler).collect();
         Some(Arc::new(Self { graph: Arc::new(graph?), handlers }))
     }
 
-    fn workflow(&self, run: &ActiveRun, steps: &Steps) -> WorkflowState {
-        let Settings { group, policy, middleware, .. } = run.settings();
+    fn workflow(&self, job: &Arc<Entry>, run: &ActiveRun, steps: &Steps) -> WorkflowState {
+        let Settings { group, policy, .. } = run.settings();
         let plan = WorkflowPlan {
             run: run.info(),
             graph: Arc::clone(&self.graph),
@@ -81,9 +83,8 @@ impl Orchestrator {
             (GraphState::new(&self.graph), HashMap::new(), HashMap::new());
         WorkflowState {
             plan: Arc::new(plan),
-            job: run.entry.as_ref().map(Arc::downgrade).unwrap_or_default(),
+            job: Arc::downgrade(job),
             handlers: Arc::clone(&self.handlers),
-            middleware: middleware.clone(),
             started: run.started.wall,
             progress: Mutex::new(WorkflowProgress { graph_state, active, ends, end: None }),
         }
@@ -93,13 +94,16 @@ impl Orchestrator {
 impl Callable for Orchestrator {
     fn start(&self, call: &Invocation<'_>) -> Result<Body, Outcome> {
         let run = call.run;
-        let (engine, steps) = (run.engine().zip(run.settings().steps.as_ref()))
+        let host: Arc<dyn Any + Send + Sync> = Arc::clone(&run.host) as _;
+        let (job, steps) = (host.downcast::<Entry>().ok().zip(run.settings().steps.as_ref()))
             .ok_or(Outcome::Skipped(SkipReason::Removed))?;
-        // Only its steps take room under `max_concurrent_runs`.
-        run.record().extras().permit = None;
-        let workflow = engine.workflows.get_or_insert(run.info().id, || self.workflow(run, steps));
+        let engine = &job.engine;
+        // Only its steps take permits of `max_concurrent_runs`.
+        run.control().extras().permit = None;
+        let workflow =
+            engine.workflows.get_or_insert(run.info().id, || self.workflow(&job, run, steps));
         let (engine, steps) = (Arc::clone(engine), FuturesUnordered::new());
-        let context = JobContext { run: run.clone(), attempt: call.attempt.cloned() };
+        let context = JobContext { run: run.clone(), attempt: call.attempt.clone() };
         Ok(Box::pin(Orchestration { engine, workflow, steps, stop: None }.orchestrate(context)))
     }
 
@@ -110,10 +114,6 @@ impl Callable for Orchestrator {
     fn function(&self) -> TypeId {
         TypeId::of::<Self>()
     }
-
-    fn name(&self) -> Option<&SmolStr> {
-        None
-    }
 }
 
 impl Orchestration {
@@ -123,21 +123,21 @@ impl Orchestration {
         self.advance(|progress| progress.graph_state.open(&workflow.plan.graph));
         loop {
             // A cancel request may follow a shutdown, which has used up the token.
-            let cue = poll_fn(|cx| {
+            let wakeup = poll_fn(|cx| {
                 _ = cancelled.poll_unpin(cx);
                 match context.cancel_reason().filter(|reason| self.stop != Some(Stop(*reason))) {
                     Some(reason) => Poll::Ready(Some(Wakeup::Stop(reason))),
                     None => (self.steps.poll_next_unpin(cx))
-                        .map(|ended| ended.map(|(step, run)| Wakeup::Ended(step, run))),
+                        .map(|ended| ended.map(|(step, run)| Wakeup::Ended(step, Box::new(run)))),
                 }
             });
-            match cue.await {
+            match wakeup.await {
                 Some(Wakeup::Stop(reason)) => self.halt(reason),
                 Some(Wakeup::Ended(step, run)) => self.advance(|progress| {
                     let entry = progress.active.remove(&step);
                     let chosen = entry.and_then(|own| own.lock().role()?.chosen.lock().take());
                     let is_success = run.outcome.is_success();
-                    progress.ends.insert(step, run);
+                    progress.ends.insert(step, *run);
                     progress.graph_state.end(
                         &workflow.plan.graph,
                         step,
@@ -155,7 +155,7 @@ impl Orchestration {
         workflow.plan.outcome(graph_state, self.stop, failure.map(FinishedRun::outcome))
     }
 
-    /// Moves the course on, and acts on what that decides.
+    /// Moves the graph on, and acts on what that decides.
     fn advance(&mut self, change: impl FnOnce(&mut WorkflowProgress) -> StepChanges) {
         let (workflow, engine) = (&self.workflow, &self.engine);
         let mut progress = workflow.progress.lock();
@@ -170,17 +170,20 @@ impl Orchestration {
             progress.ends.remove(&step);
             // Listed before it can start, so that shutdown finds it.
             progress.active.insert(step, Arc::clone(&entry));
-            let (data, middleware) = (workflow.plan.data_for(step), workflow.middleware.clone());
-            let settings = Settings { data, middleware, ..workflow.plan.settings(step) };
+            let settings =
+                Settings { data: workflow.plan.data_for(step), ..workflow.plan.settings(step) };
             let handler = Arc::clone(&workflow.handlers[step]);
-            let handle = entry.lock().request_step(handler, settings, engine.clock.sync());
+            let (reply, result) = tokio::sync::oneshot::channel();
+            let run =
+                entry.lock().request_step(handler, settings, Some(reply), engine.clock.sync());
+            let handle = RunHandle { info: run.info, queued: run.must_wait, result };
             // Otherwise every step that has ended is polled in vain each time the budget runs out.
             let ended = unconstrained(handle.into_future());
             self.steps.push(Box::pin(ended.map(move |run| (step, run))));
         }
     }
 
-    /// At shutdown the steps that are going get the time that any run does.
+    /// At shutdown the steps that are active get the time that any run does.
     fn halt(&mut self, reason: CancelReason) {
         self.stop = Some(Stop(reason));
         let now = self.engine.clock.sync();

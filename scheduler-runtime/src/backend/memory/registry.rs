@@ -6,14 +6,14 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 use smol_str::SmolStr;
 
-use crate::backend::engine::Engine;
+use super::engine::Engine;
+use super::entry::{Entry, InMemory};
 use crate::state::definition::Discarded;
-use crate::state::job::Entry;
 
 /// How many finished dynamic jobs stay for looking up, so that one-shots don't pile up.
 const FINISHED_KEPT: usize = 1000;
 
-/// Jobs added together sit side by side in memory, and go to one agenda in runs of this many, so
+/// Jobs added together sit side by side in memory, and go to one timer queue in runs of this many, so
 /// that two workers aren't writing to neighbouring jobs.
 const JOBS_PER_STRIPE: usize = 256;
 
@@ -54,7 +54,7 @@ impl Registry {
     pub fn create(&mut self, engine: &Arc<Engine>, hash: u64, id: SmolStr) -> Arc<Entry> {
         let timer_queue = self.created / JOBS_PER_STRIPE % engine.timer_queues.len();
         self.created += 1;
-        let entry = Entry::new(engine, id, timer_queue as u16, self.serial);
+        let entry = Entry::new(engine, id, timer_queue as u8, self.serial);
         self.jobs.insert_unique(hash, (hash, Arc::clone(&entry)), |(hash, _)| *hash);
         entry
     }
@@ -65,24 +65,24 @@ impl Registry {
 
     /// Forgets a removed job whose runs have ended, or lists a finished one to be forgotten in its
     /// turn. It leaves any other job alone.
-    pub fn retire(&mut self, entry: &Arc<Entry>) -> Option<Discarded> {
+    pub fn retire(&mut self, entry: &Arc<Entry>) -> Option<Discarded<InMemory>> {
         let mut job = entry.lock();
-        if job.is_spent() && !job.exists() {
+        if job.needs_retiring() && !job.exists() {
             self.serial = self.serial.max(job.serial);
             let found = self
                 .jobs
                 .find_entry(entry.engine.hash(&entry.id), |(_, other)| Arc::ptr_eq(other, entry));
             _ = found.map(|found| found.remove());
-        } else if job.is_spent() {
-            job.is_retired = true;
+        } else if job.needs_retiring() {
+            job.local.is_retired = true;
             self.finished.push_back(Arc::clone(entry));
         }
         drop(job);
         let oldest = (self.finished.len() > FINISHED_KEPT).then(|| self.finished.pop_front())??;
         let mut job = oldest.lock();
-        job.is_retired = false;
-        let evicted =
-            (job.exists() && job.is_spent()).then(|| job.remove(oldest.engine.clock.read()))?;
+        job.local.is_retired = false;
+        let evicted = (job.exists() && job.needs_retiring())
+            .then(|| job.remove(oldest.engine.clock.read()))?;
         drop(job);
         self.retire(&oldest);
         Some(evicted)

@@ -5,19 +5,21 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
+use async_trait::async_trait;
 use parking_lot::Mutex;
 use smol_str::SmolStr;
 
-use super::manage::IfPresent;
-use crate::backend::engine::Engine;
-use crate::handler::job::Settings;
+use super::engine::Engine;
+use super::entry::Entry;
+use super::manage::prepare_job;
+use crate::backend::operations::SourceJobs;
+use crate::handler::job::Job;
 use crate::model::error::Error;
+use crate::model::settings::Settings;
 use crate::model::source_object::{HandledPlan, split};
 use crate::state::binding::{
     Change, Reading, ReadingTerms, Response, Seen, Sequence, Sighting, Survey,
 };
-use crate::state::job::Entry;
-use crate::state::prepared::Prepared;
 
 /// How many objects that are gone are remembered, unless the source has had more at once.
 const GONE_KEPT: usize = 10_000;
@@ -37,9 +39,9 @@ pub(crate) struct MemorySourceJobs {
 
 #[derive(Default)]
 struct Gone {
-    /// By the stamps of their ties.
+    /// By the sequence numbers of their bindings.
     entries: BTreeMap<Sequence, Arc<Entry>>,
-    /// The highest stamp of any tie that has been forgotten.
+    /// The highest sequence number of any binding that has been forgotten.
     forgotten: Sequence,
 }
 
@@ -54,18 +56,8 @@ impl MemorySourceJobs {
         }
     }
 
-    pub fn sequence(&self) -> Sequence {
+    fn next_sequence(&self) -> Sequence {
         Sequence(self.sequence.fetch_add(1, SeqCst))
-    }
-
-    /// It has no plans to mark, as the follower is told of each that ends here.
-    pub async fn survey(&self) -> Survey {
-        let (mut survey, mut after) = (Survey::default(), SmolStr::default());
-        while let Some(last) = self.survey_some(after, &mut survey) {
-            after = last;
-            tokio::task::yield_now().await;
-        }
-        survey
     }
 
     /// Returns the last id that it looked at.
@@ -85,16 +77,20 @@ impl MemorySourceJobs {
         last
     }
 
-    pub fn apply(&self, one: Sighting, mut reading: Reading) -> Result<(SmolStr, Response), Error> {
+    fn apply_one(
+        &self,
+        one: Sighting<Job>,
+        mut reading: Reading,
+    ) -> Result<(SmolStr, Response), Error> {
         let (Sighting { job_id, seen }, engine) = (one, &self.engine);
         reading.is_overtaken |= reading.began < self.gone.lock().forgotten;
         let (terms, now) = (
-            ReadingTerms { reading, sequence: self.sequence(), template_hash: 0 },
+            ReadingTerms { reading, sequence: self.next_sequence(), template_hash: 0 },
             engine.clock.sync(),
         );
         let new = match &seen {
             Seen::Live(_, job) => {
-                match Prepared::new(job.clone(), &*engine.services()?, engine.zone, now) {
+                match prepare_job(job.clone(), &*engine.services()?, engine.zone, now) {
                     Ok(new) => Some(new),
                     Err(faults) => return Ok((job_id, seen.refused(Error::faults(faults)))),
                 }
@@ -108,37 +104,27 @@ impl MemorySourceJobs {
         let group = new.as_ref().and_then(|new| Settings::or_default(&new.settings).group.as_ref());
         let is_shared_pause = registry.pauses(group);
         drop(registry);
-        let step = job.judge(&seen, terms);
         let gone_since =
             job.binding().filter(|binding| binding.is_gone).map(|binding| binding.sequence);
-        let (response, mut discarded) = (job.response(step, &seen), None);
-        match (step, new) {
-            (Change::Put, Some(mut new)) => {
-                let binding = job.binding_for(&mut new, &seen, terms);
-                discarded = job.put(new, &IfPresent::Replace, is_shared_pause, now);
-                job.bind(binding, now);
-            }
-            (Change::Remove, _) => discarded = job.take_away(&seen, terms, now),
-            (Change::Confirm, _) => job.confirm(terms),
-            _ => {}
-        }
+        let prepare = || Ok((new.ok_or_else(|| Error::no_job(&job_id))?, is_shared_pause));
+        let (change, response, discarded) = job.follow(&seen, terms, now, prepare);
         job.release();
         drop(discarded);
-        if let (Change::Put | Change::Remove, Some(sequence)) = (step, gone_since) {
+        if let (Change::Put | Change::Remove, Some(sequence)) = (change, gone_since) {
             self.gone.lock().entries.remove(&sequence);
         }
-        if step == Change::Put {
+        if change == Change::Put {
             let mut followed = self.followed.lock();
             followed.insert(job_id.clone(), entry);
             self.most_followed.fetch_max(followed.len(), SeqCst);
-        } else if step == Change::Remove {
+        } else if change == Change::Remove {
             self.followed.lock().remove(&job_id);
             self.remember(entry, terms.sequence);
         }
         Ok((job_id, response))
     }
 
-    /// A tie that owes a marking is kept past its turn, and is listed again once that is done.
+    /// A binding that owes a marking is kept past its turn, and is listed again once that is done.
     fn remember(&self, entry: Arc<Entry>, sequence: Sequence) {
         let mut gone = self.gone.lock();
         gone.entries.insert(sequence, entry);
@@ -156,12 +142,37 @@ impl MemorySourceJobs {
             job.release();
         }
     }
+}
 
-    pub fn unmarked_plan(&self, job_id: &str) -> Result<Option<HandledPlan>, Error> {
+#[async_trait]
+impl SourceJobs for MemorySourceJobs {
+    async fn sequence(&self) -> Result<Sequence, Error> {
+        Ok(self.next_sequence())
+    }
+
+    /// It has no plans to mark, as the follower is told of each that ends here.
+    async fn survey(&self) -> Result<Survey, Error> {
+        let (mut survey, mut after) = (Survey::default(), SmolStr::default());
+        while let Some(last) = self.survey_some(after, &mut survey) {
+            after = last;
+            tokio::task::yield_now().await;
+        }
+        Ok(survey)
+    }
+
+    async fn apply(
+        &self,
+        some: Vec<Sighting<Job>>,
+        reading: Reading,
+    ) -> Result<Vec<(SmolStr, Response)>, Error> {
+        some.into_iter().map(|one| self.apply_one(one, reading)).collect()
+    }
+
+    async fn unmarked_plan(&self, job_id: &str) -> Result<Option<HandledPlan>, Error> {
         Ok(self.engine.find(job_id)?.and_then(|entry| entry.lock().unmarked_plan()))
     }
 
-    pub fn note_marked(&self, plan: &HandledPlan) -> Result<(), Error> {
+    async fn note_marked(&self, plan: &HandledPlan) -> Result<(), Error> {
         let Some(entry) = self.engine.find(&plan.job_id)? else { return Ok(()) };
         let mut job = entry.lock();
         job.note_marked(plan);

@@ -1,29 +1,24 @@
 //! Parked triggers, in buckets by deadline.
 //!
-//! Seats and buckets are nodes of one slab, linked into rings by index. A bucket's ring holds its
-//! seats in the order they were parked, and node 0 heads the ring of seats that are due. Unlinking
-//! a seat and releasing a bucket take constant time, and nothing stale is left behind.
+//! Timers and buckets are nodes of one slab, linked into rings by index. A bucket's ring holds its
+//! timers in the order they were parked, and node 0 heads the ring of timers that are due. Unlinking
+//! a timer and releasing a bucket take constant time, and nothing stale is left behind.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use scheduler_core::internal::{Deadline, Micros, Now, Timeline};
 
-use crate::state::job::Entry;
+use super::entry::Entry;
 
 /// Deadlines within this span share a bucket, which is released at the latest of them.
 const BUCKET_SPAN: Micros = 100;
 
 const READY: u32 = 0;
 
-/// A trigger's place in an agenda, which it keeps for life.
+/// A trigger's place in a timer queue, which it keeps for life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct TimerKey(u32);
-
-impl TimerKey {
-    /// What a stored job's triggers have, since the store is their agenda.
-    pub const NONE: Self = Self(READY);
-}
 
 pub(crate) struct TimerQueue {
     nodes: Vec<Link>,
@@ -35,7 +30,7 @@ pub(crate) struct TimerQueue {
     recent: u32,
     taken: u64,
     round: u32,
-    /// How many workers take its seats.
+    /// How many workers take its timers.
     pub workers: usize,
 }
 
@@ -77,10 +72,10 @@ impl TimerQueue {
         self.deallocate(timer.0);
     }
 
-    /// Moves the seat to `deadline`, and returns whether that is now the earliest on its clock.
+    /// Moves the timer to `deadline`, and returns whether that is now the earliest on its clock.
     #[inline]
     pub fn park(&mut self, timer: TimerKey, deadline: Deadline) -> bool {
-        // A seat that is new, or has just been taken, is in no ring.
+        // A timer that is new, or has just been taken, is in no ring.
         if self.node(timer.0).next != timer.0 {
             self.unlink(timer.0);
         }
@@ -113,7 +108,7 @@ impl TimerQueue {
         (bucket, buckets.first_key_value().is_some_and(|(first, _)| *first == key))
     }
 
-    /// Makes ready the seats that are due, earliest first.
+    /// Makes ready the timers that are due, earliest first.
     pub fn release(&mut self, now: Now) {
         loop {
             let overdue = [Timeline::Wall, Timeline::Steady].map(|timeline| {
@@ -137,7 +132,7 @@ impl TimerQueue {
         self.earliest(timeline).map(|(_, at)| at - now.on(timeline))
     }
 
-    /// Takes the seat that has been ready longest.
+    /// Takes the timer that has been ready longest.
     #[inline]
     pub fn take(&mut self) -> Option<(Arc<Entry>, TimerKey)> {
         let first = self.node(READY).next;
@@ -148,17 +143,17 @@ impl TimerQueue {
         Some((owner, TimerKey(first)))
     }
 
-    /// How many seats have ever been taken.
+    /// How many timers have ever been taken.
     pub fn taken(&self) -> u64 {
         self.taken
     }
 
-    /// Changes whenever seats become ready after none was.
+    /// Changes whenever timers become ready after none was.
     pub fn round(&self) -> u32 {
         self.round
     }
 
-    /// How many seats are ready, counting no further than `most`.
+    /// How many timers are ready, counting no further than `most`.
     pub fn ready(&self, most: usize) -> usize {
         let after =
             |index: &u32| Some(self.nodes[*index as usize].next).filter(|next| *next != READY);

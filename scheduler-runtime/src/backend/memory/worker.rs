@@ -1,8 +1,8 @@
-//! The tasks that take an agenda's ready seats and poll their runs.
+//! The tasks that take a timer queue's ready timers and poll their runs.
 //!
 //! Most runs end at their first poll, and never need a task. When one is pending, the worker hands
-//! its place in the agenda's crew to a new task and stays with the run, which so keeps the task
-//! that first polled it. A worker leaves as soon as no seat is ready.
+//! its place as the queue's worker to a new task and stays with the run, which so keeps the task
+//! that first polled it. A worker leaves as soon as no timer is ready.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -12,11 +12,11 @@ use scheduler_core::internal::{Micros, Now};
 use tokio::task::coop;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::backend::engine::{Engine, Services};
+use super::engine::Engine;
+use super::runs::Start;
 use crate::executor::run_future::RunFuture;
-
-/// A job whose first poll took this long gets a task of its own next time.
-pub(crate) const SLOW: Micros = 250;
+use crate::handler::active_run::ActiveRun;
+use crate::handler::services::Services;
 
 /// How long a worker goes on before the application's tasks and timers get a turn.
 const TURN: Micros = 200;
@@ -28,9 +28,9 @@ struct Worker {
     engine: Arc<Engine>,
     services: Arc<Services>,
     timer_queue: usize,
-    /// The driver counts on this task to keep taking seats.
+    /// The driver counts on this task to keep taking timers.
     is_counted: bool,
-    /// The agenda's round when this task last took a seat.
+    /// The timer queue's round when this task last took a timer.
     round: u32,
     /// Last, so that shutdown waits for the user's state to be let go of.
     awaited: TaskTrackerToken,
@@ -42,7 +42,7 @@ enum Break {
     Done,
 }
 
-/// Starts a worker that the agenda already counts in its crew.
+/// Starts a worker that the timer queue already counts.
 pub(crate) fn spawn_worker(engine: &Arc<Engine>, timer_queue: usize) {
     let Ok(services) = engine.services() else { return };
     let awaited = engine.shutdown.hold();
@@ -76,8 +76,8 @@ fn spawn(mut worker: Worker) {
 }
 
 impl Worker {
-    /// Out of the crew, a task whose run has ended still takes one seat, if the burst that it came
-    /// from is going on. When runs suspend briefly, that spares most of them a spawn.
+    /// Once it is no longer counted, a task whose run has ended still takes one timer, if the burst
+    /// that it came from is going on. When runs suspend briefly, that spares most of them a spawn.
     fn take_turn(&mut self, mut now: Now, cx: &mut Context<'_>) -> Break {
         let end = now.steady + TURN;
         for _ in 0..if self.is_counted { TURN_RUNS } else { 1 } {
@@ -96,9 +96,10 @@ impl Worker {
             drop(timer_queue);
 
             match entry.fire(timer, now) {
-                Some(start) => {
-                    if let Some(run_future) =
-                        RunFuture::launch(entry, start, &self.services, cx, &mut now)
+                Some(Start { spec, handler }) => {
+                    let (run, shared) =
+                        (ActiveRun { host: entry, spec }, (&**self.engine, &self.services));
+                    if let Some(run_future) = RunFuture::launch(run, handler, shared, cx, &mut now)
                     {
                         return Break::Pending(run_future);
                     }
@@ -123,7 +124,8 @@ impl Worker {
 }
 
 impl Drop for Worker {
-    /// Only a panic, in a subscriber for instance, or the end of the runtime drops one of the crew.
+    /// Only a panic, in a subscriber for instance, or the end of the runtime drops a worker that is
+    /// counted.
     fn drop(&mut self) {
         if self.is_counted {
             self.engine.timer_queues[self.timer_queue].0.lock().workers -= 1;

@@ -1,24 +1,24 @@
-//! The runs of the workflows that are in memory: those that are going, and the latest to end.
+//! The runs of the workflows that are in memory: those that are active, and the latest to end.
 //!
 //! Locks are taken in the order: the workflow's job, this list, one run, one of its steps' jobs.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use scheduler_core::internal::{GraphState, Micros};
+use scheduler_core::internal::{GraphState, Micros, Now};
 
-use crate::backend::engine::Engine;
-use crate::handler::contained::drop_contained;
+use super::engine::Engine;
+use super::entry::Entry;
+use crate::environment::run_control::Flag;
 use crate::handler::function::Callable;
-use crate::handler::middleware::Layer;
 use crate::model::error::Error;
 use crate::model::outcome::Outcome;
 use crate::model::plan::{StepEnd, WorkflowPlan};
 use crate::model::run::{FinishedRun, RunHandle, RunId};
 use crate::model::workflow_run::{Activity, WorkflowRun};
-use crate::state::job::Entry;
+use crate::state::effects::ActiveRuns;
+use crate::support::panics::drop_contained;
 
 /// How many runs that have ended are kept, and how many steps they may have together.
 const RUNS_KEPT: usize = 1000;
@@ -40,7 +40,6 @@ pub(crate) struct WorkflowState {
     /// Tells its job from a later one with the same id.
     pub job: Weak<Entry>,
     pub handlers: Arc<[Arc<dyn Callable>]>,
-    pub middleware: Vec<Layer>,
     pub started: Micros,
     pub progress: Mutex<WorkflowProgress>,
 }
@@ -120,7 +119,7 @@ impl WorkflowRuns {
         steps.into_iter().filter_map(|step| Some((step, progress.end_of(step)?))).collect()
     }
 
-    pub fn view(&self, run: RunId) -> Option<WorkflowRun> {
+    pub fn view(&self, run: RunId, now: Now) -> Option<WorkflowRun> {
         let workflow = self.get(run)?;
         let progress = workflow.progress.lock();
         let activity = |step| {
@@ -128,9 +127,15 @@ impl WorkflowRuns {
                 return Activity::default();
             };
             let started = job.role().and_then(|role| role.started.get().copied());
-            let counted = job.running.records().first().map(|record| record.attempts.load(Relaxed));
+            let counted = job
+                .running
+                .controls()
+                .first()
+                .filter(|run| run.is(Flag::SUPERVISED))
+                .map(|run| run.attempts());
             let attempts = counted.unwrap_or_default().max(started.is_some().into());
-            Activity { started, attempts, node: None, status: job.run_statuses().pop() }
+            let status = job.running.statuses(job.job_ref(), now).pop();
+            Activity { started, attempts, node: None, status }
         };
         let (graph_state, times) =
             (&progress.graph_state, (workflow.started, progress.end.clone()));
@@ -158,10 +163,12 @@ impl Engine {
     pub fn retry(&self, run: RunId) -> Option<Result<RunHandle, Error>> {
         let workflow = self.workflows.get(run)?;
         Some(self.with_job(&workflow.plan.run.job_id, |job, now| {
-            if !std::ptr::eq(workflow.job.as_ptr(), Arc::as_ptr(job.entry)) {
+            if !std::ptr::eq(workflow.job.as_ptr(), Arc::as_ptr(job.effects.0)) {
                 return Err(Error::job_of_run_removed(run));
             }
-            self.workflows.reopen(run, |plan| job.request_retry(&plan.run, now))
+            self.workflows.reopen(run, |plan| {
+                self.request_run(|reply| job.request_retry(&plan.run, Some(reply), now))
+            })
         }))
     }
 

@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 
 use super::StoreNode;
 use super::job::StoredJob;
-use super::notices::Bulletin;
+use super::notices::JobNotice;
 use super::sql::locking::{JobRow, Selection, TransactionContext};
 use super::sql::session::Session;
 use super::sql::writing::Write;
@@ -25,17 +25,17 @@ pub(super) struct Batch {
 pub(super) struct Changes {
     /// The earliest `wake_at` that it wrote.
     pub wake_at: Option<Micros>,
-    /// The earliest errand that it left.
+    /// The earliest pending action that it left.
     pub action_at: Option<Micros>,
     pub has_changes: bool,
     /// A row that it meant to make was made by another transaction first.
     pub has_lost_race: bool,
     /// Another node may be waiting to hear of it.
     pub is_urgent: bool,
-    pub moves: Vec<WorkflowChange>,
+    pub workflow_changes: Vec<WorkflowChange>,
     staged: Vec<Write>,
-    news: Vec<Bulletin>,
-    /// How much of the news has been through the history.
+    notices: Vec<JobNotice>,
+    /// How many of the notices have been through the history.
     recorded: usize,
 }
 
@@ -51,12 +51,12 @@ impl Changes {
             self.wake_at = self.wake_at.into_iter().chain(status.wake_at).min();
         }
         self.staged.extend(write);
-        self.moves.append(&mut job.moves);
-        job.pass_news(&mut self.news);
+        self.workflow_changes.append(&mut job.machine.effects.workflow_changes);
+        job.pass_notices(&mut self.notices);
     }
 
-    pub fn tell(&mut self, bulletin: Bulletin) {
-        self.news.push(bulletin);
+    pub fn tell(&mut self, notice: JobNotice) {
+        self.notices.push(notice);
     }
 }
 
@@ -109,15 +109,15 @@ impl StoreNode {
         session: &mut Session<'_>,
         changes: &mut Changes,
     ) -> Result<(), Error> {
-        let moves = std::mem::take(&mut changes.moves);
-        if !moves.is_empty() {
-            Box::pin(self.advance_workflows(session, moves, changes)).await?;
+        let workflow_changes = std::mem::take(&mut changes.workflow_changes);
+        if !workflow_changes.is_empty() {
+            Box::pin(self.advance_workflows(session, workflow_changes, changes)).await?;
         }
         changes.has_changes |= !changes.staged.is_empty();
         changes.has_lost_race |= !session.write_jobs(std::mem::take(&mut changes.staged)).await?;
 
-        let earlier = std::mem::replace(&mut changes.recorded, changes.news.len());
-        let ended = changes.news[earlier..].iter().filter_map(Bulletin::ended);
+        let earlier = std::mem::replace(&mut changes.recorded, changes.notices.len());
+        let ended = changes.notices[earlier..].iter().filter_map(JobNotice::ended);
         let is_manual = |run: &RunRecord| run.info().trigger_id.is_none();
         let records: Vec<_> =
             ended.filter(|run| self.store.keeps_history || is_manual(run)).collect();
@@ -148,7 +148,7 @@ impl StoreNode {
             session.notify().await?;
         }
         session.commit().await?;
-        changes.news.into_iter().for_each(|bulletin| self.publish(bulletin));
+        changes.notices.into_iter().for_each(|notice| self.publish(notice));
         changes.action_at.into_iter().for_each(|at| self.pending_actions.set(at));
         // Whether this node can run what was written, it finds out by claiming.
         if let Some(at) = changes.wake_at.filter(|_| self.is_near(changes.wake_at)) {

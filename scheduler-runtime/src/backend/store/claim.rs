@@ -8,19 +8,19 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::batch::Changes;
 use super::job::StoredJob;
-use super::launch::Claim;
+use super::leased_run::Claim;
 use super::runs::Terms;
 use super::sql::locking::{FENCES_PER_CLAIM, Selection};
 use super::sql::session::Session;
 use super::workflow::plans::Found;
 use super::{BATCH, StoreNode};
-use crate::backend::engine::Services;
 use crate::environment::failures::Duty;
+use crate::handler::services::Services;
 use crate::model::error::Error;
 
 const _: () = assert!(BATCH <= FENCES_PER_CLAIM);
 
-/// Room for some runs, on the node and under `max_concurrent_runs`.
+/// Permits for some runs, on the node and under `max_concurrent_runs`.
 struct Permits {
     node: OwnedSemaphorePermit,
     run_permits: Option<OwnedSemaphorePermit>,
@@ -61,13 +61,13 @@ impl StoreNode {
     /// Claims one batch, and returns whether more may be due.
     async fn claim(&self, claimer: &mut Claimer) -> bool {
         let claiming = async {
-            let Some(Some(mut room)) =
+            let Some(Some(mut permits)) =
                 self.engine.shutdown.unless_begun(self.acquire_permits()).await
             else {
                 return Ok(false);
             };
             let (services, asked_at) = (self.engine.services()?, self.now().steady);
-            let preparing = self.prepare_claim(room.node.num_permits(), claimer, &services);
+            let preparing = self.prepare_claim(permits.node.num_permits(), claimer, &services);
             let Some(prepared) = self.engine.shutdown.unless_begun(preparing).await else {
                 return Ok(false);
             };
@@ -81,10 +81,12 @@ impl StoreNode {
                 self.engine.failures.note_success(&Duty::Claims);
             }
             for claim in claims {
-                let Some(node) = room.node.split(1) else { break };
-                let run_permits =
-                    room.run_permits.as_mut().and_then(|run_permits| run_permits.split(1));
-                self.launch(claim, node, run_permits, asked_at, &services);
+                let Some(node) = permits.node.split(1) else { break };
+                if let Some(permit) = permits.run_permits.as_mut().and_then(|own| own.split(1)) {
+                    claim.run.control.extras().permit = Some(permit);
+                }
+                let lost_at = self.hold_lease(&claim.run, node, asked_at);
+                claim.launch(lost_at, Arc::clone(&services));
             }
             Ok(is_full && has_changes)
         };
@@ -108,7 +110,7 @@ impl StoreNode {
         })
     }
 
-    /// Waits for room for one run, and takes what else there is. `None` at shutdown.
+    /// Waits for the permits of one run, and takes what else there is. `None` at shutdown.
     async fn acquire_permits(&self) -> Option<Permits> {
         async fn take(from: &Arc<Semaphore>, most: usize) -> Option<OwnedSemaphorePermit> {
             let mut taken = Arc::clone(from).acquire_owned().await.ok()?;
@@ -119,7 +121,7 @@ impl StoreNode {
             Some(taken)
         }
         self.outbox.caught_up().await;
-        let mut node = take(&self.room, self.batch_size.rows()).await?;
+        let mut node = take(&self.permits, self.batch_size.rows()).await?;
         let Some(run_permits) = &self.engine.run_permits else {
             return Some(Permits { node, run_permits: None });
         };
@@ -132,7 +134,7 @@ impl StoreNode {
 
     async fn prepare_claim(
         &self,
-        room: usize,
+        most: usize,
         claimer: &mut Claimer,
         services: &Services,
     ) -> Result<Claimed<'_>, Error> {
@@ -140,7 +142,7 @@ impl StoreNode {
         routes.rotate_left(claimer.turn % self.identity.routes.len());
         routes.retain(|route| !self.engine.sources.is_held_back(route));
         let mut session = self.store.write().await?;
-        let (limit, except) = (room.min(claimer.most), self.refused.passed_over(self.now().steady));
+        let (limit, except) = (most.min(claimer.most), self.refused.passed_over(self.now().steady));
         let due =
             Selection::Due { node: self.identity.id, routes: &routes, except: &except, limit };
         let mut rows = session.lock_jobs(due).await?;
@@ -157,7 +159,8 @@ impl StoreNode {
             self.note_contact(context.now, asked_at);
             let (fences, until) = (first..first + limit as u64, context.now + self.lease());
             let mut terms = Terms { identity: &self.identity, fences, until };
-            for mut job in self.each_job(rows, &context).filter(|job| !self.leases.has_word_on(job))
+            for mut job in
+                self.each_job(rows, &context).filter(|job| !self.leases.has_report_for(job))
             {
                 claims.extend(job.contain(|job| self.claim_job(job, &mut terms, &plans, services)));
                 changes.stage(job);
@@ -181,6 +184,6 @@ impl StoreNode {
         }
         job.take_slots(job.now.wall);
         let leased = job.lease_runs(terms).into_iter();
-        leased.filter_map(|run| Claim::new(job, run, code.as_ref()?, self.grace())).collect()
+        leased.filter_map(|run| Claim::new(self, job, run, code.as_ref()?)).collect()
     }
 }

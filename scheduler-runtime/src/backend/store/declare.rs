@@ -15,8 +15,8 @@ use super::job::StoredJob;
 use super::sql::session::Session;
 use super::submission::{Declared, Registration, Submission};
 use super::{BATCH, StoreNode};
-use crate::backend::memory::manage::IfPresent;
 use crate::model::error::Error;
+use crate::state::edit::IfPresent;
 
 /// How many of its declarations a job remembers.
 const REMEMBERED: usize = 64;
@@ -81,8 +81,7 @@ impl StoreNode {
             true => session.takeovers(self.identity.id).await?,
             false => HashSet::new(),
         };
-        let (services, mut outdated) = (self.engine.services()?, Vec::new());
-        let mut differing = Vec::new();
+        let (mut outdated, mut differing) = (Vec::new(), Vec::new());
         for (job, own) in batch.jobs.iter_mut().zip(declared) {
             let wins = !job.declarations.contains(&own.hash) || takeovers.contains(job.id());
             if job.declarations.last().is_some_and(|stored| *stored != own.hash) {
@@ -92,7 +91,7 @@ impl StoreNode {
                 outdated
                     .extend(job.outdates_registrations(&own.submission).then_some(&own.submission));
                 job.define(
-                    job.prepare(&own.submission, &services)?,
+                    job.prepare(&own.submission)?,
                     &own.submission,
                     &IfPresent::Replace,
                     &batch.context,
@@ -100,7 +99,7 @@ impl StoreNode {
                 job.declarations.retain(|hash| *hash != own.hash);
                 job.declarations.drain(..job.declarations.len().saturating_sub(REMEMBERED - 1));
                 job.declarations.push(own.hash);
-                job.entry.lock().is_declared = true;
+                job.machine.is_declared = true;
             }
         }
         let mut changes = Changes::default();

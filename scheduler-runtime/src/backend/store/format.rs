@@ -13,13 +13,12 @@ use smol_str::SmolStr;
 
 use super::sql::outcome::StoredOutcome;
 use super::workflow::format::{StoredRole, StoredStep};
-use crate::handler::active_run::Firing;
-use crate::handler::record::RunDetails;
 use crate::model::info::{FailureCounts, JobStats};
 use crate::model::node::NodeId;
 use crate::model::outcome::Outcome;
 use crate::state::binding::{Binding, Kept, PlanRun, Sequence};
 use crate::state::job::TriggerKey;
+use crate::state::run::{Firing, RunDetails};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Definition {
@@ -160,7 +159,7 @@ enum Cause {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct StoredAttempt {
     pub started: Micros,
-    /// The attempt that is going, or that comes next.
+    /// The attempt that is running, or that comes next.
     pub attempt: u32,
     /// When its lease runs out or, with no lease, when it may go on.
     pub until: Micros,
@@ -279,8 +278,7 @@ impl StoredFiring {
             is_retry: self.retry,
         };
         let has_details = self.trigger_id.is_some() || firing.arrival == Arrival::Manual;
-        let details =
-            || RunDetails { trigger_id: self.trigger_id, data: self.data, reply: None.into() };
+        let details = || RunDetails { trigger_id: self.trigger_id, data: self.data };
         (firing, has_details.then(|| Box::new(details())))
     }
 }
@@ -384,14 +382,14 @@ impl From<JobStats> for StoredStats {
 }
 
 impl From<StoredStats> for JobStats {
-    fn from(form: StoredStats) -> Self {
+    fn from(stored: StoredStats) -> Self {
         let StoredStats {
             failed, panicked, timed_out, cancelled, skipped, misfired, retries, ..
-        } = form;
-        let last_error = form.last_error.map(Into::into);
-        let last_outcome = form.last_outcome.map(Into::into);
+        } = stored;
+        let last_error = stored.last_error.map(Into::into);
+        let last_outcome = stored.last_outcome.map(Into::into);
         Self {
-            succeeded: form.succeeded,
+            succeeded: stored.succeeded,
             failures: FailureCounts {
                 failed,
                 panicked,
@@ -401,12 +399,12 @@ impl From<StoredStats> for JobStats {
                 misfired,
                 retries,
                 last_error,
-                is_failing: form.still_failing || has_error(last_outcome.as_ref()),
+                is_failing: stored.still_failing || has_error(last_outcome.as_ref()),
             },
             last_outcome,
-            last_run: form.last_run.map(|(at, length)| (to_instant(at), to_duration(length))),
-            total_duration: to_duration(form.total_duration),
-            max_duration: to_duration(form.max_duration),
+            last_run: stored.last_run.map(|(at, length)| (to_instant(at), to_duration(length))),
+            total_duration: to_duration(stored.total_duration),
+            max_duration: to_duration(stored.max_duration),
         }
     }
 }

@@ -9,30 +9,25 @@ use scheduler_core::internal::{Cursor, Micros, Now, Storable, panic_message};
 use smol_str::SmolStr;
 
 use super::StoreNode;
+use super::effects::{HandlerName, StoreEffects};
 use super::format::{Definition, Progress, StoredFiring, StoredObject};
-use super::notices::News;
-use super::runs::StoredRun;
 use super::sql::locking::JobRow;
-use super::submission::stand_in;
-use super::workflow::WorkflowChange;
+use super::stored_run::StoredRun;
 use super::workflow::format::StoredStep;
 use super::workflow::steps::StepId;
-use crate::backend::memory::timer_queue::TimerKey;
-use crate::handler::job::Settings;
 use crate::model::error::Error;
+use crate::model::settings::Settings;
 use crate::model::source_object::Origin;
-use crate::state::job::{ActiveTrigger, Entry, Pauses, TriggerKey};
-use crate::state::notice::Journal;
-use crate::state::queue::QueuedRun;
+use crate::state::job::{ActiveTrigger, JobMachine, JobRecord, Pauses, TriggerKey};
+use crate::state::run::QueuedRun;
 
 pub(super) struct StoredJob {
-    pub entry: Arc<Entry>,
+    pub machine: JobMachine<StoreEffects>,
     /// The database's time, on both clocks.
     pub now: Now,
     /// Absent until the job is first written.
     pub row: Option<JobRow>,
-    pub key: u64,
-    /// Why the row can't be read. The entry then has no definition.
+    /// Why the row can't be read. The job then has no definition.
     pub fault: Option<String>,
     /// It runs only on the nodes that hold it.
     pub is_held: bool,
@@ -40,41 +35,34 @@ pub(super) struct StoredJob {
     pub has_middleware: bool,
     pub declarations: Vec<i64>,
     pub is_redefined: bool,
-    /// In the order of the entry's `running`.
-    pub active: Vec<StoredRun>,
-    /// A run has started, so any that still wait go to the back of the store's line.
+    /// A run has started, so any that still wait go behind the store's other due work.
     pub has_had_turn: bool,
     /// The cursors, as they were read, of the triggers whose schedule this node lacks.
     pub unmovable: Vec<(TriggerKey, Cursor)>,
     pub is_unmoved: bool,
-    pub news: Vec<News>,
-    pub moves: Vec<WorkflowChange>,
-    /// The branches that its last attempt chose, if it is a step.
-    pub chosen: Option<Vec<usize>>,
+    /// It is read by a scheduler that runs nothing.
+    pub is_client: bool,
 }
 
 impl StoreNode {
     /// A job that has no row and no definition yet.
     pub(super) fn blank_job(&self, id: SmolStr, key: u64, now: Micros) -> StoredJob {
-        let entry = Entry::new(&self.engine, id, 0, 0);
-        entry.lock().extra().journal = Some(Box::new(Journal { key, notices: Vec::new() }));
+        let (zone, is_heard) = (self.engine.zone, self.engine.events.is_heard());
+        let (notices, workflow_changes, chosen) = Default::default();
+        let effects = StoreEffects { id, key, zone, is_heard, notices, workflow_changes, chosen };
         StoredJob {
-            entry,
+            machine: JobMachine { record: Box::new(JobRecord::new(0, ())), effects },
             now: Now { wall: now, steady: now },
             row: None,
-            key,
             fault: None,
             is_held: false,
             has_middleware: false,
             declarations: Vec::new(),
             is_redefined: false,
-            active: Vec::new(),
             has_had_turn: false,
             unmovable: Vec::new(),
             is_unmoved: false,
-            news: Vec::new(),
-            moves: Vec::new(),
-            chosen: None,
+            is_client: self.is_client,
         }
     }
 
@@ -95,11 +83,16 @@ impl StoreNode {
 
 impl StoredJob {
     pub fn id(&self) -> &SmolStr {
-        &self.entry.id
+        self.machine.id()
+    }
+
+    /// The half of its runs' ids that names the job.
+    pub fn key(&self) -> u64 {
+        self.machine.effects.key
     }
 
     pub fn exists(&self) -> bool {
-        self.entry.lock().exists()
+        self.machine.exists()
     }
 
     /// Fails for a job that is removed or can't be read.
@@ -134,22 +127,18 @@ impl StoredJob {
 
     pub fn set_aside(&mut self, fault: String) {
         // Its runs' numbers are lost with it, so a job that takes its place counts on from the time.
-        self.entry =
-            Entry::new(&self.entry.engine, self.id().clone(), 0, self.now.wall.unsigned_abs());
-        let journal = Journal { key: self.key, notices: Vec::new() };
-        self.entry.lock().extra().journal = Some(Box::new(journal));
-        (self.active, self.declarations, self.unmovable, self.news, self.moves) =
-            Default::default();
+        *self.machine = JobRecord::new(self.now.wall.unsigned_abs(), ());
+        let StoreEffects { notices, workflow_changes, .. } = &mut self.machine.effects;
+        (self.declarations, self.unmovable, *notices, *workflow_changes) = Default::default();
         self.fault = Some(fault);
     }
 
     fn read(&mut self, row: &JobRow, declared: &[Trigger]) -> Result<(), Box<dyn StdError>> {
         let progress: Progress =
             serde_json::from_str(row.progress()).map_err(|error| format!("`progress`: {error}"))?;
-        let mut job = self.entry.lock();
+        let job = &mut self.machine;
         job.serial = progress.serial;
-        self.active =
-            progress.active.into_iter().map(|run| StoredRun::read(run, &mut job)).collect();
+        job.running = progress.active.into_iter().map(StoredRun::read).collect();
         job.extra().binding = progress.binding.map(|binding| Box::new(binding.into()));
         job.extra().removed_serial = progress.removed_serial;
         if progress.removed {
@@ -172,11 +161,11 @@ impl StoredJob {
         if triggers.len() != progress.cursors.len() {
             return Err("its triggers and cursors differ in number".into());
         }
-        for (form, (key, cursor)) in triggers.into_iter().zip(progress.cursors) {
+        for (stored, (key, cursor)) in triggers.into_iter().zip(progress.cursors) {
             let (trigger, key, cursor) =
-                (form.read(declared)?, TriggerKey(key), cursor.try_into()?);
+                (stored.read(declared)?, TriggerKey(key), cursor.try_into()?);
             self.unmovable.extend(trigger.lacks_schedule().then_some((key, cursor)));
-            job.triggers.push(ActiveTrigger { trigger, cursor, timer: TimerKey::NONE, key });
+            job.triggers.push(ActiveTrigger { trigger, cursor, timer: (), key });
         }
         let usual = Settings::or_default(&None);
         let origin = object.map(|StoredObject { version, name }| {
@@ -193,13 +182,17 @@ impl StoredJob {
         let settings = Settings { group, policy, data, origin, steps, step, ..usual.clone() };
         self.has_middleware = has_middleware;
         job.settings = (settings != *usual).then(|| Arc::new(settings));
-        job.handler = Some(stand_in(handler));
+        job.handler = Some(HandlerName(handler));
         job.pauses = Pauses { own: progress.paused, shared: progress.shared_pause };
         job.is_declared = !progress.declarations.is_empty();
         job.restore_stats(progress.stats.into());
         job.extra().saved = progress.saved;
         let waiting = progress.waiting.into_iter().map(StoredFiring::read);
-        job.extra().queue.extend(waiting.map(|(firing, details)| QueuedRun { firing, details }));
+        job.extra().queue.extend(waiting.map(|(firing, details)| QueuedRun {
+            firing,
+            details,
+            reply: (),
+        }));
         (self.is_held, self.declarations, self.is_unmoved) =
             (held, progress.declarations, progress.unmoved);
         Ok(())
@@ -207,9 +200,9 @@ impl StoredJob {
 
     /// Applies what was decided while the row was left alone.
     fn catch_up_with(&mut self, is_shared_pause: bool) {
-        let mut job = self.entry.lock();
+        let job = &mut self.machine;
         if self.is_unmoved && self.unmovable.is_empty() && !job.is_paused() {
-            let active = self.active.iter().map(|run| &run.firing);
+            let active = job.running.iter().map(|run| &run.firing);
             let awaited: Vec<_> = job
                 .queue()
                 .chain(active)
@@ -222,9 +215,9 @@ impl StoredJob {
             });
             self.is_unmoved = false;
         }
-        // A run that is going carries on through a pause, and so do its steps.
+        // An active run carries on through a pause, and so do its steps.
         if job.exists() && job.role().is_none() {
-            job.hold(|pauses| pauses.shared = is_shared_pause, self.now);
+            job.set_pauses(|pauses| pauses.shared = is_shared_pause, self.now);
         }
     }
 }

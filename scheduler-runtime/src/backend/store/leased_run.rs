@@ -1,77 +1,206 @@
-//! How a leased run leaves this node: withdrawn before its handler, or ended.
+//! A run that this node has leased: from its claim, through its task, to the report of its end.
 
+use std::collections::HashMap;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Poll;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use scheduler_core::internal::Micros;
+use smol_str::SmolStr;
+
+use super::StoreNode;
+use super::job::StoredJob;
 use super::report::Report;
+use super::runnable::Runnable;
 use super::runs::{Completion, Ended};
+use crate::environment::Environment;
+use crate::environment::run_control::{Flag, Lease, RunControl};
 use crate::environment::shutdown::ShutdownEffect;
-use crate::handler::active_run::ActiveRun;
-use crate::handler::record::{Flag, Lease};
+use crate::executor::run_future::RunFuture;
+use crate::handler::active_run::{ActiveRun, RunSpec};
+use crate::handler::host::{Ending, RunHost};
+use crate::handler::services::Services;
+use crate::model::error::Error;
 use crate::model::outcome::{Outcome, SkipReason};
-use crate::state::firing::Ending;
-use scheduler_core::internal::{Micros, to_duration};
+use crate::model::plan::{StepEnd, WorkflowPlan};
+use crate::model::run::RunInfo;
+use crate::state::run::Firing;
 
 /// A run that reaches its handler sooner than this doesn't ask whether its job has been paused.
 const WORTH_ASKING: Micros = 50_000;
 
-impl ActiveRun {
-    /// Why a leased run that middleware has held up should not call its handler after all. If the
-    /// store can't say, the lease is leave enough.
-    pub(crate) async fn withdrawal_from_store(&self) -> Option<SkipReason> {
-        let (fence, node) = (self.lease()?.fence, self.engine()?.stored()?);
-        if node.now().steady - self.started.steady < WORTH_ASKING || self.role().is_some() {
-            return None;
-        }
-        let listed = Box::pin(node.find(&[self.entry.as_ref()?.id.clone()])).await.ok()?.pop();
-        let Some(listed) = listed else { return Some(SkipReason::Removed) };
-        let job = node.read_job(listed.row, listed.is_shared_pause, node.now().wall);
-        let run = job.active.iter().find(|run| run.fence() == Some(fence))?;
-        let is_held = job.entry.lock().is_held_back(&run.firing);
-        run.is_orphaned().then_some(SkipReason::Removed).or(is_held.then_some(SkipReason::Paused))
+pub(super) struct LeasedRun {
+    node: StoreNode,
+    pub job_id: SmolStr,
+    job_key: u64,
+    pub fence: u64,
+    pub info: RunInfo,
+    pub control: Arc<RunControl>,
+    /// The value of the metrics' `job` label.
+    #[cfg(feature = "metrics")]
+    label: SmolStr,
+    /// Whether it has started and not ended. Shutdown takes this lock as it takes a job's in memory.
+    pub is_active: Mutex<bool>,
+    is_paused: AtomicBool,
+}
+
+/// A run that will be this node's if the transaction commits.
+pub(super) struct Claim {
+    pub run: Arc<LeasedRun>,
+    firing: Firing,
+    code: Runnable,
+}
+
+impl Claim {
+    pub fn new(
+        node: &StoreNode,
+        job: &StoredJob,
+        position: usize,
+        code: &Runnable,
+    ) -> Option<Self> {
+        let run = &job.machine.running[position];
+        let (fence, firing) = (run.fence()?, run.firing);
+        let mut control =
+            RunControl::new(firing.number, firing.slot.scheduled, run.details.clone());
+        control.job_data = code.data.clone();
+        control.lease =
+            Some(Box::new(Lease { fence, attempt: run.progress.attempt(), grace: node.grace() }));
+        let run = Arc::new(LeasedRun {
+            node: node.clone(),
+            job_id: job.id().clone(),
+            job_key: job.key(),
+            fence,
+            info: run.info(job.machine.job_ref()),
+            control: Arc::new(control),
+            #[cfg(feature = "metrics")]
+            label: job.machine.label(job.id()).into(),
+            is_active: Mutex::new(false),
+            is_paused: false.into(),
+        });
+        Some(Self { run, firing, code: code.clone() })
     }
 
-    /// Ends a leased run on this node. What that comes to is decided when it is written.
-    pub(crate) fn hand_back(&self, lease: &Lease, ending: Ending) {
-        let Some((entry, node)) =
-            self.entry.as_ref().and_then(|own| Some((own, own.engine.stored()?)))
-        else {
-            return;
-        };
-        let duration = ending.now.steady - self.started.steady;
-        let (output, saved) = self.record().used_extras().map_or((None, None), |mut extras| {
-            extras.permit = None;
-            (extras.output.clone(), extras.saved.take())
-        });
-        let mut job = entry.lock();
-        job.running.remove(self.firing.number);
-        #[cfg(feature = "metrics")]
-        crate::environment::metrics::ended(job.label(), to_duration(duration));
-
-        let is_lasting = !self.firing.is_recurring() || lease.attempt > 1;
-        let completion = match &ending.outcome {
-            _ if ending.shutdown_effect == ShutdownEffect::Abandoned => Completion::Abandoned,
-            // A pause withdraws only what the schedule will bring again.
-            Outcome::Skipped(SkipReason::Paused) if is_lasting => Completion::Unstarted,
-            Outcome::Skipped(SkipReason::Shutdown | SkipReason::Removed) => Completion::Unstarted,
-            outcome => {
-                let (started, outcome) = (self.started.wall, outcome.clone());
-                Completion::Ended(Box::new(Ended {
-                    outcome,
-                    was_attempted: self.attempts() > 0,
-                    is_last: self.record().is(Flag::LastAttempt),
-                    started,
-                    ended: started + duration,
-                    output,
-                    saved,
-                    chosen: self.role().and_then(|role| role.chosen.lock().take()),
-                }))
+    /// Gives the run a task. It is given back unstarted once `lost_at` has come, on the monotonic clock.
+    pub fn launch(self, lost_at: Micros, services: Arc<Services>) {
+        let Self { run, firing, code: Runnable { handler, settings, .. } } = self;
+        let engine = Arc::clone(&run.node.engine);
+        // Shutdown waits for the user's state to be let go of.
+        let awaited = engine.shutdown.hold();
+        engine.runtime.clone().spawn(async move {
+            let mut now = run.node.now();
+            {
+                let mut is_active = run.is_active.lock();
+                if engine.shutdown.has_begun() || now.steady >= lost_at {
+                    run.control.extras().permit = None;
+                    return run.report(Completion::Unstarted);
+                }
+                *is_active = true;
             }
-        };
+            #[cfg(feature = "metrics")]
+            crate::environment::metrics::started(&run.label, now.wall - firing.slot.due);
+            let control = Arc::clone(&run.control).into();
+            let spec = RunSpec { firing, started: now, settings, control };
+            let mut start = Some((ActiveRun { host: run, spec }, handler));
+            let launching = poll_fn(|cx| {
+                let launch = |(run, handler)| {
+                    RunFuture::launch(run, handler, (&engine, &services), cx, &mut now)
+                };
+                Poll::Ready(start.take().and_then(launch))
+            });
+            let run_future = launching.await;
+            drop((services, awaited));
+            if let Some(run_future) = run_future {
+                run_future.await;
+            }
+        });
+    }
+}
+
+impl LeasedRun {
+    fn report(&self, completion: Completion) {
+        self.node.report(Report::end(self.job_id.clone(), self.fence, completion));
+    }
+}
+
+#[async_trait]
+impl RunHost for LeasedRun {
+    fn environment(&self) -> Option<&Environment> {
+        Some(&self.node.engine)
+    }
+
+    fn job_id(&self) -> &SmolStr {
+        &self.job_id
+    }
+
+    fn job_key(&self) -> u64 {
+        self.job_key
+    }
+
+    /// If the store can't say, the lease is leave enough.
+    async fn refresh(&self, run: &RunSpec) {
+        let node = &self.node;
+        if node.now().steady - run.started.steady < WORTH_ASKING || run.role().is_some() {
+            return;
+        }
+        let Ok(mut found) = node.find(std::slice::from_ref(&self.job_id)).await else { return };
+        let Some(listed) = found.pop() else { return self.control.set(Flag::ORPHANED, true) };
+        let job = node.read_job(listed.row, listed.is_shared_pause, node.now().wall).machine;
+        if let Some(run) = job.running.iter().find(|run| run.fence() == Some(self.fence)) {
+            self.control.set(Flag::ORPHANED, run.is_orphaned);
+            self.is_paused.store(job.is_paused(), Relaxed);
+        }
+    }
+
+    fn is_paused(&self) -> bool {
+        self.is_paused.load(Relaxed)
+    }
+
+    async fn step_ends(
+        &self,
+        plan: &Arc<WorkflowPlan>,
+        steps: Vec<usize>,
+    ) -> Result<HashMap<usize, StepEnd>, Error> {
+        self.node.ends_of(Arc::clone(plan), steps).await
+    }
+
+    /// What the end comes to is decided when it is written.
+    fn finish(
+        self: Arc<Self>,
+        run: &RunSpec,
+        Ending { outcome, shutdown_effect, now, .. }: Ending,
+    ) {
+        let mut end = run.end(Some(&self.control), outcome, now);
+        let output = self.control.used_extras().and_then(|extras| extras.output.clone());
+        let mut is_active = self.is_active.lock();
+        *is_active = false;
+        #[cfg(feature = "metrics")]
+        crate::environment::metrics::ended(&self.label, end.duration);
+
+        let is_dropped_by_pause = run.firing.is_dropped_by_pause(run.first_attempt() == 1);
         // Before the ledger, so that a shutdown which sees the run end also finds its report.
-        node.report(Report::end(entry.id.clone(), lease.fence, completion));
-        if node.engine.shutdown.has_begun() {
-            node.engine.shutdown.record(
-                self.finished(ending.outcome, to_duration(duration)),
-                ending.shutdown_effect,
-            );
+        self.report(match &end.outcome {
+            _ if shutdown_effect == ShutdownEffect::Abandoned => Completion::Abandoned,
+            Outcome::Skipped(SkipReason::Paused) if !is_dropped_by_pause => Completion::Unstarted,
+            Outcome::Skipped(SkipReason::Shutdown | SkipReason::Removed) => Completion::Unstarted,
+            outcome => Completion::Ended(Box::new(Ended {
+                outcome: outcome.clone(),
+                was_attempted: end.attempts > 0,
+                is_last: self.control.is(Flag::LAST_ATTEMPT),
+                started: end.started,
+                ended: end.started + end.duration,
+                output: output.clone(),
+                saved: end.saved.take(),
+                chosen: run.role().and_then(|role| role.chosen.lock().take()),
+            })),
+        });
+        let shutdown = &self.node.engine.shutdown;
+        if shutdown.has_begun() {
+            end.attempts = end.attempts.saturating_add(run.first_attempt().saturating_sub(1));
+            let finished = end.finished(self.info.clone(), &run.firing, output, false);
+            shutdown.record(finished, shutdown_effect);
         }
     }
 }

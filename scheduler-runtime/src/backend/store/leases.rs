@@ -14,11 +14,11 @@ use tokio::sync::{Notify, OwnedSemaphorePermit};
 
 use super::StoreNode;
 use super::job::StoredJob;
+use super::leased_run::LeasedRun;
 use super::report::Report;
+use crate::environment::run_control::Flag;
 use crate::executor::attempts::GRACE;
-use crate::handler::record::{Flag, RunControl};
 use crate::model::run::RunInfo;
-use crate::state::job::Entry;
 
 /// How long before the end of its lease a run that can't be renewed is cancelled, at most.
 const MARGIN: Micros = 3_000_000;
@@ -31,8 +31,7 @@ pub(super) struct Leases {
 }
 
 pub(super) struct HeldLease {
-    entry: Arc<Entry>,
-    record: Arc<RunControl>,
+    run: Arc<LeasedRun>,
     /// When the lease was last asked for.
     since: Micros,
     stage: Stage,
@@ -58,13 +57,11 @@ enum Renewal {
 
 impl Leases {
     /// Whether this node is about to write of one of the job's runs, so that a claim would decide
-    /// on old news.
-    pub fn has_word_on(&self, job: &StoredJob) -> bool {
-        job.active.iter().any(|run| {
+    /// on what is out of date.
+    pub fn has_report_for(&self, job: &StoredJob) -> bool {
+        job.machine.running.iter().any(|run| {
             let stage = run.fence().and_then(|fence| Some(self.held.lock().get(&fence)?.stage));
-            stage.is_some_and(|stage| {
-                stage != Stage::Running || run.attempt_state.until <= job.now.wall
-            })
+            stage.is_some_and(|stage| stage != Stage::Running || run.until() <= job.now.wall)
         })
     }
 
@@ -77,9 +74,8 @@ impl Leases {
     }
 
     pub fn info(&self, fence: u64) -> Option<(RunInfo, u32)> {
-        let (entry, record) =
-            self.held.lock().get(&fence).map(|held| (held.entry.clone(), held.record.clone()))?;
-        Some((entry.lock().info_of(&record), record.lease.as_ref()?.attempt))
+        let run = Arc::clone(&self.held.lock().get(&fence)?.run);
+        Some((run.info.clone(), run.control.lease.as_ref()?.attempt))
     }
 
     /// Forgets the runs whose ends are written.
@@ -105,21 +101,16 @@ impl Leases {
         }
     }
 
+    pub fn runs(&self) -> Vec<Arc<LeasedRun>> {
+        self.held.lock().values().map(|held| Arc::clone(&held.run)).collect()
+    }
+
     pub fn take_all(&self) -> HashMap<u64, HeldLease> {
         std::mem::take(&mut self.held.lock())
     }
 }
 
 impl StoreNode {
-    /// The stand-ins of the runs that this node has.
-    pub(crate) fn stand_ins(&self) -> Vec<Arc<Entry>> {
-        self.leases.held.lock().values().map(|held| Arc::clone(&held.entry)).collect()
-    }
-
-    pub(crate) async fn all_written(&self) {
-        self.leases.all_written().await;
-    }
-
     fn margin(&self) -> Micros {
         MARGIN.min(self.lease() / 4)
     }
@@ -132,24 +123,13 @@ impl StoreNode {
     /// Returns when the run must stop, unless its lease is renewed.
     pub(super) fn hold_lease(
         &self,
-        fence: u64,
-        entry: &Arc<Entry>,
-        record: &Arc<RunControl>,
-        room: OwnedSemaphorePermit,
+        run: &Arc<LeasedRun>,
+        permit: OwnedSemaphorePermit,
         since: Micros,
     ) -> Micros {
-        let (entry, record) = (Arc::clone(entry), Arc::clone(record));
-        self.leases.held.lock().insert(
-            fence,
-            HeldLease {
-                entry,
-                record,
-                since,
-                stage: Stage::Running,
-                renewal: Renewal::Granted,
-                _permit: room,
-            },
-        );
+        let (stage, renewal) = (Stage::Running, Renewal::Granted);
+        let held = HeldLease { run: Arc::clone(run), since, stage, renewal, _permit: permit };
+        self.leases.held.lock().insert(run.fence, held);
         since + self.lease() - self.margin()
     }
 
@@ -169,14 +149,16 @@ impl StoreNode {
                 let is_kept = held.stage != Stage::Ended && held.renewal == Renewal::Granted;
                 if is_kept && is_past(held.since + lease / 3) {
                     held.renewal = Renewal::Requested;
-                    reports.push(Report::renew(held.entry.id.clone(), *fence));
+                    reports.push(Report::renew(held.run.job_id.clone(), *fence));
                 }
                 if held.stage == Stage::Running && is_past(held.since + lease - margin) {
-                    losing.push(Arc::clone(&held.record));
+                    losing.extend(
+                        Some(Arc::clone(&held.run.control)).filter(|own| !own.is(Flag::LEASE_LOST)),
+                    );
                 }
             }
             reports.into_iter().for_each(|report| self.report(report));
-            losing.iter().for_each(|record| self.stop(record, Flag::LeaseLost));
+            losing.iter().for_each(|control| control.stop(Flag::LEASE_LOST));
             tokio::time::sleep_until(self.engine.clock.instant_of(next)).await;
         }
     }
@@ -189,11 +171,11 @@ impl StoreNode {
         let mut reports = Vec::new();
         for (fence, held) in self.leases.held.lock().iter_mut() {
             if (held.stage, held.renewal) == (Stage::Running, Renewal::Granted)
-                && !held.record.is(Flag::CancelRequested)
-                && jobs.contains(&held.entry.id)
+                && !held.run.control.is(Flag::CANCEL_REQUESTED)
+                && jobs.contains(&held.run.job_id)
             {
                 held.renewal = Renewal::Requested;
-                reports.push(Report::renew(held.entry.id.clone(), *fence));
+                reports.push(Report::renew(held.run.job_id.clone(), *fence));
             }
         }
         reports.into_iter().for_each(|report| self.report(report));
@@ -210,19 +192,12 @@ impl StoreNode {
         if held.stage != Stage::Running {
             return;
         }
-        let record = Arc::clone(&held.record);
+        let control = Arc::clone(&held.run.control);
         drop(leases);
         match answer {
             Some(false) => {}
-            Some(true) => self.stop(&record, Flag::CancelRequested),
-            None => self.stop(&record, Flag::LeaseLost),
-        }
-    }
-
-    fn stop(&self, record: &RunControl, why: Flag) {
-        if !record.is(why) {
-            record.alert(why, true);
-            record.token(Some(&self.engine)).cancel();
+            Some(true) => control.stop(Flag::CANCEL_REQUESTED),
+            None => control.stop(Flag::LEASE_LOST),
         }
     }
 }

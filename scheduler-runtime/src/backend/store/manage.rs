@@ -1,5 +1,6 @@
 //! The management calls on stored jobs, but for adding and replacing.
 
+use async_trait::async_trait;
 use scheduler_core::Trigger;
 use scheduler_core::internal::{Micros, Storable, check_id};
 use serde_json::Value;
@@ -12,9 +13,10 @@ use super::sql::pauses::EVERY_GROUP;
 use super::sql::session::Link;
 use super::submission::check_storable;
 use super::{BATCH, StoreNode};
-use crate::backend::memory::manage::Target;
+use crate::backend::operations::{Backend, Target};
 use crate::model::error::{Error, ErrorKind};
 use crate::model::filter::JobFilter;
+use crate::model::info::JobInfo;
 use crate::model::run::{RunHandle, RunId};
 
 /// A job's waiting runs are in its row, which every claim rewrites.
@@ -58,13 +60,14 @@ impl StoreNode {
     /// Does `work` for the group that `target` names, or for every group.
     async fn with_group<F>(
         &self,
-        group: Option<&str>,
+        target: Target<'_>,
         work: impl FnOnce(Self, SmolStr) -> F,
     ) -> Result<usize, Error>
     where
         F: Future<Output = Result<usize, Error>> + Send + 'static,
     {
         self.engine.check_not_over()?;
+        let group = if let Target::Group(group) = target { Some(group) } else { None };
         group.map_or(Ok(()), |group| check_id("group", group))?;
         self.call(|node| work(node, group.unwrap_or(EVERY_GROUP).into())).await
     }
@@ -73,7 +76,7 @@ impl StoreNode {
         if let Target::Job(id) = target {
             return self.with_job(id, |_, job| job.remove().map(|()| 1)).await;
         }
-        self.with_group(target.group(), |node, group| async move {
+        self.with_group(target, |node, group| async move {
             let count = node.sweep(&group, |job| _ = job.remove()).await?;
             node.lift_pause(&group).await.map(|_| count)
         })
@@ -96,12 +99,12 @@ impl StoreNode {
         if let Target::Job(id) = target {
             let hold = move |_: &Self, job: &mut StoredJob| {
                 job.check()?;
-                job.entry.lock().hold(|pauses| pauses.own = is_paused, job.now);
+                job.machine.set_pauses(|pauses| pauses.own = is_paused, job.now);
                 Ok(1)
             };
             return self.with_job(id, hold).await;
         }
-        self.with_group(target.group(), |node, group| async move {
+        self.with_group(target, |node, group| async move {
             if !is_paused {
                 return node.lift_pause(&group).await;
             }
@@ -139,49 +142,6 @@ impl StoreNode {
         session.commit().await.map(|()| count)
     }
 
-    pub async fn add_trigger(&self, id: &str, trigger: Trigger) -> Result<String, Error> {
-        let trigger = trigger.pinned_to(self.engine.zone);
-        check_storable(&trigger, false)
-            .map_err(|why| Error::invalid(format!("job {id:?}: {why}")))?;
-        self.with_job(id, |_, job| {
-            job.check()?;
-            job.is_redefined = true;
-            job.entry.lock().add_trigger(trigger, job.now).map(|(id, _)| id)
-        })
-        .await
-    }
-
-    pub async fn remove_trigger(&self, id: &str, trigger: &str) -> Result<(), Error> {
-        let trigger = trigger.to_owned();
-        self.with_job(id, move |_, job| {
-            job.check()?;
-            job.is_redefined = true;
-            job.entry.lock().remove_trigger(&trigger, job.now).map(drop)
-        })
-        .await
-    }
-
-    pub async fn run_now(&self, id: &str, data: Option<Value>) -> Result<RunHandle, Error> {
-        self.engine.check_open()?;
-        self.with_job(id, |node, job| {
-            job.check()?;
-            let mut locked = job.entry.lock();
-            let waiting = locked.requests().filter_map(|run| run.details.as_ref()?.data.as_deref());
-            let bytes = waiting.chain(&data).map(|data| data.to_string().len()).sum::<usize>();
-            if bytes > MAX_WAITING_DATA_BYTES {
-                let message = format!(
-                    "the runs that wait for job {:?} have 16 MiB of data already",
-                    job.id()
-                );
-                return Err(Error::new(ErrorKind::LineFull, message));
-            }
-            let handle = locked.request_run(data, job.now)?;
-            node.await_run(&locked, &handle, None);
-            Ok(handle)
-        })
-        .await
-    }
-
     pub async fn cancel(&self, run: RunId) -> Result<(), Error> {
         self.engine.check_not_over()?;
         self.call(|node| async move {
@@ -208,10 +168,59 @@ impl StoreNode {
     /// be no node left that can claim its job.
     pub(super) fn cancel_run(&self, job: &mut StoredJob, number: u64) -> bool {
         let is_found = job.cancel(number);
-        if is_found && !self.leases.has_word_on(job) {
+        if is_found && !self.leases.has_report_for(job) {
             job.recover_runs(self.grace_until());
         }
         is_found
+    }
+}
+
+#[async_trait]
+impl Backend for StoreNode {
+    async fn job(&self, id: &str) -> Result<Option<JobInfo>, Error> {
+        Ok(self.jobs_named(vec![id.into()]).await?.pop())
+    }
+
+    async fn add_trigger(&self, id: &str, trigger: Trigger) -> Result<String, Error> {
+        let trigger = trigger.pinned_to(self.engine.zone);
+        check_storable(&trigger, false)
+            .map_err(|why| Error::invalid(format!("job {id:?}: {why}")))?;
+        self.with_job(id, |_, job| {
+            job.check()?;
+            job.is_redefined = true;
+            job.machine.add_trigger(trigger, job.now).map(|(id, _)| id)
+        })
+        .await
+    }
+
+    async fn remove_trigger(&self, id: &str, trigger: &str) -> Result<(), Error> {
+        let trigger = trigger.to_owned();
+        self.with_job(id, move |_, job| {
+            job.check()?;
+            job.is_redefined = true;
+            job.machine.remove_trigger(&trigger, job.now).map(drop)
+        })
+        .await
+    }
+
+    async fn run_now(&self, id: &str, data: Option<Value>) -> Result<RunHandle, Error> {
+        self.engine.check_open()?;
+        self.with_job(id, |node, job| {
+            job.check()?;
+            let (machine, now) = (&mut job.machine, job.now);
+            let waiting =
+                machine.queued_runs().filter_map(|run| run.details.as_ref()?.data.as_deref());
+            let bytes = waiting.chain(&data).map(|data| data.to_string().len()).sum::<usize>();
+            if bytes > MAX_WAITING_DATA_BYTES {
+                let message = format!(
+                    "the runs that wait for job {:?} have 16 MiB of data already",
+                    machine.id()
+                );
+                return Err(Error::new(ErrorKind::LineFull, message));
+            }
+            node.await_run(None, || machine.request_run(data, (), now))
+        })
+        .await
     }
 }
 
@@ -221,7 +230,7 @@ impl StoredJob {
         if self.fault.take().is_none() {
             self.check()?;
         }
-        drop(self.entry.lock().remove(self.now));
+        drop(self.machine.remove(self.now));
         self.declarations.clear();
         self.is_redefined = true;
         self.end_unwanted_runs();

@@ -1,9 +1,9 @@
-//! The engine's part for jobs that live in a store.
+//! Jobs that live in a store.
 //!
 //! Such a job is in memory only for the length of a transaction. Its row is locked and read into a
-//! [`job`], which is an `Entry` like any other but for having a journal where the others have
-//! effects. The engine's own rules then change it, and it is written back. A run that is
-//! [claimed](claim) gets a stand-in entry and flies as any run does; its end is [reported](report).
+//! [`job`], the same rules as in memory change it, and it is written back. Their [`effects`] wait
+//! for the commit. A run that is [claimed](claim) becomes a [`leased_run`], which the executor runs
+//! like any other, and its end is [reported](report).
 //!
 //! What always holds:
 //!
@@ -20,23 +20,26 @@ pub(crate) mod batch_size;
 pub(crate) mod claim;
 pub(crate) mod client;
 pub(crate) mod declare;
+pub(crate) mod effects;
 pub(crate) mod format;
 pub(crate) mod job;
-pub(crate) mod launch;
 pub(crate) mod leased_run;
 pub(crate) mod leases;
 pub(crate) mod maintenance;
 pub(crate) mod manage;
 pub(crate) mod notices;
+pub(crate) mod operations;
 pub(crate) mod polling;
 pub(crate) mod put;
 pub(crate) mod queries;
 pub(crate) mod refused;
 pub(crate) mod registrations;
 pub(crate) mod report;
+pub(crate) mod runnable;
 pub(crate) mod runs;
 pub(crate) mod sources;
 pub(crate) mod sql;
+pub(crate) mod stored_run;
 pub(crate) mod submission;
 pub(crate) mod workflow;
 pub(crate) mod write_back;
@@ -45,15 +48,14 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use scheduler_core::Zone;
 use scheduler_core::internal::{Micros, to_micros};
 use smol_str::SmolStr;
-use tokio::sync::{Notify, RwLock, Semaphore, oneshot};
+use tokio::sync::{Notify, RwLock, Semaphore};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
@@ -67,10 +69,11 @@ use self::sql::locking::OWN_ROUTE;
 use self::sql::nodes::NodeIdentity;
 use self::submission::Registration;
 use self::workflow::plans::PlanCache;
-use super::engine::{Engine, Services};
+use super::memory::engine::Engine;
+use crate::environment::ReplySender;
 use crate::model::error::Error;
 use crate::model::node::NodeId;
-use crate::model::run::{FinishedRun, RunId, RunInfo};
+use crate::model::run::{RunId, RunInfo};
 
 /// How many rows one statement locks or writes, at most.
 const BATCH: usize = 1024;
@@ -84,25 +87,29 @@ const LAST_WORD: Duration = Duration::from_secs(2);
 /// This scheduler as one of those that share a store.
 pub(crate) struct Node {
     pub store: Store,
+    /// It only looks at the store and steers it, and runs nothing.
+    is_client: bool,
+    /// When it joined the store, by the database's clock.
+    started_at: AtomicI64,
     /// For heartbeats, renewals and outcomes. If those waited for a pool that the application
     /// keeps full, leases would run out and finished runs be repeated.
     reserved: Store,
     identity: NodeIdentity,
     /// Taken from a run's claim until its end is written.
-    room: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     leases: Leases,
     outbox: Outbox,
     refused: Refused,
     batch_size: BatchSize,
     polling: PollState,
-    /// When to do the errands of workflows' runs.
+    /// When to do the pending actions of workflows' runs.
     pending_actions: Alarm,
     /// Locked while they are being done.
     actions_in_progress: tokio::sync::Mutex<()>,
     plans: PlanCache,
     /// The code of the jobs that need some beyond a named handler.
     registrations: Mutex<HashMap<SmolStr, Arc<Registration>>>,
-    /// Read by whoever adds a holding, and written by whoever compares them with the store's.
+    /// Read by whoever adds a registration, and written by whoever compares them with the store's.
     registrations_lock: RwLock<()>,
     /// The handlers that other nodes are known to have.
     known_handlers: Mutex<HashSet<SmolStr>>,
@@ -116,12 +123,12 @@ pub(crate) struct Node {
 
 struct Awaited {
     run: RunInfo,
-    reply: oneshot::Sender<FinishedRun>,
+    reply: ReplySender,
     /// When it ended before, if this is its retry.
     last_ended: Option<Micros>,
 }
 
-/// An engine that has a store.
+/// The node, with the scheduler that it is part of.
 #[derive(Clone)]
 pub(crate) struct StoreNode {
     engine: Arc<Engine>,
@@ -129,12 +136,8 @@ pub(crate) struct StoreNode {
 }
 
 impl Node {
-    pub fn new(
-        store: Store,
-        services: &Services,
-        zone: Zone,
-        max_concurrent_runs: Option<usize>,
-    ) -> Self {
+    fn new(store: Store, engine: &Engine, is_client: bool) -> Result<Self, Error> {
+        let (services, zone) = (engine.services()?, engine.zone);
         let mut routes: Vec<_> =
             services.handlers.keys().cloned().chain([OWN_ROUTE.into()]).collect();
         routes.sort();
@@ -142,14 +145,17 @@ impl Node {
             format!("{}:{}", gethostname::gethostname().display(), std::process::id()).into()
         });
         let id = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), &name);
-        let room = max_concurrent_runs.unwrap_or(0).clamp(DEFAULT_PERMITS, Semaphore::MAX_PERMITS);
-        Self {
+        let most = engine.run_permits.as_ref().map(|permits| permits.available_permits());
+        let permits = most.unwrap_or(0).clamp(DEFAULT_PERMITS, Semaphore::MAX_PERMITS);
+        Ok(Self {
             batch_size: BatchSize::new(store.lease),
             reserved: store.reserved(),
             store,
             // Within 53 bits, so that it survives any reader of JSON.
             identity: NodeIdentity { id: NodeId((id >> 11).cast_signed()), name, zone, routes },
-            room: Arc::new(Semaphore::new(room)),
+            is_client,
+            started_at: 0.into(),
+            permits: Arc::new(Semaphore::new(permits)),
             leases: Leases::default(),
             outbox: Outbox::default(),
             refused: Refused::default(),
@@ -164,7 +170,7 @@ impl Node {
             needs_maintenance: Notify::new(),
             keys_drawn: AtomicU64::new(0),
             gone: CancellationToken::new(),
-        }
+        })
     }
 
     fn lease(&self) -> Micros {
@@ -176,19 +182,17 @@ impl Node {
     }
 }
 
-impl Engine {
-    pub fn stored(self: &Arc<Self>) -> Option<StoreNode> {
-        self.node.clone().map(|node| StoreNode { engine: Arc::clone(self), node })
-    }
-
-    pub fn store(&self) -> Option<&Store> {
-        Some(&self.node.as_ref()?.store)
-    }
-}
-
 impl StoreNode {
+    pub fn new(store: Store, engine: &Arc<Engine>, is_client: bool) -> Result<Self, Error> {
+        Ok(Self {
+            node: Arc::new(Node::new(store, engine, is_client)?),
+            engine: Arc::clone(engine),
+        })
+    }
+
     /// Starts the node's tasks.
-    pub fn start(&self, started_at: Micros) {
+    fn start_tasks(&self) {
+        let started_at = self.started_at.load(Relaxed);
         let claiming = self.engine.shutdown.hold();
         self.keep(move |node| {
             let claiming = claiming.clone();
@@ -241,7 +245,7 @@ impl StoreNode {
 
     pub async fn leave(&self) {
         let deadline = Instant::now() + LAST_WORD;
-        if !self.engine.is_client {
+        if !self.is_client {
             self.sign_off(deadline).await;
         }
         self.gone.cancel();
@@ -254,7 +258,7 @@ impl StoreNode {
     async fn sign_off(&self, deadline: Instant) {
         let leaving = async {
             self.leases.all_written().await;
-            // An errand that was dropped as it committed would never tell of the run's end.
+            // A pending action that was dropped as it committed would never tell of the run's end.
             let _between =
                 tokio::time::timeout(LAST_WORD / 2, self.actions_in_progress.lock()).await;
             self.gone.cancel();
@@ -273,13 +277,6 @@ impl StoreNode {
                  will be recovered when its lease runs out"
             );
         }
-    }
-
-    /// Lets go of the user's values, and of whoever waits for a run.
-    pub fn clear(&self) -> impl Sized + use<> {
-        self.gone.cancel();
-        self.awaited.lock().clear();
-        (std::mem::take(&mut *self.registrations.lock()), self.leases.take_all())
     }
 }
 

@@ -1,159 +1,103 @@
 //! What a transaction has to tell of, once it has committed.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::Duration;
 
 use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
 use tracing::Span;
 
 use super::job::StoredJob;
-use super::workflow::steps::StepId;
-use super::workflow::{WorkflowChange, WorkflowChangeKind};
 use super::{Awaited, StoreNode};
-use crate::executor::attempts::announce_retry;
-use crate::executor::run_future::log_failure;
+use crate::environment::announce::log_failure;
+use crate::model::error::Error;
 use crate::model::event::Event;
 use crate::model::history::RunRecord;
 use crate::model::outcome::Outcome;
 use crate::model::plan::WorkflowPlan;
 use crate::model::run::{FinishedRun, RunHandle, RunId, RunInfo};
-use crate::state::job::Locked;
-use crate::state::notice::{Journal, Notice};
+use crate::state::effects::Notice;
+use crate::state::queue::Requested;
 
-pub(super) enum News {
-    Notice(Notice),
-    /// A workflow's run has begun. Any other says so itself.
-    Started {
-        run: RunInfo,
-        lateness: Duration,
-    },
-    Ended(RunRecord),
-    /// An attempt has failed on this node, and no other is to follow.
+pub(super) enum StoreNotice {
+    Common(Notice),
+    /// A job's run has ended, and is in the history.
+    Recorded(RunRecord),
+    /// A leased run has failed, and no attempt is to follow. Only the store could decide that.
     Failed(RunInfo, Outcome),
     /// A run has failed with its node, which can't say so.
     GivenUp(RunInfo, Outcome),
-    StepEnded(FinishedRun),
-    Retrying {
-        run: RunInfo,
-        attempt: u32,
-        outcome: Outcome,
-        delay: Duration,
-    },
+    /// A step has ended without an attempt, so the metrics leave it out.
+    StepSkipped(FinishedRun),
     SetAside(String),
 }
 
-/// A piece of news, and whose it is.
-pub(super) struct Bulletin {
+/// A notice, and the job that it is about.
+pub(super) struct JobNotice {
     job: SmolStr,
     /// The value of the metrics' `job` label.
     label: SmolStr,
-    news: News,
+    notice: StoreNotice,
 }
 
-impl Bulletin {
-    pub fn of_step(plan: &WorkflowPlan, step: usize, run: FinishedRun) -> Self {
+impl JobNotice {
+    pub fn of_step(plan: &WorkflowPlan, step: usize, notice: StoreNotice) -> Self {
         let label = plan.steps[step].handler.clone().unwrap_or(SmolStr::new_static("step"));
-        Self { job: plan.run.job_id.clone(), label, news: News::StepEnded(run) }
+        Self { job: plan.run.job_id.clone(), label, notice }
     }
 
     pub fn ended(&self) -> Option<&RunRecord> {
-        if let News::Ended(run) = &self.news { Some(run) } else { None }
+        if let StoreNotice::Recorded(run) = &self.notice { Some(run) } else { None }
     }
 }
 
 impl StoredJob {
-    /// Takes over what the engine's rules have put in the journal.
-    pub fn gather_news(&mut self) {
-        let take = |journal: &mut Box<Journal>| std::mem::take(&mut journal.notices);
-        let (notices, now) = (self.entry.lock().extra().journal.as_mut().map(take), self.now.wall);
-        for notice in notices.unwrap_or_default() {
-            match notice {
-                Notice::TurnedAway(run) => self.tell_of_end(RunRecord::new(run, now, None)),
-                Notice::RetryTurnedAway(run) => {
-                    self.change_workflow(
-                        run.info.id.number,
-                        now,
-                        WorkflowChangeKind::Close(run.outcome),
-                    );
-                }
-                Notice::Faulted { .. } if !self.is_movable() => {}
-                notice => self.news.push(News::Notice(notice)),
-            }
-        }
-    }
-
-    /// A step's end is told by its workflow's run, and is in no history but that.
-    pub fn tell_of_end(&mut self, record: RunRecord) {
-        let Some(StepId { run, step }) = StepId::parse(self.id()) else {
-            return self.news.push(News::Ended(record));
-        };
-        let (record, chosen) = (Ok(Box::new(record)), self.chosen.take());
-        self.moves.push(WorkflowChange {
-            run,
-            at: self.now.wall,
-            kind: WorkflowChangeKind::StepEnded { step, record, chosen },
+    /// A trigger whose schedule this node lacks hasn't failed: another node will move it.
+    pub fn pass_notices(mut self, to: &mut Vec<JobNotice>) {
+        let (mut notices, id) = (std::mem::take(&mut self.machine.effects.notices), self.id());
+        notices.retain(|notice| {
+            self.is_movable()
+                || !matches!(notice, StoreNotice::Common(Notice::TriggerFailed { .. }))
         });
-    }
-
-    pub fn pass_news(self, to: &mut Vec<Bulletin>) {
-        to.extend(self.news.into_iter().map(|news| Bulletin {
-            job: self.entry.id.clone(),
-            label: self.entry.lock().label().into(),
-            news,
+        let label = || self.machine.label(id).into();
+        to.extend(notices.into_iter().map(|notice| JobNotice {
+            job: id.clone(),
+            label: label(),
+            notice,
         }));
     }
 }
 
 impl StoreNode {
     /// The commit has happened, so a subscriber that panics must not cut short what follows from it.
-    pub(super) fn publish(&self, bulletin: Bulletin) {
-        _ = catch_unwind(AssertUnwindSafe(|| self.announce(bulletin)));
+    pub(super) fn publish(&self, notice: JobNotice) {
+        _ = catch_unwind(AssertUnwindSafe(|| self.announce(notice)));
     }
 
-    fn announce(&self, Bulletin { job, label, news }: Bulletin) {
+    fn announce(&self, JobNotice { job, label, notice }: JobNotice) {
         let engine = &self.engine;
-        match news {
-            News::Notice(notice) => notice.deliver(engine, &job, &label),
-            News::Ended(RunRecord { run, lease, ended_at, .. }) => {
-                // A workflow's run has no lease, and no flight to log it.
+        match notice {
+            StoreNotice::Common(notice) => engine.announce(&job, &label, notice),
+            StoreNotice::Recorded(RunRecord { run, lease, ended_at, .. }) => {
+                // A workflow's run has no lease, so nothing else logs its failure.
                 if lease.is_none() && run.outcome.error().is_some() {
                     log_failure(&Span::none(), &job, None, &run.outcome);
                 }
-                if run.started_at.is_some() {
-                    #[cfg(feature = "metrics")]
-                    crate::environment::metrics::count(&label, &run.outcome);
-                    engine.events.emit(|| Event::of_end(run.clone()));
-                } else {
-                    Notice::TurnedAway(run.clone()).deliver(engine, &job, &label);
-                }
+                engine.announce(&job, &label, Notice::Ended(run.clone()));
                 // A retry may have been asked for since the commit, and waits for a later end.
                 if self.last_ended(run.info.id) != Some(ended_at) || run.duration.is_zero() {
                     self.answer(&run);
                 }
             }
-            News::Failed(run, outcome) => {
+            StoreNotice::Failed(run, outcome) => {
                 let (job, step) = (run.job_id(), run.step());
                 let span = tracing::info_span!(parent: None, "job", id = job, step, run = %run.id);
                 log_failure(&span, job, step, &outcome);
             }
-            News::GivenUp(run, outcome) => {
+            StoreNotice::GivenUp(run, outcome) => {
                 log_failure(&Span::none(), run.job_id(), run.step(), &outcome);
             }
-            News::Started { run, lateness } => {
-                engine.events.emit(|| Event::Started { run, lateness })
-            }
-            News::StepEnded(run) => {
-                #[cfg(feature = "metrics")]
-                if run.attempts > 0 {
-                    crate::environment::metrics::count(&label, &run.outcome);
-                }
-                engine.events.emit(|| Event::StepFinished(run));
-            }
-            News::Retrying { run, attempt, outcome, delay } => {
-                announce_retry(engine, run, attempt, &outcome, delay);
-            }
-            News::SetAside(error) => {
+            StoreNotice::StepSkipped(run) => engine.events.emit(|| Event::of_end(run)),
+            StoreNotice::SetAside(error) => {
                 tracing::error!(
                     job = job.as_str(),
                     error,
@@ -178,17 +122,18 @@ impl StoreNode {
         }
     }
 
-    /// Takes over the means of answering the request that `job` has just had.
+    /// Gives a caller the handle of the run that `request` queues. `last_ended` is when the run ended
+    /// before, if this is its retry.
     pub(super) fn await_run(
         &self,
-        job: &Locked<'_>,
-        handle: &RunHandle,
         last_ended: Option<Micros>,
-    ) {
-        let details = job.requests().next_back().and_then(|run| run.details.as_ref());
-        if let Some(reply) = details.and_then(|details| details.reply.lock().take()) {
-            let run = handle.info.clone();
+        request: impl FnOnce() -> Result<Requested, Error>,
+    ) -> Result<RunHandle, Error> {
+        self.engine.request_run(|reply| {
+            let requested = request()?;
+            let run = requested.info.clone();
             self.awaited.lock().insert(run.id, Awaited { run, reply, last_ended });
-        }
+            Ok(requested)
+        })
     }
 }

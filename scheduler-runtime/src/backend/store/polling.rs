@@ -150,7 +150,7 @@ impl StoreNode {
             let asked_at = self.now().steady;
             let problems = self.engine.failures.problems();
             let is_due = asked_at + to_micros(interval) > last_beat + beat || problems != published;
-            let heartbeat = (is_due && !self.engine.is_client).then_some(&problems[..]);
+            let heartbeat = (is_due && !self.is_client).then_some(&problems[..]);
             match self
                 .reserved
                 .poll(self.identity.id, heartbeat, &self.engine.sources.held_back())

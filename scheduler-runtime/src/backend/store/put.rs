@@ -5,17 +5,19 @@ use std::collections::{HashMap, HashSet};
 use smol_str::SmolStr;
 
 use super::batch::{Batch, Changes};
+use super::effects::HandlerName;
 use super::job::StoredJob;
 use super::registrations::registrations_of;
 use super::sql::locking::{Selection, TransactionContext};
 use super::sql::session::{Link, Session};
 use super::submission::Submission;
 use super::{BATCH, StoreNode};
-use crate::backend::engine::{Engine, Services};
-use crate::backend::memory::manage::IfPresent;
-use crate::handler::job::{Job, Settings};
+use crate::backend::memory::engine::Engine;
+use crate::handler::job::Job;
+use crate::handler::services::{Services, unknown_handler};
 use crate::model::error::{Error, ErrorKind};
-use crate::state::prepared::{Prepared, unknown_handler};
+use crate::state::edit::IfPresent;
+use crate::state::prepared::Prepared;
 
 impl StoreNode {
     /// Puts all of the jobs, whose ids differ, or none.
@@ -79,7 +81,7 @@ impl StoreNode {
         let submit = |job| Submission::new(job, false, &services, self.engine.zone, now);
         let new: Vec<_> =
             jobs.into_iter().map(submit).collect::<Result<_, _>>().map_err(Error::faults)?;
-        match new.iter().find(|new| new.code.is_some() && self.engine.is_client) {
+        match new.iter().find(|new| new.code.is_some() && self.is_client) {
             Some(held) => Err(Error::client_only(held.id())),
             None => Ok(new),
         }
@@ -104,8 +106,8 @@ impl StoreNode {
                     IfPresent::Edit(_) => job.check_readable()?,
                     IfPresent::Refuse | IfPresent::Replace => {}
                 }
-                let prepared = job.prepare(new, &services)?;
-                job.entry.lock().check_put(&prepared, if_present, job.now)?;
+                let prepared = job.prepare(new)?;
+                job.machine.check_put(&prepared, if_present, job.now)?;
                 outdated.extend(job.outdates_registrations(new).then_some(new));
                 job.define(prepared, new, if_present, &batch.context);
             }
@@ -209,25 +211,22 @@ fn check_all_stored(new: &Submission) -> Result<(), Error> {
 
 impl StoredJob {
     /// Finds the first slots by the database's clock.
-    pub fn prepare(&self, new: &Submission, services: &Services) -> Result<Prepared, Error> {
-        Prepared::new(new.job.clone(), services, self.entry.engine.zone, self.now)
-            .map_err(Error::faults)
+    pub fn prepare(&self, new: &Submission) -> Result<Prepared<HandlerName>, Error> {
+        new.prepare(self.machine.effects.zone, self.now).map_err(Error::faults)
     }
 
     pub fn define(
         &mut self,
-        prepared: Prepared,
+        prepared: Prepared<HandlerName>,
         new: &Submission,
         if_present: &IfPresent,
         context: &TransactionContext,
     ) {
-        let (mut job, is_shared_pause) = (self.entry.lock(), context.pauses(new.group()));
-        if Settings::or_default(&job.settings).data != Settings::or_default(&new.job.settings).data
-            || if_present.resets_data()
-        {
-            self.active.iter_mut().for_each(|run| run.attempt_state.outdated = true);
-        }
-        drop(job.put(prepared, if_present, is_shared_pause, self.now));
+        drop(self.machine.put(prepared, if_present, context.pauses(new.group()), self.now));
+        self.note_definition(new);
+    }
+
+    pub fn note_definition(&mut self, new: &Submission) {
         self.has_middleware = new.wraps_steps();
         (self.is_held, self.is_redefined, self.fault) = (new.code.is_some(), true, None);
     }

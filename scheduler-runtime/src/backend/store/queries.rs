@@ -6,19 +6,13 @@ use super::sql::locking::Selection;
 use super::sql::session::{Link, Session};
 use crate::model::error::Error;
 use crate::model::filter::JobFilter;
-use crate::model::health::StoreHealth;
 use crate::model::info::JobInfo;
 use crate::model::status::{RunState, RunStatus};
 use scheduler_core::internal::to_instant;
 use smol_str::SmolStr;
 use std::collections::HashSet;
-use std::sync::Arc;
 
 impl StoreNode {
-    pub async fn job(&self, id: &str) -> Result<Option<JobInfo>, Error> {
-        Ok(self.jobs_named(vec![id.into()]).await?.pop())
-    }
-
     /// As `job`, and it locks the row in the application's transaction.
     pub async fn job_in(&self, link: Link<'_>, id: &str) -> Result<Option<JobInfo>, Error> {
         self.engine.check_not_over()?;
@@ -86,10 +80,6 @@ impl StoreNode {
         .await
     }
 
-    pub async fn health(&self) -> Result<StoreHealth, Error> {
-        self.store.health(self.identity.id).await
-    }
-
     /// Ends the session.
     async fn snapshots(
         &self,
@@ -108,12 +98,8 @@ impl StoreNode {
     ) -> Option<JobInfo> {
         let (id, group) = (row.id.clone(), row.group.clone());
         let mut job = self.read_job(row, is_shared_pause, self.now().wall);
-        let info = job.contain(|job| Arc::clone(&job.entry).lock().snapshot(job.now));
-        let info = info.map(|info| JobInfo {
-            has_code: job.is_held,
-            statuses: job.run_statuses(),
-            ..info
-        });
+        let info = job.contain(|job| job.machine.snapshot(job.now));
+        let info = info.map(|info| JobInfo { has_code: job.is_held, ..info });
         match (info, job.fault) {
             (_, Some(fault)) => Some(JobInfo::unreadable(id, group, handler, fault)),
             (Some(info), _) if is_orphaned => Some(info.orphaned()),

@@ -97,7 +97,7 @@ impl StoreNode {
     }
 
     /// A lone report that is refused is tried without the user's texts. Until it is written, its run
-    /// counts as going and holds up the job's next.
+    /// counts as active and holds up the job's next.
     async fn write_or_simplify(&self, reports: &mut Vec<Report>) -> Result<(), Error> {
         let Err(error) = self.write_batch(reports).await else { return Ok(()) };
         let ([report], Some(why)) = (&mut reports[..], error.row_refusal()) else {

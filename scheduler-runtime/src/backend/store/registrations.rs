@@ -9,14 +9,14 @@ use super::job::StoredJob;
 use super::sql::session::Session;
 use super::submission::{Registration, Submission};
 use super::{BATCH, StoreNode};
-use crate::handler::contained::drop_contained;
 use crate::model::error::Error;
+use crate::support::panics::drop_contained;
 
 impl StoredJob {
     /// Whether what nodes hold under its id is no code for `new`, being of a job that is gone or
     /// that has another kind of handler.
     pub fn outdates_registrations(&self, new: &Submission) -> bool {
-        let is_named = self.entry.lock().handler_name().is_some();
+        let is_named = self.machine.handler_name().is_some();
         let is_like = self.exists()
             && self.is_held
             && (is_named, self.is_workflow()) == (new.is_named(), new.is_workflow());
@@ -62,13 +62,13 @@ impl StoreNode {
             let mut session = self.store.write().await?;
             let batch = self.lock_for(&mut session, some).await?;
             let is_same = |(job, new): &(&StoredJob, &&Submission)| {
-                job.exists() && job.definition(&job.entry.lock()).hash() == new.definition().hash()
+                job.exists() && job.definition().hash() == new.definition().hash()
             };
             let same: Vec<_> =
                 batch.jobs.iter().zip(some).filter(is_same).map(|(_, new)| *new).collect();
             let new =
                 session.hold(self.identity.id, &registrations_of(same.iter().copied())).await?;
-            // Any code that is here under a new holding's name was a removed job's.
+            // Any code that is here under a new registration's name was a removed job's.
             self.take_code(same, |name| new.contains(name));
             session.commit().await?;
             self.polling.poll_now();

@@ -1,8 +1,7 @@
-//! One source's jobs in the store. Stamps come from the sequence of fencing numbers, so they
+//! One source's jobs in the store. Their sequence numbers come from the sequence of fencing numbers, so they
 //! compare across nodes.
 
-use std::sync::Arc;
-
+use async_trait::async_trait;
 use scheduler_core::Trigger;
 use scheduler_core::internal::{Micros, check_id, to_instant};
 use smol_str::SmolStr;
@@ -12,10 +11,10 @@ use super::batch::Changes;
 use super::job::StoredJob;
 use super::sql::locking::{Selection, TransactionContext};
 use super::submission::{Submission, describe};
-use crate::backend::engine::Services;
-use crate::backend::memory::manage::IfPresent;
-use crate::handler::job::{Job, Settings};
+use crate::backend::operations::SourceJobs;
+use crate::handler::job::Job;
 use crate::model::error::Error;
+use crate::model::settings::Settings;
 use crate::model::source_object::{HandledPlan, split};
 use crate::state::binding::{
     Change, Reading, ReadingTerms, Response, Seen, Sequence, Sighting, Survey,
@@ -33,24 +32,27 @@ pub(crate) struct StoredSourceJobs {
 impl StoredSourceJobs {
     /// The template's middleware is taken out, as it goes with the source's handler.
     pub fn new(node: StoreNode, source: SmolStr, template: &mut Job) -> Self {
-        template.settings.iter_mut().for_each(|own| Arc::make_mut(own).middleware.clear());
+        template.middleware.clear();
         let in_zone = Trigger::at(to_instant(0)).zone(node.engine.zone);
         let settings = Settings::or_default(&template.settings);
         let template_hash = describe(None, false, settings, [&in_zone].into_iter()).hash();
         Self { node, source, template_hash }
     }
+}
 
-    pub fn claim_now(&self) {
+#[async_trait]
+impl SourceJobs for StoredSourceJobs {
+    fn let_jobs_run(&self) {
         self.node.polling.set_alarm(Micros::MIN);
     }
 
-    pub async fn sequence(&self) -> Result<Sequence, Error> {
+    async fn sequence(&self) -> Result<Sequence, Error> {
         let mut session = self.node.store.write().await?;
         let sequence = Sequence(session.draw_fences().await?);
         session.commit().await.map(|()| sequence)
     }
 
-    pub async fn survey(&self) -> Result<Survey, Error> {
+    async fn survey(&self) -> Result<Survey, Error> {
         let (mut survey, mut after) = (Survey::default(), SmolStr::default());
         loop {
             let mut session = self.node.store.read().await?;
@@ -69,12 +71,15 @@ impl StoredSourceJobs {
         }
     }
 
-    pub async fn apply(
+    async fn apply(
         &self,
-        mut some: Vec<Sighting>,
+        mut some: Vec<Sighting<Job>>,
         reading: Reading,
     ) -> Result<Vec<(SmolStr, Response)>, Error> {
         let (node, services) = (&self.node, self.node.engine.services()?);
+        if some.is_empty() {
+            return Ok(Vec::new());
+        }
         // What can't be a job's id has no job to remove.
         some.retain(|one| matches!(one.seen, Seen::Live(..)) || check_id("", &one.job_id).is_ok());
         some.sort_unstable_by(|a, b| a.job_id.cmp(&b.job_id));
@@ -101,9 +106,10 @@ impl StoredSourceJobs {
             let mut batch = node.lock_all(&mut session, ids, groups.collect()).await?;
             let sequence = Sequence(session.draw_fences().await?);
             let terms = ReadingTerms { reading, sequence, template_hash: self.template_hash };
-            let apply = |(job, (id, seen, new)): (&mut StoredJob, &(SmolStr, Seen, Option<_>))| {
-                (id.clone(), job.follow(seen, new.as_ref(), terms, &batch.context, &services))
-            };
+            let apply =
+                |(job, (id, seen, new)): (&mut StoredJob, &(SmolStr, Seen<Job>, Option<_>))| {
+                    (id.clone(), job.follow(seen, new.as_ref(), terms, &batch.context))
+                };
             let responses: Vec<_> = batch.jobs.iter_mut().zip(&checked).map(apply).collect();
             let mut changes = Changes::default();
             node.write(&mut session, batch.jobs, &mut changes).await?;
@@ -115,19 +121,19 @@ impl StoredSourceJobs {
         }
     }
 
-    pub async fn unmarked_plan(&self, job_id: &str) -> Result<Option<HandledPlan>, Error> {
-        let read = |job: &StoredJob| job.entry.lock().unmarked_plan();
+    async fn unmarked_plan(&self, job_id: &str) -> Result<Option<HandledPlan>, Error> {
+        let read = |job: &StoredJob| job.machine.unmarked_plan();
         let ids = [job_id.into()];
         self.node
             .revise(Selection::Ids(&ids), |batch, _| Ok(batch.jobs.first().and_then(read)))
             .await
     }
 
-    pub async fn note_marked(&self, plan: &HandledPlan) -> Result<(), Error> {
-        let note = |job: &StoredJob| job.entry.lock().note_marked(plan);
+    async fn note_marked(&self, plan: &HandledPlan) -> Result<(), Error> {
+        let note = |job: &mut StoredJob| job.machine.note_marked(plan);
         let ids = std::slice::from_ref(&plan.job_id);
         let noting = self.node.revise(Selection::Ids(ids), |batch, _| {
-            batch.jobs.iter().for_each(note);
+            batch.jobs.iter_mut().for_each(note);
             Ok(())
         });
         noting.await
@@ -137,34 +143,22 @@ impl StoredSourceJobs {
 impl StoredJob {
     fn follow(
         &mut self,
-        seen: &Seen,
+        seen: &Seen<Job>,
         new: Option<&Submission>,
         terms: ReadingTerms,
         context: &TransactionContext,
-        services: &Services,
     ) -> Response {
         if let Err(error) = self.check_readable() {
             return seen.refused(error);
         }
-        let step = self.entry.lock().judge(seen, terms);
-        let response = self.entry.lock().response(step, seen);
-        match (step, new) {
-            (Change::Put, Some(new)) => {
-                let mut prepared = match self.prepare(new, services) {
-                    Ok(prepared) => prepared,
-                    Err(error) => return seen.refused(error),
-                };
-                let binding = self.entry.lock().binding_for(&mut prepared, seen, terms);
-                self.define(prepared, new, &IfPresent::Replace, context);
-                self.entry.lock().bind(binding, self.now);
-            }
-            (Change::Remove, _) => {
-                drop(self.entry.lock().take_away(seen, terms, self.now));
-                self.end_unwanted_runs();
-            }
-            (Change::Confirm, _) => self.entry.lock().confirm(terms),
-            _ => {}
-        }
+        let zone = self.machine.effects.zone;
+        let prepare = || {
+            let new = new.ok_or_else(|| Error::invalid("the object has no job"))?;
+            Ok((new.prepare(zone, self.now).map_err(Error::faults)?, context.pauses(new.group())))
+        };
+        let (change, response, _) = self.machine.follow(seen, terms, self.now, prepare);
+        new.filter(|_| change == Change::Put).inspect(|new| self.note_definition(new));
+        self.end_unwanted_runs();
         response
     }
 }

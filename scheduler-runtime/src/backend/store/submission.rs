@@ -1,30 +1,29 @@
 //! A user's job, split into what a store can keep and the code that has to stay on this node.
 
-use std::any::TypeId;
 use std::sync::Arc;
 
 use scheduler_core::internal::{Now, Storable, StoredTrigger};
 use scheduler_core::{Trigger, Zone};
 use smol_str::SmolStr;
 
+use super::effects::HandlerName;
 use super::format::{Definition, StoredObject};
 use super::workflow::steps::registration_of;
-use crate::backend::engine::Services;
-use crate::handler::extract::StateMap;
-use crate::handler::function::{Body, Callable, Invocation};
-use crate::handler::job::{HandlerRef, Job, Settings};
+use crate::handler::function::Callable;
+use crate::handler::job::{HandlerRef, Job};
 use crate::handler::middleware::Layer;
+use crate::handler::services::{Services, missing_state, unknown_handler};
 use crate::handler::step::check_steps;
-use crate::model::outcome::Outcome;
-use crate::state::prepared::{Prepared, missing_state, unknown_handler};
+use crate::model::settings::Settings;
+use crate::state::prepared::{JobSpec, Prepared};
 
 pub(crate) struct Submission {
-    /// With a stand-in for its handler, no middleware, and its zones and trigger ids written out.
-    pub(super) job: Job,
+    /// With its zones and trigger ids written out.
+    pub(super) job: JobSpec,
     handler_name: Option<SmolStr>,
     /// Absent if any node with its named handler can run it.
     pub(super) code: Option<Code>,
-    /// The code of the steps that need some, by the name of its holding.
+    /// The code of the steps that need some, by the name of its registration.
     step_code: Vec<(SmolStr, Code)>,
 }
 
@@ -46,13 +45,6 @@ pub(super) struct Declared {
     pub hash: i64,
 }
 
-/// Takes the place of a stored job's handler, of which only the name is known until it runs.
-struct StandIn(Option<SmolStr>);
-
-pub(super) fn stand_in(name: Option<SmolStr>) -> Arc<dyn Callable> {
-    Arc::new(StandIn(name))
-}
-
 impl Submission {
     /// On failure, returns a sentence for each fault.
     pub fn declared(
@@ -61,7 +53,8 @@ impl Submission {
         zone: Zone,
         now: Now,
     ) -> Result<Self, Vec<String>> {
-        let unknown: Vec<_> = (job.handler_names())
+        let own = if let HandlerRef::Named(name) = &job.handler { Some(name) } else { None };
+        let unknown: Vec<_> = (own.into_iter().chain(step_handlers(&job.settings)))
             .filter(|name| !services.handlers.contains_key(*name))
             .map(|name| {
                 format!("job {:?}: {}", job.id, unknown_handler(name, services.handlers.keys()))
@@ -75,14 +68,14 @@ impl Submission {
 
     /// Leaves open whether a named handler exists.
     pub(super) fn new(
-        mut job: Job,
+        job: Job,
         is_declared: bool,
         services: &Services,
         zone: Zone,
         now: Now,
     ) -> Result<Self, Vec<String>> {
-        let mut faults = Vec::new();
-        let (handler, handler_name, steps) = match job.handler {
+        let ((mut job, handler, middleware), mut faults) = (job.split(), Vec::new());
+        let (handler, handler_name, steps) = match handler {
             HandlerRef::Own(handler) => (Some(handler), None, Arc::default()),
             HandlerRef::Named(name) => (None, Some(name), Arc::default()),
             HandlerRef::Steps(steps) => {
@@ -90,9 +83,6 @@ impl Submission {
                 (None, None, steps)
             }
         };
-        job.handler = HandlerRef::Own(stand_in(handler_name.clone()));
-        let settings = job.settings.as_mut().filter(|settings| !settings.middleware.is_empty());
-        let middleware = settings.map(|own| std::mem::take(&mut Arc::make_mut(own).middleware));
         job.triggers = job.triggers.into_iter().map(|trigger| trigger.pinned_to(zone)).collect();
 
         let missing = handler.iter().flat_map(|handler| handler.missing_state(&services.state));
@@ -100,7 +90,7 @@ impl Submission {
         faults.extend(job.triggers.iter().filter_map(|own| check_storable(own, is_declared).err()));
         faults.dedup();
         faults.iter_mut().for_each(|fault| *fault = format!("job {:?}: {fault}", job.id));
-        match Prepared::new(job.clone(), services, zone, now) {
+        match Prepared::new(job.clone(), zone, now, |_| Some(())) {
             Ok(prepared) if faults.is_empty() => {
                 if is_declared {
                     prepared.warn_of_expired();
@@ -109,18 +99,25 @@ impl Submission {
             }
             checked => return Err(checked.err().into_iter().flatten().chain(faults).collect()),
         }
-        let code_with =
-            |handler| Code { handler, middleware: middleware.clone().unwrap_or_default() };
+        let code_with = |handler| Code { handler, middleware: middleware.clone() };
         // A named step's handler too, for a run that began when that step had another.
         let step_code: Vec<_> = (steps.iter())
-            .filter(|step| step.code.is_some() || middleware.is_some())
+            .filter(|step| step.code.is_some() || !middleware.is_empty())
             .map(|step| {
                 (registration_of(&job.id, step.info.name()), code_with(step.handler(services)))
             })
             .collect();
         let is_held =
-            is_declared || handler.is_some() || middleware.is_some() || !step_code.is_empty();
+            is_declared || handler.is_some() || !middleware.is_empty() || !step_code.is_empty();
         Ok(Self { job, handler_name, code: is_held.then(|| code_with(handler)), step_code })
+    }
+
+    pub(super) fn prepare(
+        &self,
+        zone: Zone,
+        now: Now,
+    ) -> Result<Prepared<HandlerName>, Vec<String>> {
+        Prepared::new(self.job.clone(), zone, now, |_| Some(HandlerName(self.handler_name.clone())))
     }
 
     pub fn id(&self) -> &SmolStr {
@@ -137,7 +134,7 @@ impl Submission {
 
     /// Its named handler, or its steps'.
     pub(super) fn handler_names(&self) -> impl Iterator<Item = &SmolStr> {
-        self.handler_name.iter().chain(self.job.handler_names())
+        self.handler_name.iter().chain(step_handlers(&self.job.settings))
     }
 
     /// All of the code that this node has to hold for it, by name.
@@ -160,6 +157,12 @@ impl Submission {
         let definition = describe(handler, self.code.is_some(), settings, triggers);
         Definition { has_middleware: self.wraps_steps(), ..definition }
     }
+}
+
+/// The named handlers of a workflow's steps.
+fn step_handlers(settings: &Option<Arc<Settings>>) -> impl Iterator<Item = &SmolStr> {
+    let steps = Settings::or_default(settings).steps.iter().flat_map(|steps| steps.iter());
+    steps.filter_map(|step| step.handler.as_ref())
 }
 
 pub(super) fn describe<'a>(
@@ -203,22 +206,4 @@ pub(super) fn check_storable(trigger: &Trigger, is_declared: bool) -> Result<(),
         return Ok(());
     };
     Err(format!("{why}, or keep the job in memory with `scope = \"node\"`"))
-}
-
-impl Callable for StandIn {
-    fn start(&self, _: &Invocation<'_>) -> Result<Body, Outcome> {
-        Err(Outcome::failed("this node lacks the job's handler"))
-    }
-
-    fn missing_state(&self, _: &StateMap) -> Vec<&'static str> {
-        Vec::new()
-    }
-
-    fn function(&self) -> TypeId {
-        TypeId::of::<Self>()
-    }
-
-    fn name(&self) -> Option<&SmolStr> {
-        self.0.as_ref()
-    }
 }

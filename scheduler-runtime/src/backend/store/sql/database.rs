@@ -23,7 +23,7 @@ pub struct Database {
 
 impl Database {
     pub(super) fn from_url(url: &str, may_create: bool) -> Result<Self, Error> {
-        crate::api::startup::current_runtime()?;
+        crate::environment::runtime::current_runtime()?;
         let scheme = url.trim().split_once(':').unwrap_or_default().0.to_lowercase();
         if let Some(dialect) = DIALECTS.iter().find(|own| own.url_schemes.contains(&&*scheme)) {
             return (dialect.open)(url, may_create);

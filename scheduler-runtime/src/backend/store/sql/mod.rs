@@ -113,7 +113,7 @@ impl Store {
     }
 
     async fn on(database: Database) -> Result<Self, Error> {
-        crate::api::startup::current_runtime()?;
+        crate::environment::runtime::current_runtime()?;
         let store = Self {
             listens: !database.is_behind_pooler,
             database,

@@ -1,4 +1,4 @@
-//! Applying a transaction's moves to the runs that they concern.
+//! Applying a transaction's changes to the runs that they concern.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use super::plans::{LoadedPlan, fault};
 use super::{WorkflowChange, WorkflowChangeKind};
 use crate::backend::store::StoreNode;
 use crate::backend::store::batch::Changes;
-use crate::backend::store::notices::Bulletin;
+use crate::backend::store::notices::{JobNotice, StoreNotice};
 use crate::backend::store::sql::session::Session;
 use crate::backend::store::sql::workflows::WorkflowRow;
 use crate::backend::store::write_back::to_json;
@@ -17,6 +17,7 @@ use crate::model::error::Error;
 use crate::model::outcome::{CancelReason, Outcome};
 use crate::model::plan::{StepEnd, Stop};
 use crate::model::run::{FinishedRun, RunId};
+use crate::state::effects::Notice;
 
 /// A workflow's run for the length of one transaction.
 pub(super) struct LoadedWorkflow {
@@ -29,8 +30,8 @@ pub(super) struct LoadedWorkflow {
 }
 
 impl LoadedWorkflow {
-    fn new(run: RunId, form: StoredWorkflowPlan, now: Micros) -> Self {
-        let (job_id, new_plan) = (form.run.job.clone(), Some(to_json(&form)));
+    fn new(run: RunId, plan: StoredWorkflowPlan, now: Micros) -> Self {
+        let (job_id, new_plan) = (plan.run.job.clone(), Some(to_json(&plan)));
         let (marks, stop, action_at, end) = Default::default();
         let row = WorkflowRow {
             run,
@@ -42,7 +43,7 @@ impl LoadedWorkflow {
             is_open: false,
             end,
         };
-        let body = form.read(run).map_err(fault).map(|stored| {
+        let body = plan.read(run).map_err(fault).map(|stored| {
             let graph_state = GraphState::new(&stored.plan.graph);
             (stored, graph_state)
         });
@@ -88,18 +89,18 @@ impl StoreNode {
         self.read_workflows(session, rows).await
     }
 
-    /// Stages the jobs of the steps that the moves release.
+    /// Stages the jobs of the steps that the changes release.
     pub(in crate::backend::store) async fn advance_workflows(
         &self,
         session: &mut Session<'_>,
-        moves: Vec<WorkflowChange>,
+        applied: Vec<WorkflowChange>,
         changes: &mut Changes,
     ) -> Result<(), Error> {
         let workflows =
-            self.lock_workflows(session, Vec::from_iter(moves.iter().map(|own| own.run))).await?;
+            self.lock_workflows(session, Vec::from_iter(applied.iter().map(|own| own.run))).await?;
         let mut workflows: HashMap<_, _> =
             workflows.into_iter().map(|workflow| (workflow.row.run, workflow)).collect();
-        for WorkflowChange { run, at, mut kind } in moves {
+        for WorkflowChange { run, at, mut kind } in applied {
             if let WorkflowChangeKind::Open { plan, .. } = &mut kind
                 && let Some(plan) = plan.take()
             {
@@ -120,7 +121,7 @@ impl StoreNode {
         changes: &mut Changes,
     ) {
         let row = &mut workflow.row;
-        let moves = match (kind, &mut workflow.body) {
+        let steps = match (kind, &mut workflow.body) {
             (WorkflowChangeKind::Close(outcome), _) => {
                 (row.is_open, row.action_at, row.end) = (false, None, Some((outcome, now)));
                 return self.plans.forget(row.run);
@@ -142,16 +143,20 @@ impl StoreNode {
                     Err(why) => StepEnd { run: unread(why), node: None },
                 };
                 let is_success = end.run.outcome.is_success();
-                changes.tell(Bulletin::of_step(&stored.plan, step, end.run.clone()));
+                let notice = match end.run.clone() {
+                    run if run.attempts == 0 => StoreNotice::StepSkipped(run),
+                    run => StoreNotice::Common(Notice::Ended(run)),
+                };
+                changes.tell(JobNotice::of_step(&stored.plan, step, notice));
                 workflow.ends.push((row.run, step, end));
                 Some(graph_state.end(&stored.plan.graph, step, is_success, chosen.as_deref()))
             }
             (WorkflowChangeKind::StepEnded { .. }, _) => None,
         };
-        self.act_on(workflow, moves.unwrap_or_default(), now, changes);
+        self.act_on(workflow, steps.unwrap_or_default(), now, changes);
     }
 
-    /// Lets the run release no more steps, and leaves an errand to cancel those that are active.
+    /// Lets the run release no more steps, and leaves a pending action to cancel those that are active.
     /// The first reason stands.
     pub(super) fn stop_workflow(
         &self,
@@ -165,26 +170,30 @@ impl StoreNode {
         {
             workflow.row.stop.get_or_insert(Stop(reason));
             workflow.row.action_at = Some(now);
-            let moves = graph_state.stop();
-            self.act_on(workflow, moves, now, changes);
+            let steps = graph_state.stop();
+            self.act_on(workflow, steps, now, changes);
         }
     }
 
     fn act_on(
         &self,
         workflow: &mut LoadedWorkflow,
-        moves: StepChanges,
+        steps: StepChanges,
         now: Micros,
         changes: &mut Changes,
     ) {
         if let Ok((stored, graph_state)) = &workflow.body {
             let plan = &stored.plan;
-            for step in moves.skipped {
-                changes.tell(Bulletin::of_step(plan, step, plan.skipped(graph_state, step)));
+            for step in steps.skipped {
+                changes.tell(JobNotice::of_step(
+                    plan,
+                    step,
+                    StoreNotice::StepSkipped(plan.skipped(graph_state, step)),
+                ));
             }
-            // This node may lack the room, or the handlers.
-            changes.is_urgent |= !moves.released.is_empty();
-            for step in moves.released {
+            // This node may lack the permits, or the handlers.
+            changes.is_urgent |= !steps.released.is_empty();
+            for step in steps.released {
                 changes.stage(self.step_job(stored, step, now));
             }
         }

@@ -10,9 +10,9 @@ use smol_str::SmolStr;
 
 use super::plans::LoadedPlan;
 use super::steps::StepId;
-use crate::handler::step::StepInfo;
 use crate::model::plan::{StepRole, WorkflowPlan};
 use crate::model::run::{RunId, RunInfo};
+use crate::model::step_info::StepInfo;
 
 #[derive(Serialize, Deserialize)]
 pub(in crate::backend::store) struct StoredStep {
@@ -68,11 +68,11 @@ impl From<&StepInfo> for StoredStep {
 }
 
 impl StoredStep {
-    pub fn read_all(forms: Vec<Self>) -> Result<Vec<StepInfo>, Box<dyn StdError>> {
+    pub fn read_all(stored: Vec<Self>) -> Result<Vec<StepInfo>, Box<dyn StdError>> {
         let read = |Self { name, handler, after, may_fail, policy, data }| {
             Ok(StepInfo { name, handler, after, may_fail, policy: policy.try_into()?, data })
         };
-        forms.into_iter().map(read).collect()
+        stored.into_iter().map(read).collect()
     }
 }
 

@@ -17,6 +17,7 @@ use crate::model::error::Error;
 use crate::model::plan::{StepEnd, WorkflowPlan};
 use crate::model::run::{RunHandle, RunId};
 use crate::model::workflow_run::{Activity, WorkflowRun};
+use crate::state::effects::ActiveRuns;
 
 impl StoreNode {
     pub async fn ends_of(
@@ -62,12 +63,13 @@ impl StoreNode {
             active.into_iter().map(|step| StepId { run, step }.to_smolstr()).collect();
         let activity = |row| {
             let job = self.read_job(row, false, self.now().wall);
-            let attempt_state = &job.active.first()?.attempt_state;
-            let node = attempt_state.lease.as_ref().map(|lease| lease.node.clone());
-            // Between attempts, `attempt` is the next.
-            let is_between = node.is_none() && attempt_state.failure.is_some();
-            let attempts = attempt_state.attempt.saturating_sub(is_between.into());
-            let (started, status) = (Some(attempt_state.started), job.run_statuses().pop());
+            let run = job.machine.running.first()?;
+            let node = run.lease.as_ref().map(|lease| lease.node.clone());
+            // An attempt that was cut off shows until it starts again, unless an earlier one failed.
+            let is_between = node.is_none() && run.progress.failure.is_some();
+            let attempts = run.progress.attempt().saturating_sub(is_between.into());
+            let status = job.machine.running.statuses(job.machine.job_ref(), job.now).pop();
+            let started = Some(run.started);
             let activity = Activity { started, attempts, node, status };
             Some((StepId::parse(job.id())?.step, activity))
         };
@@ -111,7 +113,7 @@ impl StoreNode {
         let workflow = workflows.first_mut().ok_or_else(missing)?;
         let job = batch.jobs.first_mut().ok_or_else(|| Error::no_job(&ids[0]))?;
         job.check()?;
-        if job.key != run.job {
+        if job.key() != run.job {
             return Err(Error::job_of_run_removed(run));
         }
         // With no end, it is out of the retention's reach.
@@ -122,8 +124,8 @@ impl StoreNode {
         if self.awaited.lock().contains_key(&run) {
             self.answer_from(session.find_runs(std::slice::from_ref(&stored.plan.run)).await?);
         }
-        let handle = job.entry.lock().request_retry(&stored.plan.run, job.now)?;
-        self.await_run(&job.entry.lock(), &handle, end.map(|(_, at)| at));
+        let request = || job.machine.request_retry(&stored.plan.run, (), job.now);
+        let handle = self.await_run(end.map(|(_, at)| at), request)?;
         self.write_workflows(session, workflows, changes).await?;
         self.write(session, batch.jobs, changes).await.map(|()| handle)
     }

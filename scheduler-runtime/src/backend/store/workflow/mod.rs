@@ -8,7 +8,7 @@
 //!    transaction [applies](advance). So ending a step and releasing the next commit together.
 //! 2. The rows of workflows' runs are locked after all rows of jobs, and in order.
 //! 3. So a run can't reach back to its job's row, or to its steps', to end or to cancel them. It
-//!    leaves an [errand](pending_actions), which any node can do. No step is claimed while one is due.
+//!    leaves a [pending action](pending_actions), which any node can do. No step is claimed while one is due.
 
 pub(crate) mod advance;
 pub(crate) mod format;

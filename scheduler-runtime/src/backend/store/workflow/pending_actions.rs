@@ -1,5 +1,6 @@
 //! What a workflow's run leaves for any node to do: give its outcome to its job, stop it at its
-//! timeout, and cancel its steps. An errand needs no room, so a step that hangs can't hold it up.
+//! timeout, and cancel its steps. A pending action needs no permit, so a step that hangs can't hold
+//! it up.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -21,7 +22,7 @@ use crate::model::outcome::{CancelReason, Outcome};
 use crate::model::plan::STEP_RUN;
 use crate::support::backoff::Backoff;
 
-/// How many errands are taken on at once.
+/// How many pending actions are taken on at once.
 const ACTIONS_AT_ONCE: usize = 256;
 
 impl StoreNode {
@@ -73,7 +74,8 @@ impl StoreNode {
         }
     }
 
-    /// An errand that the database refuses counts as one that has to wait, so that the others go on.
+    /// A pending action that the database refuses counts as one that has to wait, so that the
+    /// others go on.
     fn defer_if_refused(&self, deferred: Result<usize, Error>) -> Result<usize, Error> {
         match deferred {
             Err(error) if error.row_refusal().is_some() => {
@@ -97,7 +99,7 @@ impl StoreNode {
             workflow.row.action_at.is_some_and(|at| at <= now) && !workflow.is_over()
         });
         let Some(workflow) = workflows.first_mut() else { return session.commit().await };
-        // Unless it is stopped already, the errand is its timeout.
+        // Unless it is stopped already, the pending action is its timeout.
         self.stop_workflow(workflow, CancelReason::Timeout, now, &mut changes);
         let found = batch.jobs.iter().filter_map(|job| StepId::parse(job.id()));
         let found: HashSet<_> = found.map(|id| id.step).collect();
@@ -109,12 +111,16 @@ impl StoreNode {
         // A step's node may be gone, with none left that could claim the step and so recover it.
         if unseen.is_empty() {
             let leases =
-                batch.jobs.iter().flat_map(|job| &job.active).map(|run| run.attempt_state.until);
+                batch.jobs.iter().flat_map(|job| &job.machine.running).map(|run| run.until());
             workflow.row.action_at = leases.min().map(|end| end.max(now + self.lease() / 20));
         }
         // A step whose row someone has deleted would otherwise be active for ever.
         for step in seen.into_iter().filter(|step| !found.contains(step)) {
-            changes.moves.push(WorkflowChange::lost(StepId { run, step }, now, "its row is gone"));
+            changes.workflow_changes.push(WorkflowChange::lost(
+                StepId { run, step },
+                now,
+                "its row is gone",
+            ));
         }
         self.write_workflows(&mut session, workflows, &mut changes).await?;
         changes.is_urgent = true;
@@ -144,7 +150,7 @@ impl StoreNode {
         workflows.retain(LoadedWorkflow::is_over);
         for workflow in &mut workflows {
             let Some(ended) = workflow.row.action_at.take() else { continue };
-            let job = batch.jobs.iter_mut().find(|job| job.key == workflow.row.run.job);
+            let job = batch.jobs.iter_mut().find(|job| job.key() == workflow.row.run.job);
             // A row that is mended will still have the run, and wait for its end.
             if job.as_ref().is_some_and(|job| job.fault.is_some()) {
                 workflow.row.action_at = Some(batch.context.now + self.lease());

@@ -7,18 +7,18 @@ use std::sync::Arc;
 use scheduler_core::internal::{Micros, merge_data, to_duration, to_micros};
 use smol_str::{SmolStr, ToSmolStr, format_smolstr};
 
+use super::WorkflowChangeKind;
 use super::format::StoredWorkflowPlan;
 use super::plans::{Found, LoadedPlan};
-use super::{WorkflowChange, WorkflowChangeKind};
 use crate::backend::store::StoreNode;
+use crate::backend::store::effects::HandlerName;
 use crate::backend::store::job::StoredJob;
-use crate::backend::store::notices::News;
 use crate::backend::store::sql::locking::{JobRow, SEPARATOR};
 use crate::backend::store::sql::session::Session;
-use crate::backend::store::submission::stand_in;
-use crate::handler::job::Settings;
 use crate::model::error::Error;
 use crate::model::run::RunId;
+use crate::model::settings::Settings;
+use crate::state::effects::Notice;
 
 /// The id of the job that a step runs as. It begins with a control character, as no other does.
 #[derive(Clone, Copy)]
@@ -46,7 +46,7 @@ pub(in crate::backend::store) fn registration_of(job: &str, step: &str) -> SmolS
 }
 
 impl StoreNode {
-    /// Takes out of `rows` the steps whose runs are cancelled or out of time, which an errand is
+    /// Takes out of `rows` the steps whose runs are cancelled or out of time, which a pending action is
     /// about to end, and returns the plans of the others.
     pub(in crate::backend::store) async fn admit_steps(
         &self,
@@ -65,32 +65,23 @@ impl StoreNode {
         let mut job = self.blank_job(StepId { run, step }.to_smolstr(), run.of_step(step).job, now);
         let handler = plan.steps[step].handler.clone();
         job.is_held = handler.is_none() || stored.has_middleware;
-        drop(job.entry.lock().request_step(stand_in(handler), plan.settings(step), job.now));
+        job.machine.request_step(HandlerName(handler), plan.settings(step), (), job.now);
         job
     }
 }
 
 impl StoredJob {
     pub(in crate::backend::store) fn is_workflow(&self) -> bool {
-        Settings::or_default(&self.entry.lock().settings).steps.is_some()
-    }
-
-    pub(in crate::backend::store) fn change_workflow(
-        &mut self,
-        number: u64,
-        at: Micros,
-        kind: WorkflowChangeKind,
-    ) {
-        self.moves.push(WorkflowChange { run: RunId { job: self.key, number }, at, kind });
+        self.machine.settings().steps.is_some()
     }
 
     /// Begins an attempt at a workflow's run.
     pub(in crate::backend::store) fn orchestrate(&mut self, position: usize) {
-        let (run, job, now) = (&mut self.active[position], self.entry.lock(), self.now.wall);
-        let Settings { group, policy, steps, .. } = Settings::or_default(&job.settings);
-        let info = job.info_of(&run.record);
-        let plan = steps.as_ref().filter(|_| !run.attempt_state.is_workflow).map(|steps| {
-            let over = run.details().and_then(|details| details.data.as_deref());
+        let (job, now) = (&mut self.machine, self.now.wall);
+        let (run, Settings { group, policy, steps, .. }) = (&job.running[position], job.settings());
+        let info = run.info(job.job_ref());
+        let plan = steps.as_ref().filter(|_| !run.is_workflow).map(|steps| {
+            let over = run.details.as_ref().and_then(|details| details.data.as_deref());
             let data = merge_data(job.data().map(|data| &**data), over).into_owned();
             Box::new(StoredWorkflowPlan {
                 run: (&info).into(),
@@ -102,13 +93,11 @@ impl StoredJob {
             })
         });
         let deadline = policy.timeout.map(|timeout| now + to_micros(timeout));
-        drop(job);
-        (run.attempt_state.is_workflow, run.attempt_state.is_orchestrating) = (true, true);
         let (number, lateness) = (run.firing.number, to_duration(now - run.firing.slot.due));
-        if run.attempt_state.attempt == 1 {
-            self.gather_news();
-            self.news.push(News::Started { run: info, lateness });
+        if run.progress.attempts == 1 {
+            job.notify(Notice::Started { run: info, lateness });
         }
-        self.change_workflow(number, now, WorkflowChangeKind::Open { plan, deadline });
+        job.running[position].is_workflow = true;
+        job.effects.change_workflow(number, now, WorkflowChangeKind::Open { plan, deadline });
     }
 }

@@ -14,7 +14,6 @@ use tokio_util::task::TaskTracker;
 use super::id_queue::Queue;
 use crate::model::error::{Error, ErrorKind};
 use crate::model::source_object::split;
-use crate::source::Source;
 
 #[derive(Default)]
 pub(crate) struct Inboxes {
@@ -26,7 +25,7 @@ pub(crate) struct Inboxes {
 #[derive(Default)]
 pub(crate) struct Inbox {
     pub name: SmolStr,
-    #[cfg(feature = "_store")]
+    #[cfg_attr(not(feature = "_store"), expect(dead_code))]
     route: SmolStr,
     has_polled: AtomicBool,
     /// The ids of the objects to fetch.
@@ -55,14 +54,10 @@ impl Inbox {
 }
 
 impl Inboxes {
-    pub fn new(sources: &[Source]) -> Self {
-        let inbox = |source: &Source| Inbox {
-            name: source.name.clone(),
-            #[cfg(feature = "_store")]
-            route: source.handler.key().clone(),
-            ..Inbox::default()
-        };
-        Self { all: sources.iter().map(inbox).map(Arc::new).collect(), ..Self::default() }
+    /// Takes each source's name and the name of its handler.
+    pub fn new(sources: impl Iterator<Item = (SmolStr, SmolStr)>) -> Self {
+        let inbox = |(name, route)| Arc::new(Inbox { name, route, ..Inbox::default() });
+        Self { all: sources.map(inbox).collect(), ..Self::default() }
     }
 
     fn find(&self, name: &str) -> Option<&Inbox> {
@@ -72,19 +67,6 @@ impl Inboxes {
     /// A node that doesn't follow the source leaves it to the next poll of one that does.
     pub fn plan_ended(&self, job: &str) {
         self.find(split(job).0).inspect(|inbox| inbox.marks.put(job.into()));
-    }
-
-    /// Stored jobs wait for their source's first poll, as their objects may have been deleted
-    /// while no node was up.
-    #[cfg(feature = "_store")]
-    pub fn is_held_back(&self, route: &str) -> bool {
-        self.all.iter().any(|inbox| inbox.route == route && !inbox.has_polled.load(Relaxed))
-    }
-
-    #[cfg(feature = "_store")]
-    pub fn held_back(&self) -> Vec<SmolStr> {
-        let routes = self.all.iter().map(|inbox| &inbox.route);
-        routes.filter(|route| self.is_held_back(route)).cloned().collect()
     }
 
     /// Waits for a poll that begins after this call.
@@ -113,5 +95,19 @@ impl Inboxes {
         self.closed.cancel();
         self.followers.close();
         self.followers.wait().await;
+    }
+}
+
+#[cfg(feature = "_store")]
+impl Inboxes {
+    /// Stored jobs wait for their source's first poll, as their objects may have been deleted
+    /// while no node was up.
+    pub fn is_held_back(&self, route: &str) -> bool {
+        self.all.iter().any(|inbox| inbox.route == route && !inbox.has_polled.load(Relaxed))
+    }
+
+    pub fn held_back(&self) -> Vec<SmolStr> {
+        let routes = self.all.iter().map(|inbox| &inbox.route);
+        routes.filter(|route| self.is_held_back(route)).cloned().collect()
     }
 }

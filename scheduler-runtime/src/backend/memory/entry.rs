@@ -1,0 +1,186 @@
+//! A job in memory, and how the rules' effects are carried out for it.
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use scheduler_core::Zone;
+use scheduler_core::internal::{Deadline, Micros, Now};
+use smol_str::SmolStr;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::engine::Engine;
+use super::running::{Running, StoppedRuns};
+use super::runs::spawn_dispatcher;
+use super::timer_queue::{TimerKey, TimerQueue};
+use crate::environment::ReplySender;
+use crate::handler::function::Callable;
+use crate::handler::host::Pace;
+use crate::model::run::FinishedRun;
+use crate::state::effects::{Effects, Notice, Queued, Record, Storage};
+use crate::state::job::{JobMachine, JobRecord};
+
+pub(crate) struct Entry {
+    pub id: SmolStr,
+    pub engine: Arc<Engine>,
+    pub(super) record: Mutex<JobRecord<InMemory>>,
+}
+
+/// A job, under its lock.
+pub(crate) type Locked<'a> = JobMachine<MemoryEffects<'a>>;
+
+pub(crate) struct MemoryEffects<'a>(pub &'a Arc<Entry>);
+
+pub(crate) struct InMemory;
+
+#[derive(Default)]
+pub(crate) struct MemoryLocal {
+    timer_queue: u8,
+    pub(super) pace: Pace,
+    /// A task is on its way to start the next queued run.
+    pub(super) has_dispatcher: bool,
+    /// It is in the registry's list of finished jobs.
+    pub(super) is_retired: bool,
+}
+
+impl Storage for InMemory {
+    type Handler = Arc<dyn Callable>;
+    type Timer = TimerKey;
+    type Runs = Running;
+    type Reply = Option<ReplySender>;
+    type Local = MemoryLocal;
+    type LocalExtra = StoppedRuns;
+}
+
+impl Entry {
+    pub fn new(engine: &Arc<Engine>, id: SmolStr, timer_queue: u8, serial: u64) -> Arc<Self> {
+        let record = JobRecord::new(serial, MemoryLocal { timer_queue, ..MemoryLocal::default() });
+        Arc::new(Self { id, engine: Arc::clone(engine), record: Mutex::new(record) })
+    }
+
+    #[inline]
+    pub fn lock<'a>(self: &'a Arc<Self>) -> Locked<'a> {
+        JobMachine { record: self.record.lock(), effects: MemoryEffects(self) }
+    }
+
+    #[cold]
+    fn retire(self: &Arc<Self>) {
+        let evicted = self.engine.registry.0.lock().retire(self);
+        drop(evicted);
+    }
+}
+
+impl Locked<'_> {
+    /// Whether it has nothing left to do, and the registry has yet to hear of that.
+    #[inline]
+    pub fn needs_retiring(&self) -> bool {
+        self.is_spent() && !(self.local.is_retired && self.exists())
+    }
+
+    /// Unlocks the job, and tells the registry if it has nothing left to do.
+    #[inline(always)]
+    pub fn release(self) {
+        let (needs_retiring, entry) = (self.needs_retiring(), self.effects.0);
+        drop(self);
+        if needs_retiring {
+            entry.retire();
+        }
+    }
+}
+
+impl<'a> MemoryEffects<'a> {
+    #[inline]
+    fn timer_queue(&self, job: &JobRecord<InMemory>) -> MutexGuard<'a, TimerQueue> {
+        self.0.engine.timer_queues[usize::from(job.local.timer_queue)].0.lock()
+    }
+
+    /// Records and announces a run's end, and answers whoever asked for the run.
+    pub(super) fn report_end(
+        &self,
+        job: &JobRecord<InMemory>,
+        run: FinishedRun,
+        reply: Option<ReplySender>,
+        ended_at: Micros,
+    ) {
+        let Entry { id, engine, .. } = &**self.0;
+        engine.history.record(&run, ended_at);
+        let answer = reply.map(|reply| (reply, run.clone()));
+        engine.announce(id, job.label(id), Notice::Ended(run));
+        _ = answer.map(|(reply, run)| reply.send(run));
+    }
+}
+
+impl<'a> Effects for MemoryEffects<'a> {
+    type Storage = InMemory;
+    type Guard = MutexGuard<'a, JobRecord<InMemory>>;
+    /// Present under `max_concurrent_runs`.
+    type Permit = Option<OwnedSemaphorePermit>;
+
+    #[inline]
+    fn job_id(&self) -> &SmolStr {
+        &self.0.id
+    }
+
+    fn job_key(&self) -> u64 {
+        self.0.engine.hash(&self.0.id)
+    }
+
+    #[inline]
+    fn default_zone(&self) -> Zone {
+        self.0.engine.zone
+    }
+
+    #[inline]
+    fn add_timer(&mut self, job: &Record<Self>, deadline: Option<Deadline>) -> TimerKey {
+        let mut timer_queue = self.timer_queue(job);
+        let timer = timer_queue.reserve(Arc::clone(self.0));
+        let is_earliest = deadline.is_some_and(|deadline| timer_queue.park(timer, deadline));
+        drop(timer_queue);
+        if is_earliest {
+            self.0.engine.wake_driver();
+        }
+        timer
+    }
+
+    #[inline]
+    fn move_timer(&mut self, job: &Record<Self>, timer: TimerKey, deadline: Deadline) {
+        let is_earliest = self.timer_queue(job).park(timer, deadline);
+        if is_earliest {
+            self.0.engine.wake_driver();
+        }
+    }
+
+    fn remove_timer(&mut self, job: &Record<Self>, timer: TimerKey) {
+        self.timer_queue(job).vacate(timer);
+    }
+
+    #[inline]
+    fn try_start(&mut self, job: &Record<Self>) -> Option<Self::Permit> {
+        match &self.0.engine.run_permits {
+            _ if job.local.pace == Pace::Slow => None,
+            Some(permits) => Arc::clone(permits).try_acquire_owned().ok().map(Some),
+            None => Some(None),
+        }
+    }
+
+    fn dispatch(&mut self, job: &mut Record<Self>) {
+        if !job.local.has_dispatcher && !self.0.engine.shutdown.has_begun() {
+            job.local.has_dispatcher = true;
+            spawn_dispatcher(Arc::clone(self.0));
+        }
+    }
+
+    fn end_unstarted(&mut self, job: &Record<Self>, run: Queued<Self>, end: FinishedRun, now: Now) {
+        if run.firing.is_retry {
+            self.0.engine.workflows.close(end.info.id, &end.outcome, now.wall);
+        }
+        self.report_end(job, end, run.reply, now.wall);
+    }
+
+    #[inline]
+    fn notify(&mut self, job: &Record<Self>, notice: Notice) {
+        let Entry { id, engine, .. } = &**self.0;
+        if !matches!(notice, Notice::Changed(_)) || engine.events.is_heard() {
+            engine.announce(id, job.label(id), notice);
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Looking through all of the jobs in memory.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use scheduler_core::internal::{Micros, Now, to_duration};
+use smol_str::SmolStr;
+
+use super::engine::Engine;
+use super::entry::{Entry, Locked};
+use crate::environment::run_control::RunControl;
+use crate::model::error::Error;
+use crate::model::filter::JobFilter;
+use crate::model::info::JobInfo;
+
+/// How many jobs are looked at before other tasks get a turn.
+const TURN: usize = 1024;
+
+impl Locked<'_> {
+    fn next_due(&self, now: Now) -> Option<Micros> {
+        self.due_at(now, |queued| queued.slot.due)
+    }
+
+    fn matches(&self, filter: &JobFilter, now: Now) -> bool {
+        let is = |wanted: &Option<String>, own: Option<&SmolStr>| {
+            wanted.is_none() || wanted.as_deref() == own.map(SmolStr::as_str)
+        };
+        self.exists()
+            && is(&filter.group, self.group())
+            && is(&filter.handler, self.handler_name())
+            && filter.state.is_none_or(|wanted| wanted == self.job_state())
+            && (!filter.is_failing || self.is_failing())
+            && filter.due_before.is_none_or(|limit| self.next_due(now).is_some_and(|at| at < limit))
+    }
+}
+
+impl Engine {
+    pub fn job_ids(&self) -> Result<Vec<SmolStr>, Error> {
+        let existing = self.entries()?.into_iter().filter(|entry| entry.lock().exists());
+        Ok(existing.map(|entry| entry.id.clone()).collect())
+    }
+
+    /// The first `limit` jobs that `filter` matches, and how many those were before any was removed.
+    pub async fn jobs(
+        &self,
+        filter: &JobFilter,
+        limit: usize,
+    ) -> Result<(Vec<JobInfo>, usize), Error> {
+        let (mut page, now) = (BTreeMap::<SmolStr, _>::new(), self.clock.sync());
+        let visit = |entry: Arc<Entry>| {
+            let fits = page.len() < limit
+                || page.last_key_value().is_some_and(|(last, _)| entry.id < *last);
+            if fits
+                && filter.after.as_deref().is_none_or(|after| entry.id.as_str() > after)
+                && filter.matches_id(&entry.id)
+                && entry.lock().matches(filter, now)
+            {
+                page.insert(entry.id.clone(), entry);
+                if page.len() > limit {
+                    page.pop_last();
+                }
+            }
+        };
+        in_turns(self.entries()?, visit).await;
+        let now = self.clock.sync();
+        Ok((page.values().filter_map(|entry| entry.lock().snapshot(now)).collect(), page.len()))
+    }
+
+    pub async fn count_jobs(&self, filter: &JobFilter) -> Result<usize, Error> {
+        let (mut count, now) = (0, self.clock.sync());
+        let visit = |entry: Arc<Entry>| {
+            count += usize::from(filter.matches_id(&entry.id) && entry.lock().matches(filter, now));
+        };
+        in_turns(self.entries()?, visit).await;
+        Ok(count)
+    }
+
+    /// How long the most overdue work has waited.
+    pub async fn lag(&self) -> Duration {
+        let mut lag = 0;
+        for some in self.entries().unwrap_or_default().chunks(TURN) {
+            let now = self.clock.sync();
+            let since = some.iter().filter_map(|entry| entry.lock().next_due(now));
+            lag = since.map(|since| now.wall - since).fold(lag, i64::max);
+            tokio::task::yield_now().await;
+        }
+        to_duration(lag)
+    }
+
+    /// When work is next due. An active run counts as due, unless a pause holds it.
+    pub fn next_work(&self, now: Now) -> Result<Option<Micros>, Error> {
+        let is_held = |run: &RunControl| run.used_extras().is_some_and(|extras| extras.is_held);
+        let of_job = |entry: &Arc<Entry>| {
+            let mut job = entry.lock();
+            let is_paused = job.is_paused();
+            let running = job.running.controls().iter().filter(|run| !(is_paused && is_held(run)));
+            let running = running.map(|run| run.scheduled.min(now.wall)).min();
+            running.into_iter().chain(job.next_due(now)).min()
+        };
+        Ok(self.entries()?.iter().filter_map(of_job).min())
+    }
+}
+
+async fn in_turns(entries: Vec<Arc<Entry>>, mut visit: impl FnMut(Arc<Entry>)) {
+    for (position, entry) in entries.into_iter().enumerate() {
+        if position % TURN == TURN - 1 {
+            tokio::task::yield_now().await;
+        }
+        visit(entry);
+    }
+}

@@ -1,0 +1,228 @@
+//! Starting and finishing the runs of a job in memory.
+//!
+//! A due run starts on the worker that fired it. For queued runs a job has at most one dispatcher:
+//! a task that waits for a permit of `max_concurrent_runs`, starts the first queued run and stays
+//! with it. So jobs take turns, however long their queues.
+
+use std::collections::HashMap;
+use std::future::poll_fn;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
+
+use async_trait::async_trait;
+use scheduler_core::internal::Now;
+use smol_str::SmolStr;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::entry::{Entry, Locked};
+use super::running::{Running, StoppedRun};
+use super::timer_queue::TimerKey;
+use crate::environment::run_control::{Flag, RunControl};
+use crate::environment::shutdown::ShutdownEffect;
+use crate::environment::{Environment, ReplySender};
+use crate::executor::run_future::RunFuture;
+use crate::handler::active_run::{ActiveRun, RunSpec};
+use crate::handler::function::Callable;
+use crate::handler::host::{Ending, Pace, RunHost};
+use crate::model::error::Error;
+use crate::model::plan::{StepEnd, WorkflowPlan};
+use crate::state::effects::ActiveRuns;
+use crate::state::run::{QueuedRun, RunEnd};
+
+/// A run that counts as active, and that its holder must poll at once.
+pub(super) struct Start {
+    pub spec: RunSpec,
+    pub handler: Arc<dyn Callable>,
+}
+
+impl Entry {
+    /// Fires the trigger whose timer has come due.
+    #[inline]
+    pub(super) fn fire(self: &Arc<Self>, timer: TimerKey, now: Now) -> Option<Start> {
+        let mut job = self.lock();
+        // A paused job's timer is left unset until the job is resumed.
+        if job.is_paused() || self.engine.shutdown.has_begun() {
+            return None;
+        }
+        let index = job.triggers.iter().position(|active| active.timer == timer)?;
+        let Some((run, permit)) = job.fire(index, now) else {
+            job.release();
+            return None;
+        };
+        job.activate(run, permit, now)
+    }
+}
+
+impl Locked<'_> {
+    /// Adds a run that the rules have started to the active runs.
+    #[inline(always)]
+    fn activate(
+        &mut self,
+        run: QueuedRun<Option<ReplySender>>,
+        permit: Option<OwnedSemaphorePermit>,
+        now: Now,
+    ) -> Option<Start> {
+        let (handler, firing) = (Arc::clone(self.handler.as_ref()?), run.firing);
+        let is_bare = run.details.is_none() && permit.is_none() && self.local.pace == Pace::Quick;
+        let control = if is_bare && self.running.count() == 0 && self.saved_data().is_none() {
+            self.running =
+                Running::Bare { number: firing.number, scheduled: firing.slot.scheduled };
+            OnceLock::new()
+        } else {
+            self.add_control(run, permit).into()
+        };
+        #[cfg(feature = "metrics")]
+        crate::environment::metrics::started(self.label(self.id()), now.wall - firing.slot.due);
+        let settings = self.settings.clone();
+        Some(Start { spec: RunSpec { firing, started: now, settings, control }, handler })
+    }
+
+    #[inline(never)]
+    fn add_control(
+        &mut self,
+        QueuedRun { firing, details, reply }: QueuedRun<Option<ReplySender>>,
+        permit: Option<OwnedSemaphorePermit>,
+    ) -> Arc<RunControl> {
+        let mut control = RunControl::new(firing.number, firing.slot.scheduled, details);
+        control.job_data = self.saved_data().cloned();
+        let control = Arc::new(control);
+        if permit.is_some() || reply.is_some() {
+            let mut extras = control.extras();
+            (extras.permit, extras.reply) = (permit, reply);
+        }
+        self.running.controls().push(Arc::clone(&control));
+        control
+    }
+
+    #[inline(never)]
+    fn report(
+        &self,
+        run: &RunSpec,
+        control: Option<&RunControl>,
+        end: &RunEnd,
+        effect: ShutdownEffect,
+    ) {
+        let entry = self.effects.0;
+        let extras = control.and_then(RunControl::used_extras);
+        let (output, reply) =
+            extras.map_or((None, None), |mut extras| (extras.output.clone(), extras.reply.take()));
+        let finished = end.finished(run.info_at(&**entry), &run.firing, output, run.is_workflow());
+        let ended_at = end.started + end.duration;
+        if run.is_workflow() {
+            entry.engine.workflows.close(finished.info.id, &end.outcome, ended_at);
+        }
+        let in_shutdown = entry.engine.shutdown.has_begun().then(|| finished.clone());
+        self.effects.report_end(self, finished, reply, ended_at);
+        if let Some(finished) = in_shutdown {
+            entry.engine.shutdown.record(finished, effect);
+        }
+    }
+}
+
+#[async_trait]
+impl RunHost for Entry {
+    fn environment(&self) -> Option<&Environment> {
+        Some(&self.engine)
+    }
+
+    fn job_id(&self) -> &SmolStr {
+        &self.id
+    }
+
+    fn job_key(&self) -> u64 {
+        self.engine.hash(&self.id)
+    }
+
+    fn control_of(&self, number: u64) -> Option<Arc<RunControl>> {
+        let mut job = self.record.lock();
+        let active = job.running.find(number).cloned();
+        active.or_else(|| {
+            let control = job.extra.as_ref().map(|extra| extra.local.control_of(number));
+            let control = control.unwrap_or_default();
+            // Shutdown forgets a run that blocks through its first poll, which must still be dropped.
+            control.set(Flag::OVERDUE, self.engine.shutdown.is_overdue());
+            Some(Arc::new(control))
+        })
+    }
+
+    fn is_paused(&self) -> bool {
+        self.record.lock().is_paused()
+    }
+
+    async fn step_ends(
+        &self,
+        plan: &Arc<WorkflowPlan>,
+        steps: Vec<usize>,
+    ) -> Result<HashMap<usize, StepEnd>, Error> {
+        Ok(self.engine.workflows.ends_of(plan.run.id, steps))
+    }
+
+    fn finish(
+        self: Arc<Self>,
+        run: &RunSpec,
+        Ending { outcome, shutdown_effect, pace, now }: Ending,
+    ) {
+        let (engine, mut job) = (&self.engine, self.lock());
+        let removed = job.running.remove(run.firing.number);
+        let control = removed.as_deref().or(run.control.get().map(Arc::as_ref));
+        let mut end = run.end(control, outcome, now);
+        if !end.is_orphaned {
+            job.local.pace = pace;
+        }
+        if let Some(stopped) = control.and_then(StoppedRun::of) {
+            job.extra().local.push(stopped);
+        }
+        #[cfg(feature = "metrics")]
+        crate::environment::metrics::ended(job.label(&self.id), end.duration);
+
+        let is_observed = cfg!(feature = "metrics")
+            || run.details().is_some()
+            || run.is_workflow()
+            || engine.shutdown.has_begun()
+            || engine.events.is_heard()
+            || engine.history.is_kept();
+        if is_observed {
+            job.report(run, control, &end, shutdown_effect);
+        }
+        // The next slot of a trigger that waits for the run is found from the wall clock as it is now.
+        let now = if run.firing.is_awaited { engine.clock.sync() } else { now };
+        job.end_run(&run.firing, &mut end, now.wall, now);
+        job.release();
+        engine.start_barrier.wake();
+    }
+}
+
+pub(super) fn spawn_dispatcher(entry: Arc<Entry>) {
+    let engine = Arc::clone(&entry.engine);
+    engine.runtime.spawn(async move {
+        let mut permit = match &entry.engine.run_permits {
+            Some(permits) => Arc::clone(permits).acquire_owned().await.ok(),
+            None => None,
+        };
+        if let Some(run) = poll_fn(|cx| Poll::Ready(launch_next(&entry, permit.take(), cx))).await {
+            run.await;
+        }
+    });
+    engine.share_last_woken();
+}
+
+fn launch_next(
+    entry: &Arc<Entry>,
+    permit: Option<OwnedSemaphorePermit>,
+    cx: &mut Context<'_>,
+) -> Option<RunFuture> {
+    let engine = &entry.engine;
+    let mut now = engine.clock.sync();
+    // Shutdown waits for the user's state to be let go of.
+    let _awaited = engine.shutdown.hold();
+    let services = engine.services().ok()?;
+    let mut job = entry.lock();
+    job.local.has_dispatcher = false;
+    engine.check_open().ok()?;
+    let run = job.start_next(now)?;
+    let Start { spec, handler } = job.activate(run, permit, now)?;
+    job.dispatch();
+    drop(job);
+    let run = ActiveRun { host: Arc::clone(entry) as _, spec };
+    RunFuture::launch(run, handler, (engine, &services), cx, &mut now)
+}

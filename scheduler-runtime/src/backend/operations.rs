@@ -1,0 +1,122 @@
+//! What the API and the sources ask of a backend.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use scheduler_core::internal::Now;
+use scheduler_core::{Trigger, Zone};
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use super::memory::engine::Engine;
+use crate::handler::job::Job;
+use crate::handler::services::Services;
+use crate::model::error::Error;
+use crate::model::filter::JobFilter;
+use crate::model::health::Health;
+use crate::model::history::{RunFilter, RunRecord};
+use crate::model::info::JobInfo;
+use crate::model::node::NodeInfo;
+use crate::model::run::{RunHandle, RunId};
+use crate::model::source_object::HandledPlan;
+use crate::model::workflow_run::WorkflowRun;
+use crate::state::binding::{Reading, Response, Sequence, Sighting, Survey};
+use crate::state::edit::IfPresent;
+
+/// The jobs that a call is about.
+#[derive(Clone, Copy)]
+pub(crate) enum Target<'a> {
+    Job(&'a str),
+    Group(&'a str),
+    All,
+}
+
+/// The calls on one job, wherever it is kept.
+#[async_trait]
+pub(crate) trait Backend: Send + Sync {
+    async fn job(&self, id: &str) -> Result<Option<JobInfo>, Error>;
+    async fn add_trigger(&self, id: &str, trigger: Trigger) -> Result<String, Error>;
+    async fn remove_trigger(&self, id: &str, trigger: &str) -> Result<(), Error>;
+    async fn run_now(&self, id: &str, data: Option<Value>) -> Result<RunHandle, Error>;
+}
+
+/// A store that a scheduler is about to join.
+#[async_trait]
+pub(crate) trait StoreSetup: Send + Sync {
+    /// A sentence for each of its settings that is at fault.
+    fn problems(&self, has_simulated_clock: bool) -> Vec<String>;
+    /// Checks a declared job and keeps it for `join`. On failure, returns a sentence for each fault.
+    fn declare(
+        &mut self,
+        job: Job,
+        services: &Services,
+        zone: Zone,
+        now: Now,
+    ) -> Result<(), Vec<String>>;
+    /// Registers the node and its declared jobs. It claims nothing yet.
+    async fn join(self: Box<Self>, engine: &Arc<Engine>) -> Result<Arc<dyn StoreBackend>, Error>;
+}
+
+/// A store, as a scheduler that has joined it uses it.
+#[async_trait]
+pub(crate) trait StoreBackend: Backend + Any {
+    /// Whether the scheduler only looks at the store and steers it, and runs nothing.
+    fn is_client(&self) -> bool;
+    fn start(&self);
+    /// Takes out of `template` what a store can't keep.
+    fn source_jobs(&self, source: &SmolStr, template: &mut Job) -> Box<dyn SourceJobs>;
+
+    /// Puts all of the jobs, whose ids differ, or none.
+    async fn put(&self, jobs: Vec<Job>, if_present: IfPresent) -> Result<(), Error>;
+    async fn remove(&self, target: Target<'_>) -> Result<usize, Error>;
+    async fn set_paused(&self, target: Target<'_>, is_paused: bool) -> Result<usize, Error>;
+    async fn cancel(&self, run: RunId) -> Result<(), Error>;
+    async fn retry(&self, run: RunId) -> Result<RunHandle, Error>;
+
+    /// Those of these jobs that exist, by id.
+    async fn jobs_named(&self, ids: Vec<SmolStr>) -> Result<Vec<JobInfo>, Error>;
+    /// The first `limit` jobs that `filter` matches, but for those in `hidden`.
+    async fn jobs(
+        &self,
+        filter: JobFilter,
+        hidden: Vec<SmolStr>,
+        limit: usize,
+    ) -> Result<Vec<JobInfo>, Error>;
+    async fn count_jobs(&self, filter: JobFilter, hidden: Vec<SmolStr>) -> Result<usize, Error>;
+    async fn runs(&self, filter: &RunFilter) -> Result<Vec<RunRecord>, Error>;
+    async fn workflow_run(&self, run: RunId) -> Result<Option<WorkflowRun>, Error>;
+    async fn nodes(&self) -> Result<Vec<NodeInfo>, Error>;
+    /// The default zone of the node that started last.
+    async fn newest_zone(&self) -> Result<Option<Zone>, Error>;
+    /// The handlers that any node has ever had.
+    async fn handlers(&self) -> Result<Vec<SmolStr>, Error>;
+    /// Adds the store's health to the node's own.
+    async fn health(&self, own: Health) -> Health;
+
+    /// Enters the leased runs in the shutdown ledger.
+    fn enter_runs(&self);
+    /// Waits until the end of every leased run that has ended is written.
+    async fn all_written(&self);
+    /// Takes the node off the store's list, and closes its own connections.
+    async fn leave(&self);
+    /// Drops the user's values, and whatever answers a caller who waits for a run.
+    fn clear(&self);
+}
+
+/// One source's jobs.
+#[async_trait]
+pub(crate) trait SourceJobs: Send + Sync {
+    async fn sequence(&self) -> Result<Sequence, Error>;
+    async fn survey(&self) -> Result<Survey, Error>;
+    /// The sightings are of different objects. Each response comes with its job's id.
+    async fn apply(
+        &self,
+        some: Vec<Sighting<Job>>,
+        reading: Reading,
+    ) -> Result<Vec<(SmolStr, Response)>, Error>;
+    async fn unmarked_plan(&self, job_id: &str) -> Result<Option<HandledPlan>, Error>;
+    async fn note_marked(&self, plan: &HandledPlan) -> Result<(), Error>;
+    /// Called when the first poll is over.
+    fn let_jobs_run(&self) {}
+}

@@ -1,0 +1,124 @@
+//! How the rules' effects are collected for a stored job, until its transaction commits.
+
+use scheduler_core::Zone;
+use scheduler_core::internal::{Deadline, Micros, Now};
+use smol_str::SmolStr;
+
+use super::notices::StoreNotice;
+use super::stored_run::StoredRun;
+use super::workflow::steps::StepId;
+use super::workflow::{WorkflowChange, WorkflowChangeKind};
+use crate::model::history::RunRecord;
+use crate::model::run::{FinishedRun, RunId};
+use crate::state::effects::{Effects, HandlerIdentity, Notice, Queued, Record, Storage};
+use crate::state::job::JobRecord;
+
+pub(super) struct InStore;
+
+/// All that a row says of a job's handler. A closure has no name.
+pub(super) struct HandlerName(pub Option<SmolStr>);
+
+pub(super) struct StoreEffects {
+    pub id: SmolStr,
+    pub key: u64,
+    pub zone: Zone,
+    /// Someone on this node listens to events.
+    pub is_heard: bool,
+    pub notices: Vec<StoreNotice>,
+    pub workflow_changes: Vec<WorkflowChange>,
+    /// The branches that its last attempt chose, if it is a step.
+    pub chosen: Option<Vec<usize>>,
+}
+
+/// A row's `wake_at` takes the place of timers, and a caller hears of a run's end from the history.
+impl Storage for InStore {
+    type Handler = HandlerName;
+    type Timer = ();
+    type Runs = Vec<StoredRun>;
+    type Reply = ();
+    type Local = ();
+    type LocalExtra = ();
+}
+
+impl HandlerIdentity for HandlerName {
+    fn handler_name(&self) -> Option<&SmolStr> {
+        self.0.as_ref()
+    }
+
+    fn is_same_function(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+
+    fn has_same_middleware(&self, _: &Self) -> bool {
+        true
+    }
+
+    fn has_middleware(&self) -> bool {
+        false
+    }
+}
+
+impl StoreEffects {
+    pub fn change_workflow(&mut self, number: u64, at: Micros, kind: WorkflowChangeKind) {
+        self.workflow_changes.push(WorkflowChange {
+            run: RunId { job: self.key, number },
+            at,
+            kind,
+        });
+    }
+
+    /// A step's end goes to its workflow's run, and is in no history but that.
+    pub fn record_end(&mut self, record: RunRecord, now: Micros) {
+        let Some(StepId { run, step }) = StepId::parse(&self.id) else {
+            return self.notices.push(StoreNotice::Recorded(record));
+        };
+        let (record, chosen) = (Ok(Box::new(record)), self.chosen.take());
+        let kind = WorkflowChangeKind::StepEnded { step, record, chosen };
+        self.workflow_changes.push(WorkflowChange { run, at: now, kind });
+    }
+}
+
+/// Every run is queued first, and starts when a node claims its job.
+impl Effects for StoreEffects {
+    type Storage = InStore;
+    type Guard = Box<JobRecord<InStore>>;
+    type Permit = std::convert::Infallible;
+
+    fn job_id(&self) -> &SmolStr {
+        &self.id
+    }
+
+    fn job_key(&self) -> u64 {
+        self.key
+    }
+
+    fn default_zone(&self) -> Zone {
+        self.zone
+    }
+
+    fn add_timer(&mut self, _: &Record<Self>, _: Option<Deadline>) {}
+
+    fn move_timer(&mut self, _: &Record<Self>, (): (), _: Deadline) {}
+
+    fn remove_timer(&mut self, _: &Record<Self>, (): ()) {}
+
+    fn try_start(&mut self, _: &Record<Self>) -> Option<Self::Permit> {
+        None
+    }
+
+    fn dispatch(&mut self, _: &mut Record<Self>) {}
+
+    fn end_unstarted(&mut self, _: &Record<Self>, run: Queued<Self>, end: FinishedRun, now: Now) {
+        if run.firing.is_retry {
+            let close = WorkflowChangeKind::Close(end.outcome.clone());
+            self.change_workflow(run.firing.number, now.wall, close);
+        }
+        self.record_end(RunRecord::new(end, now.wall, None), now.wall);
+    }
+
+    fn notify(&mut self, _: &Record<Self>, notice: Notice) {
+        if self.is_heard || !matches!(notice, Notice::Changed(_)) {
+            self.notices.push(StoreNotice::Common(notice));
+        }
+    }
+}

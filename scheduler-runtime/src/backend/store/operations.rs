@@ -1,0 +1,168 @@
+//! The store's side of [`operations`](crate::backend::operations).
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use async_trait::async_trait;
+use scheduler_core::Zone;
+use scheduler_core::internal::Now;
+use smol_str::SmolStr;
+
+use super::StoreNode;
+use super::sources::StoredSourceJobs;
+use super::sql::Store;
+use super::submission::Submission;
+use crate::backend::memory::engine::Engine;
+use crate::backend::operations::{SourceJobs, StoreBackend, StoreSetup, Target};
+use crate::handler::job::Job;
+use crate::handler::services::Services;
+use crate::model::error::Error;
+use crate::model::filter::JobFilter;
+use crate::model::health::Health;
+use crate::model::history::{RunFilter, RunRecord};
+use crate::model::info::JobInfo;
+use crate::model::node::NodeInfo;
+use crate::model::run::{RunHandle, RunId};
+use crate::model::workflow_run::WorkflowRun;
+use crate::state::edit::IfPresent;
+use crate::support::panics::drop_contained;
+
+pub(crate) struct Joining {
+    store: Store,
+    declared: Vec<Submission>,
+}
+
+impl Joining {
+    pub fn new(store: Store) -> Self {
+        Self { store, declared: Vec::new() }
+    }
+}
+
+#[async_trait]
+impl StoreSetup for Joining {
+    fn problems(&self, has_simulated_clock: bool) -> Vec<String> {
+        let mut problems = self.store.problems();
+        if has_simulated_clock && !self.store.is_simulated() {
+            problems.push(
+                "a store goes by its database's clock, so it can't have a simulated one".into(),
+            );
+        }
+        problems
+    }
+
+    fn declare(
+        &mut self,
+        job: Job,
+        services: &Services,
+        zone: Zone,
+        now: Now,
+    ) -> Result<(), Vec<String>> {
+        Submission::declared(job, services, zone, now).map(|job| self.declared.push(job))
+    }
+
+    async fn join(self: Box<Self>, engine: &Arc<Engine>) -> Result<Arc<dyn StoreBackend>, Error> {
+        let node = StoreNode::new(self.store, engine, false)?;
+        node.started_at.store(node.join(self.declared).await?, Relaxed);
+        Ok(Arc::new(node))
+    }
+}
+
+#[async_trait]
+impl StoreBackend for StoreNode {
+    fn is_client(&self) -> bool {
+        self.is_client
+    }
+
+    fn start(&self) {
+        if self.is_client { self.start_client_tasks() } else { self.start_tasks() }
+    }
+
+    fn source_jobs(&self, source: &SmolStr, template: &mut Job) -> Box<dyn SourceJobs> {
+        Box::new(StoredSourceJobs::new(self.clone(), source.clone(), template))
+    }
+
+    async fn put(&self, jobs: Vec<Job>, if_present: IfPresent) -> Result<(), Error> {
+        Self::put(self, jobs, if_present).await
+    }
+
+    async fn remove(&self, target: Target<'_>) -> Result<usize, Error> {
+        Self::remove(self, target).await
+    }
+
+    async fn set_paused(&self, target: Target<'_>, is_paused: bool) -> Result<usize, Error> {
+        Self::set_paused(self, target, is_paused).await
+    }
+
+    async fn cancel(&self, run: RunId) -> Result<(), Error> {
+        Self::cancel(self, run).await
+    }
+
+    async fn retry(&self, run: RunId) -> Result<RunHandle, Error> {
+        Self::retry(self, run).await
+    }
+
+    async fn jobs_named(&self, ids: Vec<SmolStr>) -> Result<Vec<JobInfo>, Error> {
+        Self::jobs_named(self, ids).await
+    }
+
+    async fn jobs(
+        &self,
+        filter: JobFilter,
+        hidden: Vec<SmolStr>,
+        limit: usize,
+    ) -> Result<Vec<JobInfo>, Error> {
+        Self::jobs(self, filter, hidden, limit).await
+    }
+
+    async fn count_jobs(&self, filter: JobFilter, hidden: Vec<SmolStr>) -> Result<usize, Error> {
+        Self::count_jobs(self, filter, hidden).await
+    }
+
+    async fn runs(&self, filter: &RunFilter) -> Result<Vec<RunRecord>, Error> {
+        self.store.latest_runs(filter).await
+    }
+
+    async fn workflow_run(&self, run: RunId) -> Result<Option<WorkflowRun>, Error> {
+        Self::workflow_run(self, run).await
+    }
+
+    async fn nodes(&self) -> Result<Vec<NodeInfo>, Error> {
+        self.store.nodes().await
+    }
+
+    async fn newest_zone(&self) -> Result<Option<Zone>, Error> {
+        self.store.newest_zone().await
+    }
+
+    async fn handlers(&self) -> Result<Vec<SmolStr>, Error> {
+        Ok(Self::handlers(self).await?.into_iter().collect())
+    }
+
+    async fn health(&self, own: Health) -> Health {
+        own.with_store(self.store.health(self.identity.id).await)
+    }
+
+    fn enter_runs(&self) {
+        for run in self.leases.runs() {
+            let is_active = run.is_active.lock();
+            if *is_active {
+                self.engine.shutdown.enter(run.info.clone(), &run.control);
+            }
+        }
+    }
+
+    async fn all_written(&self) {
+        self.leases.all_written().await;
+    }
+
+    async fn leave(&self) {
+        Self::leave(self).await;
+    }
+
+    fn clear(&self) {
+        self.gone.cancel();
+        self.awaited.lock().clear();
+        let registrations = std::mem::take(&mut *self.registrations.lock());
+        drop_contained((registrations, self.leases.take_all()));
+    }
+}

@@ -1,0 +1,101 @@
+//! How an active run reaches the backend that started it.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use scheduler_core::internal::Now;
+use smol_str::SmolStr;
+
+use super::active_run::RunSpec;
+use crate::environment::Environment;
+use crate::environment::run_control::RunControl;
+use crate::environment::shutdown::ShutdownEffect;
+use crate::model::error::Error;
+use crate::model::outcome::Outcome;
+use crate::model::plan::{StepEnd, WorkflowPlan};
+
+/// A job in memory, or this node's lease on a stored run.
+#[async_trait]
+pub(crate) trait RunHost: Any + Send + Sync {
+    /// Absent in a context that is made for a test.
+    fn environment(&self) -> Option<&Environment>;
+
+    fn job_id(&self) -> &SmolStr;
+
+    /// The half of the run's id that names the job.
+    fn job_key(&self) -> u64;
+
+    /// Gives a control to a run that started without one, and may have ended since.
+    fn control_of(&self, _number: u64) -> Option<Arc<RunControl>> {
+        None
+    }
+
+    /// Finds out whether the job has been paused or removed elsewhere since the run started.
+    async fn refresh(&self, _run: &RunSpec) {}
+
+    fn is_paused(&self) -> bool;
+
+    /// The ends of these steps of a workflow's run, but for those that didn't run.
+    async fn step_ends(
+        &self,
+        plan: &Arc<WorkflowPlan>,
+        steps: Vec<usize>,
+    ) -> Result<HashMap<usize, StepEnd>, Error>;
+
+    fn finish(self: Arc<Self>, run: &RunSpec, ending: Ending);
+}
+
+/// How a run's task saw it end.
+pub(crate) struct Ending {
+    pub outcome: Outcome,
+    pub shutdown_effect: ShutdownEffect,
+    pub pace: Pace,
+    pub now: Now,
+}
+
+/// How a run's first poll went, as a guess at how its job's next run will go.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Pace {
+    /// It succeeded at once.
+    #[default]
+    Quick,
+    /// It needed a control, so the next gets one from the start.
+    Controlled,
+    /// It held its thread for long, so the next gets a task of its own.
+    Slow,
+}
+
+/// The host of a context that belongs to no scheduler.
+pub(crate) struct TestHost;
+
+#[async_trait]
+impl RunHost for TestHost {
+    fn environment(&self) -> Option<&Environment> {
+        None
+    }
+
+    fn job_id(&self) -> &SmolStr {
+        static ID: SmolStr = SmolStr::new_static("test");
+        &ID
+    }
+
+    fn job_key(&self) -> u64 {
+        0
+    }
+
+    fn is_paused(&self) -> bool {
+        false
+    }
+
+    async fn step_ends(
+        &self,
+        _: &Arc<WorkflowPlan>,
+        _: Vec<usize>,
+    ) -> Result<HashMap<usize, StepEnd>, Error> {
+        Ok(HashMap::new())
+    }
+
+    fn finish(self: Arc<Self>, _: &RunSpec, _: Ending) {}
+}

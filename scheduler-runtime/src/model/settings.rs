@@ -1,0 +1,48 @@
+//! What defines a job besides its id, its code and its triggers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use scheduler_core::Scope;
+use scheduler_core::internal::{Micros, Policy};
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use super::plan::StepRole;
+use super::source_object::Origin;
+use super::step_info::Steps;
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Settings {
+    pub group: Option<SmolStr>,
+    pub scope: Scope,
+    pub policy: Policy,
+    pub data: Option<Arc<Value>>,
+    pub origin: Option<Arc<Origin>>,
+    /// Present in a workflow.
+    pub steps: Option<Steps>,
+    /// Present in the job that a step runs as.
+    pub step: Option<Arc<StepRole>>,
+}
+
+impl Settings {
+    /// Steps that fail together share a job and a slot, so their jitter is seeded by their names.
+    pub fn retry_delay(&self, attempt: u32, job: &str, slot: Micros) -> Option<Duration> {
+        let step = self.step.as_ref().and_then(|role| role.info.step());
+        self.policy.retry_delay(attempt, step.unwrap_or(job), slot)
+    }
+
+    #[inline]
+    pub fn or_default(settings: &Option<Arc<Self>>) -> &Self {
+        static DEFAULT: Settings = Settings {
+            group: None,
+            scope: Scope::Cluster,
+            policy: Policy::DEFAULT,
+            data: None,
+            origin: None,
+            steps: None,
+            step: None,
+        };
+        settings.as_deref().unwrap_or(&DEFAULT)
+    }
+}
