@@ -89,7 +89,7 @@ impl StoreNode {
     ) -> impl Iterator<Item = StoredJob> {
         rows.into_iter().map(|row| {
             let is_shared_pause = context.pauses(row.group.as_ref());
-            self.read_job(row, is_shared_pause, context.now)
+            StoredJob::of_row(self, row, is_shared_pause, context.now)
         })
     }
 

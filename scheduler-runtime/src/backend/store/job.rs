@@ -44,13 +44,13 @@ pub(super) struct StoredJob {
     pub is_client: bool,
 }
 
-impl StoreNode {
+impl StoredJob {
     /// A job that has no row and no definition yet.
-    pub(super) fn blank_job(&self, id: SmolStr, key: u64, now: Micros) -> StoredJob {
-        let (zone, is_heard) = (self.engine.zone, self.engine.events.is_heard());
+    pub fn blank(node: &StoreNode, id: SmolStr, key: u64, now: Micros) -> Self {
+        let (zone, is_heard) = (node.engine.zone, node.engine.events.is_heard());
         let (notices, workflow_changes, chosen) = Default::default();
         let effects = StoreEffects { id, key, zone, is_heard, notices, workflow_changes, chosen };
-        StoredJob {
+        Self {
             machine: JobMachine { record: Box::new(JobRecord::new(0, ())), effects },
             now: Now { wall: now, steady: now },
             row: None,
@@ -62,15 +62,15 @@ impl StoreNode {
             has_had_turn: false,
             unmovable: Vec::new(),
             is_unmoved: false,
-            is_client: self.is_client,
+            is_client: node.is_client,
         }
     }
 
     /// `is_shared_pause` says whether the job's group or the scheduler is paused now.
-    pub(super) fn read_job(&self, row: JobRow, is_shared_pause: bool, now: Micros) -> StoredJob {
-        let mut job = self.blank_job(row.id.clone(), row.key, now);
+    pub fn of_row(node: &StoreNode, row: JobRow, is_shared_pause: bool, now: Micros) -> Self {
+        let mut job = Self::blank(node, row.id.clone(), row.key, now);
         let declared =
-            self.registration(&row.id).and_then(|registration| registration.declared.clone());
+            node.registration(&row.id).and_then(|registration| registration.declared.clone());
         let declared = declared.as_ref().map_or(&[][..], |own| &own.submission.job.triggers);
         job.contain(|job| match job.read(&row, declared) {
             Ok(()) => job.catch_up_with(is_shared_pause),
@@ -79,9 +79,7 @@ impl StoreNode {
         job.row = Some(row);
         job
     }
-}
 
-impl StoredJob {
     pub fn id(&self) -> &SmolStr {
         self.machine.id()
     }

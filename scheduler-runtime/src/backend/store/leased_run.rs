@@ -147,7 +147,8 @@ impl RunHost for LeasedRun {
         }
         let Ok(mut found) = node.find(std::slice::from_ref(&self.job_id)).await else { return };
         let Some(listed) = found.pop() else { return self.control.set(Flag::ORPHANED, true) };
-        let job = node.read_job(listed.row, listed.is_shared_pause, node.now().wall).machine;
+        let job =
+            StoredJob::of_row(node, listed.row, listed.is_shared_pause, node.now().wall).machine;
         if let Some(run) = job.running.iter().find(|run| run.fence() == Some(self.fence)) {
             self.control.set(Flag::ORPHANED, run.is_orphaned);
             self.is_paused.store(job.is_paused(), Relaxed);

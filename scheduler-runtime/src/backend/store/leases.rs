@@ -111,6 +111,14 @@ impl Leases {
 }
 
 impl StoreNode {
+    /// Queues a report for writing.
+    pub(super) fn report(&self, report: Report) {
+        if report.completion.is_some() {
+            self.leases.mark_ended(report.fence);
+        }
+        self.outbox.push(report);
+    }
+
     fn margin(&self) -> Micros {
         MARGIN.min(self.lease() / 4)
     }

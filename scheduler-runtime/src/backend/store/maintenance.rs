@@ -1,5 +1,6 @@
 //! What any node does now and then: retention, and finishing what others left undone.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use scheduler_core::internal::{Micros, to_micros};
@@ -11,7 +12,7 @@ use crate::support::backoff::Backoff;
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 
-/// How long a silent node stays on record. One that comes back later enrols again.
+/// How long a silent node stays on record. One that comes back later registers again.
 const NODE_KEPT: Micros = 3_600_000_000;
 
 /// How many rows one transaction deletes.
@@ -20,10 +21,15 @@ const EXPIRED_AT_ONCE: usize = 4 * BATCH;
 /// The same for workflows' runs, each of which may have a thousand rows.
 const WORKFLOWS_AT_ONCE: usize = 64;
 
-impl StoreNode {
-    pub(super) async fn keep_maintaining(&self, started_at: Micros) {
-        let interval = (self.store.retention / 2).min(LONGEST_INTERVAL);
-        let interval = interval.max(self.store.poll_interval);
+/// The loop that applies the retention and makes repairs.
+pub(super) struct Maintainer<'a> {
+    pub node: &'a StoreNode,
+}
+
+impl Maintainer<'_> {
+    pub(super) async fn run(self) {
+        let interval = (self.node.store.retention / 2).min(LONGEST_INTERVAL);
+        let interval = interval.max(self.node.store.poll_interval);
         let mut next_expiry = tokio::time::Instant::now();
         let mut retry = Backoff::new(Duration::from_secs(1), interval);
         loop {
@@ -37,23 +43,23 @@ impl StoreNode {
                     next_expiry = tokio::time::Instant::now() + wait;
                     (Duty::Retention, result)
                 }
-                () = self.needs_maintenance.notified() => (Duty::Upkeep, self.repair(started_at).await),
+                () = self.node.needs_maintenance.notified() => (Duty::Upkeep, self.repair().await),
             };
             match result {
-                Ok(()) => self.engine.failures.note_success(&duty),
+                Ok(()) => self.node.engine.failures.note_success(&duty),
                 Err(error) => {
-                    self.log_store_error("upkeep", &error);
-                    self.engine.failures.note_failure(duty, error);
+                    self.node.log_store_error("upkeep", &error);
+                    self.node.engine.failures.note_failure(duty, error);
                 }
             }
         }
     }
 
     async fn expire(&self) -> Result<(), Error> {
-        let now = self.now().wall;
-        let before = now - to_micros(self.store.retention);
+        let now = self.node.now().wall;
+        let before = now - to_micros(self.node.store.retention);
         loop {
-            let mut session = self.store.write().await?;
+            let mut session = self.node.store.write().await?;
             let jobs = session.expire_jobs(before, EXPIRED_AT_ONCE).await?;
             let runs = session.expire_runs(before, EXPIRED_AT_ONCE).await?;
             let workflows = session.expire_workflows(before, WORKFLOWS_AT_ONCE).await?;
@@ -64,23 +70,23 @@ impl StoreNode {
             }
             session.commit().await?;
             if is_done {
-                return self.prune_registrations().await;
+                return self.node.prune_registrations().await;
             }
         }
     }
 
-    async fn repair(&self, started_at: Micros) -> Result<(), Error> {
-        let mut session = self.store.write().await?;
-        if !session.is_registered(self.identity.id).await? {
-            self.register_node(&mut session, Some(started_at)).await?;
+    async fn repair(&self) -> Result<(), Error> {
+        let mut session = self.node.store.write().await?;
+        if !session.is_registered(self.node.identity.id).await? {
+            self.node.register_node(&mut session, Some(self.node.started_at.load(Relaxed))).await?;
         }
-        let takeovers = session.takeovers(self.identity.id).await?;
+        let takeovers = session.takeovers(self.node.identity.id).await?;
         let lifted = session.lifted_pauses().await?;
         session.commit().await?;
 
-        self.reconcile(takeovers.into_iter().collect()).await?;
+        self.node.reconcile(takeovers.into_iter().collect()).await?;
         for (group, lifted_at) in lifted {
-            self.finish_resume(&group, lifted_at).await?;
+            self.node.finish_resume(&group, lifted_at).await?;
         }
         Ok(())
     }

@@ -18,7 +18,6 @@
 pub(crate) mod batch;
 pub(crate) mod batch_size;
 pub(crate) mod claim;
-pub(crate) mod client;
 pub(crate) mod declare;
 pub(crate) mod effects;
 pub(crate) mod format;
@@ -60,14 +59,17 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use self::batch_size::BatchSize;
+use self::claim::Claimer;
 use self::leases::Leases;
-use self::polling::{Alarm, PollState};
+use self::maintenance::Maintainer;
+use self::polling::{Alarm, PollState, Poller};
 use self::refused::Refused;
-use self::report::Outbox;
+use self::report::{Outbox, Reporter};
 use self::sql::Store;
 use self::sql::locking::OWN_ROUTE;
 use self::sql::nodes::NodeIdentity;
 use self::submission::Registration;
+use self::workflow::pending_actions::ActionRunner;
 use self::workflow::plans::PlanCache;
 use super::memory::engine::Engine;
 use crate::environment::ReplySender;
@@ -190,27 +192,38 @@ impl StoreNode {
         })
     }
 
-    /// Starts the node's tasks.
+    /// Learns the database's time, for a client.
+    pub async fn attach(&self) -> Result<(), Error> {
+        let asked_at = self.now().steady;
+        let poll = self.store.poll(self.identity.id, None, &[]).await?;
+        self.note_contact(poll.now, asked_at);
+        Ok(())
+    }
+
+    /// A client only polls, to hear of the runs that it asks for. It claims nothing, has no heartbeat,
+    /// and leaves the retention to the nodes, whose setting it can't know.
     fn start_tasks(&self) {
-        let started_at = self.started_at.load(Relaxed);
+        self.keep(|node| async move { Poller { node: &node }.run().await });
+        self.keep(|node| async move { node.store.hear_changes(|| node.polling.poll_now()).await });
+        if self.is_client {
+            return;
+        }
         let claiming = self.engine.shutdown.hold();
         self.keep(move |node| {
             let claiming = claiming.clone();
             async move {
-                node.claim_until_shutdown().await;
+                Claimer::new(&node).run().await;
                 drop(claiming);
             }
         });
         // With two, one's work here overlaps the other's in the database, and a connection that
         // has gone silent holds up only half.
-        self.keep(|node| async move { node.write_reports().await });
-        self.keep(|node| async move { node.write_reports().await });
-        self.keep(|node| async move { node.write_refused_reports().await });
+        self.keep(|node| async move { Reporter { node: &node }.write_reports().await });
+        self.keep(|node| async move { Reporter { node: &node }.write_reports().await });
+        self.keep(|node| async move { Reporter { node: &node }.write_refused_reports().await });
         self.keep(|node| async move { node.keep_leases().await });
-        self.keep(|node| async move { node.keep_polling().await });
-        self.keep(|node| async move { node.keep_doing_pending_actions().await });
-        self.keep(move |node| async move { node.keep_maintaining(started_at).await });
-        self.keep(|node| async move { node.store.hear_changes(|| node.polling.poll_now()).await });
+        self.keep(|node| async move { ActionRunner { node: &node }.run().await });
+        self.keep(|node| async move { Maintainer { node: &node }.run().await });
     }
 
     /// A task that panics, in a subscriber for instance, starts again.
@@ -269,7 +282,7 @@ impl StoreNode {
         };
         if matches!(timeout_at(deadline, leaving).await, Ok(Ok(()))) {
             // A workflow whose last step has just ended need not wait for another node, but can.
-            _ = timeout_at(deadline, self.do_pending_actions()).await;
+            _ = timeout_at(deadline, ActionRunner { node: self }.do_pending_actions()).await;
         } else {
             tracing::warn!(
                 unwritten = self.leases.unwritten(),

@@ -74,7 +74,7 @@ impl StoreBackend for StoreNode {
     }
 
     fn start(&self) {
-        if self.is_client { self.start_client_tasks() } else { self.start_tasks() }
+        self.start_tasks();
     }
 
     fn source_jobs(&self, source: &SmolStr, template: &mut Job) -> Box<dyn SourceJobs> {

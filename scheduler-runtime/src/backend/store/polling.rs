@@ -19,7 +19,7 @@ use crate::support::backoff::Backoff;
 /// Mostly another transaction has them.
 const LONGEST_RETRY: Micros = 256_000;
 
-/// The least time between the node's first looks for a change that the application has yet to commit.
+/// The least time between the node's first polls for a change that the application has yet to commit.
 const EAGER: Duration = Duration::from_millis(10);
 
 pub(super) struct PollState {
@@ -82,7 +82,7 @@ impl PollState {
         self.wants_poll.notify_one();
     }
 
-    /// Has the node look often at first, and then less and less.
+    /// Has the node poll often at first, and then less and less.
     pub fn poll_eagerly(&self) {
         self.is_eager.store(true, Relaxed);
         self.poll_now();
@@ -133,91 +133,10 @@ impl StoreNode {
             if wait <= 0 {
                 return alarm.at.store(Micros::MAX, Relaxed);
             }
-            // Each look wakes this too, so it need never sleep for long.
+            // Each poll wakes this too, so it need never sleep for long.
             let wait = to_duration(wait).min(self.store.lease);
             _ = timeout(wait, alarm.changed.notified()).await;
         }
-    }
-
-    pub(super) async fn keep_polling(&self) {
-        let beat = self.lease() / 3;
-        let interval = self.store.poll_interval.min(to_duration(beat));
-        let (mut retry, mut eager) =
-            (Backoff::new(EAGER, interval), Backoff::new(EAGER, interval).spent());
-        let mut steps = self.engine.clock.announced_steps();
-        let (mut last_beat, mut published) = (self.now().steady, Vec::new());
-        loop {
-            let asked_at = self.now().steady;
-            let problems = self.engine.failures.problems();
-            let is_due = asked_at + to_micros(interval) > last_beat + beat || problems != published;
-            let heartbeat = (is_due && !self.is_client).then_some(&problems[..]);
-            match self
-                .reserved
-                .poll(self.identity.id, heartbeat, &self.engine.sources.held_back())
-                .await
-            {
-                Ok(poll) => {
-                    retry.reset();
-                    if heartbeat.is_some() {
-                        (last_beat, published) = (asked_at, problems);
-                        if !poll.needs_maintenance {
-                            self.engine.failures.note_success(&Duty::Upkeep);
-                        }
-                    }
-                    self.follow(poll, asked_at).await;
-                }
-                Err(error) => {
-                    self.log_store_error("poll", &error);
-                    sleep(retry.next()).await;
-                    continue;
-                }
-            }
-            if self.polling.is_eager.swap(false, Relaxed) {
-                eager.reset();
-            }
-            let stepped = async { steps.as_mut()?.changed().await.ok() };
-            tokio::select! {
-                () = self.polling.wants_poll.notified() => {}
-                () = sleep(eager.next()) => {}
-                Some(()) = stepped => {}
-            }
-        }
-    }
-
-    async fn follow(&self, poll: PollResult, asked_at: Micros) {
-        self.note_contact(poll.now, asked_at);
-        let at = match (poll.wake_at, self.polling.fruitless_claims.load(Relaxed)) {
-            (Some(at), tries @ 2..) if at <= poll.now => {
-                poll.now + LONGEST_RETRY.min(500 << tries.min(16))
-            }
-            (at, _) => at.unwrap_or(Micros::MAX),
-        };
-        self.polling.set_alarm(at);
-        if poll.wake_at.is_none_or(|at| at > poll.now) {
-            self.refused.forget_jobs(Micros::MAX);
-            self.engine.failures.note_success(&Duty::Claims);
-        }
-        self.pending_actions.set(poll.action_at.unwrap_or(Micros::MAX));
-        self.check_on(&poll.cancelling);
-        if poll.needs_maintenance {
-            self.needs_maintenance.notify_one();
-        }
-        if let Err(error) = self.look_for_answers().await {
-            self.log_store_error("poll", &error);
-        }
-    }
-
-    /// Looks for the ends of the manual runs that are awaited here, and may have run elsewhere.
-    async fn look_for_answers(&self) -> Result<(), Error> {
-        let runs: Vec<_> = {
-            let mut awaited = self.awaited.lock();
-            awaited.retain(|_, own| !own.reply.is_closed());
-            awaited.values().map(|own| own.run.clone()).collect()
-        };
-        if runs.is_empty() {
-            return Ok(());
-        }
-        self.find_runs(&runs).await.map(|records| self.answer_from(records))
     }
 
     /// A workflow's run has a record for each time that it ended, and a caller waits for the first
@@ -237,7 +156,7 @@ impl StoreNode {
         session.commit().await.map(|()| records)
     }
 
-    /// As `note_trouble`, for a duty that shows in health if the database keeps refusing it. One
+    /// As `log_store_error`, for a duty that shows in health if the database keeps refusing it. One
     /// that can't be reached shows there by itself.
     pub(super) fn note_failure(&self, duty: Duty, step: &str, error: &Error) {
         self.log_store_error(step, error);
@@ -255,5 +174,94 @@ impl StoreNode {
         } else {
             tracing::debug!(step, error, "the store failed, and will be tried again");
         }
+    }
+}
+
+/// The loop that polls the store and sends the heartbeat.
+pub(super) struct Poller<'a> {
+    pub node: &'a StoreNode,
+}
+
+impl Poller<'_> {
+    pub async fn run(self) {
+        let beat = self.node.lease() / 3;
+        let interval = self.node.store.poll_interval.min(to_duration(beat));
+        let (mut retry, mut eager) =
+            (Backoff::new(EAGER, interval), Backoff::new(EAGER, interval).spent());
+        let mut steps = self.node.engine.clock.announced_steps();
+        let (mut last_beat, mut published) = (self.node.now().steady, Vec::new());
+        loop {
+            let asked_at = self.node.now().steady;
+            let problems = self.node.engine.failures.problems();
+            let is_due = asked_at + to_micros(interval) > last_beat + beat || problems != published;
+            let heartbeat = (is_due && !self.node.is_client).then_some(&problems[..]);
+            match self
+                .node
+                .reserved
+                .poll(self.node.identity.id, heartbeat, &self.node.engine.sources.held_back())
+                .await
+            {
+                Ok(poll) => {
+                    retry.reset();
+                    if heartbeat.is_some() {
+                        (last_beat, published) = (asked_at, problems);
+                        if !poll.needs_maintenance {
+                            self.node.engine.failures.note_success(&Duty::Upkeep);
+                        }
+                    }
+                    self.follow(poll, asked_at).await;
+                }
+                Err(error) => {
+                    self.node.log_store_error("poll", &error);
+                    sleep(retry.next()).await;
+                    continue;
+                }
+            }
+            if self.node.polling.is_eager.swap(false, Relaxed) {
+                eager.reset();
+            }
+            let stepped = async { steps.as_mut()?.changed().await.ok() };
+            tokio::select! {
+                () = self.node.polling.wants_poll.notified() => {}
+                () = sleep(eager.next()) => {}
+                Some(()) = stepped => {}
+            }
+        }
+    }
+
+    async fn follow(&self, poll: PollResult, asked_at: Micros) {
+        self.node.note_contact(poll.now, asked_at);
+        let at = match (poll.wake_at, self.node.polling.fruitless_claims.load(Relaxed)) {
+            (Some(at), tries @ 2..) if at <= poll.now => {
+                poll.now + LONGEST_RETRY.min(500 << tries.min(16))
+            }
+            (at, _) => at.unwrap_or(Micros::MAX),
+        };
+        self.node.polling.set_alarm(at);
+        if poll.wake_at.is_none_or(|at| at > poll.now) {
+            self.node.refused.forget_jobs(Micros::MAX);
+            self.node.engine.failures.note_success(&Duty::Claims);
+        }
+        self.node.pending_actions.set(poll.action_at.unwrap_or(Micros::MAX));
+        self.node.check_on(&poll.cancelling);
+        if poll.needs_maintenance {
+            self.node.needs_maintenance.notify_one();
+        }
+        if let Err(error) = self.look_for_answers().await {
+            self.node.log_store_error("poll", &error);
+        }
+    }
+
+    /// Looks for the ends of the manual runs that are awaited here, and may have run elsewhere.
+    async fn look_for_answers(&self) -> Result<(), Error> {
+        let runs: Vec<_> = {
+            let mut awaited = self.node.awaited.lock();
+            awaited.retain(|_, own| !own.reply.is_closed());
+            awaited.values().map(|own| own.run.clone()).collect()
+        };
+        if runs.is_empty() {
+            return Ok(());
+        }
+        self.node.find_runs(&runs).await.map(|records| self.node.answer_from(records))
     }
 }

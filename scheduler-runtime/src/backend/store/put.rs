@@ -170,7 +170,9 @@ impl StoreNode {
         let mut found: HashMap<_, _> =
             jobs.into_iter().map(|job| (job.id().clone(), job)).collect();
         let job_for = |id| {
-            found.remove(&id).unwrap_or_else(|| self.blank_job(id, self.draw_key(), context.now))
+            found
+                .remove(&id)
+                .unwrap_or_else(|| StoredJob::blank(self, id, self.draw_key(), context.now))
         };
         Ok(Batch { jobs: ids.into_iter().map(job_for).collect(), context })
     }

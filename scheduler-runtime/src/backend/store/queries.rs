@@ -1,6 +1,7 @@
 //! Looking stored jobs up.
 
 use super::StoreNode;
+use super::job::StoredJob;
 use super::sql::listing::Listed;
 use super::sql::locking::Selection;
 use super::sql::session::{Link, Session};
@@ -97,7 +98,7 @@ impl StoreNode {
         Listed { row, handler, is_shared_pause, is_orphaned }: Listed,
     ) -> Option<JobInfo> {
         let (id, group) = (row.id.clone(), row.group.clone());
-        let mut job = self.read_job(row, is_shared_pause, self.now().wall);
+        let mut job = StoredJob::of_row(self, row, is_shared_pause, self.now().wall);
         let info = job.contain(|job| job.machine.snapshot(job.now));
         let info = info.map(|info| JobInfo { has_code: job.is_held, ..info });
         match (info, job.fault) {

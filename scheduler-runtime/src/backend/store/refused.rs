@@ -11,9 +11,9 @@ use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
 use tokio::sync::Notify;
 
-use super::report::Report;
+use super::BATCH;
+use super::report::{Report, Reporter};
 use super::runs::{Completion, Ended};
-use super::{BATCH, StoreNode};
 use crate::environment::failures::Duty;
 use crate::model::error::Error;
 use crate::model::outcome::{Outcome, SkipReason};
@@ -62,20 +62,20 @@ impl Refused {
     }
 }
 
-impl StoreNode {
+impl Reporter<'_> {
     pub(super) async fn write_refused_reports(&self) {
-        let refused = &self.refused;
+        let refused = &self.node.refused;
         let mut backoff = Backoff::new(Duration::from_millis(10), Duration::from_secs(1));
         loop {
             let Some(mut reports) = refused.batches.lock().pop_front() else {
-                self.engine.failures.note_success(&Duty::RefusedOutcomes);
+                self.node.engine.failures.note_success(&Duty::RefusedOutcomes);
                 backoff.reset();
                 refused.added.notified().await;
                 continue;
             };
             match self.write_or_simplify(&mut reports).await {
                 // What is left waits only for a row's lock.
-                Ok(()) => reports.into_iter().for_each(|report| self.report(report)),
+                Ok(()) => reports.into_iter().for_each(|report| self.node.report(report)),
                 Err(error) if error.row_refusal().is_some() && reports.len() > 1 => {
                     let rest = reports.split_off(reports.len() / 2);
                     refused.batches.lock().push_front(rest);
@@ -83,13 +83,13 @@ impl StoreNode {
                 }
                 Err(error) => {
                     if let [report] = &reports[..] {
-                        refused.pass_over(report.job.clone(), self.now().steady);
+                        refused.pass_over(report.job.clone(), self.node.now().steady);
                         if report.completion.is_some() {
-                            self.leases.mark_end_refused(report.fence);
+                            self.node.leases.mark_end_refused(report.fence);
                         }
                     }
                     refused.batches.lock().push_back(reports);
-                    self.note_failure(Duty::RefusedOutcomes, "report", &error);
+                    self.node.note_failure(Duty::RefusedOutcomes, "report", &error);
                     _ = tokio::time::timeout(backoff.next(), refused.added.notified()).await;
                 }
             }

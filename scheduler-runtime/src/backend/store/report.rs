@@ -30,6 +30,11 @@ pub(super) struct Outbox {
 }
 
 impl Outbox {
+    pub fn push(&self, report: Report) {
+        self.reports.lock().push_back(report);
+        self.filled.notify_one();
+    }
+
     /// Claims that ran ahead of reports would only have more leased rows to pass over.
     pub async fn caught_up(&self) {
         while self.reports.lock().len() >= BATCH {
@@ -78,55 +83,53 @@ impl Report {
     }
 }
 
-impl StoreNode {
-    pub(super) fn report(&self, report: Report) {
-        if report.completion.is_some() {
-            self.leases.mark_ended(report.fence);
-        }
-        self.outbox.reports.lock().push_back(report);
-        self.outbox.filled.notify_one();
-    }
+/// The loops that write reports.
+pub(super) struct Reporter<'a> {
+    pub node: &'a StoreNode,
+}
 
+impl Reporter<'_> {
     pub(super) async fn write_reports(&self) {
-        let longest = (self.store.lease / 20).min(Duration::from_secs(1));
+        let longest = (self.node.store.lease / 20).min(Duration::from_secs(1));
         let mut backoff = Backoff::new(Duration::from_millis(1), longest);
         let mut reports = Vec::new();
         loop {
             let carried = reports.len();
             {
-                let mut outbox = self.outbox.reports.lock();
-                let count = outbox.len().min(self.batch_size.rows());
+                let mut outbox = self.node.outbox.reports.lock();
+                let count = outbox.len().min(self.node.batch_size.rows());
                 reports.extend(outbox.drain(..count));
-                self.outbox.taken.notify_one();
+                self.node.outbox.taken.notify_one();
                 if !outbox.is_empty() {
-                    self.outbox.filled.notify_one();
+                    self.node.outbox.filled.notify_one();
                 }
             }
             if reports.is_empty() {
-                self.outbox.filled.notified().await;
+                self.node.outbox.filled.notified().await;
                 continue;
             }
             let has_new = reports.len() > carried;
             let result = self.write_batch(&mut reports).await;
-            match result.inspect(|()| self.engine.failures.note_success(&Duty::Outcomes)) {
+            match result.inspect(|()| self.node.engine.failures.note_success(&Duty::Outcomes)) {
                 Ok(()) if reports.is_empty() => backoff.reset(),
                 Ok(()) => {
                     if has_new && carried == 0 {
                         backoff.reset();
                     }
-                    _ = tokio::time::timeout(backoff.next(), self.outbox.filled.notified()).await;
+                    _ = tokio::time::timeout(backoff.next(), self.node.outbox.filled.notified())
+                        .await;
                 }
                 Err(error) if error.row_refusal().is_some() => {
-                    self.refused.add_batch(std::mem::take(&mut reports));
+                    self.node.refused.add_batch(std::mem::take(&mut reports));
                 }
                 Err(error) => {
-                    self.batch_size.note_failure();
+                    self.node.batch_size.note_failure();
                     // So that they are written in batches still, and by whichever task can first.
                     reports
                         .drain(..)
                         .rev()
-                        .for_each(|own| self.outbox.reports.lock().push_front(own));
-                    self.note_failure(Duty::Outcomes, "report", &error);
+                        .for_each(|own| self.node.outbox.reports.lock().push_front(own));
+                    self.node.note_failure(Duty::Outcomes, "report", &error);
                     tokio::time::sleep(backoff.next()).await;
                 }
             }
@@ -136,17 +139,17 @@ impl StoreNode {
     /// Leaves in `reports` those that have to be tried again. It waits for no row, since the
     /// application may hold one for as long as it likes.
     pub(super) async fn write_batch(&self, reports: &mut Vec<Report>) -> Result<(), Error> {
-        let asked_at = self.now().steady;
-        let mut session = self.reserved.write().await?;
+        let asked_at = self.node.now().steady;
+        let mut session = self.node.reserved.write().await?;
         reports.sort_by(|a, b| a.job.cmp(&b.job));
         let mut ids: Vec<_> = reports.iter().map(|report| report.job.clone()).collect();
         ids.dedup();
         let rows = session.lock_jobs(Selection::FreeIds(&ids)).await?;
         let context = session.context(&rows, HashSet::new()).await?;
 
-        let (mut changes, until) = (Changes::default(), context.now + self.lease());
+        let (mut changes, until) = (Changes::default(), context.now + self.node.lease());
         let mut verdicts = vec![Verdict::Deferred; reports.len()];
-        for mut job in self.each_job(rows, &context) {
+        for mut job in self.node.each_job(rows, &context) {
             let (id, first) =
                 (job.id().clone(), reports.partition_point(|own| own.job < *job.id()));
             let own =
@@ -167,25 +170,26 @@ impl StoreNode {
                 }
             }
         }
-        self.flush(&mut session, &mut changes).await?;
+        self.node.flush(&mut session, &mut changes).await?;
         // What a node that is leaving gives back, it won't claim itself.
-        changes.is_urgent |= self.engine.shutdown.has_begun() && self.is_near(changes.wake_at);
-        if let Err(error) = self.commit(session, changes).await {
+        changes.is_urgent |=
+            self.node.engine.shutdown.has_begun() && self.node.is_near(changes.wake_at);
+        if let Err(error) = self.node.commit(session, changes).await {
             for (report, verdict) in reports.iter_mut().zip(verdicts) {
                 report.is_in_doubt |= matches!(verdict, Verdict::Accepted { .. });
             }
             return Err(error);
         }
 
-        self.batch_size.note_success(to_duration(self.now().steady - asked_at));
+        self.node.batch_size.note_success(to_duration(self.node.now().steady - asked_at));
         let (mut ended, mut refused) = (Vec::new(), Vec::new());
         for (report, verdict) in std::mem::take(reports).into_iter().zip(verdicts) {
             match (verdict, &report.completion) {
                 (Verdict::Deferred, _) => reports.push(report),
                 (Verdict::Accepted { is_cancelling }, None) => {
-                    self.note_renewal(report.fence, Some(is_cancelling), asked_at);
+                    self.node.note_renewal(report.fence, Some(is_cancelling), asked_at);
                 }
-                (Verdict::Refused, None) => self.note_renewal(report.fence, None, asked_at),
+                (Verdict::Refused, None) => self.node.note_renewal(report.fence, None, asked_at),
                 (Verdict::Accepted { .. }, Some(_)) => ended.push(report.fence),
                 (Verdict::Refused, Some(_)) => {
                     ended.push(report.fence);
@@ -196,22 +200,22 @@ impl StoreNode {
         for report in refused {
             _ = AssertUnwindSafe(self.tell_of_refusal(report)).catch_unwind().await;
         }
-        self.leases.release(ended);
+        self.node.leases.release(ended);
         Ok(())
     }
 
     async fn tell_of_refusal(&self, Report { job, fence, completion, is_in_doubt }: Report) {
         let (Some(Completion::Ended(ended)), Some((info, attempts))) =
-            (completion, self.leases.info(fence))
+            (completion, self.node.leases.info(fence))
         else {
             return;
         };
         let (job, outcome) = (job.as_str(), ended.outcome.to_string());
         if is_in_doubt {
             // It may have been refused only because it had been accepted already.
-            let records = self.find_runs(&[info]).await.unwrap_or_default();
+            let records = self.node.find_runs(&[info]).await.unwrap_or_default();
             match records.into_iter().find(|record| record.fence() == Some(fence)) {
-                Some(record) => self.engine.events.emit(|| Event::of_end(record.run)),
+                Some(record) => self.node.engine.events.emit(|| Event::of_end(record.run)),
                 None => tracing::warn!(
                     job,
                     fence,
@@ -227,7 +231,7 @@ impl StoreNode {
             outcome,
             "the store refused the run's outcome, as its lease was lost"
         );
-        self.engine.events.emit(|| {
+        self.node.engine.events.emit(|| {
             Event::of_end(FinishedRun {
                 started_at: Some(to_instant(ended.started)),
                 duration: to_duration(ended.ended - ended.started),

@@ -22,13 +22,14 @@ pub(super) struct Runnable {
     pub data: Option<Arc<Value>>,
 }
 
-impl StoreNode {
-    pub(super) fn code_for(
-        &self,
+impl Runnable {
+    /// `None` if the node lacks the code.
+    pub fn find(
+        node: &StoreNode,
         job: &mut StoredJob,
         plans: &Found,
         services: &Services,
-    ) -> Option<Runnable> {
+    ) -> Option<Self> {
         let (mut settings, mut data) =
             (job.machine.settings.clone(), job.machine.saved_data().cloned());
         if let Some(StepId { run, step }) = StepId::parse(job.id()) {
@@ -43,7 +44,7 @@ impl StoreNode {
         }
         let registered_as = job.registration().unwrap_or_else(|| job.id().clone());
         let registration =
-            if job.is_held { Some(self.registration(&registered_as)?) } else { None };
+            if job.is_held { Some(node.registration(&registered_as)?) } else { None };
         let code = registration.as_ref().map(|registration| &registration.code);
         let HandlerName(name) = job.machine.handler.as_ref()?;
         let handler = match name.as_ref().and_then(|name| services.handlers.get(name)) {
@@ -53,6 +54,6 @@ impl StoreNode {
             None => code?.handler.clone()?,
         };
         let handler = wrap_handler(handler, code.map_or(&[], |code| &code.middleware));
-        Some(Runnable { handler, settings, data })
+        Some(Self { handler, settings, data })
     }
 }

@@ -9,6 +9,7 @@ use super::plans::{LoadedPlan, fault};
 use super::{WorkflowChange, WorkflowChangeKind};
 use crate::backend::store::StoreNode;
 use crate::backend::store::batch::Changes;
+use crate::backend::store::job::StoredJob;
 use crate::backend::store::notices::{JobNotice, StoreNotice};
 use crate::backend::store::sql::session::Session;
 use crate::backend::store::sql::workflows::WorkflowRow;
@@ -194,7 +195,7 @@ impl StoreNode {
             // This node may lack the permits, or the handlers.
             changes.is_urgent |= !steps.released.is_empty();
             for step in steps.released {
-                changes.stage(self.step_job(stored, step, now));
+                changes.stage(StoredJob::of_step(self, stored, step, now));
             }
         }
         if workflow.is_over() && workflow.row.is_open {

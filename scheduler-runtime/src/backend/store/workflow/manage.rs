@@ -10,6 +10,7 @@ use super::advance::LoadedWorkflow;
 use super::steps::StepId;
 use crate::backend::store::StoreNode;
 use crate::backend::store::batch::Changes;
+use crate::backend::store::job::StoredJob;
 use crate::backend::store::queries::mark_lost;
 use crate::backend::store::sql::locking::Selection;
 use crate::backend::store::sql::session::Session;
@@ -62,7 +63,7 @@ impl StoreNode {
         let ids: Vec<_> =
             active.into_iter().map(|step| StepId { run, step }.to_smolstr()).collect();
         let activity = |row| {
-            let job = self.read_job(row, false, self.now().wall);
+            let job = StoredJob::of_row(self, row, false, self.now().wall);
             let run = job.machine.running.first()?;
             let node = run.lease.as_ref().map(|lease| lease.node.clone());
             // An attempt that was cut off shows until it starts again, unless an earlier one failed.

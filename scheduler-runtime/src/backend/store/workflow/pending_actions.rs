@@ -25,32 +25,37 @@ use crate::support::backoff::Backoff;
 /// How many pending actions are taken on at once.
 const ACTIONS_AT_ONCE: usize = 256;
 
-impl StoreNode {
-    pub(in crate::backend::store) async fn keep_doing_pending_actions(&self) {
+/// The loop that does the pending actions.
+pub(in crate::backend::store) struct ActionRunner<'a> {
+    pub node: &'a StoreNode,
+}
+
+impl ActionRunner<'_> {
+    pub async fn run(self) {
         let mut backoff = Backoff::new(Duration::from_millis(1), Duration::from_secs(1));
         loop {
-            self.wait_for(&self.pending_actions).await;
-            let _busy = self.actions_in_progress.lock().await;
+            self.node.wait_for(&self.node.pending_actions).await;
+            let _busy = self.node.actions_in_progress.lock().await;
             let is_done = self.do_pending_actions().await.unwrap_or_else(|error| {
-                self.note_failure(Duty::Workflows, "workflow", &error);
+                self.node.note_failure(Duty::Workflows, "workflow", &error);
                 false
             });
             if is_done {
                 backoff.reset();
-                self.engine.failures.note_success(&Duty::Workflows);
-                self.polling.poll_now();
+                self.node.engine.failures.note_success(&Duty::Workflows);
+                self.node.polling.poll_now();
             } else {
-                self.pending_actions.set(self.now().wall + to_micros(backoff.next()));
+                self.node.pending_actions.set(self.node.now().wall + to_micros(backoff.next()));
             }
         }
     }
 
     /// Returns `false` if one has to wait for a job's row, or the database refuses it.
-    pub(in crate::backend::store) async fn do_pending_actions(&self) -> Result<bool, Error> {
+    pub async fn do_pending_actions(&self) -> Result<bool, Error> {
         loop {
-            let mut session = self.store.read().await?;
+            let mut session = self.node.store.read().await?;
             let rows = session.pending_actions(ACTIONS_AT_ONCE).await?;
-            let workflows = self.read_workflows(&mut session, rows).await?;
+            let workflows = self.node.read_workflows(&mut session, rows).await?;
             session.commit().await?;
             let count = workflows.len();
             let (over, active): (Vec<_>, Vec<_>) =
@@ -79,7 +84,7 @@ impl StoreNode {
     fn defer_if_refused(&self, deferred: Result<usize, Error>) -> Result<usize, Error> {
         match deferred {
             Err(error) if error.row_refusal().is_some() => {
-                self.note_failure(Duty::Workflows, "workflow", &error);
+                self.node.note_failure(Duty::Workflows, "workflow", &error);
                 Ok(1)
             }
             deferred => deferred,
@@ -90,29 +95,29 @@ impl StoreNode {
     async fn halt(&self, seen: LoadedWorkflow) -> Result<(), Error> {
         let (run, steps) = (seen.row.run, seen.active_steps());
         let ids: Vec<_> = steps.iter().map(|&step| StepId { run, step }.to_smolstr()).collect();
-        let (mut session, mut changes) = (self.store.write().await?, Changes::default());
-        let mut batch = self.lock(&mut session, Selection::Ids(&ids)).await?;
+        let (mut session, mut changes) = (self.node.store.write().await?, Changes::default());
+        let mut batch = self.node.lock(&mut session, Selection::Ids(&ids)).await?;
         let (mut workflows, now) =
-            (self.lock_workflows(&mut session, [run]).await?, batch.context.now);
+            (self.node.lock_workflows(&mut session, [run]).await?, batch.context.now);
         // Another node may have done it, and the run may even have been retried since.
         workflows.retain(|workflow| {
             workflow.row.action_at.is_some_and(|at| at <= now) && !workflow.is_over()
         });
         let Some(workflow) = workflows.first_mut() else { return session.commit().await };
         // Unless it is stopped already, the pending action is its timeout.
-        self.stop_workflow(workflow, CancelReason::Timeout, now, &mut changes);
+        self.node.stop_workflow(workflow, CancelReason::Timeout, now, &mut changes);
         let found = batch.jobs.iter().filter_map(|job| StepId::parse(job.id()));
         let found: HashSet<_> = found.map(|id| id.step).collect();
         let (seen, unseen): (Vec<_>, Vec<_>) =
             workflow.active_steps().into_iter().partition(|step| steps.binary_search(step).is_ok());
         for job in &mut batch.jobs {
-            job.contain(|job| self.cancel_run(job, STEP_RUN));
+            job.contain(|job| self.node.cancel_run(job, STEP_RUN));
         }
         // A step's node may be gone, with none left that could claim the step and so recover it.
         if unseen.is_empty() {
             let leases =
                 batch.jobs.iter().flat_map(|job| &job.machine.running).map(|run| run.until());
-            workflow.row.action_at = leases.min().map(|end| end.max(now + self.lease() / 20));
+            workflow.row.action_at = leases.min().map(|end| end.max(now + self.node.lease() / 20));
         }
         // A step whose row someone has deleted would otherwise be active for ever.
         for step in seen.into_iter().filter(|step| !found.contains(step)) {
@@ -122,11 +127,11 @@ impl StoreNode {
                 "its row is gone",
             ));
         }
-        self.write_workflows(&mut session, workflows, &mut changes).await?;
+        self.node.write_workflows(&mut session, workflows, &mut changes).await?;
         changes.is_urgent = true;
-        self.write(&mut session, batch.jobs, &mut changes).await?;
-        self.commit(session, changes).await?;
-        self.check_on(&ids);
+        self.node.write(&mut session, batch.jobs, &mut changes).await?;
+        self.node.commit(session, changes).await?;
+        self.node.check_on(&ids);
         Ok(())
     }
 
@@ -137,14 +142,15 @@ impl StoreNode {
             seen.iter().map(|workflow| workflow.row.job_id.clone()).collect();
         ids.sort();
         ids.dedup();
-        let (mut session, mut changes) = (self.store.write().await?, Changes::default());
-        let mut batch = self.lock(&mut session, Selection::FreeIds(&ids)).await?;
+        let (mut session, mut changes) = (self.node.store.write().await?, Changes::default());
+        let mut batch = self.node.lock(&mut session, Selection::FreeIds(&ids)).await?;
         ids.retain(|id| batch.jobs.iter().all(|job| job.id() != id));
         let locked = if ids.is_empty() { [].into() } else { session.existing_jobs(&ids).await? };
         let (deferred, free): (Vec<_>, Vec<_>) =
             seen.iter().partition(|workflow| locked.contains(&workflow.row.job_id));
 
         let mut workflows = self
+            .node
             .lock_workflows(&mut session, Vec::from_iter(free.iter().map(|own| own.row.run)))
             .await?;
         workflows.retain(LoadedWorkflow::is_over);
@@ -153,7 +159,7 @@ impl StoreNode {
             let job = batch.jobs.iter_mut().find(|job| job.key() == workflow.row.run.job);
             // A row that is mended will still have the run, and wait for its end.
             if job.as_ref().is_some_and(|job| job.fault.is_some()) {
-                workflow.row.action_at = Some(batch.context.now + self.lease());
+                workflow.row.action_at = Some(batch.context.now + self.node.lease());
                 continue;
             }
             let (outcome, run) = (self.outcome_of(&mut session, workflow).await?, workflow.row.run);
@@ -166,9 +172,9 @@ impl StoreNode {
                 workflow.row.end = Some((outcome, ended));
             }
         }
-        self.write_workflows(&mut session, workflows, &mut changes).await?;
-        self.write(&mut session, batch.jobs, &mut changes).await?;
-        self.commit_for_caller(session, changes).await.map(|()| deferred.len())
+        self.node.write_workflows(&mut session, workflows, &mut changes).await?;
+        self.node.write(&mut session, batch.jobs, &mut changes).await?;
+        self.node.commit_for_caller(session, changes).await.map(|()| deferred.len())
     }
 
     async fn outcome_of(

@@ -1,6 +1,5 @@
 //! The jobs that steps run as, and what a workflow's own job does in place of taking a lease.
 
-use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,13 +8,11 @@ use smol_str::{SmolStr, ToSmolStr, format_smolstr};
 
 use super::WorkflowChangeKind;
 use super::format::StoredWorkflowPlan;
-use super::plans::{Found, LoadedPlan};
+use super::plans::LoadedPlan;
 use crate::backend::store::StoreNode;
 use crate::backend::store::effects::HandlerName;
 use crate::backend::store::job::StoredJob;
-use crate::backend::store::sql::locking::{JobRow, SEPARATOR};
-use crate::backend::store::sql::session::Session;
-use crate::model::error::Error;
+use crate::backend::store::sql::locking::SEPARATOR;
 use crate::model::run::RunId;
 use crate::model::settings::Settings;
 use crate::state::effects::Notice;
@@ -45,32 +42,17 @@ pub(in crate::backend::store) fn registration_of(job: &str, step: &str) -> SmolS
     format_smolstr!("{job}{SEPARATOR}{step}")
 }
 
-impl StoreNode {
-    /// Takes out of `rows` the steps whose runs are cancelled or out of time, which a pending action is
-    /// about to end, and returns the plans of the others.
-    pub(in crate::backend::store) async fn admit_steps(
-        &self,
-        session: &mut Session<'_>,
-        rows: &mut Vec<JobRow>,
-    ) -> Result<Found, Error> {
-        let run_of = |row: &JobRow| Some(StepId::parse(&row.id)?.run);
-        let runs: HashSet<_> = rows.iter().filter_map(run_of).collect();
-        let stopping = session.with_pending_actions(&Vec::from_iter(runs.iter().copied())).await?;
-        rows.retain(|row| run_of(row).is_none_or(|run| !stopping.contains(&run)));
-        self.plans.find(session, &runs - &stopping).await
-    }
-
-    pub(super) fn step_job(&self, stored: &LoadedPlan, step: usize, now: Micros) -> StoredJob {
+impl StoredJob {
+    pub(super) fn of_step(node: &StoreNode, stored: &LoadedPlan, step: usize, now: Micros) -> Self {
         let (plan, run) = (&stored.plan, stored.plan.run.id);
-        let mut job = self.blank_job(StepId { run, step }.to_smolstr(), run.of_step(step).job, now);
+        let mut job =
+            Self::blank(node, StepId { run, step }.to_smolstr(), run.of_step(step).job, now);
         let handler = plan.steps[step].handler.clone();
         job.is_held = handler.is_none() || stored.has_middleware;
         job.machine.request_step(HandlerName(handler), plan.settings(step), (), job.now);
         job
     }
-}
 
-impl StoredJob {
     pub(in crate::backend::store) fn is_workflow(&self) -> bool {
         self.machine.settings().steps.is_some()
     }
