@@ -23,8 +23,8 @@ use crate::model::outcome::Outcome;
 use crate::model::run::{RunHandle, RunId};
 use crate::model::settings::Settings;
 use crate::model::shutdown_report::ShutdownReport;
+use crate::model::source_object::HANDLER_PREFIX;
 use crate::model::workflow_run::WorkflowRun;
-use crate::source::HANDLER_PREFIX;
 use crate::state::edit::{Edit, IfPresent};
 use crate::state::prepared::PreparedTrigger;
 

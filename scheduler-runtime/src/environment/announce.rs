@@ -8,7 +8,7 @@ use crate::model::outcome::{Outcome, SkipReason};
 use crate::state::effects::Notice;
 
 impl Environment {
-    /// `label` is the value of the metrics' `job` label.
+    /// `label` is the value of the metrics' `job` label. Only an end or a misfire is counted under it.
     #[cfg_attr(not(feature = "metrics"), expect(unused_variables))]
     pub fn announce(&self, job: &str, label: &str, notice: Notice) {
         match notice {

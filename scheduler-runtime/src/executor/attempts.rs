@@ -9,6 +9,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures::FutureExt;
+use scheduler_core::internal::to_duration;
 use tokio::task::coop;
 use tokio::time::sleep;
 
@@ -204,8 +205,7 @@ pub(super) fn announce_start(run: &ActiveRun, environment: &Environment) {
         _ = role.started.set(run.started.wall);
     }
     if environment.events.is_heard() && run.first_attempt() == 1 {
-        let lateness =
-            scheduler_core::internal::to_duration(run.started.wall - run.firing.slot.due);
+        let lateness = to_duration(run.started.wall - run.firing.slot.due);
         environment.announce(run.job_id(), "", Notice::Started { run: run.info(), lateness });
     }
 }

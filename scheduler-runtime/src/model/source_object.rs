@@ -16,6 +16,9 @@ use super::outcome::Outcome;
 /// Begins the name of a source's handler.
 pub(crate) const HANDLER_PREFIX: &str = "source:";
 
+/// No read of a source outlasts this, and a store remembers a deletion for at least as long.
+pub(crate) const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
+
 const MAX_NAME_BYTES: usize = 1024;
 
 /// One schedule in the application's data.
@@ -186,6 +189,3 @@ impl HandledPlan {
         &self.outcome
     }
 }
-
-/// No read of a source outlasts this, and a store remembers a deletion for at least as long.
-pub(crate) const LONGEST_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(3600);

@@ -26,7 +26,7 @@ use crate::model::sync_stream::SyncStream;
 /// It leaves most of a job id's 255 bytes to the object's id.
 const MAX_NAME_BYTES: usize = 64;
 
-pub(crate) use crate::model::source_object::HANDLER_PREFIX;
+use crate::model::source_object::HANDLER_PREFIX;
 
 /// The application's schedules, as the scheduler reads them. Give it to [`Source::new`].
 ///

@@ -308,7 +308,7 @@ impl<E: Effects> JobMachine<E> {
         if self.binding().is_none() || !self.exists() {
             return Ok(());
         }
-        Err(Error::follows_source(&self.id()))
+        Err(Error::follows_source(self.id()))
     }
 
     /// Brings the job into line with a sighting of its object. `prepare` makes the job of a live

@@ -105,7 +105,9 @@ impl<'a> MemoryEffects<'a> {
         engine.history.record(&run, ended_at);
         let answer = reply.map(|reply| (reply, run.clone()));
         engine.announce(id, job.label(id), Notice::Ended(run));
-        _ = answer.map(|(reply, run)| reply.send(run));
+        if let Some((reply, run)) = answer {
+            _ = reply.send(run);
+        }
     }
 }
 

@@ -12,6 +12,7 @@ use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
 use scheduler_core::internal::{Graph, GraphState, StepChanges};
+use tokio::sync::oneshot;
 use tokio::task::coop::{consume_budget, unconstrained};
 
 use super::engine::Engine;
@@ -173,7 +174,7 @@ impl Orchestration {
             let settings =
                 Settings { data: workflow.plan.data_for(step), ..workflow.plan.settings(step) };
             let handler = Arc::clone(&workflow.handlers[step]);
-            let (reply, result) = tokio::sync::oneshot::channel();
+            let (reply, result) = oneshot::channel();
             let run =
                 entry.lock().request_step(handler, settings, Some(reply), engine.clock.sync());
             let handle = RunHandle { info: run.info, queued: run.must_wait, result };
