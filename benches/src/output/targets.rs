@@ -53,6 +53,7 @@ fn targets(results: &Results) -> Vec<Target> {
         (Suspend, 100_000, "CPU per firing", CpuUsPerFiring, 0.8),
         (Suspend, 100_000, "p99 lateness", P99Ms, 0.8),
         (Varied, 100_000, "CPU per firing", CpuUsPerFiring, 1.0 / 3.0),
+        (Settings, 100_000, "CPU per firing", CpuUsPerFiring, 1.0 / 3.0),
         (Rate, 100_000, "CPU per firing", CpuUsPerFiring, 0.5),
         (Rate, 100_000, "p99 lateness", P99Ms, 1.0),
         (Blocking, 10_000, "p99 lateness of the rest", P99Ms, 1.0),
