@@ -1,4 +1,4 @@
-/// An item of a stream that a [`Source`](super::Source) subscribes to. A string or an integer
+/// An item of a stream that a [`Source`](crate::Source) subscribes to. A string or an integer
 /// converts to [`Changed`](Self::Changed).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

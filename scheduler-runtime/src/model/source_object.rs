@@ -55,7 +55,7 @@ pub enum Mode {
     /// At once, and then at this [fixed rate](Trigger::fixed_rate).
     Period(Duration),
     /// Once, at this instant, or at once if that has passed. It is then
-    /// [marked handled](super::JobSource::mark_handled).
+    /// [marked handled](crate::JobSource::mark_handled).
     Plan(DateTime<Utc>),
     /// By any trigger. A [`Trigger::at`] or [`Trigger::after`] is a plan too.
     Trigger(Trigger),

@@ -26,7 +26,7 @@ impl StepInfo {
         &self.name
     }
 
-    /// The name of its handler, if it was made with [`Step::for_handler`].
+    /// The name of its handler, if it was made with [`Step::for_handler`](crate::Step::for_handler).
     pub fn handler(&self) -> Option<&str> {
         self.handler.as_deref()
     }

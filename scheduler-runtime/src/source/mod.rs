@@ -75,7 +75,7 @@ pub trait JobSource: Send + Sync + 'static {
         id: &str,
     ) -> impl Future<Output = Result<Option<SourceObject>, Self::Error>> + Send;
 
-    /// Records that a [plan](Mode::Plan) has had its run, after which `list` and `fetch` should
+    /// Records that a [plan](crate::Mode::Plan) has had its run, after which `list` and `fetch` should
     /// leave it out or call it deleted. It is called until it succeeds, and now and then once more.
     ///
     /// Match on the plan's time as well as its id, as someone may just have planned it anew.
