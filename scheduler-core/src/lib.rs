@@ -12,6 +12,7 @@ mod data;
 mod days;
 mod describe;
 mod error;
+mod payload;
 mod policy;
 mod schedule;
 mod stored;
@@ -40,6 +41,7 @@ pub mod internal {
     pub use crate::cursor::{Cursor, Due, Situation, Slot};
     pub use crate::data::{MAX_DATA_BYTES, encode_data, merge_data, unmerge_data};
     pub use crate::error::panic_message;
+    pub use crate::payload::Payload;
     pub use crate::policy::{Admission, Arrival, Policy, RecoveryAction};
     pub use crate::stored::{
         Storable, StoredCursor, StoredPolicy, StoredTrigger, is_default, present,

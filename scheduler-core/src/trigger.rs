@@ -1,3 +1,4 @@
+use crate::payload::Payload;
 use std::any::{Any, TypeId};
 use std::fmt;
 use std::sync::Arc;
@@ -5,7 +6,6 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
-use serde_json::Value;
 
 use crate::anchor::Anchored;
 use crate::calendar::Calendar;
@@ -89,7 +89,7 @@ pub(crate) struct Options {
     pub max_runs: Option<u32>,
     pub jitter: Micros,
     pub calendars: Vec<Calendar>,
-    pub data: Option<Arc<Value>>,
+    pub data: Option<Payload>,
     /// The first error from a setter, which validation reports.
     pub mistake: Option<String>,
 }
@@ -249,7 +249,7 @@ impl Trigger {
     /// Sets JSON that is merged over the job's data for this trigger's runs.
     pub fn data(self, data: impl Serialize) -> Self {
         match encode_data(&data) {
-            Ok(data) => self.with(|options| options.data = Some(Arc::new(data))),
+            Ok(data) => self.with(|options| options.data = Some(data.into())),
             Err(mistake) => self.with_mistake(mistake),
         }
     }
@@ -341,7 +341,7 @@ impl Trigger {
 #[doc(hidden)]
 pub trait TriggerParts {
     fn given_id(&self) -> Option<&str>;
-    fn given_data(&self) -> Option<&Arc<Value>>;
+    fn given_data(&self) -> Option<&Payload>;
     fn is_same_but_for_id(&self, other: &Self) -> bool;
     fn is_same_but_for_id_and_jitter(&self, other: &Self) -> bool;
     fn is_disabled(&self) -> bool;
@@ -365,7 +365,7 @@ impl TriggerParts for Trigger {
     }
 
     #[inline]
-    fn given_data(&self) -> Option<&Arc<Value>> {
+    fn given_data(&self) -> Option<&Payload> {
         self.options.as_ref()?.data.as_ref()
     }
 

@@ -1,5 +1,4 @@
 use std::error::Error;
-use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::SecondsFormat;
@@ -82,7 +81,7 @@ impl Serialize for Trigger {
             max_runs: options.max_runs.map(Count),
             jitter: (options.jitter > 0).then(|| DurationConfig(to_duration(options.jitter))),
             calendars: Calendars(options.calendars),
-            data: options.data.map(Arc::unwrap_or_clone),
+            data: options.data.as_deref().cloned(),
             ..TriggerConfig::default()
         };
         let durations = |&Interval { period, initial_delay }| {

@@ -1,10 +1,10 @@
+use crate::payload::Payload;
 use std::any::TypeId;
 use std::error::Error;
 use std::sync::Arc;
 
 use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::{is_default, present};
 use crate::anchor::Anchored;
@@ -40,7 +40,7 @@ pub struct StoredTrigger {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     calendars: Vec<StoredCalendar>,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
-    data: Option<Value>,
+    data: Option<Payload>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -185,7 +185,7 @@ impl From<&Trigger> for StoredTrigger {
             max_runs,
             jitter,
             calendars: calendars.iter().map(StoredCalendar::from).collect(),
-            data: data.map(Arc::unwrap_or_clone),
+            data,
         }
     }
 }
@@ -229,7 +229,7 @@ impl StoredTrigger {
                 .into_iter()
                 .map(StoredCalendar::read)
                 .collect::<Result<_, _>>()?,
-            data: self.data.map(Arc::new),
+            data: self.data,
             mistake: None,
         };
         let trigger = Trigger { kind, options: (!is_default(&options)).then(|| Box::new(options)) };

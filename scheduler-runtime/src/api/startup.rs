@@ -113,12 +113,9 @@ pub(crate) async fn start_scheduler(
     crate::environment::metrics::register(labels.iter().map(SmolStr::as_str));
     let permits = |runs: usize| Arc::new(Semaphore::new(runs.min(Semaphore::MAX_PERMITS)));
     let routes = sources.iter().map(|source| (source.name.clone(), source.handler.key().clone()));
-    let environment = Environment {
-        events: builder.events,
-        sources: Inboxes::new(routes),
-        run_permits: builder.max_concurrent_runs.map(permits),
-        ..Environment::new(runtime, clock, builder.zone)
-    };
+    let mut environment = Environment::new(runtime, clock, builder.zone);
+    (environment.events, environment.sources) = (builder.events, Inboxes::new(routes));
+    environment.run_permits = builder.max_concurrent_runs.map(permits);
     let mut scheduler = Scheduler { engine: Engine::new(environment, services), store: None };
     if builder.keeps_history {
         scheduler.keep_history();

@@ -12,9 +12,12 @@ pub(crate) mod shutdown;
 pub(crate) mod source_inbox;
 pub(crate) mod start_barrier;
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use scheduler_core::Zone;
+use scheduler_core::internal::Micros;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot};
 
@@ -25,7 +28,7 @@ use self::source_inbox::Inboxes;
 use self::start_barrier::StartBarrier;
 use crate::model::error::Error;
 use crate::model::event::Publisher;
-use crate::model::run::{FinishedRun, RunHandle};
+use crate::model::run::{FinishedRun, RunHandle, RunId};
 use crate::state::queue::Requested;
 
 pub(crate) struct Environment {
@@ -40,6 +43,8 @@ pub(crate) struct Environment {
     /// The permits of `max_concurrent_runs`. Tokio serves their waiters in order.
     pub run_permits: Option<Arc<Semaphore>>,
     pub start_barrier: StartBarrier,
+    /// Numbers enqueued runs. It starts at random, so that no two schedulers give the same id.
+    next_enqueued: AtomicU64,
 }
 
 /// How a manual run's caller hears of its end.
@@ -58,7 +63,13 @@ impl Environment {
             failures,
             run_permits,
             start_barrier,
+            next_enqueued: (RandomState::new().hash_one(()) >> 2).into(),
         }
+    }
+
+    /// The id for a run that is enqueued at `now`.
+    pub fn enqueued_run_id(&self, now: Micros) -> RunId {
+        RunId { job: now.unsigned_abs(), number: self.next_enqueued.fetch_add(1, Relaxed) }
     }
 
     pub fn check_open(&self) -> Result<(), Error> {
@@ -77,6 +88,6 @@ impl Environment {
         let is_full = self.run_permits.as_ref().is_some_and(|own| own.available_permits() == 0);
         let (reply, result) = oneshot::channel();
         let Requested { info, must_wait } = request(reply)?;
-        Ok(RunHandle { info, queued: must_wait || is_full, result })
+        Ok(RunHandle { queued: must_wait || is_full, ..RunHandle::new(info, result) })
     }
 }

@@ -1,5 +1,6 @@
 //! What an active run's task, its contexts and its job share, so that each can signal the others.
 
+use scheduler_core::internal::Payload;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU16};
 use std::sync::{Arc, OnceLock};
@@ -23,7 +24,7 @@ pub(crate) struct RunControl {
     pub scheduled: Micros,
     pub details: Option<Box<RunDetails>>,
     /// The job's data at the start, where that isn't the data in its settings.
-    pub job_data: Option<Arc<Value>>,
+    pub job_data: Option<Payload>,
     pub lease: Option<Box<Lease>>,
     /// Unset during the run's first poll.
     pub started: OnceLock<Micros>,
@@ -63,6 +64,8 @@ bitflags::bitflags! {
         const LAST_ATTEMPT = 1 << 8;
         /// The run started without this control, so some of its contexts may lack it.
         const MADE_LATE = 1 << 9;
+        /// It was asked for while its job was paused.
+        const DEFIES_PAUSE = 1 << 10;
 
         const ASKED_TO_STOP = Self::CANCEL_REQUESTED.bits() | Self::LEASE_LOST.bits();
     }
@@ -78,7 +81,7 @@ pub(crate) struct Extras {
     pub permit: Option<OwnedSemaphorePermit>,
     pub reply: Option<ReplySender>,
     pub output: Option<Arc<Value>>,
-    pub saved: Option<Arc<Value>>,
+    pub saved: Option<Payload>,
     /// Tells a run that waits for an attempt that its job was resumed or removed.
     pub job_changed: Option<Arc<Notify>>,
     /// Its next attempt waits for the job to be resumed.

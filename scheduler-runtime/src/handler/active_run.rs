@@ -3,6 +3,7 @@
 //! Most runs end at their first poll without anyone having to signal them. So a run has no
 //! [`RunControl`] until someone needs one, and its host then makes it.
 
+use scheduler_core::internal::Payload;
 use std::borrow::Cow;
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
@@ -83,15 +84,27 @@ impl RunSpec {
     }
 
     /// The job's data, and what the trigger or request lays over it.
-    fn layers_of_data(&self) -> (Option<&Value>, Option<&Value>) {
-        let own = self.control.get().and_then(|control| control.job_data.as_deref());
-        let base = own.or(self.settings().data.as_deref());
-        (base, self.details().and_then(|details| details.data.as_deref()))
+    fn layers_of_data(&self) -> (Option<&Payload>, Option<&Payload>) {
+        let own = self.control.get().and_then(|control| control.job_data.as_ref());
+        let base = own.or(self.settings().data.as_ref());
+        (base, self.details().and_then(|details| details.data.as_ref()))
     }
 
+    #[inline]
     pub fn data(&self) -> Cow<'_, Value> {
+        match self.layers_of_data() {
+            (Some(base), Some(over)) => {
+                Cow::Owned(merge_data(Some(&base.decoded()), Some(&over.decoded())).into_owned())
+            }
+            (base, over) => base.or(over).map_or(Cow::Borrowed(&Value::Null), Payload::decoded),
+        }
+    }
+
+    /// The JSON of its data, if that came from a store and needs no merging.
+    #[inline]
+    pub fn stored_data(&self) -> Option<&str> {
         let (base, over) = self.layers_of_data();
-        merge_data(base, over)
+        base.xor(over)?.stored_text()
     }
 
     /// Sums up the run as it ends, and gives back its permit.
@@ -148,9 +161,9 @@ impl ActiveRun {
 
     pub fn save_data(&self, mut data: Value) {
         if let (base, Some(over)) = self.layers_of_data() {
-            unmerge_data(&mut data, base.unwrap_or(&Value::Null), over);
+            unmerge_data(&mut data, base.map_or(&Value::Null, Deref::deref), over);
         }
-        self.control().extras().saved = Some(Arc::new(data));
+        self.control().extras().saved = Some(data.into());
     }
 
     pub fn token(&self) -> CancellationToken {

@@ -98,6 +98,10 @@ impl<T: Send + Sync + 'static> Extractor for This<T> {
 
 impl<T: DeserializeOwned + Send + 'static> Extractor for Data<T> {
     fn extract(call: &Invocation<'_>) -> Result<Self, Outcome> {
+        // Any other case takes the longer way, whose errors don't speak of lines and columns.
+        if let Some(Ok(data)) = call.run.stored_data().map(serde_json::from_str) {
+            return Ok(Self(data));
+        }
         let decoded = match &*call.run.data() {
             Value::Null => T::deserialize(&Value::Null).or_else(|_| T::deserialize(Map::new())),
             data => T::deserialize(data),

@@ -34,6 +34,8 @@ use crate::state::prepared::JobSpec;
 #[must_use = "a job does nothing until it is given to a scheduler"]
 pub struct Job {
     pub(crate) id: SmolStr,
+    /// Its id was made up, so it needs no check for duplicates.
+    pub(crate) is_anonymous: bool,
     pub(crate) handler: HandlerRef,
     pub(crate) middleware: Vec<Layer>,
     pub(crate) triggers: SmallVec<[Trigger; 1]>,
@@ -65,6 +67,7 @@ impl Job {
     pub(crate) fn with_handler(id: &str, handler: HandlerRef) -> Self {
         Self {
             id: id.into(),
+            is_anonymous: false,
             handler,
             middleware: Vec::new(),
             triggers: SmallVec::new(),
@@ -76,7 +79,7 @@ impl Job {
     /// Parts the job from its code.
     #[inline]
     pub(crate) fn split(self) -> (JobSpec, HandlerRef, Vec<Layer>) {
-        let Self { id, handler, middleware, triggers, settings, unfit_data } = self;
+        let Self { id, handler, middleware, triggers, settings, unfit_data, .. } = self;
         (JobSpec { id, triggers, settings, unfit_data }, handler, middleware)
     }
 
@@ -94,7 +97,7 @@ impl Job {
 
     /// Changes the id.
     pub fn id(self, id: impl AsRef<str>) -> Self {
-        Self { id: SmolStr::new(id), ..self }
+        Self { id: SmolStr::new(id), is_anonymous: false, ..self }
     }
 
     /// Puts the job in a group, which can be paused, resumed, listed or removed as one.
@@ -111,8 +114,9 @@ impl Job {
     /// Sets the JSON, 1 MiB at most, that the handler reads as [`Data`](crate::Data).
     pub fn data(self, data: impl Serialize) -> Self {
         match encode_data(&data) {
-            Ok(data) => Self { unfit_data: None, ..self }
-                .with(|settings| settings.data = Some(Arc::new(data))),
+            Ok(data) => {
+                Self { unfit_data: None, ..self }.with(|settings| settings.data = Some(data.into()))
+            }
             Err(mistake) => Self { unfit_data: Some(mistake), ..self },
         }
     }

@@ -1,5 +1,6 @@
 //! Defining a workflow.
 
+use scheduler_core::internal::Payload;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -100,7 +101,7 @@ impl Step {
     /// Sets JSON that is merged over the workflow's data for this step. All of a workflow's steps
     /// together may have 1 MiB.
     pub fn data(mut self, data: impl Serialize) -> Self {
-        let data = encode_data(&data).map(Arc::new);
+        let data = encode_data(&data).map(Payload::from);
         (self.info.data, self.unfit_data) = (data.clone().ok(), data.err());
         self
     }

@@ -1,5 +1,6 @@
 //! Snapshots of a job.
 
+use scheduler_core::internal::Payload;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,8 +30,8 @@ pub struct JobInfo {
     pub(crate) has_code: bool,
     pub(crate) state: JobState,
     pub(crate) is_paused: bool,
-    pub(crate) data: Option<Arc<Value>>,
-    pub(crate) given_data: Option<Arc<Value>>,
+    pub(crate) data: Option<Payload>,
+    pub(crate) given_data: Option<Payload>,
     pub(crate) triggers: Vec<TriggerInfo>,
     pub(crate) running: Vec<RunInfo>,
     pub(crate) statuses: Vec<RunStatus>,

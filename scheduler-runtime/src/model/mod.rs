@@ -9,6 +9,7 @@ pub(crate) mod info;
 pub(crate) mod node;
 pub(crate) mod notification;
 pub(crate) mod outcome;
+pub(crate) mod pending;
 pub(crate) mod plan;
 pub(crate) mod run;
 pub(crate) mod settings;

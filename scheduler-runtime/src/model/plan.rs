@@ -1,11 +1,11 @@
 //! What one run of a workflow began with, and keeps to its end.
 
+use scheduler_core::internal::Payload;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use scheduler_core::Recovery;
 use scheduler_core::internal::{Graph, GraphState, Mark, Micros, Policy, merge_data};
-use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::outcome::{CancelReason, Outcome, SkipReason};
@@ -23,7 +23,7 @@ pub(crate) struct WorkflowPlan {
     pub group: Option<SmolStr>,
     pub recovery: Recovery,
     /// The job's, with the trigger's or the request's laid over it.
-    pub data: Option<Arc<Value>>,
+    pub data: Option<Payload>,
 }
 
 /// What makes a run a step.
@@ -101,10 +101,10 @@ impl WorkflowPlan {
         }
     }
 
-    pub fn data_for(&self, position: usize) -> Option<Arc<Value>> {
+    pub fn data_for(&self, position: usize) -> Option<Payload> {
         match (&self.data, &self.steps[position].data) {
             (Some(base), Some(over)) => {
-                Some(Arc::new(merge_data(Some(base), Some(over)).into_owned()))
+                Some(merge_data(Some(&base.decoded()), Some(&over.decoded())).into_owned().into())
             }
             (base, over) => base.clone().or(over.clone()),
         }

@@ -10,17 +10,18 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use smol_str::SmolStr;
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 
 use super::error::Error;
 use super::outcome::{CancelReason, Failure, Outcome};
 
 /// Names one run, among all jobs and across restarts. Every attempt of a run has the same id, so
 /// it serves as an idempotency key. It prints and parses as 32 hexadecimal digits. Its order
-/// is that of those digits, and says nothing of time.
+/// is that of those digits, and promises nothing about time.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RunId {
-    /// The hash of the job's id under the scheduler's random key, or a stored job's own key.
+    /// The hash of the job's id under the scheduler's random key, or a stored job's own key. For an
+    /// enqueued run it is the time of the call, which keeps a store's inserts close together.
     pub(crate) job: u64,
     pub(crate) number: u64,
 }
@@ -51,7 +52,7 @@ pub struct FinishedRun {
     pub(crate) is_workflow: bool,
 }
 
-/// A manual run. Await it for the [`FinishedRun`]; dropping it leaves the run alone.
+/// A manual or an enqueued run. Await it for the [`FinishedRun`]; dropping it leaves the run alone.
 ///
 /// A stored job's run may take place on any node. If this scheduler stops first, the handle says
 /// that shutdown cancelled it, though the run stays in the store for another node.
@@ -59,7 +60,10 @@ pub struct FinishedRun {
 pub struct RunHandle {
     pub(crate) info: RunInfo,
     pub(crate) queued: bool,
+    pub(crate) is_duplicate: bool,
     pub(crate) result: oneshot::Receiver<FinishedRun>,
+    /// Told when the handle is awaited. Until then, a store isn't asked about the run.
+    pub(crate) on_await: Option<mpsc::UnboundedSender<RunId>>,
 }
 
 impl RunInfo {
@@ -167,6 +171,16 @@ impl FinishedRun {
 }
 
 impl RunHandle {
+    pub(crate) fn new(info: RunInfo, result: oneshot::Receiver<FinishedRun>) -> Self {
+        Self { info, queued: false, is_duplicate: false, result, on_await: None }
+    }
+
+    /// Whether an enqueued run with the same id had yet to end. Nothing was enqueued then, and this
+    /// is that run's handle.
+    pub fn was_duplicate(&self) -> bool {
+        self.is_duplicate
+    }
+
     /// The run's id, which [`Scheduler::cancel`](crate::Scheduler::cancel) takes.
     pub fn run_id(&self) -> RunId {
         self.info.id
@@ -183,6 +197,7 @@ impl IntoFuture for RunHandle {
     type IntoFuture = BoxFuture<'static, FinishedRun>;
 
     fn into_future(self) -> Self::IntoFuture {
+        self.on_await.inspect(|store| _ = store.send(self.info.id));
         // No answer comes if shutdown abandons the run, or the scheduler's runtime is dropped.
         let lost =
             |_| FinishedRun::unstarted(self.info, Outcome::Cancelled(CancelReason::Shutdown));

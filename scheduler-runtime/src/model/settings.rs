@@ -1,11 +1,11 @@
 //! What defines a job besides its id, its code and its triggers.
 
+use scheduler_core::internal::Payload;
 use std::sync::Arc;
 use std::time::Duration;
 
 use scheduler_core::Scope;
 use scheduler_core::internal::{Micros, Policy};
-use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::plan::StepRole;
@@ -17,7 +17,7 @@ pub(crate) struct Settings {
     pub group: Option<SmolStr>,
     pub scope: Scope,
     pub policy: Policy,
-    pub data: Option<Arc<Value>>,
+    pub data: Option<Payload>,
     pub origin: Option<Arc<Origin>>,
     /// Present in a workflow.
     pub steps: Option<Steps>,

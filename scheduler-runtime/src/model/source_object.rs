@@ -1,14 +1,13 @@
 //! What passes between an application's data and the scheduler.
 
+use scheduler_core::internal::Payload;
 use std::fmt::Display;
-use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use scheduler_core::internal::encode_data;
 use scheduler_core::{Trigger, Zone};
 use serde::Serialize;
-use serde_json::Value;
 use smol_str::{SmolStr, ToSmolStr};
 
 use super::outcome::Outcome;
@@ -43,7 +42,7 @@ pub struct SourceObject {
     name: Option<SmolStr>,
     mode: Mode,
     zone: Option<SmolStr>,
-    pub(crate) data: Option<Result<Arc<Value>, String>>,
+    pub(crate) data: Option<Result<Payload, String>>,
 }
 
 /// When a [`SourceObject`] is due.
@@ -117,7 +116,7 @@ impl SourceObject {
 
     /// Sets the JSON, 1 MiB at most, that the handler reads as [`Data`](crate::Data).
     pub fn data(self, data: impl Serialize) -> Self {
-        Self { data: Some(encode_data(&data).map(Arc::new)), ..self }
+        Self { data: Some(encode_data(&data).map(Payload::from)), ..self }
     }
 
     /// Its id.

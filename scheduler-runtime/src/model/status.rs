@@ -1,6 +1,7 @@
-//! How far a run that has started has got.
+//! How far a run has got.
 
 use chrono::{DateTime, Utc};
+use scheduler_core::internal::{Micros, to_instant};
 use smol_str::SmolStr;
 
 use super::node::NodeId;
@@ -11,7 +12,9 @@ use super::run::RunInfo;
 #[derive(Clone, Debug)]
 pub struct RunStatus {
     pub(crate) info: RunInfo,
+    pub(crate) handler: Option<SmolStr>,
     pub(crate) state: RunState,
+    pub(crate) waits_for: Option<WaitsFor>,
     pub(crate) attempt: u32,
     pub(crate) started_at: Option<DateTime<Utc>>,
     pub(crate) node: Option<SmolStr>,
@@ -34,12 +37,71 @@ pub enum RunState {
     /// Its node has not been heard from within its lease. It waits for a node to
     /// [recover](crate::Recovery) it.
     NodeLost,
+    /// It hasn't started.
+    Waiting,
+}
+
+/// What keeps a run from its next attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum WaitsFor {
+    /// The time given by [`RunStatus::next_attempt_at`].
+    Time,
+    /// The end of another run of its job, under the job's [`Overlap`](crate::Overlap) policy.
+    Job,
+    /// The end of a pause of its job, its group or the scheduler.
+    Resume,
+    /// A node that has its handler, and room for another run.
+    Capacity,
 }
 
 impl RunStatus {
+    /// A run that hasn't started, and is due at `due`.
+    pub(crate) fn waiting(info: RunInfo, due: Micros) -> Self {
+        Self {
+            info,
+            handler: None,
+            state: RunState::Waiting,
+            waits_for: None,
+            attempt: 1,
+            started_at: None,
+            node: None,
+            holder: None,
+            failed_attempt: None,
+            next_attempt_at: Some(to_instant(due)),
+            is_cancelling: false,
+        }
+    }
+
+    /// Adds its handler, and what it waits for. `hold` is what would stop it even if it were due.
+    pub(crate) fn with(
+        self,
+        handler: Option<SmolStr>,
+        hold: Option<WaitsFor>,
+        now: Micros,
+    ) -> Self {
+        let waits_for = self.next_attempt_at.map(|at| match hold {
+            Some(hold) => hold,
+            None if at.timestamp_micros() > now => WaitsFor::Time,
+            None => WaitsFor::Capacity,
+        });
+        Self { handler, waits_for, ..self }
+    }
+
     /// Which run it is.
     pub fn info(&self) -> &RunInfo {
         &self.info
+    }
+
+    /// The name of its handler, unless that is a closure or a workflow.
+    pub fn handler(&self) -> Option<&str> {
+        self.handler.as_deref()
+    }
+
+    /// What it waits for, while it is [waiting](RunState::Waiting) or
+    /// [retrying](RunState::Retrying).
+    pub fn waits_for(&self) -> Option<WaitsFor> {
+        self.waits_for
     }
 
     /// What it is doing.
@@ -68,8 +130,8 @@ impl RunStatus {
         self.failed_attempt.as_ref()?.error()
     }
 
-    /// When its next attempt is due, while it is retrying. A pause, a lack of room or a lack of
-    /// nodes holds the attempt back beyond that time.
+    /// When its next attempt is due, while it is waiting or retrying. A pause, a lack of room or a
+    /// lack of nodes holds the attempt back beyond that time.
     pub fn next_attempt_at(&self) -> Option<DateTime<Utc>> {
         self.next_attempt_at
     }

@@ -1,10 +1,10 @@
 //! A workflow's steps without their code.
 
+use scheduler_core::internal::Payload;
 use std::fmt;
 use std::sync::Arc;
 
 use scheduler_core::internal::{Graph, Policy, StepShape};
-use serde_json::Value;
 use smol_str::SmolStr;
 
 pub(crate) type Steps = Arc<Vec<StepInfo>>;
@@ -17,7 +17,7 @@ pub struct StepInfo {
     pub(crate) after: Vec<SmolStr>,
     pub(crate) may_fail: bool,
     pub(crate) policy: Policy,
-    pub(crate) data: Option<Arc<Value>>,
+    pub(crate) data: Option<Payload>,
 }
 
 impl StepInfo {

@@ -13,11 +13,10 @@
 //! 6. A listing may leave objects out by mistake. So a binding keeps what its job would need to carry
 //!    on, and a later listing is enough to bring back what only a listing took away.
 
-use std::sync::Arc;
+use scheduler_core::internal::Payload;
 
 use scheduler_core::internal::{Arrival, Cursor, Micros, Now, Storable, TriggerParts, to_instant};
 use scheduler_core::{Recovery, Trigger};
-use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::definition::Discarded;
@@ -95,7 +94,7 @@ pub(crate) struct Kept {
     /// The version that the job was made from.
     pub version: i64,
     pub is_paused: bool,
-    pub saved: Option<Arc<Value>>,
+    pub saved: Option<Payload>,
     pub progress: Option<(Trigger, Cursor)>,
 }
 

@@ -43,6 +43,8 @@ pub(crate) trait ActiveRuns: Default {
     /// Asks a run to stop, and returns whether there was one with this number.
     fn request_cancel(&mut self, number: u64) -> bool;
     fn signal(&mut self, signal: RunSignal);
+    /// Whether the run was asked for while its job was paused.
+    fn defies_pause(&self, number: u64) -> bool;
     fn statuses(&self, job: JobRef<'_>, now: Now) -> Vec<RunStatus>;
 }
 

@@ -1,5 +1,7 @@
 //! A job's record, and what can be read from it.
 
+use crate::model::status::{RunStatus, WaitsFor};
+use scheduler_core::internal::Payload;
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -8,13 +10,12 @@ use scheduler_core::Trigger;
 use scheduler_core::internal::{
     Admission, Arrival, Cursor, Micros, Now, Policy, Situation, Storable, TriggerParts,
 };
-use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::binding::Binding;
 use super::effects::{ActiveRuns, Effects, HandlerIdentity, Notice, Record, Storage};
 use super::few::Few;
-use super::run::{Firing, JobRef, QueuedRun};
+use super::run::{Firing, JobRef, QueuedRun, RunDetails};
 use super::stats::{FailureStats, Stats};
 use crate::model::info::{JobInfo, JobState, TriggerInfo};
 use crate::model::plan::StepRole;
@@ -47,7 +48,7 @@ pub(crate) struct JobRecord<S: Storage> {
 pub(crate) struct Extra<Reply, Local> {
     pub queue: VecDeque<QueuedRun<Reply>>,
     /// What a run has saved in place of the job's own data.
-    pub saved: Option<Arc<Value>>,
+    pub saved: Option<Payload>,
     pub failure_stats: FailureStats,
     pub binding: Option<Box<Binding>>,
     /// Runs up to this number were those of a job that was removed while one was active.
@@ -145,11 +146,11 @@ impl<S: Storage> JobRecord<S> {
     }
 
     #[inline]
-    pub fn saved_data(&self) -> Option<&Arc<Value>> {
+    pub fn saved_data(&self) -> Option<&Payload> {
         self.extra.as_ref()?.saved.as_ref()
     }
 
-    pub fn data(&self) -> Option<&Arc<Value>> {
+    pub fn data(&self) -> Option<&Payload> {
         self.saved_data().or(self.settings().data.as_ref())
     }
 
@@ -255,6 +256,36 @@ impl<E: Effects> JobMachine<E> {
         self.effects.notify(&self.record, notice);
     }
 
+    /// The job's runs that have started and not ended.
+    pub fn active_statuses(&self, now: Now) -> Vec<RunStatus> {
+        let hold = |status: &RunStatus| {
+            let is_held = self.is_paused() && !self.running.defies_pause(status.info.id.number);
+            is_held.then_some(WaitsFor::Resume)
+        };
+        let statuses = self.running.statuses(self.job_ref(), now).into_iter();
+        let described = |status: RunStatus| {
+            let hold = hold(&status);
+            status.with(self.handler_name().cloned(), hold, now.wall)
+        };
+        statuses.map(described).collect()
+    }
+
+    /// One of the job's queued runs, as users see it.
+    pub fn queued_status(
+        &self,
+        firing: &Firing,
+        details: Option<&RunDetails>,
+        now: Now,
+    ) -> RunStatus {
+        let hold = match () {
+            () if self.is_held_back(firing) => Some(WaitsFor::Resume),
+            () if self.running.count() >= self.policy().capacity() => Some(WaitsFor::Job),
+            () => None,
+        };
+        let status = RunStatus::waiting(self.job_ref().info_of(firing, details), firing.slot.due);
+        status.with(self.handler_name().cloned(), hold, now.wall)
+    }
+
     /// The job as users see it, unless it is removed.
     pub fn snapshot(&self, now: Now) -> Option<JobInfo> {
         let describe = |active: &ActiveTrigger<_>| TriggerInfo {
@@ -270,7 +301,7 @@ impl<E: Effects> JobMachine<E> {
             Some(steps) => steps.iter().any(|step| step.handler.is_none()),
             None => handler.handler_name().is_none(),
         };
-        let statuses = self.running.statuses(job, now);
+        let statuses = self.active_statuses(now);
         Some(JobInfo {
             id: self.id().clone(),
             group: self.group().cloned(),

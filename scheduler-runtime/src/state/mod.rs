@@ -11,6 +11,7 @@ pub(crate) mod binding;
 pub(crate) mod definition;
 pub(crate) mod edit;
 pub(crate) mod effects;
+pub(crate) mod enqueued;
 pub(crate) mod few;
 pub(crate) mod firing;
 pub(crate) mod job;

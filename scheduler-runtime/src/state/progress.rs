@@ -135,15 +135,12 @@ impl RunProgress {
     pub fn status(&self, info: RunInfo, is_cancelling: bool) -> RunStatus {
         let next_attempt_at = self.waits_until().map(to_instant);
         RunStatus {
-            info,
             state: if next_attempt_at.is_some() { RunState::Retrying } else { RunState::Running },
             attempt: self.attempt().max(1),
-            started_at: None,
-            node: None,
-            holder: None,
             failed_attempt: self.failure.clone(),
             next_attempt_at,
             is_cancelling,
+            ..RunStatus::waiting(info, 0)
         }
     }
 }

@@ -85,7 +85,7 @@ impl<E: Effects> JobMachine<E> {
         let ahead =
             self.running.count() + self.queue().filter(|firing| !self.is_held_back(firing)).count();
         let must_wait = self.policy().admit(Arrival::Manual, ahead) != Admission::Start;
-        let details = Some(Box::new(RunDetails { trigger_id: None, data: data.map(Arc::new) }));
+        let details = Some(Box::new(RunDetails { trigger_id: None, data: data.map(Into::into) }));
         let firing = Firing { defies_pause: self.is_paused(), ..firing };
         let info = self.job_ref().info_of(&firing, details.as_deref());
         self.enqueue(QueuedRun { firing, details, reply });

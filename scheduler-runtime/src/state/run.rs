@@ -1,5 +1,6 @@
 //! What a run is: which job, trigger and slot it is for, and how it ended.
 
+use scheduler_core::internal::Payload;
 use std::sync::Arc;
 
 use scheduler_core::internal::{Arrival, Micros, Now, Slot, to_duration, to_instant};
@@ -32,7 +33,7 @@ pub(crate) struct Firing {
 pub(crate) struct RunDetails {
     /// Absent for a manual run.
     pub trigger_id: Option<SmolStr>,
-    pub data: Option<Arc<Value>>,
+    pub data: Option<Payload>,
 }
 
 /// A run that hasn't started.
@@ -51,7 +52,7 @@ pub(crate) struct RunEnd {
     pub started: Micros,
     pub duration: Micros,
     /// The data that it saved, unless its job has been given other data since.
-    pub saved: Option<Arc<Value>>,
+    pub saved: Option<Payload>,
     /// Its job was removed. Any job that now has the same id is another.
     pub is_orphaned: bool,
 }

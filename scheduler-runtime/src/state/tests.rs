@@ -83,6 +83,10 @@ impl ActiveRuns for Vec<Run> {
         }
     }
 
+    fn defies_pause(&self, _: u64) -> bool {
+        false
+    }
+
     fn statuses(&self, _: JobRef<'_>, _: Now) -> Vec<RunStatus> {
         Vec::new()
     }

@@ -78,7 +78,7 @@ impl Orchestrator {
             steps: Arc::clone(steps),
             group: group.clone(),
             recovery: policy.recovery,
-            data: Some(run.data().into_owned()).filter(|data| !data.is_null()).map(Arc::new),
+            data: Some(run.data().into_owned()).filter(|data| !data.is_null()).map(Into::into),
         };
         let (graph_state, active, ends) =
             (GraphState::new(&self.graph), HashMap::new(), HashMap::new());
@@ -177,7 +177,7 @@ impl Orchestration {
             let (reply, result) = oneshot::channel();
             let run =
                 entry.lock().request_step(handler, settings, Some(reply), engine.clock.sync());
-            let handle = RunHandle { info: run.info, queued: run.must_wait, result };
+            let handle = RunHandle::new(run.info, result);
             // Otherwise every step that has ended is polled in vain each time the budget runs out.
             let ended = unconstrained(handle.into_future());
             self.steps.push(Box::pin(ended.map(move |run| (step, run))));

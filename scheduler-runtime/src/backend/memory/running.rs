@@ -87,6 +87,11 @@ impl ActiveRuns for Running {
         }
     }
 
+    fn defies_pause(&self, number: u64) -> bool {
+        let Self::Controlled(controls) = self else { return false };
+        controls.iter().any(|own| own.number == number && own.is(Flag::DEFIES_PAUSE))
+    }
+
     fn statuses(&self, job: JobRef<'_>, _: Now) -> Vec<RunStatus> {
         let status = |control: &RunControl| {
             let progress = control.used_extras().map(|extras| extras.progress.clone());

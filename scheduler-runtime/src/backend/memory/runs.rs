@@ -85,6 +85,9 @@ impl Locked<'_> {
     ) -> Arc<RunControl> {
         let mut control = RunControl::new(firing.number, firing.slot.scheduled, details);
         control.job_data = self.saved_data().cloned();
+        if firing.defies_pause {
+            control.set(Flag::DEFIES_PAUSE, true);
+        }
         let control = Arc::new(control);
         if permit.is_some() || reply.is_some() {
             let mut extras = control.extras();

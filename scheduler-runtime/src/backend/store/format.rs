@@ -1,6 +1,6 @@
 //! The JSON in a job's row. It is a file format: a field is never renamed or given another meaning.
 
-use std::sync::Arc;
+use scheduler_core::internal::Payload;
 
 use scheduler_core::Overlap;
 use scheduler_core::internal::{
@@ -8,7 +8,6 @@ use scheduler_core::internal::{
     to_duration, to_instant, to_micros,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::sql::outcome::StoredOutcome;
@@ -32,7 +31,7 @@ pub(super) struct Definition {
     #[serde(default, skip_serializing_if = "is_default")]
     pub policy: StoredPolicy,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
-    pub data: Option<Arc<Value>>,
+    pub data: Option<Payload>,
     pub triggers: Vec<StoredTrigger>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object: Option<StoredObject>,
@@ -74,7 +73,7 @@ pub(super) struct Progress {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub declarations: Vec<i64>,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
-    pub saved: Option<Arc<Value>>,
+    pub saved: Option<Payload>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waiting: Vec<StoredFiring>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -110,7 +109,7 @@ struct StoredKept {
     #[serde(default, skip_serializing_if = "is_default")]
     paused: bool,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
-    saved: Option<Arc<Value>>,
+    saved: Option<Payload>,
     #[serde(skip_serializing_if = "Option::is_none")]
     progress: Option<(StoredTrigger, StoredCursor)>,
 }
@@ -143,7 +142,7 @@ pub(super) struct StoredFiring {
     #[serde(default, skip_serializing_if = "is_default")]
     retry: bool,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
-    data: Option<Arc<Value>>,
+    data: Option<Payload>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

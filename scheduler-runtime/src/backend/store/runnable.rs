@@ -1,8 +1,7 @@
 //! Finding on this node the code that a stored job runs with.
 
+use scheduler_core::internal::Payload;
 use std::sync::Arc;
-
-use serde_json::Value;
 
 use super::StoreNode;
 use super::effects::HandlerName;
@@ -19,7 +18,7 @@ use crate::model::settings::Settings;
 pub(super) struct Runnable {
     pub handler: Arc<dyn Callable>,
     pub settings: Option<Arc<Settings>>,
-    pub data: Option<Arc<Value>>,
+    pub data: Option<Payload>,
 }
 
 impl Runnable {

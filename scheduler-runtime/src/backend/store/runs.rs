@@ -1,5 +1,6 @@
 //! Leasing a stored job's runs, and applying to its row what [`RunProgress`] decides for them.
 
+use scheduler_core::internal::Payload;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -49,7 +50,7 @@ pub(super) struct Ended {
     pub started: Micros,
     pub ended: Micros,
     pub output: Option<Arc<Value>>,
-    pub saved: Option<Arc<Value>>,
+    pub saved: Option<Payload>,
     /// The branches that a step chose.
     pub chosen: Option<Vec<usize>>,
 }
@@ -291,4 +292,4 @@ impl StoredJob {
 }
 
 /// An attempt's output, and the data that it saved.
-type Results = (Option<Arc<Value>>, Option<Arc<Value>>);
+type Results = (Option<Arc<Value>>, Option<Payload>);

@@ -138,6 +138,10 @@ impl ActiveRuns for Vec<StoredRun> {
         }
     }
 
+    fn defies_pause(&self, number: u64) -> bool {
+        self.iter().any(|run| run.firing.number == number && run.firing.defies_pause)
+    }
+
     fn statuses(&self, job: JobRef<'_>, now: Now) -> Vec<RunStatus> {
         let status = |run: &StoredRun| {
             let (status, lease) =

@@ -1,11 +1,11 @@
 //! The JSON of workflows. It is a file format: a field is never renamed or given another meaning.
 
+use scheduler_core::internal::Payload;
 use std::error::Error as StdError;
 use std::sync::Arc;
 
 use scheduler_core::internal::{Micros, Policy, StoredPolicy, is_default, present, to_instant};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::plans::LoadedPlan;
@@ -26,7 +26,7 @@ pub(in crate::backend::store) struct StoredStep {
     #[serde(default, skip_serializing_if = "is_default")]
     policy: StoredPolicy,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
-    data: Option<Arc<Value>>,
+    data: Option<Payload>,
 }
 
 /// A workflow's run, but for its id.
@@ -56,7 +56,7 @@ pub(in crate::backend::store) struct StoredWorkflowPlan {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) has_middleware: bool,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
-    pub(super) data: Option<Arc<Value>>,
+    pub(super) data: Option<Payload>,
     pub(super) steps: Vec<StoredStep>,
 }
 

@@ -1,7 +1,6 @@
 //! The jobs that steps run as, and what a workflow's own job does in place of taking a lease.
 
 use std::fmt;
-use std::sync::Arc;
 
 use scheduler_core::internal::{Micros, merge_data, to_duration, to_micros};
 use smol_str::{SmolStr, ToSmolStr, format_smolstr};
@@ -70,7 +69,7 @@ impl StoredJob {
                 group: group.clone(),
                 policy: policy.into(),
                 has_middleware: self.has_middleware,
-                data: (!data.is_null()).then(|| Arc::new(data)),
+                data: (!data.is_null()).then(|| data.into()),
                 steps: steps.iter().map(Into::into).collect(),
             })
         });
