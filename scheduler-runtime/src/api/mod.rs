@@ -1,5 +1,6 @@
 //! The scheduler as users hold it.
 
+pub(crate) mod background;
 pub(crate) mod builder;
 pub(crate) mod fast_forward;
 pub(crate) mod routing;

@@ -11,6 +11,7 @@ use super::scheduler::Scheduler;
 use crate::backend::operations::{Backend, StoreBackend, Target};
 use crate::handler::job::Job;
 use crate::model::error::{Error, ErrorKind};
+use crate::model::run::RunHandle;
 use crate::state::edit::IfPresent;
 
 impl Scheduler {
@@ -23,22 +24,27 @@ impl Scheduler {
     }
 
     pub(crate) async fn put_all(&self, jobs: Vec<Job>) -> Result<(), Error> {
-        let mut ids = HashSet::with_capacity(jobs.len());
-        if let Some(job) = jobs.iter().find(|job| !ids.insert(&job.id)) {
-            return Err(Error::invalid(format!("two of the jobs have the id {:?}", job.id)));
-        }
-        drop(ids);
+        check_ids_differ(&jobs)?;
         if let Some(store) = self.store.as_deref() {
-            let is_shared = jobs.first().is_none_or(Job::is_shared);
-            if jobs.iter().any(|job| job.is_shared() != is_shared) {
-                return Err(Error::invalid("jobs that are added together need the same scope"));
-            } else if let Some(id) = self.first_in_other_scope(store, &jobs, is_shared).await? {
+            let is_shared = are_shared(&jobs)?;
+            if let Some(id) = self.first_in_other_scope(store, &jobs, is_shared).await? {
                 return Err(Error::job_exists(&id));
             } else if is_shared {
                 return store.put(jobs, IfPresent::Refuse).await;
             }
         }
         self.engine.add_all(jobs)
+    }
+
+    pub(crate) async fn enqueue_jobs(&self, jobs: Vec<Job>) -> Result<Vec<RunHandle>, Error> {
+        if let (Some(store), Some(first)) = (self.store.as_deref(), jobs.first()) {
+            if are_shared(&jobs)? {
+                return store.enqueue(jobs).await;
+            } else if store.is_client() {
+                return Err(Error::client_only(&first.id));
+            }
+        }
+        self.engine.enqueue(jobs)
     }
 
     pub(crate) async fn remove_jobs(&self, target: Target<'_>) -> Result<usize, Error> {
@@ -131,6 +137,23 @@ impl Scheduler {
         }
         Ok(())
     }
+}
+
+pub(super) fn check_ids_differ(jobs: &[Job]) -> Result<(), Error> {
+    let mut ids = HashSet::with_capacity(jobs.len());
+    match jobs.iter().find(|job| !ids.insert(&job.id)) {
+        Some(job) => Err(Error::invalid(format!("two of the jobs have the id {:?}", job.id))),
+        None => Ok(()),
+    }
+}
+
+/// Whether a store would keep the jobs of one call, which can't be split between backends.
+fn are_shared(jobs: &[Job]) -> Result<bool, Error> {
+    let is_shared = jobs.first().is_none_or(Job::is_shared);
+    if jobs.iter().any(|job| job.is_shared() != is_shared) {
+        return Err(Error::invalid("jobs that are added together need the same scope"));
+    }
+    Ok(is_shared)
 }
 
 /// Memory's half of a call that the store has committed. Once shutdown has begun the jobs in

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use scheduler_core::Zone;
 
+use super::background::only_handle;
+use super::routing::check_ids_differ;
 use super::scheduler::Scheduler;
 use crate::backend::memory::engine::Engine;
 use crate::backend::store::StoreNode;
@@ -19,6 +21,7 @@ use crate::handler::job::Job;
 use crate::handler::services::Services;
 use crate::model::error::Error;
 use crate::model::info::JobInfo;
+use crate::model::run::RunHandle;
 use crate::state::edit::IfPresent;
 
 impl Scheduler {
@@ -75,6 +78,71 @@ impl Scheduler {
         self.put_in(transaction.lend(), job, IfPresent::Refuse).await
     }
 
+    /// [`add_all`](Self::add_all) inside the application's transaction, as [`add_in`](Self::add_in).
+    ///
+    /// # Errors
+    ///
+    /// As `add_all` and `add_in`.
+    pub async fn add_all_in(
+        &self,
+        transaction: &mut impl StoreTransaction,
+        jobs: impl IntoIterator<Item = Job>,
+    ) -> Result<(), Error> {
+        let jobs = Vec::from_iter(jobs);
+        check_ids_differ(&jobs)?;
+        jobs.iter().try_for_each(|job| self.check_not_in_memory(&job.id))?;
+        match self.store_for_jobs(&jobs)? {
+            Some(stored) => stored.put_in(transaction.lend(), jobs, IfPresent::Refuse).await,
+            None => self.put_all(jobs).await,
+        }
+    }
+
+    /// [`enqueue`](Self::enqueue) inside the application's transaction, as
+    /// [`add_in`](Self::add_in), so that the run takes place only if that commits. Await the handle
+    /// only after the commit.
+    ///
+    /// ```no_run
+    /// # #[cfg(feature = "postgres")] {
+    /// use scheduler_runtime::{Job, Scheduler, sqlx};
+    ///
+    /// async fn sign_up(pool: &sqlx::PgPool, scheduler: &Scheduler) -> anyhow::Result<()> {
+    ///     let mut tx = pool.begin().await?;
+    ///     sqlx::query("INSERT INTO customers (id) VALUES (42)").execute(&mut *tx).await?;
+    ///     scheduler.enqueue_in(&mut tx, Job::for_handler("welcome/42", "welcome").data(42)).await?;
+    ///     Ok(tx.commit().await?)
+    /// }
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As `enqueue` and `add_in`.
+    pub async fn enqueue_in(
+        &self,
+        transaction: &mut impl StoreTransaction,
+        job: Job,
+    ) -> Result<RunHandle, Error> {
+        self.enqueue_all_in(transaction, [job]).await.map(only_handle)
+    }
+
+    /// [`enqueue_all`](Self::enqueue_all) inside the application's transaction, as
+    /// [`enqueue_in`](Self::enqueue_in).
+    ///
+    /// # Errors
+    ///
+    /// As `enqueue_all` and [`add_in`](Self::add_in).
+    pub async fn enqueue_all_in(
+        &self,
+        transaction: &mut impl StoreTransaction,
+        jobs: impl IntoIterator<Item = Job>,
+    ) -> Result<Vec<RunHandle>, Error> {
+        let jobs = Vec::from_iter(jobs);
+        match self.store_for_jobs(&jobs)? {
+            Some(stored) => stored.enqueue_in(transaction.lend(), jobs).await,
+            None => self.enqueue_jobs(jobs).await,
+        }
+    }
+
     /// [`replace`](Self::replace) inside the application's transaction, as [`add_in`](Self::add_in).
     ///
     /// # Errors
@@ -126,28 +194,51 @@ impl Scheduler {
 
     /// `None` in a test, whose simulated clock rules a store out.
     fn store_for_transaction(&self, id: &str) -> Result<Option<&StoreNode>, Error> {
-        let node = self.store.as_deref().and_then(|store| (store as &dyn Any).downcast_ref());
-        let why = match node {
-            None if self.engine.clock.is_simulated() => return Ok(None),
-            None => "the scheduler has no store",
-            Some(_) if self.is_in_memory(id) => "it is kept in memory",
-            stored => return Ok(stored),
-        };
-        Err(Error::invalid(format!("job {id:?} can't be part of a transaction, as {why}")))
+        self.check_not_in_memory(id)?;
+        self.store_node(id)
     }
 
-    async fn put_in(&self, link: Link<'_>, job: Job, if_present: IfPresent) -> Result<(), Error> {
-        if !job.is_shared() {
+    /// The store that is to take these jobs in a transaction. `None` if there are none, or in a test.
+    fn store_for_jobs(&self, jobs: &[Job]) -> Result<Option<&StoreNode>, Error> {
+        if let Some(job) = jobs.iter().find(|job| !job.is_shared()) {
             let message =
                 format!("job {:?} has the node's scope, so no transaction can hold it", job.id);
             return Err(Error::invalid(message));
         }
-        match self.store_for_transaction(&job.id)? {
-            Some(stored) => stored.put_in(link, job, if_present).await,
-            None => {
-                self.engine.check_for_transaction(&job)?;
-                self.put(job, if_present).await
+        let Some(first) = jobs.first() else { return Ok(None) };
+        let stored = self.store_node(&first.id)?;
+        if stored.is_none() {
+            jobs.iter().try_for_each(|job| self.engine.check_for_transaction(job))?;
+        }
+        Ok(stored)
+    }
+
+    /// `id` is that of a job to name in the error.
+    fn store_node(&self, id: &str) -> Result<Option<&StoreNode>, Error> {
+        match self.store.as_deref().and_then(|store| (store as &dyn Any).downcast_ref()) {
+            None if !self.engine.clock.is_simulated() => {
+                Err(not_in_transaction(id, "the scheduler has no store"))
             }
+            stored => Ok(stored),
         }
     }
+
+    fn check_not_in_memory(&self, id: &str) -> Result<(), Error> {
+        if self.store.is_some() && self.is_in_memory(id) {
+            return Err(not_in_transaction(id, "it is kept in memory"));
+        }
+        Ok(())
+    }
+
+    async fn put_in(&self, link: Link<'_>, job: Job, if_present: IfPresent) -> Result<(), Error> {
+        let Some(stored) = self.store_for_jobs(std::slice::from_ref(&job))? else {
+            return self.put(job, if_present).await;
+        };
+        self.check_not_in_memory(&job.id)?;
+        stored.put_in(link, vec![job], if_present).await
+    }
+}
+
+fn not_in_transaction(id: &str, why: &str) -> Error {
+    Error::invalid(format!("job {id:?} can't be part of a transaction, as {why}"))
 }

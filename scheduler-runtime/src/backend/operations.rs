@@ -18,8 +18,10 @@ use crate::model::health::Health;
 use crate::model::history::{RunFilter, RunRecord};
 use crate::model::info::JobInfo;
 use crate::model::node::NodeInfo;
-use crate::model::run::{RunHandle, RunId};
+use crate::model::pending::{PendingRunFilter, Run};
+use crate::model::run::{FinishedRun, RunHandle, RunId};
 use crate::model::source_object::HandledPlan;
+use crate::model::status::RunStatus;
 use crate::model::workflow_run::WorkflowRun;
 use crate::state::binding::{Reading, Response, Sequence, Sighting, Survey};
 use crate::state::edit::IfPresent;
@@ -69,6 +71,8 @@ pub(crate) trait StoreBackend: Backend + Any {
 
     /// Puts all of the jobs, whose ids differ, or none.
     async fn put(&self, jobs: Vec<Job>, if_present: IfPresent) -> Result<(), Error>;
+    /// Enqueues all of the jobs or none, and returns their handles in order. Ids may repeat.
+    async fn enqueue(&self, jobs: Vec<Job>) -> Result<Vec<RunHandle>, Error>;
     async fn remove(&self, target: Target<'_>) -> Result<usize, Error>;
     async fn set_paused(&self, target: Target<'_>, is_paused: bool) -> Result<usize, Error>;
     async fn cancel(&self, run: RunId) -> Result<(), Error>;
@@ -85,6 +89,10 @@ pub(crate) trait StoreBackend: Backend + Any {
     ) -> Result<Vec<JobInfo>, Error>;
     async fn count_jobs(&self, filter: JobFilter, hidden: Vec<SmolStr>) -> Result<usize, Error>;
     async fn runs(&self, filter: &RunFilter) -> Result<Vec<RunRecord>, Error>;
+    async fn find_run(&self, run: RunId) -> Result<Option<Run>, Error>;
+    async fn wait_for(&self, run: RunId) -> Result<FinishedRun, Error>;
+    /// The first runs that `filter` matches: a page, and one more if there are more.
+    async fn pending_runs(&self, filter: PendingRunFilter) -> Result<Vec<RunStatus>, Error>;
     async fn workflow_run(&self, run: RunId) -> Result<Option<WorkflowRun>, Error>;
     async fn nodes(&self) -> Result<Vec<NodeInfo>, Error>;
     /// The default zone of the node that started last.

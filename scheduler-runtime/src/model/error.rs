@@ -81,6 +81,10 @@ impl Error {
         Self::new(ErrorKind::NotFound, format!("run {run} is not going or waiting"))
     }
 
+    pub(crate) fn unknown_run(run: RunId) -> Self {
+        Self::new(ErrorKind::NotFound, format!("there is no run {run}, or it is no longer kept"))
+    }
+
     pub(crate) fn no_workflow_run(run: RunId) -> Self {
         Self::new(
             ErrorKind::NotFound,

@@ -22,6 +22,7 @@ pub(crate) mod engine;
 pub(crate) mod entry;
 pub(crate) mod history;
 pub(crate) mod listing;
+pub(crate) mod lookup;
 pub(crate) mod manage;
 pub(crate) mod orchestrator;
 pub(crate) mod registry;

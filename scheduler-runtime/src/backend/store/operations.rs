@@ -22,7 +22,9 @@ use crate::model::health::Health;
 use crate::model::history::{RunFilter, RunRecord};
 use crate::model::info::JobInfo;
 use crate::model::node::NodeInfo;
-use crate::model::run::{RunHandle, RunId};
+use crate::model::pending::{PendingRunFilter, Run};
+use crate::model::run::{FinishedRun, RunHandle, RunId};
+use crate::model::status::RunStatus;
 use crate::model::workflow_run::WorkflowRun;
 use crate::state::edit::IfPresent;
 use crate::support::panics::drop_contained;
@@ -83,6 +85,22 @@ impl StoreBackend for StoreNode {
 
     async fn put(&self, jobs: Vec<Job>, if_present: IfPresent) -> Result<(), Error> {
         Self::put(self, jobs, if_present).await
+    }
+
+    async fn enqueue(&self, _: Vec<Job>) -> Result<Vec<RunHandle>, Error> {
+        Err(Error::invalid("this store can't hold enqueued runs"))
+    }
+
+    async fn find_run(&self, _: RunId) -> Result<Option<Run>, Error> {
+        Ok(None)
+    }
+
+    async fn wait_for(&self, run: RunId) -> Result<FinishedRun, Error> {
+        Err(Error::unknown_run(run))
+    }
+
+    async fn pending_runs(&self, _: PendingRunFilter) -> Result<Vec<RunStatus>, Error> {
+        Ok(Vec::new())
     }
 
     async fn remove(&self, target: Target<'_>) -> Result<usize, Error> {

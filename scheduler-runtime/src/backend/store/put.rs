@@ -16,6 +16,7 @@ use crate::backend::memory::engine::Engine;
 use crate::handler::job::Job;
 use crate::handler::services::{Services, unknown_handler};
 use crate::model::error::{Error, ErrorKind};
+use crate::model::run::RunHandle;
 use crate::state::edit::IfPresent;
 use crate::state::prepared::Prepared;
 
@@ -49,10 +50,10 @@ impl StoreNode {
     pub async fn put_in(
         &self,
         link: Link<'_>,
-        job: Job,
+        jobs: Vec<Job>,
         if_present: IfPresent,
     ) -> Result<(), Error> {
-        let new = self.submit(vec![job])?;
+        let new = self.submit(jobs)?;
         new.iter().try_for_each(check_all_stored)?;
         let mut session = self.store.join(link).await?;
         let mut changes = self.put_all(&mut session, &new, &if_present).await?;
@@ -60,6 +61,10 @@ impl StoreNode {
             changes = self.put_all(&mut session, &new, &if_present).await?;
         }
         self.leave_to_caller(session, changes).await
+    }
+
+    pub async fn enqueue_in(&self, _: Link<'_>, _: Vec<Job>) -> Result<Vec<RunHandle>, Error> {
+        Err(Error::invalid("this store can't hold enqueued runs"))
     }
 
     /// Nothing is announced, since the node never learns whether the transaction commits.
