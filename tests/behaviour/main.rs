@@ -5,6 +5,7 @@ mod cancellation;
 mod clocks;
 mod data;
 mod editing;
+mod enqueue;
 mod events;
 mod failure;
 mod fast_forward;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use scheduler_runtime::chrono::DateTime;
-use scheduler_runtime::{Clock, Job, JobContext, Scheduler, Trigger};
+use scheduler_runtime::{Clock, Job, JobContext, Overlap, Scheduler, Step, Trigger};
 use tokio::time::sleep;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -67,11 +67,12 @@ fn over_a_million_runs() {
 
 #[test]
 fn over_a_hundred_thousand_add_and_remove_cycles() {
-    let grown = growth(Vec::new(), 1000, 100_000, async |scheduler, round| {
+    // The latest 10,000 manual runs are kept, so the warm-up has several times as many.
+    let grown = growth(Vec::new(), 60_000, 100_000, async |scheduler, round| {
         let id = format!("a job with a rather long id, number {round}");
         let job = Job::new(&id, || sleep(SECOND / 1000)).group(round.to_string()).data(round);
         scheduler.add(job.trigger(Trigger::after(SECOND * (86_400 + round)))).await.unwrap();
-        if round % 10 == 0 {
+        if round % 10 == 0 || round < 59_000 {
             scheduler.run_now(&id).await.unwrap();
             sleep(SECOND / 2000).await;
         }
@@ -104,4 +105,50 @@ fn a_parked_job_takes_about_three_hundred_bytes() {
             .unwrap();
     });
     assert!((100..310).contains(&(grown / 100_000)), "{grown} bytes");
+}
+
+#[test]
+fn over_a_hundred_thousand_enqueued_runs() {
+    let grown = growth(Vec::new(), 600, 1000, async |scheduler, round| {
+        let job = |index: u32| {
+            let job = Job::new(format!("run {round:>30}/{index:02}"), || sleep(SECOND / 10));
+            job.group(round.to_string()).data(round).trigger(Trigger::after(SECOND * (index % 3)))
+        };
+        let handles = scheduler.enqueue_all((0..100).map(job)).await.unwrap();
+        scheduler.cancel(handles[1].run_id()).await.unwrap();
+        sleep(SECOND * 3 / 2).await;
+        scheduler.remove_group(round.to_string()).await.unwrap();
+    });
+    assert!(grown < SLACK, "{grown} bytes");
+}
+
+#[test]
+fn over_a_hundred_thousand_callers_who_give_up_on_one_run() {
+    let grown = growth(Vec::new(), 10, 100_000, async |scheduler, round| {
+        let job = Job::new("a", || async {}).trigger(Trigger::after(SECOND * 86_400));
+        assert_eq!(scheduler.enqueue(job).await.unwrap().was_duplicate(), round > 0);
+    });
+    assert!(grown < SLACK, "{grown} bytes");
+}
+
+#[test]
+fn workflows_with_large_outputs_leave_little_more_than_the_last_run() {
+    const OUTPUT_BYTES: usize = 100 << 10;
+    let write = |ctx: JobContext| async move { ctx.set_output("x".repeat(OUTPUT_BYTES)) };
+    let steps = (0..1000).map(|index| Step::new(index.to_string(), write));
+    let job = Job::workflow("export", steps).overlap(Overlap::Allow);
+    let grown = growth(vec![job], 0, 1, async |scheduler, _| {
+        // The last two end together, and no later run comes to tidy up after them.
+        for together in [1, 2] {
+            let mut handles = Vec::new();
+            for _ in 0..together {
+                handles.push(scheduler.run_now("export").await.unwrap());
+            }
+            for handle in handles {
+                assert!(handle.await.outcome().is_success());
+            }
+        }
+        sleep(SECOND).await;
+    });
+    assert!(grown < 1100 * OUTPUT_BYTES as i64, "{grown} bytes");
 }

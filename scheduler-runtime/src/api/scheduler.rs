@@ -290,10 +290,11 @@ impl Scheduler {
     }
 
     /// Looks at a [workflow](Job::workflow)'s run, step by step. `None` if it hasn't started, or
-    /// is no longer kept: a store keeps runs for its retention, and memory the latest 1,000.
+    /// is no longer kept: a store keeps runs for its retention, and memory the latest 1,000, as far as
+    /// their data, outputs and errors fit in 64 MiB.
     pub async fn workflow_run(&self, run: RunId) -> Result<Option<WorkflowRun>, Error> {
         self.engine.check_not_over()?;
-        let view = self.engine.workflows.view(run, self.engine.clock.read());
+        let view = self.engine.workflow_run(run);
         if let Some(store) = self.store.as_ref().filter(|_| view.is_none()) {
             return store.workflow_run(run).await;
         }

@@ -45,7 +45,7 @@ impl Teardown {
             }
         };
         engine.registry.0.lock().iter().for_each(enter);
-        engine.workflows.active_steps().iter().for_each(enter);
+        engine.stop_standalone(now);
         store.inspect(|store| store.enter_runs());
         engine.run_permits.as_ref().inspect(|permits| permits.close());
 
@@ -73,9 +73,11 @@ impl Drop for Teardown {
             let mut job = entry.lock();
             let discarded = job.undefine(SkipReason::Shutdown, now);
             let running = std::mem::take(&mut job.running);
+            let waiters = job.extra.as_mut().map(|extra| std::mem::take(&mut extra.local.waiters));
             drop(job);
-            drop((discarded, running));
+            drop((discarded, running, waiters));
         }
+        engine.clear_standalone(now);
         let services = engine.services.0.lock().take();
         drop_contained((services, engine.workflows.clear()));
         self.store.as_ref().inspect(|store| store.clear());

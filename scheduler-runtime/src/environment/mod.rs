@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use scheduler_core::Zone;
 use scheduler_core::internal::Micros;
 use tokio::runtime::Handle;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use self::clock::Clock;
 use self::failures::Failures;
@@ -80,12 +80,22 @@ impl Environment {
         if self.shutdown.is_over() { Err(Error::stopped()) } else { Ok(()) }
     }
 
+    /// Whether as many runs are going as `max_concurrent_runs` allows.
+    pub fn is_full(&self) -> bool {
+        self.run_permits.as_ref().is_some_and(|own| own.available_permits() == 0)
+    }
+
+    /// `None` if there is no `max_concurrent_runs`, or shutdown has begun.
+    pub async fn wait_for_permit(&self) -> Option<OwnedSemaphorePermit> {
+        Arc::clone(self.run_permits.as_ref()?).acquire_owned().await.ok()
+    }
+
     /// Gives the caller of a manual run its handle. `request` queues the run.
     pub fn request_run(
         &self,
         request: impl FnOnce(ReplySender) -> Result<Requested, Error>,
     ) -> Result<RunHandle, Error> {
-        let is_full = self.run_permits.as_ref().is_some_and(|own| own.available_permits() == 0);
+        let is_full = self.is_full();
         let (reply, result) = oneshot::channel();
         let Requested { info, must_wait } = request(reply)?;
         Ok(RunHandle { queued: must_wait || is_full, ..RunHandle::new(info, result) })

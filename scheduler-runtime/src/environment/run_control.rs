@@ -156,6 +156,11 @@ impl RunControl {
             .is_some_and(|own| own.first_attempt.as_deref().is_some_and(Attempt::has_timed_out))
     }
 
+    /// Whether its next attempt waits for the end of a pause.
+    pub fn is_held(&self) -> bool {
+        self.used_extras().is_some_and(|extras| extras.is_held)
+    }
+
     pub fn note_job_change(&self) {
         let changed = self.used_extras().and_then(|extras| extras.job_changed.clone());
         changed.inspect(|changed| changed.notify_one());

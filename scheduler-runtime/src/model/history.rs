@@ -49,7 +49,6 @@ pub struct RunPage {
 }
 
 impl RunRecord {
-    #[cfg(feature = "_store")]
     pub(crate) fn new(
         run: FinishedRun,
         ended_at: Micros,

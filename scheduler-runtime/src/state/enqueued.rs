@@ -3,11 +3,15 @@
 use std::sync::Arc;
 
 use scheduler_core::Zone;
-use scheduler_core::internal::{Arrival, Deadline, Now, Situation, Slot, TriggerParts, merge_data};
+use scheduler_core::internal::{
+    Arrival, Deadline, Now, Situation, Slot, TriggerParts, merge_data, to_instant,
+};
 use smol_str::SmolStr;
 
 use super::prepared::Prepared;
+use super::run::Firing;
 use crate::model::error::Error;
+use crate::model::run::{RunId, RunInfo};
 use crate::model::settings::Settings;
 
 pub(crate) struct Enqueued<H> {
@@ -45,5 +49,16 @@ impl<H> Enqueued<H> {
             }
         }
         Ok(Self { id, handler, settings, slot, deadline })
+    }
+
+    /// Like a manual run it names no trigger, since there is no job to have one.
+    pub fn info(&self, id: RunId) -> RunInfo {
+        let (job_id, scheduled_at) = (self.id.clone(), to_instant(self.slot.scheduled));
+        RunInfo { id, job_id, trigger_id: None, scheduled_at, step: None }
+    }
+
+    /// No misfire or overlap policy applies to it, as none does to a manual run. A pause holds it.
+    pub fn firing(&self, id: RunId) -> Firing {
+        Firing { slot: self.slot, ..Firing::manual(id.number, self.slot.due) }
     }
 }

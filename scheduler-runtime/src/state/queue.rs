@@ -56,6 +56,7 @@ impl<E: Effects> JobMachine<E> {
     }
 
     /// Makes a blank job the one that a step runs as, and asks for its run.
+    #[cfg_attr(not(feature = "_store"), expect(dead_code))]
     pub fn request_step(
         &mut self,
         handler: HandlerOf<E>,

@@ -2,7 +2,7 @@
 
 use std::convert::identity;
 
-use scheduler_runtime::{ErrorKind, Outcome, Overlap, RunId, Step};
+use scheduler_runtime::{ErrorKind, JobContext, Outcome, Overlap, RunId, Step};
 
 use super::support::*;
 
@@ -43,6 +43,21 @@ async fn memory_keeps_fewer_runs_if_they_have_many_steps() {
     }
     assert!(rig.workflow_run(runs[0]).await.unwrap().is_none());
     assert!(rig.workflow_run(runs[2]).await.unwrap().is_some());
+}
+
+#[tokio::test(start_paused = true)]
+async fn memory_keeps_fewer_runs_if_they_have_large_outputs_but_always_the_latest() {
+    let write = |ctx: JobContext| async move { ctx.set_output("x".repeat(1_000_000)) };
+    let job = |steps: u32| workflow((0..steps).map(|own| Step::new(own.to_string(), write)));
+    let (rig, mut runs) = (Rig::new().await, Vec::new());
+    for (steps, expected) in [(30, 1), (30, 2), (10, 2), (70, 1), (1, 1)] {
+        runs.push(id(&rig.run(job(steps)).await));
+        let mut kept = Vec::new();
+        for run in &runs {
+            kept.extend(rig.workflow_run(*run).await.unwrap().map(|view| view.info().run_id()));
+        }
+        assert_eq!(kept, runs[runs.len() - expected..]);
+    }
 }
 
 #[apply(on_stores)]

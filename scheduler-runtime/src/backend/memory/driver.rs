@@ -101,7 +101,8 @@ impl Driver {
             }
             (0..wanted).for_each(|_| worker::spawn_worker(engine, index));
         }
-        wait
+        let (wall, steady) = engine.release_standalone(now);
+        [wait, wall.map(|wait| wait.min(longest_on_wall)), steady].into_iter().flatten().min()
     }
 }
 

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::ended::EndedRuns;
 use super::history::Recent;
 use super::registry::Registry;
+use super::standalone::queue::RunQueue;
 use super::timer_queue::TimerQueue;
 use super::workflow_runs::WorkflowRuns;
 use crate::environment::Environment;
@@ -19,6 +21,8 @@ pub(crate) struct Engine {
     environment: Environment,
     pub workflows: WorkflowRuns,
     pub history: Recent,
+    pub ended: EndedRuns,
+    pub standalone: Padded<Mutex<RunQueue>>,
     /// One for each of the runtime's threads, so that workers seldom meet at a lock.
     pub timer_queues: Box<[Padded<Mutex<TimerQueue>>]>,
     /// Tells the driver that its plans are out of date.
@@ -41,6 +45,8 @@ impl Engine {
             environment,
             workflows: WorkflowRuns::default(),
             history: Recent::default(),
+            ended: EndedRuns::default(),
+            standalone: Padded::default(),
             timer_queues: (0..threads).map(|_| Padded::default()).collect(),
             replan: Notify::new(),
             registry: Padded::default(),

@@ -8,13 +8,16 @@ use scheduler_core::internal::{Deadline, Micros, Now};
 use smol_str::SmolStr;
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::ended::Measured;
 use super::engine::Engine;
 use super::running::{Running, StoppedRuns};
 use super::runs::spawn_dispatcher;
 use super::timer_queue::{TimerKey, TimerQueue};
+use super::waiters::WaitersByRun;
 use crate::environment::ReplySender;
 use crate::handler::function::Callable;
 use crate::handler::host::Pace;
+use crate::model::history::RunRecord;
 use crate::model::run::FinishedRun;
 use crate::state::effects::{Effects, Notice, Queued, Record, Storage};
 use crate::state::job::{JobMachine, JobRecord};
@@ -42,13 +45,19 @@ pub(crate) struct MemoryLocal {
     pub(super) is_retired: bool,
 }
 
+#[derive(Default)]
+pub(crate) struct MemoryExtra {
+    pub(super) stopped: StoppedRuns,
+    pub waiters: WaitersByRun,
+}
+
 impl Storage for InMemory {
     type Handler = Arc<dyn Callable>;
     type Timer = TimerKey;
     type Runs = Running;
     type Reply = Option<ReplySender>;
     type Local = MemoryLocal;
-    type LocalExtra = StoppedRuns;
+    type LocalExtra = MemoryExtra;
 }
 
 impl Entry {
@@ -103,10 +112,18 @@ impl<'a> MemoryEffects<'a> {
     ) {
         let Entry { id, engine, .. } = &**self.0;
         engine.history.record(&run, ended_at);
-        let answer = reply.map(|reply| (reply, run.clone()));
+        // The caller of a manual run has its id, and may well come back with it.
+        if reply.is_some() {
+            engine.ended.keep(Measured::new(RunRecord::new(run.clone(), ended_at, None)));
+        }
+        let waiters = job.extra.as_ref().and_then(|own| own.local.waiters.take(run.info.id.number));
+        let answer = (reply.is_some() || waiters.is_some()).then(|| run.clone());
         engine.announce(id, job.label(id), Notice::Ended(run));
-        if let Some((reply, run)) = answer {
-            _ = reply.send(run);
+        if let Some(run) = answer {
+            waiters.unwrap_or_default().answer(&run);
+            if let Some(reply) = reply {
+                _ = reply.send(run);
+            }
         }
     }
 }
@@ -173,7 +190,7 @@ impl<'a> Effects for MemoryEffects<'a> {
 
     fn end_unstarted(&mut self, job: &Record<Self>, run: Queued<Self>, end: FinishedRun, now: Now) {
         if run.firing.is_retry {
-            self.0.engine.workflows.close(end.info.id, &end.outcome, now.wall);
+            self.0.engine.close_workflow(end.info.id, &end.outcome, now.wall);
         }
         self.report_end(job, end, run.reply, now.wall);
     }

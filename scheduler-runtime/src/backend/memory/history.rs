@@ -9,7 +9,7 @@ use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
 
 use crate::model::history::{HistoryKey, RunFilter, RunRecord, history_key};
-use crate::model::run::FinishedRun;
+use crate::model::run::{FinishedRun, RunId};
 
 const RUNS_KEPT: usize = 10_000;
 const RUNS_KEPT_OF_A_JOB: usize = 100;
@@ -68,6 +68,11 @@ impl Recent {
                 by_job.remove(&run.info().job_id);
             }
         }
+    }
+
+    /// Searches from the latest, since a workflow's run that was retried is here more than once.
+    pub fn find(&self, run: RunId) -> Option<RunRecord> {
+        self.runs.lock().all.values().rev().find(|record| record.info().id == run).cloned()
     }
 
     /// Returns the latest `count` runs that match `filter`, and possibly more.

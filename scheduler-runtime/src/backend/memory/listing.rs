@@ -9,13 +9,12 @@ use smol_str::SmolStr;
 
 use super::engine::Engine;
 use super::entry::{Entry, Locked};
-use crate::environment::run_control::RunControl;
 use crate::model::error::Error;
 use crate::model::filter::JobFilter;
 use crate::model::info::JobInfo;
 
 /// How many jobs are looked at before other tasks get a turn.
-const TURN: usize = 1024;
+pub(super) const TURN: usize = 1024;
 
 impl Locked<'_> {
     fn next_due(&self, now: Now) -> Option<Micros> {
@@ -78,7 +77,9 @@ impl Engine {
 
     /// How long the most overdue work has waited.
     pub async fn lag(&self) -> Duration {
-        let mut lag = 0;
+        let now = self.clock.sync();
+        let mut lag =
+            self.standalone.0.lock().next_due(now).map_or(0, |due| (now.wall - due).max(0));
         for some in self.entries().unwrap_or_default().chunks(TURN) {
             let now = self.clock.sync();
             let since = some.iter().filter_map(|entry| entry.lock().next_due(now));
@@ -90,19 +91,21 @@ impl Engine {
 
     /// When work is next due. An active run counts as due, unless a pause holds it.
     pub fn next_work(&self, now: Now) -> Result<Option<Micros>, Error> {
-        let is_held = |run: &RunControl| run.used_extras().is_some_and(|extras| extras.is_held);
         let of_job = |entry: &Arc<Entry>| {
             let mut job = entry.lock();
             let is_paused = job.is_paused();
-            let running = job.running.controls().iter().filter(|run| !(is_paused && is_held(run)));
+            let running = job.running.controls().iter().filter(|run| !(is_paused && run.is_held()));
             let running = running.map(|run| run.scheduled.min(now.wall)).min();
             running.into_iter().chain(job.next_due(now)).min()
         };
-        Ok(self.entries()?.iter().filter_map(of_job).min())
+        let of_jobs = self.entries()?.iter().filter_map(of_job).min();
+        let queue = self.standalone.0.lock();
+        let standalone = queue.after(None).filter(|run| !run.is_held()).map(|run| run.due_at(now));
+        Ok(standalone.chain(of_jobs).min())
     }
 }
 
-async fn in_turns(entries: Vec<Arc<Entry>>, mut visit: impl FnMut(Arc<Entry>)) {
+pub(super) async fn in_turns(entries: Vec<Arc<Entry>>, mut visit: impl FnMut(Arc<Entry>)) {
     for (position, entry) in entries.into_iter().enumerate() {
         if position % TURN == TURN - 1 {
             tokio::task::yield_now().await;

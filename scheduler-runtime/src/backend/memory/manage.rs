@@ -13,6 +13,7 @@ use super::engine::Engine;
 use super::entry::{Entry, InMemory, Locked};
 use super::orchestrator::Orchestrator;
 use super::registry::Registry;
+use super::standalone::manage::Affected;
 use crate::backend::operations::{Backend, Target};
 use crate::environment::run_control::Flag;
 use crate::handler::function::Callable;
@@ -66,6 +67,7 @@ pub(crate) fn prepare_job(
 struct Applied {
     jobs: usize,
     starting: Vec<(Arc<Entry>, u64)>,
+    enqueued: Affected,
 }
 
 impl Engine {
@@ -85,6 +87,11 @@ impl Engine {
     pub fn find(&self, id: &str) -> Result<Option<Arc<Entry>>, Error> {
         let hash = self.hash(id);
         Ok(self.registry_until_stopped()?.get(hash, id).cloned())
+    }
+
+    /// The job that the run is of, if it is of one.
+    pub fn job_of(&self, run: RunId) -> Result<Option<Arc<Entry>>, Error> {
+        Ok(self.registry_until_stopped()?.by_hash(run.job).cloned())
     }
 
     pub fn entries(&self) -> Result<Vec<Arc<Entry>>, Error> {
@@ -162,21 +169,25 @@ impl Engine {
     }
 
     pub async fn remove(&self, target: Target<'_>) -> Result<usize, Error> {
-        let applied = self.apply(target, false, |job, _, now| Some(job.remove(now)))?;
+        let on_enqueued = |_: &Registry, group| self.remove_enqueued(group, self.clock.sync());
+        let mut applied =
+            self.apply(target, false, on_enqueued, |job, _, now| Some(job.remove(now)))?;
+        self.report_standalone(std::mem::take(&mut applied.enqueued.withdrawn));
         Ok(self.settle(applied).await)
     }
 
-    pub async fn pause(&self, target: Target<'_>) -> Result<usize, Error> {
+    pub async fn pause(self: &Arc<Self>, target: Target<'_>) -> Result<usize, Error> {
         let applied = self.set_paused(target, true)?;
         Ok(self.settle(applied).await)
     }
 
-    pub fn resume(&self, target: Target<'_>) -> Result<usize, Error> {
+    pub fn resume(self: &Arc<Self>, target: Target<'_>) -> Result<usize, Error> {
         Ok(self.set_paused(target, false)?.jobs)
     }
 
-    fn set_paused(&self, target: Target<'_>, is_paused: bool) -> Result<Applied, Error> {
-        self.apply(target, is_paused, |job, is_shared_pause, now| {
+    fn set_paused(self: &Arc<Self>, target: Target<'_>, is_paused: bool) -> Result<Applied, Error> {
+        let on_enqueued = |registry: &Registry, group| self.apply_pauses(registry, group);
+        self.apply(target, is_paused, on_enqueued, |job, is_shared_pause, now| {
             match target {
                 Target::Job(_) => job.set_pauses(|pauses| pauses.own = is_paused, now),
                 Target::Group(_) | Target::All => {
@@ -188,11 +199,13 @@ impl Engine {
     }
 
     /// Sets the pause of a group or of the scheduler, and then acts on each job that is meant,
-    /// telling it whether such a pause applies to it.
-    fn apply(
+    /// telling it whether such a pause applies to it. `on_enqueued` acts on the enqueued runs of the
+    /// group, or on all.
+    fn apply<'a>(
         &self,
-        target: Target<'_>,
+        target: Target<'a>,
         is_paused: bool,
+        on_enqueued: impl FnOnce(&Registry, Option<&'a str>) -> Affected,
         mut act: impl FnMut(&mut Locked<'_>, bool, Now) -> Option<Discarded<InMemory>>,
     ) -> Result<Applied, Error> {
         // Declared before the lock is taken, so that it is dropped after the lock is released.
@@ -219,7 +232,12 @@ impl Engine {
             }
         };
         let now = self.clock.sync();
-        let mut applied = Applied::default();
+        let enqueued = match target {
+            Target::Job(_) => Affected::default(),
+            Target::Group(group) => on_enqueued(&registry, Some(group)),
+            Target::All => on_enqueued(&registry, None),
+        };
+        let mut applied = Applied { enqueued, ..Applied::default() };
         for entry in &entries {
             let mut job = entry.lock();
             if job.exists() {
@@ -241,14 +259,13 @@ impl Engine {
     }
 
     pub fn cancel(&self, run: RunId) -> Result<(), Error> {
-        let entry = self.registry_until_stopped()?.by_hash(run.job).cloned();
-        let found = entry.is_some_and(|entry| {
+        let found = self.job_of(run)?.is_some_and(|entry| {
             let mut job = entry.lock();
             let found = job.cancel(run.number, self.clock.sync());
             job.release();
             found
         });
-        (found || self.cancel_step(run)).then_some(()).ok_or_else(|| Error::no_run(run))
+        (found || self.cancel_standalone(&[run])).then_some(()).ok_or_else(|| Error::no_run(run))
     }
 
     async fn settle(&self, applied: Applied) -> usize {
@@ -256,6 +273,8 @@ impl Engine {
             entry.lock().running.find(*number).is_some_and(|run| !run.is(Flag::BEGUN))
         };
         self.start_barrier.wait(applied.starting, is_still_to_begin, &self.runtime).await;
+        let enqueued = applied.enqueued.starting;
+        self.start_barrier.wait(enqueued, |run| !run.is(Flag::BEGUN), &self.runtime).await;
         applied.jobs
     }
 }

@@ -2,13 +2,14 @@
 //!
 //! A trigger that isn't due is a timer in a [`timer_queue`]. One [`driver`] task sleeps until the
 //! earliest deadline and releases the due timers. Each queue's [`worker`] takes them one at a time,
-//! fires them and polls each run once. Only a run that is pending keeps a task.
+//! fires them and polls each run once. Only a run that is pending keeps a task. Enqueued runs
+//! and steps have no job, and wait in a queue of their own: see [`standalone`].
 //!
 //! What always holds:
 //!
-//! 1. Locks are taken in the order registry, job, and then any one of a timer queue, a run's control
-//!    and the shutdown ledger. [`workflow_runs`] says where a workflow's locks come. No handler or
-//!    middleware is polled under a lock.
+//! 1. Locks are taken in the order registry, job, the queue of standalone runs, and then any one of a
+//!    timer queue, a run's control, the ended runs and the shutdown ledger. [`workflow_runs`] says
+//!    where a workflow's locks come. No handler or middleware is polled under a lock.
 //! 2. A run starts only under its job's lock, which is where pause, removal and shutdown are
 //!    checked, and only on the task that polls it straight away. Any other run waits in its
 //!    job's queue, from which it can still be withdrawn.
@@ -18,8 +19,10 @@
 //!    finds every run and a job added under the same id can't overlap with it.
 
 pub(crate) mod driver;
+pub(crate) mod ended;
 pub(crate) mod engine;
 pub(crate) mod entry;
+pub(crate) mod footprint;
 pub(crate) mod history;
 pub(crate) mod listing;
 pub(crate) mod lookup;
@@ -29,6 +32,8 @@ pub(crate) mod registry;
 pub(crate) mod running;
 pub(crate) mod runs;
 pub(crate) mod sources;
+pub(crate) mod standalone;
 pub(crate) mod timer_queue;
+pub(crate) mod waiters;
 pub(crate) mod worker;
 pub(crate) mod workflow_runs;

@@ -1,5 +1,5 @@
-//! The handler of a workflow in memory. It gives each step that is ready a job of its own, outside
-//! the registry, with one manual run; so a step waits, runs and is retried as any run is.
+//! The handler of a workflow in memory. It makes a [standalone](super::standalone) run of each step
+//! that is ready; so a step waits, runs and is retried as any run is.
 
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
@@ -12,12 +12,14 @@ use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
 use scheduler_core::internal::{Graph, GraphState, StepChanges};
-use tokio::sync::oneshot;
 use tokio::task::coop::{consume_budget, unconstrained};
 
+use super::ended::Measured;
 use super::engine::Engine;
 use super::entry::Entry;
-use super::workflow_runs::{WorkflowProgress, WorkflowState};
+use super::standalone::dispatch::StandaloneHost;
+use super::standalone::run::{Kind, Work};
+use super::workflow_runs::{ActiveStep, Owner, WorkflowProgress, WorkflowState};
 use crate::handler::active_run::ActiveRun;
 use crate::handler::context::JobContext;
 use crate::handler::extract::StateMap;
@@ -26,9 +28,10 @@ use crate::handler::middleware::{Layer, wrap_handler};
 use crate::handler::services::{Services, unknown_handler};
 use crate::handler::step::{Step, check_steps};
 use crate::model::event::Event;
+use crate::model::history::RunRecord;
 use crate::model::outcome::{CancelReason, Outcome, SkipReason};
-use crate::model::plan::{STEP_RUN, Stop, WorkflowPlan};
-use crate::model::run::{FinishedRun, RunHandle};
+use crate::model::plan::{Stop, WorkflowPlan};
+use crate::model::run::FinishedRun;
 use crate::model::settings::Settings;
 use crate::model::step_info::Steps;
 
@@ -70,7 +73,7 @@ impl Orchestrator {
         Some(Arc::new(Self { graph: Arc::new(graph?), handlers }))
     }
 
-    fn workflow(&self, job: &Arc<Entry>, run: &ActiveRun, steps: &Steps) -> WorkflowState {
+    fn workflow(&self, owner: Owner, run: &ActiveRun, steps: &Steps) -> WorkflowState {
         let Settings { group, policy, .. } = run.settings();
         let plan = WorkflowPlan {
             run: run.info(),
@@ -84,7 +87,7 @@ impl Orchestrator {
             (GraphState::new(&self.graph), HashMap::new(), HashMap::new());
         WorkflowState {
             plan: Arc::new(plan),
-            job: Arc::downgrade(job),
+            owner,
             handlers: Arc::clone(&self.handlers),
             started: run.started.wall,
             progress: Mutex::new(WorkflowProgress { graph_state, active, ends, end: None }),
@@ -92,18 +95,28 @@ impl Orchestrator {
     }
 }
 
+fn owner_of(run: &ActiveRun) -> Option<(Arc<Engine>, Owner)> {
+    let host: Arc<dyn Any + Send + Sync> = Arc::clone(&run.host) as _;
+    match host.downcast::<Entry>() {
+        Ok(job) => Some((Arc::clone(&job.engine), Owner::Job(Arc::downgrade(&job)))),
+        Err(host) => {
+            let host = host.downcast::<StandaloneHost>().ok()?;
+            let work = host.engine.standalone.0.lock().get(host.run_id())?.work.clone();
+            Some((Arc::clone(&host.engine), Owner::Enqueued(work)))
+        }
+    }
+}
+
 impl Callable for Orchestrator {
     fn start(&self, call: &Invocation<'_>) -> Result<Body, Outcome> {
         let run = call.run;
-        let host: Arc<dyn Any + Send + Sync> = Arc::clone(&run.host) as _;
-        let (job, steps) = (host.downcast::<Entry>().ok().zip(run.settings().steps.as_ref()))
+        let ((engine, owner), steps) = (owner_of(run).zip(run.settings().steps.as_ref()))
             .ok_or(Outcome::Skipped(SkipReason::Removed))?;
-        let engine = &job.engine;
         // Only its steps take permits of `max_concurrent_runs`.
         run.control().extras().permit = None;
         let workflow =
-            engine.workflows.get_or_insert(run.info().id, || self.workflow(&job, run, steps));
-        let (engine, steps) = (Arc::clone(engine), FuturesUnordered::new());
+            engine.workflows.get_or_insert(run.info().id, || self.workflow(owner, run, steps));
+        let steps = FuturesUnordered::new();
         let context = JobContext { run: run.clone(), attempt: call.attempt.clone() };
         Ok(Box::pin(Orchestration { engine, workflow, steps, stop: None }.orchestrate(context)))
     }
@@ -132,13 +145,17 @@ impl Orchestration {
                         .map(|ended| ended.map(|(step, run)| Wakeup::Ended(step, Box::new(run)))),
                 }
             });
-            match wakeup.await {
+            let (wakeup, now) = (wakeup.await, self.engine.clock.read());
+            match wakeup {
                 Some(Wakeup::Stop(reason)) => self.halt(reason),
                 Some(Wakeup::Ended(step, run)) => self.advance(|progress| {
-                    let entry = progress.active.remove(&step);
-                    let chosen = entry.and_then(|own| own.lock().role()?.chosen.lock().take());
+                    let active = progress.active.remove(&step);
+                    let chosen = active.as_ref().and_then(|own| own.role.chosen.lock().take());
                     let is_success = run.outcome.is_success();
-                    progress.ends.insert(step, *run);
+                    // A step that shutdown has abandoned leaves no record.
+                    let record = active.and_then(|own| own.end.get().cloned());
+                    let record = record.unwrap_or_else(|| RunRecord::new(*run, now.wall, None));
+                    progress.ends.insert(step, Measured::new(record));
                     progress.graph_state.end(
                         &workflow.plan.graph,
                         step,
@@ -153,7 +170,7 @@ impl Orchestration {
         let WorkflowProgress { graph_state, ends, .. } = &*workflow.progress.lock();
         let failure =
             graph_state.failures(&workflow.plan.graph).next().and_then(|step| ends.get(&step));
-        workflow.plan.outcome(graph_state, self.stop, failure.map(FinishedRun::outcome))
+        workflow.plan.outcome(graph_state, self.stop, failure.map(|end| end.record.outcome()))
     }
 
     /// Moves the graph on, and acts on what that decides.
@@ -167,17 +184,14 @@ impl Orchestration {
                 .emit(|| Event::of_end(workflow.plan.skipped(&progress.graph_state, step)));
         }
         for step in released {
-            let entry = Entry::new(engine, workflow.plan.run.job_id.clone(), 0, 0);
+            let (plan, end) = (&workflow.plan, Arc::default());
+            let settings = Settings { data: plan.data_for(step), ..plan.settings(step) };
             progress.ends.remove(&step);
-            // Listed before it can start, so that shutdown finds it.
-            progress.active.insert(step, Arc::clone(&entry));
-            let settings =
-                Settings { data: workflow.plan.data_for(step), ..workflow.plan.settings(step) };
+            let active = |role| (step, ActiveStep { role, end: Arc::clone(&end) });
+            progress.active.extend(settings.step.clone().map(active));
             let handler = Arc::clone(&workflow.handlers[step]);
-            let (reply, result) = oneshot::channel();
-            let run =
-                entry.lock().request_step(handler, settings, Some(reply), engine.clock.sync());
-            let handle = RunHandle::new(run.info, result);
+            let work = Work { handler, settings: Some(Arc::new(settings)), kind: Kind::Step(end) };
+            let handle = engine.enqueue_step(plan.step_info(step), work);
             // Otherwise every step that has ended is polled in vain each time the budget runs out.
             let ended = unconstrained(handle.into_future());
             self.steps.push(Box::pin(ended.map(move |run| (step, run))));
@@ -187,16 +201,14 @@ impl Orchestration {
     /// At shutdown the steps that are active get the time that any run does.
     fn halt(&mut self, reason: CancelReason) {
         self.stop = Some(Stop(reason));
-        let now = self.engine.clock.sync();
-        self.advance(|progress| {
-            for entry in progress.active.values() {
-                let mut job = entry.lock();
-                match reason {
-                    CancelReason::Shutdown => job.withdraw(SkipReason::Shutdown, now, |_| true),
-                    _ => _ = job.cancel(STEP_RUN, now),
-                }
-            }
-            progress.graph_state.stop()
-        });
+        let mut active = Vec::from_iter(self.workflow.progress.lock().active.keys().copied());
+        active.sort_unstable();
+        let runs =
+            Vec::from_iter(active.iter().map(|step| self.workflow.plan.run.id.of_step(*step)));
+        match reason {
+            CancelReason::Shutdown => self.engine.skip_standalone(runs, &SkipReason::Shutdown),
+            _ => _ = self.engine.cancel_standalone(&runs),
+        }
+        self.advance(|progress| progress.graph_state.stop());
     }
 }

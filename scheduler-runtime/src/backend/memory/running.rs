@@ -30,6 +30,12 @@ pub(crate) fn info_of_control(job: JobRef<'_>, control: &RunControl) -> RunInfo 
     job.run_info(control.number, control.scheduled, control.details.as_deref())
 }
 
+pub(crate) fn status_of_control(info: RunInfo, control: &RunControl) -> RunStatus {
+    let progress = control.used_extras().map(|extras| extras.progress.clone()).unwrap_or_default();
+    let started_at = control.started.get().copied().map(to_instant);
+    RunStatus { started_at, ..progress.status(info, control.is(Flag::CANCEL_REQUESTED)) }
+}
+
 impl Running {
     /// Gives a control to the run that has none.
     pub fn controls(&mut self) -> &mut Few<Arc<RunControl>> {
@@ -93,13 +99,8 @@ impl ActiveRuns for Running {
     }
 
     fn statuses(&self, job: JobRef<'_>, _: Now) -> Vec<RunStatus> {
-        let status = |control: &RunControl| {
-            let progress = control.used_extras().map(|extras| extras.progress.clone());
-            let (info, is_cancelling) =
-                (info_of_control(job, control), control.is(Flag::CANCEL_REQUESTED));
-            let started_at = control.started.get().copied().map(to_instant);
-            RunStatus { started_at, ..progress.unwrap_or_default().status(info, is_cancelling) }
-        };
+        let status =
+            |control: &RunControl| status_of_control(info_of_control(job, control), control);
         match *self {
             Self::Idle => Vec::new(),
             Self::Bare { number, scheduled } => {

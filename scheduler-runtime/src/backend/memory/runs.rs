@@ -112,7 +112,7 @@ impl Locked<'_> {
         let finished = end.finished(run.info_at(&**entry), &run.firing, output, run.is_workflow());
         let ended_at = end.started + end.duration;
         if run.is_workflow() {
-            entry.engine.workflows.close(finished.info.id, &end.outcome, ended_at);
+            entry.engine.close_workflow(finished.info.id, &end.outcome, ended_at);
         }
         let in_shutdown = entry.engine.shutdown.has_begun().then(|| finished.clone());
         self.effects.report_end(self, finished, reply, ended_at);
@@ -140,7 +140,7 @@ impl RunHost for Entry {
         let mut job = self.record.lock();
         let active = job.running.find(number).cloned();
         active.or_else(|| {
-            let control = job.extra.as_ref().map(|extra| extra.local.control_of(number));
+            let control = job.extra.as_ref().map(|extra| extra.local.stopped.control_of(number));
             let control = control.unwrap_or_default();
             // Shutdown forgets a run that blocks through its first poll, which must still be dropped.
             control.set(Flag::OVERDUE, self.engine.shutdown.is_overdue());
@@ -173,7 +173,7 @@ impl RunHost for Entry {
             job.local.pace = pace;
         }
         if let Some(stopped) = control.and_then(StoppedRun::of) {
-            job.extra().local.push(stopped);
+            job.extra().local.stopped.push(stopped);
         }
         #[cfg(feature = "metrics")]
         crate::environment::metrics::ended(job.label(&self.id), end.duration);
@@ -181,6 +181,7 @@ impl RunHost for Entry {
         let is_observed = cfg!(feature = "metrics")
             || run.details().is_some()
             || run.is_workflow()
+            || job.extra.as_ref().is_some_and(|extra| !extra.local.waiters.is_empty())
             || engine.shutdown.has_begun()
             || engine.events.is_heard()
             || engine.history.is_kept();
@@ -198,10 +199,7 @@ impl RunHost for Entry {
 pub(super) fn spawn_dispatcher(entry: Arc<Entry>) {
     let engine = Arc::clone(&entry.engine);
     engine.runtime.spawn(async move {
-        let mut permit = match &entry.engine.run_permits {
-            Some(permits) => Arc::clone(permits).acquire_owned().await.ok(),
-            None => None,
-        };
+        let mut permit = entry.engine.wait_for_permit().await;
         if let Some(run) = poll_fn(|cx| Poll::Ready(launch_next(&entry, permit.take(), cx))).await {
             run.await;
         }

@@ -1,28 +1,35 @@
 //! The runs of the workflows that are in memory: those that are active, and the latest to end.
 //!
-//! Locks are taken in the order: the workflow's job, this list, one run, one of its steps' jobs.
+//! Locks are taken in the order: the workflow's job, or for an enqueued one the registry; this list;
+//! one run; the queue of standalone runs.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
-use scheduler_core::internal::{GraphState, Micros, Now};
+use scheduler_core::internal::{GraphState, Micros};
 
+use super::ended::Measured;
 use super::engine::Engine;
 use super::entry::Entry;
+use super::footprint::bytes_of_json;
+use super::standalone::run::Work;
 use crate::environment::run_control::Flag;
 use crate::handler::function::Callable;
 use crate::model::error::Error;
+use crate::model::history::RunRecord;
 use crate::model::outcome::Outcome;
-use crate::model::plan::{StepEnd, WorkflowPlan};
-use crate::model::run::{FinishedRun, RunHandle, RunId};
+use crate::model::plan::{STEP_RUN, StepEnd, StepRole, WorkflowPlan};
+use crate::model::run::{RunHandle, RunId};
 use crate::model::workflow_run::{Activity, WorkflowRun};
-use crate::state::effects::ActiveRuns;
 use crate::support::panics::drop_contained;
 
-/// How many runs that have ended are kept, and how many steps they may have together.
+/// How many runs that have ended are kept, how many steps they may have together, and how much
+/// memory their data, outputs and errors may take. The latest is kept whatever its size, so that its
+/// caller can look at it and retry it.
 const RUNS_KEPT: usize = 1000;
 const STEPS_KEPT: usize = 100_000;
+const BYTES_KEPT: usize = 64 << 20;
 
 #[derive(Default)]
 pub(crate) struct WorkflowRuns(Mutex<List>);
@@ -30,26 +37,59 @@ pub(crate) struct WorkflowRuns(Mutex<List>);
 #[derive(Default)]
 struct List {
     all: HashMap<RunId, Arc<WorkflowState>>,
-    /// Oldest first, each with its number of steps.
-    ended: VecDeque<(RunId, usize)>,
-    ended_steps: usize,
+    /// Oldest first.
+    ended: VecDeque<(RunId, Size)>,
+    /// Of all that have ended.
+    total: Size,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Size {
+    steps: usize,
+    bytes: usize,
 }
 
 pub(crate) struct WorkflowState {
     pub plan: Arc<WorkflowPlan>,
-    /// Tells its job from a later one with the same id.
-    pub job: Weak<Entry>,
+    pub owner: Owner,
     pub handlers: Arc<[Arc<dyn Callable>]>,
     pub started: Micros,
     pub progress: Mutex<WorkflowProgress>,
 }
 
+/// What a retry of the run goes through.
+pub(crate) enum Owner {
+    /// Tells its job from a later one with the same id.
+    Job(Weak<Entry>),
+    Enqueued(Work),
+}
+
 pub(crate) struct WorkflowProgress {
     pub graph_state: GraphState,
-    /// The job that each released step runs as.
-    pub active: HashMap<usize, Arc<Entry>>,
-    pub ends: HashMap<usize, FinishedRun>,
+    pub active: HashMap<usize, ActiveStep>,
+    pub ends: HashMap<usize, Measured>,
     pub end: Option<(Outcome, Micros)>,
+}
+
+/// A step that has been released, and whose end the orchestrator has yet to act on.
+pub(crate) struct ActiveStep {
+    pub role: Arc<StepRole>,
+    pub end: Arc<OnceLock<RunRecord>>,
+}
+
+impl List {
+    /// Takes the run at this position off the list of those that have ended.
+    fn unlist(&mut self, position: usize) -> Option<RunId> {
+        let (run, size) = self.ended.remove(position)?;
+        self.total.steps -= size.steps;
+        self.total.bytes -= size.bytes;
+        Some(run)
+    }
+
+    fn is_over_limit(&self) -> bool {
+        let (runs, Size { steps, bytes }) = (self.ended.len(), self.total);
+        runs > 1 && (runs > RUNS_KEPT || steps > STEPS_KEPT || bytes > BYTES_KEPT)
+    }
 }
 
 impl WorkflowRuns {
@@ -57,34 +97,37 @@ impl WorkflowRuns {
         self.0.lock().all.get(&run).cloned()
     }
 
-    /// `make` is called only at the run's first attempt. It also forgets the oldest runs, as its
-    /// caller holds no lock under which to drop their handlers.
+    /// `make` is called only at the run's first attempt.
     pub(crate) fn get_or_insert(
         &self,
         run: RunId,
         make: impl FnOnce() -> WorkflowState,
     ) -> Arc<WorkflowState> {
         let workflow = self.get(run).unwrap_or_else(|| Arc::new(make()));
-        let (mut list, mut forgotten) = (self.0.lock(), Vec::new());
-        list.all.insert(run, Arc::clone(&workflow));
-        while (list.ended.len() > RUNS_KEPT || list.ended_steps > STEPS_KEPT)
-            && let Some((oldest, steps)) = list.ended.pop_front()
-        {
-            list.ended_steps -= steps;
-            forgotten.push(list.all.remove(&oldest));
-        }
-        drop(list);
-        drop_contained(forgotten);
+        self.0.lock().all.insert(run, Arc::clone(&workflow));
         workflow
     }
 
-    pub(crate) fn close(&self, run: RunId, outcome: &Outcome, now: Micros) {
+    /// Notes a run's end, and returns the older runs that there is no more room for.
+    fn close(&self, run: RunId, outcome: &Outcome, now: Micros) -> Vec<Arc<WorkflowState>> {
         let mut list = self.0.lock();
-        let Some(workflow) = list.all.get(&run) else { return };
-        workflow.progress.lock().end = Some((outcome.clone(), now));
+        let Some(workflow) = list.all.get(&run) else { return Vec::new() };
+        let mut progress = workflow.progress.lock();
+        progress.end = Some((outcome.clone(), now));
+        let data = workflow.plan.data.as_deref().map_or(0, bytes_of_json);
+        let bytes = data + progress.ends.values().map(|end| end.bytes).sum::<usize>();
         let steps = workflow.plan.steps.len();
-        list.ended.push_back((run, steps));
-        list.ended_steps += steps;
+        drop(progress);
+        list.ended.push_back((run, Size { steps, bytes }));
+        list.total.steps += steps;
+        list.total.bytes += bytes;
+        let mut forgotten = Vec::new();
+        while list.is_over_limit()
+            && let Some(oldest) = list.unlist(0)
+        {
+            forgotten.extend(list.all.remove(&oldest));
+        }
+        forgotten
     }
 
     /// Keeps a run that has ended for its retry, if `request` can ask for that.
@@ -99,18 +142,28 @@ impl WorkflowRuns {
         Error::check_retry(run, progress.end.as_ref().map(|(outcome, _)| outcome))?;
         let requested = request(&workflow.plan)?;
         progress.end = None;
-        list.ended.retain(|(other, _)| *other != run);
-        list.ended_steps -= workflow.plan.steps.len();
+        if let Some(position) = list.ended.iter().position(|(other, _)| *other == run) {
+            list.unlist(position);
+        }
         Ok(requested)
     }
 
-    /// The jobs that steps are running as.
-    pub(crate) fn active_steps(&self) -> Vec<Arc<Entry>> {
-        let list = self.0.lock();
-        let active = |workflow: &Arc<WorkflowState>| {
-            Vec::from_iter(workflow.progress.lock().active.values().cloned())
-        };
-        list.all.values().flat_map(active).collect()
+    /// The end of a step, by its own run id. That is a hash, so this has to try every step.
+    pub fn find_step(&self, run: RunId) -> Option<RunRecord> {
+        if run.number != STEP_RUN {
+            return None;
+        }
+        let all = Vec::from_iter(self.0.lock().all.values().cloned());
+        let found = all.iter().find_map(|workflow| {
+            let WorkflowPlan { run: own, steps, .. } = &*workflow.plan;
+            let step = (0..steps.len()).find(|step| own.id.of_step(*step) == run)?;
+            let progress = workflow.progress.lock();
+            let ended = progress.ends.get(&step).map(|end| &end.record);
+            ended.or_else(|| progress.active.get(&step)?.end.get()).cloned()
+        });
+        // A run that has been forgotten meanwhile lets go of its handlers here.
+        drop_contained(all);
+        found
     }
 
     pub fn ends_of(&self, run: RunId, steps: Vec<usize>) -> HashMap<usize, StepEnd> {
@@ -119,23 +172,32 @@ impl WorkflowRuns {
         steps.into_iter().filter_map(|step| Some((step, progress.end_of(step)?))).collect()
     }
 
-    pub fn view(&self, run: RunId, now: Now) -> Option<WorkflowRun> {
-        let workflow = self.get(run)?;
+    pub(crate) fn clear(&self) -> impl Sized + use<> {
+        std::mem::take(&mut *self.0.lock())
+    }
+}
+
+impl WorkflowProgress {
+    fn end_of(&self, step: usize) -> Option<StepEnd> {
+        Some(StepEnd { run: self.ends.get(&step)?.record.run.clone(), node: None })
+    }
+}
+
+impl Engine {
+    pub fn workflow_run(&self, run: RunId) -> Option<WorkflowRun> {
+        let (workflow, now) = (self.workflows.get(run)?, self.clock.read());
         let progress = workflow.progress.lock();
         let activity = |step| {
-            let Some(mut job) = progress.active.get(&step).map(Entry::lock) else {
+            let Some(ActiveStep { role, .. }) = progress.active.get(&step) else {
                 return Activity::default();
             };
-            let started = job.role().and_then(|role| role.started.get().copied());
-            let counted = job
-                .running
-                .controls()
-                .first()
-                .filter(|run| run.is(Flag::SUPERVISED))
-                .map(|run| run.attempts());
-            let attempts = counted.unwrap_or_default().max(started.is_some().into());
-            let status = job.running.statuses(job.job_ref(), now).pop();
-            Activity { started, attempts, node: None, status }
+            let queue = self.standalone.0.lock();
+            let run = queue.get(role.info.id).filter(|run| run.control().is_some());
+            let supervised =
+                run.and_then(|run| run.control()).filter(|own| own.is(Flag::SUPERVISED));
+            let started = role.started.get().copied();
+            let attempts = supervised.map_or(0, |own| own.attempts()).max(started.is_some().into());
+            Activity { started, attempts, node: None, status: run.map(|run| run.status(now)) }
         };
         let (graph_state, times) =
             (&progress.graph_state, (workflow.started, progress.end.clone()));
@@ -147,37 +209,31 @@ impl WorkflowRuns {
         ))
     }
 
-    pub(crate) fn clear(&self) -> impl Sized + use<> {
-        std::mem::take(&mut *self.0.lock())
+    /// Notes the end of a workflow's run, and forgets the oldest runs if need be.
+    pub fn close_workflow(&self, run: RunId, outcome: &Outcome, now: Micros) {
+        let forgotten = self.workflows.close(run, outcome, now);
+        if !forgotten.is_empty() {
+            // The caller holds a lock, under which no handler may be dropped.
+            let awaited = self.shutdown.hold();
+            self.runtime.spawn(async move { drop_contained((forgotten, awaited)) });
+        }
     }
-}
 
-impl WorkflowProgress {
-    fn end_of(&self, step: usize) -> Option<StepEnd> {
-        Some(StepEnd { run: self.ends.get(&step)?.clone(), node: None })
-    }
-}
-
-impl Engine {
     /// `None` if the run isn't in memory.
-    pub fn retry(&self, run: RunId) -> Option<Result<RunHandle, Error>> {
+    pub fn retry(self: &Arc<Self>, run: RunId) -> Option<Result<RunHandle, Error>> {
         let workflow = self.workflows.get(run)?;
-        Some(self.with_job(&workflow.plan.run.job_id, |job, now| {
-            if !std::ptr::eq(workflow.job.as_ptr(), Arc::as_ptr(job.effects.0)) {
-                return Err(Error::job_of_run_removed(run));
-            }
-            self.workflows.reopen(run, |plan| {
-                self.request_run(|reply| job.request_retry(&plan.run, Some(reply), now))
-            })
-        }))
-    }
-
-    /// Cancels a step by its own run id, and returns whether there was one.
-    pub(crate) fn cancel_step(&self, run: RunId) -> bool {
-        self.workflows.active_steps().iter().any(|entry| {
-            let mut job = entry.lock();
-            job.role().is_some_and(|role| role.info.id == run)
-                && job.cancel(run.number, self.clock.sync())
+        Some(match &workflow.owner {
+            Owner::Job(owner) => self.with_job(&workflow.plan.run.job_id, |job, now| {
+                if !std::ptr::eq(owner.as_ptr(), Arc::as_ptr(job.effects.0)) {
+                    return Err(Error::job_of_run_removed(run));
+                }
+                self.workflows.reopen(run, |plan| {
+                    self.request_run(|reply| job.request_retry(&plan.run, Some(reply), now))
+                })
+            }),
+            Owner::Enqueued(work) => self.open_registry().and_then(|registry| {
+                self.workflows.reopen(run, |plan| self.enqueue_retry(&registry, &plan.run, work))
+            }),
         })
     }
 }

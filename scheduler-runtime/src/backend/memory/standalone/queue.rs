@@ -1,0 +1,196 @@
+//! The runs that have no job and haven't ended, and the order in which those that wait will start.
+//!
+//! A run that waits is among the timers until it is due, and then in its handler's lane. While it is
+//! paused it is in neither, so it is in no other run's way.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Bound;
+use std::sync::Arc;
+
+use scheduler_core::internal::{Deadline, Micros, Now, Timeline};
+use smallvec::SmallVec;
+use smol_str::SmolStr;
+
+use super::run::{Kind, Phase, StandaloneRun};
+use crate::environment::run_control::RunControl;
+use crate::model::run::RunId;
+
+/// How many timers are released at once, so that a burst doesn't keep the driver from the jobs.
+const RELEASED_AT_ONCE: usize = 4096;
+
+#[derive(Default)]
+pub(crate) struct RunQueue {
+    /// By [`RunId::sort_key`].
+    runs: BTreeMap<(i64, i64), Box<StandaloneRun>>,
+    unique: HashMap<SmolStr, RunId>,
+    order: StartOrder,
+    inserted: u64,
+}
+
+#[derive(Default)]
+struct StartOrder {
+    wall: BTreeSet<(Micros, RunId)>,
+    steady: BTreeSet<(Micros, RunId)>,
+    /// Each has one dispatcher, which alone removes it.
+    lanes: HashMap<SmolStr, Lane>,
+    wakeups: Wakeups,
+}
+
+/// Due runs, by their due times and sequence numbers.
+type Lane = BTreeMap<(Micros, u64), RunId>;
+
+/// What changes to the queue have left to be done.
+#[derive(Default)]
+pub(super) struct Wakeups {
+    /// These need a dispatcher.
+    pub lanes: SmallVec<[SmolStr; 1]>,
+    pub has_earlier_timer: bool,
+}
+
+impl RunQueue {
+    pub fn get(&self, run: RunId) -> Option<&StandaloneRun> {
+        self.runs.get(&run.sort_key()).map(Box::as_ref)
+    }
+
+    pub fn get_mut(&mut self, run: RunId) -> Option<&mut StandaloneRun> {
+        self.runs.get_mut(&run.sort_key()).map(Box::as_mut)
+    }
+
+    /// The run that was enqueued with this id.
+    pub(super) fn holder_of(&mut self, id: &str) -> Option<&mut StandaloneRun> {
+        self.get_mut(*self.unique.get(id)?)
+    }
+
+    /// The runs in the order of a listing, from the start or from after a run.
+    pub fn after(&self, run: Option<RunId>) -> impl Iterator<Item = &StandaloneRun> {
+        let start = run.map_or(Bound::Unbounded, |run| Bound::Excluded(run.sort_key()));
+        self.runs.range((start, Bound::Unbounded)).map(|(_, run)| &**run)
+    }
+
+    pub(super) fn into_runs(self) -> impl Iterator<Item = Box<StandaloneRun>> {
+        self.runs.into_values()
+    }
+
+    pub(super) fn insert(&mut self, mut run: StandaloneRun) {
+        self.inserted += 1;
+        run.sequence = self.inserted;
+        if matches!(run.work.kind, Kind::Unique) {
+            self.unique.insert(run.info.job_id.clone(), run.info.id);
+        }
+        self.order.add(&run);
+        self.runs.insert(run.info.id.sort_key(), Box::new(run));
+    }
+
+    pub(super) fn remove(&mut self, run: RunId) -> Option<Box<StandaloneRun>> {
+        let run = self.runs.remove(&run.sort_key())?;
+        if matches!(run.work.kind, Kind::Unique) {
+            self.unique.remove(&run.info.job_id);
+        }
+        self.order.remove(&run);
+        Some(run)
+    }
+
+    pub(super) fn set_paused(&mut self, run: RunId, is_paused: bool) {
+        self.change(run, |run| run.is_paused = is_paused);
+    }
+
+    /// Moves the runs that have come due to their lanes.
+    pub(super) fn release(&mut self, now: Now) {
+        for timeline in [Timeline::Wall, Timeline::Steady] {
+            for _ in 0..RELEASED_AT_ONCE {
+                let first = self.order.timers(timeline).first().copied();
+                let Some((at, run)) = first.filter(|(at, _)| *at <= now.on(timeline)) else {
+                    break;
+                };
+                let due = now.wall_of(Deadline { timeline, at });
+                self.change(run, |run| (run.phase, run.firing.slot.due) = (Phase::Due, due));
+            }
+        }
+    }
+
+    /// How long until the next timer on this clock is due. It is negative if one is overdue.
+    pub fn wait(&mut self, timeline: Timeline, now: Now) -> Option<Micros> {
+        self.order.timers(timeline).first().map(|(at, _)| at - now.on(timeline))
+    }
+
+    /// When the first of the runs that wait comes due, or came, unless a pause holds them all.
+    pub fn next_due(&mut self, now: Now) -> Option<Micros> {
+        let waits = [Timeline::Wall, Timeline::Steady].map(|timeline| self.wait(timeline, now));
+        let due = self.order.lanes.values().filter_map(|lane| Some(lane.first_key_value()?.0.0));
+        due.chain(waits.into_iter().flatten().map(|wait| now.wall + wait)).min()
+    }
+
+    /// Starts a lane's first run with the control that `make` gives it. The caller is the lane's
+    /// dispatcher, and stops being that.
+    pub(super) fn start_next(
+        &mut self,
+        name: &SmolStr,
+        make: impl FnOnce(&StandaloneRun) -> Arc<RunControl>,
+    ) -> Option<&StandaloneRun> {
+        let lane = self.order.lanes.get_mut(name)?;
+        let first = lane.pop_first();
+        if lane.is_empty() {
+            self.order.lanes.remove(name);
+        } else {
+            self.order.wakeups.lanes.push(name.clone());
+        }
+        let run = self.get_mut(first?.1)?;
+        run.phase = Phase::Started(make(run));
+        Some(run)
+    }
+
+    pub(super) fn take_wakeups(&mut self) -> Wakeups {
+        std::mem::take(&mut self.order.wakeups)
+    }
+
+    fn change(&mut self, run: RunId, change: impl FnOnce(&mut StandaloneRun)) {
+        if let Some(run) = self.runs.get_mut(&run.sort_key()) {
+            self.order.remove(run);
+            change(run);
+            self.order.add(run);
+        }
+    }
+}
+
+impl StartOrder {
+    fn timers(&mut self, timeline: Timeline) -> &mut BTreeSet<(Micros, RunId)> {
+        match timeline {
+            Timeline::Wall => &mut self.wall,
+            Timeline::Steady => &mut self.steady,
+        }
+    }
+
+    fn add(&mut self, run: &StandaloneRun) {
+        match run.phase {
+            _ if run.is_paused => {}
+            Phase::Timed(Deadline { timeline, at }) => {
+                let timers = self.timers(timeline);
+                let is_earliest = timers.first().is_none_or(|(first, _)| at < *first);
+                timers.insert((at, run.info.id));
+                self.wakeups.has_earlier_timer |= is_earliest;
+            }
+            Phase::Due => {
+                let lane = self.lanes.entry(run.work.label()).or_insert_with_key(|name| {
+                    self.wakeups.lanes.push(name.clone());
+                    Lane::new()
+                });
+                lane.insert((run.firing.slot.due, run.sequence), run.info.id);
+            }
+            Phase::Started(_) => {}
+        }
+    }
+
+    fn remove(&mut self, run: &StandaloneRun) {
+        match run.phase {
+            Phase::Timed(Deadline { timeline, at }) => {
+                self.timers(timeline).remove(&(at, run.info.id));
+            }
+            Phase::Due => {
+                if let Some(lane) = self.lanes.get_mut(&run.work.label()) {
+                    lane.remove(&(run.firing.slot.due, run.sequence));
+                }
+            }
+            Phase::Started(_) => {}
+        }
+    }
+}

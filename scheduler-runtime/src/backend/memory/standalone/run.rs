@@ -1,0 +1,109 @@
+//! One run that has no job.
+
+use std::sync::{Arc, OnceLock};
+
+use scheduler_core::internal::{Deadline, Micros, Now};
+use smol_str::SmolStr;
+use tokio::sync::oneshot;
+
+use crate::backend::memory::running::status_of_control;
+use crate::backend::memory::waiters::Waiters;
+use crate::environment::run_control::RunControl;
+use crate::handler::function::Callable;
+use crate::model::history::RunRecord;
+use crate::model::run::{RunHandle, RunInfo};
+use crate::model::settings::Settings;
+use crate::model::status::{RunStatus, WaitsFor};
+use crate::state::run::Firing;
+
+pub(crate) struct StandaloneRun {
+    pub info: RunInfo,
+    pub firing: Firing,
+    pub work: Work,
+    pub phase: Phase,
+    pub is_paused: bool,
+    /// Orders the runs that are due at the same time. The queue sets it.
+    pub(super) sequence: u64,
+    pub(super) waiters: Waiters,
+}
+
+/// What a run is to do.
+#[derive(Clone)]
+pub(crate) struct Work {
+    pub handler: Arc<dyn Callable>,
+    pub settings: Option<Arc<Settings>>,
+    pub kind: Kind,
+}
+
+#[derive(Clone)]
+pub(crate) enum Kind {
+    /// Enqueued with an id, which no other run may have until it ends.
+    Unique,
+    /// Enqueued with an id that was made up.
+    Anonymous,
+    /// A step, whose workflow keeps its end here.
+    Step(Arc<OnceLock<RunRecord>>),
+}
+
+pub(crate) enum Phase {
+    Timed(Deadline),
+    Due,
+    Started(Arc<RunControl>),
+}
+
+impl Work {
+    pub fn group(&self) -> Option<&SmolStr> {
+        Settings::or_default(&self.settings).group.as_ref()
+    }
+
+    pub fn is_step(&self) -> bool {
+        matches!(self.kind, Kind::Step(_))
+    }
+
+    /// The value of the metrics' `job` label, and the name of the lane in which it waits.
+    pub fn label(&self) -> SmolStr {
+        let nameless = || SmolStr::new_static(if self.is_step() { "step" } else { "dynamic" });
+        self.handler.name().cloned().unwrap_or_else(nameless)
+    }
+}
+
+impl StandaloneRun {
+    /// A run that is due.
+    pub fn new(info: RunInfo, firing: Firing, work: Work) -> Self {
+        let (phase, waiters) = (Phase::Due, Waiters::default());
+        Self { info, firing, work, phase, is_paused: false, sequence: 0, waiters }
+    }
+
+    /// Another handle, which hears of the run's end.
+    pub fn handle(&mut self) -> RunHandle {
+        let (reply, result) = oneshot::channel();
+        self.waiters.push(reply);
+        RunHandle::new(self.info.clone(), result)
+    }
+
+    pub fn control(&self) -> Option<&Arc<RunControl>> {
+        if let Phase::Started(control) = &self.phase { Some(control) } else { None }
+    }
+
+    /// When it comes due, or came.
+    pub fn due_at(&self, now: Now) -> Micros {
+        match self.phase {
+            Phase::Timed(deadline) => now.wall_of(deadline),
+            Phase::Due | Phase::Started(_) => self.firing.slot.due,
+        }
+    }
+
+    /// Whether a pause keeps it from its next attempt.
+    pub fn is_held(&self) -> bool {
+        self.is_paused && self.control().is_none_or(|control| control.is_held())
+    }
+
+    pub fn status(&self, now: Now) -> RunStatus {
+        let status = match self.control() {
+            Some(control) => status_of_control(self.info.clone(), control),
+            None => RunStatus::waiting(self.info.clone(), self.due_at(now)),
+        };
+        let hold = self.is_paused.then_some(WaitsFor::Resume);
+        status.with(self.work.handler.name().cloned(), hold, now.wall)
+    }
+}

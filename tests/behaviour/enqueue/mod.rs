@@ -1,0 +1,13 @@
+//! Runs that have no job, and finding any run by its id.
+
+mod duplicates;
+mod finding;
+mod kept;
+mod listing;
+mod observing;
+mod pauses;
+mod room;
+mod running;
+mod stopping;
+mod support;
+mod workflows;
