@@ -1,5 +1,5 @@
 //! A web page and a JSON API for a [`Scheduler`]: what has run, why it failed and what runs next,
-//! with the means to pause, run, cancel, retry and edit.
+//! with the means to pause, run, enqueue, cancel, retry and edit.
 //!
 //! ```no_run
 //! use scheduler_console::Console;
@@ -38,6 +38,7 @@ use scheduler_runtime::{Scheduler, Zone};
 use tokio::net::TcpListener;
 
 use crate::api::{RecentRequests, ShownData};
+use crate::json::{Enqueued, Requested};
 use crate::public_url::PublicUrl;
 
 /// Enough for a job's 1 MiB of data and the rest of its definition.
@@ -54,7 +55,8 @@ pub struct Console {
     is_read_only: bool,
     public_urls: Arc<[PublicUrl]>,
     last_zone: Arc<Mutex<Zone>>,
-    requests: Arc<RecentRequests>,
+    requests: Arc<RecentRequests<Requested>>,
+    enqueues: Arc<RecentRequests<Enqueued>>,
     shown_data: Arc<ShownData>,
 }
 
@@ -113,6 +115,7 @@ impl Console {
             is_read_only: false,
             public_urls: Arc::default(),
             requests: Arc::default(),
+            enqueues: Arc::default(),
             shown_data: Arc::default(),
         }
     }

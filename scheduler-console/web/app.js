@@ -4,16 +4,31 @@ import { Problem, setToken } from "./api.js";
 import { keepFresh } from "./live.js";
 import { route, takeToken } from "./route.js";
 import { isUnlocked, redraw, refresh, show, tick } from "./screen.js";
+import { enqueue } from "./views/enqueue.js";
 import { form } from "./views/form.js";
 import { job } from "./views/job.js";
 import { jobs } from "./views/jobs.js";
 import { nodes } from "./views/nodes.js";
 import { overview } from "./views/overview.js";
+import { pending } from "./views/pending.js";
+import { run } from "./views/run.js";
 import { runs } from "./views/runs.js";
 import { workflow } from "./views/workflow.js";
 
 const VIEWS = new Map(
-  Object.entries({ "": overview, jobs, job, runs, workflow, nodes, new: form, edit: form }),
+  Object.entries({
+    "": overview,
+    jobs,
+    job,
+    runs,
+    pending,
+    run,
+    enqueue,
+    workflow,
+    nodes,
+    new: form,
+    edit: form,
+  }),
 );
 const main = document.getElementById("main");
 let shown;

@@ -9,7 +9,7 @@ use crate::text::time::length;
 use crate::text::{Text, brief, or_none, outcome};
 
 pub(super) async fn show(context: &Context, id: RunId) -> Ending {
-    let run = context.scheduler.workflow_run(id).await?.ok_or_else(|| {
+    let run = WorkflowRunView::find(&context.scheduler, id).await?.ok_or_else(|| {
         Failure::not_found(format!(
             "{id} is not a workflow's run that has started and is still kept"
         ))
@@ -33,10 +33,10 @@ pub(super) async fn show(context: &Context, id: RunId) -> Ending {
             },
         ]
     };
-    context.output.answer(&WorkflowRunView::from(&run), |run| {
+    context.output.answer(&run, |run| {
         let mut text = Text::fields([
             ("Run", Some(id.to_string())),
-            ("Job", Some(run.info.job_id.clone())),
+            (if run.has_job { "Job" } else { "Id" }, Some(run.info.job_id.clone())),
             ("Started", Some(clock.both(run.started_at))),
             ("Ended", run.ended_at.map(|at| clock.both(at))),
             ("Outcome", run.outcome.as_ref().map(outcome)),

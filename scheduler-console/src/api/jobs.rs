@@ -116,20 +116,14 @@ pub(super) async fn run(
     headers: HeaderMap,
     Body(request): Body<RunRequest>,
 ) -> Result<(StatusCode, Json<Requested>), Problem> {
-    let key = headers.get("idempotency-key").filter(|key| !key.is_empty());
-    let answer =
-        key.map(|key| console.requests.answer(&job.id, key.as_bytes())).unwrap_or_default();
-    let ask = || async move {
+    let (recent, subject) = (console.requests.clone(), job.id.clone());
+    let ask = async move {
         let handle = match request.data {
             Some(data) => console.scheduler.run_now_with(&job.id, data).await?,
             None => console.scheduler.run_now(&job.id).await?,
         };
         tracing::info!(job = job.id, run = %handle.run_id(), "the console asked for a run");
-        Ok::<_, Problem>(Requested::from(&handle))
+        Ok(Requested::from(&handle))
     };
-    // In a task, so that the answer is noted even if the client hangs up before it comes.
-    let asking = tokio::spawn(async move { answer.get_or_try_init(ask).await.cloned() });
-    let stopped =
-        |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "stopped", "the console has stopped");
-    Ok((StatusCode::ACCEPTED, Json(asking.await.map_err(stopped)??)))
+    Ok((StatusCode::ACCEPTED, Json(recent.answer_once(&subject, &headers, ask).await?)))
 }

@@ -3,10 +3,12 @@
 
 mod definition;
 mod editing;
+mod enqueue;
 mod events;
 mod idempotency;
 mod jobs;
 mod overview;
+mod pending;
 mod runs;
 mod shown_data;
 mod status;
@@ -31,6 +33,8 @@ pub(crate) fn looks() -> Router<Console> {
         .route("/api/jobs", get(jobs::list))
         .route("/api/job", get(jobs::show))
         .route("/api/runs", get(runs::list))
+        .route("/api/pending-runs", get(pending::list))
+        .route("/api/run", get(runs::show))
         .route("/api/workflow-run", get(runs::workflow_run))
         .route("/api/preview", post(editing::preview))
 }
@@ -42,6 +46,7 @@ pub(crate) fn changes() -> Router<Console> {
         .route("/api/job/pause", post(jobs::pause))
         .route("/api/job/resume", post(jobs::resume))
         .route("/api/job/run", post(jobs::run))
+        .route("/api/enqueue", post(enqueue::enqueue))
         .route("/api/run/cancel", post(runs::cancel))
         .route("/api/run/retry", post(runs::retry))
 }

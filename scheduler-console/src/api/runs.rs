@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::jobs::{given, page_size};
 use crate::Console;
-use crate::json::{Requested, RunList, WorkflowRunView, parse_cursor};
+use crate::json::{Requested, RunDetail, RunList, WorkflowRunView, no_such_run, parse_cursor};
 use crate::problem::{Answer, Problem, Query};
 
 #[derive(Deserialize)]
@@ -42,6 +42,14 @@ pub(super) async fn list(
     Ok(Json((&console.scheduler.runs(filter).await?).into()))
 }
 
+pub(super) async fn show(
+    State(console): State<Console>,
+    Query(Which { id }): Query<Which>,
+) -> Answer<RunDetail> {
+    let run = RunDetail::find(&console.scheduler, id).await?;
+    run.map(Json).ok_or_else(|| Problem::not_found(no_such_run(id)))
+}
+
 pub(super) async fn workflow_run(
     State(console): State<Console>,
     Query(Which { id }): Query<Which>,
@@ -51,7 +59,7 @@ pub(super) async fn workflow_run(
             "{id} is not a workflow's run that has started and is still kept"
         ))
     };
-    Ok(Json((&console.scheduler.workflow_run(id).await?.ok_or_else(missing)?).into()))
+    Ok(Json(WorkflowRunView::find(&console.scheduler, id).await?.ok_or_else(missing)?))
 }
 
 pub(super) async fn cancel(

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::definition::{LocalDates, local_dates, version};
-use super::{ActiveRun, OutcomeView, RunRef, StepView, millis};
+use super::{ActiveRun, OutcomeView, RunRef, StepView, millis, parse_among};
 
 /// A job is late once a run of it has been due for this long.
 const LATE: TimeDelta = TimeDelta::seconds(5);
@@ -114,10 +114,7 @@ pub struct JobList {
 }
 
 pub fn parse_state(text: &str) -> Result<JobState, String> {
-    let wanted = text.trim().to_lowercase().replace(['-', ' '], "_");
-    STATES.iter().find(|(word, _)| *word == wanted).map(|(_, state)| *state).ok_or_else(|| {
-        format!("unknown state {text:?}; use one of {}", STATES.map(|(word, _)| word).join(", "))
-    })
+    parse_among(&STATES, text)
 }
 
 pub fn late(filter: JobFilter, now: DateTime<Utc>) -> JobFilter {

@@ -5,7 +5,14 @@ use scheduler_runtime::{
 use serde::Serialize;
 use serde_json::Value;
 
-use super::millis;
+use super::{millis, parse_among};
+
+const RUN_STATES: [(&str, RunState); 4] = [
+    ("waiting", RunState::Waiting),
+    ("running", RunState::Running),
+    ("retrying", RunState::Retrying),
+    ("node_lost", RunState::NodeLost),
+];
 
 #[derive(Debug, Serialize)]
 pub struct OutcomeView {
@@ -94,11 +101,10 @@ impl From<&RunStatus> for ActiveRun {
     fn from(run: &RunStatus) -> Self {
         Self {
             info: run.info().into(),
-            state: match run.state() {
-                RunState::Retrying => "retrying",
-                RunState::NodeLost => "node_lost",
-                _ => "running",
-            },
+            state: RUN_STATES
+                .iter()
+                .find(|own| own.1 == run.state())
+                .map_or("running", |own| own.0),
             attempt: run.attempt(),
             node: run.node().map(Into::into),
             started_at: run.started_at(),
@@ -153,6 +159,10 @@ impl From<&RunPage> for RunList {
         });
         Self { runs: page.runs().iter().map(Into::into).collect(), start, next }
     }
+}
+
+pub fn parse_run_state(text: &str) -> Result<RunState, String> {
+    parse_among(&RUN_STATES, text)
 }
 
 /// Reads a [`RunList`]'s `next`.

@@ -1,9 +1,9 @@
 use scheduler_runtime::chrono::{DateTime, Utc};
-use scheduler_runtime::{RunId, StepInfo, StepRun, StepState, WorkflowRun};
+use scheduler_runtime::{Error, RunId, Scheduler, StepInfo, StepRun, StepState};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{ActiveRun, OutcomeView, RunRef};
+use super::{ActiveRun, OutcomeView, RunRef, has_job};
 
 #[derive(Debug, Serialize)]
 pub struct StepView {
@@ -32,6 +32,7 @@ pub struct StepRunView {
 pub struct WorkflowRunView {
     #[serde(flatten)]
     pub info: RunRef,
+    pub has_job: bool,
     pub started_at: DateTime<Utc>,
     pub ended_at: Option<DateTime<Utc>>,
     pub outcome: Option<OutcomeView>,
@@ -71,14 +72,16 @@ impl From<&StepRun> for StepRunView {
     }
 }
 
-impl From<&WorkflowRun> for WorkflowRunView {
-    fn from(run: &WorkflowRun) -> Self {
-        Self {
+impl WorkflowRunView {
+    pub async fn find(scheduler: &Scheduler, id: RunId) -> Result<Option<Self>, Error> {
+        let Some(run) = scheduler.workflow_run(id).await? else { return Ok(None) };
+        Ok(Some(Self {
             info: run.info().into(),
+            has_job: has_job(scheduler, run.info(), run.outcome().is_none()).await?,
             started_at: run.started_at(),
             ended_at: run.ended_at(),
             outcome: run.outcome().map(Into::into),
             steps: run.steps().iter().map(Into::into).collect(),
-        }
+        }))
     }
 }

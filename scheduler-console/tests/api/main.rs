@@ -3,10 +3,12 @@
 
 mod client;
 mod editing;
+mod enqueuing;
 mod guards;
 mod looking;
 mod mounting;
 mod patching;
+mod pending;
 mod schema;
 mod steering;
 mod stored;

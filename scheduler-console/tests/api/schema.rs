@@ -44,13 +44,18 @@ fn resolve(schema: &Value) -> &Value {
     schema["$ref"].as_str().map_or(schema, |path| DOCUMENT.pointer(&path[1..]).unwrap())
 }
 
+/// Flattens `allOf`, which may be nested.
+fn parts_of(schema: &Value) -> Vec<&Value> {
+    let schema = resolve(schema);
+    schema["allOf"].as_array().map_or(vec![schema], |all| all.iter().flat_map(parts_of).collect())
+}
+
 fn check(schema: &Value, value: &Value) -> Result<(), String> {
     let schema = resolve(schema);
     if let Some(choices) = schema["anyOf"].as_array() {
         return check(&choices[usize::from(value.is_null())], value);
     }
-    let parts: Vec<_> =
-        schema["allOf"].as_array().map_or(vec![schema], |all| all.iter().map(resolve).collect());
+    let parts = parts_of(schema);
     let is_of = |name: &Value| match name.as_str().unwrap() {
         "null" => value.is_null(),
         "boolean" => value.is_boolean(),

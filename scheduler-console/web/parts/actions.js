@@ -80,8 +80,12 @@ export function removeButton({ id }) {
   );
 }
 
-export function cancelButton({ run_id: id, job_id: job }, size = "") {
-  const text = `This run of ${job} will be stopped. What it has already done stays done.`;
+export function cancelButton({ run_id: id, job_id: job, step, state }, size = "") {
+  const what = step ? `The step ${step} of ${job}` : `This run of ${job}`;
+  const text =
+    state === "waiting"
+      ? `${what} won't start, or will be stopped if it has by then.`
+      : `${what} will be stopped. What it has already done stays done.`;
   const question = { title: "Cancel this run?", text, yes: "Cancel run", no: "Let it run" };
   const look = { key: "cancel", label: "Cancel", subject: `run ${id}`, style: `danger ${size}` };
   return button({ ...look, question }, async () => {

@@ -67,6 +67,9 @@ function notice(tone, { kind, reason }) {
     icon("warning"),
     h("p", reason),
     address && address !== location.hash && h("a", { href: address }, label),
+    // What is held up may be an enqueued run, which no list of jobs has.
+    ["lagging", "missing_handler"].includes(kind) &&
+      h("a", { href: href("pending", { state: "waiting" }) }, "Waiting runs"),
   );
 }
 

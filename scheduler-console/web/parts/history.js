@@ -35,12 +35,15 @@ export const errorsOnly = (params) =>
 export const graphLink = (run) =>
   h("a", { href: href("workflow", { id: run.run_id }) }, "View graph");
 
+export const outputOf = (run) =>
+  run.output != null ? json(run.output) : run.is_output_dropped && DROPPED_OUTPUT;
+
 function more(run) {
   return h(
     "details",
     h("summary", run.attempts > 1 ? `Details (${run.attempts} attempts)` : "Details"),
     facts([
-      ["Run", h("code", run.run_id)],
+      ["Run", h("a", { href: href("run", { id: run.run_id }) }, h("code", run.run_id))],
       ["Trigger", run.trigger_id ?? "On request"],
       ["Due", dateTime(run.scheduled_at)],
       [
@@ -49,7 +52,7 @@ function more(run) {
           `${dateTime(run.started_at)}, ${duration(run.lateness_ms)} after it was due`,
       ],
       ["Node", run.node],
-      ["Output", run.output != null ? json(run.output) : run.is_output_dropped && DROPPED_OUTPUT],
+      ["Output", outputOf(run)],
     ]),
   );
 }

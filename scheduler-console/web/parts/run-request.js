@@ -7,14 +7,19 @@ const [LOOKS, PAUSE] = [5, 300];
 
 /** @typedef {[text: string, tone?: string]} Toast */
 
+/** @returns {Record<string, string>} Headers that let the browser repeat a request harmlessly. */
+export const withIdempotencyKey = () => ({
+  // `randomUUID` would need HTTPS.
+  "idempotency-key": crypto.getRandomValues(new Uint32Array(4)).join("-"),
+});
+
 /**
  * @param {string} id The job's.
  * @param {unknown} [data]
  * @returns {Promise<Toast>} It rejects only if no run was made.
  */
 export async function requestRun(id, data) {
-  // `randomUUID` would need HTTPS.
-  const headers = { "idempotency-key": crypto.getRandomValues(new Uint32Array(4)).join("-") };
+  const headers = withIdempotencyKey();
   let requested;
   try {
     requested = await send("POST", "job/run", { id }, data == null ? undefined : { data }, headers);

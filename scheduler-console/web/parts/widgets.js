@@ -11,6 +11,9 @@ export const count = (number, noun) =>
 
 export const jobLink = (id) => h("a.name", { href: href("job", { id }) }, id);
 
+/** An enqueued run has an id but no job to link to. */
+export const jobName = (run) => (run.has_job ? jobLink(run.job_id) : h("bdi", run.job_id));
+
 export const when = (instant) =>
   h("time", { datetime: instant, title: dateTime(instant) }, relative(instant));
 

@@ -14,6 +14,7 @@ import { durations } from "../parts/durations.js";
 import { graph } from "../parts/graph.js";
 import { hasNoLiveNode, noLiveNodeNotice } from "../parts/health.js";
 import { errorsOnly, graphLink, history, loadHistory } from "../parts/history.js";
+import { drawJobless, loadJobless } from "../parts/jobless.js";
 import { POLICIES } from "../parts/policies.js";
 import { badge, earlierError, isError, look, message } from "../parts/status.js";
 import { card, count, facts, heading, json, nextTimes, pager, when } from "../parts/widgets.js";
@@ -125,7 +126,15 @@ function inProgress(job, hasNoNode) {
     all.length
       ? h("ul.list", all.slice(0, MOST_IN_PROGRESS).map(item))
       : h("p.muted", "No run is going or waiting."),
-    all.length > MOST_IN_PROGRESS && h("p.muted", `And ${all.length - MOST_IN_PROGRESS} more.`),
+    all.length > MOST_IN_PROGRESS &&
+      h(
+        "p",
+        h(
+          "a",
+          { href: href("pending", { job: job.id }) },
+          `And ${all.length - MOST_IN_PROGRESS} more.`,
+        ),
+      ),
   );
 }
 
@@ -247,7 +256,14 @@ export function job({ id = "" }) {
     section: "jobs",
 
     async load({ errors, after }) {
-      const own = await get("job", { id });
+      let own;
+      try {
+        own = await get("job", { id });
+      } catch (problem) {
+        const jobless = problem.kind === "not_found" && (await loadJobless(id, after));
+        if (jobless) return { jobless };
+        throw problem;
+      }
       const page = await loadHistory({ job: id, limit: PAGE, errors, after });
       const latest = errors || after ? await get("runs", { job: id, limit: PAGE }) : page;
       const newest = (own.running[0] ?? latest.runs.find((run) => run.started_at))?.run_id;
@@ -257,21 +273,24 @@ export function job({ id = "" }) {
       return { own, latest, page, run, newest, hasNoNode };
     },
 
-    draw: ({ own, latest, page, run, newest, hasNoNode }, params) => [
-      top(own),
-      hasNoNode && noLiveNodeNotice(),
-      answers(own, hasNoNode),
-      h("div.strip", inProgress(own, hasNoNode)),
-      own.is_workflow && steps(own, run, newest),
-      h("div.columns", schedule(own), statistics(own, latest.runs)),
-      h("div.settings", settings(own)),
-      card(
-        "History",
-        errorsOnly(params),
-        (page.runs.length > 0 || !dropped(own, page, params)) && history(page.runs, params),
-        dropped(own, page, params),
-        pages(page.next),
-      ),
-    ],
+    draw({ jobless, own, latest, page, run, newest, hasNoNode }, params) {
+      if (jobless) return drawJobless(id, jobless, pages);
+      return [
+        top(own),
+        hasNoNode && noLiveNodeNotice(),
+        answers(own, hasNoNode),
+        h("div.strip", inProgress(own, hasNoNode)),
+        own.is_workflow && steps(own, run, newest),
+        h("div.columns", schedule(own), statistics(own, latest.runs)),
+        h("div.settings", settings(own)),
+        card(
+          "History",
+          errorsOnly(params),
+          (page.runs.length > 0 || !dropped(own, page, params)) && history(page.runs, params),
+          dropped(own, page, params),
+          pages(page.next),
+        ),
+      ];
+    },
   };
 }

@@ -6,6 +6,7 @@ import { jobButtons } from "../parts/actions.js";
 import { currentError, jobKinds, markAsWaiting, notesLine, progress } from "../parts/active-run.js";
 import { outageTitle } from "../parts/frame.js";
 import { headlines, healthReport, jobsAre } from "../parts/health.js";
+import { loadCluster, pendingTable } from "../parts/pending.js";
 import { badge, icon, isError } from "../parts/status.js";
 import { SPANS, fittingSpan, timeline } from "../parts/timeline.js";
 import { card, count, empty, jobLink, when } from "../parts/widgets.js";
@@ -161,6 +162,19 @@ function sample(title, own, state) {
   return card(title, rest(own, state, { state }), list);
 }
 
+/** A program that only enqueues has no jobs, however busy it is. */
+async function loadEnqueued() {
+  const { runs, next } = await get("pending-runs", { limit: 10 });
+  return runs.length > 0 && { runs, next, cluster: await loadCluster(runs) };
+}
+
+const enqueuedCard = ({ runs, next, cluster }) =>
+  card(
+    "Waiting and running",
+    next && h("a", { href: href("pending") }, "All of them"),
+    pendingTable(runs, cluster),
+  );
+
 export function overview() {
   let usualSpan;
   return {
@@ -178,10 +192,10 @@ export function overview() {
         markAsWaiting(jobs.map((job) => job.active_run));
         markAsWaiting(picture.lanes.flatMap(({ job, running }) => [job.active_run, ...running]));
       }
-      return { summary, shown, picture };
+      return { summary, shown, picture, enqueued: summary.jobs === 0 && (await loadEnqueued()) };
     },
 
-    draw({ summary, shown, picture }, _, outage) {
+    draw({ summary, shown, picture, enqueued }, _, outage) {
       const choice = (name) =>
         h("a", { href: hrefWith({ span: name }), "aria-current": name === shown }, name);
       const spans = h(
@@ -197,8 +211,10 @@ export function overview() {
         !outage && healthReport(summary.health),
         tiles(summary),
         attention(summary),
+        enqueued && enqueuedCard(enqueued),
         summary.jobs === 0
-          ? empty(
+          ? !enqueued &&
+            empty(
               "Nothing is scheduled",
               "Jobs appear here once the program declares or adds them.",
               create,

@@ -2,8 +2,9 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import { hasNoLiveNode, noLiveNodeNotice } from "../parts/health.js";
 import { errorsOnly, history, loadHistory } from "../parts/history.js";
+import { runsHeading } from "../parts/runs-heading.js";
 import { earlierError } from "../parts/status.js";
-import { card, heading, jobLink, pager } from "../parts/widgets.js";
+import { card, jobLink, pager } from "../parts/widgets.js";
 
 const MOST_FAILING = 10;
 
@@ -29,7 +30,7 @@ export function runs() {
     },
 
     draw: ({ page, failing, hasNoNode }, params) => [
-      heading("Runs"),
+      runsHeading("runs"),
       hasNoNode && noLiveNodeNotice(),
       card(
         "Latest first",

@@ -7,7 +7,7 @@ import { runKind } from "../parts/active-run.js";
 import { graph } from "../parts/graph.js";
 import { hasNoLiveNode, noLiveNodeNotice } from "../parts/health.js";
 import { badge, message } from "../parts/status.js";
-import { card, count, heading, jobLink } from "../parts/widgets.js";
+import { card, count, heading, jobName } from "../parts/widgets.js";
 import { dateTime, duration, now } from "../time.js";
 
 /** A run that hasn't ended is running only while one of its steps is. */
@@ -36,7 +36,7 @@ export function workflow({ id }) {
       const ended = run.steps.filter((step) => step.outcome).length;
       return [
         heading(
-          ["A run of ", jobLink(run.job_id)],
+          ["A run of ", jobName(run)],
           [
             badge(kindOf(run, hasNoNode)),
             h(

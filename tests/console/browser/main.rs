@@ -5,6 +5,7 @@
 
 mod access;
 mod back;
+mod background;
 mod driver;
 mod editing;
 mod errors;

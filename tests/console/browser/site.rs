@@ -129,6 +129,10 @@ impl Site {
         self.runtime.block_on(self.scheduler.add(job)).unwrap();
     }
 
+    pub fn enqueue(&self, job: Job) -> RunId {
+        self.runtime.block_on(self.scheduler.enqueue(job)).unwrap().run_id()
+    }
+
     pub fn job(&self, id: &str) -> Option<JobInfo> {
         self.runtime.block_on(self.scheduler.job(id)).unwrap()
     }

@@ -51,12 +51,17 @@ fn no_view_is_wider_than_a_phone() {
     let trigger = Trigger::cron("0 0 2 1 1 ? 2090".parse().unwrap()).zone(zone);
     site.add(Job::for_handler(&long, "fail").group(&long).data(&long).trigger(trigger));
     site.run(&long);
+    let retrying = Job::for_handler(&long, "fail").data(&long).retries(1);
+    let enqueued = site.enqueue(retrying.backoff(std::time::Duration::from_secs(3600)));
     let views = [
         ("/".to_owned(), ".timeline"),
         ("/jobs".to_owned(), ".jobs"),
         (format!("/job?id={long}"), ".durations"),
         (format!("/edit?id={long}"), ".preview .times"),
         ("/runs".to_owned(), ".history"),
+        ("/pending".to_owned(), ".pending-runs .error"),
+        (format!("/run?id={enqueued}"), ".facts"),
+        ("/enqueue".to_owned(), ".start"),
         (format!("/workflow?id={}", site.run("pipeline")), ".graph"),
         ("/nodes".to_owned(), "[aria-label=Nodes]"),
     ];

@@ -1,0 +1,60 @@
+//! Any one run, whether or not it has ended.
+
+use scheduler_runtime::{Error, Run, RunId, RunInfo, Scheduler};
+use serde::Serialize;
+
+use super::{PendingRun, RunRef, RunView};
+
+/// Exactly one of `pending` and `ended` is set.
+#[derive(Debug, Serialize)]
+pub struct RunDetail {
+    #[serde(flatten)]
+    pub info: RunRef,
+    pub has_job: bool,
+    pub is_workflow: bool,
+    pub step: Option<String>,
+    pub workflow_run_id: Option<RunId>,
+    pub pending: Option<PendingRun>,
+    pub ended: Option<RunView>,
+}
+
+impl RunDetail {
+    pub async fn find(scheduler: &Scheduler, id: RunId) -> Result<Option<Self>, Error> {
+        let Some(run) = scheduler.find_run(id).await? else { return Ok(None) };
+        let info = run.info();
+        let (pending, ended, is_workflow) = match &run {
+            Run::Pending(status) => {
+                let may_have_steps = status.handler().is_none() && info.step().is_none();
+                let has_steps = may_have_steps && scheduler.workflow_run(id).await?.is_some();
+                (Some(status.into()), None, has_steps)
+            }
+            Run::Ended(record) => (None, Some(record.into()), record.is_workflow()),
+            _ => return Ok(None),
+        };
+        Ok(Some(Self {
+            info: info.into(),
+            has_job: has_job(scheduler, info, pending.is_some()).await?,
+            is_workflow,
+            step: info.step().map(Into::into),
+            workflow_run_id: info.workflow_run_id(),
+            pending,
+            ended,
+        }))
+    }
+}
+
+pub fn no_such_run(id: RunId) -> String {
+    format!("there is no run {id}, or it has ended and is no longer kept")
+}
+
+/// Whether the run belongs to a job that still exists. An enqueued run may have the same id as a
+/// job, which then doesn't list it among its own. Once it has ended, only the id is left to go by.
+pub async fn has_job(
+    scheduler: &Scheduler,
+    run: &RunInfo,
+    is_pending: bool,
+) -> Result<bool, Error> {
+    let Some(job) = scheduler.job(run.job_id()).await? else { return Ok(false) };
+    let id = run.workflow_run_id().unwrap_or(run.run_id());
+    Ok(!is_pending || job.running().iter().chain(job.waiting()).any(|own| own.run_id() == id))
+}
