@@ -169,14 +169,15 @@ impl Rig {
     /// Stops without a word of its runs reaching the store, so that their leases stay.
     pub async fn crash(&self) {
         let own = self.directory.as_ref().unwrap().path().display();
-        let rename = |from, to| {
-            format!(
-                "UPDATE scheduler_jobs SET namespace = '{own}{to}' WHERE namespace = '{own}{from}'"
-            )
+        let rename = async |from, to| {
+            for table in ["scheduler_jobs", "scheduler_queue"] {
+                let set = format!("SET namespace = '{own}{to}' WHERE namespace = '{own}{from}'");
+                self.tamper(format!("UPDATE {table} {set}")).await;
+            }
         };
-        self.tamper(rename("", "/hidden")).await;
+        rename("", "/hidden").await;
         self.shutdown().await;
-        self.tamper(rename("/hidden", "")).await;
+        rename("/hidden", "").await;
     }
 
     pub fn lasting(&self, id: &str, seconds: f64) -> Job {

@@ -27,6 +27,9 @@ pub(crate) enum Duty {
     Retention,
     Upkeep,
     Claims,
+    Renewals,
+    /// Recovering the runs whose leases have run out.
+    Recovery,
     Outcomes,
     /// Writing the outcomes that are tried apart from the others.
     RefusedOutcomes,
@@ -76,6 +79,8 @@ impl Duty {
             Self::Retention => (MaintenanceFailing, "deleting what is past its retention".into()),
             Self::Upkeep => (MaintenanceFailing, "finishing deploys and resumes".into()),
             Self::Claims => (WritesFailing, "claiming due runs".into()),
+            Self::Renewals => (WritesFailing, "renewing leases".into()),
+            Self::Recovery => (WritesFailing, "recovering the runs of lost nodes".into()),
             Self::Outcomes | Self::RefusedOutcomes => {
                 (WritesFailing, "writing the outcomes of runs".into())
             }

@@ -6,7 +6,7 @@ use scheduler_core::Zone;
 use super::health::HealthProblem;
 
 /// Drawn at random at each start, so that nodes can share a name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) struct NodeId(pub i64);
 
 /// A scheduler that is using a store.

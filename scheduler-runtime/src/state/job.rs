@@ -15,6 +15,7 @@ use smol_str::SmolStr;
 use super::binding::Binding;
 use super::effects::{ActiveRuns, Effects, HandlerIdentity, Notice, Record, Storage};
 use super::few::Few;
+use super::queue::Unread;
 use super::run::{Firing, JobRef, QueuedRun, RunDetails};
 use super::stats::{FailureStats, Stats};
 use crate::model::info::{JobInfo, JobState, TriggerInfo};
@@ -47,6 +48,7 @@ pub(crate) struct JobRecord<S: Storage> {
 #[derive(Default)]
 pub(crate) struct Extra<Reply, Local> {
     pub queue: VecDeque<QueuedRun<Reply>>,
+    pub unread: Option<Box<Unread>>,
     /// What a run has saved in place of the job's own data.
     pub saved: Option<Payload>,
     pub failure_stats: FailureStats,
@@ -171,7 +173,16 @@ impl<S: Storage> JobRecord<S> {
 
     #[inline]
     pub fn waiting(&self) -> usize {
-        self.extra.as_ref().map_or(0, |extra| extra.queue.len())
+        self.extra.as_ref().map_or(0, |extra| {
+            extra.queue.len() + extra.unread.as_ref().map_or(0, |unread| unread.count(|_| true))
+        })
+    }
+
+    /// How many queued runs `select` picks, read or not.
+    pub fn count_queued(&self, select: impl Fn(&Firing) -> bool) -> usize {
+        let unread = self.extra.as_ref().and_then(|extra| extra.unread.as_ref());
+        self.queue().filter(|firing| select(firing)).count()
+            + unread.map_or(0, |unread| unread.count(select))
     }
 
     pub fn queued_runs(&self) -> impl DoubleEndedIterator<Item = &QueuedRun<S::Reply>> {

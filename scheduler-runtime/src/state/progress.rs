@@ -22,7 +22,9 @@ pub(crate) struct RunProgress {
     pub phase: RunPhase,
     /// The attempts that have begun, with the one that is running.
     pub attempts: u32,
-    /// How many nodes were lost while running it.
+    /// How many nodes have been lost while running it, since an attempt of it last ended.
+    pub losses: u32,
+    /// How many nodes were lost while running it, with no other run to suspect.
     pub crashes: u32,
     /// How its latest attempt to fail ended.
     pub failure: Option<Outcome>,

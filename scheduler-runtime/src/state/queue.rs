@@ -26,6 +26,21 @@ pub(crate) struct Requested {
     pub must_wait: bool,
 }
 
+/// The part of a long queue that a store has left in the database, so that a run costs the same
+/// whatever waits behind it.
+pub(crate) struct Unread {
+    /// A firing that stands for all those with its arrival and its trigger, and how many they are.
+    pub kinds: Vec<(Firing, usize)>,
+    /// A rule has had to take some of them out. The store must start again, with the whole queue.
+    pub is_needed: bool,
+}
+
+impl Unread {
+    pub fn count(&self, select: impl Fn(&Firing) -> bool) -> usize {
+        self.kinds.iter().filter(|(firing, _)| select(firing)).map(|(_, count)| count).sum()
+    }
+}
+
 impl<E: Effects> JobMachine<E> {
     pub fn request_run(
         &mut self,
@@ -72,8 +87,8 @@ impl<E: Effects> JobMachine<E> {
     }
 
     fn check_queue(&self) -> Result<(), Error> {
-        let manual = self.queue().filter(|firing| firing.arrival == Arrival::Manual).count();
-        if manual >= MAX_MANUAL_RUNS_WAITING {
+        if self.count_queued(|firing| firing.arrival == Arrival::Manual) >= MAX_MANUAL_RUNS_WAITING
+        {
             let id = self.id();
             let message =
                 format!("job {id:?} has {MAX_MANUAL_RUNS_WAITING} manual runs waiting already");
@@ -83,8 +98,7 @@ impl<E: Effects> JobMachine<E> {
     }
 
     fn request(&mut self, firing: Firing, data: Option<Value>, reply: ReplyOf<E>) -> Requested {
-        let ahead =
-            self.running.count() + self.queue().filter(|firing| !self.is_held_back(firing)).count();
+        let ahead = self.running.count() + self.count_queued(|firing| !self.is_held_back(firing));
         let must_wait = self.policy().admit(Arrival::Manual, ahead) != Admission::Start;
         let details = Some(Box::new(RunDetails { trigger_id: None, data: data.map(Into::into) }));
         let firing = Firing { defies_pause: self.is_paused(), ..firing };
@@ -113,9 +127,12 @@ impl<E: Effects> JobMachine<E> {
         self.enqueue(latest);
 
         let is_catching_up =
-            |firing: &&Firing| firing.arrival == Arrival::CatchUp && firing.trigger == trigger;
-        let numbers =
-            self.queue().filter(is_catching_up).rev().skip(self.policy().max_catch_up as usize);
+            |firing: &Firing| firing.arrival == Arrival::CatchUp && firing.trigger == trigger;
+        let most = self.policy().max_catch_up as usize;
+        if self.count_queued(is_catching_up) > most {
+            self.need_unread(is_catching_up);
+        }
+        let numbers = self.queue().filter(|firing| is_catching_up(firing)).rev().skip(most);
         let excess: HashSet<_> = numbers.map(|firing| firing.number).collect();
         for run in self.take_queued(|firing| excess.contains(&firing.number)) {
             self.follow_run(&run.firing, History::skipped_at(now.wall), now);
@@ -180,7 +197,14 @@ impl<E: Effects> JobMachine<E> {
         self.follow_run(&firing, History::skipped_at(now.wall), now);
     }
 
+    fn need_unread(&mut self, select: impl Fn(&Firing) -> bool) {
+        if let Some(unread) = self.extra.as_mut().and_then(|extra| extra.unread.as_mut()) {
+            unread.is_needed |= unread.count(select) > 0;
+        }
+    }
+
     fn take_queued(&mut self, select: impl Fn(&Firing) -> bool) -> Vec<Queued<E>> {
+        self.need_unread(&select);
         let Some(extra) = &mut self.extra else { return Vec::new() };
         let (taken, kept): (Vec<_>, Vec<_>) =
             extra.queue.drain(..).partition(|run| select(&run.firing));

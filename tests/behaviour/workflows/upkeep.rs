@@ -12,9 +12,12 @@ fn rows_of(run: RunId) -> String {
     format!("job_key = {} AND number = {}", (id >> 64) as i64, id as i64)
 }
 
-/// The same for the row of the step at this position, among the jobs.
+/// The same for the row of the step at this position, in the queue.
 fn row_of(run: RunId, step: usize) -> String {
-    format!("id = '\u{1f}{run}/{step:03}'")
+    format!(
+        "parent_{} AND position = {step}",
+        rows_of(run).replace("job_", "").replace("AND ", "AND parent_")
+    )
 }
 
 #[tokio::test(start_paused = true)]
@@ -92,11 +95,8 @@ async fn a_row_that_cannot_be_read_fails_only_its_own_run() {
         format!("UPDATE scheduler_plans SET plan = '[' WHERE {}", rows_of(runs[0])),
         format!("DELETE FROM scheduler_plans WHERE {}", rows_of(runs[1])),
         format!("UPDATE scheduler_workflows SET marks = 's?' WHERE {}", rows_of(runs[2])),
-        format!("UPDATE scheduler_jobs SET progress = '[' WHERE {}", row_of(runs[3], 1)),
-        format!(
-            "UPDATE scheduler_jobs SET definition = '{{\"triggers\":[]}}' WHERE {}",
-            row_of(runs[4], 1)
-        ),
+        format!("UPDATE scheduler_queue SET step = NULL WHERE {}", row_of(runs[3], 1)),
+        format!("UPDATE scheduler_queue SET step = 'a' WHERE {}", row_of(runs[4], 1)),
     ] {
         assert_eq!(rig.tamper(sql).await, 1);
     }
@@ -120,7 +120,7 @@ async fn a_run_that_has_lost_a_steps_row_can_be_cancelled_and_retried() {
     let rig = Rig::new().await;
     let run = rig.begin(workflow([flaky("a", "", 0.0, 1).retries(1).backoff(secs(100.0))])).await;
     rig.until(1.0).await;
-    rig.tamper(format!("DELETE FROM scheduler_jobs WHERE {}", row_of(run.run_id(), 0))).await;
+    rig.tamper(format!("DELETE FROM scheduler_queue WHERE {}", row_of(run.run_id(), 0))).await;
     rig.cancel(run.run_id()).await.unwrap();
     let run = run.await;
     assert_eq!(run.outcome(), &REQUESTED);

@@ -1,98 +1,139 @@
-//! The shape of every change to stored jobs: lock and read, decide, write, commit, tell.
+//! The shape of every change to stored jobs and runs: lock and read, decide, write, commit, tell.
 
 use std::collections::HashSet;
 
 use scheduler_core::internal::{Micros, to_micros};
-use smol_str::SmolStr;
 
-use super::StoreNode;
 use super::job::StoredJob;
+use super::job_runs::Depth;
+use super::lifecycle::RunOwner;
 use super::notices::JobNotice;
-use super::sql::locking::{JobRow, Selection, TransactionContext};
-use super::sql::session::Session;
+use super::reading::Batch;
+use super::sql::history::Recording;
+use super::sql::locking::{Selection, count_within_budget};
+use super::sql::polling::Urgency;
+use super::sql::queue::RunWrite;
+use super::sql::session::{Pending, Session};
 use super::sql::writing::Write;
+use super::standalone::StandaloneRun;
 use super::workflow::WorkflowChange;
+use super::{BATCH, StoreNode};
 use crate::model::error::Error;
-use crate::model::history::RunRecord;
-
-pub(super) struct Batch {
-    pub jobs: Vec<StoredJob>,
-    pub context: TransactionContext,
-}
 
 /// What follows from a transaction's writes, should it commit.
 #[derive(Default)]
 pub(super) struct Changes {
-    /// The earliest `wake_at` that it wrote.
+    /// The earliest work that it left for a claim. It is the least time there is if some is due.
     pub wake_at: Option<Micros>,
     /// The earliest pending action that it left.
     pub action_at: Option<Micros>,
     pub has_changes: bool,
-    /// A row that it meant to make was made by another transaction first.
-    pub has_lost_race: bool,
     /// Another node may be waiting to hear of it.
-    pub is_urgent: bool,
+    pub urgency: Option<Urgency>,
+    /// The fences of the runs that are asked to stop.
+    pub cancelling: Vec<u64>,
     pub workflow_changes: Vec<WorkflowChange>,
-    staged: Vec<Write>,
+    jobs: Vec<Write>,
+    runs: Vec<RunWrite>,
+    /// How many jobs each statement was to insert, and how many it did.
+    insertions: Vec<(usize, Pending<usize>)>,
     notices: Vec<JobNotice>,
     /// How many of the notices have been through the history.
     recorded: usize,
 }
 
+/// Splits `items` into batches that are bounded in rows and in bytes.
+pub(super) fn batches<T>(mut items: &[T], size: impl Fn(&T) -> usize) -> Vec<&[T]> {
+    let mut batches = Vec::new();
+    while !items.is_empty() {
+        let (batch, rest) =
+            items.split_at(count_within_budget(items.iter().take(BATCH).map(&size)));
+        batches.push(batch);
+        items = rest;
+    }
+    batches
+}
+
 impl Changes {
     pub fn stage(&mut self, mut job: StoredJob) {
-        let write = job.write();
-        if let Some(
-            Write::Insert { status, .. }
-            | Write::Update { status, .. }
-            | Write::Quiet { status, .. },
-        ) = &write
-        {
-            self.wake_at = self.wake_at.into_iter().chain(status.wake_at).min();
+        let (write, mut runs) = job.write();
+        if let Some(Write::Insert { status, .. } | Write::Update { status, .. }) = &write {
+            self.note_work(status.wake_at, job.now.wall);
         }
-        self.staged.extend(write);
-        self.workflow_changes.append(&mut job.machine.effects.workflow_changes);
-        job.pass_notices(&mut self.notices);
+        self.jobs.extend(write);
+        self.runs.append(&mut runs);
+        job.forget_faults_of_others();
+        self.take_effects(&mut job);
+    }
+
+    pub fn stage_run(&mut self, mut run: StandaloneRun) {
+        self.take_effects(&mut run);
+        let now = run.now();
+        run.write().into_iter().for_each(|write| self.stage_row(write, now));
+    }
+
+    pub fn stage_row(&mut self, write: RunWrite, now: Micros) {
+        if let RunWrite::Insert(row) | RunWrite::Update(row) = &write {
+            self.note_work(row.state.wake_at.filter(|_| row.state.lease.is_none()), now);
+        }
+        self.runs.push(write);
+    }
+
+    pub fn note_work(&mut self, at: Option<Micros>, now: Micros) {
+        let at = at.map(|at| if at <= now { Micros::MIN } else { at });
+        self.wake_at = self.wake_at.into_iter().chain(at).min();
+    }
+
+    fn take_effects(&mut self, owner: &mut dyn RunOwner) {
+        let cancelling = owner.runs().iter().filter(|run| run.is_cancelling);
+        self.cancelling.extend(cancelling.filter_map(|run| run.fence()));
+        let effects = owner.parts().2;
+        self.workflow_changes.append(&mut effects.workflow_changes);
+        let (notices, job) = (std::mem::take(&mut effects.notices), effects.id.clone());
+        let about = |notice| JobNotice::new(job.clone(), owner.label().into(), notice);
+        self.notices.extend(notices.into_iter().map(about));
     }
 
     pub fn tell(&mut self, notice: JobNotice) {
         self.notices.push(notice);
     }
+
+    pub fn tell_others(&mut self, urgency: Urgency) {
+        self.urgency = self.urgency.max(Some(urgency));
+    }
+
+    /// Whether a job that it meant to make was made by another transaction first.
+    pub async fn has_lost_race(&mut self, session: &mut Session<'_>) -> Result<bool, Error> {
+        let mut has_lost = false;
+        for (wanted, made) in std::mem::take(&mut self.insertions) {
+            has_lost |= session.get(made).await? < wanted;
+        }
+        Ok(has_lost)
+    }
+
+    /// Queues the writes that have been staged.
+    pub fn write(&mut self, session: &mut Session<'_>) {
+        let earlier = std::mem::replace(&mut self.recorded, self.notices.len());
+        let exits = Vec::from_iter(self.notices[earlier..].iter().filter_map(JobNotice::exit));
+        self.has_changes |= !(self.jobs.is_empty() && self.runs.is_empty() && exits.is_empty());
+        if exits.iter().any(|exit| exit.recording == Recording::Announced) {
+            self.urgency = self.urgency.max(Some(Urgency::Poll));
+        }
+        let new = self.jobs.iter().filter(|write| matches!(write, Write::Insert { .. })).count();
+        let inserted = session.write_jobs(std::mem::take(&mut self.jobs));
+        self.insertions.push((new, inserted));
+        _ = session.end_runs(exits.into_iter());
+        session.write_runs(std::mem::take(&mut self.runs));
+    }
+
+    /// Commits, and leaves the results of the statements to be read.
+    pub async fn finish(&self, session: &mut Session<'_>) -> Result<(), Error> {
+        self.urgency.into_iter().for_each(|urgency| session.notify(urgency));
+        session.finish().await
+    }
 }
 
 impl StoreNode {
-    pub(super) async fn lock(
-        &self,
-        session: &mut Session<'_>,
-        selection: Selection<'_>,
-    ) -> Result<Batch, Error> {
-        let rows = session.lock_jobs(selection).await?;
-        self.read(session, rows, HashSet::new()).await
-    }
-
-    /// `groups` are those that jobs are about to join.
-    pub(super) async fn read(
-        &self,
-        session: &mut Session<'_>,
-        rows: Vec<JobRow>,
-        groups: HashSet<SmolStr>,
-    ) -> Result<Batch, Error> {
-        let context = session.context(&rows, groups).await?;
-        Ok(Batch { jobs: self.each_job(rows, &context).collect(), context })
-    }
-
-    /// Jobs that are read, changed and staged one at a time stay in the processor's cache.
-    pub(super) fn each_job(
-        &self,
-        rows: Vec<JobRow>,
-        context: &TransactionContext,
-    ) -> impl Iterator<Item = StoredJob> {
-        rows.into_iter().map(|row| {
-            let is_shared_pause = context.pauses(row.group.as_ref());
-            StoredJob::of_row(self, row, is_shared_pause, context.now)
-        })
-    }
-
     pub(super) async fn write(
         &self,
         session: &mut Session<'_>,
@@ -103,7 +144,7 @@ impl StoreNode {
         self.flush(session, changes).await
     }
 
-    /// Sends what has been staged to the database.
+    /// Applies what has been staged to the workflows that it concerns, and queues all the writes.
     pub(super) async fn flush(
         &self,
         session: &mut Session<'_>,
@@ -113,30 +154,30 @@ impl StoreNode {
         if !workflow_changes.is_empty() {
             Box::pin(self.advance_workflows(session, workflow_changes, changes)).await?;
         }
-        changes.has_changes |= !changes.staged.is_empty();
-        changes.has_lost_race |= !session.write_jobs(std::mem::take(&mut changes.staged)).await?;
-
-        let earlier = std::mem::replace(&mut changes.recorded, changes.notices.len());
-        let ended = changes.notices[earlier..].iter().filter_map(JobNotice::ended);
-        let is_manual = |run: &RunRecord| run.info().trigger_id.is_none();
-        let records: Vec<_> =
-            ended.filter(|run| self.store.keeps_history || is_manual(run)).collect();
-        changes.is_urgent |= records.iter().copied().any(is_manual);
-        session.record_runs(records).await
+        changes.write(session);
+        Ok(())
     }
 
-    /// Ends a caller's transaction. Other nodes are told of work that polling would find too late.
+    /// Has other nodes told of the work that their polls would find too late.
+    pub(super) fn share_work(&self, changes: &mut Changes) {
+        match changes.wake_at {
+            Some(Micros::MIN) => changes.tell_others(Urgency::Claim),
+            at if self.is_near(at) => changes.tell_others(Urgency::Poll),
+            _ => {}
+        }
+    }
+
+    fn is_near(&self, wake_at: Option<Micros>) -> bool {
+        wake_at.is_some_and(|at| at < self.now().wall + 2 * to_micros(self.store.poll_interval))
+    }
+
     pub(super) async fn commit_for_caller(
         &self,
         session: Session<'_>,
         mut changes: Changes,
     ) -> Result<(), Error> {
-        changes.is_urgent |= self.is_near(changes.wake_at);
+        self.share_work(&mut changes);
         self.commit(session, changes).await
-    }
-
-    pub(super) fn is_near(&self, wake_at: Option<Micros>) -> bool {
-        wake_at.is_some_and(|at| at < self.now().wall + 2 * to_micros(self.store.poll_interval))
     }
 
     pub(super) async fn commit(
@@ -144,36 +185,54 @@ impl StoreNode {
         mut session: Session<'_>,
         changes: Changes,
     ) -> Result<(), Error> {
-        if changes.is_urgent {
-            session.notify().await?;
-        }
-        session.commit().await?;
+        changes.finish(&mut session).await?;
+        drop(session);
+        self.follow_up(changes);
+        Ok(())
+    }
+
+    /// Acts on changes that have been committed.
+    pub(super) fn follow_up(&self, changes: Changes) {
         changes.notices.into_iter().for_each(|notice| self.publish(notice));
         changes.action_at.into_iter().for_each(|at| self.pending_actions.set(at));
+        self.leases.cancel(&changes.cancelling);
         // Whether this node can run what was written, it finds out by claiming.
         if let Some(at) = changes.wake_at.filter(|_| self.is_near(changes.wake_at)) {
             self.polling.set_alarm(at);
         }
-        Ok(())
+    }
+
+    /// Ends the work in the application's transaction. Nothing is announced, since the node never learns
+    /// whether that commits.
+    pub(super) async fn leave_to_caller(
+        &self,
+        session: &mut Session<'_>,
+        mut changes: Changes,
+    ) -> Result<(), Error> {
+        self.share_work(&mut changes);
+        if changes.urgency.is_some() {
+            self.polling.poll_eagerly();
+        }
+        changes.finish(session).await
     }
 
     /// Changes the selected jobs in one transaction, unless `act` fails.
     pub(super) async fn revise<T>(
         &self,
         selection: Selection<'_>,
-        act: impl FnOnce(&mut Batch, &mut Changes) -> Result<T, Error>,
+        depth: Depth,
+        act: impl FnOnce(&mut Batch) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let mut session = self.store.write().await?;
-        let mut batch = self.lock(&mut session, selection).await?;
-        let mut changes = Changes::default();
-        let result = act(&mut batch, &mut changes);
+        let mut batch = self.lock(&mut session, selection, depth, HashSet::new()).await?;
+        let (result, mut changes) = (act(&mut batch), Changes::default());
         if result.is_err() {
             // That a row can't be read is worth writing down all the same.
             batch.jobs.retain(|job| job.fault.is_some());
         }
         let removed = batch.jobs.iter().filter(|job| job.is_redefined && !job.exists());
         let removed: Vec<_> = removed.map(|job| job.id().clone()).collect();
-        session.release(&removed).await?;
+        session.release(&removed);
         let code =
             removed.into_iter().filter_map(|id| Some((self.registration(&id)?, id))).collect();
         self.write(&mut session, batch.jobs, &mut changes).await?;

@@ -12,6 +12,7 @@ use smol_str::SmolStr;
 
 use super::batch::Changes;
 use super::job::StoredJob;
+use super::registrations::release_outdated;
 use super::sql::session::Session;
 use super::submission::{Declared, Registration, Submission};
 use super::{BATCH, StoreNode};
@@ -39,7 +40,8 @@ impl StoreNode {
         self.begin_contact();
         self.note_contact(started_at, asked_at);
         session.commit().await?;
-        self.reconcile(ids).await.map(|()| started_at)
+        self.reconcile(ids).await?;
+        self.unpark_jobs().await.map(|()| started_at)
     }
 
     pub(super) async fn register_node(
@@ -104,11 +106,11 @@ impl StoreNode {
         }
         let mut changes = Changes::default();
         self.write(&mut session, batch.jobs, &mut changes).await?;
-        if changes.has_lost_race {
+        if changes.has_lost_race(&mut session).await? {
             session.roll_back().await;
             return Ok(false);
         }
-        self.release_outdated(&mut session, outdated).await?;
+        release_outdated(&mut session, outdated);
         self.commit_for_caller(session, changes).await?;
         for (job, has_won) in differing {
             let result = match has_won {

@@ -1,12 +1,12 @@
-//! How the rules' effects are collected for a stored job, until its transaction commits.
+//! How the rules' effects are collected for a stored job or run, until its transaction commits.
 
 use scheduler_core::Zone;
 use scheduler_core::internal::{Deadline, Micros, Now};
 use smol_str::SmolStr;
 
 use super::notices::StoreNotice;
+use super::sql::history::{Recording, RunExit};
 use super::stored_run::StoredRun;
-use super::workflow::steps::StepId;
 use super::workflow::{WorkflowChange, WorkflowChangeKind};
 use crate::model::history::RunRecord;
 use crate::model::run::{FinishedRun, RunId};
@@ -18,6 +18,15 @@ pub(super) struct InStore;
 /// All that a row says of a job's handler. A closure has no name.
 pub(super) struct HandlerName(pub Option<SmolStr>);
 
+/// What reading a row needs to know of the scheduler that reads it.
+#[derive(Clone, Copy)]
+pub(super) struct Reader {
+    pub zone: Zone,
+    pub is_heard: bool,
+    /// It runs nothing, and may be of an older release than the nodes. So it sets no row aside.
+    pub is_client: bool,
+}
+
 pub(super) struct StoreEffects {
     pub id: SmolStr,
     pub key: u64,
@@ -26,8 +35,6 @@ pub(super) struct StoreEffects {
     pub is_heard: bool,
     pub notices: Vec<StoreNotice>,
     pub workflow_changes: Vec<WorkflowChange>,
-    /// The branches that its last attempt chose, if it is a step.
-    pub chosen: Option<Vec<usize>>,
 }
 
 /// A row's `wake_at` takes the place of timers, and a caller hears of a run's end from the history.
@@ -59,6 +66,11 @@ impl HandlerIdentity for HandlerName {
 }
 
 impl StoreEffects {
+    pub fn new(reader: Reader, id: SmolStr, key: u64) -> Self {
+        let Reader { zone, is_heard, .. } = reader;
+        Self { id, key, zone, is_heard, notices: Vec::new(), workflow_changes: Vec::new() }
+    }
+
     pub fn change_workflow(&mut self, number: u64, at: Micros, kind: WorkflowChangeKind) {
         self.workflow_changes.push(WorkflowChange {
             run: RunId { job: self.key, number },
@@ -67,14 +79,12 @@ impl StoreEffects {
         });
     }
 
-    /// A step's end goes to its workflow's run, and is in no history but that.
-    pub fn record_end(&mut self, record: RunRecord, now: Micros) {
-        let Some(StepId { run, step }) = StepId::parse(&self.id) else {
-            return self.notices.push(StoreNotice::Recorded(record));
-        };
-        let (record, chosen) = (Ok(Box::new(record)), self.chosen.take());
-        let kind = WorkflowChangeKind::StepEnded { step, record, chosen };
-        self.workflow_changes.push(WorkflowChange { run, at: now, kind });
+    /// For a job's run. Whether it has a row is filled in when the job is written.
+    pub fn record_end(&mut self, record: RunRecord) {
+        let is_manual = record.info().trigger_id.is_none();
+        let recording = if is_manual { Recording::Announced } else { Recording::IfWanted };
+        let exit = RunExit { record, has_row: false, retry: 0, recording };
+        self.notices.push(StoreNotice::Ended(Box::new(exit)));
     }
 }
 
@@ -113,7 +123,7 @@ impl Effects for StoreEffects {
             let close = WorkflowChangeKind::Close(end.outcome.clone());
             self.change_workflow(run.firing.number, now.wall, close);
         }
-        self.record_end(RunRecord::new(end, now.wall, None), now.wall);
+        self.record_end(RunRecord::new(end, now.wall, None));
     }
 
     fn notify(&mut self, _: &Record<Self>, notice: Notice) {

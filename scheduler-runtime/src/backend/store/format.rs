@@ -1,23 +1,21 @@
-//! The JSON in a job's row. It is a file format: a field is never renamed or given another meaning.
+//! The JSON in the rows of jobs and runs. It is a file format: a field is never renamed or given another meaning.
 
 use scheduler_core::internal::Payload;
 
 use scheduler_core::Overlap;
 use scheduler_core::internal::{
-    Arrival, Micros, Slot, StoredCursor, StoredPolicy, StoredTrigger, is_default, present,
-    to_duration, to_instant, to_micros,
+    Arrival, Micros, StoredCursor, StoredPolicy, StoredTrigger, is_default, present, to_duration,
+    to_instant, to_micros,
 };
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::sql::outcome::StoredOutcome;
-use super::workflow::format::{StoredRole, StoredStep};
+use super::upgrade::format_1;
+use super::workflow::format::StoredStep;
 use crate::model::info::{FailureCounts, JobStats};
-use crate::model::node::NodeId;
 use crate::model::outcome::Outcome;
 use crate::state::binding::{Binding, Kept, PlanRun, Sequence};
-use crate::state::job::TriggerKey;
-use crate::state::run::{Firing, RunDetails};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Definition {
@@ -40,9 +38,12 @@ pub(super) struct Definition {
     /// It is a workflow whose steps are wrapped in middleware of its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_middleware: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub step: Option<StoredRole>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
+
+/// The fields that a later release has added, which this one writes back as they are.
+pub(super) type UnknownFields = serde_json::Map<String, serde_json::Value>;
 
 /// The source's object that the job is made from.
 #[derive(Serialize, Deserialize)]
@@ -74,16 +75,20 @@ pub(super) struct Progress {
     pub declarations: Vec<i64>,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub saved: Option<Payload>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub waiting: Vec<StoredFiring>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[serde(rename = "going")]
-    pub active: Vec<(StoredFiring, StoredAttempt)>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub runs: RunIndex,
+    /// Format 1 kept its runs in this field and the next. They move to the queue at the next write.
+    #[serde(default, skip_serializing)]
+    pub waiting: Vec<format_1::Firing>,
+    #[serde(default, skip_serializing, rename = "going")]
+    pub active: Vec<(format_1::Firing, format_1::Attempt)>,
     #[serde(default, skip_serializing_if = "StoredStats::is_empty")]
     pub stats: StoredStats,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[serde(rename = "tie")]
     pub binding: Option<StoredBinding>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -124,80 +129,41 @@ struct StoredPlanRun {
     marked: bool,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct StoredFiring {
-    number: u64,
-    cause: Cause,
-    scheduled: Micros,
-    #[serde(default, skip_serializing_if = "is_default")]
-    jitter: Micros,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    trigger: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    trigger_id: Option<SmolStr>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    awaited: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    defies_pause: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    retry: bool,
-    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
-    data: Option<Payload>,
+/// Where a job's runs are among the rows of the queue.
+#[derive(Default, Serialize, Deserialize, PartialEq)]
+#[serde(default)]
+pub(super) struct RunIndex {
+    /// The numbers of the runs that every change to the job has to see: the active ones, oldest first,
+    /// and the few waiting ones that don't just take their turn.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub listed: Vec<u64>,
+    /// How many others wait, for each cause and trigger.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub counts: Vec<(Cause, Option<u32>, usize)>,
+    /// The lowest number among those.
+    #[serde(skip_serializing_if = "is_default")]
+    pub first: u64,
+    /// The size of the data of all that wait.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bytes: usize,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Cause {
+pub(super) enum Cause {
     Recurring,
     OneShot,
     CatchUp,
     Manual,
 }
 
-/// How far a run that has started has got.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct StoredAttempt {
-    pub started: Micros,
-    /// The attempt that is running, or that comes next.
-    pub attempt: u32,
-    /// When its lease runs out or, with no lease, when it may go on.
-    pub until: Micros,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub lease: Option<StoredLease>,
-    /// The node that had its last lease, while it has none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_node: Option<SmolStr>,
-    /// How its latest attempt to fail ended.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[serde(rename = "setback")]
-    pub failure: Option<StoredOutcome>,
+/// What an enqueued run has of a job's definition, beyond its own columns.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct RunDefinition {
     #[serde(default, skip_serializing_if = "is_default")]
-    pub crashes: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub cancelling: bool,
-    /// Its job was removed. Any job that now has the same id is another.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub orphaned: bool,
-    /// The job's data was replaced during this attempt, and is newer than any that it saves.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub outdated: bool,
-    /// It has a row among the workflows' runs.
-    #[serde(default, rename = "workflow", skip_serializing_if = "is_default")]
-    pub is_workflow: bool,
-    /// Its steps are under way. It has no lease, and `until` means nothing.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[serde(rename = "conducting")]
-    pub is_orchestrating: bool,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct StoredLease {
-    pub fence: u64,
-    pub node_id: NodeId,
-    pub node: SmolStr,
-    /// Its node has shut down without being able to stop it, so its expiry is no crash.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub abandoned: bool,
+    pub policy: StoredPolicy,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StoredStep>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -236,49 +202,26 @@ pub(super) struct StoredStats {
     max_duration: Micros,
 }
 
-impl StoredFiring {
-    pub fn new(firing: &Firing, details: Option<&RunDetails>) -> Self {
-        Self {
-            number: firing.number,
-            cause: match firing.arrival {
-                Arrival::Recurring(_) => Cause::Recurring,
-                Arrival::OneShot => Cause::OneShot,
-                Arrival::CatchUp => Cause::CatchUp,
-                Arrival::Manual => Cause::Manual,
-            },
-            scheduled: firing.slot.scheduled,
-            jitter: firing.slot.due - firing.slot.scheduled,
-            trigger: firing.trigger.map(|key| key.0),
-            trigger_id: details.and_then(|details| details.trigger_id.clone()),
-            awaited: firing.is_awaited,
-            defies_pause: firing.defies_pause,
-            retry: firing.is_retry,
-            data: details.and_then(|details| details.data.clone()),
+impl From<Arrival> for Cause {
+    fn from(arrival: Arrival) -> Self {
+        match arrival {
+            Arrival::Recurring(_) => Self::Recurring,
+            Arrival::OneShot => Self::OneShot,
+            Arrival::CatchUp => Self::CatchUp,
+            Arrival::Manual => Self::Manual,
         }
     }
+}
 
-    pub fn read(self) -> (Firing, Option<Box<RunDetails>>) {
-        let firing = Firing {
-            number: self.number,
-            slot: Slot {
-                scheduled: self.scheduled,
-                due: self.scheduled.saturating_add(self.jitter),
-            },
-            arrival: match self.cause {
-                // A trigger's default for overlap matters only as its slot arrives.
-                Cause::Recurring => Arrival::Recurring(Overlap::Queue),
-                Cause::OneShot => Arrival::OneShot,
-                Cause::CatchUp => Arrival::CatchUp,
-                Cause::Manual => Arrival::Manual,
-            },
-            trigger: self.trigger.map(TriggerKey),
-            is_awaited: self.awaited,
-            defies_pause: self.defies_pause,
-            is_retry: self.retry,
-        };
-        let has_details = self.trigger_id.is_some() || firing.arrival == Arrival::Manual;
-        let details = || RunDetails { trigger_id: self.trigger_id, data: self.data };
-        (firing, has_details.then(|| Box::new(details())))
+impl From<Cause> for Arrival {
+    fn from(cause: Cause) -> Self {
+        match cause {
+            // A trigger's default for overlap matters only as its slot arrives.
+            Cause::Recurring => Self::Recurring(Overlap::Queue),
+            Cause::OneShot => Self::OneShot,
+            Cause::CatchUp => Self::CatchUp,
+            Cause::Manual => Self::Manual,
+        }
     }
 }
 
@@ -406,4 +349,11 @@ impl From<StoredStats> for JobStats {
             max_duration: to_duration(stored.max_duration),
         }
     }
+}
+
+/// The stored types have no map whose keys aren't text, so this can't fail.
+pub(super) fn to_json(stored: &impl Serialize) -> String {
+    let mut json = Vec::with_capacity(384);
+    _ = serde_json::to_writer(&mut json, stored);
+    String::from_utf8(json).unwrap_or_default()
 }

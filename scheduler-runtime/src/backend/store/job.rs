@@ -8,18 +8,15 @@ use scheduler_core::Trigger;
 use scheduler_core::internal::{Cursor, Micros, Now, Storable, panic_message};
 use smol_str::SmolStr;
 
-use super::StoreNode;
-use super::effects::{HandlerName, StoreEffects};
-use super::format::{Definition, Progress, StoredFiring, StoredObject};
+use super::effects::{HandlerName, Reader, StoreEffects};
+use super::format::{Definition, Progress, StoredObject, UnknownFields};
+use super::job_runs::RunRows;
 use super::sql::locking::JobRow;
-use super::stored_run::StoredRun;
 use super::workflow::format::StoredStep;
-use super::workflow::steps::StepId;
 use crate::model::error::Error;
 use crate::model::settings::Settings;
 use crate::model::source_object::Origin;
 use crate::state::job::{ActiveTrigger, JobMachine, JobRecord, Pauses, TriggerKey};
-use crate::state::run::QueuedRun;
 
 pub(super) struct StoredJob {
     pub machine: JobMachine<StoreEffects>,
@@ -27,6 +24,7 @@ pub(super) struct StoredJob {
     pub now: Now,
     /// Absent until the job is first written.
     pub row: Option<JobRow>,
+    pub run_rows: RunRows,
     /// Why the row can't be read. The job then has no definition.
     pub fault: Option<String>,
     /// It runs only on the nodes that hold it.
@@ -42,18 +40,19 @@ pub(super) struct StoredJob {
     pub is_unmoved: bool,
     /// It is read by a scheduler that runs nothing.
     pub is_client: bool,
+    pub unknown_definition: UnknownFields,
+    pub unknown_progress: UnknownFields,
 }
 
 impl StoredJob {
     /// A job that has no row and no definition yet.
-    pub fn blank(node: &StoreNode, id: SmolStr, key: u64, now: Micros) -> Self {
-        let (zone, is_heard) = (node.engine.zone, node.engine.events.is_heard());
-        let (notices, workflow_changes, chosen) = Default::default();
-        let effects = StoreEffects { id, key, zone, is_heard, notices, workflow_changes, chosen };
+    pub fn blank(reader: Reader, id: SmolStr, key: u64, now: Micros) -> Self {
+        let effects = StoreEffects::new(reader, id, key);
         Self {
             machine: JobMachine { record: Box::new(JobRecord::new(0, ())), effects },
             now: Now { wall: now, steady: now },
             row: None,
+            run_rows: RunRows::default(),
             fault: None,
             is_held: false,
             has_middleware: false,
@@ -62,19 +61,19 @@ impl StoredJob {
             has_had_turn: false,
             unmovable: Vec::new(),
             is_unmoved: false,
-            is_client: node.is_client,
+            is_client: reader.is_client,
+            unknown_definition: UnknownFields::new(),
+            unknown_progress: UnknownFields::new(),
         }
     }
 
-    /// `is_shared_pause` says whether the job's group or the scheduler is paused now.
-    pub fn of_row(node: &StoreNode, row: JobRow, is_shared_pause: bool, now: Micros) -> Self {
-        let mut job = Self::blank(node, row.id.clone(), row.key, now);
-        let declared =
-            node.registration(&row.id).and_then(|registration| registration.declared.clone());
-        let declared = declared.as_ref().map_or(&[][..], |own| &own.submission.job.triggers);
-        job.contain(|job| match job.read(&row, declared) {
-            Ok(()) => job.catch_up_with(is_shared_pause),
-            Err(fault) => job.set_aside(fault.to_string()),
+    /// The job as yet without its runs. `declared` has the schedules that a row can't.
+    pub fn of_row(reader: Reader, row: JobRow, declared: &[Trigger], now: Micros) -> Self {
+        let mut job = Self::blank(reader, row.id.clone(), row.key, now);
+        job.contain(|job| {
+            if let Err(fault) = job.read(&row, declared) {
+                job.set_aside(fault.to_string());
+            }
         });
         job.row = Some(row);
         job
@@ -96,9 +95,7 @@ impl StoredJob {
     /// Fails for a job that is removed or can't be read.
     pub fn check(&self) -> Result<(), Error> {
         self.check_readable()?;
-        (self.exists() && StepId::parse(self.id()).is_none())
-            .then_some(())
-            .ok_or_else(|| Error::no_job(self.id()))
+        self.exists().then_some(()).ok_or_else(|| Error::no_job(self.id()))
     }
 
     pub fn check_readable(&self) -> Result<(), Error> {
@@ -128,7 +125,7 @@ impl StoredJob {
         *self.machine = JobRecord::new(self.now.wall.unsigned_abs(), ());
         let StoreEffects { notices, workflow_changes, .. } = &mut self.machine.effects;
         (self.declarations, self.unmovable, *notices, *workflow_changes) = Default::default();
-        self.fault = Some(fault);
+        (self.fault, self.run_rows) = (Some(fault), RunRows::lost());
     }
 
     fn read(&mut self, row: &JobRow, declared: &[Trigger]) -> Result<(), Box<dyn StdError>> {
@@ -136,7 +133,10 @@ impl StoredJob {
             serde_json::from_str(row.progress()).map_err(|error| format!("`progress`: {error}"))?;
         let job = &mut self.machine;
         job.serial = progress.serial;
-        job.running = progress.active.into_iter().map(StoredRun::read).collect();
+        job.running =
+            progress.active.into_iter().map(|(run, attempt)| run.active(attempt)).collect();
+        (self.run_rows, self.unknown_progress) =
+            (RunRows::new(progress.runs, progress.serial), progress.unknown);
         job.extra().binding = progress.binding.map(|binding| Box::new(binding.into()));
         job.extra().removed_serial = progress.removed_serial;
         if progress.removed {
@@ -153,7 +153,7 @@ impl StoredJob {
             object,
             steps,
             has_middleware,
-            step,
+            unknown,
         } = serde_json::from_str(row.definition())
             .map_err(|error| format!("`definition`: {error}"))?;
         if triggers.len() != progress.cursors.len() {
@@ -171,33 +171,24 @@ impl StoredJob {
         });
         let steps =
             Some(StoredStep::read_all(steps)?).filter(|steps| !steps.is_empty()).map(Arc::new);
-        let step = match (step, StepId::parse(&row.id)) {
-            (Some(role), Some(id)) => Some(role.read(id)),
-            (None, None) => None,
-            _ => return Err("its id and its definition differ on whether it is a step".into()),
-        };
         let policy = policy.try_into()?;
-        let settings = Settings { group, policy, data, origin, steps, step, ..usual.clone() };
-        self.has_middleware = has_middleware;
+        let settings = Settings { group, policy, data, origin, steps, ..usual.clone() };
+        (self.has_middleware, self.unknown_definition) = (has_middleware, unknown);
         job.settings = (settings != *usual).then(|| Arc::new(settings));
         job.handler = Some(HandlerName(handler));
         job.pauses = Pauses { own: progress.paused, shared: progress.shared_pause };
         job.is_declared = !progress.declarations.is_empty();
         job.restore_stats(progress.stats.into());
         job.extra().saved = progress.saved;
-        let waiting = progress.waiting.into_iter().map(StoredFiring::read);
-        job.extra().queue.extend(waiting.map(|(firing, details)| QueuedRun {
-            firing,
-            details,
-            reply: (),
-        }));
+        job.extra().queue.extend(progress.waiting.into_iter().map(|run| run.queued()));
         (self.is_held, self.declarations, self.is_unmoved) =
             (held, progress.declarations, progress.unmoved);
         Ok(())
     }
 
-    /// Applies what was decided while the row was left alone.
-    fn catch_up_with(&mut self, is_shared_pause: bool) {
+    /// Applies what was decided while the row was left alone. `is_shared_pause` says whether the
+    /// job's group or the scheduler is paused now.
+    pub fn catch_up_with(&mut self, is_shared_pause: bool) {
         let job = &mut self.machine;
         if self.is_unmoved && self.unmovable.is_empty() && !job.is_paused() {
             let active = job.running.iter().map(|run| &run.firing);
@@ -213,8 +204,7 @@ impl StoredJob {
             });
             self.is_unmoved = false;
         }
-        // An active run carries on through a pause, and so do its steps.
-        if job.exists() && job.role().is_none() {
+        if job.exists() {
             job.set_pauses(|pauses| pauses.shared = is_shared_pause, self.now);
         }
     }

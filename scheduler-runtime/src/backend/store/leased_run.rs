@@ -10,12 +10,15 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::StoreNode;
-use super::job::StoredJob;
+use super::lifecycle::{Completion, Ended, Leased, RunOwner};
+use super::owners::RunRef;
 use super::report::Report;
 use super::runnable::Runnable;
-use super::runs::{Completion, Ended};
+use super::sql::queue::RunFlags;
+use super::stored_run::{Results, StoredRun};
 use crate::environment::Environment;
 use crate::environment::run_control::{Flag, Lease, RunControl};
 use crate::environment::shutdown::ShutdownEffect;
@@ -32,16 +35,22 @@ use crate::state::run::Firing;
 /// A run that reaches its handler sooner than this doesn't ask whether its job has been paused.
 const WORTH_ASKING: Micros = 50_000;
 
+/// What a claim has given this node, and its report needs.
+pub(super) struct Grant {
+    pub run: RunRef,
+    pub info: RunInfo,
+    pub fence: u64,
+    pub attempt: u32,
+    /// The value of the metrics' `job` label.
+    pub label: SmolStr,
+    /// The run as it was claimed, if it is an enqueued one.
+    pub enqueued: Option<StoredRun>,
+}
+
 pub(super) struct LeasedRun {
     node: StoreNode,
-    pub job_id: SmolStr,
-    job_key: u64,
-    pub fence: u64,
-    pub info: RunInfo,
+    pub grant: Arc<Grant>,
     pub control: Arc<RunControl>,
-    /// The value of the metrics' `job` label.
-    #[cfg(feature = "metrics")]
-    label: SmolStr,
     /// Whether it has started and not ended. Shutdown takes this lock as it takes a job's in memory.
     pub is_active: Mutex<bool>,
     is_paused: AtomicBool,
@@ -50,6 +59,7 @@ pub(super) struct LeasedRun {
 /// A run that will be this node's if the transaction commits.
 pub(super) struct Claim {
     pub run: Arc<LeasedRun>,
+    pub isolation: Option<OwnedSemaphorePermit>,
     firing: Firing,
     code: Runnable,
 }
@@ -57,50 +67,58 @@ pub(super) struct Claim {
 impl Claim {
     pub fn new(
         node: &StoreNode,
-        job: &StoredJob,
-        position: usize,
-        code: &Runnable,
+        owner: &dyn RunOwner,
+        run_ref: RunRef,
+        Leased { position, isolation }: Leased,
+        code: Runnable,
     ) -> Option<Self> {
-        let run = &job.machine.running[position];
-        let (fence, firing) = (run.fence()?, run.firing);
+        let (run, info) = (&owner.runs()[position], owner.info(position));
+        let (fence, firing, attempt) = (run.fence()?, run.firing, run.progress.attempt());
         let mut control =
             RunControl::new(firing.number, firing.slot.scheduled, run.details.clone());
         control.job_data = code.data.clone();
-        control.lease =
-            Some(Box::new(Lease { fence, attempt: run.progress.attempt(), grace: node.grace() }));
+        control.lease = Some(Box::new(Lease { fence, attempt, grace: node.grace() }));
+        let enqueued = (run_ref.job.is_none() && info.step.is_none()).then(|| run.clone());
+        let label = owner.label().into();
         let run = Arc::new(LeasedRun {
             node: node.clone(),
-            job_id: job.id().clone(),
-            job_key: job.key(),
-            fence,
-            info: run.info(job.machine.job_ref()),
+            grant: Arc::new(Grant { run: run_ref, info, fence, attempt, label, enqueued }),
             control: Arc::new(control),
-            #[cfg(feature = "metrics")]
-            label: job.machine.label(job.id()).into(),
             is_active: Mutex::new(false),
             is_paused: false.into(),
         });
-        Some(Self { run, firing, code: code.clone() })
+        Some(Self { run, isolation, firing, code })
     }
 
     /// Gives the run a task. It is given back unstarted once `lost_at` has come, on the monotonic clock.
-    pub fn launch(self, lost_at: Micros, services: Arc<Services>) {
-        let Self { run, firing, code: Runnable { handler, settings, .. } } = self;
+    /// Without a `permit` of `max_concurrent_runs`, it waits for one if it needs one.
+    pub fn launch(
+        self,
+        lost_at: Micros,
+        mut permit: Option<OwnedSemaphorePermit>,
+        services: Arc<Services>,
+    ) {
+        let Self { run, firing, code: Runnable { handler, settings, .. }, .. } = self;
         let engine = Arc::clone(&run.node.engine);
         // Shutdown waits for the user's state to be let go of.
         let awaited = engine.shutdown.hold();
         engine.runtime.clone().spawn(async move {
+            if let Some(permits) = engine.run_permits.as_ref().filter(|_| permit.is_none()) {
+                let acquiring =
+                    Box::pin(engine.shutdown.unless_begun(Arc::clone(permits).acquire_owned()));
+                permit = acquiring.await.and_then(Result::ok);
+            }
             let mut now = run.node.now();
             {
                 let mut is_active = run.is_active.lock();
                 if engine.shutdown.has_begun() || now.steady >= lost_at {
-                    run.control.extras().permit = None;
                     return run.report(Completion::Unstarted);
                 }
                 *is_active = true;
             }
+            permit.into_iter().for_each(|permit| run.control.extras().permit = Some(permit));
             #[cfg(feature = "metrics")]
-            crate::environment::metrics::started(&run.label, now.wall - firing.slot.due);
+            crate::environment::metrics::started(&run.grant.label, now.wall - firing.slot.due);
             let control = Arc::clone(&run.control).into();
             let spec = RunSpec { firing, started: now, settings, control };
             let mut start = Some((ActiveRun { host: run, spec }, handler));
@@ -121,7 +139,8 @@ impl Claim {
 
 impl LeasedRun {
     fn report(&self, completion: Completion) {
-        self.node.report(Report::end(self.job_id.clone(), self.fence, completion));
+        self.node.leases.mark_ended(self.grant.fence);
+        self.node.outbox.push(Report::new(Arc::clone(&self.grant), completion));
     }
 }
 
@@ -132,11 +151,11 @@ impl RunHost for LeasedRun {
     }
 
     fn job_id(&self) -> &SmolStr {
-        &self.job_id
+        &self.grant.info.job_id
     }
 
     fn job_key(&self) -> u64 {
-        self.job_key
+        self.grant.info.id.job
     }
 
     /// If the store can't say, the lease is leave enough.
@@ -145,13 +164,10 @@ impl RunHost for LeasedRun {
         if node.now().steady - run.started.steady < WORTH_ASKING || run.role().is_some() {
             return;
         }
-        let Ok(mut found) = node.find(std::slice::from_ref(&self.job_id)).await else { return };
-        let Some(listed) = found.pop() else { return self.control.set(Flag::ORPHANED, true) };
-        let job =
-            StoredJob::of_row(node, listed.row, listed.is_shared_pause, node.now().wall).machine;
-        if let Some(run) = job.running.iter().find(|run| run.fence() == Some(self.fence)) {
-            self.control.set(Flag::ORPHANED, run.is_orphaned);
-            self.is_paused.store(job.is_paused(), Relaxed);
+        let Ok((Some(seen), _)) = node.look_up(self.grant.info.id).await else { return };
+        if seen.row.state.lease.is_some_and(|lease| lease.fence == self.grant.fence) {
+            self.control.set(Flag::ORPHANED, seen.row.state.flags.contains(RunFlags::ORPHANED));
+            self.is_paused.store(seen.is_paused, Relaxed);
         }
     }
 
@@ -178,7 +194,7 @@ impl RunHost for LeasedRun {
         let mut is_active = self.is_active.lock();
         *is_active = false;
         #[cfg(feature = "metrics")]
-        crate::environment::metrics::ended(&self.label, end.duration);
+        crate::environment::metrics::ended(&self.grant.label, end.duration);
 
         let is_dropped_by_pause = run.firing.is_dropped_by_pause(run.first_attempt() == 1);
         // Before the ledger, so that a shutdown which sees the run end also finds its report.
@@ -192,15 +208,17 @@ impl RunHost for LeasedRun {
                 is_last: self.control.is(Flag::LAST_ATTEMPT),
                 started: end.started,
                 ended: end.started + end.duration,
-                output: output.clone(),
-                saved: end.saved.take(),
-                chosen: run.role().and_then(|role| role.chosen.lock().take()),
+                results: Results {
+                    output: output.clone(),
+                    saved: end.saved.take(),
+                    chosen: run.role().and_then(|role| role.chosen.lock().take()),
+                },
             })),
         });
         let shutdown = &self.node.engine.shutdown;
         if shutdown.has_begun() {
             end.attempts = end.attempts.saturating_add(run.first_attempt().saturating_sub(1));
-            let finished = end.finished(self.info.clone(), &run.firing, output, false);
+            let finished = end.finished(self.grant.info.clone(), &run.firing, output, false);
             shutdown.record(finished, shutdown_effect);
         }
     }

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use scheduler_core::internal::{Micros, to_micros};
+use tokio::time::Instant;
 
 use super::{BATCH, StoreNode};
 use crate::environment::failures::Duty;
@@ -30,7 +31,7 @@ impl Maintainer<'_> {
     pub(super) async fn run(self) {
         let interval = (self.node.store.retention / 2).min(LONGEST_INTERVAL);
         let interval = interval.max(self.node.store.poll_interval);
-        let mut next_expiry = tokio::time::Instant::now();
+        let mut next_expiry = Instant::now();
         let mut retry = Backoff::new(Duration::from_secs(1), interval);
         loop {
             let (duty, result) = tokio::select! {
@@ -40,7 +41,7 @@ impl Maintainer<'_> {
                         retry.reset();
                     }
                     let wait = if result.is_ok() { interval } else { retry.next() };
-                    next_expiry = tokio::time::Instant::now() + wait;
+                    next_expiry = Instant::now() + wait;
                     (Duty::Retention, result)
                 }
                 () = self.node.needs_maintenance.notified() => (Duty::Upkeep, self.repair().await),
@@ -59,19 +60,21 @@ impl Maintainer<'_> {
         let now = self.node.now().wall;
         let before = now - to_micros(self.node.store.retention);
         loop {
-            let mut session = self.node.store.write().await?;
+            let (mut session, began) = (self.node.store.write().await?, Instant::now());
             let jobs = session.expire_jobs(before, EXPIRED_AT_ONCE).await?;
             let runs = session.expire_runs(before, EXPIRED_AT_ONCE).await?;
             let workflows = session.expire_workflows(before, WORKFLOWS_AT_ONCE).await?;
             let is_done = jobs.max(runs) < EXPIRED_AT_ONCE && workflows < WORKFLOWS_AT_ONCE;
             if is_done {
                 session.forget_nodes(None, now - NODE_KEPT).await?;
+                session.tidy_quiet_jobs(now - self.node.lease() / 3);
                 session.forget_statistics().await?;
             }
             session.commit().await?;
             if is_done {
                 return self.node.prune_registrations().await;
             }
+            self.node.store.rest(began).await;
         }
     }
 
@@ -88,6 +91,35 @@ impl Maintainer<'_> {
         for (group, lifted_at) in lifted {
             self.node.finish_resume(&group, lifted_at).await?;
         }
-        Ok(())
+        self.node.unpark_jobs().await?;
+        self.park_orphans().await
+    }
+
+    async fn park_orphans(&self) -> Result<(), Error> {
+        let before = self.node.now().wall - self.node.lease();
+        loop {
+            let (mut session, began) = (self.node.store.write().await?, Instant::now());
+            let count = session.park_orphans(before, EXPIRED_AT_ONCE).await?;
+            session.commit().await?;
+            if count < EXPIRED_AT_ONCE {
+                return Ok(());
+            }
+            self.node.store.rest(began).await;
+        }
+    }
+}
+
+impl StoreNode {
+    /// Lets claims find again the orphans whose code this node has.
+    pub(super) async fn unpark_jobs(&self) -> Result<(), Error> {
+        loop {
+            let mut session = self.store.write().await?;
+            let count = session.unpark_jobs(self.identity.id, EXPIRED_AT_ONCE).await?;
+            session.commit().await?;
+            self.polling.poll_now();
+            if count < EXPIRED_AT_ONCE {
+                return Ok(());
+            }
+        }
     }
 }

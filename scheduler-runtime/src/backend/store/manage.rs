@@ -1,16 +1,25 @@
 //! The management calls on stored jobs, but for adding and replacing.
 
+use std::collections::HashSet;
+
 use async_trait::async_trait;
 use scheduler_core::Trigger;
 use scheduler_core::internal::{Micros, Storable, check_id};
 use serde_json::Value;
 use smol_str::SmolStr;
+use tokio::time::Instant;
 
 use super::batch::Changes;
 use super::job::StoredJob;
+use super::job_runs::Depth;
+use super::owners::{Locking, RunRef};
 use super::sql::locking::Selection;
 use super::sql::pauses::EVERY_GROUP;
+use super::sql::polling::Urgency;
+use super::sql::queue::RunFlags;
+use super::sql::queue_search::RunSelection;
 use super::sql::session::Link;
+use super::standalone::StandaloneRun;
 use super::submission::check_storable;
 use super::{BATCH, StoreNode};
 use crate::backend::operations::{Backend, Target};
@@ -19,19 +28,20 @@ use crate::model::filter::JobFilter;
 use crate::model::info::JobInfo;
 use crate::model::run::{RunHandle, RunId};
 
-/// A job's waiting runs are in its row, which every claim rewrites.
+/// A claim may read the data of all the runs that wait for one job.
 const MAX_WAITING_DATA_BYTES: usize = 16 << 20;
 
 impl StoreNode {
     async fn with_job<T: Send + 'static>(
         &self,
         id: &str,
+        depth: Depth,
         act: impl FnOnce(&Self, &mut StoredJob) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         self.engine.check_not_over()?;
         let ids = [SmolStr::new(id)];
         self.call(|node| async move {
-            node.revise(Selection::Ids(&ids), |batch, _| {
+            node.revise(Selection::Ids(&ids), depth, |batch| {
                 act(&node, batch.jobs.first_mut().ok_or_else(|| Error::no_job(&ids[0]))?)
             })
             .await
@@ -40,11 +50,17 @@ impl StoreNode {
     }
 
     /// Acts on each job of a group, a batch to a transaction, and returns how many there were.
-    async fn sweep(&self, group: &str, act: impl Fn(&mut StoredJob)) -> Result<usize, Error> {
+    async fn sweep(
+        &self,
+        group: &str,
+        depth: Depth,
+        act: impl Fn(&mut StoredJob),
+    ) -> Result<usize, Error> {
         let (mut after, mut count) = (SmolStr::default(), 0);
         loop {
-            let page = Selection::Page { group, after: &after, limit: BATCH };
-            let last = self.revise(page, |batch, _| {
+            let (page, began) =
+                (Selection::Page { group, after: &after, limit: BATCH }, Instant::now());
+            let last = self.revise(page, depth, |batch| {
                 for job in batch.jobs.iter_mut().filter(|job| job.exists() || job.fault.is_some()) {
                     job.contain(&act);
                     count += 1;
@@ -54,6 +70,38 @@ impl StoreNode {
             // An id that isn't UTF-8 reads as another, which may sort before it.
             let Some(last) = last.await?.filter(|last| *last > after) else { return Ok(count) };
             after = last;
+            self.store.rest(began).await;
+        }
+    }
+
+    /// The same for the enqueued runs of a group, or for those of them that a pause has parked.
+    async fn sweep_runs(
+        &self,
+        group: &str,
+        is_paused: bool,
+        act: fn(&mut StandaloneRun),
+    ) -> Result<(), Error> {
+        let mut after = None;
+        loop {
+            let (mut session, began) = (self.store.write().await?, Instant::now());
+            let rows =
+                session.lock_runs(RunSelection::Page { group, is_paused, after, limit: BATCH });
+            let context = session.begin_context();
+            let (rows, now) = (session.get(rows).await?, session.get(context).await?.now);
+            after = rows.last().map(|row| row.id);
+            let (mut reader, mut changes) =
+                (self.run_reader(&mut session, &rows, now).await?, Changes::default());
+            for row in rows {
+                let mut run = reader.read(row);
+                run.contain(act);
+                changes.stage_run(run);
+            }
+            self.flush(&mut session, &mut changes).await?;
+            self.commit_for_caller(session, changes).await?;
+            if after.is_none() {
+                return Ok(());
+            }
+            self.store.rest(began).await;
         }
     }
 
@@ -74,10 +122,11 @@ impl StoreNode {
 
     pub async fn remove(&self, target: Target<'_>) -> Result<usize, Error> {
         if let Target::Job(id) = target {
-            return self.with_job(id, |_, job| job.remove().map(|()| 1)).await;
+            return self.with_job(id, Depth::WHOLE, |_, job| job.remove().map(|()| 1)).await;
         }
         self.with_group(target, |node, group| async move {
-            let count = node.sweep(&group, |job| _ = job.remove()).await?;
+            let count = node.sweep(&group, Depth::WHOLE, |job| _ = job.remove()).await?;
+            node.sweep_runs(&group, false, StandaloneRun::remove).await?;
             node.lift_pause(&group).await.map(|_| count)
         })
         .await
@@ -87,12 +136,13 @@ impl StoreNode {
     pub async fn remove_in(&self, link: Link<'_>, id: &str) -> Result<(), Error> {
         self.engine.check_not_over()?;
         let (mut session, ids) = (self.store.join(link).await?, [SmolStr::new(id)]);
-        let mut batch = self.lock(&mut session, Selection::Ids(&ids)).await?;
+        let mut batch =
+            self.lock(&mut session, Selection::Ids(&ids), Depth::WHOLE, HashSet::new()).await?;
         batch.jobs.first_mut().ok_or_else(|| Error::no_job(id))?.remove()?;
         let mut changes = Changes::default();
-        session.release(&ids).await?;
+        session.release(&ids);
         self.write(&mut session, batch.jobs, &mut changes).await?;
-        self.leave_to_caller(session, changes).await
+        self.leave_to_caller(&mut session, changes).await
     }
 
     pub async fn set_paused(&self, target: Target<'_>, is_paused: bool) -> Result<usize, Error> {
@@ -102,7 +152,7 @@ impl StoreNode {
                 job.machine.set_pauses(|pauses| pauses.own = is_paused, job.now);
                 Ok(1)
             };
-            return self.with_job(id, hold).await;
+            return self.with_job(id, Depth::HEAD, hold).await;
         }
         self.with_group(target, |node, group| async move {
             if !is_paused {
@@ -112,7 +162,7 @@ impl StoreNode {
             session.pause(&group).await?;
             session.commit().await?;
             // Reading a job is what applies the pause to it.
-            node.sweep(&group, |_| {}).await
+            node.sweep(&group, Depth::HEAD, |_| {}).await
         })
         .await
     }
@@ -136,7 +186,9 @@ impl StoreNode {
         group: &str,
         lifted_at: Micros,
     ) -> Result<usize, Error> {
-        let count = self.sweep(group, |_| {}).await?;
+        // A claim parks a run again if another pause still holds it.
+        self.sweep_runs(group, true, |run| run.is_paused = false).await?;
+        let count = self.sweep(group, Depth::HEAD, |_| {}).await?;
         let mut session = self.store.write().await?;
         session.forget_pause(group, lifted_at).await?;
         session.commit().await.map(|()| count)
@@ -145,33 +197,21 @@ impl StoreNode {
     pub async fn cancel(&self, run: RunId) -> Result<(), Error> {
         self.engine.check_not_over()?;
         self.call(|node| async move {
-            // A job can stop being quiet between the two looks, but not start while it has this run.
-            for selection in [Selection::Active, Selection::Quiet, Selection::Active] {
-                let cancelling = node.revise(selection(run.job), |batch, changes| {
-                    let Some(job) = batch.jobs.first_mut() else { return Ok(None) };
-                    changes.is_urgent = true;
-                    node.cancel_run(job, run.number)
-                        .then(|| Some(job.id().clone()))
-                        .ok_or_else(|| Error::no_run(run))
-                });
-                if let Some(job) = cancelling.await? {
-                    node.check_on(&[job]);
-                    return Ok(());
-                }
-            }
-            Err(Error::no_run(run))
+            let (mut session, mut changes) = (node.store.write().await?, Changes::default());
+            let rows = session.find_queued(&[run]);
+            let runs = Vec::from_iter(session.get(rows).await?.iter().map(RunRef::from));
+            let owners = node.lock_owners(&mut session, &runs, Locking::Wait).await?;
+            let expired = node.expired_among(&mut session, &owners.leases, &owners.context).await?;
+            let cancelling = owners.change(&node, &mut session, &mut changes, |owner| {
+                vec![owner.parts().2.key == run.job && owner.cancel(run.number, &expired)]
+            });
+            let is_found = cancelling.await?.contains(&true);
+            changes.urgency = is_found.then_some(Urgency::Poll);
+            node.flush(&mut session, &mut changes).await?;
+            node.commit_for_caller(session, changes).await?;
+            is_found.then_some(()).ok_or_else(|| Error::no_run(run))
         })
         .await
-    }
-
-    /// Returns whether there was such a run. One whose lease has run out ends here, as there may
-    /// be no node left that can claim its job.
-    pub(super) fn cancel_run(&self, job: &mut StoredJob, number: u64) -> bool {
-        let is_found = job.cancel(number);
-        if is_found && !self.leases.has_report_for(job) {
-            job.recover_runs(self.grace_until());
-        }
-        is_found
     }
 }
 
@@ -185,7 +225,7 @@ impl Backend for StoreNode {
         let trigger = trigger.pinned_to(self.engine.zone);
         check_storable(&trigger, false)
             .map_err(|why| Error::invalid(format!("job {id:?}: {why}")))?;
-        self.with_job(id, |_, job| {
+        self.with_job(id, Depth::WHOLE, |_, job| {
             job.check()?;
             job.is_redefined = true;
             job.machine.add_trigger(trigger, job.now).map(|(id, _)| id)
@@ -195,7 +235,7 @@ impl Backend for StoreNode {
 
     async fn remove_trigger(&self, id: &str, trigger: &str) -> Result<(), Error> {
         let trigger = trigger.to_owned();
-        self.with_job(id, move |_, job| {
+        self.with_job(id, Depth::WHOLE, move |_, job| {
             job.check()?;
             job.is_redefined = true;
             job.machine.remove_trigger(&trigger, job.now).map(drop)
@@ -205,12 +245,11 @@ impl Backend for StoreNode {
 
     async fn run_now(&self, id: &str, data: Option<Value>) -> Result<RunHandle, Error> {
         self.engine.check_open()?;
-        self.with_job(id, |node, job| {
+        self.with_job(id, Depth::HEAD, |node, job| {
             job.check()?;
             let (machine, now) = (&mut job.machine, job.now);
-            let waiting =
-                machine.queued_runs().filter_map(|run| run.details.as_ref()?.data.as_deref());
-            let bytes = waiting.chain(&data).map(|data| data.to_string().len()).sum::<usize>();
+            let bytes =
+                job.run_rows.waiting_bytes() + data.as_ref().map_or(0, |own| own.to_string().len());
             if bytes > MAX_WAITING_DATA_BYTES {
                 let message = format!(
                     "the runs that wait for job {:?} have 16 MiB of data already",
@@ -233,7 +272,15 @@ impl StoredJob {
         drop(self.machine.remove(self.now));
         self.declarations.clear();
         self.is_redefined = true;
-        self.end_unwanted_runs();
+        self.as_owner().end_unwanted_runs();
         Ok(())
+    }
+}
+
+impl StandaloneRun {
+    /// An attempt that is under way carries on, as one of a removed job does.
+    fn remove(&mut self) {
+        self.run.iter_mut().for_each(|run| run.flags |= RunFlags::ORPHANED);
+        self.as_owner().end_unwanted_runs();
     }
 }

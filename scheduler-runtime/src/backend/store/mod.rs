@@ -1,13 +1,15 @@
-//! Jobs that live in a store.
+//! Jobs and runs that live in a store.
 //!
-//! Such a job is in memory only for the length of a transaction. Its row is locked and read into a
-//! [`job`], the same rules as in memory change it, and it is written back. Their [`effects`] wait
-//! for the commit. A run that is [claimed](claim) becomes a [`leased_run`], which the executor runs
-//! like any other, and its end is [reported](report).
+//! They are in memory only for the length of a transaction. Their rows are locked and [read](reading)
+//! into a [`job`] or a [`standalone`] run, the same rules as in memory change them, and they are
+//! written back. Their [`effects`] wait for the commit. Every run that hasn't ended has a row of its
+//! own, and one [`lifecycle`]. A run that is [claimed](claim) becomes a [`leased_run`], which the
+//! executor runs like any other, and its end is [reported](report).
 //!
 //! What always holds:
 //!
-//! 1. Whatever is decided about a job is decided under its row's lock, by the database's clock.
+//! 1. Whatever is decided about a run is decided under the lock of its job's row or, if it has no
+//!    job, of its own, and by the database's clock.
 //! 2. Nothing is announced, and no run starts, until the transaction has committed.
 //! 3. A run is changed only by a report that carries its current fence.
 //! 4. A node renews only the leases that it knows it has. So one whose claim committed unseen
@@ -15,33 +17,45 @@
 //! 5. A row's `wake_at` is never later than the next thing to do for it. Polling for that alone
 //!    is correct; alarms and notifications only shorten the wait.
 
-pub(crate) mod batch;
-pub(crate) mod batch_size;
-pub(crate) mod claim;
-pub(crate) mod declare;
-pub(crate) mod effects;
-pub(crate) mod format;
-pub(crate) mod job;
-pub(crate) mod leased_run;
-pub(crate) mod leases;
-pub(crate) mod maintenance;
-pub(crate) mod manage;
-pub(crate) mod notices;
+mod batch;
+mod batch_size;
+mod claim;
+mod contention;
+mod declare;
+mod effects;
+mod enqueue;
+mod format;
+mod job;
+mod job_owner;
+mod job_runs;
+mod leased_run;
+mod leases;
+mod lifecycle;
+mod maintenance;
+mod manage;
+mod notices;
 pub(crate) mod operations;
-pub(crate) mod polling;
-pub(crate) mod put;
-pub(crate) mod queries;
-pub(crate) mod refused;
-pub(crate) mod registrations;
-pub(crate) mod report;
-pub(crate) mod runnable;
-pub(crate) mod runs;
-pub(crate) mod sources;
+mod owners;
+mod polling;
+mod put;
+mod queries;
+mod reading;
+mod recovery;
+mod refused;
+mod registrations;
+mod report;
+mod run_queries;
+mod runnable;
+mod sources;
 pub(crate) mod sql;
-pub(crate) mod stored_run;
-pub(crate) mod submission;
-pub(crate) mod workflow;
-pub(crate) mod write_back;
+mod standalone;
+mod stored_run;
+mod submission;
+mod suspects;
+mod upgrade;
+mod waiters;
+mod workflow;
+mod write_back;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
@@ -60,22 +74,25 @@ use tokio_util::sync::CancellationToken;
 
 use self::batch_size::BatchSize;
 use self::claim::Claimer;
-use self::leases::Leases;
+use self::contention::{Contention, PatientClaimer};
+use self::leases::{Leases, Renewer};
 use self::maintenance::Maintainer;
 use self::polling::{Alarm, PollState, Poller};
+use self::recovery::Recoverer;
 use self::refused::Refused;
 use self::report::{Outbox, Reporter};
 use self::sql::Store;
 use self::sql::locking::OWN_ROUTE;
 use self::sql::nodes::NodeIdentity;
+use self::sql::polling::Urgency;
 use self::submission::Registration;
+use self::suspects::Suspects;
+use self::waiters::{Waiters, Watcher};
 use self::workflow::pending_actions::ActionRunner;
 use self::workflow::plans::PlanCache;
 use super::memory::engine::Engine;
-use crate::environment::ReplySender;
 use crate::model::error::Error;
 use crate::model::node::NodeId;
-use crate::model::run::{RunId, RunInfo};
 
 /// How many rows one statement locks or writes, at most.
 const BATCH: usize = 1024;
@@ -93,7 +110,7 @@ pub(crate) struct Node {
     is_client: bool,
     /// When it joined the store, by the database's clock.
     started_at: AtomicI64,
-    /// For heartbeats, renewals and outcomes. If those waited for a pool that the application
+    /// For the node's own loops. If those waited for a pool that the application
     /// keeps full, leases would run out and finished runs be repeated.
     reserved: Store,
     identity: NodeIdentity,
@@ -102,6 +119,8 @@ pub(crate) struct Node {
     leases: Leases,
     outbox: Outbox,
     refused: Refused,
+    suspects: Suspects,
+    contention: Contention,
     batch_size: BatchSize,
     polling: PollState,
     /// When to do the pending actions of workflows' runs.
@@ -115,19 +134,11 @@ pub(crate) struct Node {
     registrations_lock: RwLock<()>,
     /// The handlers that other nodes are known to have.
     known_handlers: Mutex<HashSet<SmolStr>>,
-    /// The manual runs whose callers wait here.
-    awaited: Mutex<HashMap<RunId, Awaited>>,
+    waiters: Waiters,
     needs_maintenance: Notify,
     keys_drawn: AtomicU64,
     /// Stops the node's tasks, once shutdown has no more use for them.
     gone: CancellationToken,
-}
-
-struct Awaited {
-    run: RunInfo,
-    reply: ReplySender,
-    /// When it ended before, if this is its retry.
-    last_ended: Option<Micros>,
 }
 
 /// The node, with the scheduler that it is part of.
@@ -161,6 +172,8 @@ impl Node {
             leases: Leases::default(),
             outbox: Outbox::default(),
             refused: Refused::default(),
+            suspects: Suspects::default(),
+            contention: Contention::default(),
             polling: PollState::default(),
             pending_actions: Alarm::default(),
             actions_in_progress: Default::default(),
@@ -168,7 +181,7 @@ impl Node {
             registrations: Mutex::default(),
             registrations_lock: RwLock::default(),
             known_handlers: Mutex::default(),
-            awaited: Mutex::default(),
+            waiters: Waiters::default(),
             needs_maintenance: Notify::new(),
             keys_drawn: AtomicU64::new(0),
             gone: CancellationToken::new(),
@@ -204,26 +217,45 @@ impl StoreNode {
     /// and leaves the retention to the nodes, whose setting it can't know.
     fn start_tasks(&self) {
         self.keep(|node| async move { Poller { node: &node }.run().await });
-        self.keep(|node| async move { node.store.hear_changes(|| node.polling.poll_now()).await });
+        self.keep(|node| async move {
+            let on_change = |urgency| match urgency {
+                Urgency::Claim if !node.is_client => node.polling.set_alarm(Micros::MIN),
+                _ => node.polling.poll_now(),
+            };
+            node.store.listen_for_changes(on_change).await;
+        });
+        self.keep(|node| async move { Watcher { node: &node }.run().await });
         if self.is_client {
             return;
         }
-        let claiming = self.engine.shutdown.hold();
-        self.keep(move |node| {
-            let claiming = claiming.clone();
-            async move {
-                Claimer::new(&node).run().await;
-                drop(claiming);
-            }
-        });
+        self.keep_claiming(|node| async move { Claimer::new(&node).run().await });
+        if self.store.has_row_locks() {
+            self.keep_claiming(|node| async move { PatientClaimer::new(&node).run().await });
+        }
+        self.keep_claiming(|node| async move { Recoverer { node: &node }.run().await });
         // With two, one's work here overlaps the other's in the database, and a connection that
         // has gone silent holds up only half.
-        self.keep(|node| async move { Reporter { node: &node }.write_reports().await });
-        self.keep(|node| async move { Reporter { node: &node }.write_reports().await });
+        for _ in 0..2 {
+            self.keep(|node| async move { Reporter { node: &node }.write_reports().await });
+            self.keep(|node| async move { Renewer { node: &node }.run().await });
+        }
+        self.keep(|node| async move { Reporter { node: &node }.write_deferred_reports().await });
         self.keep(|node| async move { Reporter { node: &node }.write_refused_reports().await });
         self.keep(|node| async move { node.keep_leases().await });
         self.keep(|node| async move { ActionRunner { node: &node }.run().await });
         self.keep(|node| async move { Maintainer { node: &node }.run().await });
+    }
+
+    /// As `keep`, for a task that ends when shutdown begins, and that shutdown waits for.
+    fn keep_claiming<F: Future<Output = ()> + Send>(
+        &self,
+        task: impl Fn(Self) -> F + Send + 'static,
+    ) {
+        let claiming = self.engine.shutdown.hold();
+        self.keep(move |node| {
+            let (task, claiming) = (task(node), claiming.clone());
+            task.map(|()| drop(claiming))
+        });
     }
 
     /// A task that panics, in a subscriber for instance, starts again.
@@ -277,7 +309,7 @@ impl StoreNode {
             self.gone.cancel();
             let mut session = self.reserved.write().await?;
             session.forget_nodes(Some(self.identity.id), Micros::MIN).await?;
-            session.notify().await?;
+            session.notify(Urgency::Poll);
             session.commit().await
         };
         if matches!(timeout_at(deadline, leaving).await, Ok(Ok(()))) {

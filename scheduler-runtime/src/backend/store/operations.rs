@@ -87,20 +87,20 @@ impl StoreBackend for StoreNode {
         Self::put(self, jobs, if_present).await
     }
 
-    async fn enqueue(&self, _: Vec<Job>) -> Result<Vec<RunHandle>, Error> {
-        Err(Error::invalid("this store can't hold enqueued runs"))
+    async fn enqueue(&self, jobs: Vec<Job>) -> Result<Vec<RunHandle>, Error> {
+        Self::enqueue(self, jobs).await
     }
 
-    async fn find_run(&self, _: RunId) -> Result<Option<Run>, Error> {
-        Ok(None)
+    async fn find_run(&self, run: RunId) -> Result<Option<Run>, Error> {
+        Self::find_run(self, run).await
     }
 
     async fn wait_for(&self, run: RunId) -> Result<FinishedRun, Error> {
-        Err(Error::unknown_run(run))
+        Self::wait_for(self, run).await
     }
 
-    async fn pending_runs(&self, _: PendingRunFilter) -> Result<Vec<RunStatus>, Error> {
-        Ok(Vec::new())
+    async fn pending_runs(&self, filter: PendingRunFilter) -> Result<Vec<RunStatus>, Error> {
+        Self::pending_runs(self, filter).await
     }
 
     async fn remove(&self, target: Target<'_>) -> Result<usize, Error> {
@@ -164,7 +164,7 @@ impl StoreBackend for StoreNode {
         for run in self.leases.runs() {
             let is_active = run.is_active.lock();
             if *is_active {
-                self.engine.shutdown.enter(run.info.clone(), &run.control);
+                self.engine.shutdown.enter(run.grant.info.clone(), &run.control);
             }
         }
     }
@@ -179,7 +179,7 @@ impl StoreBackend for StoreNode {
 
     fn clear(&self) {
         self.gone.cancel();
-        self.awaited.lock().clear();
+        self.waiters.clear();
         let registrations = std::mem::take(&mut *self.registrations.lock());
         drop_contained((registrations, self.leases.take_all()));
     }

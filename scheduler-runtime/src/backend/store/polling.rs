@@ -11,8 +11,6 @@ use super::StoreNode;
 use super::sql::polling::PollResult;
 use crate::environment::failures::Duty;
 use crate::model::error::Error;
-use crate::model::history::RunRecord;
-use crate::model::run::RunInfo;
 use crate::support::backoff::Backoff;
 
 /// The longest wait before another try at due jobs that the last claims could do nothing for.
@@ -27,9 +25,10 @@ pub(super) struct PollState {
     offset: AtomicI64,
     /// When to claim next.
     pub claims: Alarm,
+    /// When to recover the runs of jobs next.
+    pub expiries: Alarm,
     wants_poll: Notify,
     is_eager: AtomicBool,
-    fruitless_claims: AtomicU32,
     /// On the monotonic clock.
     last_contact: AtomicI64,
     /// Until when leases that have run out are spared, by the database's clock.
@@ -42,9 +41,9 @@ impl Default for PollState {
         Self {
             offset: 0.into(),
             claims: Alarm::default(),
+            expiries: Alarm::default(),
             wants_poll: Notify::new(),
             is_eager: false.into(),
-            fruitless_claims: 0.into(),
             last_contact: 0.into(),
             grace_until: Micros::MIN.into(),
             last_complaint: Micros::MIN.into(),
@@ -56,11 +55,13 @@ impl Default for PollState {
 pub(super) struct Alarm {
     at: AtomicI64,
     changed: Notify,
+    /// How many times in a row its task has found nothing that it could do.
+    fruitless: AtomicU32,
 }
 
 impl Default for Alarm {
     fn default() -> Self {
-        Self { at: Micros::MAX.into(), changed: Notify::new() }
+        Self { at: Micros::MAX.into(), changed: Notify::new(), fruitless: 0.into() }
     }
 }
 
@@ -69,6 +70,19 @@ impl Alarm {
     pub fn set(&self, at: Micros) {
         self.at.fetch_min(at, Relaxed);
         self.changed.notify_one();
+    }
+
+    pub fn note_result(&self, has_changes: bool) {
+        let count = if has_changes { 0 } else { self.fruitless.load(Relaxed).saturating_add(1) };
+        self.fruitless.store(count, Relaxed);
+    }
+
+    /// When to ring for work that a poll at `now` has found to be due `at`.
+    fn next_try(&self, at: Option<Micros>, now: Micros) -> Micros {
+        match (at, self.fruitless.load(Relaxed)) {
+            (Some(at), tries @ 2..) if at <= now => now + LONGEST_RETRY.min(500 << tries.min(16)),
+            (at, _) => at.unwrap_or(Micros::MAX),
+        }
     }
 }
 
@@ -86,12 +100,6 @@ impl PollState {
     pub fn poll_eagerly(&self) {
         self.is_eager.store(true, Relaxed);
         self.poll_now();
-    }
-
-    pub fn note_claim(&self, has_changes: bool) {
-        let count =
-            if has_changes { 0 } else { self.fruitless_claims.load(Relaxed).saturating_add(1) };
-        self.fruitless_claims.store(count, Relaxed);
     }
 }
 
@@ -127,7 +135,7 @@ impl StoreNode {
         }
     }
 
-    pub(super) async fn wait_for(&self, alarm: &Alarm) {
+    pub(super) async fn wait_until(&self, alarm: &Alarm) {
         loop {
             let wait = alarm.at.load(Relaxed).saturating_sub(self.now().wall);
             if wait <= 0 {
@@ -137,23 +145,6 @@ impl StoreNode {
             let wait = to_duration(wait).min(self.store.lease);
             _ = timeout(wait, alarm.changed.notified()).await;
         }
-    }
-
-    /// A workflow's run has a record for each time that it ended, and a caller waits for the first
-    /// since its request.
-    pub(super) fn answer_from(&self, mut records: Vec<RunRecord>) {
-        records.sort_by_key(|record| record.ended_at);
-        for record in records {
-            if Some(record.ended_at) > self.last_ended(record.info().id) {
-                self.answer(&record.run);
-            }
-        }
-    }
-
-    pub(super) async fn find_runs(&self, runs: &[RunInfo]) -> Result<Vec<RunRecord>, Error> {
-        let mut session = self.reserved.read().await?;
-        let records = session.find_runs(runs).await?;
-        session.commit().await.map(|()| records)
     }
 
     /// As `log_store_error`, for a duty that shows in health if the database keeps refusing it. One
@@ -209,7 +200,7 @@ impl Poller<'_> {
                             self.node.engine.failures.note_success(&Duty::Upkeep);
                         }
                     }
-                    self.follow(poll, asked_at).await;
+                    self.follow(poll, asked_at);
                 }
                 Err(error) => {
                     self.node.log_store_error("poll", &error);
@@ -229,39 +220,24 @@ impl Poller<'_> {
         }
     }
 
-    async fn follow(&self, poll: PollResult, asked_at: Micros) {
-        self.node.note_contact(poll.now, asked_at);
-        let at = match (poll.wake_at, self.node.polling.fruitless_claims.load(Relaxed)) {
-            (Some(at), tries @ 2..) if at <= poll.now => {
-                poll.now + LONGEST_RETRY.min(500 << tries.min(16))
-            }
-            (at, _) => at.unwrap_or(Micros::MAX),
-        };
-        self.node.polling.set_alarm(at);
-        if poll.wake_at.is_none_or(|at| at > poll.now) {
-            self.node.refused.forget_jobs(Micros::MAX);
-            self.node.engine.failures.note_success(&Duty::Claims);
+    fn follow(&self, poll: PollResult, asked_at: Micros) {
+        let (node, PollState { claims, expiries, .. }) = (self.node, &self.node.polling);
+        node.note_contact(poll.now, asked_at);
+        let work_at = poll.job_at.into_iter().chain(poll.run_at).min();
+        claims.set(claims.next_try(work_at, poll.now));
+        if work_at.is_none_or(|at| at > poll.now) {
+            node.refused.forget_jobs(Micros::MAX);
+            node.engine.failures.note_success(&Duty::Claims);
         }
-        self.node.pending_actions.set(poll.action_at.unwrap_or(Micros::MAX));
-        self.node.check_on(&poll.cancelling);
+        node.contention.note_poll(poll.job_at);
+        // The lease that was to end first has mostly been renewed since.
+        expiries.at.store(Micros::MAX, Relaxed);
+        expiries.set(expiries.next_try(poll.lease_at, poll.now));
+        node.pending_actions.set(poll.action_at.unwrap_or(Micros::MAX));
+        node.leases.cancel(&poll.cancelling);
         if poll.needs_maintenance {
-            self.node.needs_maintenance.notify_one();
+            node.needs_maintenance.notify_one();
         }
-        if let Err(error) = self.look_for_answers().await {
-            self.node.log_store_error("poll", &error);
-        }
-    }
-
-    /// Looks for the ends of the manual runs that are awaited here, and may have run elsewhere.
-    async fn look_for_answers(&self) -> Result<(), Error> {
-        let runs: Vec<_> = {
-            let mut awaited = self.node.awaited.lock();
-            awaited.retain(|_, own| !own.reply.is_closed());
-            awaited.values().map(|own| own.run.clone()).collect()
-        };
-        if runs.is_empty() {
-            return Ok(());
-        }
-        self.node.find_runs(&runs).await.map(|records| self.node.answer_from(records))
+        node.waiters.look_soon();
     }
 }

@@ -4,19 +4,20 @@ use std::collections::{HashMap, HashSet};
 
 use smol_str::SmolStr;
 
-use super::batch::{Batch, Changes};
+use super::StoreNode;
+use super::batch::{Changes, batches};
 use super::effects::HandlerName;
 use super::job::StoredJob;
-use super::registrations::registrations_of;
+use super::job_runs::Depth;
+use super::reading::Batch;
+use super::registrations::{registrations_of, release_outdated};
 use super::sql::locking::{Selection, TransactionContext};
 use super::sql::session::{Link, Session};
 use super::submission::Submission;
-use super::{BATCH, StoreNode};
 use crate::backend::memory::engine::Engine;
 use crate::handler::job::Job;
-use crate::handler::services::{Services, unknown_handler};
+use crate::handler::services::unknown_handler;
 use crate::model::error::{Error, ErrorKind};
-use crate::model::run::RunHandle;
 use crate::state::edit::IfPresent;
 use crate::state::prepared::Prepared;
 
@@ -24,14 +25,17 @@ impl StoreNode {
     /// Puts all of the jobs, whose ids differ, or none.
     pub async fn put(&self, jobs: Vec<Job>, if_present: IfPresent) -> Result<(), Error> {
         self.call(|node| async move {
-            let mut new = node.submit(jobs)?;
-            new.sort_unstable_by(|a, b| a.id().cmp(b.id()));
+            let new = node.submit(jobs)?;
             let _shared = node.registrations_lock.read().await;
             loop {
                 let mut session = node.store.write().await?;
                 match node.put_all(&mut session, &new, &if_present).await {
-                    Ok(changes) if changes.has_lost_race => session.roll_back().await,
-                    Ok(changes) => return node.commit_put(session, changes, &new).await,
+                    Ok(None) => session.roll_back().await,
+                    Ok(Some(changes)) => {
+                        if node.commit_put(session, changes, &new).await? {
+                            return Ok(());
+                        }
+                    }
                     Err(error) if error.kind() == ErrorKind::Store => return Err(error),
                     Err(error) => {
                         session.roll_back().await;
@@ -56,51 +60,51 @@ impl StoreNode {
         let new = self.submit(jobs)?;
         new.iter().try_for_each(check_all_stored)?;
         let mut session = self.store.join(link).await?;
-        let mut changes = self.put_all(&mut session, &new, &if_present).await?;
-        while changes.has_lost_race {
-            changes = self.put_all(&mut session, &new, &if_present).await?;
+        if new.len() > 1 {
+            session.savepoint();
         }
-        self.leave_to_caller(session, changes).await
-    }
-
-    pub async fn enqueue_in(&self, _: Link<'_>, _: Vec<Job>) -> Result<Vec<RunHandle>, Error> {
-        Err(Error::invalid("this store can't hold enqueued runs"))
-    }
-
-    /// Nothing is announced, since the node never learns whether the transaction commits.
-    pub(super) async fn leave_to_caller(
-        &self,
-        mut session: Session<'_>,
-        changes: Changes,
-    ) -> Result<(), Error> {
-        if changes.is_urgent || self.is_near(changes.wake_at) {
-            session.notify().await?;
-            self.polling.poll_eagerly();
+        loop {
+            match self.put_all(&mut session, &new, &if_present).await {
+                Ok(Some(mut changes)) => {
+                    if !changes.has_lost_race(&mut session).await? {
+                        return self.leave_to_caller(&mut session, changes).await;
+                    }
+                }
+                Ok(None) => session.undo().await?,
+                Err(error) => {
+                    session.roll_back().await;
+                    return Err(error);
+                }
+            }
         }
-        session.commit().await
     }
 
+    /// By id.
     fn submit(&self, jobs: Vec<Job>) -> Result<Vec<Submission>, Error> {
         self.engine.check_not_over()?;
         let (services, now) = (self.engine.services()?, self.now());
         let submit = |job| Submission::new(job, false, &services, self.engine.zone, now);
-        let new: Vec<_> =
+        let mut new: Vec<_> =
             jobs.into_iter().map(submit).collect::<Result<_, _>>().map_err(Error::faults)?;
+        new.sort_unstable_by(|a, b| a.id().cmp(b.id()));
         match new.iter().find(|new| new.code.is_some() && self.is_client) {
             Some(held) => Err(Error::client_only(held.id())),
             None => Ok(new),
         }
     }
 
+    /// `None` if another transaction has made one of the jobs first. A lone job without code is one
+    /// write, so finding that out for it is left until after the commit, which saves a round trip.
     async fn put_all(
         &self,
         session: &mut Session<'_>,
         new: &[Submission],
         if_present: &IfPresent,
-    ) -> Result<Changes, Error> {
-        let (services, mut changes) = (self.engine.services()?, Changes::default());
-        self.check_handlers(session, new, &services).await?;
-        for some in new.chunks(BATCH) {
+    ) -> Result<Option<Changes>, Error> {
+        let (mut changes, is_one_write) =
+            (Changes::default(), matches!(new, [only] if only.code.is_none()));
+        self.check_handlers(session, new).await?;
+        for some in batches(new, Submission::bytes) {
             let mut batch = self.lock_for(session, &Vec::from_iter(some)).await?;
             let mut outdated = Vec::new();
             for (job, new) in batch.jobs.iter_mut().zip(some) {
@@ -117,22 +121,22 @@ impl StoreNode {
                 job.define(prepared, new, if_present, &batch.context);
             }
             self.write(session, batch.jobs, &mut changes).await?;
-            if changes.has_lost_race {
-                break;
+            if !is_one_write && changes.has_lost_race(session).await? {
+                return Ok(None);
             }
-            self.release_outdated(session, outdated).await?;
+            release_outdated(session, outdated);
             session.hold(self.identity.id, &registrations_of(some)).await?;
         }
-        Ok(changes)
+        Ok(Some(changes))
     }
 
     /// A job may name a handler that this node lacks, provided that some node has had it.
-    async fn check_handlers(
+    pub(super) async fn check_handlers(
         &self,
         session: &mut Session<'_>,
         new: &[Submission],
-        services: &Services,
     ) -> Result<(), Error> {
+        let services = self.engine.services()?;
         let find_unknown = || {
             let known = self.known_handlers.lock();
             let mut named =
@@ -170,29 +174,36 @@ impl StoreNode {
         ids: Vec<SmolStr>,
         groups: HashSet<SmolStr>,
     ) -> Result<Batch, Error> {
-        let rows = session.lock_jobs(Selection::Ids(&ids)).await?;
-        let Batch { jobs, context } = self.read(session, rows, groups).await?;
+        let Batch { jobs, context } =
+            self.lock(session, Selection::Ids(&ids), Depth::WHOLE, groups).await?;
         let mut found: HashMap<_, _> =
             jobs.into_iter().map(|job| (job.id().clone(), job)).collect();
         let job_for = |id| {
-            found
-                .remove(&id)
-                .unwrap_or_else(|| StoredJob::blank(self, id, self.draw_key(), context.now))
+            found.remove(&id).unwrap_or_else(|| {
+                StoredJob::blank(self.reader(), id, self.draw_key(), context.now)
+            })
         };
         Ok(Batch { jobs: ids.into_iter().map(job_for).collect(), context })
     }
 
+    /// Returns `false` if the transaction has turned out to change nothing, and has to be done again.
     async fn commit_put(
         &self,
-        session: Session<'_>,
-        changes: Changes,
+        mut session: Session<'_>,
+        mut changes: Changes,
         new: &[Submission],
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
         // Even a commit that fails may have gone through, and the job would then need its code.
         self.take_code(new, |_| false);
-        self.commit_for_caller(session, changes).await?;
+        self.share_work(&mut changes);
+        changes.finish(&mut session).await?;
+        if changes.has_lost_race(&mut session).await? {
+            return Ok(false);
+        }
+        drop(session);
         self.take_code(new, |_| true);
-        Ok(())
+        self.follow_up(changes);
+        Ok(true)
     }
 }
 
@@ -235,6 +246,7 @@ impl StoredJob {
 
     pub fn note_definition(&mut self, new: &Submission) {
         self.has_middleware = new.wraps_steps();
+        self.unknown_definition.clear();
         (self.is_held, self.is_redefined, self.fault) = (new.code.is_some(), true, None);
     }
 }

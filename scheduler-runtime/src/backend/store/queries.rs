@@ -2,6 +2,7 @@
 
 use super::StoreNode;
 use super::job::StoredJob;
+use super::job_runs::Depth;
 use super::sql::listing::Listed;
 use super::sql::locking::Selection;
 use super::sql::session::{Link, Session};
@@ -18,7 +19,8 @@ impl StoreNode {
     pub async fn job_in(&self, link: Link<'_>, id: &str) -> Result<Option<JobInfo>, Error> {
         self.engine.check_not_over()?;
         let (mut session, ids) = (self.store.join(link).await?, [SmolStr::new(id)]);
-        let is_there = !session.lock_jobs(Selection::Ids(&ids)).await?.is_empty();
+        let rows = session.lock_jobs(&Selection::Ids(&ids));
+        let is_there = !session.get(rows).await?.is_empty();
         let listed = if is_there { session.find_jobs(&ids).await? } else { Vec::new() };
         Ok(self.snapshots(session, listed).await?.pop())
     }
@@ -30,17 +32,11 @@ impl StoreNode {
             return Ok(Vec::new());
         }
         self.call(|node| async move {
-            let mut session = node.store.read().await?;
+            let mut session = node.store.snapshot().await?;
             let listed = session.find_jobs(&ids).await?;
             node.snapshots(session, listed).await
         })
         .await
-    }
-
-    pub(super) async fn find(&self, ids: &[SmolStr]) -> Result<Vec<Listed>, Error> {
-        let mut session = self.store.read().await?;
-        let listed = session.find_jobs(ids).await?;
-        session.commit().await.map(|()| listed)
     }
 
     /// The first `limit` jobs that `filter` matches, but for those in `hidden`.
@@ -51,7 +47,7 @@ impl StoreNode {
         limit: usize,
     ) -> Result<Vec<JobInfo>, Error> {
         self.call(|node| async move {
-            let mut session = node.store.read().await?;
+            let mut session = node.store.snapshot().await?;
             let listed = session.list_jobs(&filter, &hidden, limit).await?;
             node.snapshots(session, listed).await
         })
@@ -87,18 +83,26 @@ impl StoreNode {
         mut session: Session<'_>,
         listed: Vec<Listed>,
     ) -> Result<Vec<JobInfo>, Error> {
-        let mut jobs = Vec::from_iter(listed.into_iter().filter_map(|own| self.snapshot(own)));
+        let split = |own: Listed| {
+            let facts = (own.row.group.clone(), own.handler, own.is_orphaned);
+            ((own.is_shared_pause, own.row), facts)
+        };
+        let ((rows, facts), now): ((_, Vec<_>), _) =
+            (listed.into_iter().map(split).unzip(), self.now().wall);
+        let jobs = self.read_with_pauses(&mut session, rows, Vec::new(), Depth::WHOLE, now).await?;
+        let mut jobs = Vec::from_iter(jobs.into_iter().zip(facts).filter_map(Self::snapshot));
         mark_lost(&mut session, jobs.iter_mut().flat_map(|job| &mut job.statuses).collect())
             .await?;
         session.commit().await.map(|()| jobs)
     }
 
     fn snapshot(
-        &self,
-        Listed { row, handler, is_shared_pause, is_orphaned }: Listed,
+        (mut job, (group, handler, is_orphaned)): (
+            StoredJob,
+            (Option<SmolStr>, Option<SmolStr>, bool),
+        ),
     ) -> Option<JobInfo> {
-        let (id, group) = (row.id.clone(), row.group.clone());
-        let mut job = StoredJob::of_row(self, row, is_shared_pause, self.now().wall);
+        let id = job.id().clone();
         let info = job.contain(|job| job.machine.snapshot(job.now));
         let info = info.map(|info| JobInfo { has_code: job.is_held, ..info });
         match (info, job.fault) {

@@ -4,6 +4,7 @@
 //! halved until the row is alone, and that row is then tried apart from all others.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -12,8 +13,10 @@ use smol_str::SmolStr;
 use tokio::sync::Notify;
 
 use super::BATCH;
+use super::lifecycle::{Completion, Ended};
+use super::owners::Locking;
 use super::report::{Report, Reporter};
-use super::runs::{Completion, Ended};
+use super::stored_run::Results;
 use crate::environment::failures::Duty;
 use crate::model::error::Error;
 use crate::model::outcome::{Outcome, SkipReason};
@@ -75,7 +78,7 @@ impl Reporter<'_> {
             };
             match self.write_or_simplify(&mut reports).await {
                 // What is left waits only for a row's lock.
-                Ok(()) => reports.into_iter().for_each(|report| self.node.report(report)),
+                Ok(()) => self.node.outbox.defer(reports),
                 Err(error) if error.row_refusal().is_some() && reports.len() > 1 => {
                     let rest = reports.split_off(reports.len() / 2);
                     refused.batches.lock().push_front(rest);
@@ -83,10 +86,7 @@ impl Reporter<'_> {
                 }
                 Err(error) => {
                     if let [report] = &reports[..] {
-                        refused.pass_over(report.job.clone(), self.node.now().steady);
-                        if report.completion.is_some() {
-                            self.node.leases.mark_end_refused(report.fence);
-                        }
+                        refused.pass_over(report.grant.info.job_id.clone(), self.node.now().steady);
                     }
                     refused.batches.lock().push_back(reports);
                     self.node.note_failure(Duty::RefusedOutcomes, "report", &error);
@@ -99,20 +99,21 @@ impl Reporter<'_> {
     /// A lone report that is refused is tried without the user's texts. Until it is written, its run
     /// counts as active and holds up the job's next.
     async fn write_or_simplify(&self, reports: &mut Vec<Report>) -> Result<(), Error> {
-        let Err(error) = self.write_batch(reports).await else { return Ok(()) };
+        let Err(error) = self.write_batch(reports, Locking::Skip).await else { return Ok(()) };
         let ([report], Some(why)) = (&mut reports[..], error.row_refusal()) else {
             return Err(error);
         };
-        let Some(Completion::Ended(ended)) = &report.completion else { return Err(error) };
+        let Completion::Ended(ended) = &report.completion else { return Err(error) };
         let (Some(simple), outcome) = (without_texts(ended, why), ended.outcome.to_string()) else {
             return Err(error);
         };
         let mut simplified =
-            vec![Report { completion: Some(Completion::Ended(simple)), ..report.clone() }];
-        let result = self.write_batch(&mut simplified).await;
+            vec![Report::new(Arc::clone(&report.grant), Completion::Ended(simple))];
+        simplified[0].is_in_doubt = report.is_in_doubt;
+        let result = self.write_batch(&mut simplified, Locking::Skip).await;
         report.is_in_doubt |= simplified.iter().any(|own| own.is_in_doubt);
         if result.is_ok() && simplified.is_empty() {
-            let (job, error) = (report.job.as_str(), error.to_string());
+            let (job, error) = (report.grant.info.job_id(), error.to_string());
             tracing::error!(
                 job,
                 outcome,
@@ -130,7 +131,7 @@ impl Reporter<'_> {
 fn without_texts(ended: &Ended, why: &str) -> Option<Box<Ended>> {
     let why = why.replace(|letter: char| !letter.is_ascii(), "?");
     let note = |what| format!("the attempt {what}, but the store refused to keep that: {why}");
-    let has_results = ended.output.is_some() || ended.saved.is_some();
+    let has_results = ended.results.output.is_some() || ended.results.saved.is_some();
     let outcome = match &ended.outcome {
         Outcome::Succeeded if has_results => Outcome::failed(note("succeeded")),
         Outcome::Failed(_) => Outcome::failed(note("failed")),
@@ -140,5 +141,5 @@ fn without_texts(ended: &Ended, why: &str) -> Option<Box<Ended>> {
         _ => return None,
     };
     let is_last = ended.is_last || !ended.outcome.is_worth_retrying();
-    Some(Box::new(Ended { outcome, is_last, output: None, saved: None, chosen: None, ..*ended }))
+    Some(Box::new(Ended { outcome, is_last, results: Results::default(), ..*ended }))
 }

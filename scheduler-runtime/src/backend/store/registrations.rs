@@ -24,18 +24,13 @@ impl StoredJob {
     }
 }
 
-impl StoreNode {
-    /// Takes from the nodes what they hold, without declaring it, under the names that `new` uses.
-    pub(super) async fn release_outdated(
-        &self,
-        session: &mut Session<'_>,
-        new: Vec<&Submission>,
-    ) -> Result<(), Error> {
-        let names =
-            new.into_iter().flat_map(Submission::registrations).map(|(name, _)| name.clone());
-        session.release(&Vec::from_iter(names)).await
-    }
+/// Takes from the nodes what they hold, without declaring it, under the names that `new` uses.
+pub(super) fn release_outdated(session: &mut Session<'_>, new: Vec<&Submission>) {
+    let names = new.into_iter().flat_map(Submission::registrations).map(|(name, _)| name.clone());
+    session.release(&Vec::from_iter(names));
+}
 
+impl StoreNode {
     pub(super) fn take_code<'a>(
         &self,
         new: impl IntoIterator<Item = &'a Submission>,
@@ -71,7 +66,7 @@ impl StoreNode {
             // Any code that is here under a new registration's name was a removed job's.
             self.take_code(same, |name| new.contains(name));
             session.commit().await?;
-            self.polling.poll_now();
+            self.unpark_jobs().await?;
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ use smol_str::SmolStr;
 use super::StoreNode;
 use super::batch::Changes;
 use super::job::StoredJob;
+use super::job_runs::Depth;
 use super::sql::locking::{Selection, TransactionContext};
 use super::submission::{Submission, describe};
 use crate::backend::operations::SourceJobs;
@@ -48,7 +49,7 @@ impl SourceJobs for StoredSourceJobs {
 
     async fn sequence(&self) -> Result<Sequence, Error> {
         let mut session = self.node.store.write().await?;
-        let sequence = Sequence(session.draw_fences().await?);
+        let sequence = Sequence(session.fences(None).await?);
         session.commit().await.map(|()| sequence)
     }
 
@@ -104,7 +105,7 @@ impl SourceJobs for StoredSourceJobs {
             let ids = checked.iter().map(|(id, ..)| id.clone()).collect();
             let groups = checked.iter().filter_map(|(.., new)| new.as_ref()?.group().cloned());
             let mut batch = node.lock_all(&mut session, ids, groups.collect()).await?;
-            let sequence = Sequence(session.draw_fences().await?);
+            let sequence = Sequence(session.fences(None).await?);
             let terms = ReadingTerms { reading, sequence, template_hash: self.template_hash };
             let apply =
                 |(job, (id, seen, new)): (&mut StoredJob, &(SmolStr, Seen<Job>, Option<_>))| {
@@ -113,7 +114,7 @@ impl SourceJobs for StoredSourceJobs {
             let responses: Vec<_> = batch.jobs.iter_mut().zip(&checked).map(apply).collect();
             let mut changes = Changes::default();
             node.write(&mut session, batch.jobs, &mut changes).await?;
-            if !changes.has_lost_race {
+            if !changes.has_lost_race(&mut session).await? {
                 node.commit_for_caller(session, changes).await?;
                 return Ok(responses.into_iter().chain(refusals).collect());
             }
@@ -125,14 +126,16 @@ impl SourceJobs for StoredSourceJobs {
         let read = |job: &StoredJob| job.machine.unmarked_plan();
         let ids = [job_id.into()];
         self.node
-            .revise(Selection::Ids(&ids), |batch, _| Ok(batch.jobs.first().and_then(read)))
+            .revise(Selection::Ids(&ids), Depth::HEAD, |batch| {
+                Ok(batch.jobs.first().and_then(read))
+            })
             .await
     }
 
     async fn note_marked(&self, plan: &HandledPlan) -> Result<(), Error> {
         let note = |job: &mut StoredJob| job.machine.note_marked(plan);
         let ids = std::slice::from_ref(&plan.job_id);
-        let noting = self.node.revise(Selection::Ids(ids), |batch, _| {
+        let noting = self.node.revise(Selection::Ids(ids), Depth::WHOLE, |batch| {
             batch.jobs.iter_mut().for_each(note);
             Ok(())
         });
@@ -158,7 +161,7 @@ impl StoredJob {
         };
         let (change, response, _) = self.machine.follow(seen, terms, self.now, prepare);
         new.filter(|_| change == Change::Put).inspect(|new| self.note_definition(new));
-        self.end_unwanted_runs();
+        self.as_owner().end_unwanted_runs();
         response
     }
 }

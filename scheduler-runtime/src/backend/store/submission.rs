@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use scheduler_core::internal::{Now, Storable, StoredTrigger};
+use scheduler_core::internal::{Now, Storable, StoredTrigger, TriggerParts};
 use scheduler_core::{Trigger, Zone};
 use smol_str::SmolStr;
 
 use super::effects::HandlerName;
-use super::format::{Definition, StoredObject};
+use super::format::{Definition, StoredObject, UnknownFields};
 use super::workflow::steps::registration_of;
 use crate::handler::function::Callable;
 use crate::handler::job::{HandlerRef, Job};
@@ -151,6 +151,16 @@ impl Submission {
         Settings::or_default(&self.job.settings).group.as_ref()
     }
 
+    /// The size of its data, which is most of what a large job writes.
+    pub(super) fn bytes(&self) -> usize {
+        let settings = Settings::or_default(&self.job.settings);
+        let steps = settings.steps.iter().flat_map(|steps| steps.iter());
+        (settings.data.iter().chain(steps.filter_map(|step| step.data.as_ref())))
+            .chain(self.job.triggers.iter().filter_map(|trigger| trigger.given_data()))
+            .map(|data| data.to_text().len())
+            .sum()
+    }
+
     pub(super) fn definition(&self) -> Definition {
         let settings = Settings::or_default(&self.job.settings);
         let (handler, triggers) = (self.handler_name.clone(), self.job.triggers.iter());
@@ -182,7 +192,7 @@ pub(super) fn describe<'a>(
             .map(|origin| StoredObject { version: origin.version, name: origin.name.clone() }),
         steps: settings.steps.iter().flat_map(|steps| steps.iter()).map(Into::into).collect(),
         has_middleware: false,
-        step: settings.step.as_deref().map(Into::into),
+        unknown: UnknownFields::new(),
     }
 }
 

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use smol_str::SmolStr;
 use sqlx::error::DatabaseError;
 use tokio::sync::OwnedMutexGuard;
 
@@ -15,7 +14,7 @@ use super::Store;
 use super::database::Database;
 use super::schema::VERSION;
 use super::session::{Access, Link, Session};
-use super::statement::{Bound, Column};
+use super::statement::{Params, Table, Value};
 use crate::model::error::Error;
 use crate::model::notification::Notification;
 
@@ -34,36 +33,71 @@ pub(super) struct Dialect {
     pub access_advice: Option<&'static str>,
     /// Returns a `GRANT` statement for each table on which this role lacks what a node needs.
     pub missing_grants: Option<&'static str>,
-    pub begin: fn(Access, lease: Duration) -> String,
-    /// Statements, each ending in `;`, to run first in the application's transaction.
-    pub join: &'static str,
-    /// Statements, each ending in `;`, that limit how long the rest of the transaction waits.
-    pub timeouts: fn(Duration) -> String,
-    /// The current time, in microseconds.
+    /// The statements that begin a transaction.
+    pub begin: fn(Access, lease: Duration) -> Vec<String>,
+    /// A statement to run first in the application's transaction.
+    pub join: Option<&'static str>,
+    /// A statement that limits how long the rest of the transaction waits. Zero means no limit.
+    pub timeouts: fn(Duration) -> Option<String>,
+    /// Present if the database is across a network. Statements then go several to a round trip, and
+    /// this writes their values.
+    pub literal: Option<fn(&Value, &mut String)>,
+    /// Passes rows to a statement, as a table named `r`.
+    pub table: fn(&Table<'_>, &mut Params) -> String,
+    /// What follows a column to test that it is among the results of a query.
+    pub one_of: fn(query: &str) -> String,
+    /// The time in microseconds. It is the same throughout a round trip, so an index can use it.
     pub now: fn() -> String,
+    /// The time in microseconds, after any wait for a lock earlier in the round trip.
+    pub clock: fn() -> String,
     /// The column that holds a row's physical address, and its type.
     pub row_id: (&'static str, &'static str),
     /// Returns a `FOR UPDATE` clause as it is, or nothing if a writer locks the whole database.
     pub row_lock: fn(&'static str) -> &'static str,
     /// Forces the use of an index, if the planner needs that.
     pub index_hint: fn(index: &str) -> String,
-    /// Selects `columns` from `jobs` (a `FROM` clause for `j`) once for each row of `r`, in order.
-    pub search_each: fn(columns: &str, r: &str, jobs: &str, lock: &str) -> String,
+    /// Selects `columns` from the rows that `search` finds in `table`, once for each row of `r`, in order.
+    pub search_each: fn(columns: &str, r: &str, table: Aliased, search: &str, lock: &str) -> String,
+    /// Tests that two keys are equal, in a way that makes a join look the first up by the second.
+    pub look_up: fn(&str, &str) -> String,
+    /// The statements that move runs from the queue to the history. The last returns their fences.
+    pub move_runs: fn(&Move<'_>) -> Vec<String>,
     /// The function that returns the position of a substring.
     pub strpos: &'static str,
-    /// The text with these hexadecimal UTF-8 bytes.
-    pub from_hex: fn(&str) -> String,
-    /// Aggregates a text column into a JSON array.
+    /// Aggregates a column into a JSON array.
     pub json_array: fn(&str) -> String,
     /// A table of the texts in a JSON array, in the column `value`.
     pub json_elements: fn(&str) -> String,
     /// Reserves a block of fencing numbers, and returns the first.
     pub draw_fences: fn() -> String,
+    /// Moves the fencing numbers above any that another copy of the tables can have given out, if
+    /// they start below [`LIFTED`](super::fences::LIFTED). Absent if they are kept in a table.
+    pub lift_fences: Option<[&'static str; 2]>,
+    /// The current transaction's number.
+    pub transaction_id: &'static str,
+    /// Tests, in a write transaction, that the one with the number `r.value` has ended.
+    pub has_ended: &'static str,
     /// Sends `$1` to the subscribers when the transaction commits.
     pub notify: Option<&'static str>,
+    /// Whether an error says that a row's lock didn't come in time.
+    pub lock_timeout_code: Option<&'static str>,
     pub deadlock_code: Option<&'static str>,
     /// Whether an error is this database's, and is about the rows of the statement.
     pub is_row_error: fn(&dyn DatabaseError) -> bool,
+}
+
+/// A table's name and its alias.
+pub(super) type Aliased = (&'static str, &'static str);
+
+/// What [`Dialect::move_runs`] is made from. Its expressions use the queue `q` and the table `r`.
+pub(super) struct Move<'a> {
+    pub r: &'a str,
+    /// Matches a row of `q` to one of `r`.
+    pub condition: &'a str,
+    /// The history's columns, and the expression for each.
+    pub columns: (&'a str, &'a str),
+    /// Tests that the run goes into the history.
+    pub is_recorded: &'a str,
 }
 
 /// A connection pool, and the operations that only some databases need.
@@ -74,6 +108,11 @@ pub(super) trait Driver: Send + Sync {
 
     /// Returns a connection, with any lock that has to be held while it is in use.
     async fn acquire(&self, may_write: bool) -> sqlx::Result<(Link<'static>, Option<WriteLock>)>;
+
+    /// Whether the pool is the application's, which may log each statement's text.
+    fn may_log_statements(&self) -> bool {
+        false
+    }
 
     /// A small pool on the same database that the application can't exhaust.
     fn reserved(&self) -> Option<Arc<dyn Driver>> {
@@ -101,14 +140,8 @@ pub(super) trait Driver: Send + Sync {
 
 pub(super) type WriteLock = OwnedMutexGuard<()>;
 
-/// How text is read and how lists are bound. It is implemented for sqlx's type for the database.
+/// How text is read. It is implemented for sqlx's type for the database.
 pub(super) trait Codec: sqlx::Database {
     /// Returns an owned text only if it had to replace bytes that aren't UTF-8.
     fn text(row: &Self::Row, column: usize) -> sqlx::Result<Option<Cow<'_, str>>>;
-
-    /// Binds a table named `r`, with a row for each item.
-    fn table<T>(arguments: &mut Self::Arguments, items: &[T], columns: &[&[Column<T>]]) -> Bound;
-
-    /// Binds `values`, and returns what follows a column to test that it is one of them.
-    fn one_of(arguments: &mut Self::Arguments, values: &[SmolStr]) -> Bound;
 }

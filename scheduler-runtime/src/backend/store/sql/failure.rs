@@ -23,6 +23,12 @@ impl Error {
         code.is_some() && code.as_deref() == dialect.deadlock_code
     }
 
+    /// Whether a wait for a lock ran out.
+    pub(crate) fn is_lock_timeout(&self) -> bool {
+        let code = self.database_error().and_then(DatabaseError::code);
+        code.is_some() && DIALECTS.iter().any(|own| own.lock_timeout_code == code.as_deref())
+    }
+
     /// The database's message, if it refused something in the rows that it was given, as a
     /// constraint or a trigger does. The same statement may then succeed for other rows.
     pub(crate) fn row_refusal(&self) -> Option<&str> {

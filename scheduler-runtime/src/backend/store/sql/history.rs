@@ -1,26 +1,48 @@
 //! Reads and writes the history of runs.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use scheduler_core::internal::{Micros, to_duration, to_instant, to_micros};
 
 use super::Store;
+use super::dialect::Move;
 use super::outcome::StoredOutcome;
-use super::row::Row;
-use super::session::Session;
-use super::statement::{Column, names};
+use super::queue::KEY;
+use super::row::{Row, Rows};
+use super::session::{Pending, Session};
+use super::statement::{Column, names, names_in};
 use crate::model::error::Error;
 use crate::model::history::{RunFilter, RunRecord};
 use crate::model::node::NodeId;
 use crate::model::outcome::Failure;
 use crate::model::run::{FinishedRun, RunId, RunInfo};
 
-/// How far before its slot a run may seem to have ended, if the database's clock was set back.
-const CLOCK_SLACK: Micros = 600_000_000;
+/// How a run that has ended leaves the queue.
+pub(crate) struct RunExit {
+    pub record: RunRecord,
+    /// It has a row there. If its record has a lease, the row must have that lease's fence.
+    pub has_row: bool,
+    /// Tells the ends of a workflow's run apart. It is 0 for the first.
+    pub retry: u64,
+    pub recording: Recording,
+}
+
+/// When a run goes into the history.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Recording {
+    /// If its node keeps history, or someone has said that they wait for it.
+    IfWanted,
+    Always,
+    /// Always, and the other processes are told, as a caller there may be waiting.
+    Announced,
+}
 
 /// A record, with the strings that its columns borrow.
 struct RowToWrite<'a> {
     record: &'a RunRecord,
+    exit: &'a RunExit,
+    is_recorded: bool,
     outcome: StoredOutcome,
     output: Option<String>,
 }
@@ -40,28 +62,29 @@ fn columns<'a>() -> [Column<RowToWrite<'a>>; 16] {
         Column::Int("lateness", |row| Some(to_micros(row.record.run.lateness))),
         Column::Int("attempts", |row| Some(row.record.run.attempts.into())),
         Column::Text("outcome", |row| Some(&row.outcome.kind)),
-        Column::Text("detail", |row| row.outcome.detail.as_deref()),
-        Column::Text("output", |row| row.output.as_deref()),
+        Column::Content("detail", |row| row.outcome.detail.as_deref()),
+        Column::Content("output", |row| row.output.as_deref()),
         Column::Int("node_id", |row| row.record.node_id().map(u64::cast_signed)),
         Column::Text("node", |row| row.record.node()),
         Column::Int("fence", |row| row.record.fence().map(u64::cast_signed)),
-        Column::Text("earlier_error", |row| Some(row.record.run.earlier_error.as_ref()?.message())),
+        Column::Content("earlier_error", |row| {
+            Some(row.record.run.earlier_error.as_ref()?.message())
+        }),
     ]
 }
 
-/// The columns of `scheduler_runs` that [`read`] expects.
+/// The columns of the history `h` that [`read`] expects.
 fn selection() -> String {
     format!(
-        "{}, (SELECT w.is_open FROM scheduler_workflows w
-              WHERE w.job_key = scheduler_runs.job_key AND w.number = scheduler_runs.number)",
-        names(&[&columns()])
+        "{}, (SELECT w.is_open FROM scheduler_workflows w WHERE w.job_key = h.job_key AND w.number = h.number)",
+        names_in("h", &[&columns()])
     )
 }
 
 fn read(row: &Row) -> Result<RunRecord, Error> {
     let (started_at, ended_at) = (row.maybe_int(5)?, row.int(6)?);
     let info = RunInfo {
-        id: RunId { job: row.int(1)?.cast_unsigned(), number: row.int(2)?.cast_unsigned() },
+        id: row.run_id(1)?,
         job_id: row.text(0)?,
         trigger_id: row.maybe_text(3)?,
         scheduled_at: to_instant(row.int(4)?),
@@ -89,7 +112,7 @@ impl Store {
         let limit = filter.page_size()?;
         let mut session = self.read().await?;
         let mut params = session.params();
-        let mut sql = format!("SELECT {} FROM scheduler_runs WHERE namespace = $1", selection());
+        let mut sql = format!("SELECT {} FROM scheduler_runs h WHERE namespace = $1", selection());
         if let Some(job) = &filter.job {
             sql += &format!(" AND job_id = {}", params.text(job));
         }
@@ -110,32 +133,76 @@ impl Store {
 }
 
 impl Session<'_> {
-    pub async fn record_runs(&mut self, records: Vec<&RunRecord>) -> Result<(), Error> {
-        let rows = Vec::from_iter(records.into_iter().map(|record| RowToWrite {
+    /// Moves runs from the queue to the history, each only if it still has its fence. Gives the
+    /// fences of those that it has moved.
+    pub fn end_runs<'a>(
+        &mut self,
+        exits: impl Iterator<Item = &'a RunExit>,
+    ) -> Pending<HashSet<u64>> {
+        let rows = exits.map(|exit @ RunExit { record, .. }| RowToWrite {
             record,
+            exit,
+            is_recorded: self.store.keeps_history || exit.recording != Recording::IfWanted,
             outcome: record.outcome().into(),
             output: record.output().map(ToString::to_string),
-        }));
-        self.insert_rows("scheduler_runs", &rows, &[&columns()], "").await.map(drop)
+        });
+        let (queued, mut others): (Vec<_>, Vec<_>) = rows.partition(|row| row.exit.has_row);
+        others.retain(|row| row.is_recorded);
+        let (all, retry) = (
+            columns(),
+            [Column::Int("retry", |row: &RowToWrite<'_>| Some(row.exit.retry.cast_signed()))],
+        );
+        _ = self.insert_rows("scheduler_runs", &others, &[&all, &retry], "", Ok);
+
+        let read = |rows: Rows| {
+            Ok(rows
+                .0
+                .iter()
+                .filter_map(|row| Some(row.maybe_int(0).ok()??.cast_unsigned()))
+                .collect())
+        };
+        let mut moved = Pending::empty(read);
+        if queued.is_empty() {
+            return moved;
+        }
+        let terms =
+            [Column::Int("is_recorded", |row: &RowToWrite<'_>| Some(row.is_recorded.into()))];
+        // What the queue's row has already isn't sent again.
+        let copied =
+            "namespace, job_id, trigger_id, scheduled_at, handler, group_name, definition, data";
+        let sent = Vec::from_iter(
+            all.into_iter().filter(|own| !copied.split(", ").any(|name| name == own.name())),
+        );
+        let mut params = self.params();
+        let statements = (self.dialect().move_runs)(&Move {
+            r: &params.table(&queued, &[&sent, &retry, &terms]),
+            condition: &format!(
+                "{} AND COALESCE(q.fence = r.fence, r.fence IS NULL)",
+                self.is_that_queued_run()
+            ),
+            columns: (
+                &format!("{copied}, {}", names(&[&sent, &retry])),
+                &format!("q.{}, {}", copied.replace(", ", ", q."), names_in("r", &[&sent, &retry])),
+            ),
+            is_recorded: "r.is_recorded = 1 OR q.is_watched = 1",
+        });
+        for (sql, params) in statements.iter().zip(std::iter::repeat_n(params, statements.len())) {
+            moved = self.ask(sql.clone(), params, read);
+        }
+        moved
     }
 
-    /// Looks these runs up in the history, and omits any that are not there.
-    pub async fn find_runs(&mut self, runs: &[RunInfo]) -> Result<Vec<RunRecord>, Error> {
+    /// Looks these runs up in the history, oldest end first. A workflow's run may be there several times.
+    pub fn find_runs(&mut self, runs: &[RunId]) -> Pending<Vec<RunRecord>> {
         let mut params = self.params();
-        let wanted: &[Column<RunInfo>] = &[
-            Column::Text("id", |run| Some(run.job_id())),
-            Column::Int("high", |run| Some(run.id.job.cast_signed())),
-            Column::Int("low", |run| Some(run.id.number.cast_signed())),
-            Column::Int("asked", |run| Some(run.scheduled_at.timestamp_micros() - CLOCK_SLACK)),
-        ];
         let sql = format!(
-            "SELECT {} FROM {} CROSS JOIN scheduler_runs
-             WHERE namespace = $1 AND job_id = r.id AND ended_at >= r.asked
-               AND job_key = r.high AND number = r.low",
+            "SELECT {} FROM {} CROSS JOIN scheduler_runs h
+             WHERE {} AND h.namespace || '' = $1 ORDER BY h.ended_at + 0, h.retry",
             selection(),
-            params.table(runs, &[wanted])
+            params.table(runs, &[KEY]),
+            self.is_that_run("h")
         );
-        self.run(sql, params).await?.map(read)
+        self.ask(sql, params, |rows| rows.map(read))
     }
 
     /// Deletes some of the runs that ended before `before`, and returns how many.

@@ -1,5 +1,6 @@
 //! Reads jobs without locking them.
 
+use super::queue::ANY_NODE;
 use smol_str::SmolStr;
 
 use super::locking::{JobRow, WAKE_AT, listed_from};
@@ -36,14 +37,13 @@ const IS_SHARED_PAUSE: &str = "(
         SELECT group_name FROM scheduler_pauses WHERE namespace = $1 AND lifted_at IS NULL)))";
 
 /// These alerts are indexed, so the test reads only the rows that have one.
-const IS_FAILING: &str = "j.alert IN ('failing', 'cancelling', 'unmarked')
+const IS_FAILING: &str = "j.alert IN ('failing', 'unmarked')
     AND (j.alert = 'failing' OR j.is_failing = 1)";
 
 impl Session<'_> {
     pub async fn find_jobs(&mut self, ids: &[SmolStr]) -> Result<Vec<Listed>, Error> {
         let mut params = self.params();
-        let condition =
-            format!("j.id {} AND {}", params.one_of(ids), listed_from("", "", &mut params));
+        let condition = format!("j.id {}", params.one_of(ids));
         self.select("", &condition, ids.len(), params).await
     }
 
@@ -126,7 +126,7 @@ impl Session<'_> {
             "SELECT {}, j.handler, {}, {} FROM scheduler_jobs j {index}
              WHERE j.namespace = $1 AND j.phase <> 'removed' AND {condition}
              ORDER BY j.id LIMIT {limit}",
-            JobRow::columns(self.dialect()),
+            JobRow::columns_up_to(self.dialect(), i32::MAX as usize),
             flag(IS_SHARED_PAUSE),
             flag(&self.is_orphaned()),
         );
@@ -143,7 +143,7 @@ impl Session<'_> {
 
     /// The SQL test for an orphaned job. A finished dynamic job needs no node, so it is never one.
     pub(super) fn is_orphaned(&self) -> String {
-        let registrations = live_registrations(&self.now_sql());
+        let registrations = live_registrations("j.namespace", "j.id", &self.now_sql());
         format!("(j.route = '' AND j.finished_at IS NULL AND NOT EXISTS ({registrations}))")
     }
 
@@ -177,12 +177,15 @@ impl Session<'_> {
             tests.push(IS_FAILING.into());
         }
         if let Some(limit) = filter.due_before {
-            // A running job's `wake_at` is the end of its lease, which counts only once it has
-            // passed.
+            // A running job counts only once it is late, or has a lease that has run out.
             let (limit, now) = (params.int(limit), self.now_sql());
             tests.push(format!(
-                "j.wake_at < {limit} AND {WAKE_AT} < {limit} AND (j.phase <> 'running' OR {WAKE_AT} <= {now})
+                "((j.wake_at < {limit} AND {WAKE_AT} < {limit} AND (j.phase <> 'running' OR {WAKE_AT} <= {now}))
+                  OR j.job_key IN (
+                    SELECT q.job_key FROM scheduler_queue q
+                    WHERE q.namespace = $1 AND q.route = {} AND q.wake_at < {limit} AND q.wake_at <= {now}))
                  AND NOT {}",
+                params.text(ANY_NODE),
                 self.is_orphaned()
             ));
         }

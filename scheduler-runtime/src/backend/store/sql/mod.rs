@@ -6,16 +6,20 @@
 mod database;
 mod dialect;
 mod failure;
+pub(crate) mod fences;
 mod health;
-mod history;
+pub(crate) mod history;
 pub(crate) mod listing;
 pub(crate) mod locking;
 pub(crate) mod nodes;
+mod orphans;
 pub(crate) mod outcome;
 pub(crate) mod pauses;
 pub(crate) mod polling;
 #[cfg(feature = "postgres")]
 mod postgres;
+pub(crate) mod queue;
+pub(crate) mod queue_search;
 mod registry;
 mod row;
 mod schema;
@@ -30,6 +34,7 @@ pub(crate) mod writing;
 
 use std::fmt;
 use std::time::Duration;
+use tokio::time::Instant;
 
 use scheduler_core::internal::{check_id, check_span};
 use smol_str::SmolStr;
@@ -89,7 +94,10 @@ impl Store {
         let store = Self::on(Database::from_url(url.as_ref(), false)?).await?;
         let version = async {
             let mut session = store.begin_unchecked(Access::Read).await?;
-            let version = session.version().await?;
+            let mut version = session.version().await?;
+            if version == schema::VERSION && session.upgraded_to().await?.is_some() {
+                version -= 1;
+            }
             session.commit().await.map(|()| version)
         };
         let error = match version.await {
@@ -102,7 +110,7 @@ impl Store {
         Err(store.with_access_advice(error).await)
     }
 
-    /// As [`open`](Self::open), on the application's own pool. A node opens up to four connections
+    /// As [`open`](Self::open), on the application's own pool. A node opens up to six connections
     /// beside it, with the same options, so that on PostgreSQL a full pool costs it no lease.
     ///
     /// # Errors
@@ -130,14 +138,11 @@ impl Store {
     }
 
     async fn migrated(self) -> Result<Self, Error> {
-        let migrate = async || {
-            let mut session = self.begin_unchecked(Access::Write).await?;
-            let has_changed = session.migrate().await?;
-            session.commit().await.map(|()| has_changed)
-        };
         // A running node's heartbeat locks the tables in another order, so this can deadlock.
-        let has_changed = match migrate().await {
-            Err(error) if error.is_deadlock(self.database.dialect) => migrate().await?,
+        let has_changed = match super::upgrade::upgrade(&self).await {
+            Err(error) if error.is_deadlock(self.database.dialect) => {
+                super::upgrade::upgrade(&self).await?
+            }
             Err(error) if error.is_from_database() => {
                 return Err(self.with_access_advice(error).await);
             }
@@ -152,9 +157,8 @@ impl Store {
     /// Adds the cure to an error from opening the tables, if the role can't see them.
     async fn with_access_advice(&self, error: Error) -> Error {
         let Some(sql) = self.database.dialect.access_advice else { return error };
-        let Ok(Rows(rows)) = self.query_once(false, |_| sql.into()).await else { return error };
-        // The first row is the result of the statement that sets the timeouts.
-        let advice = rows.iter().skip(1).filter_map(|row| row.text::<String>(0).ok());
+        let Ok(Rows(rows)) = self.query_once(sql).await else { return error };
+        let advice = rows.iter().filter_map(|row| row.text::<String>(0).ok());
         advice.fold(error, |error, advice| error.adding(&advice))
     }
 
@@ -189,7 +193,8 @@ impl Store {
     }
 
     /// Sets whether this node writes run history, as it does by default. Manual runs are recorded
-    /// in any case, since that is how their callers learn the outcome.
+    /// in any case, since that is how their callers learn the outcome. So is an enqueued run, unless
+    /// it succeeds without output and nobody waits for it.
     pub fn keep_history(self, is_kept: bool) -> Self {
         Self { keeps_history: is_kept, ..self }
     }
@@ -206,6 +211,19 @@ impl Store {
         if let Err(error) = self.database.driver.checkpoint(self).await {
             tracing::debug!(%error, "the write-ahead log could not be copied into the file");
         }
+    }
+
+    /// Lets other processes have a turn between two batches of a long change. SQLite's waiters only
+    /// try for the lock now and then, and would seldom find it free.
+    pub(crate) async fn rest(&self, last_batch: Instant) {
+        if !self.has_row_locks() && !self.is_simulated() {
+            tokio::time::sleep(last_batch.elapsed()).await;
+        }
+    }
+
+    /// Whether transactions lock rows, and not the whole database.
+    pub(crate) fn has_row_locks(&self) -> bool {
+        self.database.dialect.lock_timeout_code.is_some()
     }
 
     pub(crate) fn reserved(&self) -> Self {

@@ -9,9 +9,9 @@ use smol_str::SmolStr;
 use super::Store;
 use super::dialect::Dialect;
 use super::health::read_problems;
-use super::locking::{OWN_ROUTE, REGISTERED_AS, SEPARATOR};
+use super::locking::{OWN_ROUTE, SEPARATOR};
 use super::session::Session;
-use super::statement::Column;
+use super::statement::{Column, comma_separated};
 use crate::model::error::Error;
 use crate::model::node::{NodeId, NodeInfo};
 
@@ -41,19 +41,19 @@ impl Store {
     }
 }
 
-/// Selects the live nodes `n` that have the code of the job `j`, with their registrations `h`.
-pub(super) fn live_registrations(now: &str) -> String {
+/// Selects the live nodes `n` that have the code called `name`, with their registrations `h`.
+pub(super) fn live_registrations(namespace: &str, name: &str, now: &str) -> String {
     format!(
         "SELECT 1 FROM scheduler_nodes n CROSS JOIN scheduler_holdings h
-         WHERE n.namespace = j.namespace AND n.expires_at > {now}
-           AND h.node_id = n.id AND h.job_id = {REGISTERED_AS}"
+         WHERE n.namespace = {namespace} AND n.expires_at > {now}
+           AND h.node_id = n.id AND h.job_id = {name}"
     )
 }
 
 /// Selects the jobs whose stored declaration the node `me` should replace with its own: no live
 /// node has the stored one, and no live node that started later declares the job.
 pub(super) fn takeovers(me: &str, now: &str) -> String {
-    let registrations = live_registrations(now);
+    let registrations = live_registrations("j.namespace", "j.id", now);
     format!(
         "SELECT j.id FROM scheduler_nodes me CROSS JOIN scheduler_holdings mine CROSS JOIN scheduler_jobs j
          WHERE me.id = {me} AND mine.node_id = me.id
@@ -187,9 +187,9 @@ impl Session<'_> {
     }
 
     /// Deletes these registrations from the nodes that don't declare their jobs.
-    pub async fn release(&mut self, names: &[SmolStr]) -> Result<(), Error> {
+    pub fn release(&mut self, names: &[SmolStr]) {
         if names.is_empty() {
-            return Ok(());
+            return;
         }
         let mut params = self.params();
         let sql = format!(
@@ -199,7 +199,21 @@ impl Session<'_> {
             params.one_of(names),
             is_undeclared(self.dialect())
         );
-        self.run(sql, params).await.map(drop)
+        self.queue(sql, params);
+    }
+
+    /// Those of these lost nodes that had a single lease. The count is made once for each node,
+    /// before any of its runs is recovered, and stands until its next heartbeat.
+    pub async fn nodes_with_one_run(&mut self, nodes: &[NodeId]) -> Result<HashSet<NodeId>, Error> {
+        let ids = comma_separated(nodes.iter().map(|node| node.0));
+        let sql = format!(
+            "UPDATE scheduler_nodes AS n
+             SET lost_runs = (SELECT count(*) FROM scheduler_queue q WHERE q.node_id = n.id)
+             WHERE id IN ({ids}) AND lost_runs IS NULL"
+        );
+        self.queue(sql, self.no_params());
+        let sql = format!("SELECT id FROM scheduler_nodes WHERE id IN ({ids}) AND lost_runs = 1");
+        self.run_plain(sql).await?.map(|row| Ok(NodeId(row.int(0)?)))
     }
 
     pub async fn is_registered(&mut self, node: NodeId) -> Result<bool, Error> {

@@ -6,8 +6,11 @@ use smol_str::SmolStr;
 
 use super::Store;
 use super::health::write_problems;
-use super::locking::may_run;
+use super::locking::{SEPARATOR, may_run};
 use super::nodes::takeovers;
+use super::orphans::{overdue_orphans, parked_for};
+use super::queue::ANY_NODE;
+use super::queue_search::may_take;
 use super::schema::{OLDEST_READER, VERSION, check_format};
 use super::session::Session;
 use crate::model::error::Error;
@@ -17,94 +20,132 @@ use crate::model::notification::Notification;
 
 pub(crate) struct PollResult {
     pub now: Micros,
-    /// When the node's next job is due. A quietly claimed job counts only once its lease has ended.
-    pub wake_at: Option<Micros>,
+    /// When the node's next job is due.
+    pub job_at: Option<Micros>,
+    /// When its next run without a job is due. One under its first lease counts once that has ended.
+    pub run_at: Option<Micros>,
+    /// When the next lease on a job's run ends.
+    pub lease_at: Option<Micros>,
     /// When the next pending action of a workflow's run is due.
     pub action_at: Option<Micros>,
-    /// The jobs with a run that is asked to stop.
-    pub cancelling: Vec<SmolStr>,
-    /// The node's row is gone, it should take over a declaration, or a resume is unfinished.
+    /// The fences of this node's runs that are asked to stop.
+    pub cancelling: Vec<u64>,
+    /// The node's row is gone, it should take over a declaration, a resume is unfinished, or jobs
+    /// are to be parked or unparked.
     pub needs_maintenance: bool,
 }
 
+/// What a notification tells the other nodes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Urgency {
+    /// Something has changed that their next poll would find too late.
+    Poll,
+    /// A run can start now, so they claim without asking first.
+    Claim,
+}
+
 impl Store {
-    /// The one query that an idle node makes. With `heartbeat`, it also extends the node's expiry
-    /// and records its problems. It ignores the jobs on the routes in `held_back`.
+    /// The one round trip that an idle node makes. With `heartbeat`, it also extends the node's expiry
+    /// and records its problems. It ignores the work on the routes in `held_back`.
     pub(crate) async fn poll(
         &self,
         node: NodeId,
         heartbeat: Option<&[HealthProblem]>,
         held_back: &[SmolStr],
     ) -> Result<PollResult, Error> {
-        let (dialect, node, lease) = (self.database.dialect, node.0, to_micros(self.lease));
-        // The statement takes no parameters, so that it needs only one round trip.
-        let literal = |text: &str| {
-            (dialect.from_hex)(&String::from_iter(text.bytes().map(|byte| format!("{byte:02x}"))))
+        let mut session = self.without_transaction(heartbeat.is_some()).await?;
+        let (dialect, now, lease) = (session.dialect(), session.now_sql(), to_micros(self.lease));
+        let (mut params, me) = (session.params(), node.0.to_string());
+        let mut needs_maintenance =
+            format!("NOT EXISTS (SELECT 1 FROM scheduler_nodes WHERE id = {me})");
+        if let Some(problems) = heartbeat {
+            let mut params = session.no_params();
+            let problems = match problems {
+                [] => "NULL".to_owned(),
+                problems => params.text(&write_problems(problems)),
+            };
+            let sql = format!(
+                "UPDATE scheduler_nodes
+                 SET seen_at = {now}, expires_at = {now} + {lease}, problems = {problems}, lost_runs = NULL
+                 WHERE id = {me} AND ({OLDEST_READER}) <= {VERSION}"
+            );
+            session.queue(sql, params);
+            needs_maintenance += &format!(
+                " OR EXISTS ({})
+                  OR EXISTS (SELECT 1 FROM scheduler_pauses WHERE namespace = $1 AND lifted_at < {now} - {lease})
+                  OR (SELECT 1 {} LIMIT 1) IS NOT NULL
+                  OR (EXISTS (SELECT 1 FROM scheduler_jobs WHERE namespace = $1 AND parked_wake_at IS NOT NULL)
+                      AND EXISTS (SELECT 1 {}))",
+                takeovers(&me, &now),
+                overdue_orphans("$1", &format!("{now} - {lease}"), &now),
+                parked_for("$1", node),
+            );
+        }
+        let is_open = match held_back {
+            [] => String::new(),
+            routes => format!("AND NOT (r.value {})", params.one_of(routes)),
         };
-        let is_not = |route: &SmolStr| format!(" AND r.value <> {}", literal(route));
-        let is_open: String = held_back.iter().map(is_not).collect();
-        let sql = |now: &str| {
-            let me = format!("scheduler_nodes me WHERE me.id = {node}");
-            let namespace = format!("(SELECT namespace FROM {me})");
-            let (mut update, mut needs_maintenance) =
-                (String::new(), format!("NOT EXISTS (SELECT 1 FROM {me})"));
-            if let Some(problems) = heartbeat {
-                let problems = match problems {
-                    [] => "NULL".to_owned(),
-                    problems => literal(&write_problems(problems)),
-                };
-                update = format!(
-                    "UPDATE scheduler_nodes
-                     SET seen_at = {now}, expires_at = {now} + {lease}, problems = {problems}
-                     WHERE id = {node} AND ({OLDEST_READER}) <= {VERSION};"
-                );
-                needs_maintenance += &format!(
-                    " OR EXISTS ({}) OR EXISTS (
-                        SELECT 1 FROM scheduler_pauses
-                        WHERE namespace = {namespace} AND lifted_at < {now} - {lease})",
-                    takeovers(&node.to_string(), now)
-                );
-            }
+        let earliest = |search: String| {
+            let routes = (dialect.json_elements)("me.routes");
             format!(
-                "{update}
-                 SELECT {now}, ({OLDEST_READER}),
-                   (SELECT min((
-                        SELECT j.wake_at FROM scheduler_jobs j
-                        WHERE j.namespace = me.namespace AND j.route = r.value
-                          AND j.wake_at IS NOT NULL AND COALESCE(j.quiet_until, 0) <= {now} AND {}
-                        ORDER BY j.wake_at LIMIT 1))
-                    FROM scheduler_nodes me, {} r WHERE me.id = {node}{is_open}),
-                   (SELECT {} FROM scheduler_jobs WHERE namespace = {namespace} AND alert = 'cancelling'),
-                   CAST(CASE WHEN {needs_maintenance} THEN 1 ELSE 0 END AS bigint),
-                   (SELECT errand_at FROM scheduler_workflows
-                    WHERE namespace = {namespace} AND errand_at IS NOT NULL ORDER BY errand_at LIMIT 1)",
-                may_run("me.id"),
-                (dialect.json_elements)("me.routes"),
-                (dialect.json_array)("id"),
+                "(SELECT min(({search} LIMIT 1)) FROM scheduler_nodes me, {routes} r WHERE me.id = {me} {is_open})"
             )
         };
-        let row = self.query_once(heartbeat.is_some(), sql).await?.only()?;
+        let sql = format!(
+            "SELECT {now}, ({OLDEST_READER}), {}, {},
+               (SELECT wake_at FROM scheduler_queue
+                WHERE namespace = $1 AND route = {} AND wake_at IS NOT NULL ORDER BY wake_at LIMIT 1),
+               (SELECT errand_at FROM scheduler_workflows
+                WHERE namespace = $1 AND errand_at IS NOT NULL ORDER BY errand_at LIMIT 1),
+               (SELECT {} FROM scheduler_queue WHERE namespace = $1 AND is_cancelling = 1 AND node_id = {me}),
+               CAST(CASE WHEN {needs_maintenance} THEN 1 ELSE 0 END AS bigint)",
+            earliest(format!(
+                "SELECT j.wake_at FROM scheduler_jobs j
+                 WHERE j.namespace = $1 AND j.route = r.value
+                   AND j.wake_at IS NOT NULL AND COALESCE(j.quiet_until, 0) <= {now} AND {}
+                 ORDER BY j.wake_at",
+                may_run(&me)
+            )),
+            earliest(format!(
+                "SELECT q.wake_at FROM scheduler_queue q
+                 WHERE q.namespace = $1 AND q.route = r.value AND q.wake_at IS NOT NULL
+                   AND (COALESCE(q.lease_until, 0) <= {now} OR q.lease_until = q.wake_at) AND {}
+                 ORDER BY q.wake_at",
+                may_take(&me)
+            )),
+            params.text(ANY_NODE),
+            (dialect.json_array)("fence"),
+        );
+        let row = session.run(sql, params).await?.only()?;
+        session.is_reusable = true;
         check_format(row.int(1)?)?;
         Ok(PollResult {
             now: row.int(0)?,
-            wake_at: row.maybe_int(2)?,
-            cancelling: row.json(3)?,
-            needs_maintenance: row.int(4)? == 1,
+            job_at: row.maybe_int(2)?,
+            run_at: row.maybe_int(3)?,
+            lease_at: row.maybe_int(4)?,
             action_at: row.maybe_int(5)?,
+            cancelling: row.json(6)?,
+            needs_maintenance: row.is_set(7)?,
         })
     }
 
     /// Calls `on_change` for each notification in this namespace, until it is dropped.
     /// Notifications can be lost.
-    pub(crate) async fn hear_changes(&self, on_change: impl Fn()) {
+    pub(crate) async fn listen_for_changes(&self, on_change: impl Fn(Urgency)) {
         if self.listens
             && !self.is_simulated()
             && let Some(mut changes) = self.database.driver.subscribe()
         {
             while let Some(change) = changes.next().await {
-                match change {
-                    Notification::Changed(namespace) if namespace != self.namespace => {}
-                    _ => on_change(),
+                let Notification::Changed(payload) = change else {
+                    on_change(Urgency::Poll);
+                    continue;
+                };
+                match payload.strip_prefix(self.namespace.as_str()) {
+                    Some("") => on_change(Urgency::Poll),
+                    Some(rest) if rest.starts_with(SEPARATOR) => on_change(Urgency::Claim),
+                    _ => {}
                 }
             }
         }
@@ -112,11 +153,15 @@ impl Store {
 }
 
 impl Session<'_> {
-    /// Makes the other nodes poll once the transaction commits.
-    pub async fn notify(&mut self) -> Result<(), Error> {
+    /// Tells the other nodes once the transaction commits.
+    pub fn notify(&mut self, urgency: Urgency) {
         if let Some(sql) = self.dialect().notify {
-            self.run(sql.into(), self.params()).await?;
+            let mut params = self.no_params();
+            match urgency {
+                Urgency::Poll => params.text(&self.namespace),
+                Urgency::Claim => params.text(&format!("{}{SEPARATOR}", self.namespace)),
+            };
+            self.queue(sql.into(), params);
         }
-        Ok(())
     }
 }

@@ -2,15 +2,15 @@
 
 use std::borrow::Cow;
 
-use smol_str::SmolStr;
-use sqlx::{Arguments as _, AssertSqlSafe, Executor, Row as _};
+use futures::TryStreamExt;
+use sqlx::{Arguments as _, AssertSqlSafe, Either, Executor, Row as _};
 
 use super::database::Database;
 use super::dialect::{Codec, Dialect};
 use super::row::Rows;
 use super::sealed::{StorePool, StoreTransaction};
 use super::session::Connection;
-use super::statement::{Bound, Column, bind};
+use super::statement::Value;
 
 /// Takes each database's Cargo feature, its module, and sqlx's type for it.
 macro_rules! databases {
@@ -26,10 +26,6 @@ macro_rules! databases {
 
         pub(super) enum Row { $(#[cfg(feature = $feature)] $db(<sqlx::$db as sqlx::Database>::Row)),* }
 
-        pub(super) enum Arguments {
-            $(#[cfg(feature = $feature)] $db(<sqlx::$db as sqlx::Database>::Arguments)),*
-        }
-
         impl Link<'_> {
             pub(super) fn dialect(&self) -> &'static Dialect {
                 match self { $(#[cfg(feature = $feature)] Self::$db(_) => &super::$module::DIALECT),* }
@@ -43,27 +39,39 @@ macro_rules! databases {
                 match self { $(#[cfg(feature = $feature)] Self::$db(own) => own.discard()),* }
             }
 
-            pub(super) fn arguments(&self) -> Arguments {
+            /// Adds each statement's rows to `results`, up to any that fails. Without values, `sql`
+            /// may hold several statements.
+            pub(super) async fn fetch(
+                &mut self,
+                sql: String,
+                values: Vec<Value>,
+                results: &mut Vec<Rows>,
+            ) -> sqlx::Result<()> {
+                let (sql, mut rows) = (AssertSqlSafe(sql), Vec::new());
                 match self {
-                    $(#[cfg(feature = $feature)] Self::$db(_) => Arguments::$db(Default::default())),*
-                }
-            }
-
-            /// Without arguments, `sql` may hold several statements.
-            pub(super) async fn fetch(&mut self, sql: String, arguments: Arguments) -> sqlx::Result<Rows> {
-                let sql = AssertSqlSafe(sql);
-                match (self, arguments) {
                     $(#[cfg(feature = $feature)]
-                    (Self::$db(own), Arguments::$db(arguments)) => {
-                        let rows = match arguments.len() {
-                            0 => own.get().fetch_all(sqlx::raw_sql(sql)),
-                            _ => own.get().fetch_all(sqlx::query_with(sql, arguments).persistent(false)),
+                    Self::$db(own) => {
+                        let mut arguments = <sqlx::$db as sqlx::Database>::Arguments::default();
+                        for value in values {
+                            match value {
+                                Value::Int(value) => arguments.add(value),
+                                Value::Text(value) => arguments.add(value),
+                            }
+                            .map_err(sqlx::Error::Encode)?;
+                        }
+                        let mut stream = match arguments.len() {
+                            0 => own.get().fetch_many(sqlx::raw_sql(sql)),
+                            _ => own.get().fetch_many(sqlx::query_with(sql, arguments).persistent(false)),
                         };
-                        Ok(Rows(rows.await?.into_iter().map(Row::$db).collect()))
+                        while let Some(item) = stream.try_next().await? {
+                            match item {
+                                Either::Left(_) => results.push(Rows(std::mem::take(&mut rows))),
+                                Either::Right(row) => rows.push(Row::$db(row)),
+                            }
+                        }
                     })*
-                    #[allow(unreachable_patterns, reason = "a build may have only one database")]
-                    _ => Err(sqlx::Error::Encode("the parameters are for another database".into())),
                 }
+                Ok(())
             }
         }
 
@@ -74,26 +82,6 @@ macro_rules! databases {
 
             pub fn decode_text(&self, column: usize) -> sqlx::Result<Option<Cow<'_, str>>> {
                 match self { $(#[cfg(feature = $feature)] Self::$db(row) => sqlx::$db::text(row, column)),* }
-            }
-        }
-
-        impl Arguments {
-            pub fn int(&mut self, value: i64) -> Bound {
-                match self { $(#[cfg(feature = $feature)] Self::$db(own) => bind(own, value)),* }
-            }
-
-            pub fn text(&mut self, value: &str) -> Bound {
-                match self { $(#[cfg(feature = $feature)] Self::$db(own) => bind(own, value)),* }
-            }
-
-            pub fn table<T>(&mut self, items: &[T], columns: &[&[Column<T>]]) -> Bound {
-                match self {
-                    $(#[cfg(feature = $feature)] Self::$db(own) => sqlx::$db::table(own, items, columns)),*
-                }
-            }
-
-            pub fn one_of(&mut self, values: &[SmolStr]) -> Bound {
-                match self { $(#[cfg(feature = $feature)] Self::$db(own) => sqlx::$db::one_of(own, values)),* }
             }
         }
 

@@ -1,5 +1,6 @@
 //! The rows that a statement returns.
 
+use crate::model::run::RunId;
 use std::borrow::Cow;
 
 use serde::de::DeserializeOwned;
@@ -7,6 +8,7 @@ use serde::de::DeserializeOwned;
 pub(super) use super::registry::Row;
 use crate::model::error::Error;
 
+#[derive(Default)]
 pub(super) struct Rows(pub Vec<Row>);
 
 impl Row {
@@ -29,6 +31,18 @@ impl Row {
 
     pub fn text<T: for<'a> From<&'a str>>(&self, column: usize) -> Result<T, Error> {
         self.maybe_text(column)?.ok_or_else(|| unexpected("a text is null"))
+    }
+
+    pub fn is_set(&self, column: usize) -> Result<bool, Error> {
+        Ok(self.maybe_int(column)? == Some(1))
+    }
+
+    /// The run whose `job_key` is in this column, and whose `number` is in the next.
+    pub fn run_id(&self, column: usize) -> Result<RunId, Error> {
+        Ok(RunId {
+            job: self.int(column)?.cast_unsigned(),
+            number: self.int(column + 1)?.cast_unsigned(),
+        })
     }
 
     pub fn json<T: DeserializeOwned>(&self, column: usize) -> Result<T, Error> {

@@ -1,6 +1,12 @@
 //! The version of the tables, and the migrations between versions.
 
-use super::session::Session;
+use std::time::Duration;
+
+use smol_str::SmolStr;
+
+use super::Store;
+use super::locking::JobRow;
+use super::session::{Access, Session};
 use crate::model::error::Error;
 
 /// The number of migrations.
@@ -8,20 +14,92 @@ pub(super) const VERSION: i64 = 2;
 
 pub(super) const OLDEST_READER: &str = "SELECT oldest_reader FROM scheduler_format";
 
+/// A statement that fails if the tables are too new for this release.
+pub(super) fn format_guard() -> String {
+    format!(
+        "SELECT CAST('this scheduler is too old for format ' || oldest_reader AS integer)
+         FROM scheduler_format WHERE oldest_reader > {VERSION}"
+    )
+}
+
+impl Store {
+    /// Begins a transaction that no other migration runs beside. It has no time limit, as building an
+    /// index takes as long as the table is large.
+    pub(crate) async fn begin_migration(&self) -> Result<Session<'_>, Error> {
+        let mut session = self.begin_unchecked(Access::Write).await?;
+        session.timeout = Duration::MAX;
+        session.limit_waits(Duration::ZERO);
+        // A server applies the new limit from the next round trip.
+        session.send().await?;
+        if let Some(lock) = session.dialect().migration_lock {
+            session.queue(lock.into(), session.no_params());
+        }
+        Ok(session)
+    }
+}
+
 impl Session<'_> {
     /// Applies the missing migrations, and returns whether there were any. If there are none, it
     /// needs no right to create tables.
-    pub(super) async fn migrate(&mut self) -> Result<bool, Error> {
-        if let Some(lock) = self.dialect().migration_lock {
-            self.run_plain(lock).await?;
-        }
+    pub async fn migrate(&mut self) -> Result<bool, Error> {
         let version = self.version().await?;
         let advice = "the scheduler's tables need an upgrade, which `scheduler migrate` can make as their owner";
         for migration in self.dialect().migrations.into_iter().skip(version as usize) {
             let result = self.run_plain(migration).await;
             result.map_err(|error| if version == 0 { error } else { error.adding(advice) })?;
         }
+        if version < VERSION {
+            self.lift_fences();
+        }
         Ok(version < VERSION)
+    }
+
+    /// The namespace and the id of the last job that an upgrade has visited, unless it is complete.
+    pub async fn upgraded_to(&mut self) -> Result<Option<(SmolStr, SmolStr)>, Error> {
+        let row = self.run_plain("SELECT upgraded_to FROM scheduler_format").await?.only()?;
+        row.lossy(0)?.map(|_| row.json(0)).transpose()
+    }
+
+    /// Locks the jobs that may have runs in their rows, among the next `limit` of one namespace after
+    /// `after`, and makes that namespace the session's. Also returns where the next call is to begin.
+    pub async fn lock_for_upgrade(
+        &mut self,
+        (namespace, after): (SmolStr, SmolStr),
+        limit: usize,
+    ) -> Result<(Vec<JobRow>, Option<(SmolStr, SmolStr)>), Error> {
+        self.namespace = namespace;
+        let mut params = self.params();
+        let range = format!("j.namespace = $1 AND j.id > {}", params.text(&after));
+        let sql = format!(
+            "SELECT max(id), (SELECT min(namespace) FROM scheduler_jobs WHERE namespace > $1)
+             FROM (SELECT id FROM scheduler_jobs j WHERE {range} ORDER BY id LIMIT {}) page",
+            limit * 16
+        );
+        let page = self.run(sql, params.clone()).await?.only()?;
+        // An id that isn't UTF-8 reads as another, which may sort before it.
+        let Some(last) = page.maybe_text::<SmolStr>(0)?.filter(|last| *last > after) else {
+            return Ok((Vec::new(), page.maybe_text(1)?.map(|next| (next, SmolStr::default()))));
+        };
+        let sql = format!(
+            "SELECT {} FROM scheduler_jobs j
+             WHERE {range} AND j.id <= {} AND (j.phase IN ('waiting', 'running', 'removed') OR j.id || '' < ' ')
+             ORDER BY j.id LIMIT {limit} {}",
+            JobRow::columns(self.dialect()),
+            params.text(&last),
+            (self.dialect().row_lock)("FOR UPDATE")
+        );
+        let mut rows = JobRow::read_all(self.run(sql, params).await?)?;
+        let is_whole = rows.len() < limit;
+        let is_whole = self.fetch_within_budget(&mut rows).await? && is_whole;
+        let last = rows.last().filter(|_| !is_whole).map_or(last, |row| row.id.clone());
+        Ok((rows, Some((self.namespace.clone(), last))))
+    }
+
+    pub fn set_upgraded_to(&mut self, job: Option<&(SmolStr, SmolStr)>) {
+        let mut params = self.no_params();
+        let json = |job| serde_json::to_string(job).unwrap_or_default();
+        let value = job.map_or("NULL".into(), |job| params.text(&json(job)));
+        self.queue(format!("UPDATE scheduler_format SET upgraded_to = {value}"), params);
     }
 
     /// Refuses a role that lacks a privilege which a node needs, and says how to grant it.

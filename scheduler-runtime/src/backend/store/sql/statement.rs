@@ -1,49 +1,78 @@
-//! A statement's parameters. Users' text reaches SQL only as a parameter, or in hexadecimal.
+//! A statement and its parameters. Users' text is never part of the SQL that this crate composes.
 
 use std::borrow::Cow;
 use std::fmt::Display;
 
 use smol_str::SmolStr;
-use sqlx::error::BoxDynError;
 
-use super::registry::Arguments;
+use super::dialect::Dialect;
 
-/// Each method binds some values, and returns the SQL that stands for them.
-pub(super) struct Params {
-    pub arguments: Arguments,
-    /// The first failure to encode a value.
-    pub error: Option<BoxDynError>,
+/// One statement, in which `$1` stands for the first value.
+pub(super) struct Statement {
+    pub sql: String,
+    pub params: Params,
 }
 
-/// The SQL that stands for values which have been bound.
-pub(super) type Bound = Result<String, BoxDynError>;
+/// Each method adds some values, and returns the SQL that stands for them.
+#[derive(Clone)]
+pub(super) struct Params {
+    dialect: &'static Dialect,
+    pub values: Vec<Value>,
+    /// One of the values is from a [`Column::Content`].
+    pub has_content: bool,
+}
 
-/// A column to bind: its name, and how to get its value from an item.
+#[derive(Clone)]
+pub(super) enum Value {
+    Int(i64),
+    Text(String),
+}
+
+/// A column of a [`Table`]: its name, and how to get its value from an item.
 pub(super) enum Column<T> {
     Int(&'static str, fn(&T) -> Option<i64>),
     Text(&'static str, fn(&T) -> Option<&str>),
+    /// Text that may hold a job's data, output or error, and so has to stay out of logs.
+    Content(&'static str, fn(&T) -> Option<&str>),
 }
 
-pub(super) const VALUE: Column<SmolStr> = Column::Text("value", |value| Some(value));
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cell<'a> {
+    Int(Option<i64>),
+    Text(Option<&'a str>),
+}
+
+/// Rows to pass to a statement. There is at least one.
+pub(super) struct Table<'a> {
+    pub names: Vec<&'static str>,
+    pub rows: usize,
+    /// Takes a row and a column.
+    pub cell: &'a dyn Fn(usize, usize) -> Cell<'a>,
+}
+
+const VALUE: Column<SmolStr> = Column::Text("value", |value| Some(value));
 
 impl Params {
-    fn bind(&mut self, add: impl FnOnce(&mut Arguments) -> Bound) -> String {
-        add(&mut self.arguments)
-            .map_err(|error| _ = self.error.get_or_insert(error))
-            .unwrap_or_default()
+    pub fn new(dialect: &'static Dialect) -> Self {
+        Self { dialect, values: Vec::new(), has_content: false }
+    }
+
+    pub fn add(&mut self, value: Value) -> String {
+        self.values.push(value);
+        format!("${}", self.values.len())
     }
 
     pub fn int(&mut self, value: i64) -> String {
-        self.bind(|arguments| arguments.int(value))
+        self.add(Value::Int(value))
     }
 
     pub fn text(&mut self, value: &str) -> String {
-        self.bind(|arguments| arguments.text(&storable(value)))
+        self.add(Value::Text(storable(value).into()))
     }
 
     /// What follows a column to test that it is one of `values`.
     pub fn one_of(&mut self, values: &[SmolStr]) -> String {
-        self.bind(|arguments| arguments.one_of(values))
+        (self.dialect.one_of)(&format!("SELECT value FROM {}", self.texts(values)))
     }
 
     /// A table named `r`, with `values` in the column `value`.
@@ -53,28 +82,65 @@ impl Params {
 
     /// A table named `r`, with a row for each item.
     pub fn table<T>(&mut self, items: &[T], columns: &[&[Column<T>]]) -> String {
-        self.bind(|arguments| arguments.table(items, columns))
+        let columns = Vec::from_iter(columns.iter().copied().flatten());
+        if items.is_empty() {
+            let null = |own: &&Column<T>| match own {
+                Column::Int(name, _) => format!("CAST(NULL AS bigint) AS {name}"),
+                _ => format!("CAST(NULL AS text) AS {}", own.name()),
+            };
+            return format!(
+                "(SELECT {} WHERE false) AS r",
+                comma_separated(columns.iter().map(null))
+            );
+        }
+        self.has_content |= columns.iter().any(|own| match own {
+            Column::Content(_, get) => items.iter().any(|item| get(item).is_some()),
+            Column::Int(..) | Column::Text(..) => false,
+        });
+        let cell = |row: usize, column: usize| match columns[column] {
+            Column::Int(_, get) => Cell::Int(get(&items[row])),
+            Column::Text(_, get) | Column::Content(_, get) => Cell::Text(get(&items[row])),
+        };
+        let names = columns.iter().map(|own| own.name()).collect();
+        (self.dialect.table)(&Table { names, rows: items.len(), cell: &cell }, self)
     }
 }
 
-/// Binds one value, and returns its placeholder.
-pub(super) fn bind<'t, A: sqlx::Arguments>(
-    arguments: &mut A,
-    value: impl sqlx::Encode<'t, A::Database> + sqlx::Type<A::Database>,
-) -> Bound {
-    arguments.add(value).map(|()| format!("${}", arguments.len()))
+impl Statement {
+    /// Appends the statement with each placeholder replaced by what `literal` writes for its value.
+    /// Only the statement's own SQL is searched for placeholders, and never a value.
+    pub fn write_inline(&self, literal: fn(&Value, &mut String), to: &mut String) {
+        let mut parts = self.sql.split('$');
+        to.extend(parts.next());
+        for part in parts {
+            let rest = part.trim_start_matches(|letter: char| letter.is_ascii_digit());
+            let position = part[..part.len() - rest.len()].parse::<usize>().ok();
+            match position.and_then(|position| self.params.values.get(position.checked_sub(1)?)) {
+                Some(value) => {
+                    literal(value, to);
+                    to.push_str(rest);
+                }
+                None => to.extend(["$", part]),
+            }
+        }
+    }
 }
 
 impl<T> Column<T> {
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Int(name, _) | Self::Text(name, _) => name,
+            Self::Int(name, _) | Self::Text(name, _) | Self::Content(name, _) => name,
         }
     }
 }
 
 pub(super) fn names<T>(columns: &[&[Column<T>]]) -> String {
     comma_separated(columns.iter().copied().flatten().map(Column::name))
+}
+
+/// The same, as columns of `table`.
+pub(super) fn names_in<T>(table: &str, columns: &[&[Column<T>]]) -> String {
+    comma_separated(columns.iter().copied().flatten().map(|own| format!("{table}.{}", own.name())))
 }
 
 /// Sets each column from the table `r`.

@@ -1,6 +1,7 @@
 //! Reads and writes workflow runs: their progress, their plans and their ended steps. A released
-//! step is a row of `scheduler_jobs` until it ends.
+//! step is a row of `scheduler_queue` until it ends.
 
+use super::queue::KEY;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -9,11 +10,11 @@ use smol_str::SmolStr;
 
 use super::outcome::StoredOutcome;
 use super::row::Row;
-use super::session::Session;
-use super::statement::{Column, assignments, names};
+use super::session::{Pending, Session};
+use super::statement::{Column, assignments, names, names_in};
 use crate::model::error::Error;
 use crate::model::outcome::{CancelReason, Outcome};
-use crate::model::plan::{StepEnd, Stop, WorkflowPlan};
+use crate::model::plan::{STEP_RUN, StepEnd, Stop, WorkflowPlan};
 use crate::model::run::{FinishedRun, RunId};
 
 pub(crate) struct WorkflowRow {
@@ -39,13 +40,6 @@ struct StepToWrite<'a> {
     output: Option<String>,
 }
 
-const KEY: &[Column<RunId>] = &[
-    Column::Int("job_key", |run| Some(run.job.cast_signed())),
-    Column::Int("number", |run| Some(run.number.cast_signed())),
-];
-
-const IS_THAT_RUN: &str = "w.job_key = r.job_key AND w.number = r.number";
-
 /// In the order that [`read_workflow`] expects.
 fn workflow_columns<'a>() -> [Column<WorkflowToWrite<'a>>; 11] {
     [
@@ -61,7 +55,7 @@ fn workflow_columns<'a>() -> [Column<WorkflowToWrite<'a>>; 11] {
         Column::Int("is_open", |row| Some(row.0.is_open.into())),
         Column::Int("ended_at", |row| Some(row.0.end.as_ref()?.1)),
         Column::Text("outcome", |row| Some(&row.1.as_ref()?.kind)),
-        Column::Text("detail", |row| row.1.as_ref()?.detail.as_deref()),
+        Column::Content("detail", |row| row.1.as_ref()?.detail.as_deref()),
     ]
 }
 
@@ -88,11 +82,11 @@ fn read_workflow(row: &Row) -> Result<WorkflowRow, Error> {
 }
 
 fn read_key(row: &Row) -> Result<RunId, Error> {
-    Ok(RunId { job: row.int(0)?.cast_unsigned(), number: row.int(1)?.cast_unsigned() })
+    row.run_id(0)
 }
 
 /// In the order that [`Session::step_ends`] expects.
-fn step_columns<'a>() -> [Column<StepToWrite<'a>>; 11] {
+fn step_columns<'a>() -> [Column<StepToWrite<'a>>; 12] {
     [
         Column::Int("job_key", |row| Some(row.key.0.job.cast_signed())),
         Column::Int("number", |row| Some(row.key.0.number.cast_signed())),
@@ -103,14 +97,10 @@ fn step_columns<'a>() -> [Column<StepToWrite<'a>>; 11] {
         Column::Int("attempts", |row| Some(row.end.run.attempts.into())),
         Column::Text("node", |row| row.end.node.as_deref()),
         Column::Text("outcome", |row| Some(&row.outcome.kind)),
-        Column::Text("detail", |row| row.outcome.detail.as_deref()),
-        Column::Text("output", |row| row.output.as_deref()),
+        Column::Content("detail", |row| row.outcome.detail.as_deref()),
+        Column::Content("output", |row| row.output.as_deref()),
+        Column::Int("run_key", |row| Some(row.key.0.of_step(row.key.1).job.cast_signed())),
     ]
-}
-
-/// The columns of the table `w`.
-fn of_w<T>(columns: &[Column<T>]) -> String {
-    format!("w.{}", names(&[columns]).replace(", ", ", w."))
 }
 
 impl Session<'_> {
@@ -120,11 +110,12 @@ impl Session<'_> {
         runs: &[RunId],
         is_locked: bool,
     ) -> Result<Vec<WorkflowRow>, Error> {
+        let is_that_run = self.is_that_run("w");
         let mut params = self.params();
         let sql = format!(
             "SELECT {} FROM {} CROSS JOIN scheduler_workflows w
-             WHERE {IS_THAT_RUN} AND w.namespace || '' = $1 ORDER BY w.job_key, w.number {}",
-            of_w(&workflow_columns()),
+             WHERE {is_that_run} AND w.namespace || '' = $1 ORDER BY r.job_key, r.number {}",
+            names_in("w", &[&workflow_columns()]),
             params.table(runs, &[KEY]),
             if is_locked { (self.dialect().row_lock)("FOR UPDATE OF w") } else { "" },
         );
@@ -147,10 +138,11 @@ impl Session<'_> {
         if runs.is_empty() {
             return Ok(HashSet::new());
         }
+        let is_that_run = self.is_that_run("w");
         let mut params = self.no_params();
         let sql = format!(
             "SELECT w.job_key, w.number FROM {} CROSS JOIN scheduler_workflows w
-             WHERE {IS_THAT_RUN} AND w.errand_at <= {}",
+             WHERE {is_that_run} AND w.errand_at <= {}",
             params.table(runs, &[KEY]),
             self.now_sql()
         );
@@ -158,54 +150,56 @@ impl Session<'_> {
     }
 
     /// Inserts each run with the JSON of its plan.
-    pub async fn insert_workflows(&mut self, new: &[(&WorkflowRow, String)]) -> Result<(), Error> {
+    pub fn insert_workflows(&mut self, new: &[(&WorkflowRow, String)]) {
         if new.is_empty() {
-            return Ok(());
+            return;
         }
         let rows = Vec::from_iter(new.iter().map(|(row, _)| WorkflowToWrite::new(row)));
-        self.insert_rows("scheduler_workflows", &rows, &[&workflow_columns()], "").await?;
+        _ = self.insert_rows("scheduler_workflows", &rows, &[&workflow_columns()], "", Ok);
 
         let mut params = self.no_params();
         let columns: &[Column<(&WorkflowRow, String)>] = &[
             Column::Int("job_key", |(row, _)| Some(row.run.job.cast_signed())),
             Column::Int("number", |(row, _)| Some(row.run.number.cast_signed())),
-            Column::Text("plan", |(_, plan)| Some(plan)),
+            Column::Content("plan", |(_, plan)| Some(plan)),
         ];
         let sql = format!(
             "INSERT INTO scheduler_plans ({0}) SELECT {0} FROM {1}",
             names(&[columns]),
             params.table(new, &[columns])
         );
-        self.run(sql, params).await.map(drop)
+        self.queue(sql, params);
     }
 
-    pub async fn update_workflows(&mut self, rows: Vec<&WorkflowRow>) -> Result<(), Error> {
+    pub fn update_workflows(&mut self, rows: Vec<&WorkflowRow>) {
         if rows.is_empty() {
-            return Ok(());
+            return;
         }
+        let is_that_run = self.is_that_run("w");
         let mut params = self.no_params();
         let rows = Vec::from_iter(rows.into_iter().map(WorkflowToWrite::new));
         let sql = format!(
-            "UPDATE scheduler_workflows AS w SET {} FROM {} WHERE {IS_THAT_RUN}",
+            "UPDATE scheduler_workflows AS w SET {} FROM {} WHERE {is_that_run}",
             assignments(&[&workflow_columns()[FIXED..]]),
             params.table(&rows, &[&workflow_columns()])
         );
-        self.run(sql, params).await.map(drop)
+        self.queue(sql, params);
     }
 
     pub async fn plans(&mut self, runs: &[RunId]) -> Result<Vec<(RunId, String)>, Error> {
+        let is_that_run = self.is_that_run("w");
         let mut params = self.no_params();
         let sql = format!(
-            "SELECT w.job_key, w.number, w.plan FROM {} CROSS JOIN scheduler_plans w WHERE {IS_THAT_RUN}",
+            "SELECT w.job_key, w.number, w.plan FROM {} CROSS JOIN scheduler_plans w WHERE {is_that_run}",
             params.table(runs, &[KEY])
         );
         self.run(sql, params).await?.map(|row| Ok((read_key(row)?, row.text(2)?)))
     }
 
     /// A step that is retried with its workflow overwrites its earlier end.
-    pub async fn record_steps(&mut self, ends: &[(RunId, usize, StepEnd)]) -> Result<(), Error> {
+    pub fn record_steps(&mut self, ends: &[(RunId, usize, StepEnd)]) {
         if ends.is_empty() {
-            return Ok(());
+            return;
         }
         let mut params = self.no_params();
         let rows = Vec::from_iter(ends.iter().map(|(run, step, end)| StepToWrite {
@@ -222,7 +216,20 @@ impl Session<'_> {
             params.table(&rows, &[&columns]),
             assignments(&[&columns[3..]]).replace("= r.", "= excluded.")
         );
-        self.run(sql, params).await.map(drop)
+        self.queue(sql, params);
+    }
+
+    /// For those of these runs that are steps which have ended, their workflows' runs and their positions.
+    pub fn find_steps(&mut self, runs: &[RunId]) -> Pending<Vec<(RunId, usize)>> {
+        let mut params = self.params();
+        let sql = format!(
+            "SELECT s.job_key, s.number, s.step FROM {} CROSS JOIN scheduler_steps s
+             WHERE {} AND r.number = {STEP_RUN} AND $1 = (
+                SELECT w.namespace FROM scheduler_workflows w WHERE w.job_key = s.job_key AND w.number = s.number)",
+            params.table(runs, &[KEY]),
+            (self.dialect().look_up)("s.run_key", "r.job_key")
+        );
+        self.ask(sql, params, |rows| rows.map(|row| Ok((row.run_id(0)?, row.int(2)? as usize))))
     }
 
     /// Reads the ends of these steps, and omits any that were not released or have not ended.
@@ -235,7 +242,7 @@ impl Session<'_> {
         let sql = format!(
             "SELECT {} FROM {} CROSS JOIN scheduler_steps w
              WHERE w.job_key = {} AND w.number = {} AND w.step = r.step",
-            of_w(&step_columns()),
+            names_in("w", &[&step_columns()]),
             params.table(steps, &[&[Column::Int("step", |step| Some(*step as i64))]]),
             params.int(plan.run.id.job.cast_signed()),
             params.int(plan.run.id.number.cast_signed()),

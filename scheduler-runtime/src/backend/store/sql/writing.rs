@@ -3,16 +3,16 @@
 //! The two JSON columns are a job's source of truth. The others are derived from them at each
 //! write, for the indexes.
 //!
-//! A claim is *quiet* if the job needs nothing before its lease ends. It then puts that time in
-//! `quiet_until` and changes no indexed column, which is several times cheaper. Such rows still
-//! look due in the index, but there are few: most runs end quickly, and the rest are soon renewed.
+//! A claim is *quiet* if the job needs nothing more until its runs end. It then only sets
+//! `quiet_until`, and changes no indexed column, which is several times cheaper. Such rows still look
+//! due in the index, but there are few: most runs end quickly, and maintenance tidies the rest.
 
 use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
 
-use super::locking::RowId;
+use super::locking::{ALL_ROUTES, NEVER, RowId};
 use super::row::Rows;
-use super::session::Session;
+use super::session::{Pending, Session};
 use super::statement::{Column, assignments, names};
 use crate::model::error::Error;
 use crate::model::info::JobState;
@@ -28,8 +28,6 @@ pub(crate) enum Phase {
 /// Something that needs a node's or a person's attention.
 #[derive(Clone, Copy)]
 pub(crate) enum Alert {
-    /// A run is asked to stop.
-    Cancelling,
     /// A plan has yet to be marked as handled.
     Unmarked,
     /// It is failing.
@@ -55,8 +53,6 @@ pub(crate) struct Described {
     pub route: SmolStr,
     pub handler: Option<SmolStr>,
     pub group: Option<SmolStr>,
-    /// The name under which nodes register its code, if that isn't its id.
-    pub registration: Option<SmolStr>,
     pub declaration: Option<i64>,
     /// Only a node with the very same declaration can run it.
     pub is_exact: bool,
@@ -68,7 +64,7 @@ pub(crate) struct Described {
 /// `Quiet` is for a row that was due, and whose only change is that runs were leased.
 pub(crate) enum Write {
     Insert { id: SmolStr, key: u64, described: Described, status: Status },
-    Update { place: RowId, key: u64, described: Option<Described>, status: Status },
+    Update { place: RowId, described: Option<Described>, status: Status },
     Quiet { place: RowId, status: Status },
     Delete(RowId),
     SetAside(RowId),
@@ -89,26 +85,24 @@ const STATUS: &[Column<RowToWrite>] = &[
     Column::Text("alert", |row| row.status.alert.map(Alert::word)),
     Column::Int("is_failing", |row| row.status.is_failing.then_some(1)),
     Column::Int("wake_at", |row| row.status.wake_at),
-    Column::Int("active_key", |row| row.status.phase.has_runs().then_some(row.key.cast_signed())),
     Column::Int("finished_at", |row| row.status.finished_at),
-    Column::Text("progress", |row| Some(&row.status.progress)),
+    Column::Content("progress", |row| Some(&row.status.progress)),
 ];
 
 const QUIET: &[Column<RowToWrite>] = &[
-    Column::Int("quiet_until", |row| row.status.wake_at),
-    Column::Text("progress", |row| Some(&row.status.progress)),
+    Column::Int("quiet_until", |_| Some(NEVER)),
+    Column::Content("progress", |row| Some(&row.status.progress)),
 ];
 
 const DESCRIBED: &[Column<RowToWrite>] = &[
     Column::Text("route", |row| Some(&row.described.as_ref()?.route)),
     Column::Text("handler", |row| row.described.as_ref()?.handler.as_deref()),
     Column::Text("group_name", |row| row.described.as_ref()?.group.as_deref()),
-    Column::Text("holding", |row| row.described.as_ref()?.registration.as_deref()),
     Column::Int("declaration", |row| row.described.as_ref()?.declaration),
     Column::Int("is_exact", |row| Some(row.described.as_ref()?.is_exact.into())),
     Column::Int("object_version", |row| Some(row.described.as_ref()?.followed?.0)),
     Column::Int("recipe", |row| Some(row.described.as_ref()?.followed?.1)),
-    Column::Text("definition", |row| Some(&row.described.as_ref()?.definition)),
+    Column::Content("definition", |row| Some(&row.described.as_ref()?.definition)),
 ];
 
 const IDENTITY: &[Column<RowToWrite>] = &[
@@ -121,10 +115,6 @@ const IDENTITY: &[Column<RowToWrite>] = &[
 const ROW_ID: &[Column<RowToWrite>] = &[Column::Text("place", |row| Some(&row.id))];
 
 impl Phase {
-    fn has_runs(self) -> bool {
-        matches!(self, Self::Active(JobState::Waiting | JobState::Running) | Self::Removed)
-    }
-
     pub(super) fn word(self) -> &'static str {
         match self {
             Self::Active(JobState::Waiting) => "waiting",
@@ -140,7 +130,6 @@ impl Phase {
 impl Alert {
     pub fn word(self) -> &'static str {
         match self {
-            Self::Cancelling => "cancelling",
             Self::Unmarked => "unmarked",
             Self::Failing => "failing",
         }
@@ -148,8 +137,8 @@ impl Alert {
 }
 
 impl Session<'_> {
-    /// Returns `false` if an insert was skipped because another transaction had just made that row.
-    pub async fn write_jobs(&mut self, writes: Vec<Write>) -> Result<bool, Error> {
+    /// Gives how many rows were inserted. One that another transaction has just made is left out.
+    pub fn write_jobs(&mut self, writes: Vec<Write>) -> Pending<usize> {
         let [mut inserted, mut redefined, mut advanced, mut claimed] = [const { Vec::new() }; 4];
         let [mut deleted, mut set_aside] = [const { Vec::new() }; 2];
         let row =
@@ -162,59 +151,55 @@ impl Session<'_> {
                     inserted
                         .push(RowToWrite { folded_id, ..row(id, key, Some(described), status) });
                 }
-                Write::Update { place, key, described, status } => {
+                Write::Update { place, described, status } => {
                     let list = if described.is_some() { &mut redefined } else { &mut advanced };
-                    list.push(row(place.0, key, described, status));
+                    list.push(row(place.0, 0, described, status));
                 }
                 Write::Quiet { place, status } => claimed.push(row(place.0, 0, None, status)),
                 Write::Delete(place) => deleted.push(place),
                 Write::SetAside(place) => set_aside.push(place),
             }
         }
-        self.update(&claimed, &[QUIET], "phase = 'running'").await?;
-        self.update(&advanced, &[STATUS], "quiet_until = NULL").await?;
-        self.update(&redefined, &[STATUS, DESCRIBED], "quiet_until = NULL").await?;
-        self.apply_to_rows(&deleted, "DELETE FROM scheduler_jobs").await?;
+        let awake = "quiet_until = NULL, parked_wake_at = NULL";
+        self.update(&claimed, &[QUIET], "phase = 'running'");
+        self.update(&advanced, &[STATUS], awake);
+        self.update(&redefined, &[STATUS, DESCRIBED], awake);
+        self.apply_to_rows(&deleted, "DELETE FROM scheduler_jobs");
         self.apply_to_rows(
             &set_aside,
-            "UPDATE scheduler_jobs
-             SET phase = 'unreadable', alert = 'unreadable', wake_at = NULL, quiet_until = NULL,
-                 finished_at = NULL",
-        )
-        .await?;
+            &format!(
+                "UPDATE scheduler_jobs
+                 SET phase = 'unreadable', alert = 'unreadable', wake_at = NULL, finished_at = NULL, {awake}"
+            ),
+        );
         let (columns, suffix) =
             (&[IDENTITY, DESCRIBED, STATUS], "ON CONFLICT DO NOTHING RETURNING 1");
-        let added = self.insert_rows("scheduler_jobs", &inserted, columns, suffix).await?;
-        Ok(added.0.len() == inserted.len())
+        self.insert_rows("scheduler_jobs", &inserted, columns, suffix, |rows| Ok(rows.0.len()))
     }
 
     /// Inserts `rows` in the store's namespace. SQLite needs a `WHERE` before an `ON CONFLICT`.
-    pub(super) async fn insert_rows<T: Sync>(
+    pub(super) fn insert_rows<T, R>(
         &mut self,
         table: &str,
         rows: &[T],
         columns: &[&[Column<T>]],
         suffix: &str,
-    ) -> Result<Rows, Error> {
+        read: fn(Rows) -> Result<R, Error>,
+    ) -> Pending<R> {
         if rows.is_empty() {
-            return Ok(Rows(Vec::new()));
+            return Pending::empty(read);
         }
         let (mut params, names) = (self.params(), names(columns));
         let r = params.table(rows, columns);
         let sql = format!(
             "INSERT INTO {table} (namespace, {names}) SELECT $1, {names} FROM {r} WHERE true {suffix}"
         );
-        self.run(sql, params).await
+        self.ask(sql, params, read)
     }
 
-    async fn update(
-        &mut self,
-        rows: &[RowToWrite],
-        set: &[&[Column<RowToWrite>]],
-        and_set: &str,
-    ) -> Result<(), Error> {
+    fn update(&mut self, rows: &[RowToWrite], set: &[&[Column<RowToWrite>]], and_set: &str) {
         if rows.is_empty() {
-            return Ok(());
+            return;
         }
         let mut params = self.params();
         let (place, cast) = self.dialect().row_id;
@@ -224,12 +209,12 @@ impl Session<'_> {
             assignments(set),
             params.table(rows, &[&[ROW_ID], set].concat())
         );
-        self.run(sql, params).await.map(drop)
+        self.queue(sql, params);
     }
 
-    async fn apply_to_rows(&mut self, places: &[RowId], action: &str) -> Result<(), Error> {
+    fn apply_to_rows(&mut self, places: &[RowId], action: &str) {
         if places.is_empty() {
-            return Ok(());
+            return;
         }
         let mut params = self.params();
         let (place, cast) = self.dialect().row_id;
@@ -237,7 +222,31 @@ impl Session<'_> {
             "{action} WHERE {place} IN (SELECT CAST(place AS {cast}) FROM {}) AND namespace || '' = $1",
             params.table(places, &[&[Column::Text("place", |place| Some(&place.0))]])
         );
-        self.run(sql, params).await.map(drop)
+        self.queue(sql, params);
+    }
+
+    /// Takes the jobs that were claimed quietly before `before` out of the way of claims.
+    pub fn tidy_quiet_jobs(&mut self, before: Micros) {
+        let (dialect, mut params) = (self.dialect(), self.params());
+        let (place, _) = dialect.row_id;
+        let search = format!(
+            "j.namespace = $1 AND j.route = r.value AND j.wake_at < {} AND j.quiet_until = {NEVER}
+             ORDER BY j.wake_at",
+            params.int(before)
+        );
+        let lock = (dialect.row_lock)("FOR UPDATE SKIP LOCKED");
+        let quiet = (dialect.search_each)(
+            &format!("j.{place}"),
+            ALL_ROUTES,
+            ("scheduler_jobs", "j"),
+            &search,
+            lock,
+        );
+        let sql = format!(
+            "UPDATE scheduler_jobs SET wake_at = NULL, quiet_until = NULL WHERE {place} {}",
+            (dialect.one_of)(&quiet)
+        );
+        self.queue(sql, params);
     }
 
     /// Deletes some of the jobs that finished before `before`, and returns how many.

@@ -9,11 +9,12 @@ use super::plans::{LoadedPlan, fault};
 use super::{WorkflowChange, WorkflowChangeKind};
 use crate::backend::store::StoreNode;
 use crate::backend::store::batch::Changes;
-use crate::backend::store::job::StoredJob;
+use crate::backend::store::format::to_json;
 use crate::backend::store::notices::{JobNotice, StoreNotice};
+use crate::backend::store::sql::polling::Urgency;
+use crate::backend::store::sql::queue::RunWrite;
 use crate::backend::store::sql::session::Session;
 use crate::backend::store::sql::workflows::WorkflowRow;
-use crate::backend::store::write_back::to_json;
 use crate::model::error::Error;
 use crate::model::outcome::{CancelReason, Outcome};
 use crate::model::plan::{StepEnd, Stop};
@@ -90,7 +91,7 @@ impl StoreNode {
         self.read_workflows(session, rows).await
     }
 
-    /// Stages the jobs of the steps that the changes release.
+    /// Stages the steps that the changes release.
     pub(in crate::backend::store) async fn advance_workflows(
         &self,
         session: &mut Session<'_>,
@@ -111,7 +112,8 @@ impl StoreNode {
                 self.apply(workflow, at, kind, changes);
             }
         }
-        self.write_workflows(session, workflows.into_values().collect(), changes).await
+        write_workflows(session, workflows.into_values().collect(), changes);
+        Ok(())
     }
 
     fn apply(
@@ -192,37 +194,36 @@ impl StoreNode {
                     StoreNotice::StepSkipped(plan.skipped(graph_state, step)),
                 ));
             }
-            // This node may lack the permits, or the handlers.
-            changes.is_urgent |= !steps.released.is_empty();
             for step in steps.released {
-                changes.stage(StoredJob::of_step(self, stored, step, now));
+                // This node may lack the permits, or the handlers.
+                changes.tell_others(Urgency::Poll);
+                changes.stage_row(RunWrite::Insert(stored.release(step, now)), now);
             }
         }
         if workflow.is_over() && workflow.row.is_open {
             workflow.row.action_at = Some(now);
         }
     }
+}
 
-    pub(super) async fn write_workflows(
-        &self,
-        session: &mut Session<'_>,
-        mut workflows: Vec<LoadedWorkflow>,
-        changes: &mut Changes,
-    ) -> Result<(), Error> {
-        let (mut new, mut old, mut ends) = (Vec::new(), Vec::new(), Vec::new());
-        for workflow in &mut workflows {
-            if let Ok((_, graph_state)) = &workflow.body {
-                workflow.row.marks = graph_state.letters();
-            }
-            changes.action_at = changes.action_at.into_iter().chain(workflow.row.action_at).min();
-            ends.append(&mut workflow.ends);
-            match workflow.new_plan.take() {
-                Some(plan) => new.push((&workflow.row, plan)),
-                None => old.push(&workflow.row),
-            }
+pub(super) fn write_workflows(
+    session: &mut Session<'_>,
+    mut workflows: Vec<LoadedWorkflow>,
+    changes: &mut Changes,
+) {
+    let (mut new, mut old, mut ends) = (Vec::new(), Vec::new(), Vec::new());
+    for workflow in &mut workflows {
+        if let Ok((_, graph_state)) = &workflow.body {
+            workflow.row.marks = graph_state.letters();
         }
-        session.insert_workflows(&new).await?;
-        session.update_workflows(old).await?;
-        session.record_steps(&ends).await
+        changes.action_at = changes.action_at.into_iter().chain(workflow.row.action_at).min();
+        ends.append(&mut workflow.ends);
+        match workflow.new_plan.take() {
+            Some(plan) => new.push((&workflow.row, plan)),
+            None => old.push(&workflow.row),
+        }
     }
+    session.insert_workflows(&new);
+    session.update_workflows(old);
+    session.record_steps(&ends);
 }

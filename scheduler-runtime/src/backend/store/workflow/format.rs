@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::plans::LoadedPlan;
-use super::steps::StepId;
-use crate::model::plan::{StepRole, WorkflowPlan};
+use crate::model::plan::WorkflowPlan;
 use crate::model::run::{RunId, RunInfo};
 use crate::model::step_info::StepInfo;
 
@@ -31,18 +30,11 @@ pub(in crate::backend::store) struct StoredStep {
 
 /// A workflow's run, but for its id.
 #[derive(Serialize, Deserialize)]
-pub(super) struct StoredRunInfo {
+pub(in crate::backend::store) struct StoredRunInfo {
     pub job: SmolStr,
     #[serde(skip_serializing_if = "Option::is_none")]
     trigger_id: Option<SmolStr>,
     scheduled: Micros,
-}
-
-/// What makes a job a step.
-#[derive(Serialize, Deserialize)]
-pub(in crate::backend::store) struct StoredRole {
-    name: SmolStr,
-    of: StoredRunInfo,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -84,21 +76,9 @@ impl From<&RunInfo> for StoredRunInfo {
 }
 
 impl StoredRunInfo {
-    fn read(self, id: RunId) -> RunInfo {
+    pub fn read(self, id: RunId) -> RunInfo {
         let Self { job, trigger_id, scheduled } = self;
         RunInfo { id, job_id: job, trigger_id, scheduled_at: to_instant(scheduled), step: None }
-    }
-}
-
-impl From<&StepRole> for StoredRole {
-    fn from(role: &StepRole) -> Self {
-        Self { name: role.info.step().unwrap_or_default().into(), of: (&role.info).into() }
-    }
-}
-
-impl StoredRole {
-    pub fn read(self, StepId { run, step }: StepId) -> Arc<StepRole> {
-        StepRole::new(self.of.read(run).of_step(step, self.name), step, None)
     }
 }
 

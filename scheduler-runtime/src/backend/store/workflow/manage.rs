@@ -1,24 +1,23 @@
 //! Looking at a stored workflow's run, and retrying it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use scheduler_core::internal::Mark;
-use smol_str::ToSmolStr;
+use scheduler_core::internal::{Mark, to_micros};
 
-use super::advance::LoadedWorkflow;
+use super::advance::{LoadedWorkflow, write_workflows};
 use super::steps::StepId;
 use crate::backend::store::StoreNode;
 use crate::backend::store::batch::Changes;
-use crate::backend::store::job::StoredJob;
-use crate::backend::store::queries::mark_lost;
+use crate::backend::store::job_runs::Depth;
+use crate::backend::store::run_queries::Seen;
 use crate::backend::store::sql::locking::Selection;
 use crate::backend::store::sql::session::Session;
 use crate::model::error::Error;
-use crate::model::plan::{StepEnd, WorkflowPlan};
+use crate::model::history::RunRecord;
+use crate::model::plan::{STEP_RUN, StepEnd, WorkflowPlan};
 use crate::model::run::{RunHandle, RunId};
 use crate::model::workflow_run::{Activity, WorkflowRun};
-use crate::state::effects::ActiveRuns;
 
 impl StoreNode {
     pub async fn ends_of(
@@ -32,6 +31,31 @@ impl StoreNode {
             session.commit().await.map(|()| ends.into_iter().collect())
         })
         .await
+    }
+
+    /// The end of this run, if it is a step that has one.
+    pub(in crate::backend::store) async fn ended_step(
+        &self,
+        run: RunId,
+    ) -> Result<Option<RunRecord>, Error> {
+        if run.number != STEP_RUN {
+            return Ok(None);
+        }
+        let mut session = self.store.snapshot().await?;
+        let (steps, mut end) = (session.find_steps(&[run]), None);
+        if let Some((run, step)) = session.get(steps).await?.pop()
+            && let Some(Ok(stored)) =
+                self.plans.find(&mut session, [run].into()).await?.remove(&run)
+            && step < stored.plan.steps.len()
+        {
+            end = session.step_ends(&stored.plan, &[step]).await?.pop();
+        }
+        let record = |(_, StepEnd { run, .. })| {
+            let started = run.started_at.unwrap_or(run.info.scheduled_at).timestamp_micros();
+            let ended_at = started.saturating_add(to_micros(run.duration));
+            RunRecord::new(run, ended_at, None)
+        };
+        session.commit().await.map(|()| end.map(record))
     }
 
     pub async fn workflow_run(&self, run: RunId) -> Result<Option<WorkflowRun>, Error> {
@@ -60,24 +84,22 @@ impl StoreNode {
         let mut ends: HashMap<_, _> =
             session.step_ends(&stored.plan, &ran).await?.into_iter().collect();
 
-        let ids: Vec<_> =
-            active.into_iter().map(|step| StepId { run, step }.to_smolstr()).collect();
-        let activity = |row| {
-            let job = StoredJob::of_row(self, row, false, self.now().wall);
-            let run = job.machine.running.first()?;
-            let node = run.lease.as_ref().map(|lease| lease.node.clone());
+        let activity = |Seen { row, status, .. }| {
+            let (state, step) = (&row.state, StepId::of(&row)?.step);
+            let node = state.lease.and(state.node.clone());
             // An attempt that was cut off shows until it starts again, unless an earlier one failed.
-            let is_between = node.is_none() && run.progress.failure.is_some();
-            let attempts = run.progress.attempt().saturating_sub(is_between.into());
-            let status = job.machine.running.statuses(job.machine.job_ref(), job.now).pop();
-            let started = Some(run.started);
-            let activity = Activity { started, attempts, node, status };
-            Some((StepId::parse(job.id())?.step, activity))
+            let is_between = node.is_none() && state.failure.is_some();
+            let attempts = state.attempt.saturating_sub(is_between.into());
+            Some((
+                step,
+                Activity { started: Some(state.started_at?), attempts, node, status: Some(status) },
+            ))
         };
-        let rows = session.lock_jobs(Selection::Unlocked(&ids)).await?;
-        let mut active: HashMap<_, _> = rows.into_iter().filter_map(activity).collect();
-        let statuses = active.values_mut().filter_map(|own| own.status.as_mut());
-        mark_lost(session, statuses.collect()).await?;
+        let rows =
+            session.find_queued(&Vec::from_iter(active.into_iter().map(|step| run.of_step(step))));
+        let rows = session.get(rows).await?;
+        let mut active: HashMap<_, _> =
+            self.see(session, rows).await?.into_iter().filter_map(activity).collect();
         Ok(WorkflowRun::new(
             (&stored.plan, &graph_state),
             (workflow.row.started_at, workflow.row.end),
@@ -109,7 +131,8 @@ impl StoreNode {
     ) -> Result<RunHandle, Error> {
         let missing = || Error::no_workflow_run(run);
         let ids = [session.workflows(&[run], false).await?.pop().ok_or_else(missing)?.job_id];
-        let mut batch = self.lock(session, Selection::Ids(&ids)).await?;
+        let mut batch =
+            self.lock(session, Selection::Ids(&ids), Depth::HEAD, HashSet::new()).await?;
         let mut workflows = self.lock_workflows(session, [run]).await?;
         let workflow = workflows.first_mut().ok_or_else(missing)?;
         let job = batch.jobs.first_mut().ok_or_else(|| Error::no_job(&ids[0]))?;
@@ -121,13 +144,9 @@ impl StoreNode {
         let end = workflow.row.end.take();
         Error::check_retry(run, end.as_ref().map(|(outcome, _)| outcome))?;
         let (stored, _) = workflow.body.as_ref().map_err(Error::store)?;
-        // A caller may have yet to hear of the last end, and the retry is about to take its place.
-        if self.awaited.lock().contains_key(&run) {
-            self.answer_from(session.find_runs(std::slice::from_ref(&stored.plan.run)).await?);
-        }
         let request = || job.machine.request_retry(&stored.plan.run, (), job.now);
         let handle = self.await_run(end.map(|(_, at)| at), request)?;
-        self.write_workflows(session, workflows, changes).await?;
+        write_workflows(session, workflows, changes);
         self.write(session, batch.jobs, changes).await.map(|()| handle)
     }
 }

@@ -1,14 +1,14 @@
 //! Workflows in a store.
 //!
-//! The workflow's run stays in its job's row, with no lease, and has a row of its own for how far
-//! it has got. A step that is released becomes a [job](steps) with one run, and is claimed, leased
+//! The workflow's run stays in the queue, with no lease, and has a row among the workflows' runs for how
+//! far it has got. A [step](steps) that is released becomes a run without a job, and is claimed, leased
 //! and recovered as any is. What always holds:
 //!
-//! 1. A change to a job's row that concerns a workflow's run leaves a [`WorkflowChange`], which the same
-//!    transaction [applies](advance). So ending a step and releasing the next commit together.
-//! 2. The rows of workflows' runs are locked after all rows of jobs, and in order.
-//! 3. So a run can't reach back to its job's row, or to its steps', to end or to cancel them. It
-//!    leaves a [pending action](pending_actions), which any node can do. No step is claimed while one is due.
+//! 1. A change to a run that concerns a workflow leaves a [`WorkflowChange`], which the same transaction
+//!    [applies](advance). So ending a step and releasing the next commit together.
+//! 2. The rows of workflows' runs are locked after all rows of jobs and of the queue, and in order.
+//! 3. So a workflow can't reach back to its own run, or to its steps, to end or to cancel them. It leaves a
+//!    [pending action](pending_actions), which any node can do. No step is claimed while one is due.
 
 pub(crate) mod advance;
 pub(crate) mod format;
@@ -24,7 +24,7 @@ use crate::model::history::RunRecord;
 use crate::model::outcome::Outcome;
 use crate::model::run::RunId;
 
-/// What a change to a job means for a workflow's run.
+/// What a change to a run means for a workflow's run.
 pub(super) struct WorkflowChange {
     pub run: RunId,
     pub at: Micros,

@@ -1,25 +1,26 @@
-//! What a workflow's run leaves for any node to do: give its outcome to its job, stop it at its
+//! What a workflow's run leaves for any node to do: end it with its outcome, stop it at its
 //! timeout, and cancel its steps. A pending action needs no permit, so a step that hangs can't hold
 //! it up.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use scheduler_core::internal::to_micros;
-use smol_str::{SmolStr, ToSmolStr};
 
 use super::WorkflowChange;
-use super::advance::LoadedWorkflow;
+use super::advance::{LoadedWorkflow, write_workflows};
 use super::steps::StepId;
 use crate::backend::store::StoreNode;
 use crate::backend::store::batch::Changes;
-use crate::backend::store::job::StoredJob;
-use crate::backend::store::sql::locking::Selection;
+use crate::backend::store::lifecycle::RunOwner;
+use crate::backend::store::owners::{Locking, RunRef};
+use crate::backend::store::sql::polling::Urgency;
 use crate::backend::store::sql::session::Session;
 use crate::environment::failures::Duty;
 use crate::model::error::Error;
 use crate::model::outcome::{CancelReason, Outcome};
 use crate::model::plan::STEP_RUN;
+use crate::model::run::RunId;
 use crate::support::backoff::Backoff;
 
 /// How many pending actions are taken on at once.
@@ -34,7 +35,7 @@ impl ActionRunner<'_> {
     pub async fn run(self) {
         let mut backoff = Backoff::new(Duration::from_millis(1), Duration::from_secs(1));
         loop {
-            self.node.wait_for(&self.node.pending_actions).await;
+            self.node.wait_until(&self.node.pending_actions).await;
             let _busy = self.node.actions_in_progress.lock().await;
             let is_done = self.do_pending_actions().await.unwrap_or_else(|error| {
                 self.node.note_failure(Duty::Workflows, "workflow", &error);
@@ -93,88 +94,98 @@ impl ActionRunner<'_> {
 
     /// Cancels the active steps of a run that is stopped, or whose time is up.
     async fn halt(&self, seen: LoadedWorkflow) -> Result<(), Error> {
-        let (run, steps) = (seen.row.run, seen.active_steps());
-        let ids: Vec<_> = steps.iter().map(|&step| StepId { run, step }.to_smolstr()).collect();
-        let (mut session, mut changes) = (self.node.store.write().await?, Changes::default());
-        let mut batch = self.node.lock(&mut session, Selection::Ids(&ids)).await?;
+        let (node, run, steps) = (self.node, seen.row.run, seen.active_steps());
+        let runs =
+            Vec::from_iter(steps.iter().map(|&step| RunRef { id: run.of_step(step), job: None }));
+        let (mut session, mut changes) = (node.store.write().await?, Changes::default());
+        let owners = node.lock_owners(&mut session, &runs, Locking::Wait).await?;
         let (mut workflows, now) =
-            (self.node.lock_workflows(&mut session, [run]).await?, batch.context.now);
+            (node.lock_workflows(&mut session, [run]).await?, owners.context.now);
         // Another node may have done it, and the run may even have been retried since.
         workflows.retain(|workflow| {
             workflow.row.action_at.is_some_and(|at| at <= now) && !workflow.is_over()
         });
         let Some(workflow) = workflows.first_mut() else { return session.commit().await };
         // Unless it is stopped already, the pending action is its timeout.
-        self.node.stop_workflow(workflow, CancelReason::Timeout, now, &mut changes);
-        let found = batch.jobs.iter().filter_map(|job| StepId::parse(job.id()));
-        let found: HashSet<_> = found.map(|id| id.step).collect();
+        node.stop_workflow(workflow, CancelReason::Timeout, now, &mut changes);
+        let found: HashSet<_> = owners.runs.iter().map(|step| step.row.id).collect();
         let (seen, unseen): (Vec<_>, Vec<_>) =
             workflow.active_steps().into_iter().partition(|step| steps.binary_search(step).is_ok());
-        for job in &mut batch.jobs {
-            job.contain(|job| self.node.cancel_run(job, STEP_RUN));
-        }
+        let expired = node.expired_among(&mut session, &owners.leases, &owners.context).await?;
+        let cancel = |step: &mut dyn RunOwner| {
+            step.cancel(STEP_RUN, &expired);
+            Vec::from_iter(step.runs().iter().filter_map(|run| run.until()))
+        };
+        let lease_ends = owners.change(node, &mut session, &mut changes, cancel).await?;
         // A step's node may be gone, with none left that could claim the step and so recover it.
         if unseen.is_empty() {
-            let leases =
-                batch.jobs.iter().flat_map(|job| &job.machine.running).map(|run| run.until());
-            workflow.row.action_at = leases.min().map(|end| end.max(now + self.node.lease() / 20));
+            workflow.row.action_at =
+                lease_ends.into_iter().min().map(|end| end.max(now + node.lease() / 20));
         }
         // A step whose row someone has deleted would otherwise be active for ever.
-        for step in seen.into_iter().filter(|step| !found.contains(step)) {
+        for step in seen.into_iter().filter(|step| !found.contains(&run.of_step(*step))) {
             changes.workflow_changes.push(WorkflowChange::lost(
                 StepId { run, step },
                 now,
                 "its row is gone",
             ));
         }
-        self.node.write_workflows(&mut session, workflows, &mut changes).await?;
-        changes.is_urgent = true;
-        self.node.write(&mut session, batch.jobs, &mut changes).await?;
-        self.node.commit(session, changes).await?;
-        self.node.check_on(&ids);
-        Ok(())
+        write_workflows(&mut session, workflows, &mut changes);
+        changes.tell_others(Urgency::Poll);
+        node.flush(&mut session, &mut changes).await?;
+        node.commit(session, changes).await
     }
 
-    /// Gives their outcomes to the jobs of runs that are over, and returns how many have to wait.
+    /// Gives their outcomes to the runs whose steps are over, and returns how many have to wait.
     /// It waits for no job's row, since the application may hold one for as long as it likes.
     async fn hand_over(&self, seen: &[LoadedWorkflow]) -> Result<usize, Error> {
-        let mut ids: Vec<SmolStr> =
-            seen.iter().map(|workflow| workflow.row.job_id.clone()).collect();
-        ids.sort();
-        ids.dedup();
-        let (mut session, mut changes) = (self.node.store.write().await?, Changes::default());
-        let mut batch = self.node.lock(&mut session, Selection::FreeIds(&ids)).await?;
-        ids.retain(|id| batch.jobs.iter().all(|job| job.id() != id));
-        let locked = if ids.is_empty() { [].into() } else { session.existing_jobs(&ids).await? };
-        let (deferred, free): (Vec<_>, Vec<_>) =
-            seen.iter().partition(|workflow| locked.contains(&workflow.row.job_id));
+        let (node, ids) = (self.node, Vec::from_iter(seen.iter().map(|workflow| workflow.row.run)));
+        let (mut session, mut changes) = (node.store.write().await?, Changes::default());
+        let rows = session.find_queued(&ids);
+        let runs = Vec::from_iter(session.get(rows).await?.iter().map(RunRef::from));
+        let owners = node.lock_owners(&mut session, &runs, Locking::Skip).await?;
+        let (set_aside, deferred, now) =
+            (owners.set_aside(), owners.skipped.len(), owners.context.now);
 
-        let mut workflows = self
-            .node
-            .lock_workflows(&mut session, Vec::from_iter(free.iter().map(|own| own.row.run)))
-            .await?;
+        let free = Vec::from_iter(ids.into_iter().filter(|run| !owners.skipped.contains(run)));
+        let (mut workflows, mut ends) =
+            (node.lock_workflows(&mut session, free).await?, HashMap::new());
         workflows.retain(LoadedWorkflow::is_over);
         for workflow in &mut workflows {
             let Some(ended) = workflow.row.action_at.take() else { continue };
-            let job = batch.jobs.iter_mut().find(|job| job.key() == workflow.row.run.job);
             // A row that is mended will still have the run, and wait for its end.
-            if job.as_ref().is_some_and(|job| job.fault.is_some()) {
-                workflow.row.action_at = Some(batch.context.now + self.node.lease());
+            if set_aside.contains(&workflow.row.run.job) {
+                workflow.row.action_at = Some(now + node.lease());
                 continue;
             }
-            let (outcome, run) = (self.outcome_of(&mut session, workflow).await?, workflow.row.run);
-            let ended = ended.min(batch.context.now);
             workflow.row.is_open = false;
-            let take =
-                |job: &mut StoredJob| job.end_orchestration(run.number, outcome.clone(), ended);
-            // Its job's row may have been set aside, and then removed.
-            if !job.is_some_and(|job| job.contain(take)) {
-                workflow.row.end = Some((outcome, ended));
-            }
+            ends.insert(
+                workflow.row.run,
+                (self.outcome_of(&mut session, workflow).await?, ended.min(now)),
+            );
         }
-        self.node.write_workflows(&mut session, workflows, &mut changes).await?;
-        self.node.write(&mut session, batch.jobs, &mut changes).await?;
-        self.node.commit_for_caller(session, changes).await.map(|()| deferred.len())
+        let take = |owner: &mut dyn RunOwner| {
+            let job = owner.parts().2.key;
+            let runs = Vec::from_iter(
+                owner.runs().iter().map(|run| RunId { job, number: run.firing.number }),
+            );
+            let is_taken = |run: &RunId| {
+                ends.get(run).is_some_and(|(outcome, at)| {
+                    owner.end_orchestration(run.number, outcome.clone(), *at)
+                })
+            };
+            runs.into_iter().filter(is_taken).collect()
+        };
+        for run in owners.change(node, &mut session, &mut changes, take).await? {
+            ends.remove(&run);
+        }
+        // Its job's row may have been set aside, and then removed.
+        for workflow in &mut workflows {
+            workflow.row.end = ends.remove(&workflow.row.run).or(workflow.row.end.take());
+        }
+        write_workflows(&mut session, workflows, &mut changes);
+        node.flush(&mut session, &mut changes).await?;
+        node.commit_for_caller(session, changes).await.map(|()| deferred)
     }
 
     async fn outcome_of(

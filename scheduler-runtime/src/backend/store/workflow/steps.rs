@@ -1,22 +1,20 @@
-//! The jobs that steps run as, and what a workflow's own job does in place of taking a lease.
+//! The rows that steps run as, and what a workflow's own run does in place of taking a lease.
 
-use std::fmt;
-
-use scheduler_core::internal::{Micros, merge_data, to_duration, to_micros};
-use smol_str::{SmolStr, ToSmolStr, format_smolstr};
+use scheduler_core::internal::{Micros, Slot, to_duration, to_micros};
+use smol_str::{SmolStr, format_smolstr};
 
 use super::WorkflowChangeKind;
 use super::format::StoredWorkflowPlan;
 use super::plans::LoadedPlan;
-use crate::backend::store::StoreNode;
-use crate::backend::store::effects::HandlerName;
-use crate::backend::store::job::StoredJob;
-use crate::backend::store::sql::locking::SEPARATOR;
-use crate::model::run::RunId;
+use crate::backend::store::lifecycle::RunOwner;
+use crate::backend::store::notices::StoreNotice;
+use crate::backend::store::sql::locking::{OWN_ROUTE, SEPARATOR};
+use crate::backend::store::sql::queue::{RunFlags, RunKind, RunRow};
+use crate::model::run::{RunId, RunInfo};
 use crate::model::settings::Settings;
 use crate::state::effects::Notice;
 
-/// The id of the job that a step runs as. It begins with a control character, as no other does.
+/// A workflow's run, and the position of one of its steps.
 #[derive(Clone, Copy)]
 pub(in crate::backend::store) struct StepId {
     pub run: RunId,
@@ -24,15 +22,33 @@ pub(in crate::backend::store) struct StepId {
 }
 
 impl StepId {
-    pub fn parse(id: &str) -> Option<Self> {
-        let (run, step) = id.strip_prefix(SEPARATOR)?.split_once('/')?;
-        Some(Self { run: run.parse().ok()?, step: step.parse().ok()? })
+    pub fn of(row: &RunRow) -> Option<Self> {
+        let (run, step) = row.parent.zip(row.position).filter(|_| row.kind == RunKind::Step)?;
+        Some(Self { run, step: step as usize })
     }
-}
 
-impl fmt::Display for StepId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{SEPARATOR}{}/{:03}", self.run, self.step)
+    pub fn blank_row(self, job_id: SmolStr, slot: Slot) -> RunRow {
+        let mut row = RunRow::new(self.run.of_step(self.step), RunKind::Step, job_id, slot);
+        (row.parent, row.position) = (Some(self.run), Some(self.step as u64));
+        row.state.wake_at = Some(slot.due);
+        row
+    }
+
+    /// `is_held` says that only the nodes which have registered its code can run it.
+    pub fn row(
+        self,
+        workflow: &RunInfo,
+        name: SmolStr,
+        (handler, is_held): (Option<SmolStr>, bool),
+        due: Micros,
+    ) -> RunRow {
+        let slot = Slot { scheduled: workflow.scheduled_at.timestamp_micros(), due };
+        let mut row = self.blank_row(workflow.job_id.clone(), slot);
+        row.holding = is_held.then(|| registration_of(&workflow.job_id, &name));
+        (row.step, row.trigger_id) = (Some(name), workflow.trigger_id.clone());
+        row.state.route = handler.clone().filter(|_| !is_held).unwrap_or(OWN_ROUTE.into());
+        row.state.handler = handler;
+        row
     }
 }
 
@@ -41,44 +57,42 @@ pub(in crate::backend::store) fn registration_of(job: &str, step: &str) -> SmolS
     format_smolstr!("{job}{SEPARATOR}{step}")
 }
 
-impl StoredJob {
-    pub(super) fn of_step(node: &StoreNode, stored: &LoadedPlan, step: usize, now: Micros) -> Self {
-        let (plan, run) = (&stored.plan, stored.plan.run.id);
-        let mut job =
-            Self::blank(node, StepId { run, step }.to_smolstr(), run.of_step(step).job, now);
-        let handler = plan.steps[step].handler.clone();
-        job.is_held = handler.is_none() || stored.has_middleware;
-        job.machine.request_step(HandlerName(handler), plan.settings(step), (), job.now);
-        job
+impl LoadedPlan {
+    /// The row of a step that is released at `now`.
+    pub(super) fn release(&self, step: usize, now: Micros) -> RunRow {
+        let (run, info) = (&self.plan.run, &self.plan.steps[step]);
+        let code = (info.handler.clone(), info.handler.is_none() || self.has_middleware);
+        StepId { run: run.id, step }.row(run, info.name.clone(), code, now)
     }
+}
 
-    pub(in crate::backend::store) fn is_workflow(&self) -> bool {
-        self.machine.settings().steps.is_some()
-    }
-
-    /// Begins an attempt at a workflow's run.
+impl dyn RunOwner + '_ {
+    /// Opens the attempt that a workflow's run has just begun.
     pub(in crate::backend::store) fn orchestrate(&mut self, position: usize) {
-        let (job, now) = (&mut self.machine, self.now.wall);
-        let (run, Settings { group, policy, steps, .. }) = (&job.running[position], job.settings());
-        let info = run.info(job.job_ref());
-        let plan = steps.as_ref().filter(|_| !run.is_workflow).map(|steps| {
-            let over = run.details.as_ref().and_then(|details| details.data.as_deref());
-            let data = merge_data(job.data().map(|data| &**data), over).into_owned();
+        let (info, now) = (self.info(position), self.now());
+        let input = (!self.runs()[position].is_workflow()).then(|| self.workflow_input(position));
+        let (runs, Settings { group, policy, steps, .. }, effects) = self.parts();
+        let run = &mut runs[position];
+        let plan = steps.as_ref().zip(input).map(|(steps, (data, has_middleware))| {
             Box::new(StoredWorkflowPlan {
                 run: (&info).into(),
                 group: group.clone(),
                 policy: policy.into(),
-                has_middleware: self.has_middleware,
-                data: (!data.is_null()).then(|| data.into()),
+                has_middleware,
+                data,
                 steps: steps.iter().map(Into::into).collect(),
             })
         });
         let deadline = policy.timeout.map(|timeout| now + to_micros(timeout));
-        let (number, lateness) = (run.firing.number, to_duration(now - run.firing.slot.due));
         if run.progress.attempts == 1 {
-            job.notify(Notice::Started { run: info, lateness });
+            let lateness = to_duration(now - run.firing.slot.due);
+            effects.notices.push(StoreNotice::Common(Notice::Started { run: info, lateness }));
         }
-        job.running[position].is_workflow = true;
-        job.effects.change_workflow(number, now, WorkflowChangeKind::Open { plan, deadline });
+        run.flags |= RunFlags::WORKFLOW;
+        effects.change_workflow(
+            run.firing.number,
+            now,
+            WorkflowChangeKind::Open { plan, deadline },
+        );
     }
 }

@@ -7,7 +7,8 @@ pub(super) const MISSING_GRANTS: &str = "
         FROM (VALUES
             ('scheduler_handlers', 'SELECT INSERT'),
             ('scheduler_holdings scheduler_plans', 'SELECT INSERT DELETE'),
-            ('scheduler_jobs scheduler_runs scheduler_workflows', 'SELECT INSERT UPDATE DELETE'),
+            ('scheduler_jobs scheduler_queue scheduler_runs', 'SELECT INSERT UPDATE DELETE'),
+            ('scheduler_workflows', 'SELECT INSERT UPDATE DELETE'),
             ('scheduler_steps scheduler_nodes scheduler_pauses', 'SELECT INSERT UPDATE DELETE')
         ) AS needs (names, rights),
         unnest(string_to_array(names, ' ')) AS name, unnest(string_to_array(rights, ' ')) AS privilege

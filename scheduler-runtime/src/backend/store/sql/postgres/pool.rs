@@ -1,6 +1,8 @@
 //! Connections to PostgreSQL.
 
+use sqlx::postgres::PgConnectOptions;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::{BoxStream, StreamExt};
@@ -22,21 +24,29 @@ struct Pool {
     settings: UrlSettings,
     /// In a reserved pool, the one whose options it copies. The application may change the password.
     parent: Option<PgPool>,
+    is_applications: bool,
 }
+
+/// One each for claims, renewals and polls, and two for outcomes.
+const RESERVED_CONNECTIONS: u32 = 5;
+
+/// A reserved connection that was in use more recently than this isn't tested first, which would
+/// cost a round trip. The loops that use it try again after an error.
+const TRUSTED_FOR: Duration = Duration::from_secs(2);
 
 pub(super) fn open(url: &str) -> Result<Database, Error> {
     let (options, settings) = postgres_url::parse(url)?;
     let pool = PoolOptions::new().acquire_timeout(settings.connect_timeout.unwrap_or(TIMEOUT / 2));
-    Ok(database(pool.connect_lazy_with(options), settings))
+    Ok(database(pool.connect_lazy_with(options), settings, false))
 }
 
 pub(crate) fn from_pool(pool: PgPool) -> Database {
-    database(pool, UrlSettings::default())
+    database(pool, UrlSettings::default(), true)
 }
 
-fn database(pool: PgPool, settings: UrlSettings) -> Database {
+fn database(pool: PgPool, settings: UrlSettings, is_applications: bool) -> Database {
     let name = postgres_name(&pool.connect_options()).into();
-    let driver = Arc::new(Pool { pool, settings, parent: None });
+    let driver = Arc::new(Pool { pool, settings, parent: None, is_applications });
     Database { driver, dialect: &DIALECT, name, is_behind_pooler: settings.is_pooled }
 }
 
@@ -49,7 +59,7 @@ impl Driver for Pool {
 
         let (target, test) = self.settings.target.unwrap_or(("any", "true"));
         let sql = format!("SELECT current_setting('server_encoding'), CAST(({test}) AS text)");
-        let row = store.query_once(false, |_| sql).await?.only()?;
+        let row = store.query_once(&sql).await?.only()?;
         let (encoding, is_target): (String, String) = (row.text(0)?, row.text(1)?);
         // `SQL_ASCII` means that the server keeps whatever bytes it is given.
         if !matches!(encoding.as_str(), "UTF8" | "SQL_ASCII") {
@@ -68,16 +78,29 @@ impl Driver for Pool {
 
     async fn acquire(&self, _: bool) -> sqlx::Result<(Link<'static>, Option<WriteLock>)> {
         if let Some(parent) = &self.parent {
-            self.pool.set_connect_options((*parent.connect_options()).clone());
+            self.pool.set_connect_options(without_logging(parent));
         }
         Ok((Link::Postgres(Connection::Pooled(self.pool.acquire().await?)), None))
     }
 
+    fn may_log_statements(&self) -> bool {
+        self.is_applications
+    }
+
     fn reserved(&self) -> Option<Arc<dyn Driver>> {
-        let pool = self.pool.options().clone().min_connections(0).max_connections(3);
-        let pool = pool.acquire_timeout(self.settings.connect_timeout.unwrap_or(TIMEOUT / 2));
-        let pool = pool.connect_lazy_with((*self.pool.connect_options()).clone());
-        Some(Arc::new(Self { pool, settings: self.settings, parent: Some(self.pool.clone()) }))
+        let pool = (self.pool.options().clone())
+            .min_connections(0)
+            .max_connections(RESERVED_CONNECTIONS)
+            .acquire_timeout(self.settings.connect_timeout.unwrap_or(TIMEOUT / 2))
+            .test_before_acquire(false)
+            .before_acquire(|connection, since| {
+                Box::pin(async move {
+                    Ok(since.idle_for < TRUSTED_FOR || connection.ping().await.is_ok())
+                })
+            })
+            .connect_lazy_with(without_logging(&self.pool));
+        let (settings, parent) = (self.settings, Some(self.pool.clone()));
+        Some(Arc::new(Self { pool, settings, parent, is_applications: false }))
     }
 
     async fn close_reserved(&self) {
@@ -89,4 +112,8 @@ impl Driver for Pool {
     fn subscribe(&self) -> Option<BoxStream<'static, Notification>> {
         Some(crate::PostgresSubscriber::from_pool(&self.pool, "scheduler").ok()?.boxed())
     }
+}
+
+fn without_logging(pool: &PgPool) -> PgConnectOptions {
+    (*pool.connect_options()).clone().disable_statement_logging()
 }

@@ -4,16 +4,15 @@ mod pool;
 
 use std::borrow::Cow;
 
-use smol_str::SmolStr;
 use sqlx::Row as _;
 use sqlx::error::DatabaseError;
-use sqlx::sqlite::{SqliteArguments, SqliteError, SqliteRow};
+use sqlx::sqlite::{SqliteError, SqliteRow};
 
 pub(super) use self::pool::from_pool;
-use super::dialect::{Codec, Dialect};
-use super::locking::FENCES_PER_CLAIM;
+use super::dialect::{Codec, Dialect, Move};
+use super::fences::FENCES_PER_CLAIM;
 use super::session::Access;
-use super::statement::{Bound, Column, VALUE, bind, comma_separated, storable};
+use super::statement::{Cell, Params, Table, Value, comma_separated, storable};
 
 /// Primary result codes. Those about a row are `TOOBIG`, `CONSTRAINT` and `MISMATCH`.
 const BUSY: u8 = 5;
@@ -27,23 +26,30 @@ pub(super) static DIALECT: Dialect = Dialect {
     has_tables: "SELECT 1 FROM sqlite_schema WHERE name = 'scheduler_format'",
     access_advice: None,
     missing_grants: None,
-    begin: |access, _| if access == Access::Write { "BEGIN IMMEDIATE" } else { "BEGIN" }.into(),
+    begin: |access, _| {
+        vec![if access == Access::Write { "BEGIN IMMEDIATE" } else { "BEGIN" }.into()]
+    },
     // Takes the write lock now. SQLite refuses it after a read, if anyone has written since.
-    join: "UPDATE scheduler_fence SET next = next;",
-    timeouts: |_| String::new(),
-    now: || chrono::Utc::now().timestamp_micros().to_string(),
+    join: Some("UPDATE scheduler_fence SET next = next"),
+    timeouts: |_| None,
+    literal: None,
+    table,
+    one_of: |query| format!("IN ({query})"),
+    now,
+    clock: now,
     row_id: ("rowid", "INTEGER"),
     row_lock: |_| "",
     // With no statistics, the planner would go through every job by its primary key.
     index_hint: |index| format!("INDEXED BY {index}"),
-    search_each: |columns, r, jobs, _| {
+    search_each: |columns, r, (table, alias), search, _| {
         format!(
-            "SELECT {columns} FROM {r} CROSS JOIN scheduler_jobs j
-             WHERE j.rowid IN (SELECT j.rowid {jobs})"
+            "SELECT {columns} FROM {r} CROSS JOIN {table} {alias}
+             WHERE {alias}.rowid IN (SELECT {alias}.rowid FROM {table} {alias} WHERE {search})"
         )
     },
+    look_up: |key, wanted| format!("{key} = {wanted}"),
+    move_runs,
     strpos: "instr",
-    from_hex: |hex| format!("CAST(x'{hex}' AS text)"),
     json_array: |column| format!("json_group_array({column})"),
     json_elements: |array| format!("json_each({array})"),
     draw_fences: || {
@@ -52,6 +58,11 @@ pub(super) static DIALECT: Dialect = Dialect {
              RETURNING next - {FENCES_PER_CLAIM}"
         )
     },
+    lift_fences: None,
+    // There is one writer at a time.
+    transaction_id: "0",
+    has_ended: "true",
+    lock_timeout_code: None,
     notify: None,
     deadlock_code: None,
     is_row_error: |error| primary_code(error).is_some_and(|code| ABOUT_A_ROW.contains(&code)),
@@ -62,34 +73,58 @@ fn primary_code(error: &dyn DatabaseError) -> Option<u8> {
     Some(extended as u8)
 }
 
-/// A table is bound as one JSON array of rows.
 impl Codec for sqlx::Sqlite {
     /// SQLite keeps whatever bytes it was given, and one bad row must not fail its batch.
     fn text(row: &SqliteRow, column: usize) -> sqlx::Result<Option<Cow<'_, str>>> {
         row.try_get_unchecked(column).map(|bytes: Option<&[u8]>| bytes.map(String::from_utf8_lossy))
     }
+}
 
-    fn table<T>(arguments: &mut SqliteArguments, items: &[T], columns: &[&[Column<T>]]) -> Bound {
-        #[derive(serde::Serialize)]
-        #[serde(untagged)]
-        enum Cell<'a> {
-            Int(Option<i64>),
-            Text(Option<Cow<'a, str>>),
-        }
-        let each = || columns.iter().copied().flatten();
-        let row = |item| {
-            Vec::from_iter(each().map(|column| match column {
-                Column::Int(_, get) => Cell::Int(get(item)),
-                Column::Text(_, get) => Cell::Text(get(item).map(storable)),
-            }))
+fn now() -> String {
+    chrono::Utc::now().timestamp_micros().to_string()
+}
+
+/// Passes one JSON array of rows, and only one value for a column that is the same in every row.
+fn table(table: &Table<'_>, params: &mut Params) -> String {
+    #[derive(serde::Serialize)]
+    #[serde(untagged)]
+    enum Json<'a> {
+        Int(Option<i64>),
+        Text(Option<Cow<'a, str>>),
+    }
+    let (mut fields, mut varying) = (Vec::new(), Vec::new());
+    for (column, name) in table.names.iter().enumerate() {
+        let first = (table.cell)(0, column);
+        let value = match first {
+            _ if (1..table.rows).any(|row| (table.cell)(row, column) != first) => {
+                varying.push(column);
+                format!("value ->> {}", varying.len() - 1)
+            }
+            Cell::Int(Some(number)) => params.int(number),
+            Cell::Text(Some(text)) => params.text(text),
+            Cell::Int(None) | Cell::Text(None) => "NULL".into(),
         };
-        let rows = bind(arguments, serde_json::to_string(&Vec::from_iter(items.iter().map(row)))?)?;
-        let fields =
-            each().enumerate().map(|(at, own)| format!("value ->> {at} AS {}", own.name()));
-        Ok(format!("(SELECT {} FROM json_each({rows})) AS r", comma_separated(fields)))
+        fields.push(format!("{value} AS {name}"));
     }
+    let row = |row| {
+        Vec::from_iter(varying.iter().map(|&column| match (table.cell)(row, column) {
+            Cell::Int(number) => Json::Int(number),
+            Cell::Text(text) => Json::Text(text.map(storable)),
+        }))
+    };
+    let rows = serde_json::to_string(&Vec::from_iter((0..table.rows).map(row))).unwrap_or_default();
+    let rows = params.add(Value::Text(rows));
+    format!("(SELECT {} FROM json_each({rows})) AS r", comma_separated(fields.iter()))
+}
 
-    fn one_of(arguments: &mut SqliteArguments, values: &[SmolStr]) -> Bound {
-        Ok(format!("IN (SELECT value FROM {})", Self::table(arguments, values, &[&[VALUE]])?))
-    }
+fn move_runs(
+    &Move { r, condition, columns: (names, values), is_recorded }: &Move<'_>,
+) -> Vec<String> {
+    let ended = format!("FROM {r} CROSS JOIN scheduler_queue q WHERE {condition}");
+    vec![
+        format!("INSERT INTO scheduler_runs ({names}) SELECT {values} {ended} AND ({is_recorded})"),
+        format!(
+            "DELETE FROM scheduler_queue WHERE rowid IN (SELECT q.rowid {ended}) RETURNING fence"
+        ),
+    ]
 }

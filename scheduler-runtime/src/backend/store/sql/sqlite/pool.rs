@@ -20,8 +20,8 @@ use crate::model::error::Error;
 
 const BUSY_WAIT: Duration = Duration::from_millis(10);
 
-const GROWING_TABLES: &str = "'scheduler_jobs', 'scheduler_runs', 'scheduler_holdings', \
-    'scheduler_pauses', 'scheduler_workflows', 'scheduler_plans', 'scheduler_steps'";
+const GROWING_TABLES: &str = "'scheduler_jobs', 'scheduler_queue', 'scheduler_runs', \
+    'scheduler_holdings', 'scheduler_pauses', 'scheduler_workflows', 'scheduler_plans', 'scheduler_steps'";
 
 struct Pool {
     pool: SqlitePool,

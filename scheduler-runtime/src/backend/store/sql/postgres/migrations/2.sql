@@ -1,13 +1,79 @@
 -- Every transaction reads this table first, so none is under way once it is locked.
 LOCK TABLE scheduler_format;
+ALTER TABLE scheduler_format ADD PRIMARY KEY (version), ADD COLUMN upgraded_to text;
 
--- These two have no primary key. Without an identity, a publication forbids changing their rows.
-ALTER TABLE scheduler_format REPLICA IDENTITY FULL;
-ALTER TABLE scheduler_runs REPLICA IDENTITY FULL;
+-- A claim changes no indexed column. With room in the page for the longer row, it touches no index.
+-- Rows come and go quickly, so the table is vacuumed by how many have gone, whatever its size.
+CREATE TABLE scheduler_queue (
+    job_key       bigint NOT NULL,
+    number        bigint NOT NULL,
+    scheduled_at  bigint NOT NULL,
+    due_at        bigint NOT NULL,
+    attempt       bigint NOT NULL,
+    flags         bigint NOT NULL,
+    wake_at       bigint,
+    started_at    bigint,
+    retry_at      bigint,
+    lease_until   bigint,
+    fence         bigint,
+    node_id       bigint,
+    losses        bigint,
+    crashes       bigint,
+    trigger_key   bigint,
+    position      bigint,
+    parent_key    bigint,
+    parent_number bigint,
+    is_unique     bigint,
+    is_cancelling bigint,
+    is_paused     bigint,
+    is_watched    bigint,
+    namespace     text COLLATE "C" NOT NULL,
+    job_id        text COLLATE "C" NOT NULL,
+    kind          text COLLATE "C" NOT NULL,
+    route         text COLLATE "C" NOT NULL,
+    holding       text COLLATE "C",
+    handler       text COLLATE "C",
+    group_name    text COLLATE "C",
+    trigger_id    text,
+    step          text,
+    node          text,
+    failure       text,
+    definition    text,
+    data          text,
+    PRIMARY KEY (job_key, number)
+) WITH (fillfactor = 40, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
+CREATE INDEX scheduler_queue_due ON scheduler_queue (namespace, route, wake_at, number) WHERE wake_at IS NOT NULL;
+CREATE UNIQUE INDEX scheduler_queue_unique ON scheduler_queue (job_id, namespace) WHERE is_unique = 1;
+CREATE INDEX scheduler_queue_cancelling ON scheduler_queue (namespace) WHERE is_cancelling = 1;
+CREATE INDEX scheduler_queue_paused ON scheduler_queue (namespace, job_key, number) WHERE is_paused = 1;
 
-ALTER TABLE scheduler_runs ADD COLUMN earlier_error text;
-ALTER TABLE scheduler_nodes ADD COLUMN zone text, ADD COLUMN zone_rules text, ADD COLUMN problems text;
-ALTER TABLE scheduler_jobs ADD COLUMN is_failing bigint;
-CREATE INDEX scheduler_jobs_held ON scheduler_jobs (namespace, id) WHERE route = '' AND finished_at IS NULL;
+-- Whoever may use the jobs may use their runs.
+DO $$
+DECLARE
+    given record;
+BEGIN
+    FOR given IN
+        SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS regrole) AS text) END AS role
+        FROM pg_class, aclexplode(relacl) WHERE oid = CAST('scheduler_jobs' AS regclass)
+    LOOP
+        EXECUTE format('GRANT %s ON scheduler_queue TO %s', given.privilege_type, given.role);
+    END LOOP;
+END $$;
 
-UPDATE scheduler_format SET version = 2;
+ALTER TABLE scheduler_runs
+    ADD COLUMN retry bigint NOT NULL DEFAULT 0, ADD COLUMN earlier_error text, ADD COLUMN handler text,
+    ADD COLUMN group_name text, ADD COLUMN definition text, ADD COLUMN data text,
+    ADD PRIMARY KEY (job_key, number, ended_at, retry);
+
+ALTER TABLE scheduler_steps ADD COLUMN run_key bigint;
+CREATE INDEX scheduler_steps_run ON scheduler_steps (run_key) WHERE run_key IS NOT NULL;
+
+ALTER TABLE scheduler_nodes
+    ADD COLUMN zone text, ADD COLUMN zone_rules text, ADD COLUMN problems text, ADD COLUMN lost_runs bigint;
+
+ALTER TABLE scheduler_jobs DROP COLUMN active_key, ADD COLUMN is_failing bigint, ADD COLUMN parked_wake_at bigint;
+CREATE INDEX scheduler_jobs_held ON scheduler_jobs (namespace, id)
+    WHERE route = '' AND finished_at IS NULL AND parked_wake_at IS NULL;
+CREATE INDEX scheduler_jobs_parked ON scheduler_jobs (namespace, id) WHERE parked_wake_at IS NOT NULL;
+
+UPDATE scheduler_format SET version = 2, oldest_reader = 2, upgraded_to = '["", ""]';

@@ -1,8 +1,71 @@
+ALTER TABLE scheduler_format ADD COLUMN upgraded_to TEXT;
+
+CREATE TABLE scheduler_queue (
+    job_key       INTEGER NOT NULL,
+    number        INTEGER NOT NULL,
+    scheduled_at  INTEGER NOT NULL,
+    due_at        INTEGER NOT NULL,
+    attempt       INTEGER NOT NULL,
+    flags         INTEGER NOT NULL,
+    wake_at       INTEGER,
+    started_at    INTEGER,
+    retry_at      INTEGER,
+    lease_until   INTEGER,
+    fence         INTEGER,
+    node_id       INTEGER,
+    losses        INTEGER,
+    crashes       INTEGER,
+    trigger_key   INTEGER,
+    position      INTEGER,
+    parent_key    INTEGER,
+    parent_number INTEGER,
+    is_unique     INTEGER,
+    is_cancelling INTEGER,
+    is_paused     INTEGER,
+    is_watched    INTEGER,
+    namespace     TEXT NOT NULL,
+    job_id        TEXT NOT NULL,
+    kind          TEXT NOT NULL,
+    route         TEXT NOT NULL,
+    holding       TEXT,
+    handler       TEXT,
+    group_name    TEXT,
+    trigger_id    TEXT,
+    step          TEXT,
+    node          TEXT,
+    failure       TEXT,
+    definition    TEXT,
+    data          TEXT,
+    PRIMARY KEY (job_key, number)
+) STRICT;
+CREATE INDEX scheduler_queue_due ON scheduler_queue (namespace, route, wake_at, number) WHERE wake_at IS NOT NULL;
+CREATE UNIQUE INDEX scheduler_queue_unique ON scheduler_queue (job_id, namespace) WHERE is_unique = 1;
+CREATE INDEX scheduler_queue_cancelling ON scheduler_queue (namespace) WHERE is_cancelling = 1;
+CREATE INDEX scheduler_queue_paused ON scheduler_queue (namespace, job_key, number) WHERE is_paused = 1;
+
+ALTER TABLE scheduler_runs ADD COLUMN retry INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE scheduler_runs ADD COLUMN earlier_error TEXT;
+ALTER TABLE scheduler_runs ADD COLUMN handler TEXT;
+ALTER TABLE scheduler_runs ADD COLUMN group_name TEXT;
+ALTER TABLE scheduler_runs ADD COLUMN definition TEXT;
+ALTER TABLE scheduler_runs ADD COLUMN data TEXT;
+-- A primary key can't be added to a table in place. This is the index that one would have made.
+CREATE UNIQUE INDEX scheduler_runs_key ON scheduler_runs (job_key, number, ended_at, retry);
+
+ALTER TABLE scheduler_steps ADD COLUMN run_key INTEGER;
+CREATE INDEX scheduler_steps_run ON scheduler_steps (run_key) WHERE run_key IS NOT NULL;
+
 ALTER TABLE scheduler_nodes ADD COLUMN zone TEXT;
 ALTER TABLE scheduler_nodes ADD COLUMN zone_rules TEXT;
 ALTER TABLE scheduler_nodes ADD COLUMN problems TEXT;
-ALTER TABLE scheduler_jobs ADD COLUMN is_failing INTEGER;
-CREATE INDEX scheduler_jobs_held ON scheduler_jobs (namespace, id) WHERE route = '' AND finished_at IS NULL;
+ALTER TABLE scheduler_nodes ADD COLUMN lost_runs INTEGER;
 
-UPDATE scheduler_format SET version = 2;
+-- The column is left, as dropping it would rewrite the table.
+DROP INDEX scheduler_jobs_active;
+ALTER TABLE scheduler_jobs ADD COLUMN is_failing INTEGER;
+ALTER TABLE scheduler_jobs ADD COLUMN parked_wake_at INTEGER;
+CREATE INDEX scheduler_jobs_held ON scheduler_jobs (namespace, id)
+    WHERE route = '' AND finished_at IS NULL AND parked_wake_at IS NULL;
+CREATE INDEX scheduler_jobs_parked ON scheduler_jobs (namespace, id) WHERE parked_wake_at IS NOT NULL;
+
+UPDATE scheduler_format SET version = 2, oldest_reader = 2, upgraded_to = '["", ""]';
