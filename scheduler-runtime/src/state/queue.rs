@@ -1,19 +1,16 @@
 //! A job's queue of runs that haven't started: how they join it, and how they leave it unstarted.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use scheduler_core::internal::{Admission, Arrival, History, Now, Slot};
 use serde_json::Value;
 
-use super::effects::{ActiveRuns, Effects, HandlerOf, Queued, Storage};
+use super::effects::{ActiveRuns, Effects, Queued, Storage};
 use super::job::{JobMachine, JobRecord, TriggerKey};
 use super::run::{Firing, QueuedRun, RunDetails};
 use crate::model::error::{Error, ErrorKind};
 use crate::model::outcome::{CancelReason, Outcome, SkipReason};
-use crate::model::plan::STEP_RUN;
 use crate::model::run::{FinishedRun, RunInfo};
-use crate::model::settings::Settings;
 
 const MAX_MANUAL_RUNS_WAITING: usize = 1024;
 
@@ -68,22 +65,6 @@ impl<E: Effects> JobMachine<E> {
         self.check_queue()?;
         let firing = Firing { is_retry: true, ..Firing::within(run, run.id.number, now) };
         Ok(self.request(firing, None, reply))
-    }
-
-    /// Makes a blank job the one that a step runs as, and asks for its run.
-    #[cfg_attr(not(feature = "_store"), expect(dead_code))]
-    pub fn request_step(
-        &mut self,
-        handler: HandlerOf<E>,
-        settings: Settings,
-        reply: ReplyOf<E>,
-        now: Now,
-    ) -> Requested {
-        let firing = (settings.step.as_ref()).map_or(Firing::manual(STEP_RUN, now.wall), |role| {
-            Firing::within(&role.info, STEP_RUN, now)
-        });
-        (self.handler, self.settings) = (Some(handler), Some(Arc::new(settings)));
-        self.request(firing, None, reply)
     }
 
     fn check_queue(&self) -> Result<(), Error> {
