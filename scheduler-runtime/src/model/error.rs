@@ -5,7 +5,7 @@ use std::sync::Arc;
 use scheduler_core::{ParseError, TriggerError};
 
 use super::outcome::Outcome;
-use super::run::RunId;
+use super::run::{RunId, RunInfo};
 
 /// Why the scheduler refused a call, couldn't start, or couldn't stop cleanly.
 ///
@@ -105,6 +105,13 @@ impl Error {
             Some(_) => return Ok(()),
         };
         Err(Self::invalid(format!("run {run} can't be retried, as it {why}")))
+    }
+
+    pub(crate) fn id_taken_from_retry(run: &RunInfo, other: RunId) -> Self {
+        let (run, id) = (run.id, &run.job_id);
+        let message =
+            format!("run {run} can't be retried until run {other} ends, which has its id {id:?}");
+        Self::new(ErrorKind::AlreadyExists, message)
     }
 
     pub(crate) fn client_only(id: &str) -> Self {

@@ -13,7 +13,7 @@ use super::run::{FinishedRun, RunId, RunInfo};
 use super::settings::Settings;
 use super::step_info::Steps;
 
-/// The number of the one run of the job that a step runs as.
+/// The second half of every step's run id.
 pub(crate) const STEP_RUN: u64 = 1;
 
 pub(crate) struct WorkflowPlan {
@@ -91,7 +91,7 @@ impl WorkflowPlan {
         self.run.of_step(position, self.steps[position].name.clone())
     }
 
-    /// The settings of the job that a step runs as, but for its data.
+    /// A step's settings, but for its data.
     pub fn settings(self: &Arc<Self>, position: usize) -> Settings {
         Settings {
             group: self.group.clone(),

@@ -21,7 +21,7 @@ pub(crate) struct Settings {
     pub origin: Option<Arc<Origin>>,
     /// Present in a workflow.
     pub steps: Option<Steps>,
-    /// Present in the job that a step runs as.
+    /// Present in a step.
     pub step: Option<Arc<StepRole>>,
 }
 

@@ -19,7 +19,6 @@ use super::queue::Unread;
 use super::run::{Firing, JobRef, QueuedRun, RunDetails};
 use super::stats::{FailureStats, Stats};
 use crate::model::info::{JobInfo, JobState, TriggerInfo};
-use crate::model::plan::StepRole;
 use crate::model::settings::Settings;
 
 /// A job under its lock, with the means of acting on it. Its rules are in `definition`, `firing`,
@@ -135,10 +134,6 @@ impl<S: Storage> JobRecord<S> {
         &self.settings().policy
     }
 
-    pub fn role(&self) -> Option<&StepRole> {
-        self.settings().step.as_deref()
-    }
-
     pub fn group(&self) -> Option<&SmolStr> {
         self.settings().group.as_ref()
     }
@@ -248,8 +243,7 @@ impl<S: Storage> JobRecord<S> {
 
     /// The value of the metrics' `job` label, for the job with this id.
     pub fn label<'a>(&'a self, id: &'a SmolStr) -> &'a str {
-        let nameless = if self.role().is_some() { "step" } else { "dynamic" };
-        self.is_declared.then_some(id).or(self.handler_name()).map_or(nameless, SmolStr::as_str)
+        self.is_declared.then_some(id).or(self.handler_name()).map_or("dynamic", SmolStr::as_str)
     }
 }
 
@@ -259,7 +253,7 @@ impl<E: Effects> JobMachine<E> {
     }
 
     pub fn job_ref(&self) -> JobRef<'_> {
-        JobRef { id: self.id(), key: self.effects.job_key(), role: self.role() }
+        JobRef { id: self.id(), key: self.effects.job_key(), role: None }
     }
 
     #[inline]

@@ -149,8 +149,7 @@ impl StoreNode {
     }
 
     fn handles(&self, request: &Request, trace: Trace) -> Vec<RunHandle> {
-        let is_full =
-            self.engine.run_permits.as_ref().is_some_and(|own| own.available_permits() == 0);
+        let is_full = self.engine.is_full();
         let handle = |&(position, is_duplicate): &(usize, bool)| {
             let NewRun { row, original, .. } = &request.runs[position];
             let is_duplicate = is_duplicate || original.is_some();

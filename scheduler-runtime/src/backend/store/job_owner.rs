@@ -1,12 +1,13 @@
 //! A stored job as the owner of its runs.
 
-use scheduler_core::internal::{Micros, Now, Payload, merge_data};
+use scheduler_core::internal::{Micros, Now, merge_data};
 
 use super::effects::StoreEffects;
 use super::job::StoredJob;
 use super::lifecycle::{Leased, RunOwner, Terms};
 use super::owners::RunRef;
 use super::stored_run::StoredRun;
+use super::workflow::steps::WorkflowInput;
 use crate::model::history::RunRecord;
 use crate::model::run::{RunId, RunInfo};
 use crate::model::settings::Settings;
@@ -71,11 +72,12 @@ impl RunOwner for StoredJob {
         self.machine.label(self.id())
     }
 
-    fn workflow_input(&self, position: usize) -> (Option<Payload>, bool) {
+    fn workflow_input(&self, position: usize) -> WorkflowInput {
         let details = self.machine.running[position].details.as_ref();
         let over = details.and_then(|details| details.data.as_deref());
         let data = merge_data(self.machine.data().map(|data| &**data), over).into_owned();
-        ((!data.is_null()).then(|| data.into()), self.has_middleware)
+        let data = (!data.is_null()).then(|| data.into());
+        WorkflowInput { data, has_middleware: self.has_middleware, enqueued: None }
     }
 
     fn request_cancel(&mut self, number: u64) -> bool {

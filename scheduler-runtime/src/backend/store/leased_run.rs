@@ -103,10 +103,8 @@ impl Claim {
         // Shutdown waits for the user's state to be let go of.
         let awaited = engine.shutdown.hold();
         engine.runtime.clone().spawn(async move {
-            if let Some(permits) = engine.run_permits.as_ref().filter(|_| permit.is_none()) {
-                let acquiring =
-                    Box::pin(engine.shutdown.unless_begun(Arc::clone(permits).acquire_owned()));
-                permit = acquiring.await.and_then(Result::ok);
+            if permit.is_none() {
+                permit = engine.wait_for_permit().await;
             }
             let mut now = run.node.now();
             {

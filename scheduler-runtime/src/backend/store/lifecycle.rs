@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use scheduler_core::internal::{Micros, Payload};
+use scheduler_core::internal::Micros;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::effects::StoreEffects;
@@ -15,6 +15,7 @@ use super::sql::queue::{Lease, RunFlags};
 use super::stored_run::{Results, StoredRun};
 use super::suspects::Suspects;
 use super::workflow::WorkflowChangeKind;
+use super::workflow::steps::WorkflowInput;
 use crate::model::history::RunRecord;
 use crate::model::node::NodeId;
 use crate::model::outcome::{CancelReason, Outcome};
@@ -34,8 +35,7 @@ pub(super) trait RunOwner: Send {
     fn info(&self, position: usize) -> RunInfo;
     /// The value of the metrics' `job` label.
     fn label(&self) -> &str;
-    /// The data of a workflow's run that starts now, and whether middleware wraps its steps.
-    fn workflow_input(&self, position: usize) -> (Option<Payload>, bool);
+    fn workflow_input(&self, position: usize) -> WorkflowInput;
     /// Asks a run to stop, or takes it out of the queue. Returns whether there was one.
     fn request_cancel(&mut self, number: u64) -> bool;
     /// Queues the runs for the slots that are due by `now`.

@@ -15,9 +15,9 @@ use super::notices::StoreNotice;
 use super::sql::history::{Recording, RunExit};
 use super::sql::queue::{RunColumns, RunData, RunFlags, RunKind, RunRow, RunWrite};
 use super::stored_run::{Results, StoredRun};
-use super::workflow::format::StoredStep;
+use super::workflow::format::{IdKind, StoredStep};
 use super::workflow::plans::Found;
-use super::workflow::steps::StepId;
+use super::workflow::steps::{StepId, WorkflowInput};
 use super::workflow::{WorkflowChange, WorkflowChangeKind};
 use crate::model::history::RunRecord;
 use crate::model::outcome::Outcome;
@@ -112,6 +112,7 @@ impl StandaloneRun {
 
     pub fn is_workflow(&self) -> bool {
         Settings::or_default(&self.settings).steps.is_some()
+            || self.row.state.flags.contains(RunFlags::WORKFLOW)
     }
 
     pub fn data(&self) -> Option<Payload> {
@@ -193,8 +194,9 @@ impl RunOwner for StandaloneRun {
         self.row.state.handler.as_deref().unwrap_or(nameless)
     }
 
-    fn workflow_input(&self, _: usize) -> (Option<Payload>, bool) {
-        (self.data(), false)
+    fn workflow_input(&self, _: usize) -> WorkflowInput {
+        let id = if self.row.is_unique { IdKind::Given } else { IdKind::MadeUp };
+        WorkflowInput { data: self.data(), has_middleware: false, enqueued: Some(id) }
     }
 
     fn request_cancel(&mut self, _: u64) -> bool {
@@ -214,7 +216,8 @@ impl RunOwner for StandaloneRun {
     /// A step's end goes to its workflow's run, and is in no history but that.
     fn note_end(&mut self, _: &Firing, _: RunEnd, record: RunRecord, chosen: Option<Vec<usize>>) {
         let Some(StepId { run, step }) = StepId::of(&self.row) else {
-            let exit = RunExit::of_enqueued(record, self.row.state.flags);
+            let retry = self.row.position.unwrap_or(0);
+            let exit = RunExit { retry, ..RunExit::of_enqueued(record, self.row.state.flags) };
             return self.effects.notices.push(StoreNotice::Ended(Box::new(exit)));
         };
         let kind = WorkflowChangeKind::StepEnded { step, record: Ok(Box::new(record)), chosen };

@@ -13,7 +13,7 @@ use crate::backend::memory::manage::prepare_job;
 use crate::backend::memory::registry::Registry;
 use crate::environment::run_control::{Flag, RunControl};
 use crate::handler::job::Job;
-use crate::model::error::{Error, ErrorKind};
+use crate::model::error::Error;
 use crate::model::outcome::{CancelReason, Outcome, SkipReason};
 use crate::model::run::{RunHandle, RunId, RunInfo};
 use crate::state::enqueued::Enqueued;
@@ -74,13 +74,7 @@ impl Engine {
         let firing = Firing { is_retry: true, ..firing };
         let run = StandaloneRun::new(info.clone(), firing, work.clone());
         self.change_queue(|queue| match holder_of_id(queue, &run) {
-            Some(other) => {
-                let (run, other, id) = (info.id, other.info.id, &info.job_id);
-                let message = format!(
-                    "run {run} can't be retried until run {other} ends, which has its id {id:?}"
-                );
-                Err(Error::new(ErrorKind::AlreadyExists, message))
-            }
+            Some(other) => Err(Error::id_taken_from_retry(info, other.info.id)),
             None => Ok(self.admit(queue, registry, run)),
         })
     }

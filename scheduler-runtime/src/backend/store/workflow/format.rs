@@ -8,7 +8,7 @@ use scheduler_core::internal::{Micros, Policy, StoredPolicy, is_default, present
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::plans::LoadedPlan;
+use super::plans::{EnqueuedAs, LoadedPlan};
 use crate::model::plan::WorkflowPlan;
 use crate::model::run::{RunId, RunInfo};
 use crate::model::step_info::StepInfo;
@@ -50,6 +50,16 @@ pub(in crate::backend::store) struct StoredWorkflowPlan {
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub(super) data: Option<Payload>,
     pub(super) steps: Vec<StoredStep>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) enqueued: Option<IdKind>,
+}
+
+/// How an enqueued run came by its id.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(in crate::backend::store) enum IdKind {
+    Given,
+    MadeUp,
 }
 
 impl From<&StepInfo> for StoredStep {
@@ -84,15 +94,17 @@ impl StoredRunInfo {
 
 impl StoredWorkflowPlan {
     pub(super) fn read(self, run: RunId) -> Result<LoadedPlan, Box<dyn StdError>> {
-        let steps = StoredStep::read_all(self.steps)?;
+        let (steps, policy) = (StoredStep::read_all(self.steps)?, Policy::try_from(self.policy)?);
         let plan = WorkflowPlan {
             run: self.run.read(run),
             graph: Arc::new(StepInfo::graph_of(steps.iter()).map_err(|faults| faults.join("; "))?),
             steps: Arc::new(steps),
             group: self.group,
-            recovery: Policy::try_from(self.policy)?.recovery,
+            recovery: policy.recovery,
             data: self.data,
         };
-        Ok(LoadedPlan { plan: Arc::new(plan), has_middleware: self.has_middleware })
+        let enqueued =
+            self.enqueued.map(|id| EnqueuedAs { policy, is_unique: id == IdKind::Given });
+        Ok(LoadedPlan { plan: Arc::new(plan), has_middleware: self.has_middleware, enqueued })
     }
 }

@@ -1,22 +1,19 @@
-//! Looking at a stored workflow's run, and retrying it.
+//! Looking at a stored workflow's run.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use scheduler_core::internal::{Mark, to_micros};
 
-use super::advance::{LoadedWorkflow, write_workflows};
+use super::advance::LoadedWorkflow;
 use super::steps::StepId;
 use crate::backend::store::StoreNode;
-use crate::backend::store::batch::Changes;
-use crate::backend::store::job_runs::Depth;
 use crate::backend::store::run_queries::Seen;
-use crate::backend::store::sql::locking::Selection;
 use crate::backend::store::sql::session::Session;
 use crate::model::error::Error;
 use crate::model::history::RunRecord;
 use crate::model::plan::{STEP_RUN, StepEnd, WorkflowPlan};
-use crate::model::run::{RunHandle, RunId};
+use crate::model::run::RunId;
 use crate::model::workflow_run::{Activity, WorkflowRun};
 
 impl StoreNode {
@@ -106,47 +103,5 @@ impl StoreNode {
             |step| ends.remove(&step),
             |step| active.remove(&step).unwrap_or_default(),
         ))
-    }
-
-    pub async fn retry(&self, run: RunId) -> Result<RunHandle, Error> {
-        self.engine.check_open()?;
-        self.call(|node| async move {
-            let (mut session, mut changes) = (node.store.write().await?, Changes::default());
-            match node.request_retry(&mut session, run, &mut changes).await {
-                Ok(handle) => node.commit_for_caller(session, changes).await.map(|()| handle),
-                Err(error) => {
-                    session.roll_back().await;
-                    Err(error)
-                }
-            }
-        })
-        .await
-    }
-
-    async fn request_retry(
-        &self,
-        session: &mut Session<'_>,
-        run: RunId,
-        changes: &mut Changes,
-    ) -> Result<RunHandle, Error> {
-        let missing = || Error::no_workflow_run(run);
-        let ids = [session.workflows(&[run], false).await?.pop().ok_or_else(missing)?.job_id];
-        let mut batch =
-            self.lock(session, Selection::Ids(&ids), Depth::HEAD, HashSet::new()).await?;
-        let mut workflows = self.lock_workflows(session, [run]).await?;
-        let workflow = workflows.first_mut().ok_or_else(missing)?;
-        let job = batch.jobs.first_mut().ok_or_else(|| Error::no_job(&ids[0]))?;
-        job.check()?;
-        if job.key() != run.job {
-            return Err(Error::job_of_run_removed(run));
-        }
-        // With no end, it is out of the retention's reach.
-        let end = workflow.row.end.take();
-        Error::check_retry(run, end.as_ref().map(|(outcome, _)| outcome))?;
-        let (stored, _) = workflow.body.as_ref().map_err(Error::store)?;
-        let request = || job.machine.request_retry(&stored.plan.run, (), job.now);
-        let handle = self.await_run(end.map(|(_, at)| at), request)?;
-        write_workflows(session, workflows, changes);
-        self.write(session, batch.jobs, changes).await.map(|()| handle)
     }
 }

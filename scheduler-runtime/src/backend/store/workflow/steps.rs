@@ -1,10 +1,10 @@
 //! The rows that steps run as, and what a workflow's own run does in place of taking a lease.
 
-use scheduler_core::internal::{Micros, Slot, to_duration, to_micros};
+use scheduler_core::internal::{Micros, Payload, Slot, to_duration, to_micros};
 use smol_str::{SmolStr, format_smolstr};
 
 use super::WorkflowChangeKind;
-use super::format::StoredWorkflowPlan;
+use super::format::{IdKind, StoredWorkflowPlan};
 use super::plans::LoadedPlan;
 use crate::backend::store::lifecycle::RunOwner;
 use crate::backend::store::notices::StoreNotice;
@@ -66,6 +66,13 @@ impl LoadedPlan {
     }
 }
 
+/// What a workflow's run takes into its plan, besides its settings.
+pub(in crate::backend::store) struct WorkflowInput {
+    pub data: Option<Payload>,
+    pub has_middleware: bool,
+    pub enqueued: Option<IdKind>,
+}
+
 impl dyn RunOwner + '_ {
     /// Opens the attempt that a workflow's run has just begun.
     pub(in crate::backend::store) fn orchestrate(&mut self, position: usize) {
@@ -73,16 +80,19 @@ impl dyn RunOwner + '_ {
         let input = (!self.runs()[position].is_workflow()).then(|| self.workflow_input(position));
         let (runs, Settings { group, policy, steps, .. }, effects) = self.parts();
         let run = &mut runs[position];
-        let plan = steps.as_ref().zip(input).map(|(steps, (data, has_middleware))| {
-            Box::new(StoredWorkflowPlan {
-                run: (&info).into(),
-                group: group.clone(),
-                policy: policy.into(),
-                has_middleware,
-                data,
-                steps: steps.iter().map(Into::into).collect(),
-            })
-        });
+        let plan = steps.as_ref().zip(input).map(
+            |(steps, WorkflowInput { data, has_middleware, enqueued })| {
+                Box::new(StoredWorkflowPlan {
+                    run: (&info).into(),
+                    group: group.clone(),
+                    policy: policy.into(),
+                    has_middleware,
+                    enqueued,
+                    data,
+                    steps: steps.iter().map(Into::into).collect(),
+                })
+            },
+        );
         let deadline = policy.timeout.map(|timeout| now + to_micros(timeout));
         if run.progress.attempts == 1 {
             let lateness = to_duration(now - run.firing.slot.due);

@@ -1,0 +1,102 @@
+//! Retrying a stored workflow's run that has ended.
+
+use std::collections::HashSet;
+
+use scheduler_core::internal::{Micros, Slot};
+
+use super::advance::write_workflows;
+use super::plans::EnqueuedAs;
+use crate::backend::store::StoreNode;
+use crate::backend::store::batch::Changes;
+use crate::backend::store::format::{RunDefinition, to_json};
+use crate::backend::store::job_runs::Depth;
+use crate::backend::store::sql::locking::Selection;
+use crate::backend::store::sql::queue::{RunFlags, RunKind, RunRow, RunWrite};
+use crate::backend::store::sql::session::Session;
+use crate::backend::store::waiters::Trace;
+use crate::model::error::Error;
+use crate::model::plan::WorkflowPlan;
+use crate::model::run::{RunHandle, RunId};
+
+impl StoreNode {
+    pub async fn retry(&self, run: RunId) -> Result<RunHandle, Error> {
+        self.engine.check_open()?;
+        self.call(|node| async move {
+            let (mut session, mut changes) = (node.store.write().await?, Changes::default());
+            match node.request_retry(&mut session, run, &mut changes).await {
+                Ok(handle) => node.commit_for_caller(session, changes).await.map(|()| handle),
+                Err(error) => {
+                    session.roll_back().await;
+                    Err(error)
+                }
+            }
+        })
+        .await
+    }
+
+    async fn request_retry(
+        &self,
+        session: &mut Session<'_>,
+        run: RunId,
+        changes: &mut Changes,
+    ) -> Result<RunHandle, Error> {
+        let missing = || Error::no_workflow_run(run);
+        let ids = [session.workflows(&[run], false).await?.pop().ok_or_else(missing)?.job_id];
+        let mut batch =
+            self.lock(session, Selection::Ids(&ids), Depth::HEAD, HashSet::new()).await?;
+        let mut workflows = self.lock_workflows(session, [run]).await?;
+        let workflow = workflows.first_mut().ok_or_else(missing)?;
+        // With no end, it is out of the retention's reach.
+        let end = workflow.row.end.take();
+        let (outcome, after) = (end.as_ref().map(|end| &end.0), end.as_ref().map(|end| end.1));
+        let handle = if let Ok((stored, _)) = &workflow.body
+            && let Some(enqueued) = &stored.enqueued
+        {
+            Error::check_retry(run, outcome)?;
+            let row = row_for_retry(session, &stored.plan, enqueued, batch.context.now).await?;
+            changes.stage_row(RunWrite::Insert(row), batch.context.now);
+            let handle = self.waiters.handle(stored.plan.run.clone(), Trace::Uncertain, after);
+            RunHandle { queued: self.engine.is_full(), ..handle }
+        } else {
+            let job = batch.jobs.first_mut().ok_or_else(|| Error::no_job(&ids[0]))?;
+            job.check()?;
+            if job.key() != run.job {
+                return Err(Error::job_of_run_removed(run));
+            }
+            Error::check_retry(run, outcome)?;
+            let (stored, _) = workflow.body.as_ref().map_err(Error::store)?;
+            self.await_run(after, || job.machine.request_retry(&stored.plan.run, (), job.now))?
+        };
+        write_workflows(session, workflows, changes);
+        self.write(session, batch.jobs, changes).await.map(|()| handle)
+    }
+}
+
+/// The row that puts an enqueued workflow's run back in the queue.
+async fn row_for_retry(
+    session: &mut Session<'_>,
+    plan: &WorkflowPlan,
+    &EnqueuedAs { ref policy, is_unique }: &EnqueuedAs,
+    now: Micros,
+) -> Result<RunRow, Error> {
+    let (run, id) = (plan.run.id, plan.run.job_id.clone());
+    let ends = session.find_runs(&[run]);
+    if let Some(other) =
+        session.enqueued_as(std::slice::from_ref(&id)).await?.pop().filter(|_| is_unique)
+    {
+        return Err(Error::id_taken_from_retry(&plan.run, other.id));
+    }
+    let definition = RunDefinition { policy: policy.into(), steps: Vec::new() };
+    let slot = Slot { scheduled: plan.run.scheduled_at.timestamp_micros(), due: now };
+    let mut row = RunRow {
+        position: Some(session.get(ends).await?.len() as u64),
+        is_unique,
+        group: plan.group.clone(),
+        definition: Some(to_json(&definition).into()),
+        ..RunRow::new(run, RunKind::Enqueued, id, slot)
+    };
+    row.state.route = plan.steps.first().and_then(|step| step.handler.clone()).unwrap_or_default();
+    row.state.flags = RunFlags::WORKFLOW | RunFlags::RETRY | RunFlags::RECORDED;
+    row.state.wake_at = Some(now);
+    Ok(row)
+}
