@@ -144,7 +144,12 @@ impl Watcher<'_> {
             }
             let mut is_settled = wait.is_none() || new.len() == awaited.len();
             for some in new.chunks(BATCH) {
-                is_settled &= self.look(some).await.unwrap_or_else(|error| {
+                let looked = match self.look(some, true).await {
+                    // A tool may have the right only to read.
+                    Err(error) if error.is_from_database() => self.look(some, false).await,
+                    looked => looked,
+                };
+                is_settled &= looked.unwrap_or_else(|error| {
                     self.node.log_store_error("poll", &error);
                     false
                 });
@@ -155,7 +160,7 @@ impl Watcher<'_> {
 
     /// Answers for those of the runs that have ended. Returns whether the node will hear of the ends of
     /// all the others.
-    async fn look(&self, runs: &[RunId]) -> Result<bool, Error> {
+    async fn look(&self, runs: &[RunId], may_write: bool) -> Result<bool, Error> {
         let (node, waiters) = (self.node, &self.node.waiters);
         let runs: Vec<_> = {
             let all = waiters.runs.lock();
@@ -171,7 +176,8 @@ impl Watcher<'_> {
             Vec::from_iter(runs.iter().filter(|own| select(own)).map(|(info, _)| info.id))
         };
         let unwatched = ids(|(info, trace)| *trace != Trace::Certain && info.step.is_none());
-        let transactions = runs.iter().filter_map(|(_, trace)| match trace {
+        let unwatched = if may_write { unwatched } else { Vec::new() };
+        let transactions = runs.iter().filter(|_| may_write).filter_map(|(_, trace)| match trace {
             Trace::InTransaction(id) => Some(*id),
             _ => None,
         });

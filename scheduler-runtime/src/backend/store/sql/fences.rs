@@ -26,9 +26,16 @@ impl Session<'_> {
         }
         self.lift_fences();
         let drawn = self.draw_fences();
-        Ok(self.get(drawn).await?.cast_unsigned())
+        let first = Some(self.get(drawn).await?).filter(|first| *first >= LIFTED);
+        first.map(i64::cast_unsigned).ok_or_else(|| {
+            self.store.failure(
+                "the sequence `scheduler_fence` is new, and this role may not move it past the \
+                 numbers in use; run `scheduler migrate` as the tables' owner",
+            )
+        })
     }
 
+    /// Does nothing if the sequence is in use, or the role may not move it.
     pub(super) fn lift_fences(&mut self) {
         for statement in self.dialect().lift_fences.into_iter().flatten() {
             let mut params = Params::new(self.dialect());

@@ -48,9 +48,7 @@ impl Session<'_> {
             let result = self.run_plain(migration).await;
             result.map_err(|error| if version == 0 { error } else { error.adding(advice) })?;
         }
-        if version < VERSION {
-            self.lift_fences();
-        }
+        self.lift_fences();
         Ok(version < VERSION)
     }
 

@@ -66,7 +66,8 @@ pub(super) static DIALECT: Dialect = Dialect {
         MIGRATION_LOCK,
         "SELECT setval('scheduler_fence', $1 + greatest(0, 16 * (
             CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS bigint) - 1767225600000000)))
-         WHERE nextval('scheduler_fence') < $1",
+         WHERE CASE WHEN has_sequence_privilege('scheduler_fence', 'UPDATE')
+               THEN nextval('scheduler_fence') < $1 END",
     ]),
     transaction_id: "txid_current()",
     has_ended: "txid_status(r.value) IS DISTINCT FROM 'in progress'",
