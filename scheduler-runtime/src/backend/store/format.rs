@@ -18,7 +18,7 @@ use crate::model::outcome::Outcome;
 use crate::state::binding::{Binding, Kept, PlanRun, Sequence};
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Definition {
+pub(crate) struct Definition {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handler: Option<SmolStr>,
     /// It runs only on the nodes that hold it.
@@ -43,18 +43,18 @@ pub(super) struct Definition {
 }
 
 /// The fields that a later release has added, which this one writes back as they are.
-pub(super) type UnknownFields = serde_json::Map<String, serde_json::Value>;
+pub(crate) type UnknownFields = serde_json::Map<String, serde_json::Value>;
 
 /// The source's object that the job is made from.
 #[derive(Serialize, Deserialize)]
-pub(super) struct StoredObject {
+pub(crate) struct StoredObject {
     pub version: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<SmolStr>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Progress {
+pub(crate) struct Progress {
     pub serial: u64,
     /// One for each trigger, in order, with its key.
     pub cursors: Vec<(u32, StoredCursor)>,
@@ -92,7 +92,7 @@ pub(super) struct Progress {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct StoredBinding {
+pub(crate) struct StoredBinding {
     version: i64,
     #[serde(rename = "recipe")]
     template_hash: i64,
@@ -132,7 +132,7 @@ struct StoredPlanRun {
 /// Where a job's runs are among the rows of the queue.
 #[derive(Default, Serialize, Deserialize, PartialEq)]
 #[serde(default)]
-pub(super) struct RunIndex {
+pub(crate) struct RunIndex {
     /// The numbers of the runs that every change to the job has to see: the active ones, oldest first,
     /// and the few waiting ones that don't just take their turn.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -150,7 +150,7 @@ pub(super) struct RunIndex {
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Cause {
+pub(crate) enum Cause {
     Recurring,
     OneShot,
     CatchUp,
@@ -159,7 +159,7 @@ pub(super) enum Cause {
 
 /// What an enqueued run has of a job's definition, beyond its own columns.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct RunDefinition {
+pub(crate) struct RunDefinition {
     #[serde(default, skip_serializing_if = "is_default")]
     pub policy: StoredPolicy,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -168,7 +168,7 @@ pub(super) struct RunDefinition {
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct StoredStats {
+pub(crate) struct StoredStats {
     #[serde(skip_serializing_if = "is_default")]
     succeeded: u64,
     #[serde(skip_serializing_if = "is_default")]
@@ -352,7 +352,7 @@ impl From<StoredStats> for JobStats {
 }
 
 /// The stored types have no map whose keys aren't text, so this can't fail.
-pub(super) fn to_json(stored: &impl Serialize) -> String {
+pub(crate) fn to_json(stored: &impl Serialize) -> String {
     let mut json = Vec::with_capacity(384);
     _ = serde_json::to_writer(&mut json, stored);
     String::from_utf8(json).unwrap_or_default()

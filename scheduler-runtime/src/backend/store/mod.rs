@@ -1,10 +1,10 @@
 //! Jobs and runs that live in a store.
 //!
-//! They are in memory only for the length of a transaction. Their rows are locked and [read](reading)
-//! into a [`job`] or a [`standalone`] run, the same rules as in memory change them, and they are
-//! written back. Their [`effects`] wait for the commit. Every run that hasn't ended has a row of its
-//! own, and one [`lifecycle`]. A run that is [claimed](claim) becomes a [`leased_run`], which the
-//! executor runs like any other, and its end is [reported](report).
+//! They are in memory only for the length of a transaction. Their rows are locked and [read](transaction::reading)
+//! into a [`job`] or a [`standalone`](run::standalone) run, the same rules as in memory change them, and they are
+//! written back. Their [`effects`](transaction::effects) wait for the commit. Every run that hasn't ended has a row of its
+//! own, and one [`lifecycle`](run::lifecycle). A run that is [claimed](loops::claim) becomes a [`leased_run`](loops::leased_run), which the
+//! executor runs like any other, and its end is [reported](loops::report).
 //!
 //! What always holds:
 //!
@@ -17,45 +17,16 @@
 //! 5. A row's `wake_at` is never later than the next thing to do for it. Polling for that alone
 //!    is correct; alarms and notifications only shorten the wait.
 
-mod batch;
-mod batch_size;
-mod claim;
-mod contention;
-mod declare;
-mod effects;
-mod enqueue;
+mod calls;
 mod format;
 mod job;
-mod job_owner;
-mod job_runs;
-mod leased_run;
-mod leases;
-mod lifecycle;
-mod maintenance;
-mod manage;
-mod notices;
+mod loops;
 pub(crate) mod operations;
-mod owners;
-mod polling;
-mod put;
-mod queries;
-mod reading;
-mod recovery;
-mod refused;
-mod registrations;
-mod report;
-mod run_queries;
-mod runnable;
-mod sources;
+mod run;
 pub(crate) mod sql;
-mod standalone;
-mod stored_run;
-mod submission;
-mod suspects;
+mod transaction;
 mod upgrade;
-mod waiters;
 mod workflow;
-mod write_back;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
@@ -72,22 +43,22 @@ use tokio::sync::{Notify, RwLock, Semaphore};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use self::batch_size::BatchSize;
-use self::claim::Claimer;
-use self::contention::{Contention, PatientClaimer};
-use self::leases::{Leases, Renewer};
-use self::maintenance::Maintainer;
-use self::polling::{Alarm, PollState, Poller};
-use self::recovery::Recoverer;
-use self::refused::Refused;
-use self::report::{Outbox, Reporter};
+use self::job::submission::Registration;
+use self::loops::batch_size::BatchSize;
+use self::loops::claim::Claimer;
+use self::loops::contention::{Contention, PatientClaimer};
+use self::loops::leases::{Leases, Renewer};
+use self::loops::maintenance::Maintainer;
+use self::loops::polling::{Alarm, PollState, Poller};
+use self::loops::recovery::Recoverer;
+use self::loops::refused::Refused;
+use self::loops::report::{Outbox, Reporter};
+use self::loops::waiters::{Waiters, Watcher};
+use self::run::suspects::Suspects;
 use self::sql::Store;
 use self::sql::locking::OWN_ROUTE;
 use self::sql::nodes::NodeIdentity;
 use self::sql::polling::Urgency;
-use self::submission::Registration;
-use self::suspects::Suspects;
-use self::waiters::{Waiters, Watcher};
 use self::workflow::pending_actions::ActionRunner;
 use self::workflow::plans::PlanCache;
 use super::memory::engine::Engine;

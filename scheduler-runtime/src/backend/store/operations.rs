@@ -9,9 +9,9 @@ use scheduler_core::internal::Now;
 use smol_str::SmolStr;
 
 use super::StoreNode;
-use super::sources::StoredSourceJobs;
+use super::calls::sources::StoredSourceJobs;
+use super::job::submission::Submission;
 use super::sql::Store;
-use super::submission::Submission;
 use crate::backend::memory::engine::Engine;
 use crate::backend::operations::{SourceJobs, StoreBackend, StoreSetup, Target};
 use crate::handler::job::Job;

@@ -5,10 +5,10 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 
 use crate::backend::store::format::Cause;
+use crate::backend::store::run::StoredRun;
 use crate::backend::store::sql::locking::{JobRow, SEPARATOR};
 use crate::backend::store::sql::outcome::StoredOutcome;
 use crate::backend::store::sql::queue::{self, ANY_NODE, RunColumns, RunFlags, RunRow};
-use crate::backend::store::stored_run::StoredRun;
 use crate::backend::store::workflow::format::StoredRunInfo;
 use crate::backend::store::workflow::steps::StepId;
 use crate::model::node::NodeId;
@@ -18,7 +18,7 @@ use crate::state::progress::{RunPhase, RunProgress};
 use crate::state::run::{self, QueuedRun, RunDetails};
 
 #[derive(Deserialize)]
-pub(in crate::backend::store) struct Firing {
+pub(crate) struct Firing {
     number: u64,
     cause: Cause,
     scheduled: Micros,
@@ -38,7 +38,7 @@ pub(in crate::backend::store) struct Firing {
 
 /// How far a run that has started has got.
 #[derive(Deserialize)]
-pub(in crate::backend::store) struct Attempt {
+pub(crate) struct Attempt {
     started: Micros,
     /// The attempt that is running, or that comes next.
     attempt: u32,

@@ -10,13 +10,13 @@ use scheduler_core::Zone;
 use tokio::time::Instant;
 
 use super::BATCH;
-use super::batch::Changes;
-use super::effects::Reader;
 use super::job::StoredJob;
 use super::sql::Store;
 use super::sql::locking::SEPARATOR;
 use super::sql::queue::RunWrite;
 use super::sql::writing::Write;
+use super::transaction::Changes;
+use super::transaction::effects::Reader;
 use crate::model::error::Error;
 
 /// A stored trigger names its zone. A row that can't be read is left for a node to set aside.

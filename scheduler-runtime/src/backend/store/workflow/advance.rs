@@ -8,13 +8,13 @@ use super::format::StoredWorkflowPlan;
 use super::plans::{LoadedPlan, fault};
 use super::{WorkflowChange, WorkflowChangeKind};
 use crate::backend::store::StoreNode;
-use crate::backend::store::batch::Changes;
 use crate::backend::store::format::to_json;
-use crate::backend::store::notices::{JobNotice, StoreNotice};
 use crate::backend::store::sql::polling::Urgency;
 use crate::backend::store::sql::queue::RunWrite;
 use crate::backend::store::sql::session::Session;
 use crate::backend::store::sql::workflows::WorkflowRow;
+use crate::backend::store::transaction::Changes;
+use crate::backend::store::transaction::notices::{JobNotice, StoreNotice};
 use crate::model::error::Error;
 use crate::model::outcome::{CancelReason, Outcome};
 use crate::model::plan::{StepEnd, Stop};
@@ -92,7 +92,7 @@ impl StoreNode {
     }
 
     /// Stages the steps that the changes release.
-    pub(in crate::backend::store) async fn advance_workflows(
+    pub(crate) async fn advance_workflows(
         &self,
         session: &mut Session<'_>,
         applied: Vec<WorkflowChange>,

@@ -14,7 +14,7 @@ use crate::model::run::{RunId, RunInfo};
 use crate::model::step_info::StepInfo;
 
 #[derive(Serialize, Deserialize)]
-pub(in crate::backend::store) struct StoredStep {
+pub(crate) struct StoredStep {
     name: SmolStr,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handler: Option<SmolStr>,
@@ -30,7 +30,7 @@ pub(in crate::backend::store) struct StoredStep {
 
 /// A workflow's run, but for its id.
 #[derive(Serialize, Deserialize)]
-pub(in crate::backend::store) struct StoredRunInfo {
+pub(crate) struct StoredRunInfo {
     pub job: SmolStr,
     #[serde(skip_serializing_if = "Option::is_none")]
     trigger_id: Option<SmolStr>,
@@ -38,7 +38,7 @@ pub(in crate::backend::store) struct StoredRunInfo {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(in crate::backend::store) struct StoredWorkflowPlan {
+pub(crate) struct StoredWorkflowPlan {
     pub(super) run: StoredRunInfo,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) group: Option<SmolStr>,
@@ -57,7 +57,7 @@ pub(in crate::backend::store) struct StoredWorkflowPlan {
 /// How an enqueued run came by its id.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(in crate::backend::store) enum IdKind {
+pub(crate) enum IdKind {
     Given,
     MadeUp,
 }

@@ -8,7 +8,7 @@ use scheduler_core::internal::{Mark, to_micros};
 use super::advance::LoadedWorkflow;
 use super::steps::StepId;
 use crate::backend::store::StoreNode;
-use crate::backend::store::run_queries::Seen;
+use crate::backend::store::calls::run_queries::Seen;
 use crate::backend::store::sql::session::Session;
 use crate::model::error::Error;
 use crate::model::history::RunRecord;
@@ -31,10 +31,7 @@ impl StoreNode {
     }
 
     /// The end of this run, if it is a step that has one.
-    pub(in crate::backend::store) async fn ended_step(
-        &self,
-        run: RunId,
-    ) -> Result<Option<RunRecord>, Error> {
+    pub(crate) async fn ended_step(&self, run: RunId) -> Result<Option<RunRecord>, Error> {
         if run.number != STEP_RUN {
             return Ok(None);
         }

@@ -26,13 +26,13 @@ use crate::model::outcome::Outcome;
 use crate::model::run::RunId;
 
 /// What a change to a run means for a workflow's run.
-pub(super) struct WorkflowChange {
+pub(crate) struct WorkflowChange {
     pub run: RunId,
     pub at: Micros,
     pub kind: WorkflowChangeKind,
 }
 
-pub(super) enum WorkflowChangeKind {
+pub(crate) enum WorkflowChangeKind {
     /// An attempt begins. The plan is used only if the run has none yet.
     Open {
         plan: Option<Box<format::StoredWorkflowPlan>>,

@@ -11,11 +11,11 @@ use super::WorkflowChange;
 use super::advance::{LoadedWorkflow, write_workflows};
 use super::steps::StepId;
 use crate::backend::store::StoreNode;
-use crate::backend::store::batch::Changes;
-use crate::backend::store::lifecycle::RunOwner;
-use crate::backend::store::owners::{Locking, RunRef};
+use crate::backend::store::run::lifecycle::RunOwner;
 use crate::backend::store::sql::polling::Urgency;
 use crate::backend::store::sql::session::Session;
+use crate::backend::store::transaction::Changes;
+use crate::backend::store::transaction::owners::{Locking, RunRef};
 use crate::environment::failures::Duty;
 use crate::model::error::Error;
 use crate::model::outcome::{CancelReason, Outcome};
@@ -27,7 +27,7 @@ use crate::support::backoff::Backoff;
 const ACTIONS_AT_ONCE: usize = 256;
 
 /// The loop that does the pending actions.
-pub(in crate::backend::store) struct ActionRunner<'a> {
+pub(crate) struct ActionRunner<'a> {
     pub node: &'a StoreNode,
 }
 

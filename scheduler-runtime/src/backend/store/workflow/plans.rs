@@ -23,7 +23,7 @@ const CAPACITY: u64 = 8 << 20;
 const MAX_WEIGHT: u64 = CAPACITY / 16 * 15;
 
 #[derive(Clone)]
-pub(in crate::backend::store) struct LoadedPlan {
+pub(crate) struct LoadedPlan {
     pub plan: Arc<WorkflowPlan>,
     /// If so, its steps run only on the nodes that have its job's middleware.
     pub has_middleware: bool,
@@ -33,19 +33,17 @@ pub(in crate::backend::store) struct LoadedPlan {
 
 /// What it takes to enqueue a workflow's run again.
 #[derive(Clone)]
-pub(in crate::backend::store) struct EnqueuedAs {
+pub(crate) struct EnqueuedAs {
     pub policy: Policy,
     /// No other enqueued run may have its id.
     pub is_unique: bool,
 }
 
 /// For each requested run, its plan or the reason that the plan can't be read.
-pub(in crate::backend::store) type Found = HashMap<RunId, Result<LoadedPlan, String>>;
+pub(crate) type Found = HashMap<RunId, Result<LoadedPlan, String>>;
 
 /// Each plan is cached with the length of its JSON.
-pub(in crate::backend::store) struct PlanCache(
-    Mutex<Cache<RunId, (LoadedPlan, usize), JsonLength>>,
-);
+pub(crate) struct PlanCache(Mutex<Cache<RunId, (LoadedPlan, usize), JsonLength>>);
 
 struct JsonLength;
 

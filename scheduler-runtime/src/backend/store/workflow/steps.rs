@@ -6,17 +6,17 @@ use smol_str::{SmolStr, format_smolstr};
 use super::WorkflowChangeKind;
 use super::format::{IdKind, StoredWorkflowPlan};
 use super::plans::LoadedPlan;
-use crate::backend::store::lifecycle::RunOwner;
-use crate::backend::store::notices::StoreNotice;
+use crate::backend::store::run::lifecycle::RunOwner;
 use crate::backend::store::sql::locking::{OWN_ROUTE, SEPARATOR};
 use crate::backend::store::sql::queue::{RunFlags, RunKind, RunRow};
+use crate::backend::store::transaction::notices::StoreNotice;
 use crate::model::run::{RunId, RunInfo};
 use crate::model::settings::Settings;
 use crate::state::effects::Notice;
 
 /// A workflow's run, and the position of one of its steps.
 #[derive(Clone, Copy)]
-pub(in crate::backend::store) struct StepId {
+pub(crate) struct StepId {
     pub run: RunId,
     pub step: usize,
 }
@@ -53,7 +53,7 @@ impl StepId {
 }
 
 /// The name under which a node holds a step's code.
-pub(in crate::backend::store) fn registration_of(job: &str, step: &str) -> SmolStr {
+pub(crate) fn registration_of(job: &str, step: &str) -> SmolStr {
     format_smolstr!("{job}{SEPARATOR}{step}")
 }
 
@@ -67,7 +67,7 @@ impl LoadedPlan {
 }
 
 /// What a workflow's run takes into its plan, besides its settings.
-pub(in crate::backend::store) struct WorkflowInput {
+pub(crate) struct WorkflowInput {
     pub data: Option<Payload>,
     pub has_middleware: bool,
     pub enqueued: Option<IdKind>,
@@ -75,7 +75,7 @@ pub(in crate::backend::store) struct WorkflowInput {
 
 impl dyn RunOwner + '_ {
     /// Opens the attempt that a workflow's run has just begun.
-    pub(in crate::backend::store) fn orchestrate(&mut self, position: usize) {
+    pub(crate) fn orchestrate(&mut self, position: usize) {
         let (info, now) = (self.info(position), self.now());
         let input = (!self.runs()[position].is_workflow()).then(|| self.workflow_input(position));
         let (runs, Settings { group, policy, steps, .. }, effects) = self.parts();

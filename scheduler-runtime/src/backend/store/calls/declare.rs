@@ -1,0 +1,124 @@
+//! Bringing the store into line with the jobs that this node declares.
+//!
+//! A declaration is known by its hash. One that the job has never had wins at once, so a deploy
+//! takes effect and an old node that restarts doesn't revert it. One that it has had wins only
+//! when no live node has the stored one, which is what a rollback comes to.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use scheduler_core::internal::Micros;
+use smol_str::SmolStr;
+
+use super::registrations::release_outdated;
+use crate::backend::store::job::StoredJob;
+use crate::backend::store::job::submission::{Declared, Registration, Submission};
+use crate::backend::store::sql::session::Session;
+use crate::backend::store::transaction::Changes;
+use crate::backend::store::{BATCH, StoreNode};
+use crate::model::error::Error;
+use crate::state::edit::IfPresent;
+
+/// How many of its declarations a job remembers.
+const REMEMBERED: usize = 64;
+
+impl StoreNode {
+    /// Introduces the node and its declared jobs, and returns when it started.
+    pub async fn join(&self, declared: Vec<Submission>) -> Result<Micros, Error> {
+        let ids = declared.iter().map(|submission| submission.id().clone()).collect();
+        self.take_code(&declared, |_| true);
+        for submission in declared {
+            let (id, hash) = (submission.id().clone(), submission.definition().hash());
+            let Some(code) = submission.code.clone() else { continue };
+            let declared = Some(Arc::new(Declared { submission, hash }));
+            self.registrations.lock().insert(id, Arc::new(Registration { code, declared }));
+        }
+        let mut session = self.store.write().await?;
+        session.check_rights().await?;
+        let asked_at = self.now().steady;
+        let started_at = self.register_node(&mut session, None).await?;
+        self.begin_contact();
+        self.note_contact(started_at, asked_at);
+        session.commit().await?;
+        self.reconcile(ids).await?;
+        self.unpark_jobs().await.map(|()| started_at)
+    }
+
+    pub(crate) async fn register_node(
+        &self,
+        session: &mut Session<'_>,
+        started_at: Option<Micros>,
+    ) -> Result<Micros, Error> {
+        let started_at = session.register_node(&self.identity, started_at, self.lease()).await?;
+        let hash = |registration: &Registration| {
+            registration.declared.as_ref().map(|declared| declared.hash)
+        };
+        let held: Vec<_> =
+            self.registrations.lock().iter().map(|(id, own)| (id.clone(), hash(own))).collect();
+        for some in held.chunks(BATCH) {
+            session.hold(self.identity.id, some).await?;
+        }
+        Ok(started_at)
+    }
+
+    pub(crate) async fn reconcile(&self, mut ids: Vec<SmolStr>) -> Result<(), Error> {
+        ids.sort();
+        for some in ids.chunks(BATCH) {
+            let declared: Vec<_> =
+                some.iter().filter_map(|id| self.registration(id)?.declared.clone()).collect();
+            while !self.reconcile_batch(&declared).await? {}
+        }
+        Ok(())
+    }
+
+    /// Returns `false` if it has to be done again.
+    async fn reconcile_batch(&self, declared: &[Arc<Declared>]) -> Result<bool, Error> {
+        let mut session = self.store.write().await?;
+        let submissions: Vec<_> = declared.iter().map(|own| &own.submission).collect();
+        let mut batch = self.lock_for(&mut session, &submissions).await?;
+        let is_contested = |(job, own): (&StoredJob, &Arc<Declared>)| {
+            job.declarations.contains(&own.hash) && job.declarations.last() != Some(&own.hash)
+        };
+        let takeovers = match batch.jobs.iter().zip(declared).any(is_contested) {
+            true => session.takeovers(self.identity.id).await?,
+            false => HashSet::new(),
+        };
+        let (mut outdated, mut differing) = (Vec::new(), Vec::new());
+        for (job, own) in batch.jobs.iter_mut().zip(declared) {
+            let wins = !job.declarations.contains(&own.hash) || takeovers.contains(job.id());
+            if job.declarations.last().is_some_and(|stored| *stored != own.hash) {
+                differing.push((job.id().clone(), wins));
+            }
+            if wins && job.fault.is_none() {
+                outdated
+                    .extend(job.outdates_registrations(&own.submission).then_some(&own.submission));
+                job.define(
+                    job.prepare(&own.submission)?,
+                    &own.submission,
+                    &IfPresent::Replace,
+                    &batch.context,
+                );
+                job.declarations.retain(|hash| *hash != own.hash);
+                job.declarations.drain(..job.declarations.len().saturating_sub(REMEMBERED - 1));
+                job.declarations.push(own.hash);
+                job.machine.is_declared = true;
+            }
+        }
+        let mut changes = Changes::default();
+        self.write(&mut session, batch.jobs, &mut changes).await?;
+        if changes.has_lost_race(&mut session).await? {
+            session.roll_back().await;
+            return Ok(false);
+        }
+        release_outdated(&mut session, outdated);
+        self.commit_for_caller(session, changes).await?;
+        for (job, has_won) in differing {
+            let result = match has_won {
+                true => "has replaced the stored one",
+                false => "is an earlier one, and waits until no live node has the stored one",
+            };
+            tracing::info!(job = job.as_str(), "this node's declaration {result}");
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,201 @@
+//! Enqueuing runs in a store.
+
+use std::collections::HashMap;
+
+use scheduler_core::internal::{Micros, Now, TriggerParts, is_default};
+use smol_str::SmolStr;
+
+use crate::backend::store::StoreNode;
+use crate::backend::store::format::{RunDefinition, to_json};
+use crate::backend::store::job::submission::Submission;
+use crate::backend::store::loops::waiters::Trace;
+use crate::backend::store::sql::queue::{RunData, RunFlags, RunKind, RunRow};
+use crate::backend::store::sql::session::{Link, Session};
+use crate::backend::store::transaction::effects::HandlerName;
+use crate::backend::store::transaction::{Changes, batches};
+use crate::handler::job::Job;
+use crate::model::error::Error;
+use crate::model::run::{RunHandle, RunInfo};
+use crate::model::settings::Settings;
+use crate::state::enqueued::Enqueued;
+
+/// The runs of one call.
+struct Request {
+    /// Their ids differ, and are in order, so that no two transactions deadlock.
+    runs: Vec<NewRun>,
+    /// For each job of the call, the position of its run, and whether an earlier job had its id.
+    order: Vec<(usize, bool)>,
+    /// The node's guess at the database's time.
+    now: Micros,
+    /// A job for each handler that is named.
+    examples: Vec<Submission>,
+}
+
+struct NewRun {
+    row: RunRow,
+    /// It is due some time after it is stored, and not at a given instant.
+    is_relative: bool,
+    /// The run that had its id already.
+    original: Option<(RunInfo, Trace)>,
+}
+
+impl StoreNode {
+    /// Enqueues all of the jobs or none, and returns their handles in order.
+    pub async fn enqueue(&self, jobs: Vec<Job>) -> Result<Vec<RunHandle>, Error> {
+        self.engine.check_not_over()?;
+        self.call(|node| async move {
+            let mut request = node.request(jobs, RunFlags::empty())?;
+            let mut session = node.store.write().await?;
+            if let Err(error) = node.check_handlers(&mut session, &request.examples).await {
+                session.roll_back().await;
+                return Err(error);
+            }
+            // The handles come before the commit, as a run may end right after it.
+            let trace = Trace::Enqueued(request.now);
+            if let [only] = &request.runs[..] {
+                // One statement is all or nothing by itself, so the commit can go with it.
+                let (handles, mut changes) = (node.handles(&request, trace), request.changes());
+                let inserted = session.enqueue_runs(&[(&only.row, only.is_relative)], request.now);
+                node.share_work(&mut changes);
+                changes.finish(&mut session).await?;
+                let is_new = !session.get(inserted).await?.is_empty();
+                drop(session);
+                if is_new {
+                    node.follow_up(changes);
+                    return Ok(handles);
+                }
+                session = node.store.write().await?;
+            }
+            request.insert(&mut session).await?;
+            let handles = node.handles(&request, trace);
+            node.commit_for_caller(session, request.changes()).await.map(|()| handles)
+        })
+        .await
+    }
+
+    /// As `enqueue`, in the application's transaction.
+    pub async fn enqueue_in(
+        &self,
+        link: Link<'_>,
+        jobs: Vec<Job>,
+    ) -> Result<Vec<RunHandle>, Error> {
+        self.engine.check_not_over()?;
+        // So a run that has left no record was rolled back.
+        let mut request = self.request(jobs, RunFlags::RECORDED)?;
+        let mut session = self.store.join(link).await?;
+        self.check_handlers(&mut session, &request.examples).await?;
+        let transaction = session.transaction_id();
+        request.insert(&mut session).await?;
+        let trace = Trace::InTransaction(session.get(transaction).await?);
+        self.leave_to_caller(&mut session, request.changes()).await?;
+        Ok(self.handles(&request, trace))
+    }
+
+    fn request(&self, jobs: Vec<Job>, flags: RunFlags) -> Result<Request, Error> {
+        let (services, zone, now) = (self.engine.services()?, self.engine.zone, self.now());
+        let (mut runs, mut examples) = (Vec::with_capacity(jobs.len()), HashMap::new());
+        for job in jobs {
+            let is_unique = !job.is_anonymous;
+            let is_relative = job.triggers.iter().all(|trigger| trigger.fixed_instant().is_none());
+            let new = Submission::new(job, false, &services, zone, now).map_err(Error::faults)?;
+            if new.code.is_some() {
+                return Err(Error::invalid(format!(
+                    "job {:?}: any node may take an enqueued run, so it can't have a closure or \
+                     middleware; use `Job::call` or `Job::for_handler`, or keep it in memory with \
+                     `scope = \"node\"`",
+                    new.id()
+                )));
+            }
+            // In a store, both clocks are the database's.
+            let now = Now { steady: now.wall, ..now };
+            let enqueued =
+                Enqueued::new(new.prepare(zone, now).map_err(Error::faults)?, zone, now)?;
+            let row = RunRow { is_unique, ..self.row_for(enqueued, flags, now.wall) };
+            runs.push((runs.len(), NewRun { row, is_relative, original: None }));
+            examples.entry(Vec::from_iter(new.handler_names().cloned())).or_insert(new);
+        }
+        runs.sort_by(|(_, a), (_, b)| a.row.job_id.cmp(&b.row.job_id));
+        let (mut order, mut distinct) = (vec![(0, false); runs.len()], Vec::<NewRun>::new());
+        for (position, run) in runs {
+            let is_same = |last: &NewRun| last.row.is_unique && last.row.job_id == run.row.job_id;
+            let is_duplicate = run.row.is_unique && distinct.last().is_some_and(is_same);
+            distinct.extend((!is_duplicate).then_some(run));
+            order[position] = (distinct.len() - 1, is_duplicate);
+        }
+        Ok(Request {
+            runs: distinct,
+            order,
+            now: now.wall,
+            examples: examples.into_values().collect(),
+        })
+    }
+
+    fn row_for(&self, run: Enqueued<HandlerName>, flags: RunFlags, now: Micros) -> RunRow {
+        let Settings { group, policy, data, steps, .. } = Settings::or_default(&run.settings);
+        let steps = steps.iter().flat_map(|steps| steps.iter()).map(Into::into).collect();
+        let definition = RunDefinition { policy: policy.into(), steps };
+        // Starting a workflow takes no code. It is left to the nodes that can run its first step.
+        let first_step = definition.steps.first().and_then(|step| step.handler.clone());
+        let is_plain = is_default(&definition.policy) && definition.steps.is_empty();
+        let mut row = RunRow {
+            group: group.clone(),
+            definition: (!is_plain).then(|| SmolStr::new(to_json(&definition))),
+            data: RunData::new(data.as_ref()),
+            ..RunRow::new(self.engine.enqueued_run_id(now), RunKind::Enqueued, run.id, run.slot)
+        };
+        row.state.route = run.handler.0.clone().or(first_step).unwrap_or_default();
+        (row.state.handler, row.state.flags) = (run.handler.0, flags);
+        row
+    }
+
+    fn handles(&self, request: &Request, trace: Trace) -> Vec<RunHandle> {
+        let is_full = self.engine.is_full();
+        let handle = |&(position, is_duplicate): &(usize, bool)| {
+            let NewRun { row, original, .. } = &request.runs[position];
+            let is_duplicate = is_duplicate || original.is_some();
+            let (info, trace) = original.clone().unwrap_or_else(|| (row.info(), trace));
+            RunHandle { is_duplicate, queued: is_full, ..self.waiters.handle(info, trace, None) }
+        };
+        request.order.iter().map(handle).collect()
+    }
+}
+
+impl Request {
+    fn changes(&self) -> Changes {
+        let (mut changes, new) =
+            (Changes::default(), self.runs.iter().filter(|run| run.original.is_none()));
+        changes.note_work(new.map(|run| run.row.slot.due).min(), self.now);
+        changes
+    }
+
+    /// Inserts the runs whose ids are free, and finds the originals of the others.
+    async fn insert(&mut self, session: &mut Session<'_>) -> Result<(), Error> {
+        let mut left = Vec::from_iter(0..self.runs.len());
+        while !left.is_empty() {
+            let size = |at: &usize| {
+                let row = &self.runs[*at].row;
+                row.data.bytes() + row.definition.as_ref().map_or(0, |json| json.len())
+            };
+            let mut again = Vec::new();
+            for batch in batches(&left, size) {
+                let rows = batch.iter().map(|at| (&self.runs[*at].row, self.runs[*at].is_relative));
+                let inserted = session.enqueue_runs(&Vec::from_iter(rows), self.now);
+                let inserted = session.get(inserted).await?;
+                let taken =
+                    batch.iter().filter(|at| !inserted.contains(&self.runs[**at].row.id.number));
+                let mut taken: HashMap<_, _> =
+                    taken.map(|at| (self.runs[*at].row.job_id.clone(), *at)).collect();
+                for row in session.enqueued_as(&Vec::from_iter(taken.keys().cloned())).await? {
+                    if let Some(at) = taken.remove(&row.job_id) {
+                        self.runs[at].original = Some((row.info(), row.trace(self.now)));
+                    }
+                }
+                // These originals have ended between the two statements.
+                again.extend(taken.into_values());
+            }
+            again.sort_unstable();
+            left = again;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,10 @@
+//! What the API, the sources and the start of a scheduler ask of a store.
+
+pub(crate) mod declare;
+pub(crate) mod enqueue;
+pub(crate) mod job_queries;
+pub(crate) mod manage;
+pub(crate) mod put;
+pub(crate) mod registrations;
+pub(crate) mod run_queries;
+pub(crate) mod sources;

@@ -1,0 +1,252 @@
+//! Adding and replacing stored jobs.
+
+use std::collections::{HashMap, HashSet};
+
+use smol_str::SmolStr;
+
+use super::registrations::{registrations_of, release_outdated};
+use crate::backend::memory::engine::Engine;
+use crate::backend::store::StoreNode;
+use crate::backend::store::job::StoredJob;
+use crate::backend::store::job::runs::Depth;
+use crate::backend::store::job::submission::Submission;
+use crate::backend::store::sql::locking::{Selection, TransactionContext};
+use crate::backend::store::sql::session::{Link, Session};
+use crate::backend::store::transaction::effects::HandlerName;
+use crate::backend::store::transaction::reading::Batch;
+use crate::backend::store::transaction::{Changes, batches};
+use crate::handler::job::Job;
+use crate::handler::services::unknown_handler;
+use crate::model::error::{Error, ErrorKind};
+use crate::state::edit::IfPresent;
+use crate::state::prepared::Prepared;
+
+impl StoreNode {
+    /// Puts all of the jobs, whose ids differ, or none.
+    pub async fn put(&self, jobs: Vec<Job>, if_present: IfPresent) -> Result<(), Error> {
+        self.call(|node| async move {
+            let new = node.submit(jobs)?;
+            let _shared = node.registrations_lock.read().await;
+            loop {
+                let mut session = node.store.write().await?;
+                match node.put_all(&mut session, &new, &if_present).await {
+                    Ok(None) => session.roll_back().await,
+                    Ok(Some(changes)) => {
+                        if node.commit_put(session, changes, &new).await? {
+                            return Ok(());
+                        }
+                    }
+                    Err(error) if error.kind() == ErrorKind::Store => return Err(error),
+                    Err(error) => {
+                        session.roll_back().await;
+                        if error.kind() == ErrorKind::AlreadyExists {
+                            node.adopt(&new).await?;
+                        }
+                        return Err(error);
+                    }
+                }
+            }
+        })
+        .await
+    }
+
+    /// As `put`, in the application's transaction.
+    pub async fn put_in(
+        &self,
+        link: Link<'_>,
+        jobs: Vec<Job>,
+        if_present: IfPresent,
+    ) -> Result<(), Error> {
+        let new = self.submit(jobs)?;
+        new.iter().try_for_each(check_all_stored)?;
+        let mut session = self.store.join(link).await?;
+        if new.len() > 1 {
+            session.savepoint();
+        }
+        loop {
+            match self.put_all(&mut session, &new, &if_present).await {
+                Ok(Some(mut changes)) => {
+                    if !changes.has_lost_race(&mut session).await? {
+                        return self.leave_to_caller(&mut session, changes).await;
+                    }
+                }
+                Ok(None) => session.undo().await?,
+                Err(error) => {
+                    session.roll_back().await;
+                    return Err(error);
+                }
+            }
+        }
+    }
+
+    /// By id.
+    fn submit(&self, jobs: Vec<Job>) -> Result<Vec<Submission>, Error> {
+        self.engine.check_not_over()?;
+        let (services, now) = (self.engine.services()?, self.now());
+        let submit = |job| Submission::new(job, false, &services, self.engine.zone, now);
+        let mut new: Vec<_> =
+            jobs.into_iter().map(submit).collect::<Result<_, _>>().map_err(Error::faults)?;
+        new.sort_unstable_by(|a, b| a.id().cmp(b.id()));
+        match new.iter().find(|new| new.code.is_some() && self.is_client) {
+            Some(held) => Err(Error::client_only(held.id())),
+            None => Ok(new),
+        }
+    }
+
+    /// `None` if another transaction has made one of the jobs first. A lone job without code is one
+    /// write, so finding that out for it is left until after the commit, which saves a round trip.
+    async fn put_all(
+        &self,
+        session: &mut Session<'_>,
+        new: &[Submission],
+        if_present: &IfPresent,
+    ) -> Result<Option<Changes>, Error> {
+        let (mut changes, is_one_write) =
+            (Changes::default(), matches!(new, [only] if only.code.is_none()));
+        self.check_handlers(session, new).await?;
+        for some in batches(new, Submission::bytes) {
+            let mut batch = self.lock_for(session, &Vec::from_iter(some)).await?;
+            let mut outdated = Vec::new();
+            for (job, new) in batch.jobs.iter_mut().zip(some) {
+                match if_present {
+                    IfPresent::Refuse if job.fault.is_some() => {
+                        return Err(Error::job_exists(job.id()));
+                    }
+                    IfPresent::Edit(_) => job.check_readable()?,
+                    IfPresent::Refuse | IfPresent::Replace => {}
+                }
+                let prepared = job.prepare(new)?;
+                job.machine.check_put(&prepared, if_present, job.now)?;
+                outdated.extend(job.outdates_registrations(new).then_some(new));
+                job.define(prepared, new, if_present, &batch.context);
+            }
+            self.write(session, batch.jobs, &mut changes).await?;
+            if !is_one_write && changes.has_lost_race(session).await? {
+                return Ok(None);
+            }
+            release_outdated(session, outdated);
+            session.hold(self.identity.id, &registrations_of(some)).await?;
+        }
+        Ok(Some(changes))
+    }
+
+    /// A job may name a handler that this node lacks, provided that some node has had it.
+    pub(crate) async fn check_handlers(
+        &self,
+        session: &mut Session<'_>,
+        new: &[Submission],
+    ) -> Result<(), Error> {
+        let services = self.engine.services()?;
+        let find_unknown = || {
+            let known = self.known_handlers.lock();
+            let mut named =
+                new.iter().flat_map(|new| new.handler_names().map(move |own| (new, own)));
+            named.find_map(|(new, name)| {
+                // Middleware can run only here, and so can the handlers that it wraps.
+                let is_wrapped = new.code.as_ref().is_some_and(|code| !code.middleware.is_empty());
+                let is_known =
+                    services.handlers.contains_key(name) || (!is_wrapped && known.contains(name));
+                let names = || known.iter().chain(services.handlers.keys());
+                (!is_known)
+                    .then(|| format!("job {:?}: {}", new.id(), unknown_handler(name, names())))
+            })
+        };
+        if find_unknown().is_some() {
+            *self.known_handlers.lock() = session.known_handlers().await?;
+        }
+        find_unknown().map_or(Ok(()), |fault| Err(Error::invalid(fault)))
+    }
+
+    /// A job for each submission, in their order, whether or not it has a row yet.
+    pub(crate) async fn lock_for(
+        &self,
+        session: &mut Session<'_>,
+        new: &[&Submission],
+    ) -> Result<Batch, Error> {
+        let groups = new.iter().filter_map(|new| new.group().cloned()).collect();
+        self.lock_all(session, new.iter().map(|new| new.id().clone()).collect(), groups).await
+    }
+
+    /// `groups` are those that the jobs are about to join.
+    pub(crate) async fn lock_all(
+        &self,
+        session: &mut Session<'_>,
+        ids: Vec<SmolStr>,
+        groups: HashSet<SmolStr>,
+    ) -> Result<Batch, Error> {
+        let Batch { jobs, context } =
+            self.lock(session, Selection::Ids(&ids), Depth::WHOLE, groups).await?;
+        let mut found: HashMap<_, _> =
+            jobs.into_iter().map(|job| (job.id().clone(), job)).collect();
+        let job_for = |id| {
+            found.remove(&id).unwrap_or_else(|| {
+                StoredJob::blank(self.reader(), id, self.draw_key(), context.now)
+            })
+        };
+        Ok(Batch { jobs: ids.into_iter().map(job_for).collect(), context })
+    }
+
+    /// Returns `false` if the transaction has turned out to change nothing, and has to be done again.
+    async fn commit_put(
+        &self,
+        mut session: Session<'_>,
+        mut changes: Changes,
+        new: &[Submission],
+    ) -> Result<bool, Error> {
+        // Even a commit that fails may have gone through, and the job would then need its code.
+        self.take_code(new, |_| false);
+        self.share_work(&mut changes);
+        changes.finish(&mut session).await?;
+        if changes.has_lost_race(&mut session).await? {
+            return Ok(false);
+        }
+        drop(session);
+        self.take_code(new, |_| true);
+        self.follow_up(changes);
+        Ok(true)
+    }
+}
+
+impl Engine {
+    /// Refuses what `put_in` would, so that a test without a store finds the mistake.
+    pub fn check_for_transaction(&self, job: &Job) -> Result<(), Error> {
+        let (services, now) = (self.services()?, self.clock.sync());
+        let new = Submission::new(job.clone(), false, &services, self.zone, now);
+        check_all_stored(&new.map_err(Error::faults)?)
+    }
+}
+
+fn check_all_stored(new: &Submission) -> Result<(), Error> {
+    if new.code.is_none() {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "job {:?}: only what is stored can be part of a transaction, and a closure or middleware \
+         isn't; use `Job::for_handler`",
+        new.id()
+    )))
+}
+
+impl StoredJob {
+    /// Finds the first slots by the database's clock.
+    pub fn prepare(&self, new: &Submission) -> Result<Prepared<HandlerName>, Error> {
+        new.prepare(self.machine.effects.zone, self.now).map_err(Error::faults)
+    }
+
+    pub fn define(
+        &mut self,
+        prepared: Prepared<HandlerName>,
+        new: &Submission,
+        if_present: &IfPresent,
+        context: &TransactionContext,
+    ) {
+        drop(self.machine.put(prepared, if_present, context.pauses(new.group()), self.now));
+        self.note_definition(new);
+    }
+
+    pub fn note_definition(&mut self, new: &Submission) {
+        self.has_middleware = new.wraps_steps();
+        self.unknown_definition.clear();
+        (self.is_held, self.is_redefined, self.fault) = (new.code.is_some(), true, None);
+    }
+}

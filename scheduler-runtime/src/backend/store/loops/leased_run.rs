@@ -1,0 +1,223 @@
+//! A run that this node has leased: from its claim, through its task, to the report of its end.
+
+use std::collections::HashMap;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Poll;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use scheduler_core::internal::Micros;
+use smol_str::SmolStr;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::report::Report;
+use super::runnable::Runnable;
+use crate::backend::store::StoreNode;
+use crate::backend::store::run::lifecycle::{Completion, Ended, Leased, RunOwner};
+use crate::backend::store::run::{Results, StoredRun};
+use crate::backend::store::sql::queue::RunFlags;
+use crate::backend::store::transaction::owners::RunRef;
+use crate::environment::Environment;
+use crate::environment::run_control::{Flag, Lease, RunControl};
+use crate::environment::shutdown::ShutdownEffect;
+use crate::executor::run_future::RunFuture;
+use crate::handler::active_run::{ActiveRun, RunSpec};
+use crate::handler::host::{Ending, RunHost};
+use crate::handler::services::Services;
+use crate::model::error::Error;
+use crate::model::outcome::{Outcome, SkipReason};
+use crate::model::plan::{StepEnd, WorkflowPlan};
+use crate::model::run::RunInfo;
+use crate::state::run::Firing;
+
+/// A run that reaches its handler sooner than this doesn't ask whether its job has been paused.
+const WORTH_ASKING: Micros = 50_000;
+
+/// What a claim has given this node, and its report needs.
+pub(crate) struct Grant {
+    pub run: RunRef,
+    pub info: RunInfo,
+    pub fence: u64,
+    pub attempt: u32,
+    /// The value of the metrics' `job` label.
+    pub label: SmolStr,
+    /// The run as it was claimed, if it is an enqueued one.
+    pub enqueued: Option<StoredRun>,
+}
+
+pub(crate) struct LeasedRun {
+    node: StoreNode,
+    pub grant: Arc<Grant>,
+    pub control: Arc<RunControl>,
+    /// Whether it has started and not ended. Shutdown takes this lock as it takes a job's in memory.
+    pub is_active: Mutex<bool>,
+    is_paused: AtomicBool,
+}
+
+/// A run that will be this node's if the transaction commits.
+pub(crate) struct Claim {
+    pub run: Arc<LeasedRun>,
+    pub isolation: Option<OwnedSemaphorePermit>,
+    firing: Firing,
+    code: Runnable,
+}
+
+impl Claim {
+    pub fn new(
+        node: &StoreNode,
+        owner: &dyn RunOwner,
+        run_ref: RunRef,
+        Leased { position, isolation }: Leased,
+        code: Runnable,
+    ) -> Option<Self> {
+        let (run, info) = (&owner.runs()[position], owner.info(position));
+        let (fence, firing, attempt) = (run.fence()?, run.firing, run.progress.attempt());
+        let mut control =
+            RunControl::new(firing.number, firing.slot.scheduled, run.details.clone());
+        control.job_data = code.data.clone();
+        control.lease = Some(Box::new(Lease { fence, attempt, grace: node.grace() }));
+        let enqueued = (run_ref.job.is_none() && info.step.is_none()).then(|| run.clone());
+        let label = owner.label().into();
+        let run = Arc::new(LeasedRun {
+            node: node.clone(),
+            grant: Arc::new(Grant { run: run_ref, info, fence, attempt, label, enqueued }),
+            control: Arc::new(control),
+            is_active: Mutex::new(false),
+            is_paused: false.into(),
+        });
+        Some(Self { run, isolation, firing, code })
+    }
+
+    /// Gives the run a task. It is given back unstarted once `lost_at` has come, on the monotonic clock.
+    /// Without a `permit` of `max_concurrent_runs`, it waits for one if it needs one.
+    pub fn launch(
+        self,
+        lost_at: Micros,
+        mut permit: Option<OwnedSemaphorePermit>,
+        services: Arc<Services>,
+    ) {
+        let Self { run, firing, code: Runnable { handler, settings, .. }, .. } = self;
+        let engine = Arc::clone(&run.node.engine);
+        // Shutdown waits for the user's state to be let go of.
+        let awaited = engine.shutdown.hold();
+        engine.runtime.clone().spawn(async move {
+            if permit.is_none() {
+                permit = engine.wait_for_permit().await;
+            }
+            let mut now = run.node.now();
+            {
+                let mut is_active = run.is_active.lock();
+                if engine.shutdown.has_begun() || now.steady >= lost_at {
+                    return run.report(Completion::Unstarted);
+                }
+                *is_active = true;
+            }
+            permit.into_iter().for_each(|permit| run.control.extras().permit = Some(permit));
+            #[cfg(feature = "metrics")]
+            crate::environment::metrics::started(&run.grant.label, now.wall - firing.slot.due);
+            let control = Arc::clone(&run.control).into();
+            let spec = RunSpec { firing, started: now, settings, control };
+            let mut start = Some((ActiveRun { host: run, spec }, handler));
+            let launching = poll_fn(|cx| {
+                let launch = |(run, handler)| {
+                    RunFuture::launch(run, handler, (&engine, &services), cx, &mut now)
+                };
+                Poll::Ready(start.take().and_then(launch))
+            });
+            let run_future = launching.await;
+            drop((services, awaited));
+            if let Some(run_future) = run_future {
+                run_future.await;
+            }
+        });
+    }
+}
+
+impl LeasedRun {
+    fn report(&self, completion: Completion) {
+        self.node.leases.mark_ended(self.grant.fence);
+        self.node.outbox.push(Report::new(Arc::clone(&self.grant), completion));
+    }
+}
+
+#[async_trait]
+impl RunHost for LeasedRun {
+    fn environment(&self) -> Option<&Environment> {
+        Some(&self.node.engine)
+    }
+
+    fn job_id(&self) -> &SmolStr {
+        &self.grant.info.job_id
+    }
+
+    fn job_key(&self) -> u64 {
+        self.grant.info.id.job
+    }
+
+    /// If the store can't say, the lease is leave enough.
+    async fn refresh(&self, run: &RunSpec) {
+        let node = &self.node;
+        if node.now().steady - run.started.steady < WORTH_ASKING || run.role().is_some() {
+            return;
+        }
+        let Ok((Some(seen), _)) = node.look_up(self.grant.info.id).await else { return };
+        if seen.row.state.lease.is_some_and(|lease| lease.fence == self.grant.fence) {
+            self.control.set(Flag::ORPHANED, seen.row.state.flags.contains(RunFlags::ORPHANED));
+            self.is_paused.store(seen.is_paused, Relaxed);
+        }
+    }
+
+    fn is_paused(&self) -> bool {
+        self.is_paused.load(Relaxed)
+    }
+
+    async fn step_ends(
+        &self,
+        plan: &Arc<WorkflowPlan>,
+        steps: Vec<usize>,
+    ) -> Result<HashMap<usize, StepEnd>, Error> {
+        self.node.ends_of(Arc::clone(plan), steps).await
+    }
+
+    /// What the end comes to is decided when it is written.
+    fn finish(
+        self: Arc<Self>,
+        run: &RunSpec,
+        Ending { outcome, shutdown_effect, now, .. }: Ending,
+    ) {
+        let mut end = run.end(Some(&self.control), outcome, now);
+        let output = self.control.used_extras().and_then(|extras| extras.output.clone());
+        let mut is_active = self.is_active.lock();
+        *is_active = false;
+        #[cfg(feature = "metrics")]
+        crate::environment::metrics::ended(&self.grant.label, end.duration);
+
+        let is_dropped_by_pause = run.firing.is_dropped_by_pause(run.first_attempt() == 1);
+        // Before the ledger, so that a shutdown which sees the run end also finds its report.
+        self.report(match &end.outcome {
+            _ if shutdown_effect == ShutdownEffect::Abandoned => Completion::Abandoned,
+            Outcome::Skipped(SkipReason::Paused) if !is_dropped_by_pause => Completion::Unstarted,
+            Outcome::Skipped(SkipReason::Shutdown | SkipReason::Removed) => Completion::Unstarted,
+            outcome => Completion::Ended(Box::new(Ended {
+                outcome: outcome.clone(),
+                was_attempted: end.attempts > 0,
+                is_last: self.control.is(Flag::LAST_ATTEMPT),
+                started: end.started,
+                ended: end.started + end.duration,
+                results: Results {
+                    output: output.clone(),
+                    saved: end.saved.take(),
+                    chosen: run.role().and_then(|role| role.chosen.lock().take()),
+                },
+            })),
+        });
+        let shutdown = &self.node.engine.shutdown;
+        if shutdown.has_begun() {
+            end.attempts = end.attempts.saturating_add(run.first_attempt().saturating_sub(1));
+            let finished = end.finished(self.grant.info.clone(), &run.firing, output, false);
+            shutdown.record(finished, shutdown_effect);
+        }
+    }
+}

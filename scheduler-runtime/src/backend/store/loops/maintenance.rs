@@ -1,0 +1,125 @@
+//! What any node does now and then: retention, and finishing what others left undone.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use scheduler_core::internal::{Micros, to_micros};
+use tokio::time::Instant;
+
+use crate::backend::store::{BATCH, StoreNode};
+use crate::environment::failures::Duty;
+use crate::model::error::Error;
+use crate::support::backoff::Backoff;
+
+const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
+
+/// How long a silent node stays on record. One that comes back later registers again.
+const NODE_KEPT: Micros = 3_600_000_000;
+
+/// How many rows one transaction deletes.
+const EXPIRED_AT_ONCE: usize = 4 * BATCH;
+
+/// The same for workflows' runs, each of which may have a thousand rows.
+const WORKFLOWS_AT_ONCE: usize = 64;
+
+/// The loop that applies the retention and makes repairs.
+pub(crate) struct Maintainer<'a> {
+    pub node: &'a StoreNode,
+}
+
+impl Maintainer<'_> {
+    pub(crate) async fn run(self) {
+        let interval = (self.node.store.retention / 2).min(LONGEST_INTERVAL);
+        let interval = interval.max(self.node.store.poll_interval);
+        let mut next_expiry = Instant::now();
+        let mut retry = Backoff::new(Duration::from_secs(1), interval);
+        loop {
+            let (duty, result) = tokio::select! {
+                () = tokio::time::sleep_until(next_expiry) => {
+                    let result = self.expire().await;
+                    if result.is_ok() {
+                        retry.reset();
+                    }
+                    let wait = if result.is_ok() { interval } else { retry.next() };
+                    next_expiry = Instant::now() + wait;
+                    (Duty::Retention, result)
+                }
+                () = self.node.needs_maintenance.notified() => (Duty::Upkeep, self.repair().await),
+            };
+            match result {
+                Ok(()) => self.node.engine.failures.note_success(&duty),
+                Err(error) => {
+                    self.node.log_store_error("upkeep", &error);
+                    self.node.engine.failures.note_failure(duty, error);
+                }
+            }
+        }
+    }
+
+    async fn expire(&self) -> Result<(), Error> {
+        let now = self.node.now().wall;
+        let before = now - to_micros(self.node.store.retention);
+        loop {
+            let (mut session, began) = (self.node.store.write().await?, Instant::now());
+            let jobs = session.expire_jobs(before, EXPIRED_AT_ONCE).await?;
+            let runs = session.expire_runs(before, EXPIRED_AT_ONCE).await?;
+            let workflows = session.expire_workflows(before, WORKFLOWS_AT_ONCE).await?;
+            let is_done = jobs.max(runs) < EXPIRED_AT_ONCE && workflows < WORKFLOWS_AT_ONCE;
+            if is_done {
+                session.forget_nodes(None, now - NODE_KEPT).await?;
+                session.tidy_quiet_jobs(now - self.node.lease() / 3);
+                session.forget_statistics().await?;
+            }
+            session.commit().await?;
+            if is_done {
+                return self.node.prune_registrations().await;
+            }
+            self.node.store.rest(began).await;
+        }
+    }
+
+    async fn repair(&self) -> Result<(), Error> {
+        let mut session = self.node.store.write().await?;
+        if !session.is_registered(self.node.identity.id).await? {
+            self.node.register_node(&mut session, Some(self.node.started_at.load(Relaxed))).await?;
+        }
+        let takeovers = session.takeovers(self.node.identity.id).await?;
+        let lifted = session.lifted_pauses().await?;
+        session.commit().await?;
+
+        self.node.reconcile(takeovers.into_iter().collect()).await?;
+        for (group, lifted_at) in lifted {
+            self.node.finish_resume(&group, lifted_at).await?;
+        }
+        self.node.unpark_jobs().await?;
+        self.park_orphans().await
+    }
+
+    async fn park_orphans(&self) -> Result<(), Error> {
+        let before = self.node.now().wall - self.node.lease();
+        loop {
+            let (mut session, began) = (self.node.store.write().await?, Instant::now());
+            let count = session.park_orphans(before, EXPIRED_AT_ONCE).await?;
+            session.commit().await?;
+            if count < EXPIRED_AT_ONCE {
+                return Ok(());
+            }
+            self.node.store.rest(began).await;
+        }
+    }
+}
+
+impl StoreNode {
+    /// Lets claims find again the orphans whose code this node has.
+    pub(crate) async fn unpark_jobs(&self) -> Result<(), Error> {
+        loop {
+            let mut session = self.store.write().await?;
+            let count = session.unpark_jobs(self.identity.id, EXPIRED_AT_ONCE).await?;
+            session.commit().await?;
+            self.polling.poll_now();
+            if count < EXPIRED_AT_ONCE {
+                return Ok(());
+            }
+        }
+    }
+}

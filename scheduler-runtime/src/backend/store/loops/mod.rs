@@ -1,0 +1,14 @@
+//! What a node does by itself. Each loop is a task, and a type that owns the loop's state.
+
+pub(crate) mod batch_size;
+pub(crate) mod claim;
+pub(crate) mod contention;
+pub(crate) mod leased_run;
+pub(crate) mod leases;
+pub(crate) mod maintenance;
+pub(crate) mod polling;
+pub(crate) mod recovery;
+pub(crate) mod refused;
+pub(crate) mod report;
+pub(crate) mod runnable;
+pub(crate) mod waiters;

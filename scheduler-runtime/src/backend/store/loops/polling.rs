@@ -1,0 +1,243 @@
+//! Keeping in touch with the store: its clock, when to claim next, and this node's heartbeat.
+
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+use scheduler_core::internal::{Micros, Now, to_duration, to_micros};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use crate::backend::store::StoreNode;
+use crate::backend::store::sql::polling::PollResult;
+use crate::environment::failures::Duty;
+use crate::model::error::Error;
+use crate::support::backoff::Backoff;
+
+/// The longest wait before another try at due jobs that the last claims could do nothing for.
+/// Mostly another transaction has them.
+const LONGEST_RETRY: Micros = 256_000;
+
+/// The least time between the node's first polls for a change that the application has yet to commit.
+const EAGER: Duration = Duration::from_millis(10);
+
+pub(crate) struct PollState {
+    /// The database's time less the monotonic clock's. It errs towards too little.
+    offset: AtomicI64,
+    /// When to claim next.
+    pub claims: Alarm,
+    /// When to recover the runs of jobs next.
+    pub expiries: Alarm,
+    wants_poll: Notify,
+    is_eager: AtomicBool,
+    /// On the monotonic clock.
+    last_contact: AtomicI64,
+    /// Until when leases that have run out are spared, by the database's clock.
+    grace_until: AtomicI64,
+    last_complaint: AtomicI64,
+}
+
+impl Default for PollState {
+    fn default() -> Self {
+        Self {
+            offset: 0.into(),
+            claims: Alarm::default(),
+            expiries: Alarm::default(),
+            wants_poll: Notify::new(),
+            is_eager: false.into(),
+            last_contact: 0.into(),
+            grace_until: Micros::MIN.into(),
+            last_complaint: Micros::MIN.into(),
+        }
+    }
+}
+
+/// A time by the database's clock, for which one task waits.
+pub(crate) struct Alarm {
+    at: AtomicI64,
+    changed: Notify,
+    /// How many times in a row its task has found nothing that it could do.
+    fruitless: AtomicU32,
+}
+
+impl Default for Alarm {
+    fn default() -> Self {
+        Self { at: Micros::MAX.into(), changed: Notify::new(), fruitless: 0.into() }
+    }
+}
+
+impl Alarm {
+    /// Has it ring at `at`, unless it is to ring sooner.
+    pub fn set(&self, at: Micros) {
+        self.at.fetch_min(at, Relaxed);
+        self.changed.notify_one();
+    }
+
+    pub fn note_result(&self, has_changes: bool) {
+        let count = if has_changes { 0 } else { self.fruitless.load(Relaxed).saturating_add(1) };
+        self.fruitless.store(count, Relaxed);
+    }
+
+    /// When to ring for work that a poll at `now` has found to be due `at`.
+    fn next_try(&self, at: Option<Micros>, now: Micros) -> Micros {
+        match (at, self.fruitless.load(Relaxed)) {
+            (Some(at), tries @ 2..) if at <= now => now + LONGEST_RETRY.min(500 << tries.min(16)),
+            (at, _) => at.unwrap_or(Micros::MAX),
+        }
+    }
+}
+
+impl PollState {
+    /// Has the node claim at `at`, unless it is to claim sooner.
+    pub fn set_alarm(&self, at: Micros) {
+        self.claims.set(at);
+    }
+
+    pub fn poll_now(&self) {
+        self.wants_poll.notify_one();
+    }
+
+    /// Has the node poll often at first, and then less and less.
+    pub fn poll_eagerly(&self) {
+        self.is_eager.store(true, Relaxed);
+        self.poll_now();
+    }
+}
+
+impl StoreNode {
+    /// The monotonic clock, and a wall time that the database's clock has reached.
+    pub(crate) fn now(&self) -> Now {
+        let steady = self.engine.clock.read().steady;
+        Now { wall: steady + self.polling.offset.load(Relaxed), steady }
+    }
+
+    /// Takes in a reading of the database's clock that was made since `asked_at`.
+    pub(crate) fn note_contact(&self, reading: Micros, asked_at: Micros) {
+        let (polling, steady) = (&self.polling, self.now().steady);
+        if !(reading - steady..=reading - asked_at).contains(&polling.offset.load(Relaxed)) {
+            polling.offset.store(reading - steady, Relaxed);
+        }
+        polling.grace_until.store(self.grace_until(), Relaxed);
+        polling.last_contact.store(steady, Relaxed);
+    }
+
+    pub(crate) fn begin_contact(&self) {
+        self.polling.last_contact.store(self.now().steady, Relaxed);
+    }
+
+    /// What has kept this node from the store may have kept the others from it too. So they get a
+    /// lease's time to write their runs' ends before any of those runs is recovered.
+    pub(crate) fn grace_until(&self) -> Micros {
+        let now = self.now();
+        if now.steady - self.polling.last_contact.load(Relaxed) > self.lease() * 2 / 3 {
+            now.wall + self.lease()
+        } else {
+            self.polling.grace_until.load(Relaxed)
+        }
+    }
+
+    pub(crate) async fn wait_until(&self, alarm: &Alarm) {
+        loop {
+            let wait = alarm.at.load(Relaxed).saturating_sub(self.now().wall);
+            if wait <= 0 {
+                return alarm.at.store(Micros::MAX, Relaxed);
+            }
+            // Each poll wakes this too, so it need never sleep for long.
+            let wait = to_duration(wait).min(self.store.lease);
+            _ = timeout(wait, alarm.changed.notified()).await;
+        }
+    }
+
+    /// As `log_store_error`, for a duty that shows in health if the database keeps refusing it. One
+    /// that can't be reached shows there by itself.
+    pub(crate) fn note_failure(&self, duty: Duty, step: &str, error: &Error) {
+        self.log_store_error(step, error);
+        if error.is_from_database() {
+            self.engine.failures.note_failure(duty, error);
+        }
+    }
+
+    /// Warns once in ten seconds at most, however often the node tries again.
+    pub(crate) fn log_store_error(&self, step: &str, error: &Error) {
+        let (now, error) = (self.now().steady, error.to_string());
+        if self.polling.last_complaint.load(Relaxed) < now - 10_000_000 {
+            self.polling.last_complaint.store(now, Relaxed);
+            tracing::warn!(step, error, "the store failed, and will be tried again");
+        } else {
+            tracing::debug!(step, error, "the store failed, and will be tried again");
+        }
+    }
+}
+
+/// The loop that polls the store and sends the heartbeat.
+pub(crate) struct Poller<'a> {
+    pub node: &'a StoreNode,
+}
+
+impl Poller<'_> {
+    pub async fn run(self) {
+        let beat = self.node.lease() / 3;
+        let interval = self.node.store.poll_interval.min(to_duration(beat));
+        let (mut retry, mut eager) =
+            (Backoff::new(EAGER, interval), Backoff::new(EAGER, interval).spent());
+        let mut steps = self.node.engine.clock.announced_steps();
+        let (mut last_beat, mut published) = (self.node.now().steady, Vec::new());
+        loop {
+            let asked_at = self.node.now().steady;
+            let problems = self.node.engine.failures.problems();
+            let is_due = asked_at + to_micros(interval) > last_beat + beat || problems != published;
+            let heartbeat = (is_due && !self.node.is_client).then_some(&problems[..]);
+            match self
+                .node
+                .reserved
+                .poll(self.node.identity.id, heartbeat, &self.node.engine.sources.held_back())
+                .await
+            {
+                Ok(poll) => {
+                    retry.reset();
+                    if heartbeat.is_some() {
+                        (last_beat, published) = (asked_at, problems);
+                        if !poll.needs_maintenance {
+                            self.node.engine.failures.note_success(&Duty::Upkeep);
+                        }
+                    }
+                    self.follow(poll, asked_at);
+                }
+                Err(error) => {
+                    self.node.log_store_error("poll", &error);
+                    sleep(retry.next()).await;
+                    continue;
+                }
+            }
+            if self.node.polling.is_eager.swap(false, Relaxed) {
+                eager.reset();
+            }
+            let stepped = async { steps.as_mut()?.changed().await.ok() };
+            tokio::select! {
+                () = self.node.polling.wants_poll.notified() => {}
+                () = sleep(eager.next()) => {}
+                Some(()) = stepped => {}
+            }
+        }
+    }
+
+    fn follow(&self, poll: PollResult, asked_at: Micros) {
+        let (node, PollState { claims, expiries, .. }) = (self.node, &self.node.polling);
+        node.note_contact(poll.now, asked_at);
+        let work_at = poll.job_at.into_iter().chain(poll.run_at).min();
+        claims.set(claims.next_try(work_at, poll.now));
+        if work_at.is_none_or(|at| at > poll.now) {
+            node.refused.forget_jobs(Micros::MAX);
+            node.engine.failures.note_success(&Duty::Claims);
+        }
+        node.contention.note_poll(poll.job_at);
+        // The lease that was to end first has mostly been renewed since.
+        expiries.at.store(Micros::MAX, Relaxed);
+        expiries.set(expiries.next_try(poll.lease_at, poll.now));
+        node.pending_actions.set(poll.action_at.unwrap_or(Micros::MAX));
+        node.leases.cancel(&poll.cancelling);
+        if poll.needs_maintenance {
+            node.needs_maintenance.notify_one();
+        }
+        node.waiters.look_soon();
+    }
+}

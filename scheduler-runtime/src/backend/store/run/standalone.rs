@@ -1,0 +1,226 @@
+//! A run that has no job, for the length of one transaction: an enqueued run, or a workflow's step.
+
+use std::collections::HashMap;
+use std::error::Error as StdError;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use scheduler_core::internal::{Micros, Payload, panic_message};
+use smol_str::SmolStr;
+
+use super::lifecycle::RunOwner;
+use super::{Results, StoredRun};
+use crate::backend::store::format::RunDefinition;
+use crate::backend::store::sql::history::{Recording, RunExit};
+use crate::backend::store::sql::queue::{RunColumns, RunData, RunFlags, RunKind, RunRow, RunWrite};
+use crate::backend::store::transaction::effects::{Reader, StoreEffects};
+use crate::backend::store::transaction::notices::StoreNotice;
+use crate::backend::store::workflow::format::{IdKind, StoredStep};
+use crate::backend::store::workflow::plans::Found;
+use crate::backend::store::workflow::steps::{StepId, WorkflowInput};
+use crate::backend::store::workflow::{WorkflowChange, WorkflowChangeKind};
+use crate::model::history::RunRecord;
+use crate::model::outcome::Outcome;
+use crate::model::run::RunInfo;
+use crate::model::settings::Settings;
+use crate::state::run::{Firing, RunEnd};
+
+pub(crate) struct StandaloneRun {
+    pub row: RunRow,
+    /// Absent once it has ended.
+    pub run: Option<StoredRun>,
+    pub settings: Option<Arc<Settings>>,
+    /// Why it can't be run.
+    fault: Option<String>,
+    /// A pause holds it, so it is taken out of the way of claims.
+    pub is_paused: bool,
+    pub effects: StoreEffects,
+    now: Micros,
+}
+
+/// Reads the runs of one transaction. Those that were enqueued together mostly share their settings.
+pub(crate) struct RunReader {
+    reader: Reader,
+    now: Micros,
+    plans: Found,
+    settings: HashMap<(Option<SmolStr>, Option<SmolStr>), Result<Arc<Settings>, String>>,
+}
+
+impl RunReader {
+    pub fn new(reader: Reader, plans: Found, now: Micros) -> Self {
+        Self { reader, now, plans, settings: HashMap::new() }
+    }
+
+    pub fn read(&mut self, row: RunRow) -> StandaloneRun {
+        let settings = self.settings_of(&row);
+        StandaloneRun {
+            run: Some(StoredRun::read(&row, None)),
+            fault: settings.as_ref().err().cloned(),
+            settings: settings.ok().flatten(),
+            is_paused: row.state.is_paused,
+            effects: StoreEffects::new(self.reader, row.job_id.clone(), row.id.job),
+            now: self.now,
+            row,
+        }
+    }
+
+    fn settings_of(&mut self, row: &RunRow) -> Result<Option<Arc<Settings>>, String> {
+        if let Some(StepId { run, step }) = StepId::of(row) {
+            let plan = &self.plans.get(&run).ok_or("its plan is gone")?.as_ref()?.plan;
+            let is_known =
+                plan.steps.get(step).is_some_and(|own| Some(&own.name) == row.step.as_ref());
+            let settings = is_known.then(|| Some(Arc::new(plan.settings(step))));
+            return settings.ok_or_else(|| "its row can't be read".into());
+        }
+        match (row.kind, &row.data, &row.definition, &row.group) {
+            (RunKind::Enqueued, RunData::Invalid, ..) => Err("its `data` isn't JSON".into()),
+            (RunKind::Enqueued, _, None, None) => Ok(None),
+            (RunKind::Enqueued, _, definition, group) => {
+                let read = || read_settings(row).map_err(|error| format!("`definition`: {error}"));
+                let key = (definition.clone(), group.clone());
+                self.settings.entry(key).or_insert_with(read).clone().map(Some)
+            }
+            _ => Err("its `kind` is unknown".into()),
+        }
+    }
+}
+
+fn read_settings(row: &RunRow) -> Result<Arc<Settings>, Box<dyn StdError>> {
+    let definition = row.definition.as_deref().map(serde_json::from_str).transpose()?;
+    let RunDefinition { policy, steps } = definition.unwrap_or_default();
+    let steps = Some(StoredStep::read_all(steps)?).filter(|steps| !steps.is_empty()).map(Arc::new);
+    let (group, policy) = (row.group.clone(), policy.try_into()?);
+    Ok(Arc::new(Settings { group, policy, steps, ..Settings::or_default(&None).clone() }))
+}
+
+impl RunExit {
+    /// The end of an enqueued run that has these flags. If it isn't in the history, whoever waits for
+    /// it concludes that it succeeded at once, and left no output.
+    pub(crate) fn of_enqueued(record: RunRecord, flags: RunFlags) -> Self {
+        let is_plain =
+            record.outcome().is_success() && record.attempts() == 1 && record.output().is_none();
+        let is_recorded = !is_plain || flags.contains(RunFlags::RECORDED);
+        let recording = if is_recorded { Recording::Always } else { Recording::IfWanted };
+        Self { record, has_row: true, retry: 0, recording }
+    }
+}
+
+impl StandaloneRun {
+    pub fn as_owner(&mut self) -> &mut dyn RunOwner {
+        self
+    }
+
+    pub fn is_workflow(&self) -> bool {
+        Settings::or_default(&self.settings).steps.is_some()
+            || self.row.state.flags.contains(RunFlags::WORKFLOW)
+    }
+
+    pub fn data(&self) -> Option<Payload> {
+        match &Settings::or_default(&self.settings).step {
+            Some(role) => role.plan.as_ref()?.data_for(role.position),
+            None => self.row.data.payload().cloned(),
+        }
+    }
+
+    /// A row can hold numbers that the scheduler never wrote. If they make `act` panic, the run fails
+    /// and the others go on.
+    pub fn contain<T: Default>(&mut self, act: impl FnOnce(&mut Self) -> T) -> T {
+        catch_unwind(AssertUnwindSafe(|| act(self))).unwrap_or_else(|panic| {
+            self.effects.notices.clear();
+            self.effects.workflow_changes.clear();
+            self.fault = Some(panic_message(panic));
+            self.fail_if_unreadable();
+            T::default()
+        })
+    }
+
+    pub fn fail_if_unreadable(&mut self) {
+        let (Some(fault), now) = (self.fault.take(), self.now) else { return };
+        if let Some(step) = StepId::of(&self.row) {
+            self.run = None;
+            return self.effects.workflow_changes.push(WorkflowChange::lost(step, now, &fault));
+        }
+        self.run = Some(StoredRun::new(self.row.firing(), None, now));
+        let outcome = Outcome::failed(format!("the run's row can't be read: {fault}"));
+        self.as_owner().end_run(0, outcome, Results::default(), now);
+    }
+
+    /// What to write, unless nothing has changed or the run is to be moved to the history.
+    pub fn write(self) -> Option<RunWrite> {
+        let Some(run) = &self.run else {
+            return StepId::of(&self.row).map(|_| RunWrite::Delete(self.row.id));
+        };
+        let old = &self.row.state;
+        let wake_at = match (run.lease, old.lease) {
+            (Some(new), Some(old)) if new.fence == old.fence && new.until != old.until => {
+                Some(new.until)
+            }
+            (Some(_), _) => old.wake_at,
+            (None, _) => run.progress.waits_until().filter(|_| !self.is_paused),
+        };
+        let (route, handler, is_paused) = (old.route.clone(), old.handler.clone(), self.is_paused);
+        let state = RunColumns { route, handler, wake_at, is_paused, ..run.columns() };
+        let is_only_leased = (old.lease, old.wake_at, old.flags, old.is_paused)
+            == (None, state.wake_at, state.flags, state.is_paused);
+        match self.row.place.clone() {
+            _ if state == *old => None,
+            Some(place) if is_only_leased && state.lease.is_some() => {
+                Some(RunWrite::Lease(place, state))
+            }
+            _ => Some(RunWrite::Update(RunRow { state, data: RunData::None, ..self.row })),
+        }
+    }
+}
+
+impl RunOwner for StandaloneRun {
+    fn now(&self) -> Micros {
+        self.now
+    }
+
+    fn runs(&self) -> &[StoredRun] {
+        self.run.as_slice()
+    }
+
+    fn parts(&mut self) -> (&mut [StoredRun], &Settings, &mut StoreEffects) {
+        (self.run.as_mut_slice(), Settings::or_default(&self.settings), &mut self.effects)
+    }
+
+    fn info(&self, _: usize) -> RunInfo {
+        self.row.info()
+    }
+
+    fn label(&self) -> &str {
+        let nameless = if self.row.kind == RunKind::Step { "step" } else { "dynamic" };
+        self.row.state.handler.as_deref().unwrap_or(nameless)
+    }
+
+    fn workflow_input(&self, _: usize) -> WorkflowInput {
+        let id = if self.row.is_unique { IdKind::Given } else { IdKind::MadeUp };
+        WorkflowInput { data: self.data(), has_middleware: false, enqueued: Some(id) }
+    }
+
+    fn request_cancel(&mut self, _: u64) -> bool {
+        self.run.as_mut().map(|run| run.is_cancelling = true).is_some()
+    }
+
+    fn note_unstarted(&mut self) {
+        if let Some(run) = &mut self.run {
+            (run.started, run.node) = (None, None);
+        }
+    }
+
+    fn take_run(&mut self, _: usize) -> StoredRun {
+        self.run.take().unwrap_or_else(|| StoredRun::read(&self.row, None))
+    }
+
+    /// A step's end goes to its workflow's run, and is in no history but that.
+    fn note_end(&mut self, _: &Firing, _: RunEnd, record: RunRecord, chosen: Option<Vec<usize>>) {
+        let Some(StepId { run, step }) = StepId::of(&self.row) else {
+            let retry = self.row.position.unwrap_or(0);
+            let exit = RunExit { retry, ..RunExit::of_enqueued(record, self.row.state.flags) };
+            return self.effects.notices.push(StoreNotice::Ended(Box::new(exit)));
+        };
+        let kind = WorkflowChangeKind::StepEnded { step, record: Ok(Box::new(record)), chosen };
+        self.effects.workflow_changes.push(WorkflowChange { run, at: self.now, kind });
+    }
+}

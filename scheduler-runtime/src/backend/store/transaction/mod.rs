@@ -1,0 +1,248 @@
+//! The shape of every change to stored jobs and runs: lock and read, decide, write, commit, tell.
+
+pub(crate) mod effects;
+pub(crate) mod notices;
+pub(crate) mod owners;
+pub(crate) mod reading;
+
+use std::collections::HashSet;
+
+use scheduler_core::internal::{Micros, to_micros};
+
+use self::notices::JobNotice;
+use self::reading::Batch;
+use crate::backend::store::job::StoredJob;
+use crate::backend::store::job::runs::Depth;
+use crate::backend::store::run::lifecycle::RunOwner;
+use crate::backend::store::run::standalone::StandaloneRun;
+use crate::backend::store::sql::history::Recording;
+use crate::backend::store::sql::locking::{Selection, count_within_budget};
+use crate::backend::store::sql::polling::Urgency;
+use crate::backend::store::sql::queue::RunWrite;
+use crate::backend::store::sql::session::{Pending, Session};
+use crate::backend::store::sql::writing::Write;
+use crate::backend::store::workflow::WorkflowChange;
+use crate::backend::store::{BATCH, StoreNode};
+use crate::model::error::Error;
+
+/// What follows from a transaction's writes, should it commit.
+#[derive(Default)]
+pub(crate) struct Changes {
+    /// The earliest work that it left for a claim. It is the least time there is if some is due.
+    pub wake_at: Option<Micros>,
+    /// The earliest pending action that it left.
+    pub action_at: Option<Micros>,
+    pub has_changes: bool,
+    /// Another node may be waiting to hear of it.
+    pub urgency: Option<Urgency>,
+    /// The fences of the runs that are asked to stop.
+    pub cancelling: Vec<u64>,
+    pub workflow_changes: Vec<WorkflowChange>,
+    jobs: Vec<Write>,
+    runs: Vec<RunWrite>,
+    /// How many jobs each statement was to insert, and how many it did.
+    insertions: Vec<(usize, Pending<usize>)>,
+    notices: Vec<JobNotice>,
+    /// How many of the notices have been through the history.
+    recorded: usize,
+}
+
+/// Splits `items` into batches that are bounded in rows and in bytes.
+pub(crate) fn batches<T>(mut items: &[T], size: impl Fn(&T) -> usize) -> Vec<&[T]> {
+    let mut batches = Vec::new();
+    while !items.is_empty() {
+        let (batch, rest) =
+            items.split_at(count_within_budget(items.iter().take(BATCH).map(&size)));
+        batches.push(batch);
+        items = rest;
+    }
+    batches
+}
+
+impl Changes {
+    pub fn stage(&mut self, mut job: StoredJob) {
+        let (write, mut runs) = job.write();
+        if let Some(Write::Insert { status, .. } | Write::Update { status, .. }) = &write {
+            self.note_work(status.wake_at, job.now.wall);
+        }
+        self.jobs.extend(write);
+        self.runs.append(&mut runs);
+        job.forget_faults_of_others();
+        self.take_effects(&mut job);
+    }
+
+    pub fn stage_run(&mut self, mut run: StandaloneRun) {
+        self.take_effects(&mut run);
+        let now = run.now();
+        run.write().into_iter().for_each(|write| self.stage_row(write, now));
+    }
+
+    pub fn stage_row(&mut self, write: RunWrite, now: Micros) {
+        if let RunWrite::Insert(row) | RunWrite::Update(row) = &write {
+            self.note_work(row.state.wake_at.filter(|_| row.state.lease.is_none()), now);
+        }
+        self.runs.push(write);
+    }
+
+    pub fn note_work(&mut self, at: Option<Micros>, now: Micros) {
+        let at = at.map(|at| if at <= now { Micros::MIN } else { at });
+        self.wake_at = self.wake_at.into_iter().chain(at).min();
+    }
+
+    fn take_effects(&mut self, owner: &mut dyn RunOwner) {
+        let cancelling = owner.runs().iter().filter(|run| run.is_cancelling);
+        self.cancelling.extend(cancelling.filter_map(|run| run.fence()));
+        let effects = owner.parts().2;
+        self.workflow_changes.append(&mut effects.workflow_changes);
+        let (notices, job) = (std::mem::take(&mut effects.notices), effects.id.clone());
+        let about = |notice| JobNotice::new(job.clone(), owner.label().into(), notice);
+        self.notices.extend(notices.into_iter().map(about));
+    }
+
+    pub fn tell(&mut self, notice: JobNotice) {
+        self.notices.push(notice);
+    }
+
+    pub fn tell_others(&mut self, urgency: Urgency) {
+        self.urgency = self.urgency.max(Some(urgency));
+    }
+
+    /// Whether a job that it meant to make was made by another transaction first.
+    pub async fn has_lost_race(&mut self, session: &mut Session<'_>) -> Result<bool, Error> {
+        let mut has_lost = false;
+        for (wanted, made) in std::mem::take(&mut self.insertions) {
+            has_lost |= session.get(made).await? < wanted;
+        }
+        Ok(has_lost)
+    }
+
+    /// Queues the writes that have been staged.
+    pub fn write(&mut self, session: &mut Session<'_>) {
+        let earlier = std::mem::replace(&mut self.recorded, self.notices.len());
+        let exits = Vec::from_iter(self.notices[earlier..].iter().filter_map(JobNotice::exit));
+        self.has_changes |= !(self.jobs.is_empty() && self.runs.is_empty() && exits.is_empty());
+        if exits.iter().any(|exit| exit.recording == Recording::Announced) {
+            self.urgency = self.urgency.max(Some(Urgency::Poll));
+        }
+        let new = self.jobs.iter().filter(|write| matches!(write, Write::Insert { .. })).count();
+        let inserted = session.write_jobs(std::mem::take(&mut self.jobs));
+        self.insertions.push((new, inserted));
+        _ = session.end_runs(exits.into_iter());
+        session.write_runs(std::mem::take(&mut self.runs));
+    }
+
+    /// Commits, and leaves the results of the statements to be read.
+    pub async fn finish(&self, session: &mut Session<'_>) -> Result<(), Error> {
+        self.urgency.into_iter().for_each(|urgency| session.notify(urgency));
+        session.finish().await
+    }
+}
+
+impl StoreNode {
+    pub(crate) async fn write(
+        &self,
+        session: &mut Session<'_>,
+        jobs: Vec<StoredJob>,
+        changes: &mut Changes,
+    ) -> Result<(), Error> {
+        jobs.into_iter().for_each(|job| changes.stage(job));
+        self.flush(session, changes).await
+    }
+
+    /// Applies what has been staged to the workflows that it concerns, and queues all the writes.
+    pub(crate) async fn flush(
+        &self,
+        session: &mut Session<'_>,
+        changes: &mut Changes,
+    ) -> Result<(), Error> {
+        let workflow_changes = std::mem::take(&mut changes.workflow_changes);
+        if !workflow_changes.is_empty() {
+            Box::pin(self.advance_workflows(session, workflow_changes, changes)).await?;
+        }
+        changes.write(session);
+        Ok(())
+    }
+
+    /// Has other nodes told of the work that their polls would find too late.
+    pub(crate) fn share_work(&self, changes: &mut Changes) {
+        match changes.wake_at {
+            Some(Micros::MIN) => changes.tell_others(Urgency::Claim),
+            at if self.is_near(at) => changes.tell_others(Urgency::Poll),
+            _ => {}
+        }
+    }
+
+    fn is_near(&self, wake_at: Option<Micros>) -> bool {
+        wake_at.is_some_and(|at| at < self.now().wall + 2 * to_micros(self.store.poll_interval))
+    }
+
+    pub(crate) async fn commit_for_caller(
+        &self,
+        session: Session<'_>,
+        mut changes: Changes,
+    ) -> Result<(), Error> {
+        self.share_work(&mut changes);
+        self.commit(session, changes).await
+    }
+
+    pub(crate) async fn commit(
+        &self,
+        mut session: Session<'_>,
+        changes: Changes,
+    ) -> Result<(), Error> {
+        changes.finish(&mut session).await?;
+        drop(session);
+        self.follow_up(changes);
+        Ok(())
+    }
+
+    /// Acts on changes that have been committed.
+    pub(crate) fn follow_up(&self, changes: Changes) {
+        changes.notices.into_iter().for_each(|notice| self.publish(notice));
+        changes.action_at.into_iter().for_each(|at| self.pending_actions.set(at));
+        self.leases.cancel(&changes.cancelling);
+        // Whether this node can run what was written, it finds out by claiming.
+        if let Some(at) = changes.wake_at.filter(|_| self.is_near(changes.wake_at)) {
+            self.polling.set_alarm(at);
+        }
+    }
+
+    /// Ends the work in the application's transaction. Nothing is announced, since the node never learns
+    /// whether that commits.
+    pub(crate) async fn leave_to_caller(
+        &self,
+        session: &mut Session<'_>,
+        mut changes: Changes,
+    ) -> Result<(), Error> {
+        self.share_work(&mut changes);
+        if changes.urgency.is_some() {
+            self.polling.poll_eagerly();
+        }
+        changes.finish(session).await
+    }
+
+    /// Changes the selected jobs in one transaction, unless `act` fails.
+    pub(crate) async fn revise<T>(
+        &self,
+        selection: Selection<'_>,
+        depth: Depth,
+        act: impl FnOnce(&mut Batch) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut session = self.store.write().await?;
+        let mut batch = self.lock(&mut session, selection, depth, HashSet::new()).await?;
+        let (result, mut changes) = (act(&mut batch), Changes::default());
+        if result.is_err() {
+            // That a row can't be read is worth writing down all the same.
+            batch.jobs.retain(|job| job.fault.is_some());
+        }
+        let removed = batch.jobs.iter().filter(|job| job.is_redefined && !job.exists());
+        let removed: Vec<_> = removed.map(|job| job.id().clone()).collect();
+        session.release(&removed);
+        let code =
+            removed.into_iter().filter_map(|id| Some((self.registration(&id)?, id))).collect();
+        self.write(&mut session, batch.jobs, &mut changes).await?;
+        self.commit_for_caller(session, changes).await?;
+        self.let_go(code);
+        result
+    }
+}
