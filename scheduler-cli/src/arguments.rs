@@ -6,8 +6,10 @@ use clap::{Parser, Subcommand};
 use clap_complete::Shell;
 use scheduler_core::internal::parse_duration;
 use scheduler_runtime::{RunId, Zone};
+use serde_json::Value;
 
-use crate::commands::{console, health, jobs, next, request, runs};
+use crate::commands::{console, enqueue, health, jobs, next, pending, request, runs, wait};
+use crate::exit::Failure;
 use crate::store::Location;
 
 const EXIT_CODES: &str = "\
@@ -69,8 +71,20 @@ pub enum Command {
     },
     /// Ask the nodes to run a job now, even a paused one
     Run(request::Run),
+    /// Run a named handler once, with no job to keep
+    Enqueue(enqueue::Options),
+    /// List the runs that are waiting or running, and what each waits for
+    Pending(pending::Options),
     /// List the runs that have ended, the latest first
     Runs(runs::Options),
+    /// Show a run, whether it is waiting, running or has ended
+    ShowRun {
+        /// The run's id
+        #[arg(value_parser = run_id)]
+        run: RunId,
+    },
+    /// Wait for a run to end, and tell its outcome by the exit code
+    Wait(wait::Options),
     /// Show a workflow's run, step by step
     Workflow {
         /// The run's id
@@ -108,9 +122,17 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     }
 }
 
+/// Read after clap is done, since its refusal would quote the data, and data can hold secrets.
+pub fn data(text: Option<String>) -> Result<Option<Value>, Failure> {
+    let data = text.map(|text| serde_json::from_str(&text)).transpose();
+    data.map_err(|error| Failure::invalid(format!("--data is not JSON: {error}")))
+}
+
 pub fn run_id(text: &str) -> Result<RunId, String> {
     text.parse().map_err(|error| {
-        format!("{error}; `scheduler runs JOB` and `scheduler show JOB` list them")
+        format!(
+            "{error}; `scheduler pending`, `scheduler runs JOB` and `scheduler show JOB` list them"
+        )
     })
 }
 

@@ -6,14 +6,22 @@ use scheduler_console::__json::{
 use scheduler_runtime::{JobInfo, RunFilter, RunId, RunRecord};
 use serde_json::{Value, json};
 
-use super::{Context, Ending, jobs};
+use super::{Context, Ending, jobs, pending};
 use crate::exit::{Exit, Failure};
 use crate::text::time::{Clock, length, local};
 use crate::text::{Text, outcome};
 
 pub(super) async fn find(context: &Context, id: &str) -> Result<JobInfo, Failure> {
     let job = context.scheduler.job(id).await?;
-    job.ok_or_else(|| Failure::not_found(format!("there is no job {id:?}")))
+    if let Some(job) = job {
+        return Ok(job);
+    }
+    let mut failure = Failure::not_found(format!("there is no job {id:?}"));
+    // The hint isn't worth another kind of failure.
+    if pending::has_any(context, id).await.unwrap_or(false) {
+        failure.detail = "A run with that id hasn't ended; `scheduler pending` lists it.".into();
+    }
+    Err(failure)
 }
 
 pub(super) async fn show(context: &Context, id: &str) -> Ending {

@@ -1,13 +1,18 @@
 //! One file for each command, or for a few that give the same answer.
 
 pub mod console;
+pub mod enqueue;
 pub mod health;
 mod job;
 pub mod jobs;
 pub mod next;
 mod nodes;
+mod obstacle;
+pub mod pending;
 pub mod request;
+mod run;
 pub mod runs;
+pub mod wait;
 mod workflow;
 
 use std::time::Duration;
@@ -61,6 +66,10 @@ pub async fn run(Arguments { command, location, zone, .. }: Arguments, output: O
         Command::Remove { job } => job::remove(&attach().await?, &job).await,
         Command::Run(options) => request::run(&attach().await?, options).await,
         Command::Runs(options) => runs::list(&attach().await?, options).await,
+        Command::Enqueue(options) => enqueue::enqueue(&attach().await?, options).await,
+        Command::Pending(options) => pending::list(&attach().await?, options).await,
+        Command::ShowRun { run } => run::show(&attach().await?, run).await,
+        Command::Wait(options) => wait::wait(&attach().await?, options).await,
         Command::Workflow { run } => workflow::show(&attach().await?, run).await,
         Command::Cancel { run } => request::cancel(&attach().await?, run).await,
         Command::Retry(options) => request::retry(&attach().await?, options).await,

@@ -13,7 +13,7 @@ use crate::text::{Text, brief, or_none, outcome};
 
 #[derive(Args)]
 pub struct Options {
-    /// Only this job's runs
+    /// Only this job's runs, or those that were enqueued with this id
     job: Option<String>,
 
     /// Only the runs that failed, panicked or timed out
@@ -39,8 +39,10 @@ pub(super) async fn list(context: &Context, options: Options) -> Ending {
         filter = filter.before(ended_at, run);
     }
     let (page, clock) = (RunList::from(&context.scheduler.runs(filter).await?), context.clock());
-    // A job that is gone may still have runs.
-    if let Some(job) = options.job.filter(|_| page.runs.is_empty()) {
+    // A job that is gone may still have runs, and an enqueued run never had one.
+    if let Some(job) = options.job.filter(|_| page.runs.is_empty())
+        && !super::pending::has_any(context, &job).await?
+    {
         super::job::find(context, &job).await?;
     }
 

@@ -1,5 +1,6 @@
 //! The real program, in one binary so that the tests link once.
 
+mod background;
 #[cfg(unix)]
 mod console;
 mod files;

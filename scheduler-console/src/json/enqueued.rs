@@ -28,7 +28,7 @@ pub fn make_up_id(handler: &str) -> String {
     format!("{name}/{:016x}", RandomState::new().hash_one(()))
 }
 
-/// A store would keep the run of a misspelt handler for ever, waiting for a node that has it.
+/// The scheduler's own refusal is worded for programmers, and lets a source's handler through.
 pub async fn why_not_a_handler(scheduler: &Scheduler, name: &str) -> Result<Option<String>, Error> {
     let known = scheduler.handlers().await?;
     if known.iter().any(|own| own == name) {

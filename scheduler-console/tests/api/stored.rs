@@ -42,3 +42,30 @@ async fn a_lane_has_the_failures_from_before_its_latest_hundred_runs() {
     assert_eq!(each(&lane["runs"], "/outcome")[99..], ["succeeded", "failed"]);
     assert_eq!(lane["complete_since"], lane["runs"][99]["ended_at"]);
 }
+
+#[tokio::test]
+async fn an_attached_console_enqueues_lists_and_cancels_runs() {
+    let directory = TempDir::new().unwrap();
+    let url = format!("sqlite:{}/jobs.db", directory.path().display());
+    let store = Store::open(&url).await.unwrap().node_name("blue");
+    let node = builder().store(store).start().await.unwrap();
+    let client =
+        Client::of(Scheduler::attach(Store::open_existing(&url).await.unwrap()).await.unwrap());
+    let enqueue = async |body| client.ok("POST /api/enqueue", body).await;
+
+    let later = json!({"handler": "echo", "id": "later", "delay": "1h"});
+    let id = enqueue(later.clone()).await["run_id"].as_str().unwrap().to_owned();
+    assert_eq!(enqueue(later).await["duplicate"], true);
+    assert_eq!(
+        each(&client.get("pending-runs?handler=echo").await["runs"], "/waits_for"),
+        ["time"]
+    );
+    client.post(&format!("run/cancel?id={id}")).await;
+    assert_eq!(client.get(&format!("run?id={id}")).await["ended"]["outcome"]["kind"], "cancelled");
+
+    let id = enqueue(json!({"handler": "echo", "data": 7})).await["run_id"].take();
+    let id = node.wait_for(id.as_str().unwrap().parse().unwrap()).await.unwrap().info().run_id();
+    let run = client.get(&format!("run?id={id}")).await;
+    assert_eq!((&run["ended"]["output"], &run["ended"]["node"]), (&json!(7), &json!("blue")));
+    assert_eq!(run["has_job"], false);
+}

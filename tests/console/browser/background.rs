@@ -1,6 +1,7 @@
 //! The list of waiting and running runs, and the page of one run.
 
 mod enqueuing;
+mod stored;
 
 use std::time::Duration;
 
