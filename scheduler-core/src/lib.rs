@@ -49,7 +49,7 @@ pub mod internal {
     pub use crate::text::duration::parse_duration;
     pub use crate::text::instant::{Edge, parse_instant};
     pub use crate::text::placeholder::{Unresolved, resolve_placeholders};
-    pub use crate::text::{check_id, closest, is_disabled, parse_count};
+    pub use crate::text::{MAX_ID_BYTES, check_id, closest, is_disabled, parse_count};
     pub use crate::time::{Deadline, Micros, Now, Timeline, to_duration, to_instant, to_micros};
     pub use crate::timetable::History;
     pub use crate::trigger::{TriggerParts, check_period, check_span};

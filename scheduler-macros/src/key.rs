@@ -10,7 +10,7 @@ pub(crate) enum Role {
     Schedule,
     Trigger,
     Job,
-    /// The key of `#[job]`.
+    /// The key that only `#[job]` has.
     Handler,
 }
 
@@ -123,7 +123,7 @@ const SYNONYMS: &[(Key, &[&str])] = &[
 
 impl Key {
     /// The keys of `#[scheduled]`.
-    fn scheduled() -> impl Iterator<Item = Self> {
+    fn scheduled() -> impl Iterator<Item = Self> + Clone {
         Self::ALL.iter().copied().filter(|key| key.role() != Role::Handler)
     }
 
@@ -131,7 +131,27 @@ impl Key {
     pub fn find(name: &str) -> Result<Self, String> {
         Self::scheduled()
             .find(|key| key.name() == name)
-            .ok_or_else(|| format!("unknown key `{name}`; {}", advice(name)))
+            .ok_or_else(|| unknown(name, Self::scheduled().map(Self::name).chain([ON_REQUEST])))
+    }
+
+    /// The keys of `#[job]`: its name, and whatever all of a handler's jobs can share.
+    fn of_handler() -> impl Iterator<Item = Self> + Clone {
+        let is_shared = |key: &Self| key.role() == Role::Job && *key != Self::Id;
+        [Self::Name].into_iter().chain(Self::ALL.iter().copied().filter(is_shared))
+    }
+
+    /// Finds a key of `#[job]`, or says what to write instead.
+    pub fn find_for_handler(name: &str) -> Result<Self, String> {
+        Self::of_handler().find(|key| key.name() == name).ok_or_else(|| match Self::find(name) {
+            Ok(Self::Id) => "`id` belongs to one job, and a handler serves many; name the handler \
+                with `name`, or set the id on the `Job`"
+                .to_owned(),
+            Err(_) if name != ON_REQUEST => unknown(name, Self::of_handler().map(Self::name)),
+            _ => format!(
+                "`{name}` says when a job runs, and `#[job]` only names a handler; put it in \
+                 `#[scheduled]`, or give the `Job` a `Trigger`"
+            ),
+        })
     }
 
     pub fn is_repeatable(self) -> bool {
@@ -145,17 +165,21 @@ impl fmt::Display for Key {
     }
 }
 
-fn advice(unknown: &str) -> String {
+fn unknown(name: &str, keys: impl Iterator<Item = &'static str> + Clone) -> String {
+    format!("unknown key `{name}`; {}", advice(name, keys))
+}
+
+fn advice(unknown: &str, keys: impl Iterator<Item = &'static str> + Clone) -> String {
     let plain = unknown.replace('_', "").to_lowercase();
     // Spring has `fixedRateString` beside `fixedRate`.
     let plain = plain.strip_suffix("string").unwrap_or(&plain);
     if plain == "timeunit" {
         return r#"write the unit in the duration, as in `fixed_rate = "5s"`"#.to_owned();
     }
-    let names = || Key::scheduled().map(Key::name).chain([ON_REQUEST]);
+    let names = || keys.clone();
     let synonym = SYNONYMS.iter().find(|(_, words)| words.contains(&plain));
     let meant = synonym
-        .map(|(key, _)| key.name())
+        .and_then(|(key, _)| names().find(|name| *name == key.name()))
         .or_else(|| names().find(|name| name.replace('_', "") == plain))
         .or_else(|| closest(unknown, names()));
     match meant {

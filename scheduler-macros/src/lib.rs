@@ -112,27 +112,40 @@ pub fn async_task(arguments: TokenStream, item: TokenStream) -> TokenStream {
     marker::defer(Attribute::AsyncTask, arguments.into(), item.into()).into()
 }
 
-/// Registers a function as a named handler, for jobs that are created at run time.
+/// Registers a function as a named handler, for background work and for jobs that are created at
+/// run time.
 ///
 /// ```
 /// use std::time::Duration;
 ///
 /// use scheduler_runtime::{Data, Error, Job, Scheduler, Trigger, job};
 ///
-/// #[job]
+/// #[job(retries = 3, timeout = "${remind.timeout:30s}")]
 /// async fn remind(Data(name): Data<String>) {
 ///     println!("time for tea, {name}");
 /// }
 ///
-/// async fn remind_later(scheduler: &Scheduler) -> Result<(), Error> {
-///     let soon = Trigger::after(Duration::from_secs(240));
-///     scheduler.add(Job::for_handler("remind/ada", "remind").data("Ada").trigger(soon)).await?;
-///     Ok(())
+/// async fn remind_both(scheduler: &Scheduler) -> Result<(), Error> {
+///     scheduler.enqueue(Job::call(remind, "Grace".to_owned())).await?;
+///
+///     let daily = Trigger::fixed_rate(Duration::from_secs(86_400));
+///     scheduler.add(Job::for_handler("remind/ada", "remind").data("Ada").trigger(daily)).await
 /// }
 /// ```
 ///
-/// The name is the function's, unless `name = "..."` gives another. The signature follows the rules
-/// of [`macro@scheduled`], which the same function may carry. `crate = path` is accepted too.
+/// The signature follows the rules of [`macro@scheduled`].
+///
+/// # Keys
+///
+/// | Keys | Meaning |
+/// |---|---|
+/// | `name` | The handler's name. The default is the function's |
+/// | `group`, `data`, `overlap`, `max_concurrent`, `misfire`, `misfire_grace`, `max_catch_up`, `timeout`, `retries`, `backoff`, `max_backoff`, `scope`, `recovery` | Defaults for every job and enqueued run that names the handler. What the `Job` sets itself wins. A workflow's step takes `timeout`, `retries`, `backoff` and `max_backoff` |
+/// | `middleware` | Wraps every run of the handler, inside any middleware of the job's. Repeatable |
+/// | `crate = path` | Where `scheduler_runtime` goes by another name |
+///
+/// Values are written as for [`macro@scheduled`]. The same function may carry that attribute too.
+/// The job that it declares has the keys of `#[scheduled]` only.
 #[proc_macro_attribute]
 pub fn job(arguments: TokenStream, item: TokenStream) -> TokenStream {
     marker::defer(Attribute::Job, arguments.into(), item.into()).into()

@@ -37,6 +37,8 @@ pub(crate) struct TriggerPlan {
 /// From `#[job]`.
 pub(crate) struct HandlerPlan {
     pub name: Option<Setting>,
+    /// Its jobs' defaults, and its middleware.
+    pub settings: Vec<Setting>,
 }
 
 /// One `#[scheduled]`.
@@ -83,15 +85,19 @@ impl HandlerPlan {
     fn parse(entry: &Entry, errors: &mut Errors) -> Self {
         let mut settings = Vec::new();
         for argument in Arguments::parse(entry.arguments.clone(), errors).others {
-            if argument.name != Key::Name.name() {
-                let message = "`#[job]` takes only `name` and `crate`; schedules and policies go in `#[scheduled]` or on the `Job`";
-                errors.on(argument.name, message);
-            } else if let Some(setting) = Setting::new(Key::Name, argument, errors) {
-                add(&mut settings, setting, errors);
+            match Key::find_for_handler(&argument.name.to_string()) {
+                Ok(key) => {
+                    if let Some(setting) = Setting::new(key, argument, errors) {
+                        add(&mut settings, setting, errors);
+                    }
+                }
+                Err(message) => errors.on(argument.name, message),
             }
         }
         literal::check_all(&settings, None, errors);
-        Self { name: settings.pop() }
+        check_concurrency(&settings, errors);
+        let name = settings.iter().position(|setting| setting.key == Key::Name);
+        Self { name: name.map(|position| settings.remove(position)), settings }
     }
 }
 
@@ -168,17 +174,7 @@ impl JobPlan {
     }
 
     fn check_overlap(&self, async_task: Option<Span>, errors: &mut Errors) {
-        let policy = Policy {
-            overlap: fixed(&self.settings, Key::Overlap),
-            // Zero has been reported with the literal.
-            max_concurrent: fixed(&self.settings, Key::MaxConcurrent).filter(|most| *most > 0),
-            ..Policy::DEFAULT
-        };
-        if let (Err(message), Some(most)) =
-            (policy.check(), find(&self.settings, Key::MaxConcurrent))
-        {
-            errors.on(&most.value, message);
-        }
+        let policy = check_concurrency(&self.settings, errors);
         if !self.triggers.iter().any(|trigger| trigger.schedule.key == Key::FixedDelay) {
             return;
         }
@@ -232,6 +228,20 @@ impl TriggerPlan {
             errors.on(name, message);
         }
     }
+}
+
+/// Checks `max_concurrent` against `overlap`, and returns the two as far as they are literals.
+fn check_concurrency(settings: &[Setting], errors: &mut Errors) -> Policy {
+    let policy = Policy {
+        overlap: fixed(settings, Key::Overlap),
+        // Zero has been reported with the literal.
+        max_concurrent: fixed(settings, Key::MaxConcurrent).filter(|most| *most > 0),
+        ..Policy::DEFAULT
+    };
+    if let (Err(message), Some(most)) = (policy.check(), find(settings, Key::MaxConcurrent)) {
+        errors.on(&most.value, message);
+    }
+    policy
 }
 
 fn add(settings: &mut Vec<Setting>, setting: Setting, errors: &mut Errors) {

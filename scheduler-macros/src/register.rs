@@ -8,7 +8,7 @@ use syn::{FnArg, Ident, Path, Signature, parse_quote};
 
 use crate::key::{Key, Kind};
 use crate::marker::Owner;
-use crate::plan::{JobPlan, Plan, TriggerPlan};
+use crate::plan::{HandlerPlan, JobPlan, Plan, TriggerPlan};
 use crate::setting::Setting;
 use crate::signature::{self, SelfKind};
 
@@ -27,17 +27,6 @@ pub(crate) fn expand(
         None => quote!(#runtime::blocking(#closure)),
     };
 
-    let job = plan.job.as_ref().map(|job| {
-        let setters = job.settings.iter().filter(|setting| setting.key.kind() == Kind::Expression);
-        let setters = setters.map(|Setting { name, value, .. }| quote!(.#name(#value)));
-        let settings = job_settings(job, plan.async_task.is_some(), runtime);
-        quote!(#declarer.job(#runtime::Job::new(#name, #handler) #(#setters)*, #settings);)
-    });
-    let named = plan.handler.as_ref().map(|named| {
-        let name = optional(named.name.as_ref().map(|name| value(name, runtime)));
-        quote!(#declarer.handler(#name, #handler);)
-    });
-
     let declare = format_ident!("__declare_{name}");
     let (callee, declare_path) = match owner {
         Owner::Impl(owner) => {
@@ -45,6 +34,19 @@ pub(crate) fn expand(
         }
         Owner::Unknown | Owner::Refused => (quote!(#function), quote!(#declare)),
     };
+
+    let job = plan.job.as_ref().map(|JobPlan { settings, triggers }| {
+        let job = quote!(#runtime::Job::new(#name, #handler));
+        let keys = keys(&job, settings, triggers, plan.async_task.is_some(), runtime);
+        quote!(#declarer.job(|| #keys);)
+    });
+    let named = plan.handler.as_ref().map(|HandlerPlan { name, settings }| {
+        let name = optional(name.as_ref().map(|name| value(name, runtime)));
+        let job = Ident::new("__job", Span::mixed_site());
+        let keys = keys(&quote!(#job), settings, &[], false, runtime);
+        quote!(#declarer.handler(#callee, || #name, #handler, |#job| #keys);)
+    });
+
     let adapter = adapter(signature, &callee, runtime);
     let line = quote_spanned!(function.span()=> ::core::line!());
     let file = quote_spanned!(function.span()=> ::core::file!());
@@ -109,17 +111,27 @@ fn adapter(signature: &Signature, callee: &TokenStream, runtime: &Path) -> Token
     quote!(|#(#parameters),*| <#output as #runtime::__private::JobOutput>::probe().#method(#body))
 }
 
-fn job_settings(job: &JobPlan, is_async_task: bool, runtime: &Path) -> TokenStream {
-    let fields = fields(&job.settings, runtime);
-    let triggers = job.triggers.iter().map(|trigger| trigger_settings(trigger, runtime));
-    quote! {
+/// A pair: `job` with the keys that go straight to their setters, and the other keys.
+fn keys(
+    job: &TokenStream,
+    settings: &[Setting],
+    triggers: &[TriggerPlan],
+    is_async_task: bool,
+    runtime: &Path,
+) -> TokenStream {
+    let setters = settings.iter().filter(|setting| setting.key.kind() == Kind::Expression);
+    let setters = setters.map(|Setting { name, value, .. }| quote!(.#name(#value)));
+    let fields = fields(settings, runtime);
+    let triggers = triggers.iter().map(|trigger| trigger_settings(trigger, runtime));
+    quote! {(
+        #job #(#setters)*,
         #runtime::__private::JobSettings {
             #fields
             is_async_task: #is_async_task,
             triggers: ::std::vec![#(#triggers),*],
             ..::core::default::Default::default()
-        }
-    }
+        },
+    )}
 }
 
 fn trigger_settings(trigger: &TriggerPlan, runtime: &Path) -> TokenStream {

@@ -19,6 +19,7 @@
 //! | declare a job | [`scheduled`], [`jobs`], or [`Job`] and [`Trigger`] |
 //! | start and stop | [`SchedulerBuilder`], [`Scheduler::shutdown`] |
 //! | change jobs while they run | [`Scheduler`], [`job`](macro@job) |
+//! | run work in the background | [`Scheduler::enqueue`], [`Job::call`] |
 //! | follow schedules in your own data | [`JobSource`], [`Source`] |
 //! | run a graph of steps | [`Job::workflow`], [`Step`] |
 //! | pass things to a handler | [`JobContext`], [`State`], [`Data`] |
@@ -63,6 +64,7 @@ pub use crate::backend::store::sql::Store;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use crate::backend::store::sql::sealed::{StorePool, StoreTransaction};
 pub use crate::environment::clock::Clock;
+pub use crate::handler::call::JobFunction;
 pub use crate::handler::context::{Cancelled, JobContext};
 pub use crate::handler::extract::{Data, Extractor, State};
 pub use crate::handler::function::{Blocking, Handler, HandlerOutput, blocking};

@@ -11,6 +11,7 @@ macro_rules! pages {
 pages! {
     readme "README.md"
     attributes "docs/attributes.md"
+    background "docs/background.md"
     console "docs/console.md"
     console_proxies "docs/console-proxies.md"
     cron "docs/cron.md"

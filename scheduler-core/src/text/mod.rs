@@ -8,7 +8,8 @@ pub(crate) mod placeholder;
 pub(crate) use self::normalize::normalize;
 use crate::error::ParseError;
 
-pub(crate) const MAX_ID_BYTES: usize = 255;
+/// The longest id, group or handler name.
+pub const MAX_ID_BYTES: usize = 255;
 
 /// The longest expression or other setting that is read.
 pub(crate) const MAX_TEXT_BYTES: usize = 1024;

@@ -42,7 +42,7 @@ impl Scheduler {
     ///
     /// # Errors
     ///
-    /// If the job is invalid, or has a trigger that recurs or more than one. With a store, a job
+    /// If the job is invalid, or has a trigger that recurs or is disabled, or more than one. With a store, a job
     /// must name its handler, or those of its steps, and have no middleware, unless its scope keeps
     /// it in memory.
     pub async fn enqueue(&self, job: Job) -> Result<RunHandle, Error> {
@@ -79,6 +79,9 @@ impl Scheduler {
 
     /// Looks up any run, whether it is waiting, running or has ended: a job's, an enqueued one or a
     /// workflow's step.
+    ///
+    /// A step is a run from the time that it is ready, so one that waits for other steps, or was
+    /// skipped, isn't found.
     ///
     /// `None` if there is no such run, or it has ended and is no longer kept. A store keeps runs for
     /// its retention. Memory keeps the latest 10,000 enqueued and manual runs, as far as their

@@ -10,7 +10,7 @@ use super::startup;
 use crate::backend::operations::StoreSetup;
 use crate::environment::clock::Clock;
 use crate::environment::runtime::current_runtime;
-use crate::handler::annotated;
+use crate::handler::annotated::{self, Lookup};
 use crate::handler::context::JobContext;
 use crate::handler::extract::StateMap;
 use crate::handler::function::{Handler, NamedHandler};
@@ -20,8 +20,6 @@ use crate::model::error::Error;
 use crate::model::event::{Events, Publisher};
 use crate::model::outcome::Outcome;
 use crate::source::Source;
-
-type Lookup = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
 /// Sets a [`Scheduler`] up. Setters never fail; [`start`](Self::start) reports every mistake.
 #[must_use = "a builder does nothing until `start` or `run`"]
@@ -53,7 +51,7 @@ impl Default for SchedulerBuilder {
             sources: Vec::new(),
             state: StateMap::default(),
             middleware: Vec::new(),
-            lookup: Box::new(|key| std::env::var(annotated::env_name(key)).ok()),
+            lookup: Box::new(annotated::from_environment),
             zone: Zone::UTC,
             clock: None,
             max_concurrent_runs: None,
@@ -87,7 +85,8 @@ impl SchedulerBuilder {
         self
     }
 
-    /// Names a handler for [`Job::for_handler`], as `#[job]` does.
+    /// Names a handler for [`Job::for_handler`] and [`Job::call`], as `#[job]` does. If the function
+    /// has that attribute, its defaults and middleware hold under this name too.
     pub fn handler<Args: 'static>(
         mut self,
         name: impl AsRef<str>,

@@ -5,6 +5,7 @@
 
 use std::collections::HashSet;
 
+use scheduler_core::internal::TriggerParts;
 use smol_str::SmolStr;
 
 use super::scheduler::Scheduler;
@@ -15,15 +16,24 @@ use crate::model::run::RunHandle;
 use crate::state::edit::IfPresent;
 
 impl Scheduler {
+    /// Completes jobs from what is known of their handlers. That can change a job's id and scope,
+    /// so it comes before anything else.
     #[inline]
-    pub(crate) async fn put(&self, job: Job, if_present: IfPresent) -> Result<(), Error> {
+    pub(super) fn resolve(&self, jobs: &mut [Job]) -> Result<(), Error> {
+        jobs.iter_mut().try_for_each(|job| self.engine.catalog.resolve(job)).map_err(Error::invalid)
+    }
+
+    #[inline]
+    pub(crate) async fn put(&self, mut job: Job, if_present: IfPresent) -> Result<(), Error> {
+        self.resolve(std::slice::from_mut(&mut job))?;
         if let Some(store) = self.store.as_deref() {
             return Box::pin(self.put_beside(store, job, if_present)).await;
         }
         self.engine.put(job, if_present)
     }
 
-    pub(crate) async fn put_all(&self, jobs: Vec<Job>) -> Result<(), Error> {
+    pub(crate) async fn put_all(&self, mut jobs: Vec<Job>) -> Result<(), Error> {
+        self.resolve(&mut jobs)?;
         check_ids_differ(&jobs)?;
         if let Some(store) = self.store.as_deref() {
             let is_shared = are_shared(&jobs)?;
@@ -36,7 +46,9 @@ impl Scheduler {
         self.engine.add_all(jobs)
     }
 
-    pub(crate) async fn enqueue_jobs(&self, jobs: Vec<Job>) -> Result<Vec<RunHandle>, Error> {
+    pub(crate) async fn enqueue_jobs(&self, mut jobs: Vec<Job>) -> Result<Vec<RunHandle>, Error> {
+        self.resolve(&mut jobs)?;
+        check_none_disabled(&jobs)?;
         if let (Some(store), Some(first)) = (self.store.as_deref(), jobs.first()) {
             if are_shared(&jobs)? {
                 return store.enqueue(jobs).await;
@@ -143,6 +155,17 @@ pub(super) fn check_ids_differ(jobs: &[Job]) -> Result<(), Error> {
     let mut ids = HashSet::with_capacity(jobs.len());
     match jobs.iter().find(|job| !ids.insert(&job.id)) {
         Some(job) => Err(Error::invalid(format!("two of the jobs have the id {:?}", job.id))),
+        None => Ok(()),
+    }
+}
+
+/// A disabled trigger is left out of its job, which `enqueue` would then run at once.
+pub(super) fn check_none_disabled(jobs: &[Job]) -> Result<(), Error> {
+    match jobs.iter().find(|job| job.triggers.iter().any(TriggerParts::is_disabled)) {
+        Some(job) => Err(Error::invalid(format!(
+            "job {:?}: its trigger is disabled, so there is no time to enqueue it for",
+            job.id
+        ))),
         None => Ok(()),
     }
 }

@@ -9,6 +9,8 @@ use serde::Serialize;
 use super::builder::SchedulerBuilder;
 use crate::backend::memory::engine::Engine;
 use crate::backend::operations::{StoreBackend, Target};
+use crate::handler::call::WithoutData;
+use crate::handler::defaults::Keys;
 use crate::handler::extract::{Extractor, no_state};
 use crate::handler::function::Invocation;
 use crate::handler::job::Job;
@@ -74,6 +76,8 @@ impl Extractor for Scheduler {
             .ok_or_else(no_state::<Self>)
     }
 }
+
+impl WithoutData for Scheduler {}
 
 impl Scheduler {
     /// Begins to set a scheduler up.
@@ -149,12 +153,13 @@ impl Scheduler {
     /// As `replace`; if the job is gone, or `job` has another id; and with
     /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) if it has been changed since `seen`.
     pub async fn edit(&self, seen: &JobInfo, job: Job) -> Result<(), Error> {
+        let job = if job.is_anonymous { job.id(&seen.id) } else { job };
         if job.id != seen.id {
             let message = format!("an edit of job {:?} can't give it the id {:?}", seen.id, job.id);
             return Err(Error::invalid(message));
         }
         let sets_data = Settings::or_default(&job.settings).data.is_some();
-        let job = job.with(|settings| {
+        let job = job.give(Keys::SCOPE | Keys::DATA, |settings| {
             settings.scope = seen.scope;
             settings.data = settings.data.take().or_else(|| seen.given_data.clone());
         });
@@ -193,7 +198,8 @@ impl Scheduler {
         self.set_paused(Target::Job(id.as_ref()), false).await.map(drop)
     }
 
-    /// Removes every job of a group, and its pause, and returns how many jobs there were.
+    /// Removes every job of a group, and its pause, and returns how many jobs there were. The group's
+    /// [enqueued](Self::enqueue) runs are skipped if they wait, and aren't retried if they have started.
     pub async fn remove_group(&self, group: impl AsRef<str>) -> Result<usize, Error> {
         self.remove_jobs(Target::Group(group.as_ref())).await
     }
@@ -303,12 +309,12 @@ impl Scheduler {
 
     /// Takes up a workflow's run that has ended without succeeding, from where it fell short. It
     /// keeps its id, slot, data and graph, and repeats no step that succeeded. It waits its turn
-    /// as a [manual run](Self::run_now) does.
+    /// as a [manual run](Self::run_now) does or, if it was [enqueued](Self::enqueue), as it did then.
     ///
     /// # Errors
     ///
-    /// If the run isn't a workflow's that is still kept, hasn't ended or has succeeded; or if its
-    /// job is gone or is no longer a workflow.
+    /// If the run isn't a workflow's that is still kept, hasn't ended or has succeeded; if its
+    /// job is gone or is no longer a workflow; or if it was enqueued, and another run has its id now.
     pub async fn retry(&self, run: RunId) -> Result<RunHandle, Error> {
         self.engine.check_open()?;
         let result = self.engine.retry(run);

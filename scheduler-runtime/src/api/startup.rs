@@ -21,7 +21,9 @@ use crate::environment::runtime::current_runtime;
 use crate::environment::source_inbox::Inboxes;
 use crate::handler::annotated;
 use crate::handler::annotated::{Collected, Site};
+use crate::handler::catalog::Catalog;
 use crate::handler::function::Callable;
+use crate::handler::job::Job;
 use crate::handler::services::{Services, missing_state};
 use crate::model::error::Error;
 use crate::model::info::JobInfo;
@@ -40,6 +42,9 @@ pub(crate) async fn start_scheduler(
     }
 
     let sources = builder.sources;
+    for handler in &mut builder.handlers {
+        problems.extend(annotated::adopt_keys(handler, &builder.lookup).err());
+    }
     let mut handlers = with_sites(handlers, builder.handlers);
     find_duplicates(
         "handlers",
@@ -47,6 +52,7 @@ pub(crate) async fn start_scheduler(
         &mut problems,
     );
     find_duplicates("sources", sources.iter().map(|source| (&source.name, None)), &mut problems);
+    let catalog = Catalog::new(&handlers, builder.lookup);
     handlers.extend(sources.iter().filter_map(|source| Some((source.named_handler()?, None))));
     for (handler, _) in &handlers {
         problems
@@ -68,14 +74,17 @@ pub(crate) async fn start_scheduler(
     let now = clock.sync();
     for source in &sources {
         let faults = source.problems();
-        let template = || prepare_job(source.template(), &services, builder.zone, now);
+        let template = || prepare_job(source.template(true), &services, builder.zone, now);
         problems.extend(if faults.is_empty() {
             template().err().unwrap_or_default()
         } else {
             faults
         });
     }
-    let jobs = with_sites(jobs, builder.jobs);
+    let mut jobs = with_sites(jobs, builder.jobs);
+    jobs.retain_mut(|(job, _)| {
+        resolve_declared(job, &catalog).map_err(|fault| problems.push(fault)).is_ok()
+    });
     find_duplicates("jobs", jobs.iter().map(|(job, site)| (&job.id, *site)), &mut problems);
     #[cfg(feature = "metrics")]
     let labels = Vec::from_iter(
@@ -116,7 +125,8 @@ pub(crate) async fn start_scheduler(
     let mut environment = Environment::new(runtime, clock, builder.zone);
     (environment.events, environment.sources) = (builder.events, Inboxes::new(routes));
     environment.run_permits = builder.max_concurrent_runs.map(permits);
-    let mut scheduler = Scheduler { engine: Engine::new(environment, services), store: None };
+    let mut scheduler =
+        Scheduler { engine: Engine::new(environment, services, catalog), store: None };
     if builder.keeps_history {
         scheduler.keep_history();
     }
@@ -155,6 +165,17 @@ fn discover(builder: &SchedulerBuilder) -> Collected {
         builder.modules.as_ref().is_none_or(|paths| paths.iter().any(|path| is_under(module, path)))
     };
     annotated::collect(&include, &builder.lookup, builder.zone)
+}
+
+fn resolve_declared(job: &mut Job, catalog: &Catalog) -> Result<(), String> {
+    catalog.resolve(job)?;
+    match job.handler_name().filter(|_| job.is_anonymous) {
+        Some(handler) => Err(format!(
+            "a job that is declared with `Job::call` needs an id that is the same at every start; \
+             give the one for handler {handler:?} an `.id(…)`"
+        )),
+        None => Ok(()),
+    }
 }
 
 fn with_sites<T>(annotated: Vec<(T, Site)>, built: Vec<T>) -> Vec<(T, Option<Site>)> {

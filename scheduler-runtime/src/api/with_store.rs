@@ -7,7 +7,7 @@ use std::time::Duration;
 use scheduler_core::Zone;
 
 use super::background::only_handle;
-use super::routing::check_ids_differ;
+use super::routing::{check_ids_differ, check_none_disabled};
 use super::scheduler::Scheduler;
 use crate::backend::memory::engine::Engine;
 use crate::backend::store::StoreNode;
@@ -17,6 +17,8 @@ use crate::backend::store::sql::session::Link;
 use crate::environment::Environment;
 use crate::environment::clock::Clock;
 use crate::environment::runtime::current_runtime;
+use crate::handler::annotated;
+use crate::handler::catalog::Catalog;
 use crate::handler::job::Job;
 use crate::handler::services::Services;
 use crate::model::error::Error;
@@ -36,7 +38,8 @@ impl Scheduler {
             .filter(|own| !own.is_empty())
             .map_or(Ok(()), |own| Err(Error::faults(own)))?;
         let environment = Environment::new(current_runtime()?, Clock::system(), Zone::UTC);
-        let engine = Engine::new(environment, Services::default());
+        let catalog = Catalog::new(&[], Box::new(annotated::from_environment));
+        let engine = Engine::new(environment, Services::default(), catalog);
         let node = StoreNode::new(store, &engine, true)?;
         node.attach().await?;
         let scheduler = Self { engine, store: Some(Arc::new(node)) };
@@ -88,7 +91,8 @@ impl Scheduler {
         transaction: &mut impl StoreTransaction,
         jobs: impl IntoIterator<Item = Job>,
     ) -> Result<(), Error> {
-        let jobs = Vec::from_iter(jobs);
+        let mut jobs = Vec::from_iter(jobs);
+        self.resolve(&mut jobs)?;
         check_ids_differ(&jobs)?;
         jobs.iter().try_for_each(|job| self.check_not_in_memory(&job.id))?;
         match self.store_for_jobs(&jobs)? {
@@ -136,7 +140,9 @@ impl Scheduler {
         transaction: &mut impl StoreTransaction,
         jobs: impl IntoIterator<Item = Job>,
     ) -> Result<Vec<RunHandle>, Error> {
-        let jobs = Vec::from_iter(jobs);
+        let mut jobs = Vec::from_iter(jobs);
+        self.resolve(&mut jobs)?;
+        check_none_disabled(&jobs)?;
         match self.store_for_jobs(&jobs)? {
             Some(stored) => stored.enqueue_in(transaction.lend(), jobs).await,
             None => self.enqueue_jobs(jobs).await,
@@ -230,7 +236,13 @@ impl Scheduler {
         Ok(())
     }
 
-    async fn put_in(&self, link: Link<'_>, job: Job, if_present: IfPresent) -> Result<(), Error> {
+    async fn put_in(
+        &self,
+        link: Link<'_>,
+        mut job: Job,
+        if_present: IfPresent,
+    ) -> Result<(), Error> {
+        self.resolve(std::slice::from_mut(&mut job))?;
         let Some(stored) = self.store_for_jobs(std::slice::from_ref(&job))? else {
             return self.put(job, if_present).await;
         };

@@ -10,6 +10,7 @@ use smol_str::SmolStr;
 
 use super::active_run::ActiveRun;
 use super::context::AttemptRef;
+use super::defaults::Defaults;
 use super::extract::{Extractor, StateMap};
 use super::middleware::Layer;
 use super::thread::on_thread;
@@ -34,6 +35,16 @@ pub trait Handler<Args>: Send + Sync + 'static {
 
     #[doc(hidden)]
     fn missing_state(state: &StateMap) -> Vec<&'static str>;
+
+    /// The type of its function, unless other functions can have that type too.
+    #[doc(hidden)]
+    fn unique_function(_: Sealed) -> Option<TypeId>;
+}
+
+/// A type without values of its own stands for one function, unlike a pointer or a closure that
+/// captures.
+fn unique_function<Function: 'static>() -> Option<TypeId> {
+    (size_of::<Function>() == 0).then(TypeId::of::<Function>)
 }
 
 /// What a handler can return: `()`, or `Result<(), E>` with `E: Display + Debug`. It can't be
@@ -139,6 +150,10 @@ macro_rules! handlers {
             fn missing_state(state: &StateMap) -> Vec<&'static str> {
                 present(&[$($arg::missing_from(state)),*])
             }
+
+            fn unique_function(_: Sealed) -> Option<TypeId> {
+                unique_function::<Function>()
+            }
         }
 
         #[allow(non_snake_case, unused_variables)]
@@ -156,6 +171,10 @@ macro_rules! handlers {
 
             fn missing_state(state: &StateMap) -> Vec<&'static str> {
                 present(&[$($arg::missing_from(state)),*])
+            }
+
+            fn unique_function(_: Sealed) -> Option<TypeId> {
+                unique_function::<Function>()
             }
         }
     };
@@ -189,6 +208,10 @@ pub(crate) trait Callable: Send + Sync {
     fn middleware(&self) -> &[Layer] {
         &[]
     }
+    /// Whether any of that middleware is its job's, and not a named handler's.
+    fn has_job_middleware(&self) -> bool {
+        false
+    }
 }
 
 impl HandlerIdentity for Arc<dyn Callable> {
@@ -205,7 +228,7 @@ impl HandlerIdentity for Arc<dyn Callable> {
     }
 
     fn has_middleware(&self) -> bool {
-        !self.middleware().is_empty()
+        self.has_job_middleware()
     }
 }
 
@@ -233,22 +256,49 @@ impl<H: Handler<Args>, Args> Callable for Erased<H, Args> {
 #[derive(Clone)]
 pub(crate) struct NamedHandler(Arc<Named>);
 
+#[derive(Clone)]
 struct Named {
     name: SmolStr,
     handler: Arc<dyn Callable>,
+    unique_function: Option<TypeId>,
     middleware: Vec<Layer>,
+    defaults: Option<Defaults>,
 }
 
 impl NamedHandler {
-    pub fn new<Args: 'static>(name: impl AsRef<str>, handler: impl Handler<Args>) -> Self {
-        let (name, handler) = (SmolStr::new(name), erase(handler));
-        Self(Arc::new(Named { name, handler, middleware: Vec::new() }))
+    pub fn new<Args: 'static, H: Handler<Args>>(name: impl AsRef<str>, handler: H) -> Self {
+        Self(Arc::new(Named {
+            name: SmolStr::new(name),
+            handler: erase(handler),
+            unique_function: H::unique_function(Sealed),
+            middleware: Vec::new(),
+            defaults: None,
+        }))
     }
 
-    /// A source's middleware goes with its handler, since its stored jobs can't carry any.
+    /// The middleware of a source or of `#[job]` goes with the handler, since stored jobs can't
+    /// carry any.
     pub fn with_middleware(&self, middleware: Vec<Layer>) -> Self {
-        let (name, handler) = (self.0.name.clone(), Arc::clone(&self.0.handler));
-        Self(Arc::new(Named { name, handler, middleware }))
+        Self(Arc::new(Named { middleware, ..Named::clone(&self.0) }))
+    }
+
+    /// For a handler that `#[job]` has made to call `function`.
+    pub fn annotated(&self, function: TypeId, defaults: Option<Defaults>) -> Self {
+        Self(Arc::new(Named { unique_function: Some(function), defaults, ..Named::clone(&self.0) }))
+    }
+
+    pub fn with_keys_of(&self, annotated: &Self) -> Self {
+        let Named { middleware, defaults, .. } = Named::clone(&annotated.0);
+        Self(Arc::new(Named { middleware, defaults, ..Named::clone(&self.0) }))
+    }
+
+    /// The type by which [`Job::call`](crate::Job::call) finds it.
+    pub fn unique_function(&self) -> Option<TypeId> {
+        self.0.unique_function
+    }
+
+    pub fn defaults(&self) -> Option<&Defaults> {
+        self.0.defaults.as_ref()
     }
 
     pub fn key(&self) -> &SmolStr {

@@ -1,3 +1,4 @@
+use std::any::TypeId;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::context::JobContext;
+use super::defaults::{Defaults, Keys};
 use super::function::{Callable, Handler, erase};
 use super::middleware::{Layer, Next};
 use super::step::Step;
@@ -37,10 +39,15 @@ pub struct Job {
     /// Its id was made up, so it needs no check for duplicates.
     pub(crate) is_anonymous: bool,
     pub(crate) handler: HandlerRef,
+    /// The function of a [`Job::call`], until the scheduler has found its handler. Till then
+    /// `handler` holds the function's path.
+    pub(crate) function: Option<fn() -> TypeId>,
     pub(crate) middleware: Vec<Layer>,
     pub(crate) triggers: SmallVec<[Trigger; 1]>,
     /// Absent while all are at their defaults.
     pub(crate) settings: Option<Arc<Settings>>,
+    /// The settings that the job sets itself, which its handler's defaults leave alone.
+    pub(crate) given: Keys,
     pub(crate) unfit_data: Option<String>,
 }
 
@@ -59,7 +66,8 @@ impl Job {
 
     /// A job whose handler was named by `#[job]` or
     /// [`SchedulerBuilder::handler`](crate::SchedulerBuilder::handler). One handler can serve any
-    /// number of jobs, each with its own data.
+    /// number of jobs, each with its own data. Whatever the job doesn't set itself, it takes from
+    /// the handler's [`#[job]`](macro@crate::job).
     pub fn for_handler(id: impl AsRef<str>, handler: impl AsRef<str>) -> Self {
         Self::with_handler(id.as_ref(), HandlerRef::Named(SmolStr::new(handler)))
     }
@@ -69,9 +77,11 @@ impl Job {
             id: id.into(),
             is_anonymous: false,
             handler,
+            function: None,
             middleware: Vec::new(),
             triggers: SmallVec::new(),
             settings: None,
+            given: Keys::empty(),
             unfit_data: None,
         }
     }
@@ -95,6 +105,43 @@ impl Job {
         self
     }
 
+    /// As `with`, for the settings that a handler can have defaults for.
+    pub(crate) fn give(mut self, keys: Keys, set: impl FnOnce(&mut Settings)) -> Self {
+        self.given |= keys;
+        self.with(set)
+    }
+
+    pub(crate) fn handler_name(&self) -> Option<&SmolStr> {
+        if let HandlerRef::Named(name) = &self.handler { Some(name) } else { None }
+    }
+
+    /// Fills in what it and its steps don't set themselves, from the defaults that `find` has for
+    /// their handlers.
+    pub(crate) fn take_defaults<'a>(&mut self, find: impl Fn(&str) -> Option<&'a Defaults>) {
+        match &mut self.handler {
+            HandlerRef::Own(_) => {}
+            HandlerRef::Named(name) => {
+                if let Some(defaults) = find(name) {
+                    defaults.fill(&mut self.settings, self.given);
+                }
+            }
+            HandlerRef::Steps(steps) => {
+                let find = |step: &Step| find(step.info.handler.as_ref()?);
+                if !steps.iter().any(|step| find(step).is_some()) {
+                    return;
+                }
+                for step in Arc::make_mut(steps) {
+                    if let Some(defaults) = find(step) {
+                        defaults.fill_step(&mut step.info.policy, step.given);
+                    }
+                }
+                if let Some(settings) = &mut self.settings {
+                    Arc::make_mut(settings).steps = Some(Step::infos(steps));
+                }
+            }
+        }
+    }
+
     /// Changes the id.
     pub fn id(self, id: impl AsRef<str>) -> Self {
         Self { id: SmolStr::new(id), is_anonymous: false, ..self }
@@ -102,7 +149,7 @@ impl Job {
 
     /// Puts the job in a group, which can be paused, resumed, listed or removed as one.
     pub fn group(self, group: impl AsRef<str>) -> Self {
-        self.with(|settings| settings.group = Some(SmolStr::new(group)))
+        self.give(Keys::GROUP, |settings| settings.group = Some(SmolStr::new(group)))
     }
 
     /// Adds a trigger.
@@ -114,9 +161,8 @@ impl Job {
     /// Sets the JSON, 1 MiB at most, that the handler reads as [`Data`](crate::Data).
     pub fn data(self, data: impl Serialize) -> Self {
         match encode_data(&data) {
-            Ok(data) => {
-                Self { unfit_data: None, ..self }.with(|settings| settings.data = Some(data.into()))
-            }
+            Ok(data) => Self { unfit_data: None, ..self }
+                .give(Keys::DATA, |settings| settings.data = Some(data.into())),
             Err(mistake) => Self { unfit_data: Some(mistake), ..self },
         }
     }
@@ -124,65 +170,65 @@ impl Job {
     /// Sets what happens when a slot comes while a run is going. Unset, it follows the slot's
     /// trigger: cron skips and the others queue.
     pub fn overlap(self, overlap: Overlap) -> Self {
-        self.with(|settings| settings.policy.overlap = Some(overlap))
+        self.give(Keys::OVERLAP, |settings| settings.policy.overlap = Some(overlap))
     }
 
     /// Sets how many runs may go at once under [`Overlap::Allow`], which a number above 1 implies.
     /// The default is 256.
     pub fn max_concurrent(self, runs: u32) -> Self {
-        self.with(|settings| settings.policy.max_concurrent = Some(runs))
+        self.give(Keys::MAX_CONCURRENT, |settings| settings.policy.max_concurrent = Some(runs))
     }
 
     /// Sets what happens to slots that passed unseen. The default is one run, for the latest.
     pub fn misfire(self, misfire: Misfire) -> Self {
-        self.with(|settings| settings.policy.misfire = misfire)
+        self.give(Keys::MISFIRE, |settings| settings.policy.misfire = misfire)
     }
 
     /// Sets how late a slot may be and still run under [`Misfire::Skip`]. The default is 60 s.
     pub fn misfire_grace(self, grace: Duration) -> Self {
-        self.with(|settings| settings.policy.misfire_grace = grace)
+        self.give(Keys::MISFIRE_GRACE, |settings| settings.policy.misfire_grace = grace)
     }
 
     /// Sets how many missed slots [`Misfire::CatchUp`] runs, from 1 to 10,000. The default is 100.
     pub fn max_catch_up(self, slots: u32) -> Self {
-        self.with(|settings| settings.policy.max_catch_up = slots)
+        self.give(Keys::MAX_CATCH_UP, |settings| settings.policy.max_catch_up = slots)
     }
 
     /// Cancels an attempt that lasts this long, and drops it a second later if it is still going.
     pub fn timeout(self, timeout: Duration) -> Self {
-        self.with(|settings| settings.policy.timeout = Some(timeout))
+        self.give(Keys::TIMEOUT, |settings| settings.policy.timeout = Some(timeout))
     }
 
     /// Sets how many more attempts follow an error, panic or timeout. The default is none.
     pub fn retries(self, retries: u32) -> Self {
-        self.with(|settings| settings.policy.retries = retries)
+        self.give(Keys::RETRIES, |settings| settings.policy.retries = retries)
     }
 
     /// Sets the wait before the first retry; the default is 1 s. Each later wait is twice as long,
     /// and jitter adds up to a quarter.
     pub fn backoff(self, first: Duration) -> Self {
-        self.with(|settings| settings.policy.backoff = first)
+        self.give(Keys::BACKOFF, |settings| settings.policy.backoff = first)
     }
 
     /// Sets the wait at which the doubling stops. The default is an hour.
     pub fn max_backoff(self, longest: Duration) -> Self {
-        self.with(|settings| settings.policy.max_backoff = longest)
+        self.give(Keys::MAX_BACKOFF, |settings| settings.policy.max_backoff = longest)
     }
 
     /// Sets all of the policies at once, as they were read from configuration or from a
-    /// [`JobInfo`](crate::JobInfo).
+    /// [`JobInfo`](crate::JobInfo). None of its handler's default policies is left.
     pub fn policies(self, policies: &Policies) -> Self {
-        self.with(|settings| settings.policy = Policy::of(policies))
+        self.give(Keys::POLICIES, |settings| settings.policy = Policy::of(policies))
     }
 
     /// Sets whether the job is stored, as it is by default, or stays in this node's memory.
     pub fn scope(self, scope: Scope) -> Self {
-        self.with(|settings| settings.scope = scope)
+        self.give(Keys::SCOPE, |settings| settings.scope = scope)
     }
 
     /// Sets what becomes of a stored run that is cut off. By default it starts again.
     pub fn recovery(self, recovery: Recovery) -> Self {
-        self.with(|settings| settings.policy.recovery = recovery)
+        self.give(Keys::RECOVERY, |settings| settings.policy.recovery = recovery)
     }
 
     /// Wraps this job's runs in a middleware: see [`Next`].

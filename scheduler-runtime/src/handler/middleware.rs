@@ -15,7 +15,8 @@ use crate::model::outcome::Outcome;
 /// timeout and retries.
 ///
 /// A middleware is an async function of a [`JobContext`] and a `Next`, and what it returns is the
-/// run's outcome. The scheduler's middleware wraps the job's, and the first added is outermost.
+/// run's outcome. The scheduler's middleware wraps the job's, which wraps that of the handler's
+/// `#[job]`. Within each, the first added is outermost.
 ///
 /// ```
 /// use scheduler_runtime::{JobContext, Next, Outcome, Scheduler};
@@ -90,12 +91,16 @@ impl PartialEq for Layer {
     }
 }
 
-/// A handler with its job's middleware.
+/// A handler with its job's middleware, followed by its own.
 struct Wrapped(Arc<dyn Callable>, Vec<Layer>);
 
 #[inline]
 pub(crate) fn wrap_handler(handler: Arc<dyn Callable>, middleware: &[Layer]) -> Arc<dyn Callable> {
-    if middleware.is_empty() { handler } else { Arc::new(Wrapped(handler, middleware.to_vec())) }
+    if middleware.is_empty() {
+        return handler;
+    }
+    let layers = [middleware, handler.middleware()].concat();
+    Arc::new(Wrapped(handler, layers))
 }
 
 impl Callable for Wrapped {
@@ -117,5 +122,9 @@ impl Callable for Wrapped {
 
     fn middleware(&self) -> &[Layer] {
         &self.1
+    }
+
+    fn has_job_middleware(&self) -> bool {
+        true
     }
 }

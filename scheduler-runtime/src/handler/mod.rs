@@ -2,8 +2,11 @@
 
 pub(crate) mod active_run;
 pub(crate) mod annotated;
+pub(crate) mod call;
+pub(crate) mod catalog;
 pub(crate) mod contained;
 pub(crate) mod context;
+pub(crate) mod defaults;
 pub(crate) mod extract;
 pub(crate) mod function;
 pub(crate) mod host;

@@ -9,11 +9,12 @@ use scheduler_core::internal::{Graph, MAX_DATA_BYTES, MAX_STEPS, Policy, encode_
 use serde::Serialize;
 use smol_str::SmolStr;
 
+use super::defaults::Keys;
 use super::extract::StateMap;
 use super::function::{Callable, Handler, erase};
 use super::job::{HandlerRef, Job};
 use super::services::{Services, missing_state};
-use crate::model::step_info::StepInfo;
+use crate::model::step_info::{StepInfo, Steps};
 
 /// One step of a [workflow](Job::workflow): a handler, and the steps that it waits for.
 ///
@@ -24,6 +25,8 @@ pub struct Step {
     pub(crate) info: StepInfo,
     /// Absent if its handler is a named one.
     pub(crate) code: Option<Arc<dyn Callable>>,
+    /// The policies that it sets itself, which its handler's defaults leave alone.
+    pub(crate) given: Keys,
     unfit_data: Option<String>,
 }
 
@@ -56,7 +59,7 @@ impl Job {
     /// ```
     pub fn workflow(id: impl AsRef<str>, steps: impl IntoIterator<Item = Step>) -> Self {
         let steps: Arc<[Step]> = steps.into_iter().take(MAX_STEPS + 1).collect();
-        let infos = Arc::new(steps.iter().map(|step| step.info.clone()).collect());
+        let infos = Step::infos(&steps);
         Self::with_handler(id.as_ref(), HandlerRef::Steps(steps))
             .with(|settings| settings.steps = Some(infos))
     }
@@ -69,7 +72,8 @@ impl Step {
     }
 
     /// A step whose handler was named by `#[job]` or
-    /// [`SchedulerBuilder::handler`](crate::SchedulerBuilder::handler).
+    /// [`SchedulerBuilder::handler`](crate::SchedulerBuilder::handler). Unless it sets its own, it
+    /// takes its timeout, retries and backoff from the handler's [`#[job]`](macro@crate::job).
     pub fn for_handler(name: impl AsRef<str>, handler: impl AsRef<str>) -> Self {
         Self::with(name.as_ref(), Some(SmolStr::new(handler)), None)
     }
@@ -77,7 +81,11 @@ impl Step {
     fn with(name: &str, handler: Option<SmolStr>, code: Option<Arc<dyn Callable>>) -> Self {
         let (name, after, policy) = (name.into(), Vec::new(), Policy::DEFAULT);
         let info = StepInfo { name, handler, after, may_fail: false, policy, data: None };
-        Self { info, code, unfit_data: None }
+        Self { info, code, given: Keys::empty(), unfit_data: None }
+    }
+
+    pub(crate) fn infos(steps: &[Self]) -> Steps {
+        Arc::new(steps.iter().map(|step| step.info.clone()).collect())
     }
 
     /// `None` if it names a handler that this node lacks.
@@ -109,24 +117,28 @@ impl Step {
     /// As [`Job::timeout`], for each attempt of this step.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.info.policy.timeout = Some(timeout);
+        self.given |= Keys::TIMEOUT;
         self
     }
 
     /// As [`Job::retries`], for this step.
     pub fn retries(mut self, retries: u32) -> Self {
         self.info.policy.retries = retries;
+        self.given |= Keys::RETRIES;
         self
     }
 
     /// As [`Job::backoff`], for this step.
     pub fn backoff(mut self, first: Duration) -> Self {
         self.info.policy.backoff = first;
+        self.given |= Keys::BACKOFF;
         self
     }
 
     /// As [`Job::max_backoff`], for this step.
     pub fn max_backoff(mut self, longest: Duration) -> Self {
         self.info.policy.max_backoff = longest;
+        self.given |= Keys::MAX_BACKOFF;
         self
     }
 }
@@ -145,7 +157,7 @@ pub(crate) fn check_steps(
     faults: &mut Vec<String>,
 ) -> Option<Graph> {
     let graph = StepInfo::graph_of(steps.iter().map(|step| &step.info));
-    for Step { info, code, unfit_data } in steps {
+    for Step { info, code, unfit_data, .. } in steps {
         let missing = code.iter().flat_map(|code| code.missing_state(state)).map(missing_state);
         let own = unfit_data.clone().into_iter().chain(info.policy.check().err()).chain(missing);
         faults.extend(own.map(|why| info.fault(why)));

@@ -61,7 +61,7 @@ impl Follower {
     /// `sources` are those that the engine's inboxes were made for.
     pub fn start_all(engine: &Arc<Engine>, store: Option<&dyn StoreBackend>, sources: Vec<Source>) {
         for (source, inbox) in sources.into_iter().zip(&engine.sources.all) {
-            let mut template = source.template();
+            let mut template = source.template(store.is_some());
             let Source { name, objects, streams, poll_interval, timeout, .. } = source;
             let follower = Arc::new(Self {
                 inbox: Arc::clone(inbox),

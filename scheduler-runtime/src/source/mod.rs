@@ -155,13 +155,13 @@ impl Source {
         template.is_shared().then(|| self.handler.with_middleware(template.middleware.clone()))
     }
 
-    /// What each of its jobs starts as.
-    pub(crate) fn template(&self) -> Job {
-        match self.named_handler() {
-            Some(_) => self.template.clone(),
-            None => {
-                Job { handler: HandlerRef::Own(self.handler.for_job()), ..self.template.clone() }
-            }
+    /// What each of its jobs starts as. A stored one has its middleware from the named handler.
+    pub(crate) fn template(&self, has_store: bool) -> Job {
+        let template = self.template.clone();
+        if has_store && template.is_shared() {
+            Job { middleware: Vec::new(), ..template }
+        } else {
+            Job { handler: HandlerRef::Own(self.handler.for_job()), ..template }
         }
     }
 

@@ -1,5 +1,6 @@
 //! Runs that have no job, and finding any run by its id.
 
+mod calls;
 mod duplicates;
 mod finding;
 mod kept;

@@ -1,7 +1,7 @@
 //! When an enqueued run starts, what it has, and what is refused.
 
 use scheduler_runtime::chrono::TimeDelta;
-use scheduler_runtime::serde_json::{Value, json};
+use scheduler_runtime::serde_json::{Value, from_value, json};
 use scheduler_runtime::{
     Data, ErrorKind, Job, JobContext, JobFilter, Misfire, Outcome, PendingRunFilter, Scope, Trigger,
 };
@@ -113,6 +113,7 @@ async fn a_batch_is_enqueued_whole_or_not_at_all() {
     for bad in [
         task("bad", 0.0).trigger(rate(1.0)),
         task("bad", 0.0).trigger(once(1.0)).trigger(once(2.0)),
+        task("bad", 0.0).trigger(from_value(json!({"cron": "-"})).unwrap()),
         task("", 0.0),
         task("bad", 0.0).data("x".repeat(2 << 20)),
     ] {

@@ -6,6 +6,8 @@
 #![forbid(unsafe_code)]
 #![warn(clippy::pedantic)]
 
+mod calls;
+mod defaults;
 mod discovery;
 mod functions;
 mod harness;

@@ -87,6 +87,21 @@ fn the_workflow_example_retries_a_step_and_succeeds() {
 }
 
 #[test]
+fn the_background_example_retries_deduplicates_and_cancels() {
+    let exit = Program::start(&mut example("background")).exit();
+    for text in [
+        "the welcome succeeded at attempt 2",
+        "the second export is a duplicate: true",
+        r#"the export left "acme.csv""#,
+        "reminder/42 waits for Time",
+        "the reminder was cancelled",
+    ] {
+        assert!(exit.lines.iter().any(|line| line.contains(text)), "{:#?}", exit.lines);
+    }
+    assert_eq!(exit.code, Some(0));
+}
+
+#[test]
 fn the_console_example_prints_an_address_that_serves_the_page() {
     let mut program = Program::start(example("console").arg("0"));
     let address = program.expect("The console is at").replace("The console is at ", "");

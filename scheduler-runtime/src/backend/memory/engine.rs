@@ -14,6 +14,7 @@ use super::standalone::queue::RunQueue;
 use super::timer_queue::TimerQueue;
 use super::workflow_runs::WorkflowRuns;
 use crate::environment::Environment;
+use crate::handler::catalog::Catalog;
 use crate::handler::services::Services;
 use crate::model::error::Error;
 
@@ -29,6 +30,7 @@ pub(crate) struct Engine {
     pub replan: Notify,
     pub registry: Padded<Mutex<Registry>>,
     pub hasher: RandomState,
+    pub catalog: Catalog,
     /// Taken at shutdown.
     pub services: Padded<Mutex<Option<Arc<Services>>>>,
 }
@@ -39,7 +41,7 @@ pub(crate) struct Engine {
 pub(crate) struct Padded<T>(pub T);
 
 impl Engine {
-    pub fn new(environment: Environment, services: Services) -> Arc<Self> {
+    pub fn new(environment: Environment, services: Services, catalog: Catalog) -> Arc<Self> {
         let threads = environment.runtime.metrics().num_workers().min(u8::MAX.into());
         Arc::new(Self {
             environment,
@@ -51,6 +53,7 @@ impl Engine {
             replan: Notify::new(),
             registry: Padded::default(),
             hasher: RandomState::new(),
+            catalog,
             services: Padded(Mutex::new(Some(Arc::new(services)))),
         })
     }

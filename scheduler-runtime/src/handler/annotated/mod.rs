@@ -15,6 +15,7 @@ use std::fmt;
 use scheduler_core::Zone;
 
 use self::declarer::Declarer;
+pub(crate) use self::declarer::Wanted;
 use super::function::NamedHandler;
 use super::job::Job;
 
@@ -28,6 +29,9 @@ pub mod private {
     pub use super::value::Setting;
     pub use super::{Registration, SCHEDULER_REGISTRY};
 }
+
+/// Where placeholders are looked up.
+pub(crate) type Lookup = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
 /// Every annotated function in the program. Its name is that of a linker section, and so is global.
 #[linkme::distributed_slice]
@@ -90,12 +94,50 @@ pub(crate) fn collect(
 
     let mut collected = Collected::default();
     for &Registration { site, declare } in included {
-        declare(&mut Declarer { site, lookup, default_zone, collected: &mut collected });
+        let (wanted, collected) = (Wanted::All, &mut collected);
+        declare(&mut Declarer { site, lookup, default_zone, wanted, collected });
     }
     collected
 }
 
+/// What `#[job]` makes of one function, whether or not a scheduler discovers it. `None` if it has no
+/// such attribute. No other function's keys are evaluated.
+pub(crate) fn find_handler(
+    wanted: Wanted,
+    lookup: &dyn Fn(&str) -> Option<String>,
+) -> Option<Result<NamedHandler, String>> {
+    let mut collected = Collected::default();
+    for &Registration { site, declare } in SCHEDULER_REGISTRY {
+        // A handler has no trigger to read in the zone.
+        let (default_zone, collected) = (Zone::UTC, &mut collected);
+        declare(&mut Declarer { site, lookup, default_zone, wanted, collected });
+    }
+    let (handler, _) = collected.handlers.pop()?;
+    Some(if collected.problems.is_empty() {
+        Ok(handler)
+    } else {
+        Err(collected.problems.join("; "))
+    })
+}
+
+/// Gives a handler that was named on the builder the keys of its function's `#[job]`, if it has one.
+pub(crate) fn adopt_keys(
+    handler: &mut NamedHandler,
+    lookup: &dyn Fn(&str) -> Option<String>,
+) -> Result<(), String> {
+    let found = handler.unique_function().and_then(|own| find_handler(Wanted::Keys(own), lookup));
+    if let Some(annotated) = found {
+        *handler = handler.with_keys_of(&annotated?);
+    }
+    Ok(())
+}
+
+/// The default [`Lookup`].
+pub(crate) fn from_environment(key: &str) -> Option<String> {
+    std::env::var(env_name(key)).ok()
+}
+
 /// The environment variable that a placeholder's key reads by default.
-pub(crate) fn env_name(key: &str) -> String {
+fn env_name(key: &str) -> String {
     key.replace(|character: char| !character.is_alphanumeric(), "_").to_uppercase()
 }

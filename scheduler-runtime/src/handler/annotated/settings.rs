@@ -1,4 +1,4 @@
-//! The keys of `#[scheduled]`, and the setters that they stand for.
+//! The keys of `#[scheduled]` and `#[job]`, and the setters that they stand for.
 
 #![allow(missing_docs, reason = "each field holds the key of the same name")]
 
