@@ -4,11 +4,14 @@ use std::fmt;
 
 use clap::ValueEnum;
 
+use crate::child::Submission;
 use crate::cli::name;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Workload {
-    /// 100,000 one-shots that are all due
+    /// 100,000 enqueued runs with ids, which are all due
+    Enqueued,
+    /// 100,000 added one-shots that are all due
     Drain,
     /// The same, among other jobs that wait for next month
     Backlog,
@@ -16,6 +19,16 @@ pub enum Workload {
     Cron,
     /// 200 starts of one job
     Lone,
+    /// 1,000 runs that are enqueued one at a time, and start in another, idle process
+    Pickup,
+    /// With 10 ms added to each round trip: 2,000 enqueued runs of 10 ms, 8 at once; and one call
+    Distant,
+    /// The same, with added one-shots
+    DistantAdded,
+    /// 500 runs a second while another session holds an old snapshot. It runs only if named
+    Snapshot,
+    /// Opening a store in format 1 that has 1,000,000 jobs and as many runs in its history
+    Upgrade,
     /// The queries of a node whose 1,000 jobs wait for next month
     Idle,
     /// Pages of the console's list of 100,000 jobs
@@ -39,6 +52,7 @@ pub enum Engine {
     /// This scheduler on SQLite, with default settings
     Sqlite,
     GraphileWorker,
+    Awa,
     #[cfg(feature = "apalis")]
     Apalis,
 }
@@ -54,17 +68,28 @@ pub struct Case {
 impl Workload {
     pub fn engines(self) -> &'static [Engine] {
         match self {
+            Self::Enqueued => &[
+                Engine::Postgres,
+                Engine::PostgresNoHistory,
+                Engine::Sqlite,
+                Engine::GraphileWorker,
+                Engine::Awa,
+            ],
             Self::Drain => &[
                 Engine::Postgres,
                 Engine::PostgresNoHistory,
                 Engine::Sqlite,
                 Engine::GraphileWorker,
+                Engine::Awa,
                 #[cfg(feature = "apalis")]
                 Engine::Apalis,
             ],
-            Self::Backlog | Self::Lone => &[Engine::Postgres, Engine::Sqlite],
+            Self::Pickup | Self::Distant | Self::Snapshot => {
+                &[Engine::Postgres, Engine::GraphileWorker, Engine::Awa]
+            }
+            Self::Backlog | Self::Lone | Self::Upgrade => &[Engine::Postgres, Engine::Sqlite],
             Self::Cron => &[Engine::Postgres, Engine::PostgresNoHistory],
-            Self::Idle => &[Engine::Postgres],
+            Self::Idle | Self::DistantAdded => &[Engine::Postgres],
             Self::Console => &[Engine::Memory, Engine::Postgres, Engine::Sqlite],
             Self::Poll => &[Engine::Memory, Engine::Postgres],
             Self::Notify | Self::Workflow => &[Engine::Memory, Engine::Postgres, Engine::Sqlite],
@@ -73,12 +98,22 @@ impl Workload {
 
     pub fn sizes(self) -> &'static [u32] {
         match self {
-            Self::Drain | Self::Backlog | Self::Console => &[100_000],
+            Self::Enqueued | Self::Drain | Self::Backlog | Self::Console => &[100_000],
             Self::Cron => &[5_000],
             Self::Lone => &[200],
-            Self::Idle | Self::Notify => &[1_000],
+            Self::Pickup | Self::Idle | Self::Notify => &[1_000],
+            Self::Distant | Self::DistantAdded => &[2_000],
+            Self::Snapshot => &[500],
+            Self::Upgrade => &[1_000_000],
             Self::Poll => &[10_000, 100_000],
             Self::Workflow => &[10, 100, 1_000],
+        }
+    }
+
+    pub fn submission(self) -> Submission {
+        match self {
+            Self::Enqueued | Self::Pickup | Self::Distant | Self::Snapshot => Submission::Enqueue,
+            _ => Submission::Add,
         }
     }
 }

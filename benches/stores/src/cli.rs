@@ -28,13 +28,13 @@ pub struct Options {
     /// A PostgreSQL URL, for a user who may create databases and make checkpoints
     #[arg(env = "SCHEDULER_TEST_POSTGRES", hide_env_values = true)]
     pub url: Option<String>,
-    /// The workloads to run, separated by commas [default: all]
+    /// The workloads to run, separated by commas [default: all but `snapshot`]
     #[arg(short, long, value_delimiter = ',')]
     pub workloads: Vec<Workload>,
     /// The engines to run, separated by commas [default: all]
     #[arg(short, long, value_delimiter = ',')]
     pub engines: Vec<Engine>,
-    /// Numbers of jobs, starts (`lone`), ids (`notify`) or steps, separated by commas [default: each workload's own]
+    /// Numbers of jobs, starts (`lone`), runs a second (`snapshot`), ids (`notify`) or steps, separated by commas [default: each workload's own]
     #[arg(short = 'n', long, value_delimiter = ',', value_parser = value_parser!(u32).range(1..))]
     pub sizes: Vec<u32>,
     /// Numbers of jobs that wait for next month in `backlog`; the least is the base for ratios
@@ -43,10 +43,10 @@ pub struct Options {
     /// How often to run each case; the tables show medians
     #[arg(short, long, default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     pub repeats: u32,
-    /// Seconds to measure [default: 10 for `cron`, `poll` and `console`, 30 for `idle`, 3 for each shape of `workflow`]
+    /// Seconds to measure [default: 10 for `cron`, `poll` and `console`, 30 for `idle`, 600 for `snapshot`, 3 for each shape of `workflow`]
     #[arg(short, long, value_parser = value_parser!(u32).range(1..))]
     pub seconds: Option<u32>,
-    /// Whole seconds to run before measuring `cron`, `lone` and `idle`
+    /// Whole seconds to run before measuring `cron`, `lone`, `pickup`, `snapshot` and `idle`
     #[arg(long, default_value_t = 3)]
     pub warm_up: u32,
     /// Seconds after which a drain is cut short [default: 20 for apalis, otherwise 120]
@@ -71,12 +71,15 @@ pub struct Peers {
     /// Its `concurrentJobs` in each; the pool has one connection more
     #[arg(long, default_value_t = 24, value_parser = value_parser!(u32).range(1..))]
     pub graphile_concurrency: u32,
-    /// Its `localQueue.size`
-    #[arg(long, default_value_t = 500, value_parser = value_parser!(u32).range(1..))]
-    pub graphile_queue: u32,
+    /// Its `localQueue.size`; -1 turns that queue off
+    #[arg(long, default_value_t = 500, allow_negative_numbers = true)]
+    pub graphile_queue: i32,
     /// Its `completeJobBatchDelay` and `failJobBatchDelay`, in milliseconds
     #[arg(long, default_value_t = 0)]
     pub graphile_delay: u32,
+    /// awa's `max_workers`
+    #[arg(long, default_value_t = 1_024, value_parser = value_parser!(u32).range(1..))]
+    pub awa_workers: u32,
     /// apalis's workers, which share a process
     #[arg(long, default_value_t = 2, value_parser = value_parser!(u32).range(1..))]
     pub apalis_workers: u32,

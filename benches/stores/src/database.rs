@@ -1,8 +1,10 @@
 //! The database that one case has to itself.
 
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
+use scheduler_runtime::sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
 use scheduler_runtime::sqlx::{self, AssertSqlSafe, Connection, PgConnection, PgPool, SqlitePool};
 use url::Url;
 
@@ -34,7 +36,8 @@ impl Database {
             };
             std::fs::create_dir(&directory).with_context(|| format!("can't make {directory:?}"))?;
             let url = format!("sqlite:{}", directory.join("jobs.db").display());
-            let pool = SqlitePool::connect_lazy(&url)?;
+            let file = SqliteConnectOptions::from_str(&url)?.create_if_missing(true);
+            let pool = SqlitePool::connect_lazy_with(file.journal_mode(SqliteJournalMode::Wal));
             return Ok(Self { url, kind: Kind::Sqlite { pool, directory } });
         }
 
@@ -52,12 +55,10 @@ impl Database {
 
     /// Leaves no work over from the filling, and gives PostgreSQL's planner its statistics.
     pub async fn settle(&self) -> Result<()> {
+        self.ensure_durable().await?;
         match &self.kind {
             Kind::Memory => {}
             Kind::Postgres { pool, .. } => {
-                let lax = "SELECT count(*) FROM pg_settings \
-                           WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off'";
-                ensure!(self.count(lax).await? == 0, "fsync and synchronous_commit must be on");
                 sqlx::raw_sql("VACUUM ANALYZE").execute(pool).await?;
                 sqlx::raw_sql("CHECKPOINT").execute(pool).await?;
             }
@@ -65,6 +66,25 @@ impl Database {
                 let settle = "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)";
                 sqlx::raw_sql(settle).execute(pool).await?;
             }
+        }
+        Ok(())
+    }
+
+    pub async fn ensure_durable(&self) -> Result<()> {
+        if matches!(self.kind, Kind::Postgres { .. }) {
+            let lax = "SELECT count(*) FROM pg_settings \
+                       WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off'";
+            ensure!(self.count(lax).await? == 0, "fsync and synchronous_commit must be on");
+        }
+        Ok(())
+    }
+
+    pub async fn execute(&self, statements: &str) -> Result<()> {
+        let statements = sqlx::raw_sql(AssertSqlSafe(statements));
+        match &self.kind {
+            Kind::Memory => bail!("there is no database to change"),
+            Kind::Postgres { pool, .. } => _ = statements.execute(pool).await?,
+            Kind::Sqlite { pool, .. } => _ = statements.execute(pool).await?,
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Measures the SQLite and PostgreSQL stores, beside graphile-worker and apalis.
+//! Measures the SQLite and PostgreSQL stores, beside graphile-worker, awa and apalis.
 
 mod case;
 mod child;

@@ -1,16 +1,19 @@
 //! The parent's end of a child.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
+use bench_protocol::{CHUNK, PROGRESS, Role, URL_VARIABLE};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 
-use crate::child::{CHUNK, PROGRESS, Task, URL_VARIABLE};
+use crate::child::Task;
+use crate::cli::Peers;
 
+const AWA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/awa");
 const GRAPHILE_WORKER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/graphile-worker");
 
 /// It is killed when dropped.
@@ -25,12 +28,22 @@ impl Process {
         Self::spawn(Command::new(std::env::current_exe()?).args(["child", &task]), url)
     }
 
-    pub fn graphile_worker(mut task: Value, url: &str) -> Result<Self> {
-        task["chunk"] = json!(CHUNK);
-        task["progress_ms"] = json!(PROGRESS.as_millis());
+    pub fn graphile_worker(role: Role, peers: &Peers, url: &str) -> Result<Self> {
+        let settings = json!({
+            "chunk": CHUNK,
+            "progress_ms": PROGRESS.as_millis(),
+            "concurrency": peers.graphile_concurrency,
+            "queue": peers.graphile_queue,
+            "delay": peers.graphile_delay,
+        });
         let mut node = Command::new("node");
-        node.current_dir(GRAPHILE_WORKER).env("NODE_ENV", "production");
-        Self::spawn(node.args(["worker.js", &task.to_string()]), url)
+        node.current_dir(GRAPHILE_WORKER).env("NODE_ENV", "production").arg("worker.js");
+        Self::spawn(node.args([serde_json::to_string(&role)?, settings.to_string()]), url)
+    }
+
+    pub fn awa(role: Role, peers: &Peers, url: &str) -> Result<Self> {
+        let mut awa = Command::new(awa_target()?.join("release/awa-bench"));
+        Self::spawn(awa.args([serde_json::to_string(&role)?, peers.awa_workers.to_string()]), url)
     }
 
     fn spawn(command: &mut Command, url: &str) -> Result<Self> {
@@ -76,4 +89,18 @@ pub async fn install_graphile_worker() -> Result<()> {
     let status = npm.stdout(std::io::stderr()).status().await;
     ensure!(status.context("graphile-worker needs Node and npm")?.success(), "`npm ci` failed");
     Ok(())
+}
+
+pub async fn build_awa() -> Result<()> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--release", "--locked", "--target-dir"]).arg(awa_target()?);
+    let status = cargo.current_dir(AWA).status().await;
+    ensure!(status.context("awa needs Cargo")?.success(), "awa's child didn't build");
+    Ok(())
+}
+
+/// Inside this program's own target directory, so that `cargo clean` removes it.
+fn awa_target() -> Result<PathBuf> {
+    let program = std::env::current_exe()?;
+    Ok(program.ancestors().nth(2).context("this program is in no target directory")?.join("awa"))
 }

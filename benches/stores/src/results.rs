@@ -36,6 +36,24 @@ pub enum Measure {
     QuietMaxMs,
     ChainStepMicros,
     FanOutStepMicros,
+    /// One call that adds or enqueues a job.
+    CallMs,
+    CallRoundTrips,
+    PhaseP99Ms(Phase),
+    /// With their indexes, and without the scheduler's history.
+    TablesMb(Phase),
+    HistoryMb(Phase),
+    UpgradeSeconds,
+}
+
+/// A part of the `snapshot` workload. A size is taken at its end.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Phase {
+    Before,
+    Held,
+    /// The last tenth of `Held`, when the most dead rows have gathered.
+    LastHeld,
+    After,
 }
 
 #[derive(Default)]

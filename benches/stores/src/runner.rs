@@ -16,6 +16,9 @@ pub async fn run(options: &Options) -> Result<Results> {
     if cases.iter().any(|case| case.engine == Engine::GraphileWorker) {
         process::install_graphile_worker().await?;
     }
+    if cases.iter().any(|case| case.engine == Engine::Awa) {
+        process::build_awa().await?;
+    }
     let mut results = Results::default();
     for (done, &case) in cases.iter().enumerate() {
         eprintln!("[{}/{}] {case}", done + 1, cases.len());
@@ -42,6 +45,10 @@ pub async fn run(options: &Options) -> Result<Results> {
 fn cases(options: &Options) -> Vec<Case> {
     let mut cases = Vec::new();
     for workload in chosen(Workload::value_variants(), &options.workloads) {
+        // It takes a quarter of an hour for each engine.
+        if workload == Workload::Snapshot && options.workloads.is_empty() {
+            continue;
+        }
         let sizes = if options.sizes.is_empty() { workload.sizes() } else { &options.sizes };
         let backlogs = if workload == Workload::Backlog { &options.waiting[..] } else { &[0] };
         for &size in sizes {

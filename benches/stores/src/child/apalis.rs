@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use apalis::prelude::*;
 use apalis_postgres::{Config, PgPool, PostgresStorage};
+use bench_protocol::roles::{body, chunks};
+use bench_protocol::{Payload, say};
 use tokio::task::JoinSet;
-
-use super::{Payload, chunks, note_run};
 
 const QUEUE: &str = "job";
 
-pub async fn fill(url: &str, jobs: u32) -> Result<Duration> {
+pub async fn fill(url: &str, jobs: u32) -> Result<()> {
     let pool = PgPool::connect(url).await?;
     PostgresStorage::setup(&pool).await?;
     let mut storage = PostgresStorage::new(&pool).with_config(Config::default().queue(QUEUE));
@@ -19,7 +19,7 @@ pub async fn fill(url: &str, jobs: u32) -> Result<Duration> {
     for ids in chunks(jobs) {
         storage.push_bulk(ids.map(|id| Payload { id }).collect()).await?;
     }
-    Ok(start.elapsed())
+    say(start.elapsed().as_secs_f64())
 }
 
 pub async fn drain(url: &str, workers: u32, batch: u32) -> Result<()> {
@@ -33,7 +33,7 @@ pub async fn drain(url: &str, workers: u32, batch: u32) -> Result<()> {
         let storage = PostgresStorage::<Payload>::new(&pool).with_config(config.clone());
         let worker = WorkerBuilder::new(format!("worker-{number}"))
             .backend(storage.poll_with_interval(polling))
-            .build(async |_: Payload| note_run());
+            .build(|_: Payload| body(None));
         running.spawn(worker.run());
     }
     bail!("a worker stopped: {:?}", running.join_next().await)

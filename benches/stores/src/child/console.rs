@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use axum::body::{Body, to_bytes};
 use axum::http::Request;
+use bench_protocol::roles::chunks;
+use bench_protocol::{Payload, say, signal};
 use scheduler_console::Console;
 use scheduler_runtime::{Job, Scheduler, Store, Trigger};
 use tower::ServiceExt;
 
 use super::lateness::{Lateness, frequent_job, millis};
-use super::{Payload, chunks, say, signal};
 use crate::results::Measure::*;
 
 pub async fn serve(url: &str, jobs: u32, seconds: u32) -> Result<()> {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use bench_common::clock::Micros;
 use bench_common::histogram::Histogram;
+use bench_protocol::{Payload, say, signal};
 use scheduler_runtime::{
     Event, HandledPlan, JobFilter, JobSource, Mode, Scheduler, Source, SourceObject, Store,
 };
@@ -15,7 +16,6 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use super::lateness::{Lateness, frequent_job, millis, quantiles};
-use super::{Payload, say, signal};
 use crate::results::Measure::*;
 
 const SOURCE: &str = "objects";

@@ -1,12 +1,12 @@
 //! This scheduler running workflows whose steps do nothing.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use bench_protocol::roles::{body, take_runs};
+use bench_protocol::{say, signal};
 use scheduler_runtime::{Job, Scheduler, Step, Store};
 
-use super::{RUNS, note_run, say, signal};
 use crate::results::Measure::{ChainStepMicros, FanOutStepMicros};
 
 const HANDLER: &str = "step";
@@ -15,7 +15,7 @@ const LEAST_RUNS: usize = 3;
 
 pub async fn run(url: &str, steps: u32, seconds: u32) -> Result<()> {
     ensure!(steps >= 3, "a fan-out with a join needs three steps");
-    let mut builder = Scheduler::builder().handler(HANDLER, || async { note_run() });
+    let mut builder = Scheduler::builder().handler(HANDLER, || body(None));
     if !url.is_empty() {
         builder = builder.store(Store::open(url).await?);
     }
@@ -48,7 +48,7 @@ pub async fn run(url: &str, steps: u32, seconds: u32) -> Result<()> {
 async fn time_run(scheduler: &Scheduler, job: &str, steps: u32) -> Result<Duration> {
     let began = Instant::now();
     let run = scheduler.run_now(job).await?.await;
-    let (time, ran) = (began.elapsed(), RUNS.swap(0, Relaxed));
+    let (time, ran) = (began.elapsed(), take_runs());
     ensure!(run.outcome().is_success(), "the {job} didn't succeed: {}", run.outcome());
     ensure!(ran == u64::from(steps), "{ran} steps of the {job} ran, of {steps}");
     Ok(time)

@@ -3,22 +3,30 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use bench_protocol::{PROGRESS, Role, Slow};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::setup::{self, Checks};
 use crate::case::Case;
-use crate::child::PROGRESS;
 use crate::cli::Options;
 use crate::database::Database;
 use crate::process::Process;
 use crate::results::Measure::*;
 use crate::results::Report;
 
-pub async fn measure(case: Case, database: &Database, options: &Options) -> Result<Report> {
-    let (checks, jobs) = (Checks::of(case.engine), u64::from(case.size));
-    let adding = super::fill(setup::filler(case, &database.url)?, database).await?;
+/// The workers reach the database at `url`.
+pub async fn measure(
+    case: Case,
+    slow: Option<Slow>,
+    database: &Database,
+    url: &str,
+    options: &Options,
+) -> Result<Report> {
+    let (checks, jobs) = (Checks::of(case), u64::from(case.size));
+    let filler = setup::child(case, Role::Fill { jobs: case.size }, &options.peers, &database.url)?;
+    let adding = super::fill(filler, database).await?;
     ensure!(checks.done(database, jobs).await? == 0, "jobs ran before the start");
-    let mut workers = setup::workers(case.engine, &options.peers, &database.url)?;
+    let mut workers = setup::workers(case, slow, &options.peers, url)?;
     for worker in &mut workers {
         worker.hear::<()>().await?;
     }
@@ -36,7 +44,7 @@ pub async fn measure(case: Case, database: &Database, options: &Options) -> Resu
     }
     // A query sees the database as it was when the query began.
     let mut elapsed = start.elapsed();
-    while elapsed < limit && database.count(checks.unsettled).await? > 0 {
+    while elapsed < limit && !checks.is_settled(database, jobs).await? {
         sleep(PROGRESS / 2).await;
         elapsed = start.elapsed();
     }

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use bench_protocol::Start;
 use tokio::time::sleep;
 
 use crate::case::Case;
-use crate::child::{Schedule, Start, Task};
+use crate::child::{Schedule, Task};
 use crate::cli::Options;
 use crate::database::Database;
 use crate::process::Process;
@@ -16,7 +17,7 @@ use crate::results::{Measure, Report};
 pub async fn measure(case: Case, database: &Database, options: &Options) -> Result<Report> {
     let task = Task::Fill { jobs: case.size, schedule: Schedule::NextMonth, waiting: 0 };
     super::fill(Process::own(task, &database.url)?, database).await?;
-    let proxy = Proxy::start(&database.url).await?;
+    let proxy = Proxy::counting(&database.url).await?;
     let mut node = Process::own(Task::Node { history: true }, &proxy.url)?;
     node.hear::<()>().await?;
 

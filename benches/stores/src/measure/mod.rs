@@ -1,10 +1,15 @@
 //! The parent's part in a case: it fills the database, starts the children and takes the figures.
 
+mod distant;
 mod drain;
 mod idle;
+mod pickup;
 mod self_timed;
 mod setup;
 mod slots;
+mod snapshot;
+mod stream;
+mod upgrade;
 
 use anyhow::Result;
 use bench_common::clock::{Micros, SECOND};
@@ -22,9 +27,15 @@ const LONE_PERIOD: Micros = 211_000;
 
 pub async fn run(case: Case, database: &Database, options: &Options) -> Result<Report> {
     let plan = match case.workload {
-        Workload::Drain | Workload::Backlog => {
-            return drain::measure(case, database, options).await;
+        Workload::Enqueued | Workload::Drain | Workload::Backlog => {
+            return drain::measure(case, None, database, &database.url, options).await;
         }
+        Workload::Distant | Workload::DistantAdded => {
+            return distant::measure(case, database, options).await;
+        }
+        Workload::Pickup => return pickup::measure(case, database, options).await,
+        Workload::Snapshot => return snapshot::measure(case, database, options).await,
+        Workload::Upgrade => return upgrade::measure(case, database).await,
         Workload::Idle => return idle::measure(case, database, options).await,
         Workload::Console => {
             let task = Task::Console { jobs: case.size, seconds: options.seconds.unwrap_or(10) };

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use anyhow::Result;
 use bench_common::clock::{self, Micros, SECOND};
 use bench_common::histogram::Histogram;
+use bench_protocol::Start;
 
 use crate::case::Engine;
-use crate::child::{Schedule, Start, Task};
+use crate::child::{Schedule, Task};
 use crate::cli::Options;
 use crate::database::Database;
 use crate::process::Process;

@@ -13,7 +13,8 @@ pub fn print(results: &Results, options: &Options) {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     println!("Cores: {cores}. Repeats: {} (medians are shown).", options.repeats);
     let peers = &options.peers;
-    let was_run = |engine| results.cases(Workload::Drain).any(|case| case.engine == engine);
+    let cases = || Workload::value_variants().iter().flat_map(|&workload| results.cases(workload));
+    let was_run = |engine| cases().any(|case| case.engine == engine);
     if was_run(Engine::GraphileWorker) {
         println!(
             "graphile-worker: {} × {} concurrent jobs, local queue of {}, batch delay of {} ms.",
@@ -22,6 +23,9 @@ pub fn print(results: &Results, options: &Options) {
             peers.graphile_queue,
             peers.graphile_delay
         );
+    }
+    if was_run(Engine::Awa) {
+        println!("awa: {} workers.", peers.awa_workers);
     }
     #[cfg(feature = "apalis")]
     if was_run(Engine::Apalis) {
@@ -33,7 +37,7 @@ pub fn print(results: &Results, options: &Options) {
     targets::print(results, options);
 }
 
-/// The case that a drain's rate, or a step's cost, is compared with.
+/// The case that a drain's rate, a lateness or a step's cost is compared with.
 fn base(case: Case, options: &Options) -> Case {
     match case.workload {
         Workload::Backlog => {

@@ -7,7 +7,7 @@ use super::base;
 use crate::case::{Case, Engine, Workload};
 use crate::cli::{Options, name};
 use crate::results::Measure::*;
-use crate::results::Results;
+use crate::results::{Phase, Results};
 
 struct Target {
     what: String,
@@ -21,22 +21,36 @@ pub fn print(results: &Results, options: &Options) {
     let mut rows = vec![header.map(String::from).to_vec()];
     for case in Workload::value_variants().iter().flat_map(|&workload| results.cases(workload)) {
         let base = base(case, options);
-        rows.extend(target(results, case, base).map(|target| row(results, case, target)));
+        rows.extend(
+            targets(results, case, base).into_iter().map(|target| row(results, case, target)),
+        );
     }
     if rows.len() > 1 {
         print_table("Targets", &rows);
     }
 }
 
-fn target(results: &Results, case: Case, base: Case) -> Option<Target> {
+fn targets(results: &Results, case: Case, base: Case) -> Vec<Target> {
     let speed = results.ratio(case, base, DrainedPerSecond);
     let median = |measure| results.median(case, measure);
-    Some(match (case.workload, case.engine) {
-        (Workload::Drain, Engine::Postgres | Engine::PostgresNoHistory) => Target {
-            what: "Rate, to graphile-worker's".into(),
-            bound: "≥ 1.5×",
-            measured: speed.map(|speed| (number(speed) + "×", speed >= 1.5)),
+    let rate = |bound, least: f64| Target {
+        what: "Rate, to graphile-worker's".into(),
+        bound,
+        measured: speed.map(|speed| (number(speed) + "×", speed >= least)),
+    };
+    vec![match (case.workload, case.engine) {
+        (Workload::Enqueued, Engine::Postgres) => rate("≥ 1.5×", 1.5),
+        (Workload::Enqueued, Engine::PostgresNoHistory) => rate("≥ 2×", 2.0),
+        (Workload::Drain, Engine::Postgres) => rate("≥ 0.67×", 0.67),
+        (Workload::Pickup, Engine::Postgres) => Target {
+            what: "p99 lateness, to graphile-worker's".into(),
+            bound: "≤ 1×",
+            measured: results.ratio(case, base, P99Ms).map(|p99| (number(p99) + "×", p99 <= 1.0)),
         },
+        (Workload::Distant | Workload::DistantAdded, Engine::Postgres) => {
+            return distant(results, case).into();
+        }
+        (Workload::Snapshot, Engine::Postgres) => return snapshot(results, case).into(),
         (Workload::Backlog, _) if case != base => Target {
             what: format!(
                 "Time with {} waiting, to that with {}",
@@ -62,20 +76,63 @@ fn target(results: &Results, case: Case, base: Case) -> Option<Target> {
             bound: "≤ 2",
             measured: median(QueriesPerSecond).map(|rate| (number(rate), rate <= 2.0)),
         },
-        (Workload::Workflow, _) if case.size > base.size => {
-            let growth = |measure| results.ratio(case, base, measure);
-            Target {
-                what: format!("A step in a chain and in a fan-out, to one among {}", base.size),
-                bound: "≤ 1.25×",
-                measured: growth(ChainStepMicros).zip(growth(FanOutStepMicros)).map(
-                    |(chain, fan)| {
-                        (format!("{}× and {}×", number(chain), number(fan)), chain.max(fan) <= 1.25)
-                    },
-                ),
-            }
-        }
-        _ => return None,
-    })
+        (Workload::Workflow, _) if case.size > base.size => return workflow(results, case, base),
+        _ => return Vec::new(),
+    }]
+}
+
+fn distant(results: &Results, case: Case) -> [Target; 2] {
+    let median = |measure| results.median(case, measure);
+    [
+        Target {
+            what: "Drained a second".into(),
+            bound: "≥ 150",
+            measured: median(DrainedPerSecond).map(|rate| (number(rate), rate >= 150.0)),
+        },
+        Target {
+            what: "Whole round trips in one call".into(),
+            bound: "≤ 3",
+            // The fraction is the work at either end.
+            measured: median(CallRoundTrips).map(|trips| (count(trips as u64), trips < 4.0)),
+        },
+    ]
+}
+
+fn snapshot(results: &Results, case: Case) -> [Target; 2] {
+    let p99 = |phase| results.median(case, PhaseP99Ms(phase));
+    let recovery = p99(Phase::After).zip(p99(Phase::Before)).map(|(after, before)| after / before);
+    [
+        Target {
+            what: "p99 lateness while it is held".into(),
+            bound: "< 1,000 ms",
+            measured: p99(Phase::Held).map(|p99| (number(p99) + " ms", p99 < 1000.0)),
+        },
+        Target {
+            what: "p99 lateness after, to that before".into(),
+            bound: "≤ 2×",
+            measured: recovery.map(|ratio| (number(ratio) + "×", ratio <= 2.0)),
+        },
+    ]
+}
+
+fn workflow(results: &Results, case: Case, base: Case) -> Vec<Target> {
+    let growth = |measure| results.ratio(case, base, measure);
+    let mut targets = vec![Target {
+        what: format!("A step in a chain and in a fan-out, to one among {}", base.size),
+        bound: "≤ 1.25×",
+        measured: growth(ChainStepMicros).zip(growth(FanOutStepMicros)).map(|(chain, fan)| {
+            (format!("{}× and {}×", number(chain), number(fan)), chain.max(fan) <= 1.25)
+        }),
+    }];
+    if case.engine == Engine::Postgres {
+        let millis = results.median(case, ChainStepMicros).map(|micros| micros / 1e3);
+        targets.push(Target {
+            what: "One step to the next, in a chain".into(),
+            bound: "≤ 5 ms",
+            measured: millis.map(|millis| (number(millis) + " ms", millis <= 5.0)),
+        });
+    }
+    targets
 }
 
 /// A median would hide a repeat that lost slots.

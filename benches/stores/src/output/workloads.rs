@@ -6,7 +6,7 @@ use super::base;
 use crate::case::{Case, Workload};
 use crate::cli::{Options, name};
 use crate::results::Measure::{self, *};
-use crate::results::Results;
+use crate::results::{Phase, Results};
 
 #[derive(Clone, Copy)]
 enum Column {
@@ -50,8 +50,12 @@ fn layout(workload: Workload) -> (&'static str, Vec<(&'static str, Column)>) {
         ("Max, ms", Median(MaxMs)),
     ];
     match workload {
-        Workload::Drain => (
-            "one-shots that are all due",
+        Workload::Enqueued | Workload::Drain => (
+            if workload == Workload::Drain {
+                "one-shots that are all due"
+            } else {
+                "runs that are all due"
+            },
             vec![
                 jobs,
                 rate,
@@ -77,6 +81,41 @@ fn layout(workload: Workload) -> (&'static str, Vec<(&'static str, Column)>) {
             [&[jobs][..], &slots, &[("Nodes' shares, %", Shares)]].concat(),
         ),
         Workload::Lone => ("one job on one node", [&[("Starts", Size)][..], &slots].concat()),
+        Workload::Pickup => (
+            "from a call to the start in another, idle process",
+            [&[("Runs", Size)][..], &slots[2..]].concat(),
+        ),
+        Workload::Distant | Workload::DistantAdded => (
+            "jobs of 10 ms, 8 at once, with 10 ms added to each round trip",
+            vec![
+                jobs,
+                rate,
+                ("One call, ms", Median(CallMs)),
+                ("In round trips", Median(CallRoundTrips)),
+            ],
+        ),
+        Workload::Snapshot => (
+            "before, while and after another session holds an old snapshot",
+            vec![
+                ("Runs a second", Size),
+                ("p99 lateness before, ms", Median(PhaseP99Ms(Phase::Before))),
+                ("While held", Median(PhaseP99Ms(Phase::Held))),
+                ("In the last tenth of that", Median(PhaseP99Ms(Phase::LastHeld))),
+                ("After", Median(PhaseP99Ms(Phase::After))),
+                ("Tables before, MB", Median(TablesMb(Phase::Before))),
+                ("At the release", Median(TablesMb(Phase::Held))),
+                ("After", Median(TablesMb(Phase::After))),
+                ("History after, MB", Median(HistoryMb(Phase::After))),
+            ],
+        ),
+        Workload::Upgrade => (
+            "opening a store that is in format 1",
+            vec![
+                ("Jobs, and runs in the history", Size),
+                ("Seconds", Median(UpgradeSeconds)),
+                peak,
+            ],
+        ),
         Workload::Idle => (
             "a node whose jobs wait for next month",
             vec![jobs, ("Queries a second", Median(QueriesPerSecond))],
