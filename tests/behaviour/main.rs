@@ -12,6 +12,7 @@ mod fast_forward;
 mod health;
 mod leftovers;
 mod listing;
+mod long_queues;
 mod management;
 mod middleware;
 mod misfire;

@@ -1,6 +1,7 @@
 //! The stores as one process sees them, in one binary so that they link once.
 
 mod attaching;
+mod background;
 mod closures;
 #[cfg(feature = "servers")]
 mod deployed;

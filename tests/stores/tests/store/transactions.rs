@@ -3,7 +3,8 @@
 use scheduler_runtime::ErrorKind::{AlreadyExists, Invalid, NotFound};
 use scheduler_runtime::sqlx::{self, Pool, Transaction};
 use scheduler_runtime::{
-    Clock, Job, JobFilter, JobState, Scheduler, Scope, Store, StorePool, StoreTransaction, Trigger,
+    Clock, Job, JobFilter, JobState, Outcome, Scheduler, Scope, SkipReason, Store, StorePool,
+    StoreTransaction, Trigger,
 };
 
 use crate::support::*;
@@ -36,6 +37,8 @@ with_both_pools!(
     a_refusal_leaves_the_transaction_usable,
     a_job_that_is_looked_at_does_not_start_until_the_transaction_ends,
     a_tests_scheduler_acts_at_once,
+    a_run_is_enqueued_only_by_a_commit,
+    add_all_in_adds_all_or_none,
 );
 
 fn with_pool<DB: sqlx::Database>(backend: Backend, test: impl AsyncFnOnce(Pool<DB>, Scheduler))
@@ -98,6 +101,41 @@ where
 
     assert!(node.run_now("removed").await.unwrap().await.outcome().is_success());
     assert_unchanged(&node).await;
+}
+
+async fn a_run_is_enqueued_only_by_a_commit<DB: sqlx::Database>(pool: Pool<DB>, node: Scheduler)
+where
+    Transaction<'static, DB>: StoreTransaction,
+{
+    let mut transaction = pool.begin().await.unwrap();
+    let undone = node.enqueue_in(&mut transaction, job("a")).await.unwrap();
+    assert!(node.find_run(undone.run_id()).await.unwrap().is_none());
+    transaction.rollback().await.unwrap();
+    assert_eq!(undone.await.outcome(), &Outcome::Skipped(SkipReason::Removed));
+
+    let mut transaction = pool.begin().await.unwrap();
+    let first = node.enqueue_in(&mut transaction, job("a")).await.unwrap();
+    let more = node.enqueue_all_in(&mut transaction, ["b", "a", "b"].map(job)).await.unwrap();
+    assert_eq!(Vec::from_iter(more.iter().map(|run| run.was_duplicate())), [false, true, true]);
+    assert_eq!([more[1].run_id(), more[2].run_id()], [first.run_id(), more[0].run_id()]);
+    transaction.commit().await.unwrap();
+    for run in more.into_iter().chain([first]) {
+        assert!(run.await.outcome().is_success());
+    }
+}
+
+async fn add_all_in_adds_all_or_none<DB: sqlx::Database>(pool: Pool<DB>, node: Scheduler)
+where
+    Transaction<'static, DB>: StoreTransaction,
+{
+    // The job that exists sorts last, so a whole batch has been written before it is refused.
+    let many = || (0..1500).map(|number| job(&format!("many/{number}")));
+    let mut transaction = pool.begin().await.unwrap();
+    let refused = node.add_all_in(&mut transaction, many().chain([job("removed")])).await;
+    assert_refused(refused, AlreadyExists, "removed");
+    node.add_all_in(&mut transaction, many().skip(1)).await.unwrap();
+    transaction.commit().await.unwrap();
+    assert_eq!(node.count_jobs(JobFilter::new()).await.unwrap(), 2 + 1499);
 }
 
 async fn a_refusal_leaves_the_transaction_usable<DB: sqlx::Database>(
