@@ -33,7 +33,7 @@ impl RunDetail {
         };
         Ok(Some(Self {
             info: info.into(),
-            has_job: has_job(scheduler, info, pending.is_some()).await?,
+            has_job: has_job(scheduler, info).await?,
             is_workflow,
             step: info.step().map(Into::into),
             workflow_run_id: info.workflow_run_id(),
@@ -47,14 +47,7 @@ pub fn no_such_run(id: RunId) -> String {
     format!("there is no run {id}, or it has ended and is no longer kept")
 }
 
-/// Whether the run belongs to a job that still exists. An enqueued run may have the same id as a
-/// job, which then doesn't list it among its own. Once it has ended, only the id is left to go by.
-pub async fn has_job(
-    scheduler: &Scheduler,
-    run: &RunInfo,
-    is_pending: bool,
-) -> Result<bool, Error> {
-    let Some(job) = scheduler.job(run.job_id()).await? else { return Ok(false) };
-    let id = run.workflow_run_id().unwrap_or(run.run_id());
-    Ok(!is_pending || job.running().iter().chain(job.waiting()).any(|own| own.run_id() == id))
+/// Whether the run belongs to a job that still exists.
+pub async fn has_job(scheduler: &Scheduler, run: &RunInfo) -> Result<bool, Error> {
+    Ok(!run.is_enqueued() && scheduler.job(run.job_id()).await?.is_some())
 }

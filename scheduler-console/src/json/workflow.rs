@@ -77,7 +77,7 @@ impl WorkflowRunView {
         let Some(run) = scheduler.workflow_run(id).await? else { return Ok(None) };
         Ok(Some(Self {
             info: run.info().into(),
-            has_job: has_job(scheduler, run.info(), run.outcome().is_none()).await?,
+            has_job: has_job(scheduler, run.info()).await?,
             started_at: run.started_at(),
             ended_at: run.ended_at(),
             outcome: run.outcome().map(Into::into),

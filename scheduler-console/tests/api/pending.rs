@@ -101,8 +101,9 @@ async fn only_the_run_of_a_job_has_one() {
     pass(1).await;
     assert_eq!([has_job(own).await, has_job(namesake).await], [true, false]);
     client.scheduler.cancel(own).await.unwrap();
+    client.scheduler.cancel(namesake).await.unwrap();
     pass(1).await;
-    assert_eq!(has_job(own).await, true);
+    assert_eq!([has_job(own).await, has_job(namesake).await], [true, false]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -63,7 +63,7 @@ impl Environment {
             failures,
             run_permits,
             start_barrier,
-            next_enqueued: (RandomState::new().hash_one(()) >> 2).into(),
+            next_enqueued: (RunId::FIRST_ENQUEUED + (RandomState::new().hash_one(()) >> 3)).into(),
         }
     }
 

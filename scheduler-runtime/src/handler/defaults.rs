@@ -59,6 +59,11 @@ impl Defaults {
         (*settings != *Settings::or_default(&None)).then_some(Self(settings))
     }
 
+    #[cfg(feature = "_store")]
+    pub fn settings(&self) -> &Settings {
+        &self.0
+    }
+
     /// Fills in all of a job's settings but those in `given`.
     pub fn fill(&self, settings: &mut Option<Arc<Settings>>, given: Keys) {
         let Some(settings) = settings else {

@@ -66,18 +66,29 @@ pub struct RunHandle {
     pub(crate) on_await: Option<mpsc::UnboundedSender<RunId>>,
 }
 
+impl RunId {
+    /// Enqueued runs are numbered from here, which no job's runs reach.
+    pub(crate) const FIRST_ENQUEUED: u64 = 1 << 62;
+}
+
 impl RunInfo {
     /// The run's id.
     pub fn run_id(&self) -> RunId {
         self.id
     }
 
-    /// The job's id.
+    /// Whether it was [enqueued](crate::Scheduler::enqueue), or is a step of a workflow that was. It then
+    /// belongs to no job, not even one with its id.
+    pub fn is_enqueued(&self) -> bool {
+        self.workflow_run_id().unwrap_or(self.id).number >= RunId::FIRST_ENQUEUED
+    }
+
+    /// The job's id, or the one that it was enqueued with.
     pub fn job_id(&self) -> &str {
         &self.job_id
     }
 
-    /// The trigger that fired, or `None` for a manual run.
+    /// The trigger that fired, or `None` for a manual or an enqueued run.
     pub fn trigger_id(&self) -> Option<&str> {
         self.trigger_id.as_deref()
     }

@@ -1,11 +1,11 @@
 //! The JSON in the rows of jobs and runs. It is a file format: a field is never renamed or given another meaning.
 
-use scheduler_core::internal::Payload;
+use std::sync::Arc;
 
 use scheduler_core::Overlap;
 use scheduler_core::internal::{
-    Arrival, Micros, StoredCursor, StoredPolicy, StoredTrigger, is_default, present, to_duration,
-    to_instant, to_micros,
+    Arrival, Micros, Payload, StoredCursor, StoredPolicy, StoredTrigger, is_default, present,
+    to_duration, to_instant, to_micros,
 };
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
@@ -13,8 +13,10 @@ use smol_str::SmolStr;
 use super::sql::outcome::StoredOutcome;
 use super::upgrade::format_1;
 use super::workflow::format::StoredStep;
+use crate::handler::defaults::Defaults;
 use crate::model::info::{FailureCounts, JobStats};
 use crate::model::outcome::Outcome;
+use crate::model::settings::Settings;
 use crate::state::binding::{Binding, Kept, PlanRun, Sequence};
 
 #[derive(Serialize, Deserialize)]
@@ -166,6 +168,17 @@ pub(crate) struct RunDefinition {
     pub steps: Vec<StoredStep>,
 }
 
+/// What a handler's attribute sets, for the processes that lack the handler.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredDefaults {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group: Option<SmolStr>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    policy: StoredPolicy,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    data: Option<Payload>,
+}
+
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct StoredStats {
@@ -200,6 +213,20 @@ pub(crate) struct StoredStats {
     total_duration: Micros,
     #[serde(skip_serializing_if = "is_default")]
     max_duration: Micros,
+}
+
+impl StoredDefaults {
+    pub fn write(defaults: &Defaults) -> String {
+        let Settings { group, policy, data, .. } = defaults.settings();
+        to_json(&Self { group: group.clone(), policy: policy.into(), data: data.clone() })
+    }
+
+    /// `None` if they can't be read.
+    pub fn read(json: &str) -> Option<Defaults> {
+        let Self { group, policy, data } = serde_json::from_str(json).ok()?;
+        let (policy, usual) = (policy.try_into().ok()?, Settings::or_default(&None).clone());
+        Defaults::new(Arc::new(Settings { group, policy, data, ..usual }))
+    }
 }
 
 impl From<Arrival> for Cause {

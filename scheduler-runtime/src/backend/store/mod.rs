@@ -28,7 +28,7 @@ mod transaction;
 mod upgrade;
 mod workflow;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ops::Deref;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -43,6 +43,7 @@ use tokio::sync::{Notify, RwLock, Semaphore};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
+use self::calls::handlers::KnownHandlers;
 use self::job::submission::Registration;
 use self::loops::batch_size::BatchSize;
 use self::loops::claim::Claimer;
@@ -103,8 +104,7 @@ pub(crate) struct Node {
     registrations: Mutex<HashMap<SmolStr, Arc<Registration>>>,
     /// Read by whoever adds a registration, and written by whoever compares them with the store's.
     registrations_lock: RwLock<()>,
-    /// The handlers that other nodes are known to have.
-    known_handlers: Mutex<HashSet<SmolStr>>,
+    known_handlers: Mutex<KnownHandlers>,
     waiters: Waiters,
     needs_maintenance: Notify,
     keys_drawn: AtomicU64,

@@ -2,7 +2,7 @@
 //! someone else has written to.
 
 use scheduler_runtime::ErrorKind::{Invalid, NotFound};
-use scheduler_runtime::{Job, Outcome, Run, RunFilter, RunHandle, Scheduler, Store, Trigger};
+use scheduler_runtime::{Data, Job, Outcome, Run, RunFilter, RunHandle, Scheduler, Store, Trigger};
 
 use crate::support::*;
 
@@ -12,6 +12,7 @@ on_both_stores!(in_real_time:
     a_closure_is_refused_and_nothing_is_enqueued,
     a_row_that_cannot_be_read_fails_only_its_own_run,
     what_a_later_release_has_added_is_kept,
+    a_process_without_the_handler_gets_its_defaults,
 );
 
 fn idle(id: &str) -> Job {
@@ -100,4 +101,23 @@ async fn what_a_later_release_has_added_is_kept(database: &Database) {
         let json = database.sql(&format!("SELECT {column} FROM scheduler_jobs")).await.remove(0);
         assert!(json.ends_with(r#","later":[1]}"#), "{json}");
     }
+}
+
+#[scheduler_runtime::job(retries = 2, backoff = "1ms", data = 7)]
+async fn stubborn(Data(number): Data<u32>) -> Result<(), String> {
+    Err(number.to_string())
+}
+
+async fn a_process_without_the_handler_gets_its_defaults(database: &Database) {
+    let node = Database::node_on(database.open().await).handler("stubborn", stubborn);
+    let (_node, client) = (node.start().await.unwrap(), client(database).await);
+    let job = Job::for_handler("a", "stubborn");
+    let run = client.enqueue(job.clone()).await.unwrap().await;
+    assert_eq!((run.attempts(), run.last_error()), (3, Some("7")));
+    assert!(run.info().is_enqueued());
+
+    client.add(job.retries(1)).await.unwrap();
+    let run = client.run_now("a").await.unwrap().await;
+    assert_eq!((run.attempts(), run.last_error()), (2, Some("7")));
+    assert!(!run.info().is_enqueued());
 }

@@ -11,6 +11,7 @@ use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
 
 use super::registrations::release_outdated;
+use crate::backend::store::format::StoredDefaults;
 use crate::backend::store::job::StoredJob;
 use crate::backend::store::job::submission::{Declared, Registration, Submission};
 use crate::backend::store::sql::session::Session;
@@ -49,6 +50,17 @@ impl StoreNode {
         session: &mut Session<'_>,
         started_at: Option<Micros>,
     ) -> Result<Micros, Error> {
+        // A node that registers again may be an old one, whose defaults must not come back.
+        if started_at.is_none() {
+            let (services, write) = (self.engine.services()?, StoredDefaults::write);
+            let handlers = services
+                .handlers
+                .iter()
+                .map(|(name, own)| (name.clone(), own.defaults().map(write)));
+            let mut handlers = Vec::from_iter(handlers);
+            handlers.sort_unstable();
+            session.register_handlers(&handlers);
+        }
         let started_at = session.register_node(&self.identity, started_at, self.lease()).await?;
         let hash = |registration: &Registration| {
             registration.declared.as_ref().map(|declared| declared.hash)

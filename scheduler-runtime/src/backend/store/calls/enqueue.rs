@@ -27,8 +27,6 @@ struct Request {
     order: Vec<(usize, bool)>,
     /// The node's guess at the database's time.
     now: Micros,
-    /// A job for each handler that is named.
-    examples: Vec<Submission>,
 }
 
 struct NewRun {
@@ -41,15 +39,12 @@ struct NewRun {
 
 impl StoreNode {
     /// Enqueues all of the jobs or none, and returns their handles in order.
-    pub async fn enqueue(&self, jobs: Vec<Job>) -> Result<Vec<RunHandle>, Error> {
+    pub async fn enqueue(&self, mut jobs: Vec<Job>) -> Result<Vec<RunHandle>, Error> {
         self.engine.check_not_over()?;
         self.call(|node| async move {
+            node.complete_jobs(&mut jobs, None).await?;
             let mut request = node.request(jobs, RunFlags::empty())?;
             let mut session = node.store.write().await?;
-            if let Err(error) = node.check_handlers(&mut session, &request.examples).await {
-                session.roll_back().await;
-                return Err(error);
-            }
             // The handles come before the commit, as a run may end right after it.
             let trace = Trace::Enqueued(request.now);
             if let [only] = &request.runs[..] {
@@ -77,13 +72,13 @@ impl StoreNode {
     pub async fn enqueue_in(
         &self,
         link: Link<'_>,
-        jobs: Vec<Job>,
+        mut jobs: Vec<Job>,
     ) -> Result<Vec<RunHandle>, Error> {
         self.engine.check_not_over()?;
+        let mut session = self.store.join(link).await?;
+        self.complete_jobs(&mut jobs, Some(&mut session)).await?;
         // So a run that has left no record was rolled back.
         let mut request = self.request(jobs, RunFlags::RECORDED)?;
-        let mut session = self.store.join(link).await?;
-        self.check_handlers(&mut session, &request.examples).await?;
         let transaction = session.transaction_id();
         request.insert(&mut session).await?;
         let trace = Trace::InTransaction(session.get(transaction).await?);
@@ -93,7 +88,7 @@ impl StoreNode {
 
     fn request(&self, jobs: Vec<Job>, flags: RunFlags) -> Result<Request, Error> {
         let (services, zone, now) = (self.engine.services()?, self.engine.zone, self.now());
-        let (mut runs, mut examples) = (Vec::with_capacity(jobs.len()), HashMap::new());
+        let mut runs = Vec::with_capacity(jobs.len());
         for job in jobs {
             let is_unique = !job.is_anonymous;
             let is_relative = job.triggers.iter().all(|trigger| trigger.fixed_instant().is_none());
@@ -106,13 +101,13 @@ impl StoreNode {
                     new.id()
                 )));
             }
+            self.check_handlers(&new, &services)?;
             // In a store, both clocks are the database's.
             let now = Now { steady: now.wall, ..now };
             let enqueued =
                 Enqueued::new(new.prepare(zone, now).map_err(Error::faults)?, zone, now)?;
             let row = RunRow { is_unique, ..self.row_for(enqueued, flags, now.wall) };
             runs.push((runs.len(), NewRun { row, is_relative, original: None }));
-            examples.entry(Vec::from_iter(new.handler_names().cloned())).or_insert(new);
         }
         runs.sort_by(|(_, a), (_, b)| a.row.job_id.cmp(&b.row.job_id));
         let (mut order, mut distinct) = (vec![(0, false); runs.len()], Vec::<NewRun>::new());
@@ -122,12 +117,7 @@ impl StoreNode {
             distinct.extend((!is_duplicate).then_some(run));
             order[position] = (distinct.len() - 1, is_duplicate);
         }
-        Ok(Request {
-            runs: distinct,
-            order,
-            now: now.wall,
-            examples: examples.into_values().collect(),
-        })
+        Ok(Request { runs: distinct, order, now: now.wall })
     }
 
     fn row_for(&self, run: Enqueued<HandlerName>, flags: RunFlags, now: Micros) -> RunRow {

@@ -2,6 +2,7 @@
 
 pub(crate) mod declare;
 pub(crate) mod enqueue;
+pub(crate) mod handlers;
 pub(crate) mod job_queries;
 pub(crate) mod manage;
 pub(crate) mod put;

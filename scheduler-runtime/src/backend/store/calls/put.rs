@@ -16,15 +16,15 @@ use crate::backend::store::transaction::effects::HandlerName;
 use crate::backend::store::transaction::reading::Batch;
 use crate::backend::store::transaction::{Changes, batches};
 use crate::handler::job::Job;
-use crate::handler::services::unknown_handler;
 use crate::model::error::{Error, ErrorKind};
 use crate::state::edit::IfPresent;
 use crate::state::prepared::Prepared;
 
 impl StoreNode {
     /// Puts all of the jobs, whose ids differ, or none.
-    pub async fn put(&self, jobs: Vec<Job>, if_present: IfPresent) -> Result<(), Error> {
+    pub async fn put(&self, mut jobs: Vec<Job>, if_present: IfPresent) -> Result<(), Error> {
         self.call(|node| async move {
+            node.complete_jobs(&mut jobs, None).await?;
             let new = node.submit(jobs)?;
             let _shared = node.registrations_lock.read().await;
             loop {
@@ -54,12 +54,13 @@ impl StoreNode {
     pub async fn put_in(
         &self,
         link: Link<'_>,
-        jobs: Vec<Job>,
+        mut jobs: Vec<Job>,
         if_present: IfPresent,
     ) -> Result<(), Error> {
+        let mut session = self.store.join(link).await?;
+        self.complete_jobs(&mut jobs, Some(&mut session)).await?;
         let new = self.submit(jobs)?;
         new.iter().try_for_each(check_all_stored)?;
-        let mut session = self.store.join(link).await?;
         if new.len() > 1 {
             session.savepoint();
         }
@@ -87,6 +88,7 @@ impl StoreNode {
         let mut new: Vec<_> =
             jobs.into_iter().map(submit).collect::<Result<_, _>>().map_err(Error::faults)?;
         new.sort_unstable_by(|a, b| a.id().cmp(b.id()));
+        new.iter().try_for_each(|new| self.check_handlers(new, &services))?;
         match new.iter().find(|new| new.code.is_some() && self.is_client) {
             Some(held) => Err(Error::client_only(held.id())),
             None => Ok(new),
@@ -103,7 +105,6 @@ impl StoreNode {
     ) -> Result<Option<Changes>, Error> {
         let (mut changes, is_one_write) =
             (Changes::default(), matches!(new, [only] if only.code.is_none()));
-        self.check_handlers(session, new).await?;
         for some in batches(new, Submission::bytes) {
             let mut batch = self.lock_for(session, &Vec::from_iter(some)).await?;
             let mut outdated = Vec::new();
@@ -128,33 +129,6 @@ impl StoreNode {
             session.hold(self.identity.id, &registrations_of(some)).await?;
         }
         Ok(Some(changes))
-    }
-
-    /// A job may name a handler that this node lacks, provided that some node has had it.
-    pub(crate) async fn check_handlers(
-        &self,
-        session: &mut Session<'_>,
-        new: &[Submission],
-    ) -> Result<(), Error> {
-        let services = self.engine.services()?;
-        let find_unknown = || {
-            let known = self.known_handlers.lock();
-            let mut named =
-                new.iter().flat_map(|new| new.handler_names().map(move |own| (new, own)));
-            named.find_map(|(new, name)| {
-                // Middleware can run only here, and so can the handlers that it wraps.
-                let is_wrapped = new.code.as_ref().is_some_and(|code| !code.middleware.is_empty());
-                let is_known =
-                    services.handlers.contains_key(name) || (!is_wrapped && known.contains(name));
-                let names = || known.iter().chain(services.handlers.keys());
-                (!is_known)
-                    .then(|| format!("job {:?}: {}", new.id(), unknown_handler(name, names())))
-            })
-        };
-        if find_unknown().is_some() {
-            *self.known_handlers.lock() = session.known_handlers().await?;
-        }
-        find_unknown().map_or(Ok(()), |fault| Err(Error::invalid(fault)))
     }
 
     /// A job for each submission, in their order, whether or not it has a row yet.

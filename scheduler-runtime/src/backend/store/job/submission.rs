@@ -170,7 +170,7 @@ impl Submission {
 }
 
 /// The named handlers of a workflow's steps.
-fn step_handlers(settings: &Option<Arc<Settings>>) -> impl Iterator<Item = &SmolStr> {
+pub(crate) fn step_handlers(settings: &Option<Arc<Settings>>) -> impl Iterator<Item = &SmolStr> {
     let steps = Settings::or_default(settings).steps.iter().flat_map(|steps| steps.iter());
     steps.filter_map(|step| step.handler.as_ref())
 }

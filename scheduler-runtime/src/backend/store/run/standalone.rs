@@ -43,8 +43,10 @@ pub(crate) struct RunReader {
     reader: Reader,
     now: Micros,
     plans: Found,
-    settings: HashMap<(Option<SmolStr>, Option<SmolStr>), Result<Arc<Settings>, String>>,
+    settings: HashMap<DefinitionAndGroup, Result<Arc<Settings>, String>>,
 }
+
+type DefinitionAndGroup = (Option<SmolStr>, Option<SmolStr>);
 
 impl RunReader {
     pub fn new(reader: Reader, plans: Found, now: Micros) -> Self {

@@ -10,7 +10,7 @@ use super::Store;
 use super::dialect::Dialect;
 use super::health::read_problems;
 use super::locking::{OWN_ROUTE, SEPARATOR};
-use super::session::Session;
+use super::session::{Pending, Session};
 use super::statement::{Column, comma_separated};
 use crate::model::error::Error;
 use crate::model::node::{NodeId, NodeInfo};
@@ -113,14 +113,6 @@ impl Session<'_> {
         lease: Micros,
     ) -> Result<Micros, Error> {
         let (mut params, now) = (self.params(), self.now_sql());
-        let sql = format!(
-            "INSERT INTO scheduler_handlers (namespace, name)
-             SELECT $1, value FROM {} WHERE value <> '' ON CONFLICT DO NOTHING",
-            params.texts(&identity.routes)
-        );
-        self.run(sql, params).await?;
-
-        let mut params = self.params();
         let routes = serde_json::Value::from_iter(identity.routes.iter().map(SmolStr::as_str));
         let sql = format!(
             "INSERT INTO scheduler_nodes
@@ -155,6 +147,24 @@ impl Session<'_> {
                 .await?;
         }
         Ok(())
+    }
+
+    /// Records these handlers, each with the JSON of its defaults if it has any. They must be in order.
+    pub fn register_handlers(&mut self, handlers: &[(SmolStr, Option<String>)]) {
+        let columns: &[Column<(SmolStr, Option<String>)>] = &[
+            Column::Text("name", |handler| Some(&handler.0)),
+            Column::Content("defaults", |handler| handler.1.as_deref()),
+        ];
+        let suffix = "ON CONFLICT (namespace, name) DO UPDATE SET defaults = excluded.defaults";
+        _ = self.insert_rows("scheduler_handlers", handlers, &[columns], suffix, Ok);
+    }
+
+    /// What `register_handlers` has recorded.
+    pub fn handler_defaults(&mut self) -> Pending<Vec<(SmolStr, Option<String>)>> {
+        let sql = "SELECT name, defaults FROM scheduler_handlers WHERE namespace = $1";
+        self.ask(sql.into(), self.params(), |rows| {
+            rows.map(|row| Ok((row.text(0)?, row.maybe_text(1)?)))
+        })
     }
 
     /// The handlers that any node has ever had.

@@ -5,7 +5,7 @@ pub(super) const MISSING_GRANTS: &str = "
     SELECT 'GRANT ' || missing || ' TO ' || quote_ident(current_user) || ';' FROM (
         SELECT string_agg(privilege, ', ') || ' ON ' || name AS missing
         FROM (VALUES
-            ('scheduler_handlers', 'SELECT INSERT'),
+            ('scheduler_handlers', 'SELECT INSERT UPDATE'),
             ('scheduler_holdings scheduler_plans', 'SELECT INSERT DELETE'),
             ('scheduler_jobs scheduler_queue scheduler_runs', 'SELECT INSERT UPDATE DELETE'),
             ('scheduler_workflows', 'SELECT INSERT UPDATE DELETE'),

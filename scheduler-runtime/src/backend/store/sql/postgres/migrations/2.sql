@@ -47,7 +47,9 @@ CREATE UNIQUE INDEX scheduler_queue_unique ON scheduler_queue (job_id, namespace
 CREATE INDEX scheduler_queue_cancelling ON scheduler_queue (namespace) WHERE is_cancelling = 1;
 CREATE INDEX scheduler_queue_paused ON scheduler_queue (namespace, job_key, number) WHERE is_paused = 1;
 
--- Whoever may use the jobs may use their runs.
+ALTER TABLE scheduler_handlers ADD COLUMN defaults text;
+
+-- Whoever may use the jobs may use their runs, and whoever may change them may set a handler's defaults.
 DO $$
 DECLARE
     given record;
@@ -57,6 +59,9 @@ BEGIN
         FROM pg_class, aclexplode(relacl) WHERE oid = CAST('scheduler_jobs' AS regclass)
     LOOP
         EXECUTE format('GRANT %s ON scheduler_queue TO %s', given.privilege_type, given.role);
+        IF given.privilege_type = 'UPDATE' THEN
+            EXECUTE format('GRANT UPDATE ON scheduler_handlers TO %s', given.role);
+        END IF;
     END LOOP;
 END $$;
 

@@ -55,6 +55,8 @@ CREATE UNIQUE INDEX scheduler_runs_key ON scheduler_runs (job_key, number, ended
 ALTER TABLE scheduler_steps ADD COLUMN run_key INTEGER;
 CREATE INDEX scheduler_steps_run ON scheduler_steps (run_key) WHERE run_key IS NOT NULL;
 
+ALTER TABLE scheduler_handlers ADD COLUMN defaults TEXT;
+
 ALTER TABLE scheduler_nodes ADD COLUMN zone TEXT;
 ALTER TABLE scheduler_nodes ADD COLUMN zone_rules TEXT;
 ALTER TABLE scheduler_nodes ADD COLUMN problems TEXT;
