@@ -106,6 +106,7 @@ pub(crate) struct Node {
     registrations_lock: RwLock<()>,
     known_handlers: Mutex<KnownHandlers>,
     waiters: Waiters,
+    has_backlog: Notify,
     needs_maintenance: Notify,
     keys_drawn: AtomicU64,
     /// Stops the node's tasks, once shutdown has no more use for them.
@@ -153,6 +154,7 @@ impl Node {
             registrations_lock: RwLock::default(),
             known_handlers: Mutex::default(),
             waiters: Waiters::default(),
+            has_backlog: Notify::new(),
             needs_maintenance: Notify::new(),
             keys_drawn: AtomicU64::new(0),
             gone: CancellationToken::new(),
@@ -201,6 +203,7 @@ impl StoreNode {
         }
         self.keep_claiming(|node| async move { Claimer::new(&node).run().await });
         if self.store.has_row_locks() {
+            self.keep_claiming(|node| async move { Claimer::new(&node).assist().await });
             self.keep_claiming(|node| async move { PatientClaimer::new(&node).run().await });
         }
         self.keep_claiming(|node| async move { Recoverer { node: &node }.run().await });

@@ -1,5 +1,6 @@
 //! Taking work from the store: only what this node can run, and only as much as it can start.
 
+use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +21,7 @@ use crate::backend::store::sql::locking::{
     Due, JobRow, Selection, TransactionContext, keep_within_budget,
 };
 use crate::backend::store::sql::queue::{RunKind, RunRow};
-use crate::backend::store::sql::queue_search::RunSelection;
+use crate::backend::store::sql::queue_search::{Bookmark, RunSelection};
 use crate::backend::store::sql::session::Session;
 use crate::backend::store::transaction::Changes;
 use crate::backend::store::transaction::reading::groups_of;
@@ -33,6 +34,12 @@ const _: () = assert!(BATCH <= FENCES_PER_CLAIM);
 
 /// How long a claim that waits for the store may keep the jobs in memory from their permits.
 const STALLED: Duration = Duration::from_millis(250);
+
+/// A claim of this many rows that leaves more behind gets the help of a second loop.
+const BACKLOG: usize = 256;
+
+/// How long claims go on from their bookmarks, before they look for what has come in behind those.
+const BOOKMARKS_KEPT: Micros = 250_000;
 
 /// Permits for some runs, on the node and under `max_concurrent_runs`.
 struct Permits {
@@ -66,6 +73,9 @@ pub(crate) struct Claimer<'a> {
     served: [SmolStr; 2],
     /// Jobs and runs without one take turns in the same way.
     are_jobs_first: bool,
+    /// How far it has got in each route's backlog of runs, and since when. Before that point lie the
+    /// rows that are leased or deleted, which would otherwise be passed over again and again.
+    bookmarks: (HashMap<SmolStr, Bookmark>, Micros),
     /// The last claim met paused runs, of which there may be many more.
     is_parking: bool,
     /// How many rows to take at most. It is halved to find a row that the database refuses.
@@ -76,8 +86,8 @@ pub(crate) struct Claimer<'a> {
 
 impl<'a> Claimer<'a> {
     pub fn new(node: &'a StoreNode) -> Self {
-        let (served, are_jobs_first, is_parking, taken) = Default::default();
-        Self { node, served, are_jobs_first, is_parking, most: BATCH, taken }
+        let (served, are_jobs_first, bookmarks, is_parking, taken) = Default::default();
+        Self { node, served, are_jobs_first, bookmarks, is_parking, most: BATCH, taken }
     }
 
     /// Claims until shutdown begins.
@@ -89,12 +99,27 @@ impl<'a> Claimer<'a> {
         }
     }
 
+    /// Claims beside the first loop while there is a backlog, so that one's work here overlaps the other's
+    /// in the database.
+    pub async fn assist(mut self) {
+        let node = self.node;
+        while node.engine.shutdown.unless_begun(node.has_backlog.notified()).await.is_some() {
+            while self.claim_due().await {}
+            node.polling.poll_now();
+        }
+    }
+
     /// Claims one batch, and returns whether more may be due.
     async fn claim_due(&mut self) -> bool {
         let (node, asked_at) = (self.node, self.node.now());
         node.outbox.caught_up().await;
         let result = self.claim(None, node.batch_size.rows()).await;
         let taken = self.taken.take();
+        if !result.as_ref().is_ok_and(|own| own.is_full && own.has_changes) {
+            self.bookmarks.0.clear();
+        } else if taken.as_ref().is_some_and(|(count, _)| *count >= BACKLOG) {
+            node.has_backlog.notify_one();
+        }
         let error = match result {
             Ok(Yield { has_changes, is_full }) => {
                 node.polling.claims.note_result(has_changes);
@@ -217,12 +242,18 @@ impl<'a> Claimer<'a> {
         let except = node.refused.passed_over(asked_at);
         let [job_routes, run_routes] = self.served.each_ref().map(|last| node.routes_after(last));
         let due = Due { node: node.identity.id, routes: &job_routes, except: &except, limit };
+        if self.bookmarks.0.is_empty() || asked_at - self.bookmarks.1 > BOOKMARKS_KEPT {
+            self.bookmarks = (HashMap::new(), asked_at);
+        }
         let run_limit = if self.is_parking { self.most } else { limit };
         let (jobs, runs) = match job {
             Some(job) => (Selection::Ids(std::slice::from_ref(job)), RunSelection::Ids(&[])),
             None => (
                 Selection::Due(due),
-                RunSelection::Due(Due { routes: &run_routes, limit: run_limit, ..due }),
+                RunSelection::Due(
+                    Due { routes: &run_routes, limit: run_limit, ..due },
+                    &self.bookmarks.0,
+                ),
             ),
         };
         let (jobs, runs) = (session.lock_jobs(&jobs), session.lock_runs(runs));
@@ -247,6 +278,9 @@ impl<'a> Claimer<'a> {
         self.take_turns(&mut jobs, &mut runs, limit);
         let is_all = keep_within_budget(&mut runs, |row| row.data.bytes())
             & session.fetch_within_budget(&mut jobs).await?;
+        for row in runs.chunk_by(|a, b| a.state.route == b.state.route).filter_map(<[_]>::last) {
+            self.bookmarks.0.insert(row.state.route.clone(), row.into());
+        }
         let ids =
             jobs.iter().map(|row| &row.id).chain(runs.iter().chain(&paused).map(|row| &row.job_id));
         self.taken = ids.clone().next().map(|first| (ids.count(), first.clone()));
@@ -270,7 +304,7 @@ impl<'a> Claimer<'a> {
             last.into_iter().for_each(|last| served.clone_from(last));
         }
         jobs.sort_by(|a, b| (a.wake_at, &a.id).cmp(&(b.wake_at, &b.id)));
-        runs.sort_by_key(|row| (row.state.wake_at, row.parent, row.position, row.id.number));
+        runs.sort_by_cached_key(|row| (row.state.wake_at, row.parent, row.position, row.id.number));
     }
 
     /// Also returns whether some of the work that was due is left.

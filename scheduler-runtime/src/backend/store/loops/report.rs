@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use super::contention::PATIENCE;
 use super::leased_run::Grant;
 use crate::backend::store::run::lifecycle::{Completion, RunOwner};
-use crate::backend::store::sql::history::RunExit;
+use crate::backend::store::sql::history::{Recording, RunExit};
 use crate::backend::store::sql::locking::count_within_budget;
 use crate::backend::store::sql::session::Session;
 use crate::backend::store::transaction::Changes;
@@ -26,6 +26,9 @@ use crate::model::event::Event;
 use crate::model::outcome::{CancelReason, Outcome};
 use crate::model::run::FinishedRun;
 use crate::support::backoff::Backoff;
+
+/// With this many runs that need no record, it is worth a second try at the few that are waited for.
+const WORTH_DELETING: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Outbox {
@@ -189,18 +192,31 @@ impl Reporter<'_> {
             Locking::Skip => node.reserved.write().await?,
             Locking::Wait => node.reserved.write_within(PATIENCE).await?,
         };
-        let (mut exits, mut others) = (Vec::new(), Vec::new());
+        let (mut exits, mut unrecorded, mut others) = (Vec::new(), Vec::new(), Vec::new());
+        let may_delete = !node.store.keeps_history && reports.len() >= WORTH_DELETING;
         for report in reports.iter() {
             match report.unread_exit() {
+                Some(exit)
+                    if may_delete
+                        && exit.recording == Recording::IfWanted
+                        && report.deferrals.0 == 0 =>
+                {
+                    unrecorded.push((Arc::clone(&report.grant), exit));
+                }
                 Some(exit) => exits.push((Arc::clone(&report.grant), exit)),
                 None => others.push(report),
             }
         }
         let mut changes = Changes::default();
-        let (mut accepted, deferred) =
+        let (mut accepted, mut deferred) =
             self.complete(&mut session, &others, locking, &mut changes).await?;
         exits.sort_unstable_by_key(|(grant, _)| grant.info.id);
         let moved = session.end_runs(exits.iter().map(|(_, exit)| exit));
+        let deleted = session.delete_unwatched_runs(&Vec::from_iter(
+            unrecorded.iter().map(|(grant, _)| (grant.info.id, grant.fence)),
+        ));
+        let tentative = Vec::from_iter(unrecorded.iter().map(|(grant, _)| grant.fence));
+        exits.append(&mut unrecorded);
         // What a node that is leaving gives back, it won't claim itself.
         if node.engine.shutdown.has_begun() {
             node.share_work(&mut changes);
@@ -212,7 +228,9 @@ impl Reporter<'_> {
             return Err(error);
         }
         accepted.extend(session.get(moved).await?);
+        accepted.extend(session.get(deleted).await?);
         drop(session);
+        deferred.extend(tentative.into_iter().filter(|fence| !accepted.contains(fence)));
 
         for (grant, exit) in exits.into_iter().filter(|(grant, _)| accepted.contains(&grant.fence))
         {

@@ -60,6 +60,9 @@ pub(super) struct Dialect {
     pub search_each: fn(columns: &str, r: &str, table: Aliased, search: &str, lock: &str) -> String,
     /// Tests that two keys are equal, in a way that makes a join look the first up by the second.
     pub look_up: fn(&str, &str) -> String,
+    /// Given a table `r` and a condition, deletes the rows `q` of the queue that meet it, and returns their
+    /// fences.
+    pub delete_runs: fn(&str, &str) -> String,
     /// The statements that move runs from the queue to the history. The last returns their fences.
     pub move_runs: fn(&Move<'_>) -> Vec<String>,
     /// The function that returns the position of a substring.

@@ -51,8 +51,8 @@ struct RowToWrite<'a> {
 fn columns<'a>() -> [Column<RowToWrite<'a>>; 16] {
     [
         Column::Text("job_id", |row| Some(row.record.run.info.job_id())),
-        Column::Int("job_key", |row| Some(row.record.run.info.id.job.cast_signed())),
-        Column::Int("number", |row| Some(row.record.run.info.id.number.cast_signed())),
+        Column::Key("job_key", |row| Some(row.record.run.info.id.job.cast_signed())),
+        Column::Key("number", |row| Some(row.record.run.info.id.number.cast_signed())),
         Column::Text("trigger_id", |row| row.record.run.info.trigger_id()),
         Column::Int("scheduled_at", |row| {
             Some(row.record.run.info.scheduled_at.timestamp_micros())

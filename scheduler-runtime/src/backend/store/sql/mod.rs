@@ -110,7 +110,7 @@ impl Store {
         Err(store.with_access_advice(error).await)
     }
 
-    /// As [`open`](Self::open), on the application's own pool. A node opens up to six connections
+    /// As [`open`](Self::open), on the application's own pool. A node opens up to seven connections
     /// beside it, with the same options, so that on PostgreSQL a full pool costs it no lease.
     ///
     /// # Errors

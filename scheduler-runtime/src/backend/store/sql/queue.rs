@@ -161,14 +161,14 @@ fn count(count: u32) -> Option<i64> {
 }
 
 pub(super) const KEY: &[Column<RunId>] = &[
-    Column::Int("job_key", |run| Some(run.job.cast_signed())),
-    Column::Int("number", |run| Some(run.number.cast_signed())),
+    Column::Key("job_key", |run| Some(run.job.cast_signed())),
+    Column::Key("number", |run| Some(run.number.cast_signed())),
 ];
 
 fn key_columns<'a>() -> [Column<RowToWrite<'a>>; 2] {
     [
-        Column::Int("job_key", |row| Some(row.0.id.job.cast_signed())),
-        Column::Int("number", |row| Some(row.0.id.number.cast_signed())),
+        Column::Key("job_key", |row| Some(row.0.id.job.cast_signed())),
+        Column::Key("number", |row| Some(row.0.id.number.cast_signed())),
     ]
 }
 
@@ -401,11 +401,7 @@ impl Session<'_> {
         let (is_that_run, (place, cast)) = (self.is_that_queued_run(), self.dialect().row_id);
         if !deleted.is_empty() {
             let mut params = self.params();
-            let sql = format!(
-                "DELETE FROM scheduler_queue WHERE (job_key, number) IN (
-                    SELECT q.job_key, q.number FROM {} CROSS JOIN scheduler_queue q WHERE {is_that_run})",
-                params.table(&deleted, &[KEY])
-            );
+            let sql = (self.dialect().delete_runs)(&params.table(&deleted, &[KEY]), &is_that_run);
             self.queue(sql, params);
         }
         if !leased.is_empty() {
@@ -505,6 +501,20 @@ impl Session<'_> {
         self.ask(sql, params, read)
     }
 
+    /// Deletes the runs that still have these leases, but for any that someone waits for. Gives the fences
+    /// of those that it has deleted.
+    pub fn delete_unwatched_runs(&mut self, leases: &[(RunId, u64)]) -> Pending<HashSet<u64>> {
+        let read = |rows: Rows| rows.map(|row| Ok(row.int(0)?.cast_unsigned()));
+        if leases.is_empty() {
+            return Pending::empty(read);
+        }
+        let mut params = self.params();
+        let condition =
+            format!("{} AND q.fence = r.fence AND q.is_watched IS NULL", self.is_that_queued_run());
+        let sql = (self.dialect().delete_runs)(&params.table(leases, &[LEASES]), &condition);
+        self.ask(sql, params, read)
+    }
+
     /// Gives the fences of those of these leases that are still good, locked or not.
     pub fn good_leases(&mut self, leases: &[(RunId, u64)]) -> Pending<HashSet<u64>> {
         let read = |rows: Rows| rows.map(|row| Ok(row.int(0)?.cast_unsigned()));
@@ -540,7 +550,7 @@ impl Session<'_> {
 }
 
 const LEASES: &[Column<(RunId, u64)>] = &[
-    Column::Int("job_key", |(run, _)| Some(run.job.cast_signed())),
-    Column::Int("number", |(run, _)| Some(run.number.cast_signed())),
+    Column::Key("job_key", |(run, _)| Some(run.job.cast_signed())),
+    Column::Key("number", |(run, _)| Some(run.number.cast_signed())),
     Column::Int("fence", |(_, fence)| Some(fence.cast_signed())),
 ];

@@ -22,12 +22,23 @@ pub(crate) enum RunSelection<'a> {
     Ids(&'a [RunId]),
     /// Skips rows that are already locked.
     FreeIds(&'a [RunId]),
-    /// The runs that have no job, and are due or have lost their lease.
-    Due(Due<'a>),
+    /// The runs that have no job, and are due or have lost their lease. A route that has a bookmark is
+    /// searched from there.
+    Due(Due<'a>, &'a HashMap<SmolStr, Bookmark>),
     /// The runs of jobs whose leases have run out.
     Expired { limit: usize },
     /// The next enqueued runs by id, in a group or in [`EVERY_GROUP`].
     Page { group: &'a str, is_paused: bool, after: Option<RunId>, limit: usize },
+}
+
+/// A place in the order in which a route's runs are claimed.
+#[derive(Clone, Copy)]
+pub(crate) struct Bookmark(i64, i64);
+
+impl From<&RunRow> for Bookmark {
+    fn from(row: &RunRow) -> Self {
+        Self(row.state.wake_at.unwrap_or(i64::MIN), row.id.number.cast_signed())
+    }
 }
 
 /// Some runs of one job, by number.
@@ -83,18 +94,26 @@ impl Session<'_> {
                     _ => skip.into(),
                 }
             ),
-            RunSelection::Due(Due { node, routes, except, limit }) => {
+            RunSelection::Due(Due { node, routes, except, limit }, bookmarks) => {
                 let except = match except {
                     [] => String::new(),
                     ids => format!("AND NOT (q.job_id {})", params.one_of(ids)),
                 };
                 let search = format!(
                     "q.namespace = $1 AND q.route = r.value AND {} AND {} {except}
+                       AND (q.wake_at, q.number) >= (r.wake_at, r.number)
                      ORDER BY q.wake_at, q.number LIMIT {limit}",
                     is_due(&now),
                     may_take(&params.int(node.0))
                 );
-                let r = params.texts(routes);
+                let start = |route| bookmarks.get(route).copied().unwrap_or(Bookmark(i64::MIN, i64::MIN));
+                let columns_of_r: &[Column<(&SmolStr, Bookmark)>] = &[
+                    Column::Text("value", |(route, _)| Some(route)),
+                    Column::Int("wake_at", |(_, start)| Some(start.0)),
+                    Column::Int("number", |(_, start)| Some(start.1)),
+                ];
+                let routes = Vec::from_iter(routes.iter().map(|route| (route, start(route))));
+                let r = params.table(&routes, &[columns_of_r]);
                 format!("{} LIMIT {limit}", (dialect.search_each)(&columns, &r, QUEUE, &search, skip))
             }
             RunSelection::Expired { limit } => format!(

@@ -31,6 +31,8 @@ pub(super) enum Value {
 /// A column of a [`Table`]: its name, and how to get its value from an item.
 pub(super) enum Column<T> {
     Int(&'static str, fn(&T) -> Option<i64>),
+    /// A number by which rows are looked up.
+    Key(&'static str, fn(&T) -> Option<i64>),
     Text(&'static str, fn(&T) -> Option<&str>),
     /// Text that may hold a job's data, output or error, and so has to stay out of logs.
     Content(&'static str, fn(&T) -> Option<&str>),
@@ -45,6 +47,9 @@ pub(super) enum Cell<'a> {
 /// Rows to pass to a statement. There is at least one.
 pub(super) struct Table<'a> {
     pub names: Vec<&'static str>,
+    /// Says of a column whether it is a [`Column::Key`].
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+    pub is_key: &'a dyn Fn(usize) -> bool,
     pub rows: usize,
     /// Takes a row and a column.
     pub cell: &'a dyn Fn(usize, usize) -> Cell<'a>,
@@ -85,7 +90,9 @@ impl Params {
         let columns = Vec::from_iter(columns.iter().copied().flatten());
         if items.is_empty() {
             let null = |own: &&Column<T>| match own {
-                Column::Int(name, _) => format!("CAST(NULL AS bigint) AS {name}"),
+                Column::Int(name, _) | Column::Key(name, _) => {
+                    format!("CAST(NULL AS bigint) AS {name}")
+                }
                 _ => format!("CAST(NULL AS text) AS {}", own.name()),
             };
             return format!(
@@ -95,14 +102,15 @@ impl Params {
         }
         self.has_content |= columns.iter().any(|own| match own {
             Column::Content(_, get) => items.iter().any(|item| get(item).is_some()),
-            Column::Int(..) | Column::Text(..) => false,
+            Column::Int(..) | Column::Key(..) | Column::Text(..) => false,
         });
         let cell = |row: usize, column: usize| match columns[column] {
-            Column::Int(_, get) => Cell::Int(get(&items[row])),
+            Column::Int(_, get) | Column::Key(_, get) => Cell::Int(get(&items[row])),
             Column::Text(_, get) | Column::Content(_, get) => Cell::Text(get(&items[row])),
         };
         let names = columns.iter().map(|own| own.name()).collect();
-        (self.dialect.table)(&Table { names, rows: items.len(), cell: &cell }, self)
+        let is_key = &|column: usize| matches!(columns[column], Column::Key(..));
+        (self.dialect.table)(&Table { names, is_key, rows: items.len(), cell: &cell }, self)
     }
 }
 
@@ -129,7 +137,10 @@ impl Statement {
 impl<T> Column<T> {
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Int(name, _) | Self::Text(name, _) | Self::Content(name, _) => name,
+            Self::Int(name, _)
+            | Self::Key(name, _)
+            | Self::Text(name, _)
+            | Self::Content(name, _) => name,
         }
     }
 }

@@ -43,8 +43,8 @@ struct StepToWrite<'a> {
 /// In the order that [`read_workflow`] expects.
 fn workflow_columns<'a>() -> [Column<WorkflowToWrite<'a>>; 11] {
     [
-        Column::Int("job_key", |row| Some(row.0.run.job.cast_signed())),
-        Column::Int("number", |row| Some(row.0.run.number.cast_signed())),
+        Column::Key("job_key", |row| Some(row.0.run.job.cast_signed())),
+        Column::Key("number", |row| Some(row.0.run.number.cast_signed())),
         Column::Text("job_id", |row| Some(&row.0.job_id)),
         Column::Int("started_at", |row| Some(row.0.started_at)),
         Column::Text("marks", |row| Some(&row.0.marks)),

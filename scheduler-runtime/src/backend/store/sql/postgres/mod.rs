@@ -55,6 +55,9 @@ pub(super) static DIALECT: Dialect = Dialect {
     // A queue is often empty when it is analysed. Given a plain `=`, the planner would then read all
     // of it for each batch, however full it had become.
     look_up: |key, wanted| format!("{key} = ANY (ARRAY[{wanted}])"),
+    delete_runs: |r, condition| {
+        format!("DELETE FROM scheduler_queue q USING {r} WHERE {condition} RETURNING q.fence")
+    },
     move_runs,
     strpos: "strpos",
     json_array: |column| format!("COALESCE(json_agg({column}), '[]')::text"),

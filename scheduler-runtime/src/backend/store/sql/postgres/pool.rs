@@ -27,8 +27,8 @@ struct Pool {
     is_applications: bool,
 }
 
-/// One each for claims, renewals and polls, and two for outcomes.
-const RESERVED_CONNECTIONS: u32 = 5;
+/// Two each for claims and outcomes, and two that renewals, polls and the other loops share.
+const RESERVED_CONNECTIONS: u32 = 6;
 
 /// A reserved connection that was in use more recently than this isn't tested first, which would
 /// cost a round trip. The loops that use it try again after an error.

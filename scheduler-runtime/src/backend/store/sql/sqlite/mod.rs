@@ -48,6 +48,13 @@ pub(super) static DIALECT: Dialect = Dialect {
         )
     },
     look_up: |key, wanted| format!("{key} = {wanted}"),
+    delete_runs: |r, condition| {
+        format!(
+            "DELETE FROM scheduler_queue WHERE rowid IN (
+                SELECT q.rowid FROM {r} CROSS JOIN scheduler_queue q WHERE {condition})
+             RETURNING fence"
+        )
+    },
     move_runs,
     strpos: "instr",
     json_array: |column| format!("json_group_array({column})"),

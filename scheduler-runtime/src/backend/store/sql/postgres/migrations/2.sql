@@ -3,15 +3,20 @@ LOCK TABLE scheduler_format;
 ALTER TABLE scheduler_format ADD PRIMARY KEY (version), ADD COLUMN upgraded_to text;
 
 -- A claim changes no indexed column. With room in the page for the longer row, it touches no index.
+-- The indexed columns come first, as every update has to find and compare them.
 -- Rows come and go quickly, so the table is vacuumed by how many have gone, whatever its size.
 CREATE TABLE scheduler_queue (
     job_key       bigint NOT NULL,
     number        bigint NOT NULL,
+    wake_at       bigint,
+    namespace     text COLLATE "C" NOT NULL,
+    route         text COLLATE "C" NOT NULL,
+    job_id        text COLLATE "C" NOT NULL,
+    is_unique     bigint,
     scheduled_at  bigint NOT NULL,
     due_at        bigint NOT NULL,
     attempt       bigint NOT NULL,
     flags         bigint NOT NULL,
-    wake_at       bigint,
     started_at    bigint,
     retry_at      bigint,
     lease_until   bigint,
@@ -23,14 +28,10 @@ CREATE TABLE scheduler_queue (
     position      bigint,
     parent_key    bigint,
     parent_number bigint,
-    is_unique     bigint,
     is_cancelling bigint,
     is_paused     bigint,
     is_watched    bigint,
-    namespace     text COLLATE "C" NOT NULL,
-    job_id        text COLLATE "C" NOT NULL,
     kind          text COLLATE "C" NOT NULL,
-    route         text COLLATE "C" NOT NULL,
     holding       text COLLATE "C",
     handler       text COLLATE "C",
     group_name    text COLLATE "C",
