@@ -139,6 +139,10 @@ pub(crate) struct RunIndex {
     /// and the few waiting ones that don't just take their turn.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub listed: Vec<u64>,
+    /// The fences of the runs whose rows are as their claims wrote them, but for renewals. The node that
+    /// has such a run needn't read its row.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub untouched: Vec<u64>,
     /// How many others wait, for each cause and trigger.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub counts: Vec<(Cause, Option<u32>, usize)>,

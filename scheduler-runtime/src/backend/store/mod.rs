@@ -29,6 +29,7 @@ mod upgrade;
 mod workflow;
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 use std::ops::Deref;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -108,7 +109,8 @@ pub(crate) struct Node {
     waiters: Waiters,
     has_backlog: Notify,
     needs_maintenance: Notify,
-    keys_drawn: AtomicU64,
+    /// It starts at random, and the keys follow each other so that their rows lie together in an index.
+    next_key: AtomicU64,
     /// Stops the node's tasks, once shutdown has no more use for them.
     gone: CancellationToken,
 }
@@ -129,15 +131,17 @@ impl Node {
         let name = store.node_name.clone().unwrap_or_else(|| {
             format!("{}:{}", gethostname::gethostname().display(), std::process::id()).into()
         });
-        let id = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), &name);
+        let id = RandomState::new().hash_one(&name);
+        // Within 53 bits, so that it survives any reader of JSON.
+        let id = NodeId((id >> 11).cast_signed());
+        let store = store.used_by(id);
         let most = engine.run_permits.as_ref().map(|permits| permits.available_permits());
         let permits = most.unwrap_or(0).clamp(DEFAULT_PERMITS, Semaphore::MAX_PERMITS);
         Ok(Self {
             batch_size: BatchSize::new(store.lease),
             reserved: store.reserved(),
             store,
-            // Within 53 bits, so that it survives any reader of JSON.
-            identity: NodeIdentity { id: NodeId((id >> 11).cast_signed()), name, zone, routes },
+            identity: NodeIdentity { id, name, zone, routes },
             is_client,
             started_at: 0.into(),
             permits: Arc::new(Semaphore::new(permits)),
@@ -156,7 +160,7 @@ impl Node {
             waiters: Waiters::default(),
             has_backlog: Notify::new(),
             needs_maintenance: Notify::new(),
-            keys_drawn: AtomicU64::new(0),
+            next_key: RandomState::new().hash_one(()).into(),
             gone: CancellationToken::new(),
         })
     }
@@ -257,9 +261,9 @@ impl StoreNode {
         })
     }
 
-    /// The random half of a new job's run ids.
+    /// The first half of a new job's run ids.
     fn draw_key(&self) -> u64 {
-        std::hash::BuildHasher::hash_one(&self.engine.hasher, self.keys_drawn.fetch_add(1, Relaxed))
+        self.next_key.fetch_add(1, Relaxed)
     }
 
     pub async fn leave(&self) {

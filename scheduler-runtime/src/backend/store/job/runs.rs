@@ -26,11 +26,13 @@ pub(crate) struct Depth {
     /// How many runs may be started, for which their data is read too.
     pub starts: usize,
     pub is_whole: bool,
+    /// This node's own runs are taken from its memory, which doesn't know when their leases end.
+    pub recalls: bool,
 }
 
 impl Depth {
-    pub const HEAD: Self = Self { starts: 0, is_whole: false };
-    pub const WHOLE: Self = Self { starts: 0, is_whole: true };
+    pub const HEAD: Self = Self { starts: 0, is_whole: false, recalls: false };
+    pub const WHOLE: Self = Self { is_whole: true, ..Self::HEAD };
 }
 
 /// What was read of a job's runs.
@@ -82,6 +84,15 @@ fn add_count(counts: &mut Vec<(Cause, Option<u32>, usize)>, firing: &Firing, cou
 }
 
 impl StoredJob {
+    /// The rows of those untouched runs that `claimed` knows by their fences.
+    pub fn recall_runs(
+        &self,
+        claimed: impl Fn(u64) -> Option<StoredRun>,
+    ) -> impl Iterator<Item = RunRow> {
+        let runs = self.run_rows.index.untouched.iter().filter_map(move |fence| claimed(*fence));
+        runs.map(|run| self.row_of(&run, None))
+    }
+
     /// The rows to read, but for the listed runs that `is_read` picks.
     pub fn run_ranges(&self, depth: Depth, is_read: impl Fn(RunId) -> bool) -> Vec<RunRange> {
         let (index, job) = (&self.run_rows.index, self.key());
@@ -191,6 +202,11 @@ impl StoredJob {
             if run.started.is_none() {
                 index.bytes += old.map_or(0, |old| old.data.bytes()).max(row.data.bytes());
             }
+            let is_untouched = |fence: &u64| match old {
+                Some(old) if old.state == row.state => read.index.untouched.contains(fence),
+                old => old.is_none_or(|old| old.state.lease.is_none()),
+            };
+            index.untouched.extend(run.fence().filter(is_untouched));
             kept.extend(old.map(|_| firing.number));
             match old {
                 None => writes.push(RunWrite::Insert(row)),

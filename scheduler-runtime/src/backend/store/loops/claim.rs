@@ -1,6 +1,5 @@
 //! Taking work from the store: only what this node can run, and only as much as it can start.
 
-use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +10,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::contention::PATIENCE;
 use super::leased_run::Claim;
+use super::polling::Ring;
 use super::runnable::Runnable;
+use super::turns::Turns;
 use crate::backend::store::job::StoredJob;
 use crate::backend::store::job::runs::Depth;
 use crate::backend::store::run::lifecycle::{Expired, Leased, Terms};
@@ -21,7 +22,7 @@ use crate::backend::store::sql::locking::{
     Due, JobRow, Selection, TransactionContext, keep_within_budget,
 };
 use crate::backend::store::sql::queue::{RunKind, RunRow};
-use crate::backend::store::sql::queue_search::{Bookmark, RunSelection};
+use crate::backend::store::sql::queue_search::RunSelection;
 use crate::backend::store::sql::session::Session;
 use crate::backend::store::transaction::Changes;
 use crate::backend::store::transaction::reading::groups_of;
@@ -37,9 +38,6 @@ const STALLED: Duration = Duration::from_millis(250);
 
 /// A claim of this many rows that leaves more behind gets the help of a second loop.
 const BACKLOG: usize = 256;
-
-/// How long claims go on from their bookmarks, before they look for what has come in behind those.
-const BOOKMARKS_KEPT: Micros = 250_000;
 
 /// Permits for some runs, on the node and under `max_concurrent_runs`.
 struct Permits {
@@ -68,14 +66,10 @@ struct Rows {
 /// The loop that claims, and what it remembers from one claim to the next.
 pub(crate) struct Claimer<'a> {
     node: &'a StoreNode,
-    /// The routes whose jobs and whose runs were served last. The next claim begins after them, so that
-    /// one handler's backlog can't starve the others.
-    served: [SmolStr; 2],
-    /// Jobs and runs without one take turns in the same way.
+    jobs: Turns,
+    runs: Turns,
+    /// Jobs and runs without one take turns as the routes do.
     are_jobs_first: bool,
-    /// How far it has got in each route's backlog of runs, and since when. Before that point lie the
-    /// rows that are leased or deleted, which would otherwise be passed over again and again.
-    bookmarks: (HashMap<SmolStr, Bookmark>, Micros),
     /// The last claim met paused runs, of which there may be many more.
     is_parking: bool,
     /// How many rows to take at most. It is halved to find a row that the database refuses.
@@ -86,16 +80,23 @@ pub(crate) struct Claimer<'a> {
 
 impl<'a> Claimer<'a> {
     pub fn new(node: &'a StoreNode) -> Self {
-        let (served, are_jobs_first, bookmarks, is_parking, taken) = Default::default();
-        Self { node, served, are_jobs_first, bookmarks, is_parking, most: BATCH, taken }
+        let (jobs, runs, are_jobs_first, is_parking, taken) = Default::default();
+        Self { node, jobs, runs, are_jobs_first, is_parking, most: BATCH, taken }
     }
 
     /// Claims until shutdown begins.
     pub async fn run(mut self) {
         let (node, alarm) = (self.node, &self.node.polling.claims);
-        while node.engine.shutdown.unless_begun(node.wait_until(alarm)).await.is_some() {
-            while self.claim_due().await {}
-            node.polling.poll_now();
+        while let Some(ring) = node.engine.shutdown.unless_begun(node.wait_until(alarm)).await {
+            let mut claims = 1;
+            while self.claim_due().await {
+                claims += 1;
+            }
+            // The alarm still knows what comes next, unless that is what rang it.
+            match ring {
+                Ring::Told if claims == 1 && alarm.was_fruitful() => node.polling.poll_soon(),
+                _ => node.polling.poll_now(),
+            }
         }
     }
 
@@ -113,10 +114,12 @@ impl<'a> Claimer<'a> {
     async fn claim_due(&mut self) -> bool {
         let (node, asked_at) = (self.node, self.node.now());
         node.outbox.caught_up().await;
+        let is_from_start = self.jobs.is_at_start();
         let result = self.claim(None, node.batch_size.rows()).await;
         let taken = self.taken.take();
         if !result.as_ref().is_ok_and(|own| own.is_full && own.has_changes) {
-            self.bookmarks.0.clear();
+            self.jobs.forget_bookmarks();
+            self.runs.forget_bookmarks();
         } else if taken.as_ref().is_some_and(|(count, _)| *count >= BACKLOG) {
             node.has_backlog.notify_one();
         }
@@ -124,7 +127,7 @@ impl<'a> Claimer<'a> {
             Ok(Yield { has_changes, is_full }) => {
                 node.polling.claims.note_result(has_changes);
                 self.most = BATCH.min(self.most * 2);
-                if !is_full {
+                if !is_full && is_from_start {
                     node.contention.note_look(asked_at.wall);
                     if node.refused.forget_jobs(asked_at.steady) {
                         node.engine.failures.note_success(&Duty::Claims);
@@ -240,20 +243,14 @@ impl<'a> Claimer<'a> {
     ) -> Result<(Rows, u64), Error> {
         let (node, asked_at) = (self.node, self.node.now().steady);
         let except = node.refused.passed_over(asked_at);
-        let [job_routes, run_routes] = self.served.each_ref().map(|last| node.routes_after(last));
+        let (job_routes, run_routes) = (self.jobs.routes(node), self.runs.routes(node));
         let due = Due { node: node.identity.id, routes: &job_routes, except: &except, limit };
-        if self.bookmarks.0.is_empty() || asked_at - self.bookmarks.1 > BOOKMARKS_KEPT {
-            self.bookmarks = (HashMap::new(), asked_at);
-        }
         let run_limit = if self.is_parking { self.most } else { limit };
         let (jobs, runs) = match job {
             Some(job) => (Selection::Ids(std::slice::from_ref(job)), RunSelection::Ids(&[])),
             None => (
                 Selection::Due(due),
-                RunSelection::Due(
-                    Due { routes: &run_routes, limit: run_limit, ..due },
-                    &self.bookmarks.0,
-                ),
+                RunSelection::Due(Due { routes: &run_routes, limit: run_limit, ..due }),
             ),
         };
         let (jobs, runs) = (session.lock_jobs(&jobs), session.lock_runs(runs));
@@ -278,9 +275,10 @@ impl<'a> Claimer<'a> {
         self.take_turns(&mut jobs, &mut runs, limit);
         let is_all = keep_within_budget(&mut runs, |row| row.data.bytes())
             & session.fetch_within_budget(&mut jobs).await?;
-        for row in runs.chunk_by(|a, b| a.state.route == b.state.route).filter_map(<[_]>::last) {
-            self.bookmarks.0.insert(row.state.route.clone(), row.into());
-        }
+        jobs.iter().for_each(|row| self.jobs.mark(&row.route, row.into()));
+        runs.iter().for_each(|row| self.runs.mark(&row.state.route, row.into()));
+        jobs.sort_by(|a, b| (a.wake_at, &a.id).cmp(&(b.wake_at, &b.id)));
+        runs.sort_by_cached_key(|row| (row.state.wake_at, row.parent, row.position, row.id.number));
         let ids =
             jobs.iter().map(|row| &row.id).chain(runs.iter().chain(&paused).map(|row| &row.job_id));
         self.taken = ids.clone().next().map(|first| (ids.count(), first.clone()));
@@ -288,7 +286,7 @@ impl<'a> Claimer<'a> {
         Ok((Rows { jobs, runs, paused, context, is_full: is_full || !is_all }, first))
     }
 
-    /// Keeps `limit` rows in all, the oldest first.
+    /// Keeps `limit` rows in all.
     fn take_turns(&mut self, jobs: &mut Vec<JobRow>, runs: &mut Vec<RunRow>, limit: usize) {
         if jobs.len() + runs.len() > limit {
             self.are_jobs_first ^= true;
@@ -299,12 +297,6 @@ impl<'a> Claimer<'a> {
             });
             runs.truncate(limit - jobs.len());
         }
-        let last = [jobs.last().map(|row| &row.route), runs.last().map(|row| &row.state.route)];
-        for (served, last) in self.served.iter_mut().zip(last) {
-            last.into_iter().for_each(|last| served.clone_from(last));
-        }
-        jobs.sort_by(|a, b| (a.wake_at, &a.id).cmp(&(b.wake_at, &b.id)));
-        runs.sort_by_cached_key(|row| (row.state.wake_at, row.parent, row.position, row.id.number));
     }
 
     /// Also returns whether some of the work that was due is left.
@@ -336,7 +328,7 @@ impl<'a> Claimer<'a> {
             changes.stage_run(run);
         }
 
-        let depth = Depth { starts: terms.fences.clone().count().max(1), is_whole: false };
+        let depth = Depth { starts: terms.fences.clone().count().max(1), ..Depth::HEAD };
         let jobs = node.read_jobs(session, jobs, Vec::new(), depth, &context).await?;
         let (is_full, mut others) = (is_full || jobs.len() < count, jobs.len());
         for mut job in jobs {
@@ -397,15 +389,5 @@ impl<'a> Claimer<'a> {
             Claim::new(self.node, job, run, leased, code.clone()?)
         };
         leased.filter_map(claim).collect()
-    }
-}
-
-impl StoreNode {
-    /// The routes that this node serves now, beginning with the one after `last`.
-    pub(crate) fn routes_after(&self, last: &str) -> Vec<SmolStr> {
-        let mut routes = self.identity.routes.clone();
-        routes.rotate_left(self.identity.routes.partition_point(|route| route.as_str() <= last));
-        routes.retain(|route| !self.engine.sources.is_held_back(route));
-        routes
     }
 }

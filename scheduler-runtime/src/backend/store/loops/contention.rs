@@ -13,6 +13,7 @@ use smol_str::SmolStr;
 use tokio::sync::Notify;
 
 use super::claim::Claimer;
+use super::turns::Turns;
 use crate::backend::store::StoreNode;
 use crate::backend::store::sql::locking::Due;
 use crate::model::error::Error;
@@ -85,7 +86,7 @@ impl<'a> PatientClaimer<'a> {
         except.extend(
             self.fruitless.iter().filter(|(_, (at, _))| *at > now).map(|(id, _)| id.clone()),
         );
-        let routes = node.routes_after("");
+        let routes = Turns::default().routes(node);
         let due =
             Due { node: node.identity.id, routes: &routes, except: &except, limit: JOBS_AT_ONCE };
         let mut session = node.reserved.read().await?;

@@ -40,11 +40,9 @@ pub(crate) struct Grant {
     pub run: RunRef,
     pub info: RunInfo,
     pub fence: u64,
-    pub attempt: u32,
     /// The value of the metrics' `job` label.
     pub label: SmolStr,
-    /// The run as it was claimed, if it is an enqueued one.
-    pub enqueued: Option<StoredRun>,
+    pub claimed: StoredRun,
 }
 
 pub(crate) struct LeasedRun {
@@ -78,11 +76,10 @@ impl Claim {
             RunControl::new(firing.number, firing.slot.scheduled, run.details.clone());
         control.job_data = code.data.clone();
         control.lease = Some(Box::new(Lease { fence, attempt, grace: node.grace() }));
-        let enqueued = (run_ref.job.is_none() && info.step.is_none()).then(|| run.clone());
-        let label = owner.label().into();
+        let (label, claimed) = (owner.label().into(), run.clone());
         let run = Arc::new(LeasedRun {
             node: node.clone(),
-            grant: Arc::new(Grant { run: run_ref, info, fence, attempt, label, enqueued }),
+            grant: Arc::new(Grant { run: run_ref, info, fence, label, claimed }),
             control: Arc::new(control),
             is_active: Mutex::new(false),
             is_paused: false.into(),

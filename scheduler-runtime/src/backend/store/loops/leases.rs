@@ -14,6 +14,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit};
 
 use super::leased_run::LeasedRun;
 use crate::backend::store::job::StoredJob;
+use crate::backend::store::run::StoredRun;
 use crate::backend::store::{BATCH, StoreNode};
 use crate::environment::failures::Duty;
 use crate::environment::run_control::Flag;
@@ -65,6 +66,11 @@ impl Leases {
     pub fn has_report_for(&self, job: &StoredJob) -> bool {
         let mut fences = job.machine.running.iter().filter_map(|run| run.fence());
         fences.any(|fence| self.held.lock().get(&fence).is_some_and(|held| held.has_ended))
+    }
+
+    /// The run with this fence as it was claimed, if it is this node's.
+    pub fn claimed(&self, fence: u64) -> Option<StoredRun> {
+        Some(self.held.lock().get(&fence)?.run.grant.claimed.clone())
     }
 
     pub fn mark_ended(&self, fence: u64) {

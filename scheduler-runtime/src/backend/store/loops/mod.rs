@@ -11,4 +11,5 @@ pub(crate) mod recovery;
 pub(crate) mod refused;
 pub(crate) mod report;
 pub(crate) mod runnable;
+mod turns;
 pub(crate) mod waiters;

@@ -20,6 +20,9 @@ const LONGEST_RETRY: Micros = 256_000;
 /// The least time between the node's first polls for a change that the application has yet to commit.
 const EAGER: Duration = Duration::from_millis(10);
 
+/// How long a poll is put off that only makes sure of a claim, so that a stream of claims needs few.
+const SOON: Duration = Duration::from_millis(25);
+
 pub(crate) struct PollState {
     /// The database's time less the monotonic clock's. It errs towards too little.
     offset: AtomicI64,
@@ -28,6 +31,7 @@ pub(crate) struct PollState {
     /// When to recover the runs of jobs next.
     pub expiries: Alarm,
     wants_poll: Notify,
+    wants_poll_soon: Notify,
     is_eager: AtomicBool,
     /// On the monotonic clock.
     last_contact: AtomicI64,
@@ -43,6 +47,7 @@ impl Default for PollState {
             claims: Alarm::default(),
             expiries: Alarm::default(),
             wants_poll: Notify::new(),
+            wants_poll_soon: Notify::new(),
             is_eager: false.into(),
             last_contact: 0.into(),
             grace_until: Micros::MIN.into(),
@@ -54,27 +59,47 @@ impl Default for PollState {
 /// A time by the database's clock, for which one task waits.
 pub(crate) struct Alarm {
     at: AtomicI64,
+    /// It is to ring now, and to stay set for `at`.
+    is_told: AtomicBool,
     changed: Notify,
     /// How many times in a row its task has found nothing that it could do.
     fruitless: AtomicU32,
 }
 
+/// Why an alarm has rung.
+pub(crate) enum Ring {
+    Time,
+    Told,
+}
+
 impl Default for Alarm {
     fn default() -> Self {
-        Self { at: Micros::MAX.into(), changed: Notify::new(), fruitless: 0.into() }
+        Self {
+            at: Micros::MAX.into(),
+            is_told: false.into(),
+            changed: Notify::new(),
+            fruitless: 0.into(),
+        }
     }
 }
 
 impl Alarm {
-    /// Has it ring at `at`, unless it is to ring sooner.
+    /// Has it ring at `at`, unless it is to ring sooner. The least time there is tells it to ring now.
     pub fn set(&self, at: Micros) {
-        self.at.fetch_min(at, Relaxed);
+        match at {
+            Micros::MIN => self.is_told.store(true, Relaxed),
+            at => _ = self.at.fetch_min(at, Relaxed),
+        }
         self.changed.notify_one();
     }
 
     pub fn note_result(&self, has_changes: bool) {
         let count = if has_changes { 0 } else { self.fruitless.load(Relaxed).saturating_add(1) };
         self.fruitless.store(count, Relaxed);
+    }
+
+    pub fn was_fruitful(&self) -> bool {
+        self.fruitless.load(Relaxed) == 0
     }
 
     /// When to ring for work that a poll at `now` has found to be due `at`.
@@ -94,6 +119,10 @@ impl PollState {
 
     pub fn poll_now(&self) {
         self.wants_poll.notify_one();
+    }
+
+    pub fn poll_soon(&self) {
+        self.wants_poll_soon.notify_one();
     }
 
     /// Has the node poll often at first, and then less and less.
@@ -135,11 +164,15 @@ impl StoreNode {
         }
     }
 
-    pub(crate) async fn wait_until(&self, alarm: &Alarm) {
+    pub(crate) async fn wait_until(&self, alarm: &Alarm) -> Ring {
         loop {
             let wait = alarm.at.load(Relaxed).saturating_sub(self.now().wall);
+            let is_told = alarm.is_told.swap(false, Relaxed);
             if wait <= 0 {
-                return alarm.at.store(Micros::MAX, Relaxed);
+                alarm.at.store(Micros::MAX, Relaxed);
+                return Ring::Time;
+            } else if is_told {
+                return Ring::Told;
             }
             // Each poll wakes this too, so it need never sleep for long.
             let wait = to_duration(wait).min(self.store.lease);
@@ -212,7 +245,15 @@ impl Poller<'_> {
                 eager.reset();
             }
             let stepped = async { steps.as_mut()?.changed().await.ok() };
+            let soon = async {
+                self.node.polling.wants_poll_soon.notified().await;
+                // Simulated time would show the delay, and spares nothing by it.
+                if !self.node.store.is_simulated() {
+                    sleep(SOON).await;
+                }
+            };
             tokio::select! {
+                () = soon => {}
                 () = self.node.polling.wants_poll.notified() => {}
                 () = sleep(eager.next()) => {}
                 Some(()) = stepped => {}

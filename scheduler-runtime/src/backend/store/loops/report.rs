@@ -101,10 +101,12 @@ impl Report {
     /// the loss of its lease. So its row needn't be read.
     fn unread_exit(&self) -> Option<RunExit> {
         let Completion::Ended(ended) = &self.completion else { return None };
-        let mut run = self.grant.enqueued.as_ref().filter(|_| ended.outcome.is_success())?.clone();
+        let Grant { info, claimed, .. } = &*self.grant;
+        let is_plain = info.is_enqueued() && info.step.is_none() && ended.outcome.is_success();
+        let mut run = is_plain.then(|| claimed.clone())?;
         run.note_survival(ended.started);
         run.progress.attempts -= u32::from(!ended.was_attempted);
-        let (flags, info, results) = (run.flags, self.grant.info.clone(), ended.results.clone());
+        let (flags, info, results) = (run.flags, info.clone(), ended.results.clone());
         let (_, record) = run.end(info, Outcome::Succeeded, results, ended.ended);
         Some(RunExit::of_enqueued(record, flags))
     }
@@ -314,7 +316,7 @@ impl Reporter<'_> {
                 started_at: Some(to_instant(ended.started)),
                 duration: to_duration(ended.ended - ended.started),
                 lateness: to_duration(ended.started - info.scheduled_at.timestamp_micros()),
-                attempts: grant.attempt,
+                attempts: grant.claimed.progress.attempt(),
                 ..FinishedRun::unstarted(info, Outcome::Cancelled(CancelReason::LeaseLost))
             })
         });

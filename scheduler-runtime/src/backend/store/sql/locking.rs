@@ -10,7 +10,7 @@ use super::dialect::Dialect;
 use super::pauses::EVERY_GROUP;
 use super::row::{Row, Rows};
 use super::session::{Pending, Session};
-use super::statement::Params;
+use super::statement::{Column, Params};
 use crate::model::error::Error;
 use crate::model::node::NodeId;
 
@@ -68,9 +68,36 @@ pub(crate) enum Selection<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Due<'a> {
     pub node: NodeId,
-    pub routes: &'a [SmolStr],
+    /// Each is searched from its bookmark on.
+    pub routes: &'a [(SmolStr, Bookmark)],
     pub except: &'a [SmolStr],
     pub limit: usize,
+}
+
+/// A place in the order in which a route's work is claimed: a time and, for runs, a number.
+#[derive(Clone, Copy)]
+pub(crate) struct Bookmark(pub(super) Micros, pub(super) i64);
+
+impl Bookmark {
+    pub const START: Self = Self(Micros::MIN, i64::MIN);
+}
+
+impl From<&JobRow> for Bookmark {
+    fn from(row: &JobRow) -> Self {
+        Self(row.wake_at.unwrap_or(Micros::MIN), i64::MIN)
+    }
+}
+
+impl Due<'_> {
+    /// A table `r` of the routes, as `value`, and their bookmarks.
+    pub(super) fn table(self, params: &mut Params) -> String {
+        let columns: &[Column<(SmolStr, Bookmark)>] = &[
+            Column::Text("value", |(route, _)| Some(route)),
+            Column::Int("wake_at", |(_, start)| Some(start.0)),
+            Column::Int("number", |(_, start)| Some(start.1)),
+        ];
+        params.table(self.routes, &[columns])
+    }
 }
 
 /// The time and the pauses that apply to locked rows. They are read after the rows are locked, so
@@ -209,11 +236,7 @@ impl Session<'_> {
             }
             Selection::Due(due) => {
                 let search = self.due_jobs(due, &self.now_sql(), &mut params);
-                format!(
-                    "{} LIMIT {}",
-                    for_each(&params.texts(due.routes), &search, skip),
-                    due.limit
-                )
+                format!("{} LIMIT {}", for_each(&due.table(&mut params), &search, skip), due.limit)
             }
         };
         self.ask(sql, params, JobRow::read_all)
@@ -230,7 +253,7 @@ impl Session<'_> {
             ids => format!("AND NOT (j.id {})", params.one_of(ids)),
         };
         format!(
-            "j.route = r.value AND j.wake_at <= {by} AND {WAKE_AT} <= {by} AND {} {except}
+            "j.route = r.value AND j.wake_at BETWEEN r.wake_at AND {by} AND {WAKE_AT} <= {by} AND {} {except}
              ORDER BY j.wake_at LIMIT {limit}",
             may_run(&params.int(node.0))
         )
@@ -240,7 +263,7 @@ impl Session<'_> {
     pub async fn overdue_jobs(&mut self, due: Due<'_>, by: Micros) -> Result<Vec<SmolStr>, Error> {
         let mut params = self.params();
         let search = self.due_jobs(due, &params.int(by), &mut params);
-        let (r, search) = (params.texts(due.routes), format!("j.namespace = $1 AND {search}"));
+        let (r, search) = (due.table(&mut params), format!("j.namespace = $1 AND {search}"));
         let sql = (self.dialect().search_each)("j.id", &r, JOBS, &search, "");
         self.run(format!("{sql} LIMIT {}", due.limit), params).await?.map(|row| row.text(0))
     }

@@ -44,6 +44,7 @@ use self::row::Rows;
 use self::sealed::StorePool;
 use self::session::Access;
 use crate::model::error::Error;
+use crate::model::node::NodeId;
 
 /// A database in which jobs outlive the process: SQLite for one machine, PostgreSQL for many.
 /// Cloning is cheap.
@@ -69,6 +70,8 @@ pub struct Store {
     pub(crate) retention: Duration,
     pub(crate) keeps_history: bool,
     listens: bool,
+    /// The node that is using it, which needn't hear its own notifications.
+    node: Option<NodeId>,
     virtual_time: Option<virtual_time::VirtualTime>,
 }
 
@@ -131,6 +134,7 @@ impl Store {
             poll_interval: Duration::from_secs(1),
             retention: Duration::from_secs(7 * 86_400),
             keeps_history: true,
+            node: None,
             virtual_time: None,
         };
         store.database.driver.check_database(&store).await?;
@@ -224,6 +228,10 @@ impl Store {
     /// Whether transactions lock rows, and not the whole database.
     pub(crate) fn has_row_locks(&self) -> bool {
         self.database.dialect.lock_timeout_code.is_some()
+    }
+
+    pub(crate) fn used_by(self, node: NodeId) -> Self {
+        Self { node: Some(node), ..self }
     }
 
     pub(crate) fn reserved(&self) -> Self {

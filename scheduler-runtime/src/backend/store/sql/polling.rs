@@ -142,10 +142,13 @@ impl Store {
                     on_change(Urgency::Poll);
                     continue;
                 };
-                match payload.strip_prefix(self.namespace.as_str()) {
-                    Some("") => on_change(Urgency::Poll),
-                    Some(rest) if rest.starts_with(SEPARATOR) => on_change(Urgency::Claim),
-                    _ => {}
+                let mut parts = payload.split(SEPARATOR);
+                let (namespace, word, sender) = (parts.next(), parts.next(), parts.next());
+                let is_own = sender
+                    .and_then(|id| id.parse().ok())
+                    .is_some_and(|id| self.node == Some(NodeId(id)));
+                if namespace == Some(&self.namespace) && !is_own {
+                    on_change(if word == Some("claim") { Urgency::Claim } else { Urgency::Poll });
                 }
             }
         }
@@ -157,10 +160,10 @@ impl Session<'_> {
     pub fn notify(&mut self, urgency: Urgency) {
         if let Some(sql) = self.dialect().notify {
             let mut params = self.no_params();
-            match urgency {
-                Urgency::Poll => params.text(&self.namespace),
-                Urgency::Claim => params.text(&format!("{}{SEPARATOR}", self.namespace)),
-            };
+            let word = if urgency == Urgency::Claim { "claim" } else { "poll" };
+            // A node doesn't know when the application's transaction commits.
+            let sender = self.store.node.filter(|_| !self.is_borrowed()).map_or(-1, |node| node.0);
+            params.text(&format!("{}{SEPARATOR}{word}{SEPARATOR}{sender}", self.namespace));
             self.queue(sql.into(), params);
         }
     }

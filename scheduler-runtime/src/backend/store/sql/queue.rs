@@ -533,6 +533,10 @@ impl Session<'_> {
     /// Has these runs go into the history when they end, and the other processes told. Gives those
     /// that it has marked, which leaves out any whose row is locked.
     pub fn watch_runs(&mut self, runs: &[RunId]) -> Pending<HashSet<RunId>> {
+        let read = |rows: Rows| rows.map(|row| row.run_id(0));
+        if runs.is_empty() {
+            return Pending::empty(read);
+        }
         let (dialect, mut params) = (self.dialect(), self.params());
         let (place, _) = dialect.row_id;
         let free = format!(
@@ -545,7 +549,7 @@ impl Session<'_> {
             "UPDATE scheduler_queue SET is_watched = 1 WHERE {place} {} RETURNING job_key, number",
             (dialect.one_of)(&free)
         );
-        self.ask(sql, params, |rows| rows.map(|row| row.run_id(0)))
+        self.ask(sql, params, read)
     }
 }
 

@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use smol_str::SmolStr;
 
-use super::locking::Due;
+use super::locking::{Bookmark, Due};
 use super::pauses::EVERY_GROUP;
 use super::queue::{ANY_NODE, KEY, RunData, RunRow};
+use super::row::Rows;
 use super::session::{Pending, Session};
 use super::statement::{Column, Params};
 use crate::model::error::Error;
@@ -22,18 +23,13 @@ pub(crate) enum RunSelection<'a> {
     Ids(&'a [RunId]),
     /// Skips rows that are already locked.
     FreeIds(&'a [RunId]),
-    /// The runs that have no job, and are due or have lost their lease. A route that has a bookmark is
-    /// searched from there.
-    Due(Due<'a>, &'a HashMap<SmolStr, Bookmark>),
+    /// The runs that have no job, and are due or have lost their lease.
+    Due(Due<'a>),
     /// The runs of jobs whose leases have run out.
     Expired { limit: usize },
     /// The next enqueued runs by id, in a group or in [`EVERY_GROUP`].
     Page { group: &'a str, is_paused: bool, after: Option<RunId>, limit: usize },
 }
-
-/// A place in the order in which a route's runs are claimed.
-#[derive(Clone, Copy)]
-pub(crate) struct Bookmark(i64, i64);
 
 impl From<&RunRow> for Bookmark {
     fn from(row: &RunRow) -> Self {
@@ -94,7 +90,7 @@ impl Session<'_> {
                     _ => skip.into(),
                 }
             ),
-            RunSelection::Due(Due { node, routes, except, limit }, bookmarks) => {
+            RunSelection::Due(due @ Due { node, except, limit, .. }) => {
                 let except = match except {
                     [] => String::new(),
                     ids => format!("AND NOT (q.job_id {})", params.one_of(ids)),
@@ -106,14 +102,7 @@ impl Session<'_> {
                     is_due(&now),
                     may_take(&params.int(node.0))
                 );
-                let start = |route| bookmarks.get(route).copied().unwrap_or(Bookmark(i64::MIN, i64::MIN));
-                let columns_of_r: &[Column<(&SmolStr, Bookmark)>] = &[
-                    Column::Text("value", |(route, _)| Some(route)),
-                    Column::Int("wake_at", |(_, start)| Some(start.0)),
-                    Column::Int("number", |(_, start)| Some(start.1)),
-                ];
-                let routes = Vec::from_iter(routes.iter().map(|route| (route, start(route))));
-                let r = params.table(&routes, &[columns_of_r]);
+                let r = due.table(&mut params);
                 format!("{} LIMIT {limit}", (dialect.search_each)(&columns, &r, QUEUE, &search, skip))
             }
             RunSelection::Expired { limit } => format!(
@@ -260,9 +249,13 @@ impl Session<'_> {
 
     /// Gives those of these transactions that have ended. The session has to be one that may write.
     pub fn ended_transactions(&mut self, ids: &[i64]) -> Pending<HashSet<i64>> {
+        let read = |rows: Rows| rows.map(|row| row.int(0));
+        if ids.is_empty() {
+            return Pending::empty(read);
+        }
         let mut params = self.no_params();
         let r = params.table(ids, &[&[Column::Int("value", |id| Some(*id))]]);
         let sql = format!("SELECT r.value FROM {r} WHERE {}", self.dialect().has_ended);
-        self.ask(sql, params, |rows| rows.map(|row| row.int(0)))
+        self.ask(sql, params, read)
     }
 }

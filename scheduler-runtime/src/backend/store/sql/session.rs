@@ -183,6 +183,11 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Whether it is part of the application's transaction.
+    pub(super) fn is_borrowed(&self) -> bool {
+        self.link.is_borrowed()
+    }
+
     /// Whether each round trip crosses a network.
     pub fn is_remote(&self) -> bool {
         self.dialect().literal.is_some()

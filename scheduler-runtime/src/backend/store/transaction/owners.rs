@@ -68,7 +68,7 @@ impl StoreNode {
         let (jobs, of_jobs, rows) = match locking {
             Locking::Skip => (
                 session.lock_jobs(&Selection::FreeIds(&job_ids)),
-                session.find_queued(&of_jobs),
+                session.lock_runs(RunSelection::Ids(&[])),
                 session.lock_runs(RunSelection::FreeIds(&alone)),
             ),
             Locking::Wait => (
@@ -95,9 +95,9 @@ impl StoreNode {
             session.get(skipped).await?.iter().map(|row| row.id).collect();
         skipped.extend(of_skipped.map(|run| run.id));
 
-        let locked = of_jobs.iter().chain(&rows).filter(|row| row.place.is_some());
-        let leases = locked.filter_map(|row| row.state.lease).collect();
-        let jobs = self.read_jobs(session, jobs, of_jobs, Depth::HEAD, &context).await?;
+        let leases = of_jobs.iter().chain(&rows).filter_map(|row| row.state.lease).collect();
+        let depth = Depth { recalls: locking == Locking::Skip, ..Depth::HEAD };
+        let jobs = self.read_jobs(session, jobs, of_jobs, depth, &context).await?;
         let mut reader = self.run_reader(session, &rows, context.now).await?;
         let runs = rows.into_iter().map(|row| reader.read(row)).collect();
         Ok(Owners { jobs, runs, context, skipped, leases })

@@ -83,6 +83,11 @@ impl StoreNode {
             (is_paused, StoredJob::of_row(self.reader(), row, declared, now))
         };
         let (pauses, mut jobs): (Vec<_>, Vec<_>) = rows.into_iter().map(read).unzip();
+        if depth.recalls {
+            runs.extend(
+                jobs.iter().flat_map(|job| job.recall_runs(|fence| self.leases.claimed(fence))),
+            );
+        }
         let known: HashSet<_> = runs.iter().map(|row| row.id).collect();
         let ranges = jobs.iter().flat_map(|job| job.run_ranges(depth, |run| known.contains(&run)));
         runs.extend(session.runs_of_jobs(&Vec::from_iter(ranges)).await?);

@@ -10,7 +10,7 @@ use super::{WorkflowChange, WorkflowChangeKind};
 use crate::backend::store::StoreNode;
 use crate::backend::store::format::to_json;
 use crate::backend::store::sql::polling::Urgency;
-use crate::backend::store::sql::queue::RunWrite;
+use crate::backend::store::sql::queue::{RunRow, RunWrite};
 use crate::backend::store::sql::session::Session;
 use crate::backend::store::sql::workflows::WorkflowRow;
 use crate::backend::store::transaction::Changes;
@@ -62,6 +62,16 @@ impl LoadedWorkflow {
 }
 
 impl StoreNode {
+    /// Whether this node has the code and the permits for a step.
+    fn could_start(&self, step: &RunRow) -> bool {
+        let has_code = match &step.holding {
+            Some(name) => self.registration(name).is_some(),
+            None => self.identity.routes.binary_search(&step.state.route).is_ok(),
+        };
+        let is_full = self.engine.is_full() || self.permits.available_permits() == 0;
+        has_code && !is_full && !self.is_client && !self.engine.shutdown.has_begun()
+    }
+
     pub(super) async fn read_workflows(
         &self,
         session: &mut Session<'_>,
@@ -194,10 +204,13 @@ impl StoreNode {
                     StoreNotice::StepSkipped(plan.skipped(graph_state, step)),
                 ));
             }
+            let is_alone = steps.released.len() == 1;
             for step in steps.released {
-                // This node may lack the permits, or the handlers.
-                changes.tell_others(Urgency::Poll);
-                changes.stage_row(RunWrite::Insert(stored.release(step, now)), now);
+                let row = stored.release(step, now);
+                if !(is_alone && self.could_start(&row)) {
+                    changes.tell_others(Urgency::Claim);
+                }
+                changes.stage_row(RunWrite::Insert(row), now);
             }
         }
         if workflow.is_over() && workflow.row.is_open {
