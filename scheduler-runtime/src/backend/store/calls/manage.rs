@@ -86,7 +86,7 @@ impl StoreNode {
             let (mut session, began) = (self.store.write().await?, Instant::now());
             let rows =
                 session.lock_runs(RunSelection::Page { group, is_paused, after, limit: BATCH });
-            let context = session.begin_context();
+            let context = session.read_clock();
             let (rows, now) = (session.get(rows).await?, session.get(context).await?.now);
             after = rows.last().map(|row| row.id);
             let (mut reader, mut changes) =

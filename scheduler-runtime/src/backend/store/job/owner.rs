@@ -37,6 +37,7 @@ impl StoredJob {
         };
         let mut ready: Vec<_> =
             (0..job.running.len()).filter(|at| is_ready(&job.running[*at])).take(most).collect();
+        job.running.reserve_exact(1);
         while ready.len() < most
             && let Some(run) = job.start_next(now)
         {

@@ -3,9 +3,8 @@
 //! Most waiting runs just take their turn, in the order of their numbers. The job's row only counts
 //! those, and a transaction reads no more than the first few. All other runs are *listed* in it.
 
-use std::collections::{HashMap, HashSet};
-
 use scheduler_core::internal::{Payload, TriggerParts};
+use smallvec::SmallVec;
 
 use super::StoredJob;
 use crate::backend::store::format::{Cause, RunIndex};
@@ -132,16 +131,19 @@ impl StoredJob {
         };
         let kinds = Vec::from_iter(counts.into_iter().filter_map(example));
 
-        let places: HashMap<_, _> =
-            index.listed.iter().zip(0..).map(|(run, at)| (*run, at)).collect();
-        let mut ordered = Vec::from_iter(&rows);
+        let mut listed = SmallVec::<[_; 4]>::from_iter(index.listed.iter().copied().zip(0..));
+        listed.sort_unstable();
+        let place = |row: &RunRow| {
+            listed.binary_search_by_key(&row.id.number, |own| own.0).ok().map(|at| listed[at].1)
+        };
+        let mut ordered = SmallVec::<[_; 4]>::from_iter(&rows);
         ordered.sort_by_key(|row| {
             let turn = (row.position.unwrap_or(row.id.number), row.position.is_some());
-            (row.state.started_at.is_none().then_some(turn), places.get(&row.id.number))
+            (row.state.started_at.is_none().then_some(turn), place(row))
         });
         // A trigger may be waiting for a run whose row someone has deleted.
-        self.is_unmoved |= self.exists()
-            && rows.iter().filter(|row| places.contains_key(&row.id.number)).count() < places.len();
+        self.is_unmoved |= self.exists() && rows.iter().filter_map(place).count() < listed.len();
+        self.machine.running.reserve_exact(listed.len());
         for row in ordered {
             let data = match row.state.flags.contains(RunFlags::TRIGGER_DATA) {
                 true => self.trigger_data(&row.firing()),
@@ -170,10 +172,10 @@ impl StoredJob {
     }
 
     /// Compares the job's runs with their rows. Those that have ended learn whether they have one.
-    pub fn write_runs(&mut self) -> (RunIndex, Vec<RunWrite>) {
+    pub fn write_runs(&mut self, writes: &mut Vec<RunWrite>) -> RunIndex {
         let (read, mut serial) = (&self.run_rows, self.machine.serial);
-        let mut writes = Vec::from_iter(read.is_lost.then(|| RunWrite::DeleteAll(self.key())));
-        let (mut index, mut kept) = (RunIndex::default(), HashSet::new());
+        writes.extend(read.is_lost.then(|| RunWrite::DeleteAll(self.key())));
+        let (mut index, mut kept) = (RunIndex::default(), SmallVec::<[u64; 4]>::new());
         if let Some(unread) = self.machine.extra.as_ref().and_then(|extra| extra.unread.as_ref()) {
             unread.kinds.iter().for_each(|(run, count)| add_count(&mut index.counts, run, *count));
             let waiting = read.rows.iter().filter(|row| row.state.started_at.is_none());
@@ -220,13 +222,14 @@ impl StoredJob {
                 let Some(row) = read.get(exit.record.info().id.number) else { continue };
                 let retry = row.position.filter(|_| row.state.flags.contains(RunFlags::RETRY));
                 (exit.has_row, exit.retry) = (true, retry.unwrap_or(0));
-                kept.insert(row.id.number);
+                kept.push(row.id.number);
             }
         }
-        let dropped = read.rows.iter().filter(|row| !kept.contains(&row.id.number));
+        kept.sort_unstable();
+        let dropped = read.rows.iter().filter(|row| kept.binary_search(&row.id.number).is_err());
         writes.extend(dropped.map(|row| RunWrite::Delete(row.id)));
         self.machine.serial = serial;
-        (index, writes)
+        index
     }
 
     /// The row has data only if that has yet to be written.

@@ -21,19 +21,20 @@ impl StoredJob {
         Definition { has_middleware: self.has_middleware, unknown, ..definition }
     }
 
-    /// What to write of the job, unless nothing has changed, and of its runs.
-    pub fn write(&mut self) -> (Option<Write>, Vec<RunWrite>) {
-        let writes = match self.fault {
-            None => self.contain(|job| {
-                let (index, runs) = job.write_runs();
-                (job.changes(index), runs)
-            }),
-            Some(_) => Default::default(),
-        };
-        let Some(fault) = self.fault.clone() else { return writes };
-        let row = self.row.as_ref().filter(|row| !row.is_set_aside && !self.is_client);
-        self.machine.effects.notices.extend(row.map(|_| StoreNotice::SetAside(fault)));
-        (row.map(|row| Write::SetAside(row.place.clone())), Vec::new())
+    /// What to write of the job, unless nothing has changed. The writes of its runs are added to `runs`.
+    pub fn write(&mut self, runs: &mut Vec<RunWrite>) -> Option<Write> {
+        let earlier = runs.len();
+        let write = self.fault.is_none().then(|| {
+            self.contain(|job| {
+                let index = job.write_runs(runs);
+                job.changes(index)
+            })
+        });
+        let Some(fault) = self.fault.clone() else { return write.flatten() };
+        runs.truncate(earlier);
+        let row = self.row.as_ref().filter(|row| !row.is_set_aside && !self.is_client)?;
+        self.machine.effects.notices.push(StoreNotice::SetAside(fault));
+        Some(Write::SetAside(row.place.clone()))
     }
 
     fn changes(&mut self, runs: RunIndex) -> Option<Write> {

@@ -277,7 +277,7 @@ impl<'a> Claimer<'a> {
             & session.fetch_within_budget(&mut jobs).await?;
         jobs.iter().for_each(|row| self.jobs.mark(&row.route, row.into()));
         runs.iter().for_each(|row| self.runs.mark(&row.state.route, row.into()));
-        jobs.sort_by(|a, b| (a.wake_at, &a.id).cmp(&(b.wake_at, &b.id)));
+        jobs.sort_by_cached_key(|row| (row.wake_at, row.id.clone()));
         runs.sort_by_cached_key(|row| (row.state.wake_at, row.parent, row.position, row.id.number));
         let ids =
             jobs.iter().map(|row| &row.id).chain(runs.iter().chain(&paused).map(|row| &row.job_id));

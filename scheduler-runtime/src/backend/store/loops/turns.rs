@@ -6,7 +6,7 @@ use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
 
 use crate::backend::store::StoreNode;
-use crate::backend::store::sql::locking::Bookmark;
+use crate::backend::store::sql::locking::{Bookmark, OWN_ROUTE};
 
 /// How long claims go on from their bookmarks, before they look for what has come in behind those.
 const BOOKMARKS_KEPT: Micros = 250_000;
@@ -31,8 +31,10 @@ impl Turns {
             (self.bookmarks, self.since) = (HashMap::new(), now);
         }
         let (earlier, later) = all.split_at(all.partition_point(|route| *route <= self.served));
+        let has_code = !node.registrations.lock().is_empty();
         let open =
             later.iter().chain(earlier).filter(|route| !node.engine.sources.is_held_back(route));
+        let open = open.filter(|route| has_code || *route != OWN_ROUTE);
         let start = |route| self.bookmarks.get(route).copied().unwrap_or(Bookmark::START);
         open.map(|route| (route.clone(), start(route))).collect()
     }

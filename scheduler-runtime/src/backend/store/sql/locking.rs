@@ -89,6 +89,12 @@ impl From<&JobRow> for Bookmark {
 }
 
 impl Due<'_> {
+    /// What `test` makes of the node's id. Only one route needs it, and it is costly to plan.
+    pub(super) fn code_test(self, test: fn(&str) -> String) -> String {
+        let is_needed = self.routes.iter().any(|(route, _)| route == OWN_ROUTE);
+        if is_needed { test(&self.node.0.to_string()) } else { "true".into() }
+    }
+
     /// A table `r` of the routes, as `value`, and their bookmarks.
     pub(super) fn table(self, params: &mut Params) -> String {
         let columns: &[Column<(SmolStr, Bookmark)>] = &[
@@ -186,12 +192,11 @@ pub(super) fn listed_from(first: &str, after: &str, params: &mut Params) -> Stri
 pub(super) const ALL_ROUTES: &str =
     "(SELECT name AS value FROM scheduler_handlers WHERE namespace = $1 UNION ALL SELECT '') r";
 
-/// Tests that `node`, which serves the route of `j`, has the job's code. A removed job needs none,
-/// as all that is left is to end its runs. The offset keeps PostgreSQL from reading all of the
+/// Tests that `node`, which serves the route of `j`, has the job's code. The offset keeps PostgreSQL from reading all of the
 /// node's registrations to test one job.
 pub(super) fn may_run(node: &str) -> String {
     format!(
-        "(j.route <> '' OR j.phase = 'removed' OR EXISTS (
+        "(j.route <> '' OR EXISTS (
             SELECT 1 FROM scheduler_holdings h
             WHERE h.node_id = {node} AND h.job_id = j.id
               AND (j.is_exact = 0 OR h.declaration = j.declaration)
@@ -219,7 +224,9 @@ impl Session<'_> {
             )
         };
         let sql = match *selection {
-            Selection::Ids([]) | Selection::FreeIds([]) => return Pending::empty(JobRow::read_all),
+            Selection::Ids([])
+            | Selection::FreeIds([])
+            | Selection::Due(Due { routes: [], .. }) => return Pending::empty(JobRow::read_all),
             Selection::Ids(ids) => for_each(&params.texts(ids), "j.id = r.value", wait),
             Selection::FreeIds(ids) => for_each(&params.texts(ids), "j.id = r.value", skip),
             Selection::Page { group, after, limit } => {
@@ -244,7 +251,7 @@ impl Session<'_> {
 
     fn due_jobs(
         &self,
-        Due { node, except, limit, .. }: Due<'_>,
+        due @ Due { except, limit, .. }: Due<'_>,
         by: &str,
         params: &mut Params,
     ) -> String {
@@ -255,7 +262,7 @@ impl Session<'_> {
         format!(
             "j.route = r.value AND j.wake_at BETWEEN r.wake_at AND {by} AND {WAKE_AT} <= {by} AND {} {except}
              ORDER BY j.wake_at LIMIT {limit}",
-            may_run(&params.int(node.0))
+            due.code_test(may_run)
         )
     }
 
@@ -323,6 +330,17 @@ impl Session<'_> {
             let (paused, has_group_pauses) =
                 (row.maybe_text(1)?.into_iter().collect(), row.lossy(2)?.is_some());
             Ok(TransactionContext { now: row.int(0)?, paused, has_group_pauses })
+        })
+    }
+
+    /// As `begin_context`, for rows that no pause concerns.
+    pub fn read_clock(&mut self) -> Pending<TransactionContext> {
+        self.ask(format!("SELECT {}", self.clock_sql()), self.no_params(), |rows| {
+            Ok(TransactionContext {
+                now: rows.only()?.int(0)?,
+                paused: HashSet::new(),
+                has_group_pauses: false,
+            })
         })
     }
 

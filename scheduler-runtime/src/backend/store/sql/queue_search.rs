@@ -78,7 +78,7 @@ impl Session<'_> {
         let columns = RunRow::columns(dialect, true);
         let [wait, skip] = ["FOR UPDATE OF q", "FOR UPDATE OF q SKIP LOCKED"].map(dialect.row_lock);
         let sql = match selection {
-            RunSelection::Ids([]) | RunSelection::FreeIds([]) => {
+            RunSelection::Ids([]) | RunSelection::FreeIds([]) | RunSelection::Due(Due { routes: [], .. }) => {
                 return Pending::empty(RunRow::read_all);
             }
             RunSelection::Ids(ids) | RunSelection::FreeIds(ids) => format!(
@@ -90,7 +90,7 @@ impl Session<'_> {
                     _ => skip.into(),
                 }
             ),
-            RunSelection::Due(due @ Due { node, except, limit, .. }) => {
+            RunSelection::Due(due @ Due { except, limit, .. }) => {
                 let except = match except {
                     [] => String::new(),
                     ids => format!("AND NOT (q.job_id {})", params.one_of(ids)),
@@ -100,7 +100,7 @@ impl Session<'_> {
                        AND (q.wake_at, q.number) >= (r.wake_at, r.number)
                      ORDER BY q.wake_at, q.number LIMIT {limit}",
                     is_due(&now),
-                    may_take(&params.int(node.0))
+                    due.code_test(may_take)
                 );
                 let r = due.table(&mut params);
                 format!("{} LIMIT {limit}", (dialect.search_each)(&columns, &r, QUEUE, &search, skip))

@@ -61,12 +61,11 @@ pub(crate) fn batches<T>(mut items: &[T], size: impl Fn(&T) -> usize) -> Vec<&[T
 
 impl Changes {
     pub fn stage(&mut self, mut job: StoredJob) {
-        let (write, mut runs) = job.write();
+        let write = job.write(&mut self.runs);
         if let Some(Write::Insert { status, .. } | Write::Update { status, .. }) = &write {
             self.note_work(status.wake_at, job.now.wall);
         }
         self.jobs.extend(write);
-        self.runs.append(&mut runs);
         job.forget_faults_of_others();
         self.take_effects(&mut job);
     }

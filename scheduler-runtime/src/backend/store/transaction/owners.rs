@@ -77,7 +77,8 @@ impl StoreNode {
                 session.lock_runs(RunSelection::Ids(&alone)),
             ),
         };
-        let context = session.begin_context();
+        let context =
+            if job_ids.is_empty() { session.read_clock() } else { session.begin_context() };
         let (mut jobs, of_jobs, rows) =
             (session.get(jobs).await?, session.get(of_jobs).await?, session.get(rows).await?);
         session.fetch_within_budget(&mut jobs).await?;

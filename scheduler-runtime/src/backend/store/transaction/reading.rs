@@ -91,11 +91,13 @@ impl StoreNode {
         let known: HashSet<_> = runs.iter().map(|row| row.id).collect();
         let ranges = jobs.iter().flat_map(|job| job.run_ranges(depth, |run| known.contains(&run)));
         runs.extend(session.runs_of_jobs(&Vec::from_iter(ranges)).await?);
-        runs.sort_by_key(|row| row.id);
+        runs.sort_by_cached_key(|row| row.id);
         runs.dedup_by_key(|row| row.id);
 
-        let mut by_job = HashMap::<_, Vec<_>>::new();
-        runs.into_iter().for_each(|row| by_job.entry(row.id.job).or_default().push(row));
+        let mut by_job = HashMap::with_capacity(runs.len().min(jobs.len()));
+        runs.into_iter().for_each(|row| {
+            by_job.entry(row.id.job).or_insert_with(|| Vec::with_capacity(1)).push(row)
+        });
         let mut runs =
             Vec::from_iter(jobs.iter().map(|job| by_job.remove(&job.key()).unwrap_or_default()));
         if depth.starts > 0 {

@@ -33,7 +33,7 @@ pub(super) async fn upgrade(store: &Store) -> Result<bool, Error> {
         let Some(position) = position else { return session.commit().await.map(|()| has_changed) };
 
         let (rows, next) = session.lock_for_upgrade(position, BATCH).await?;
-        let context = session.begin_context();
+        let context = session.read_clock();
         let (now, mut changes) = (session.get(context).await?.now, Changes::default());
         let mut steps = Vec::new();
         for row in rows {

@@ -39,7 +39,12 @@ pub(super) fn table(table: &Table<'_>, params: &mut Params) -> String {
             };
             columns.push(format!("CAST({value} AS {kind}) AS {name}"));
         } else {
-            arrays.push(format!("CAST({} AS {kind}[])", params.add(Value::Text(array(cells)))));
+            arrays.push(match joined(cells.clone()) {
+                Some(text) => {
+                    format!("string_to_array({}, chr(30))", params.add(Value::Text(text)))
+                }
+                None => format!("CAST({} AS {kind}[])", params.add(Value::Text(array(cells)))),
+            });
             array_names.push(*name);
             columns.push(name.to_string());
         }
@@ -50,6 +55,21 @@ pub(super) fn table(table: &Table<'_>, params: &mut Params) -> String {
         _ => format!(" FROM unnest({}) AS r ({})", arrays.join(", "), array_names.join(", ")),
     };
     format!("(SELECT {}{from}) AS r", columns.join(", "))
+}
+
+/// The texts between record separators, if each is there and has neither that nor a NUL. JSON never has,
+/// and this spares it an array's escaping of all its quotes.
+fn joined<'a>(cells: impl Iterator<Item = Cell<'a>>) -> Option<String> {
+    let mut joined = String::new();
+    for cell in cells {
+        let Cell::Text(Some(text)) = cell else { return None };
+        if text.as_bytes().contains(&0) || text.as_bytes().contains(&b'\x1e') {
+            return None;
+        }
+        joined.extend([text, "\x1e"]);
+    }
+    joined.pop();
+    Some(joined)
 }
 
 /// The text of an array.
@@ -73,6 +93,9 @@ fn array<'a>(cells: impl Iterator<Item = Cell<'a>>) -> String {
 
 /// Appends `text` with `before_quote` before each `quote`, and with each backslash doubled.
 fn escape(text: &str, quote: u8, before_quote: char, to: &mut String) {
+    if !text.as_bytes().contains(&quote) && !text.as_bytes().contains(&b'\\') {
+        return to.push_str(text);
+    }
     let mut start = 0;
     for (at, byte) in text.bytes().enumerate().filter(|(_, byte)| [quote, b'\\'].contains(byte)) {
         to.push_str(&text[start..at]);
