@@ -180,6 +180,12 @@ impl Rig {
         rename("/hidden", "").await;
     }
 
+    /// Makes the last heartbeats of its store's nodes too old, however long their leases last.
+    pub async fn expire_heartbeats(&self) {
+        let own = self.directory.as_ref().unwrap().path().display();
+        self.tamper(format!("UPDATE scheduler_nodes SET expires_at = expires_at - 60000000 WHERE namespace = '{own}'")).await;
+    }
+
     pub fn lasting(&self, id: &str, seconds: f64) -> Job {
         lasting(id, seconds)
     }

@@ -145,6 +145,7 @@ async fn a_run_whose_node_is_gone_does_not_pass_for_running() {
     rig.put(rig.lasting("a", 2.0).trigger(once(0.0))).await;
     rig.until(1.0).await;
     rig.crash().await;
+    rig.expire_heartbeats().await;
 
     let other = rig.another(|store| store, |builder| builder).await;
 

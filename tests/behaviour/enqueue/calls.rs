@@ -49,13 +49,13 @@ async fn so_has_one_that_is_added() {
 }
 
 #[apply(on_stores)]
-async fn a_scheduler_without_the_handler_has_its_defaults_only_for_a_call() {
+async fn a_scheduler_without_the_handler_has_its_defaults_too() {
     let worker = Rig::with(MIDNIGHT, discovering).await;
     let producer = worker.another(identity, identity).await;
     producer.put(Job::call(third_time, 21).id("called")).await;
     producer.put(Job::for_handler("named", "third_time").data(21)).await;
     assert_eq!(worker.run_now("called").await.unwrap().await.output(), Some(&json!(42)));
-    assert_eq!(worker.run_now("named").await.unwrap().await.attempts(), 1);
+    assert_eq!(worker.run_now("named").await.unwrap().await.attempts(), 3);
 }
 
 #[apply(on_stores)]
