@@ -160,24 +160,17 @@ impl Reporter<'_> {
                 backoff.reset();
             }
             reports.iter_mut().for_each(|report| report.deferrals.0 += 1);
-            let is_due = |own: &&Report| own.deferrals.0 >= own.deferrals.1;
-            let mut wait = Some(backoff.next());
-            while let Some(job) =
-                reports.iter().filter(is_due).find_map(|own| own.grant.run.job.clone())
-            {
+            // One job a round, as the others' rows have mostly come free meanwhile.
+            let due = reports.iter().filter(|own| own.deferrals.0 >= own.deferrals.1);
+            if let Some(job) = due.filter_map(|own| own.grant.run.job.clone()).next() {
                 let mut own: Vec<_> = reports
                     .extract_if(.., |own| own.grant.run.job.as_ref() == Some(&job))
                     .collect();
                 _ = self.write_batch(&mut own, Locking::Wait).await;
                 own.iter_mut().for_each(|own| own.deferrals.1 = own.deferrals.0.saturating_mul(2));
-                if !own.is_empty() {
-                    reports.append(&mut own);
-                    wait = None;
-                    break;
-                }
-            }
-            if let Some(wait) = wait.filter(|_| !reports.is_empty()) {
-                tokio::time::sleep(wait).await;
+                reports.append(&mut own);
+            } else {
+                tokio::time::sleep(backoff.next()).await;
             }
             reports.into_iter().for_each(|report| outbox.push(report));
         }
