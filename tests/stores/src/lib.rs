@@ -6,9 +6,11 @@ mod postgres;
 pub mod protocol;
 mod proxy;
 mod redis;
+mod size;
 
 pub use crate::certificates::make_certificates;
 pub use crate::pgbouncer::PgBouncer;
 pub use crate::postgres::{Postgres, free_port, shared_postgres, unprivileged};
-pub use crate::proxy::{Proxy, Trap};
+pub use crate::proxy::{Proxy, RoundTrip, Trap};
 pub use crate::redis::Redis;
+pub use crate::size::load_size;

@@ -46,9 +46,15 @@ pub fn unprivileged(program: &str, directory: &Path) -> Command {
 impl Postgres {
     /// Makes a cluster with the server's default settings, and starts it.
     pub fn new() -> Self {
+        Self::with_settings("")
+    }
+
+    /// As [`new`](Self::new), with these lines in its configuration.
+    pub fn with_settings(settings: &str) -> Self {
         let server = Self { directory: TempDir::new().unwrap(), port: free_port() };
         server
             .run("initdb", "-D data -U postgres -A trust -E UTF8 --no-locale --no-sync".split(' '));
+        std::fs::write(server.directory().join("data/postgresql.auto.conf"), settings).unwrap();
         server.start();
         server
     }

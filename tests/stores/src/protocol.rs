@@ -1,5 +1,7 @@
 //! What the tests and the `node` program say to each other, as JSON: a [`Setup`] in its argument,
 //! [`Order`]s on its input and [`Entry`]s on its output.
+//!
+//! The test of the upgrade speaks this to a released `node`, so fields and variants are only added.
 
 #![allow(missing_docs, reason = "most fields mirror the setting or accessor of the same name")]
 
@@ -12,6 +14,10 @@ use scheduler_runtime::{CancelReason, FinishedRun, Outcome, RunInfo};
 use serde::{Deserialize, Serialize};
 
 pub type Time = DateTime<Utc>;
+
+/// The names of the handlers, whose data is a [`Work`].
+pub const ON_TASK: &str = "on-task";
+pub const ON_THREAD: &str = "on-thread";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setup {
@@ -75,6 +81,9 @@ pub struct Work {
     pub gate: Option<String>,
     /// What a step waits for. It logs this, so that the checker needn't trust the stored graph.
     pub after: Vec<String>,
+    /// It kills its process as soon as it has started.
+    #[serde(default)]
+    pub aborts: bool,
 }
 
 /// How a run takes being cancelled.
@@ -92,6 +101,10 @@ pub enum Manner {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Order {
     Add(Vec<Plan>),
+    /// A plan with an empty id gets a made-up one.
+    Enqueue(Vec<Plan>),
+    PauseAll,
+    ResumeAll,
     Pause(String),
     Resume(String),
     /// Is answered when the run has ended.
@@ -129,6 +142,13 @@ pub enum Fact {
     Answer(usize, Result<Value, String>),
     /// `add_all` has returned `Ok` for this job.
     Added(String),
+    /// `enqueue_all` has returned a handle for the run with this id.
+    Enqueued {
+        run: String,
+        was_duplicate: bool,
+    },
+    /// The run with this id is about to kill its process.
+    Aborting(String),
     /// The handler was called.
     Start {
         run: Run,
@@ -277,6 +297,10 @@ impl Plan {
 
     pub fn manner(self, manner: Manner) -> Self {
         Self { work: Work { manner, ..self.work }, ..self }
+    }
+
+    pub fn aborting(self) -> Self {
+        Self { work: Work { aborts: true, ..self.work }, ..self }
     }
 
     pub fn note(self, note: &str) -> Self {

@@ -5,8 +5,8 @@ use std::net::TcpStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use super::Shared;
-use super::wire::Client;
+use super::wire::{Client, Request};
+use super::{RoundTrip, Shared, Trap};
 
 struct Link {
     id: usize,
@@ -47,8 +47,8 @@ impl Link {
         let mut client = Client::new(BufReader::new(&self.client));
         loop {
             let request = client.next_request()?;
-            if request.is_statement {
-                self.observe(&client.transaction);
+            if request.runs_sql {
+                self.observe(&client, &request);
             }
             let delay = self.shared.lock().delay;
             std::thread::sleep(delay);
@@ -73,16 +73,27 @@ impl Link {
         Ok(())
     }
 
-    fn observe(&self, transaction: &Vec<String>) {
-        let state = &mut *self.shared.lock();
+    fn observe<R>(&self, client: &Client<R>, request: &Request) {
+        let (state, current) = (&mut *self.shared.lock(), &client.transaction);
+        state.largest_request = state.largest_request.max(request.bytes.len());
         let seen = &mut state.transactions;
-        if transaction.last().is_some_and(|last| last == "COMMIT") && !seen.contains(transaction) {
-            seen.push(transaction.clone());
-        }
-        match state.trap.take_if(|trap| trap.at == *transaction && seen.contains(&trap.after)) {
+        let springs = |trap: &mut Trap| match &mut trap.at {
+            RoundTrip::Matching { after, transaction } => {
+                transaction == current && seen.contains(after)
+            }
+            RoundTrip::After(0) => true,
+            RoundTrip::After(others) => {
+                *others -= 1;
+                false
+            }
+        };
+        match state.trap.take_if(springs) {
             Some(trap) if trap.is_delivered => self.traps_next_reply.store(true, SeqCst),
             Some(_) => state.trapped = Some(self.id),
             None => {}
+        }
+        if !client.is_in_transaction && !seen.contains(current) {
+            seen.push(current.clone());
         }
     }
 

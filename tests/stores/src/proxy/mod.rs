@@ -1,6 +1,7 @@
 //! A network between a node and its server that fails on request.
 
 mod link;
+mod sql;
 mod wire;
 
 use std::collections::HashMap;
@@ -18,15 +19,27 @@ pub struct Proxy {
     shared: Arc<Shared>,
 }
 
-/// The statement at which one connection is to stall, until the proxy is healed or cut.
+/// Where one connection is to stall, until the proxy is healed or cut.
 #[derive(Clone, Debug)]
 pub struct Trap {
-    /// A whole transaction that must go by first.
-    pub after: Vec<String>,
-    /// The statements of a transaction, from its `BEGIN` to the one in question.
-    pub at: Vec<String>,
-    /// Whether the server runs the statement, so that it is the reply that is held.
+    /// The round trip that springs it.
+    pub at: RoundTrip,
+    /// Whether the server runs the SQL, so that it is the reply that is held.
     pub is_delivered: bool,
+}
+
+/// Picks out a round trip that runs SQL.
+#[derive(Clone, Debug)]
+pub enum RoundTrip {
+    /// By its text, as in [`Proxy::transactions`].
+    Matching {
+        /// A whole transaction that must go by first.
+        after: Vec<String>,
+        /// The round trips of a transaction, from its first to the one in question.
+        transaction: Vec<String>,
+    },
+    /// By how many go by first, on all connections, once the trap is set.
+    After(usize),
 }
 
 #[derive(Debug, Default)]
@@ -47,6 +60,7 @@ struct State {
     /// The connection that the trap holds.
     trapped: Option<usize>,
     transactions: Vec<Vec<String>>,
+    largest_request: usize,
     is_dropped: bool,
 }
 
@@ -135,9 +149,15 @@ impl Proxy {
         self.shared.lock().trapped.is_some()
     }
 
-    /// The statements of each distinct transaction that has come as far as its `COMMIT`.
+    /// Each distinct transaction that has come as far as its last round trip: the SQL of each round
+    /// trip, with `?` for its strings and numbers.
     pub fn transactions(&self) -> Vec<Vec<String>> {
         self.shared.lock().transactions.clone()
+    }
+
+    /// The most bytes that a client has sent in one round trip.
+    pub fn largest_request(&self) -> usize {
+        self.shared.lock().largest_request
     }
 }
 

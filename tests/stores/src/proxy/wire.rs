@@ -1,50 +1,69 @@
-//! Just enough of PostgreSQL's protocol to tell which statement a client is running.
+//! Just enough of PostgreSQL's protocol to tell which SQL a client sends in each round trip.
 
 use std::io::{self, Read};
+
+use super::sql::{ends_transaction, masked};
 
 /// Reads one client's messages, and follows its transactions.
 pub(super) struct Client<R> {
     stream: R,
     has_started: bool,
     parsed: String,
-    /// The statements since the last `BEGIN`, and that one.
+    /// The masked SQL of each round trip of the latest transaction, so far.
     pub transaction: Vec<String>,
+    /// Whether the latest round trip left that transaction open.
+    pub is_in_transaction: bool,
 }
 
 /// The messages that a client sends before it waits for a reply.
 pub(super) struct Request {
     pub bytes: Vec<u8>,
-    /// It runs the last statement of the client's `transaction`.
-    pub is_statement: bool,
+    /// It is the last round trip of the client's `transaction`.
+    pub runs_sql: bool,
 }
 
 impl<R: Read> Client<R> {
     pub fn new(stream: R) -> Self {
-        Self { stream, has_started: false, parsed: String::new(), transaction: Vec::new() }
+        Self {
+            stream,
+            has_started: false,
+            parsed: String::new(),
+            transaction: Vec::new(),
+            is_in_transaction: false,
+        }
     }
 
     pub fn next_request(&mut self) -> io::Result<Request> {
-        let mut request = Request { bytes: Vec::new(), is_statement: false };
+        let mut request = Request { bytes: Vec::new(), runs_sql: false };
         loop {
             let (kind, body) = self.read_message(&mut request.bytes)?;
-            let mut texts = body.split(|byte| *byte == 0).map(String::from_utf8_lossy);
             match kind {
-                Some(b'Q') => self.parsed = texts.next().unwrap_or_default().into(),
-                Some(b'P') => self.parsed = texts.nth(1).unwrap_or_default().into(),
+                Some(b'Q') => self.parsed = masked(&body),
+                // The statement's name comes first, and its parameters' types last.
+                Some(b'P') => {
+                    self.parsed = masked(body.split(|byte| *byte == 0).nth(1).unwrap_or_default());
+                }
                 _ => {}
             }
             if matches!(kind, Some(b'Q' | b'E')) {
-                if self.parsed.starts_with("BEGIN") {
-                    self.transaction.clear();
-                }
-                self.transaction.push(without_limits(&self.parsed));
-                request.is_statement = true;
+                self.note_round_trip();
+                request.runs_sql = true;
             }
             // Parse, Bind, Describe, Execute and Close are answered only after a Sync.
             if !matches!(kind, Some(b'P' | b'B' | b'D' | b'E' | b'C')) {
                 return Ok(request);
             }
         }
+    }
+
+    /// SQL outside any `BEGIN` is a transaction by itself.
+    fn note_round_trip(&mut self) {
+        if !self.is_in_transaction {
+            self.transaction.clear();
+        }
+        self.is_in_transaction |= self.parsed.starts_with("BEGIN");
+        self.is_in_transaction &= !ends_transaction(&self.parsed);
+        self.transaction.push(self.parsed.clone());
     }
 
     /// Returns its kind, which the first message lacks, and its body.
@@ -61,10 +80,4 @@ impl<R: Read> Client<R> {
         self.has_started = true;
         Ok((kind, body))
     }
-}
-
-/// A claim's limit shrinks when the machine is slow, and a trap must still know the statement.
-fn without_limits(statement: &str) -> String {
-    let parts = statement.split("LIMIT ");
-    Vec::from_iter(parts.map(|part| part.trim_start_matches(char::is_numeric))).join("LIMIT ")
 }

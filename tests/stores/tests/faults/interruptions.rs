@@ -1,11 +1,13 @@
-//! A node that fails at each statement of the claim and of the completion: once before the server
-//! gets the statement, and once before the reply comes back.
+//! A node that fails at each round trip of the claim and of the completion: once before the server
+//! gets the SQL, and once before the reply comes back.
 
 use scheduler_store_tests::protocol::{Order, Plan, Verdict};
-use scheduler_store_tests::{Postgres, Proxy, Trap};
+use scheduler_store_tests::{Postgres, Proxy};
 
 use crate::checker::check;
-use crate::harness::{Cluster, Database, Node, SHORT_LEASE, each, wait_until};
+use crate::harness::{
+    Cluster, Database, Node, Point, Record, SHORT_LEASE, Script, Submission, each, wait_until,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -17,48 +19,72 @@ pub enum Fault {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
-    Claim = 1,
-    Completion = 2,
+    Claim,
+    Completion,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Point {
+#[derive(Debug)]
+struct Case {
+    submission: Submission,
     stage: Stage,
-    statement: usize,
-    is_delivered: bool,
+    point: Point,
 }
-
-/// The transactions that add, claim and complete a job.
-struct Script([Vec<String>; 3]);
 
 #[test]
-fn a_job_is_done_wherever_its_node_loses_its_connection() {
+fn a_run_is_done_wherever_its_node_loses_its_connection() {
     at_each_point(Fault::Cut);
 }
 
 #[test]
-fn a_job_is_done_wherever_its_node_is_killed() {
+fn a_run_is_done_wherever_its_node_is_killed() {
     at_each_point(Fault::Kill);
 }
 
 #[test]
-fn a_job_is_done_wherever_its_node_freezes() {
+fn a_run_is_done_wherever_its_node_freezes() {
     at_each_point(Fault::Freeze);
 }
 
 fn at_each_point(fault: Fault) {
     let server = Postgres::new();
     let database = Database::at(server.url());
-    let script = Script::rehearse(&server, &database);
-    each(script.points(), |point| {
-        interrupt(&Cluster::new(&database), &Proxy::new(&server), &script, point, fault);
-    });
+    let mut cases = Vec::new();
+    for submission in Submission::ALL {
+        let script = Script::rehearse(&server, &database, job(submission));
+        let (submits, leases) = match submission {
+            Submission::Add => ("INSERT INTO scheduler_jobs", "INSERT INTO scheduler_queue"),
+            Submission::Enqueue => ("INSERT INTO scheduler_queue", "UPDATE scheduler_queue"),
+        };
+        let (submit, claim) = (script.find(&[submits]), script.find(&["nextval", leases]));
+        let completion = script.find(&["INSERT INTO scheduler_runs"]);
+        for (stage, points) in [
+            (Stage::Claim, script.points(submit, claim)),
+            (Stage::Completion, script.points(claim, completion)),
+        ] {
+            cases.extend(points.into_iter().map(|point| Case { submission, stage, point }));
+        }
+    }
+    each(cases, |case| interrupt(&Cluster::new(&database), &Proxy::new(&server), &case, fault));
+}
+
+fn job(submission: Submission) -> Order {
+    submission.order(vec![Plan::now("job")])
+}
+
+/// Starts the node "victim", and returns it when the order has led it into the trap.
+pub fn spring(cluster: &Cluster, proxy: &Proxy, point: &Point, order: Order) -> Node {
+    let mut victim = cluster.node("victim").via(proxy.url()).lease(SHORT_LEASE).start();
+    proxy.set(point.trap.clone());
+    // On a busy machine the server may end the transaction for being idle.
+    wait_until("the order to be carried out", || victim.try_ask(order.clone()).is_ok());
+    wait_until("the trap to spring", || proxy.has_sprung());
+    victim
 }
 
 impl Fault {
-    /// Returns the victim, unless it is dead.
-    pub fn strike(self, victim: Node, proxy: &Proxy) -> Option<Node> {
-        match self {
+    /// Returns how the run of "job" ended, once all nodes have stopped.
+    pub fn strike(self, victim: Node, cluster: &Cluster, proxy: &Proxy) -> Record {
+        let survivor = match self {
             Self::Cut => {
                 proxy.cut();
                 Some(victim)
@@ -72,70 +98,32 @@ impl Fault {
                 victim.freeze();
                 Some(victim)
             }
-        }
+        };
+        // A node that has only lost its connection needs no help.
+        let heir = (self != Self::Cut).then(|| cluster.node("heir").start());
+        let record = cluster.record("job");
+
+        // Whatever the victim still had to say now arrives, and must change nothing.
+        proxy.heal();
+        survivor.iter().for_each(Node::thaw);
+        survivor.into_iter().chain(heir).for_each(Node::stop);
+        record
     }
 }
 
-impl Script {
-    /// Learns the statements from an undisturbed run, so that the points follow the code.
-    fn rehearse(server: &Postgres, database: &Database) -> Self {
-        let (cluster, proxy) = (Cluster::new(database), Proxy::new(server));
-        // The lease is in each `BEGIN`.
-        let mut node = cluster.node("node").via(proxy.url()).lease(SHORT_LEASE).start();
-        node.add(Plan::now("job"));
-        cluster.record("job");
-        Self(["INSERT INTO scheduler_jobs", "nextval", "INSERT INTO scheduler_runs"].map(|mark| {
-            let mut all = proxy.transactions().into_iter();
-            all.find(|own| own.iter().any(|statement| statement.contains(mark))).expect(mark)
-        }))
-    }
-
-    fn points(&self) -> impl Iterator<Item = Point> {
-        [Stage::Claim, Stage::Completion].into_iter().flat_map(|stage| {
-            (0..self.0[stage as usize].len()).flat_map(move |statement| {
-                [false, true].map(|is_delivered| Point { stage, statement, is_delivered })
-            })
-        })
-    }
-
-    fn trap(&self, Point { stage, statement, is_delivered }: Point) -> Trap {
-        let at = self.0[stage as usize][..=statement].to_vec();
-        Trap { after: self.0[stage as usize - 1].clone(), at, is_delivered }
-    }
-}
-
-fn interrupt(cluster: &Cluster, proxy: &Proxy, script: &Script, point: Point, fault: Fault) {
-    let mut victim = cluster.node("victim").via(proxy.url()).lease(SHORT_LEASE).start();
-    let trap = script.trap(point);
-    let is_committed = point.is_delivered && trap.at.last().unwrap() == "COMMIT";
-    proxy.set(trap);
-    // On a busy machine the server may end the transaction for being idle.
-    wait_until("the job to be added", || {
-        victim.try_ask(Order::Add(vec![Plan::now("job")])).is_ok()
-    });
-    wait_until("the trap to spring", || proxy.has_sprung());
-
-    let survivor = fault.strike(victim, proxy);
-    // A node that has only lost its connection needs no help.
-    let heir = (fault != Fault::Cut).then(|| cluster.node("heir").start());
-    let record = cluster.record("job");
-    assert!(matches!(record.verdict, Verdict::Succeeded { .. }), "{record:?}");
-
-    // Whatever the victim still had to say now arrives, and must change nothing.
-    proxy.heal();
-    survivor.iter().for_each(Node::thaw);
-    survivor.into_iter().chain(heir).for_each(Node::stop);
+fn interrupt(cluster: &Cluster, proxy: &Proxy, case: &Case, fault: Fault) {
+    let victim = spring(cluster, proxy, &case.point, job(case.submission));
+    let record = fault.strike(victim, cluster, proxy);
     check(cluster, SHORT_LEASE);
 
     let attempts = cluster.attempts("job");
     let ran_on = |node| attempts.iter().any(|attempt| attempt.node == node);
     let last = attempts.last().unwrap();
     assert_eq!(record.verdict, Verdict::Succeeded { fence: last.fence });
-    // A `BEGIN` doesn't say what it begins, so the trap may have caught some other transaction.
-    if fault != Fault::Cut && point.statement > 0 {
-        let expected = match point.stage {
+    if fault != Fault::Cut && !case.point.is_ambiguous {
+        let expected = match case.stage {
             Stage::Claim => (false, true),
-            Stage::Completion => (true, !is_committed),
+            Stage::Completion => (true, !case.point.is_committed),
         };
         assert_eq!((ran_on("victim"), ran_on("heir")), expected);
     }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use scheduler_runtime::{Error, Job, Recovery, Step, Trigger, blocking};
-use scheduler_store_tests::protocol::{Manner, Plan, StepPlan, When, Work};
+use scheduler_store_tests::protocol::{Manner, ON_TASK, ON_THREAD, Plan, StepPlan, When, Work};
 
-use crate::work::{ON_TASK, ON_THREAD, on_task, on_thread};
+use crate::work::{on_task, on_thread};
 
 /// A job that only the nodes that declare it can run.
 pub fn declared(plan: &Plan) -> Result<Job, Error> {
@@ -27,6 +27,11 @@ pub fn added(plan: &Plan) -> Result<Job, Error> {
     };
     let job = workflow(plan, step);
     fill(job.unwrap_or_else(|| Job::for_handler(&plan.id, handler(&plan.work))), plan)
+}
+
+/// As [`added`], but a plan with no id is a call, which makes one up.
+pub fn enqueued(plan: &Plan) -> Result<Job, Error> {
+    if plan.id.is_empty() { fill(Job::call(on_task, plan.work.clone()), plan) } else { added(plan) }
 }
 
 fn handler(work: &Work) -> &'static str {

@@ -9,7 +9,7 @@ mod work;
 use std::time::Duration;
 
 use scheduler_runtime::{Error, ErrorKind, Event, Events, Scheduler, Store, blocking, serde_json};
-use scheduler_store_tests::protocol::{Fact, Run, Setup, Verdict};
+use scheduler_store_tests::protocol::{Fact, ON_TASK, ON_THREAD, Run, Setup, Verdict};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::log::Log;
@@ -51,9 +51,8 @@ async fn start(setup: &Setup, bench: &Bench) -> Result<(Scheduler, Events), Erro
         .poll_interval(Duration::from_millis(200));
     let mut builder = Scheduler::builder().no_discovery().store(store).state(bench.clone());
     if setup.has_handlers {
-        builder = builder
-            .handler(work::ON_TASK, work::on_task)
-            .handler(work::ON_THREAD, blocking(work::on_thread));
+        builder =
+            builder.handler(ON_TASK, work::on_task).handler(ON_THREAD, blocking(work::on_thread));
     }
     for name in &setup.own_handlers {
         builder = builder.handler(name, work::on_task);

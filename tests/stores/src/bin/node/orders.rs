@@ -37,6 +37,15 @@ async fn carry_out(order: Order, scheduler: &Scheduler, bench: &Bench) -> anyhow
             scheduler.add_all(jobs?).await?;
             plans.into_iter().for_each(|plan| bench.log.write(Fact::Added(plan.id)));
         }
+        Order::Enqueue(plans) => {
+            let jobs: Result<Vec<_>, _> = plans.iter().map(jobs::enqueued).collect();
+            for handle in scheduler.enqueue_all(jobs?).await? {
+                let (run, was_duplicate) = (handle.run_id().to_string(), handle.was_duplicate());
+                bench.log.write(Fact::Enqueued { run, was_duplicate });
+            }
+        }
+        Order::PauseAll => scheduler.pause_all().await?,
+        Order::ResumeAll => scheduler.resume_all().await?,
         Order::Pause(job) => scheduler.pause(job).await?,
         Order::Resume(job) => scheduler.resume(job).await?,
         Order::RunNow(job) => _ = scheduler.run_now(job).await?.await,

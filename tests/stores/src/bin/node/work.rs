@@ -4,14 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use nix::sys::signal::{Signal, raise};
 use scheduler_runtime::{CancellationToken, Data, JobContext, Outcome, State};
 use scheduler_store_tests::protocol::{Ending, Fact, Manner, Run, Slot, Verdict, Work};
 use tokio::runtime::Handle;
 
 use crate::log::Log;
-
-pub const ON_TASK: &str = "on-task";
-pub const ON_THREAD: &str = "on-thread";
 
 #[derive(Clone)]
 pub struct Bench {
@@ -67,6 +65,11 @@ pub async fn on_task(
     let run = Run { id: ctx.run_id().to_string(), slot, workflow };
     let (note, after) = (work.note.clone(), work.after.clone());
     bench.log.write(Fact::Start { run: run.clone(), fence, attempt, note, after });
+    if work.aborts {
+        bench.log.write(Fact::Aborting(run.id.clone()));
+        // Unlike `abort`, this leaves no core file.
+        raise(Signal::SIGKILL)?;
+    }
     let going = Going { log: bench.log.clone(), fence, ending: Ending::Dropped };
 
     let fails = attempt <= work.failures;

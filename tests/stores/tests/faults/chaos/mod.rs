@@ -1,4 +1,5 @@
-//! Three nodes and their database, all failing at random, and then the checker.
+//! Three nodes and their database, all failing at random, and then the checker. Once a minute a
+//! run comes due that kills each node that starts it.
 //!
 //! `CHAOS_SECONDS` sets how long it goes on. `CHAOS_SEED` picks the jobs and the faults, though not
 //! how they interleave. `--nocapture` shows the counts.
@@ -50,6 +51,11 @@ fn the_guarantees_hold_under_kills_freezes_cuts_and_database_crashes() {
     let proxies = ["a", "b", "c"].map(|name| (name, Proxy::new(&server)));
     let (mut dice, tally, is_over) = (Dice(seed), Tally::default(), AtomicBool::new(false));
 
+    let poison = workload::poison(seconds);
+    cluster.client().ask(Order::Enqueue(poison.clone()));
+    let is_thorough =
+        |counts: &Counts| counts.poisoned == poison.len() && is_varied(counts, &tally);
+
     let nodes = thread::scope(|scope| {
         let ending = Ending(&is_over);
         let threads = proxies.each_ref().map(|(name, proxy)| {
@@ -58,7 +64,7 @@ fn the_guarantees_hold_under_kills_freezes_cuts_and_database_crashes() {
         });
         crash_now_and_then(&server, Duration::from_secs(seconds), &mut dice, &tally);
         // A busy machine gets less done, so it may need longer to have seen everything.
-        allow_time(|| is_thorough(&Evidence::of(&cluster, LEASE).counts(), &tally));
+        allow_time(|| is_thorough(&Evidence::of(&cluster, LEASE).counts()));
         drop(ending);
         threads.map(|thread| thread.join().unwrap())
     });
@@ -69,7 +75,7 @@ fn the_guarantees_hold_under_kills_freezes_cuts_and_database_crashes() {
     println!("chaos: {:?}", tally.0.lock().unwrap());
     let counts = check(&cluster, LEASE);
     println!("chaos: {counts:?}");
-    assert!(is_thorough(&counts, &tally), "too little happened to prove anything");
+    assert!(is_thorough(&counts), "too little happened to prove anything");
 }
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -90,12 +96,14 @@ fn crash_now_and_then(server: &Postgres, length: Duration, dice: &mut Dice, tall
     }
 }
 
-fn is_thorough(counts: &Counts, tally: &Tally) -> bool {
+fn is_varied(counts: &Counts, tally: &Tally) -> bool {
     let Counts { successes, retries, recoveries, refused_successes, .. } = *counts;
-    let Counts { workflows, step_recoveries, joins, .. } = *counts;
-    let seen =
-        [successes, retries, recoveries, refused_successes, workflows, step_recoveries, joins];
-    !seen.contains(&0) && tally.0.lock().unwrap().len() == Fault::DatabaseCrash as usize + 1
+    let Counts { workflows, step_recoveries, joins, enqueued, duplicates, .. } = *counts;
+    let of_runs = [successes, retries, recoveries, refused_successes, enqueued, duplicates];
+    let of_workflows = [workflows, step_recoveries, joins];
+    !of_runs.contains(&0)
+        && !of_workflows.contains(&0)
+        && tally.0.lock().unwrap().len() == Fault::DatabaseCrash as usize + 1
 }
 
 /// Lets the nodes finish what was added, and shows that the recurring jobs still run.

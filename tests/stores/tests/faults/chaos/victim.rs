@@ -3,7 +3,6 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use scheduler_store_tests::Proxy;
-use scheduler_store_tests::protocol::Order;
 
 use super::dice::Dice;
 use super::{Fault, LEASE, Tally, workload};
@@ -22,7 +21,7 @@ pub struct Victim<'a> {
 }
 
 impl Victim<'_> {
-    /// Has the node add jobs and suffer each fault in turn, and returns it in good health.
+    /// Has the node add jobs, enqueue runs and suffer each fault in turn, and returns it in good health.
     pub fn torment(mut self, tally: &Tally, is_over: &AtomicBool) -> Node {
         let (mut node, mut faults) = (self.spawn(), Vec::new());
         loop {
@@ -83,7 +82,10 @@ impl Victim<'_> {
     fn add_jobs(&mut self, node: &mut Node, millis: std::ops::Range<u64>) {
         for _ in 0..self.dice.millis(millis).div_duration_f32(ADD_EVERY) as usize {
             sleep(ADD_EVERY);
-            node.tell(Order::Add(vec![workload::one_shot(self.next_name(), &mut self.dice)]));
+            if node.has_aborted() {
+                *node = self.spawn();
+            }
+            node.tell(workload::order(self.next_name(), &mut self.dice));
         }
     }
 

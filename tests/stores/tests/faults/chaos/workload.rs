@@ -1,5 +1,5 @@
 use scheduler_runtime::chrono::Utc;
-use scheduler_store_tests::protocol::{Manner, Plan, StepPlan, When, Work};
+use scheduler_store_tests::protocol::{Manner, Order, Plan, StepPlan, When, Work};
 
 use super::dice::Dice;
 use crate::harness::ms;
@@ -23,7 +23,32 @@ pub fn recurring() -> Vec<Plan> {
     ]
 }
 
-pub fn one_shot(id: String, dice: &mut Dice) -> Plan {
+/// A run for each minute that kills its process.
+pub fn poison(seconds: u64) -> Vec<Plan> {
+    let plan = |at| Plan::new(format!("poison-{at}"), When::At(Utc::now() + ms(1000 * at)));
+    (0..seconds.max(1)).step_by(60).map(|second| plan(second).aborting()).collect()
+}
+
+/// Adds a one-shot, and as often enqueues a run, of which half are delayed.
+pub fn order(id: String, dice: &mut Dice) -> Order {
+    let mut plan = one_shot(id, dice);
+    if dice.below(2) == 0 {
+        return Order::Add(vec![plan]);
+    }
+    if dice.below(2) == 0 {
+        plan.triggers.clear();
+    }
+    let is_plain = plan.steps.is_empty();
+    match dice.below(3) {
+        0 if is_plain && plan.work.manner != Manner::Blocking => plan.id.clear(),
+        // All the nodes use these ids, again and again.
+        1 if is_plain => plan.id = format!("shared-{}", dice.below(4)),
+        _ => {}
+    }
+    Order::Enqueue(vec![plan])
+}
+
+fn one_shot(id: String, dice: &mut Dice) -> Plan {
     let plan = Plan::new(id, When::At(Utc::now() + dice.millis(0..500)));
     if dice.below(8) == 0 {
         return plan.with_steps(steps(dice));

@@ -8,7 +8,8 @@
 //! A step is in no history. Its result was accepted if its workflow's run shows it, a later step
 //! read it, or a `Finished` event tells of it, which for a step's success follows a commit.
 //!
-//! Every job is taken to forbid overlap, and every workflow to take all its branches.
+//! Every job is taken to forbid overlap, and every workflow to take all its branches. Runs that are
+//! enqueued with one id count as one job's, since that id is unique until its run ends.
 
 mod rules;
 mod tests;
@@ -26,6 +27,10 @@ pub struct Evidence {
     lease: Duration,
     /// The jobs for which `add` returned `Ok`. Each must have had a run.
     acknowledged: Vec<String>,
+    /// The runs for which `enqueue` returned a handle, by id, and whether that was a duplicate's.
+    enqueued: Vec<(String, bool)>,
+    /// The ids of the runs that have killed a process.
+    poisonous: BTreeSet<String>,
     /// In order of fence.
     attempts: Vec<Attempt>,
     history: Vec<Record>,
@@ -45,10 +50,15 @@ pub struct Evidence {
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     pub acknowledged: usize,
+    /// Calls that made a run, and those that found one with their id.
+    pub enqueued: usize,
+    pub duplicates: usize,
     pub starts: usize,
     pub successes: usize,
     pub retries: usize,
     pub recoveries: usize,
+    /// Runs that were given up and had killed a process, and the others that were given up.
+    pub poisoned: usize,
     pub given_up: usize,
     /// Ends that the store refused, as the lease was lost.
     pub refusals: usize,
@@ -89,9 +99,14 @@ impl Evidence {
         let mut accepted: BTreeSet<_> =
             history.iter().filter_map(|record| record.verdict.signature()).collect();
         let (mut acknowledged, mut finished, mut inputs) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut enqueued, mut poisonous) = (Vec::new(), BTreeSet::new());
         for Entry { node, fact, .. } in log {
             match fact {
                 Fact::Added(job) => acknowledged.push(job.clone()),
+                Fact::Enqueued { run, was_duplicate } => {
+                    enqueued.push((run.clone(), *was_duplicate))
+                }
+                Fact::Aborting(run) => _ = poisonous.insert(run.clone()),
                 Fact::Retrying(_, verdict) => accepted.extend(verdict.signature()),
                 Fact::Finished(run, verdict) => {
                     finished.push((node.clone(), run.clone(), verdict.clone()));
@@ -104,6 +119,8 @@ impl Evidence {
         Self {
             lease,
             acknowledged,
+            enqueued,
+            poisonous,
             attempts,
             history,
             steps,
@@ -114,14 +131,16 @@ impl Evidence {
         }
     }
 
-    /// The acknowledged jobs of which no run has come to a result, nor been given up.
+    /// The acknowledged jobs and enqueued runs that have come to no result, nor been given up.
     pub fn outstanding(&self) -> Vec<&String> {
         let is_settled = |own: &&Record| {
             matches!(own.verdict, Verdict::Succeeded { .. } | Verdict::Completed | Verdict::GivenUp)
         };
-        let settled: HashSet<_> =
-            self.history.iter().filter(is_settled).map(|record| &record.run.slot.job).collect();
-        self.acknowledged.iter().filter(|job| !settled.contains(job)).collect()
+        let settled = self.history.iter().filter(is_settled);
+        let (jobs, runs): (HashSet<_>, HashSet<_>) =
+            settled.map(|Record { run, .. }| (&run.slot.job, &run.id)).unzip();
+        let enqueued = self.enqueued.iter().map(|(run, _)| run).filter(|run| !runs.contains(run));
+        self.acknowledged.iter().filter(|job| !jobs.contains(job)).chain(enqueued).collect()
     }
 
     pub fn counts(&self) -> Counts {
@@ -138,13 +157,18 @@ impl Evidence {
         let steps = || self.attempts.iter().filter(|own| own.run.workflow.is_some());
         let joins = steps().filter(|own| own.after.len() > 1).map(|own| &own.run.id);
         let step_restarts = restarts.iter().filter(|(old, _)| old.run.workflow.is_some());
+        let duplicates = self.enqueued.iter().filter(|(_, was_duplicate)| *was_duplicate).count();
+        let poisoned = self.given_up().filter(|run| self.poisonous.contains(*run)).count();
         Counts {
             acknowledged: self.acknowledged.len(),
+            enqueued: self.enqueued.len() - duplicates,
+            duplicates,
             starts: self.attempts.len(),
             successes: verdicts().filter(|own| matches!(own, Verdict::Succeeded { .. })).count(),
             retries,
             recoveries: restarts.len() - retries,
-            given_up: verdicts().filter(|own| **own == Verdict::GivenUp).count(),
+            poisoned,
+            given_up: self.given_up().count() - poisoned,
             refusals: refused.len(),
             refused_successes: refused.iter().filter(|own| vain_successes.contains(own)).count(),
             workflows: verdicts().filter(|own| **own == Verdict::Completed).count(),
@@ -152,6 +176,11 @@ impl Evidence {
             step_recoveries: step_restarts.filter(|(old, new)| new.number == old.number).count(),
             joins: joins.collect::<HashSet<_>>().len(),
         }
+    }
+
+    /// The ids of the runs that failed for their crashes.
+    fn given_up(&self) -> impl Iterator<Item = &String> {
+        self.history.iter().filter(|own| own.verdict == Verdict::GivenUp).map(|own| &own.run.id)
     }
 
     /// Each attempt with the next, by fence, that has the same key.

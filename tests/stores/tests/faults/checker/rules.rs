@@ -12,6 +12,7 @@ pub enum Rule {
     RestartsAreRetriesOrRecoveries,
     OneLeaseAtATime,
     StaleResultsAreRefused,
+    PoisonIsGivenUp,
     WorkflowsRunToTheirEnd,
     StepsCompleteOnce,
     StepsWaitTheirTurn,
@@ -26,6 +27,7 @@ impl Evidence {
             (Rule::RestartsAreRetriesOrRecoveries, self.wrong_restarts()),
             (Rule::OneLeaseAtATime, self.overlaps()),
             (Rule::StaleResultsAreRefused, self.stale_results()),
+            (Rule::PoisonIsGivenUp, self.lasting_poison()),
             (Rule::WorkflowsRunToTheirEnd, [self.loose_ends(), self.overtaken_runs()].concat()),
             (Rule::StepsCompleteOnce, self.double_step_results()),
             (Rule::StepsWaitTheirTurn, [self.early_steps(), self.missing_inputs()].concat()),
@@ -40,7 +42,7 @@ impl Evidence {
         let mut found: Vec<_> = self
             .outstanding()
             .iter()
-            .map(|job| format!("{job} was added, and never done"))
+            .map(|job| format!("{job} was accepted, and never done"))
             .collect();
         let by_fence = self.by_fence();
         for record in self.history.iter().chain(&self.steps) {
@@ -53,6 +55,11 @@ impl Evidence {
             }
         }
         found
+    }
+
+    fn lasting_poison(&self) -> Vec<String> {
+        let lasting = self.poisonous.iter().filter(|run| !self.given_up().any(|own| own == *run));
+        lasting.map(|run| format!("{run} killed a process, and wasn't given up")).collect()
     }
 
     fn double_completions(&self) -> Vec<String> {

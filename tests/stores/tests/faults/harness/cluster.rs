@@ -1,9 +1,11 @@
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use scheduler_runtime::{RunFilter, Scheduler, WorkflowRun};
-use scheduler_store_tests::protocol::{Fact, Plan, Run, Setup, Time, Verdict};
+use scheduler_store_tests::protocol::{Plan, Run, Setup, Time, Verdict};
 
 use super::log::Log;
 use super::{Attempt, Database, Node, attempts, wait_for};
@@ -13,7 +15,7 @@ pub struct Cluster<'a> {
     pub database: &'a Database,
     pub log: Log,
     namespace: String,
-    onlooker: Scheduler,
+    onlooker: OnceLock<Scheduler>,
 }
 
 /// A run in the store's history, or a step as the store has it.
@@ -29,6 +31,7 @@ pub struct Record {
 /// A node that has yet to start.
 #[must_use]
 pub struct NodeBuilder<'a> {
+    program: &'a Path,
     setup: Setup,
     log: &'a Log,
 }
@@ -36,9 +39,29 @@ pub struct NodeBuilder<'a> {
 impl<'a> Cluster<'a> {
     pub fn new(database: &'a Database) -> Self {
         let namespace = format!("faults-{:016x}", RandomState::new().hash_one(()));
-        let store = database.store.clone().namespace(&namespace);
-        let onlooker = database.runtime.block_on(Scheduler::attach(store)).unwrap();
-        Self { database, log: Log::default(), namespace, onlooker }
+        let cluster = Self { database, log: Log::default(), namespace, onlooker: OnceLock::new() };
+        if database.is_open() {
+            cluster.onlooker();
+        }
+        cluster
+    }
+
+    fn onlooker(&self) -> &Scheduler {
+        self.onlooker.get_or_init(|| {
+            let store = self.database.store().clone().namespace(&self.namespace);
+            self.database.runtime.block_on(Scheduler::attach(store)).unwrap()
+        })
+    }
+
+    /// Makes calls from the test's own process, which is not among the nodes.
+    pub fn call<T>(&self, calls: impl AsyncFnOnce(&Scheduler) -> T) -> T {
+        self.database.runtime.block_on(calls(self.onlooker()))
+    }
+
+    /// A node that can ask for runs of the usual handlers, and can start none.
+    pub fn client(&self) -> Node {
+        self.node("introduces-the-handlers").start().stop();
+        self.node("client").without_handlers().start()
     }
 
     /// Each process needs a label of its own.
@@ -55,7 +78,7 @@ impl<'a> Cluster<'a> {
             own_handlers: Vec::new(),
             declares: Vec::new(),
         };
-        NodeBuilder { setup, log: &self.log }
+        NodeBuilder { program: Path::new(env!("CARGO_BIN_EXE_node")), setup, log: &self.log }
     }
 
     pub fn attempts(&self, job: &str) -> Vec<Attempt> {
@@ -88,7 +111,7 @@ impl<'a> Cluster<'a> {
     pub fn history(&self) -> Vec<Record> {
         let (mut records, mut filter) = (Vec::new(), Some(RunFilter::new().limit(10_000)));
         while let Some(next) = filter {
-            let page = self.database.runtime.block_on(self.onlooker.runs(next)).unwrap();
+            let page = self.call(async |own| own.runs(next).await).unwrap();
             filter = page.next_page();
             records.extend(page.into_iter().map(|record| Record {
                 run: Run::of(record.info()),
@@ -111,14 +134,14 @@ impl<'a> Cluster<'a> {
     /// The steps of these workflows' runs. One that hasn't ended has its state for a verdict.
     pub fn steps(&self, runs: BTreeSet<&String>) -> Vec<Record> {
         let look = |id: &String| {
-            self.database.runtime.block_on(self.onlooker.workflow_run(id.parse().unwrap())).unwrap()
+            self.call(async |own| own.workflow_run(id.parse().unwrap()).await).unwrap()
         };
         let runs: Vec<_> = runs.into_iter().filter_map(look).collect();
         runs.iter().flat_map(Record::of_steps).collect()
     }
 
     pub fn live_nodes(&self) -> Vec<String> {
-        let nodes = self.database.runtime.block_on(self.onlooker.nodes()).unwrap();
+        let nodes = self.call(async |own| own.nodes().await).unwrap();
         nodes.iter().map(|node| node.name().into()).collect()
     }
 }
@@ -144,7 +167,7 @@ impl Record {
 
 impl Drop for Cluster<'_> {
     fn drop(&mut self) {
-        self.onlooker.begin_shutdown();
+        self.onlooker.get().inspect(|onlooker| onlooker.begin_shutdown());
         if std::thread::panicking() {
             let tail = self.log.read(|log| log[log.len().saturating_sub(40)..].to_vec());
             let lines = tail.iter().map(|own| format!("{} {} {:?}\n", own.at, own.node, own.fact));
@@ -153,7 +176,12 @@ impl Drop for Cluster<'_> {
     }
 }
 
-impl NodeBuilder<'_> {
+impl<'a> NodeBuilder<'a> {
+    /// Another build of `node`.
+    pub fn program(self, program: &'a Path) -> Self {
+        Self { program, ..self }
+    }
+
     pub fn lease(mut self, lease: Duration) -> Self {
         self.setup.lease = lease;
         self
@@ -196,13 +224,13 @@ impl NodeBuilder<'_> {
 
     /// Doesn't wait for it to reach the store.
     pub fn spawn(self) -> Node {
-        Node::spawn(&self.setup, self.log)
+        Node::spawn(self.program, &self.setup, self.log)
     }
 
     #[track_caller]
     pub fn start(self) -> Node {
         let node = self.spawn();
-        node.wait_for("start-up", |fact| matches!(fact, Fact::Ready).then_some(()));
+        node.wait_until_ready();
         node
     }
 }

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::OnceLock;
 
 use scheduler_runtime::Store;
 use scheduler_runtime::sqlx::{self, Connection, SqliteConnection};
@@ -10,7 +11,7 @@ use tokio::runtime::{Builder, Runtime};
 /// A database, and the test's own way into it, which no proxy is in.
 pub struct Database {
     pub url: String,
-    pub store: Store,
+    store: OnceLock<Store>,
     pub runtime: Runtime,
     /// Holds the file, for SQLite.
     directory: Option<TempDir>,
@@ -18,23 +19,47 @@ pub struct Database {
 
 impl Database {
     pub fn at(url: String) -> Self {
-        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        // Dozens of a test's threads share this pool, and on a busy machine wait long for their turns.
-        let own = match url.starts_with("postgres") {
-            true => {
-                let separator = if url.contains('?') { '&' } else { '?' };
-                format!("{url}{separator}connect_timeout={}", super::PATIENCE.as_secs())
-            }
-            false => url.clone(),
-        };
-        let store = runtime.block_on(Store::open(own)).unwrap();
-        Self { url, store, runtime, directory: None }
+        Self::unopened(url).opened()
     }
 
     pub fn sqlite() -> Self {
+        Self::unopened_sqlite().opened()
+    }
+
+    /// The test makes no tables in it, and upgrades none, until it first looks at them.
+    pub fn unopened(url: String) -> Self {
+        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        Self { url, store: OnceLock::new(), runtime, directory: None }
+    }
+
+    pub fn unopened_sqlite() -> Self {
         let directory = TempDir::new().unwrap();
         let url = format!("sqlite:{}", directory.path().join("jobs.db").display());
-        Self { directory: Some(directory), ..Self::at(url) }
+        Self { directory: Some(directory), ..Self::unopened(url) }
+    }
+
+    fn opened(self) -> Self {
+        self.store();
+        self
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.store.get().is_some()
+    }
+
+    pub fn store(&self) -> &Store {
+        self.store.get_or_init(|| {
+            let url = &self.url;
+            // Dozens of a test's threads share this pool, and on a busy machine wait long for their turns.
+            let own = match url.starts_with("postgres") {
+                true => {
+                    let separator = if url.contains('?') { '&' } else { '?' };
+                    format!("{url}{separator}connect_timeout={}", super::PATIENCE.as_secs())
+                }
+                false => url.clone(),
+            };
+            self.runtime.block_on(Store::open(own)).unwrap()
+        })
     }
 
     /// Acts while no node has SQLite's one write lock. Nothing can take that from a frozen process.

@@ -2,18 +2,22 @@ mod cluster;
 mod database;
 mod log;
 mod node;
+#[cfg(feature = "servers")]
+mod script;
 
 use std::fmt::Debug;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use scheduler_runtime::chrono::Utc;
-use scheduler_store_tests::protocol::Time;
+use scheduler_store_tests::protocol::{Order, Plan, Time};
 
 pub use self::cluster::{Cluster, Record};
 pub use self::database::Database;
 pub use self::log::{Attempt, attempts};
 pub use self::node::Node;
+#[cfg(feature = "servers")]
+pub use self::script::{Point, Script};
 
 /// Only turns a hang into a failure.
 pub const PATIENCE: Duration = Duration::from_secs(90);
@@ -21,6 +25,24 @@ pub const PATIENCE: Duration = Duration::from_secs(90);
 /// For a node that is meant to lose its runs. The others keep the default, so that a busy machine
 /// doesn't cost them theirs.
 pub const SHORT_LEASE: Duration = Duration::from_secs(2);
+
+/// The two ways to ask for work.
+#[derive(Clone, Copy, Debug)]
+pub enum Submission {
+    Add,
+    Enqueue,
+}
+
+impl Submission {
+    pub const ALL: [Self; 2] = [Self::Add, Self::Enqueue];
+
+    pub fn order(self, plans: Vec<Plan>) -> Order {
+        match self {
+            Self::Add => Order::Add(plans),
+            Self::Enqueue => Order::Enqueue(plans),
+        }
+    }
+}
 
 pub const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)

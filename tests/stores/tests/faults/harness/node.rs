@@ -1,9 +1,10 @@
 use std::io::{BufRead, BufReader, Read, Write};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::thread::JoinHandle;
 
 use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::{WaitPidFlag, waitpid};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 use scheduler_runtime::chrono::Utc;
 use scheduler_runtime::serde_json::{self, Value};
@@ -23,8 +24,8 @@ pub struct Node {
 }
 
 impl Node {
-    pub(super) fn spawn(setup: &Setup, log: &Log) -> Self {
-        let mut child = Command::new(env!("CARGO_BIN_EXE_node"))
+    pub(super) fn spawn(program: &Path, setup: &Setup, log: &Log) -> Self {
+        let mut child = Command::new(program)
             .arg(serde_json::to_string(setup).unwrap())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -52,10 +53,33 @@ impl Node {
         })
     }
 
-    /// Gives an order, and doesn't wait.
+    #[track_caller]
+    pub fn wait_until_ready(&self) {
+        self.wait_for("start-up", |fact| matches!(fact, Fact::Ready).then_some(()));
+    }
+
+    /// Whether one of its runs has killed it. It has no other excuse for having died.
+    #[track_caller]
+    pub fn has_aborted(&mut self) -> bool {
+        let Some(status) = self.child.try_wait().unwrap() else { return false };
+        self.readers.drain(..).for_each(|reader| reader.join().unwrap());
+        let tells = |own: &Entry| own.node == self.label && matches!(own.fact, Fact::Aborting(_));
+        let has_aborted = self.log.read(|log| log.iter().any(tells));
+        assert!(has_aborted, "{} had died by itself: {status}", self.label);
+        true
+    }
+
+    /// The most bytes that it has had resident.
+    pub fn peak_memory(&self) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        peak.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+    }
+
+    /// Gives an order, and doesn't wait. It is lost if the process has died.
     pub fn tell(&mut self, order: Order) {
         let line = serde_json::to_string(&order).unwrap() + "\n";
-        self.child.stdin.as_mut().unwrap().write_all(line.as_bytes()).unwrap();
+        _ = self.child.stdin.as_mut().unwrap().write_all(line.as_bytes());
         self.orders_sent += 1;
     }
 
@@ -88,10 +112,11 @@ impl Node {
         serde_json::from_value(self.ask(Order::Describe(job.into()))).unwrap()
     }
 
-    /// Returns once it has stopped.
+    /// Returns once it has stopped, or died.
     pub fn freeze(&self) {
         kill(self.pid(), Signal::SIGSTOP).unwrap();
-        waitpid(self.pid(), Some(WaitPidFlag::WUNTRACED)).unwrap();
+        let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT;
+        waitid(Id::Pid(self.pid()), flags).unwrap();
     }
 
     pub fn thaw(&self) {
@@ -100,7 +125,7 @@ impl Node {
 
     /// kill -9.
     pub fn kill(mut self) {
-        assert_eq!(self.child.try_wait().unwrap(), None, "{} had died by itself", self.label);
+        self.has_aborted();
     }
 
     /// Shuts it down as a deploy would.

@@ -104,6 +104,27 @@ fn finds_a_lost_job() {
 }
 
 #[test]
+fn finds_a_lost_enqueued_run_though_another_with_its_id_is_done() {
+    let enqueued = |run: &str| Fact::Enqueued { run: run.into(), was_duplicate: false };
+    let done = run("a", 0);
+    (story().log(0, 1, enqueued("a")).start(0, &done, 1, 1).complete(10, &done, 1))
+        .log(20, 1, enqueued("b"))
+        .breaks(Rule::NothingIsLost, "b was accepted");
+}
+
+#[test]
+fn finds_a_poison_run_that_is_not_given_up_and_counts_it_apart_if_it_is() {
+    let (poison, other) = (run("a", 0), run("b", 10));
+    let aborted = || story().start(0, &poison, 1, 1).log(0, 1, Fact::Aborting("a".into()));
+    aborted().breaks(Rule::PoisonIsGivenUp, "killed a process");
+
+    let story = aborted().record(&poison, 1, Verdict::GivenUp).record(&other, 2, Verdict::GivenUp);
+    let evidence = story.evidence();
+    assert_eq!(evidence.violations(), []);
+    assert_eq!((evidence.counts().poisoned, evidence.counts().given_up), (1, 1));
+}
+
+#[test]
 fn finds_a_slot_that_completed_twice() {
     let run = run("a", 0);
     (story().start(0, &run, 1, 1).complete(10, &run, 1))
