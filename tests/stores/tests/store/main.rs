@@ -6,7 +6,7 @@ mod closures;
 #[cfg(feature = "servers")]
 mod deployed;
 mod files;
-mod format_1;
+mod formats;
 mod health;
 mod history;
 mod listing;

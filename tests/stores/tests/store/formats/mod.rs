@@ -1,8 +1,10 @@
-//! Databases in format 1 stay usable. Each fixture is a dump taken at `at(20)`, while the node
-//! "writer" was running. Once that format is released, a failure here is mended in the code.
+//! Databases in each format stay usable. Each fixture is a dump taken at `at(20)`, while the node
+//! "writer" was running. Once its format is released, a failure here is mended in the code.
 
+mod enqueued;
+mod fixture;
 mod jobs;
-mod sources;
+pub mod sources;
 mod workflows;
 #[cfg(feature = "servers")]
 mod writing;
@@ -12,10 +14,12 @@ use scheduler_runtime::{
     CancelReason, JobFilter, JobState, Outcome, RunFilter, Scheduler, SkipReason,
 };
 
+pub use self::fixture::Format;
+use self::fixture::on_each_fixture;
 use crate::listing::listed;
 use crate::support::*;
 
-on_both_stores!(from_fixture:
+on_each_fixture!(since 1:
     triggers_keep_their_settings_and_times,
     states_data_and_statistics_are_read,
     history_and_nodes_are_read,
@@ -23,21 +27,6 @@ on_both_stores!(from_fixture:
     the_jobs_go_on,
 );
 on_both_stores!(in_virtual_time: the_hash_of_a_declaration_never_changes);
-
-fn from_fixture(backend: Backend, test: impl AsyncFnOnce(&World)) {
-    let database = Database::new(backend);
-    runtime(true).block_on(patiently(async {
-        let dump = match backend {
-            Backend::Sqlite => include_str!("../../../fixtures/1.sqlite.sql"),
-            #[cfg(feature = "servers")]
-            Backend::Postgres => include_str!("../../../fixtures/1.postgres.sql"),
-        };
-        database.sql(dump).await;
-        let world = World::on(&database).await;
-        world.reach(21).await;
-        test(&world).await;
-    }));
-}
 
 async fn definitions(world: &World<'_>, namespace: &str) -> Vec<String> {
     let sql = format!(

@@ -1,33 +1,37 @@
 //! What the node "writer" did, and the dump of what it left.
 
-use std::path::Path;
 use std::process::Command;
 
 use scheduler_runtime::{Scheduler, Trigger};
 
-use super::{jobs, sources, workflows};
+use super::{Format, enqueued, jobs, sources, workflows};
 use crate::support::*;
 
-/// It writes to `target/tmp`, since a released format's fixtures must never be overwritten.
+/// The fixtures of this format and of earlier ones must never be overwritten.
+const LAST_RELEASED: u32 = 1;
+
 #[test]
-#[ignore = "makes the fixtures, and needs sqlite3 and pg_dump"]
+#[ignore = "rewrites the fixtures of the current format, and needs sqlite3 and pg_dump"]
 fn write_fixtures() {
     for backend in [Backend::Sqlite, Backend::Postgres] {
         in_virtual_time(backend, async |world| {
+            let sql = "SELECT CAST(version AS text) FROM scheduler_format";
+            let version = world.database.sql(sql).await[0].parse().unwrap();
+            assert!(version > LAST_RELEASED, "format {version} is released");
             let _running = (
+                enqueued::write(world).await,
                 workflows::write(world).await,
                 sources::write(world).await,
                 write_jobs(world).await,
             );
             world.pass(20).await;
-            let (name, dump) = match backend {
-                Backend::Sqlite => ("1.sqlite.sql", dump_sqlite(world.database)),
-                Backend::Postgres => ("1.postgres.sql", dump_postgres(world.database)),
+            let dump = match backend {
+                Backend::Sqlite => dump_sqlite(world.database),
+                Backend::Postgres => dump_postgres(world.database),
             };
-            let head =
-                "-- A store in format 1, as a running node left it. See ../tests/store/format_1/.";
-            let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-            std::fs::write(path, format!("{head}\n{dump}")).unwrap();
+            let head = format!("-- A store in format {version}, as a running node left it.");
+            let text = format!("{head} See ../tests/store/formats/.\n{dump}");
+            std::fs::write(Format(version).path(backend), text).unwrap();
         });
     }
 }

@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 
 use scheduler_runtime::{HandledPlan, JobSource, Mode, Outcome, Scheduler, Source, SourceObject};
 
-use super::from_fixture;
+use super::on_each_fixture;
 use crate::support::*;
 
-on_both_stores!(from_fixture:
+on_each_fixture!(since 1:
     a_live_object_keeps_its_job_and_its_times,
     an_object_that_is_gone_is_not_brought_back_by_an_older_version,
     a_plan_that_has_run_is_marked_and_does_not_run_again,
@@ -17,6 +17,8 @@ on_both_stores!(from_fixture:
 #[derive(Clone)]
 struct Table {
     objects: Arc<Mutex<Vec<SourceObject>>>,
+    /// What a fetch finds while the listing lags. A fetch is believed, whatever its version.
+    deleted: Arc<Mutex<Option<SourceObject>>>,
     /// Absent if marking fails.
     marked: Option<Arc<Mutex<Vec<HandledPlan>>>>,
 }
@@ -29,7 +31,8 @@ impl JobSource for Table {
     }
 
     async fn fetch(&self, id: &str) -> Result<Option<SourceObject>, Self::Error> {
-        Ok(self.list().await?.into_iter().find(|object| object.id() == id))
+        let deleted = self.deleted.lock().unwrap().clone();
+        Ok(deleted.into_iter().chain(self.list().await?).find(|object| object.id() == id))
     }
 
     async fn mark_handled(&self, plan: &HandledPlan) -> Result<(), Self::Error> {
@@ -39,14 +42,15 @@ impl JobSource for Table {
 }
 
 impl Table {
-    /// As it was before the deletion.
+    /// Its listing is from before the deletion.
     fn new() -> Self {
         let objects = vec![
             SourceObject::new("live", 3, Mode::Period(secs(30))).name("Live").data(json!({"a": 1})),
             SourceObject::new("plan", 4, Mode::Plan(at(5))),
             gone(5),
         ];
-        Self { objects: Arc::new(Mutex::new(objects)), marked: Some(Arc::default()) }
+        let deleted = Arc::new(Mutex::new(Some(gone(6).deleted(true))));
+        Self { objects: Arc::new(Mutex::new(objects)), deleted, marked: Some(Arc::default()) }
     }
 
     /// Returns after the first poll.
@@ -59,13 +63,18 @@ impl Table {
     }
 }
 
+/// A node that follows the source, once it has polled it.
+pub async fn follow(world: &World<'_>) -> Scheduler {
+    Table::new().follow(world).await
+}
+
 fn gone(version: i64) -> SourceObject {
     SourceObject::new("gone", version, Mode::Cron("30 * * * * *".into()))
 }
 
 #[cfg(feature = "servers")]
 pub async fn write(world: &World<'_>) -> Scheduler {
-    let table = Table { marked: None, ..Table::new() };
+    let table = Table { marked: None, deleted: Arc::default(), ..Table::new() };
     let node = table.follow(world).await;
     table.objects.lock().unwrap()[2] = gone(6).deleted(true);
     node.poll_source("table").await.unwrap();
@@ -76,7 +85,7 @@ async fn a_live_object_keeps_its_job_and_its_times(world: &World<'_>) {
     // The job is rewritten if the hash of the source's settings is no longer the same.
     let row = "SELECT definition || progress FROM scheduler_jobs WHERE id = 'table/live'";
     let before = world.database.sql(row).await;
-    let node = Table::new().follow(world).await;
+    let node = follow(world).await;
     assert_eq!(world.database.sql(row).await, before);
 
     let job = info(&node, "table/live").await;
@@ -90,8 +99,10 @@ async fn a_live_object_keeps_its_job_and_its_times(world: &World<'_>) {
 async fn an_object_that_is_gone_is_not_brought_back_by_an_older_version(world: &World<'_>) {
     let table = Table::new();
     let node = table.follow(world).await;
+    world.pass(22).await;
     assert!(!exists(&node, "table/gone").await);
 
+    table.deleted.lock().unwrap().take();
     table.objects.lock().unwrap()[2] = gone(7);
     node.poll_source("table").await.unwrap();
     world.pass(30).await;

@@ -5,10 +5,10 @@ use scheduler_runtime::{
     SkipReason, Step, StepState, Trigger, WorkflowRun,
 };
 
-use super::{definitions, from_fixture};
+use super::{definitions, on_each_fixture};
 use crate::support::*;
 
-on_both_stores!(from_fixture:
+on_each_fixture!(since 1:
     a_run_goes_on_where_it_was,
     a_failed_run_is_retried_from_its_failed_step,
     the_same_workflows_are_still_written_the_same_way,
