@@ -14,6 +14,7 @@ mod harness;
 #[cfg(feature = "servers")]
 mod interruptions;
 mod leases;
+mod load;
 #[cfg(feature = "servers")]
 mod network;
 #[cfg(feature = "servers")]

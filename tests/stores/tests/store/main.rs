@@ -10,6 +10,7 @@ mod formats;
 mod health;
 mod history;
 mod listing;
+mod load;
 mod memory;
 mod nodes;
 mod opening;

@@ -20,20 +20,17 @@ pub struct Database {
 
 impl Database {
     pub fn new(backend: Backend) -> Self {
-        let mut database = Self { backend, url: String::new(), directory: TempDir::new().unwrap() };
         match backend {
             Backend::Sqlite => {
+                let directory = TempDir::new().unwrap();
+                let mut database = Self { backend, url: String::new(), directory };
                 database.url = format!("sqlite:{}", database.file().display());
                 std::fs::write(database.file(), "").unwrap();
+                database
             }
             #[cfg(feature = "servers")]
-            Backend::Postgres => {
-                database.url = scheduler_store_tests::shared_postgres();
-                database.url = database.url_with(&format!("search_path%3D{}", database.schema()));
-                database.execute_now(&format!("CREATE SCHEMA {}", database.schema()));
-            }
+            Backend::Postgres => Self::on_server(scheduler_store_tests::shared_postgres()),
         }
-        database
     }
 
     pub fn file(&self) -> std::path::PathBuf {
@@ -72,6 +69,26 @@ impl Database {
 
 #[cfg(feature = "servers")]
 impl Database {
+    /// An empty schema in the database at `url`.
+    pub fn on_server(url: String) -> Self {
+        Self::named_for(TempDir::new().unwrap(), url)
+    }
+
+    /// An empty schema of the same name in another database.
+    pub fn namesake_on(&self, url: String) -> Self {
+        let name = self.directory.path().file_name().unwrap();
+        let directory =
+            tempfile::Builder::new().prefix(name).rand_bytes(0).tempdir_in(&self.directory);
+        Self::named_for(directory.unwrap(), url)
+    }
+
+    fn named_for(directory: TempDir, url: String) -> Self {
+        let mut database = Self { backend: Backend::Postgres, url, directory };
+        database.url = database.url_with(&format!("search_path%3D{}", database.schema()));
+        database.execute_now(&format!("CREATE SCHEMA {}", database.schema()));
+        database
+    }
+
     /// The URL with one more of the server's settings. sqlx joins repeated `options`.
     pub fn url_with(&self, setting: &str) -> String {
         let separator = if self.url.contains('?') { '&' } else { '?' };

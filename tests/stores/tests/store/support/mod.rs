@@ -9,6 +9,7 @@ use std::time::Duration;
 
 pub use scheduler_runtime::serde_json::{Value, json};
 use scheduler_runtime::{Error, ErrorKind, Event, Events, JobInfo, Scheduler};
+use scheduler_store_tests::load_size;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
 
@@ -16,7 +17,9 @@ pub use self::database::{Backend, Database};
 pub use self::world::*;
 
 /// Only turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(120);
+fn patience() -> Duration {
+    secs(load_size(120, 1800) as u64)
+}
 
 /// Makes a test for each store of each function, which `$runner` is given.
 macro_rules! on_both_stores {
@@ -54,7 +57,7 @@ pub fn runtime(is_paused: bool) -> Runtime {
 /// The watchdog is a thread, since virtual time stands still while a store is busy.
 pub async fn patiently<T>(work: impl Future<Output = T>) -> T {
     let ((_working, done), (alarm, rung)) = (mpsc::channel::<()>(), oneshot::channel::<()>());
-    std::thread::spawn(move || (done.recv_timeout(PATIENCE), alarm));
+    std::thread::spawn(move || (done.recv_timeout(patience()), alarm));
     tokio::select! {
         result = work => result,
         _ = rung => panic!("the test hangs"),
