@@ -19,4 +19,6 @@ mod load;
 mod network;
 #[cfg(feature = "servers")]
 mod pgbouncer;
+#[cfg(feature = "servers")]
+mod upgrade;
 mod workflows;

@@ -28,6 +28,7 @@ mod text;
 mod transactions;
 mod unreadable;
 mod unwritable;
+mod upgrade;
 #[cfg(feature = "servers")]
 mod urls;
 mod versions;
