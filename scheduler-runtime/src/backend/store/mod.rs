@@ -44,6 +44,7 @@ use tokio::sync::{Notify, RwLock, Semaphore};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
+use self::calls::group_commit::GroupCommit;
 use self::calls::handlers::KnownHandlers;
 use self::job::submission::Registration;
 use self::loops::batch_size::BatchSize;
@@ -92,6 +93,7 @@ pub(crate) struct Node {
     leases: Leases,
     outbox: Outbox,
     refused: Refused,
+    group_commit: GroupCommit,
     suspects: Suspects,
     contention: Contention,
     batch_size: BatchSize,
@@ -148,6 +150,7 @@ impl Node {
             leases: Leases::default(),
             outbox: Outbox::default(),
             refused: Refused::default(),
+            group_commit: GroupCommit::default(),
             suspects: Suspects::default(),
             contention: Contention::default(),
             polling: PollState::default(),

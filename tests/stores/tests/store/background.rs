@@ -12,6 +12,7 @@ on_both_stores!(in_real_time:
     a_closure_is_refused_and_nothing_is_enqueued,
     a_row_that_cannot_be_read_fails_only_its_own_run,
     what_a_later_release_has_added_is_kept,
+    calls_that_come_together_each_get_their_own_answer,
     a_process_without_the_handler_gets_its_defaults,
 );
 
@@ -120,4 +121,24 @@ async fn a_process_without_the_handler_gets_its_defaults(database: &Database) {
     let run = client.run_now("a").await.unwrap().await;
     assert_eq!((run.attempts(), run.last_error()), (2, Some("7")));
     assert!(!run.info().is_enqueued());
+}
+
+async fn calls_that_come_together_each_get_their_own_answer(database: &Database) {
+    let node = Database::node_on(database.open().await).start().await.unwrap();
+    node.pause_all().await.unwrap();
+    database.sql("CREATE UNIQUE INDEX one_each ON scheduler_queue (data)").await;
+    node.enqueue(idle("first").data("taken")).await.unwrap();
+
+    let mut calls = tokio::task::JoinSet::new();
+    for number in 0..60 {
+        let (node, job) = (node.clone(), idle(&format!("run/{}", number % 50)));
+        let job = if number == 25 { job.data("taken") } else { job };
+        calls
+            .spawn(async move { (number, node.enqueue(job).await.map(|run| run.was_duplicate())) });
+    }
+    let answers = calls.join_all().await;
+    let refused = answers.iter().filter(|(_, answer)| answer.is_err()).map(|(number, _)| *number);
+    assert_eq!(Vec::from_iter(refused), [25]);
+    assert_eq!(answers.iter().filter(|(_, answer)| matches!(answer, Ok(true))).count(), 10);
+    assert_eq!(database.sql("SELECT job_id FROM scheduler_queue").await.len(), 1 + 49);
 }

@@ -44,23 +44,15 @@ impl StoreNode {
         self.call(|node| async move {
             node.complete_jobs(&mut jobs, None).await?;
             let mut request = node.request(jobs, RunFlags::empty())?;
-            let mut session = node.store.write().await?;
             // The handles come before the commit, as a run may end right after it.
             let trace = Trace::Enqueued(request.now);
-            if let [only] = &request.runs[..] {
-                // One statement is all or nothing by itself, so the commit can go with it.
-                let (handles, mut changes) = (node.handles(&request, trace), request.changes());
-                let inserted = session.enqueue_runs(&[(&only.row, only.is_relative)], request.now);
-                node.share_work(&mut changes);
-                changes.finish(&mut session).await?;
-                let is_new = !session.get(inserted).await?.is_empty();
-                drop(session);
-                if is_new {
-                    node.follow_up(changes);
+            if let [NewRun { row, is_relative, .. }] = &request.runs[..] {
+                let handles = node.handles(&request, trace);
+                if node.enqueue_in_group(row.clone(), *is_relative, request.now).await? {
                     return Ok(handles);
                 }
-                session = node.store.write().await?;
             }
+            let mut session = node.store.write().await?;
             request.insert(&mut session).await?;
             let handles = node.handles(&request, trace);
             node.commit_for_caller(session, request.changes()).await.map(|()| handles)
@@ -162,12 +154,8 @@ impl Request {
     async fn insert(&mut self, session: &mut Session<'_>) -> Result<(), Error> {
         let mut left = Vec::from_iter(0..self.runs.len());
         while !left.is_empty() {
-            let size = |at: &usize| {
-                let row = &self.runs[*at].row;
-                row.data.bytes() + row.definition.as_ref().map_or(0, |json| json.len())
-            };
             let mut again = Vec::new();
-            for batch in batches(&left, size) {
+            for batch in batches(&left, |at| self.runs[*at].row.bytes()) {
                 let rows = batch.iter().map(|at| (&self.runs[*at].row, self.runs[*at].is_relative));
                 let inserted = session.enqueue_runs(&Vec::from_iter(rows), self.now);
                 let inserted = session.get(inserted).await?;

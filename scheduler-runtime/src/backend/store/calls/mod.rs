@@ -2,6 +2,7 @@
 
 pub(crate) mod declare;
 pub(crate) mod enqueue;
+pub(crate) mod group_commit;
 pub(crate) mod handlers;
 pub(crate) mod job_queries;
 pub(crate) mod manage;

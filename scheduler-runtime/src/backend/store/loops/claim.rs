@@ -273,7 +273,7 @@ impl<'a> Claimer<'a> {
         let (paused, mut runs): (Vec<_>, _) =
             runs.into_iter().partition(|row| is_paused(row, &context));
         self.take_turns(&mut jobs, &mut runs, limit);
-        let is_all = keep_within_budget(&mut runs, |row| row.data.bytes())
+        let is_all = keep_within_budget(&mut runs, RunRow::bytes)
             & session.fetch_within_budget(&mut jobs).await?;
         jobs.iter().for_each(|row| self.jobs.mark(&row.route, row.into()));
         runs.iter().for_each(|row| self.runs.mark(&row.state.route, row.into()));

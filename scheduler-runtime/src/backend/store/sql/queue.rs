@@ -297,6 +297,11 @@ impl RunRow {
         }
     }
 
+    /// The size of its JSON.
+    pub fn bytes(&self) -> usize {
+        self.data.bytes() + self.definition.as_ref().map_or(0, |json| json.len())
+    }
+
     /// The columns of the run `q` that [`read`](Self::read) expects.
     pub(super) fn columns(dialect: &Dialect, is_locked: bool) -> String {
         format!(
