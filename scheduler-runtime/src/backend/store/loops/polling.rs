@@ -23,6 +23,9 @@ const EAGER: Duration = Duration::from_millis(10);
 /// How long a poll is put off that only makes sure of a claim, so that a stream of claims needs few.
 const SOON: Duration = Duration::from_millis(25);
 
+/// How far a run's time may lie behind its commit, for a claim to find it without a poll's help.
+const COMMIT_TIME: Micros = 1_000_000;
+
 pub(crate) struct PollState {
     /// The database's time less the monotonic clock's. It errs towards too little.
     offset: AtomicI64,
@@ -30,6 +33,9 @@ pub(crate) struct PollState {
     pub claims: Alarm,
     /// When to recover the runs of jobs next.
     pub expiries: Alarm,
+    /// No run was waiting from before this time at the last poll. While some session holds an old snapshot,
+    /// the index before it is full of deleted rows, and only polls need pass over those.
+    runs_from: AtomicI64,
     wants_poll: Notify,
     wants_poll_soon: Notify,
     is_eager: AtomicBool,
@@ -46,6 +52,7 @@ impl Default for PollState {
             offset: 0.into(),
             claims: Alarm::default(),
             expiries: Alarm::default(),
+            runs_from: Micros::MIN.into(),
             wants_poll: Notify::new(),
             wants_poll_soon: Notify::new(),
             is_eager: false.into(),
@@ -115,6 +122,15 @@ impl PollState {
     /// Has the node claim at `at`, unless it is to claim sooner.
     pub fn set_alarm(&self, at: Micros) {
         self.claims.set(at);
+    }
+
+    pub fn runs_from(&self) -> Micros {
+        self.runs_from.load(Relaxed)
+    }
+
+    /// Takes in a run that this node has made to wait from `at`.
+    pub fn note_run(&self, at: Micros) {
+        self.runs_from.fetch_min(at, Relaxed);
     }
 
     pub fn poll_now(&self) {
@@ -265,6 +281,8 @@ impl Poller<'_> {
         let (node, PollState { claims, expiries, .. }) = (self.node, &self.node.polling);
         node.note_contact(poll.now, asked_at);
         let work_at = poll.job_at.into_iter().chain(poll.run_at).min();
+        let runs_from = poll.run_at.unwrap_or(Micros::MAX).min(poll.now - COMMIT_TIME);
+        node.polling.runs_from.store(runs_from, Relaxed);
         claims.set(claims.next_try(work_at, poll.now));
         if work_at.is_none_or(|at| at > poll.now) {
             node.refused.forget_jobs(Micros::MAX);

@@ -24,8 +24,9 @@ pub(super) struct Turns {
 }
 
 impl Turns {
-    /// The routes that the node serves now, in the order for the next claim.
-    pub fn routes(&mut self, node: &StoreNode) -> Vec<(SmolStr, Bookmark)> {
+    /// The routes that the node serves now, in the order for the next claim. One without a bookmark is
+    /// searched from the time `from`.
+    pub fn routes(&mut self, node: &StoreNode, from: Micros) -> Vec<(SmolStr, Bookmark)> {
         let (all, now) = (&node.identity.routes, node.now().steady);
         if self.is_at_start() || now - self.since > BOOKMARKS_KEPT {
             (self.bookmarks, self.since) = (HashMap::new(), now);
@@ -35,7 +36,7 @@ impl Turns {
         let open =
             later.iter().chain(earlier).filter(|route| !node.engine.sources.is_held_back(route));
         let open = open.filter(|route| has_code || *route != OWN_ROUTE);
-        let start = |route| self.bookmarks.get(route).copied().unwrap_or(Bookmark::START);
+        let start = |route| self.bookmarks.get(route).copied().unwrap_or(Bookmark::at(from));
         open.map(|route| (route.clone(), start(route))).collect()
     }
 

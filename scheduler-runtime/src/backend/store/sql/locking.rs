@@ -79,12 +79,14 @@ pub(crate) struct Due<'a> {
 pub(crate) struct Bookmark(pub(super) Micros, pub(super) i64);
 
 impl Bookmark {
-    pub const START: Self = Self(Micros::MIN, i64::MIN);
+    pub fn at(wake_at: Micros) -> Self {
+        Self(wake_at, i64::MIN)
+    }
 }
 
 impl From<&JobRow> for Bookmark {
     fn from(row: &JobRow) -> Self {
-        Self(row.wake_at.unwrap_or(Micros::MIN), i64::MIN)
+        Self::at(row.wake_at.unwrap_or(Micros::MIN))
     }
 }
 

@@ -28,8 +28,9 @@ use crate::model::error::Error;
 /// What follows from a transaction's writes, should it commit.
 #[derive(Default)]
 pub(crate) struct Changes {
-    /// The earliest work that it left for a claim. It is the least time there is if some is due.
-    pub wake_at: Option<Micros>,
+    /// The earliest work that it left for a claim, and whether that is due.
+    wake_at: Option<Micros>,
+    is_due: bool,
     /// The earliest pending action that it left.
     pub action_at: Option<Micros>,
     pub has_changes: bool,
@@ -84,7 +85,7 @@ impl Changes {
     }
 
     pub fn note_work(&mut self, at: Option<Micros>, now: Micros) {
-        let at = at.map(|at| if at <= now { Micros::MIN } else { at });
+        self.is_due |= at.is_some_and(|at| at <= now);
         self.wake_at = self.wake_at.into_iter().chain(at).min();
     }
 
@@ -165,7 +166,7 @@ impl StoreNode {
     /// Has other nodes told of the work that their polls would find too late.
     pub(crate) fn share_work(&self, changes: &mut Changes) {
         match changes.wake_at {
-            Some(Micros::MIN) => changes.tell_others(Urgency::Claim),
+            _ if changes.is_due => changes.tell_others(Urgency::Claim),
             at if self.is_near(at) => changes.tell_others(Urgency::Poll),
             _ => {}
         }
@@ -201,8 +202,11 @@ impl StoreNode {
         changes.action_at.into_iter().for_each(|at| self.pending_actions.set(at));
         self.leases.cancel(&changes.cancelling);
         // Whether this node can run what was written, it finds out by claiming.
-        if let Some(at) = changes.wake_at.filter(|_| self.is_near(changes.wake_at)) {
-            self.polling.set_alarm(at);
+        if let Some(at) =
+            changes.wake_at.filter(|_| changes.is_due || self.is_near(changes.wake_at))
+        {
+            self.polling.note_run(at);
+            self.polling.set_alarm(if changes.is_due { Micros::MIN } else { at });
         }
     }
 
