@@ -8,6 +8,7 @@ use crate::support::*;
 
 on_both_stores!(with_meter:
     a_manual_run_costs_the_same_among_overdue_orphans,
+    health_costs_the_same_among_overdue_orphans,
 );
 
 /// Half are closures, and half name a handler that only the same lost node had.
@@ -43,5 +44,12 @@ fn assert_level(meter: &Meter, what: &str, work: impl AsyncFn(&Scheduler)) {
 fn a_manual_run_costs_the_same_among_overdue_orphans(meter: &Meter) {
     assert_level(meter, "a manual run", async |node| {
         assert!(node.run_now("manual").await.unwrap().await.outcome().is_success());
+    });
+}
+
+fn health_costs_the_same_among_overdue_orphans(meter: &Meter) {
+    assert_level(meter, "health", async |node| {
+        let health = node.health().await;
+        assert!(health.is_reachable() && health.orphaned_jobs() > 0, "{health:?}");
     });
 }
