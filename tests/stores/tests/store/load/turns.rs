@@ -7,6 +7,7 @@ use crate::support::*;
 
 on_both_stores!(in_virtual_time:
     a_backlog_of_one_shots_does_not_starve_another_handler,
+    a_backlog_of_enqueued_runs_does_not_starve_another_handler,
 );
 
 const BACKLOG: usize = 500;
@@ -38,5 +39,11 @@ async fn assert_both_go_on(world: &World<'_>) {
 async fn a_backlog_of_one_shots_does_not_starve_another_handler(world: &World<'_>) {
     let node = crowded_node(world).await;
     node.add_all(backlog()).await.unwrap();
+    assert_both_go_on(world).await;
+}
+
+async fn a_backlog_of_enqueued_runs_does_not_starve_another_handler(world: &World<'_>) {
+    let node = crowded_node(world).await;
+    node.enqueue_all(backlog()).await.unwrap();
     assert_both_go_on(world).await;
 }
