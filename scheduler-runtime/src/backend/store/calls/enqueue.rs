@@ -12,7 +12,7 @@ use crate::backend::store::loops::waiters::Trace;
 use crate::backend::store::sql::queue::{RunData, RunFlags, RunKind, RunRow};
 use crate::backend::store::sql::session::{Link, Session};
 use crate::backend::store::transaction::effects::HandlerName;
-use crate::backend::store::transaction::{Changes, batches};
+use crate::backend::store::transaction::{Changes, batches, yield_after};
 use crate::handler::job::Job;
 use crate::model::error::Error;
 use crate::model::run::{RunHandle, RunInfo};
@@ -43,7 +43,7 @@ impl StoreNode {
         self.engine.check_not_over()?;
         self.call(|node| async move {
             node.complete_jobs(&mut jobs, None).await?;
-            let mut request = node.request(jobs, RunFlags::empty())?;
+            let mut request = node.request(jobs, RunFlags::empty()).await?;
             // The handles come before the commit, as a run may end right after it.
             let trace = Trace::Enqueued(request.now);
             if let [NewRun { row, is_relative, .. }] = &request.runs[..] {
@@ -70,7 +70,7 @@ impl StoreNode {
         let mut session = self.store.join(link).await?;
         self.complete_jobs(&mut jobs, Some(&mut session)).await?;
         // So a run that has left no record was rolled back.
-        let mut request = self.request(jobs, RunFlags::RECORDED)?;
+        let mut request = self.request(jobs, RunFlags::RECORDED).await?;
         let transaction = session.transaction_id();
         request.insert(&mut session).await?;
         let trace = Trace::InTransaction(session.get(transaction).await?);
@@ -78,7 +78,7 @@ impl StoreNode {
         Ok(self.handles(&request, trace))
     }
 
-    fn request(&self, jobs: Vec<Job>, flags: RunFlags) -> Result<Request, Error> {
+    async fn request(&self, jobs: Vec<Job>, flags: RunFlags) -> Result<Request, Error> {
         let (services, zone, now) = (self.engine.services()?, self.engine.zone, self.now());
         let mut runs = Vec::with_capacity(jobs.len());
         for job in jobs {
@@ -99,6 +99,7 @@ impl StoreNode {
             let enqueued =
                 Enqueued::new(new.prepare(zone, now).map_err(Error::faults)?, zone, now)?;
             let row = RunRow { is_unique, ..self.row_for(enqueued, flags, now.wall) };
+            yield_after(row.bytes()).await;
             runs.push((runs.len(), NewRun { row, is_relative, original: None }));
         }
         runs.sort_by(|(_, a), (_, b)| a.row.job_id.cmp(&b.row.job_id));

@@ -14,7 +14,7 @@ use crate::backend::store::sql::locking::{Selection, TransactionContext};
 use crate::backend::store::sql::session::{Link, Session};
 use crate::backend::store::transaction::effects::HandlerName;
 use crate::backend::store::transaction::reading::Batch;
-use crate::backend::store::transaction::{Changes, batches};
+use crate::backend::store::transaction::{Changes, batches, yield_after};
 use crate::handler::job::Job;
 use crate::model::error::{Error, ErrorKind};
 use crate::state::edit::IfPresent;
@@ -25,7 +25,7 @@ impl StoreNode {
     pub async fn put(&self, mut jobs: Vec<Job>, if_present: IfPresent) -> Result<(), Error> {
         self.call(|node| async move {
             node.complete_jobs(&mut jobs, None).await?;
-            let new = node.submit(jobs)?;
+            let new = node.submit(jobs).await?;
             let _shared = node.registrations_lock.read().await;
             loop {
                 let mut session = node.store.write().await?;
@@ -59,7 +59,7 @@ impl StoreNode {
     ) -> Result<(), Error> {
         let mut session = self.store.join(link).await?;
         self.complete_jobs(&mut jobs, Some(&mut session)).await?;
-        let new = self.submit(jobs)?;
+        let new = self.submit(jobs).await?;
         new.iter().try_for_each(check_all_stored)?;
         if new.len() > 1 {
             session.savepoint();
@@ -81,12 +81,16 @@ impl StoreNode {
     }
 
     /// By id.
-    fn submit(&self, jobs: Vec<Job>) -> Result<Vec<Submission>, Error> {
+    async fn submit(&self, jobs: Vec<Job>) -> Result<Vec<Submission>, Error> {
         self.engine.check_not_over()?;
         let (services, now) = (self.engine.services()?, self.now());
-        let submit = |job| Submission::new(job, false, &services, self.engine.zone, now);
-        let mut new: Vec<_> =
-            jobs.into_iter().map(submit).collect::<Result<_, _>>().map_err(Error::faults)?;
+        let mut new = Vec::with_capacity(jobs.len());
+        for job in jobs {
+            let submission = Submission::new(job, false, &services, self.engine.zone, now)
+                .map_err(Error::faults)?;
+            yield_after(submission.bytes()).await;
+            new.push(submission);
+        }
         new.sort_unstable_by(|a, b| a.id().cmp(b.id()));
         new.iter().try_for_each(|new| self.check_handlers(new, &services))?;
         match new.iter().find(|new| new.code.is_some() && self.is_client) {

@@ -1,6 +1,6 @@
 //! A user's job, split into what a store can keep and the code that has to stay on this node.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use scheduler_core::internal::{Now, Storable, StoredTrigger, TriggerParts};
 use scheduler_core::{Trigger, Zone};
@@ -25,6 +25,7 @@ pub(crate) struct Submission {
     pub(crate) code: Option<Code>,
     /// The code of the steps that need some, by the name of its registration.
     step_code: Vec<(SmolStr, Code)>,
+    bytes: OnceLock<usize>,
 }
 
 #[derive(Clone)]
@@ -109,7 +110,8 @@ impl Submission {
             .collect();
         let is_held =
             is_declared || handler.is_some() || !middleware.is_empty() || !step_code.is_empty();
-        Ok(Self { job, handler_name, code: is_held.then(|| code_with(handler)), step_code })
+        let code = is_held.then(|| code_with(handler));
+        Ok(Self { job, handler_name, code, step_code, bytes: OnceLock::new() })
     }
 
     pub(crate) fn prepare(
@@ -155,10 +157,9 @@ impl Submission {
     pub(crate) fn bytes(&self) -> usize {
         let settings = Settings::or_default(&self.job.settings);
         let steps = settings.steps.iter().flat_map(|steps| steps.iter());
-        (settings.data.iter().chain(steps.filter_map(|step| step.data.as_ref())))
-            .chain(self.job.triggers.iter().filter_map(|trigger| trigger.given_data()))
-            .map(|data| data.to_text().len())
-            .sum()
+        let data = (settings.data.iter().chain(steps.filter_map(|step| step.data.as_ref())))
+            .chain(self.job.triggers.iter().filter_map(|trigger| trigger.given_data()));
+        *self.bytes.get_or_init(|| data.map(|data| data.to_text().len()).sum())
     }
 
     pub(crate) fn definition(&self) -> Definition {

@@ -287,16 +287,12 @@ impl<'a> Claimer<'a> {
         Ok((Rows { jobs, runs, paused, context, is_full: is_full || !is_all }, first))
     }
 
-    /// Keeps `limit` rows in all.
+    /// Keeps `limit` rows in all. The kind that is served last here comes second in the next claim.
     fn take_turns(&mut self, jobs: &mut Vec<JobRow>, runs: &mut Vec<RunRow>, limit: usize) {
-        if jobs.len() + runs.len() > limit {
-            self.are_jobs_first ^= true;
-            jobs.truncate(if self.are_jobs_first {
-                limit
-            } else {
-                limit.saturating_sub(runs.len())
-            });
-            runs.truncate(limit - jobs.len());
+        jobs.truncate(if self.are_jobs_first { limit } else { limit.saturating_sub(runs.len()) });
+        runs.truncate(limit - jobs.len());
+        if jobs.is_empty() != runs.is_empty() {
+            self.are_jobs_first = jobs.is_empty();
         }
     }
 

@@ -289,8 +289,11 @@ impl Poller<'_> {
             node.engine.failures.note_success(&Duty::Claims);
         }
         node.contention.note_poll(poll.job_at);
-        // The lease that was to end first has mostly been renewed since.
-        expiries.at.store(Micros::MAX, Relaxed);
+        // The lease that was to end first has mostly been renewed since. While one has run out, the alarm
+        // stays as it is, or frequent polls would put it off for ever.
+        if poll.lease_at.is_none_or(|at| at > poll.now) {
+            expiries.at.store(Micros::MAX, Relaxed);
+        }
         expiries.set(expiries.next_try(poll.lease_at, poll.now));
         node.pending_actions.set(poll.action_at.unwrap_or(Micros::MAX));
         node.leases.cancel(&poll.cancelling);

@@ -8,6 +8,8 @@ pub(crate) mod reading;
 use std::collections::HashSet;
 
 use scheduler_core::internal::{Micros, to_micros};
+use tokio::task::coop::consume_budget;
+use tokio::task::yield_now;
 
 use self::notices::JobNotice;
 use self::reading::Batch;
@@ -58,6 +60,11 @@ pub(crate) fn batches<T>(mut items: &[T], size: impl Fn(&T) -> usize) -> Vec<&[T
         items = rest;
     }
     batches
+}
+
+/// Lets the node's loops have the thread now and then, while a call encodes its jobs one by one.
+pub(crate) async fn yield_after(bytes: usize) {
+    if bytes < 16 * 1024 { consume_budget().await } else { yield_now().await }
 }
 
 impl Changes {
