@@ -45,6 +45,7 @@ mod state;
 #[cfg(any(feature = "postgres", feature = "redis"))]
 mod subscribers;
 mod support;
+mod workflow;
 
 pub use scheduler_core::{
     Advance, Calendar, Cron, Days, Dialect, Misfire, Overlap, ParseError, Policies, Recovery,
@@ -87,12 +88,12 @@ pub use crate::model::shutdown_report::ShutdownReport;
 pub use crate::model::source_object::{HandledPlan, Mode, Origin, SourceObject};
 pub use crate::model::status::{RunState, RunStatus, WaitsFor};
 pub use crate::model::step_info::StepInfo;
-pub use crate::model::workflow_run::{StepRun, StepState, WorkflowRun};
 pub use crate::source::{JobSource, Source};
 #[cfg(feature = "postgres")]
 pub use crate::subscribers::PostgresSubscriber;
 #[cfg(feature = "redis")]
 pub use crate::subscribers::RedisSubscriber;
+pub use crate::workflow::snapshot::{StepRun, StepState, WorkflowRun};
 
 /// What the attributes expand to. It may change in any release.
 #[doc(hidden)]

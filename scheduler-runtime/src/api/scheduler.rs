@@ -26,9 +26,9 @@ use crate::model::run::{RunHandle, RunId};
 use crate::model::settings::Settings;
 use crate::model::shutdown_report::ShutdownReport;
 use crate::model::source_object::HANDLER_PREFIX;
-use crate::model::workflow_run::WorkflowRun;
 use crate::state::edit::{Edit, IfPresent};
 use crate::state::prepared::PreparedTrigger;
+use crate::workflow::snapshot::WorkflowRun;
 
 /// A handle to a running scheduler. Cloning is cheap, and dropping every handle doesn't stop it.
 ///

@@ -22,9 +22,9 @@ use crate::model::pending::{PendingRunFilter, Run};
 use crate::model::run::{FinishedRun, RunHandle, RunId};
 use crate::model::source_object::HandledPlan;
 use crate::model::status::RunStatus;
-use crate::model::workflow_run::WorkflowRun;
 use crate::state::binding::{Reading, Response, Sequence, Sighting, Survey};
 use crate::state::edit::IfPresent;
+use crate::workflow::snapshot::WorkflowRun;
 
 /// The jobs that a call is about.
 #[derive(Clone, Copy)]

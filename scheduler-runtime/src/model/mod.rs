@@ -18,4 +18,3 @@ pub(crate) mod source_object;
 pub(crate) mod status;
 pub(crate) mod step_info;
 pub(crate) mod sync_stream;
-pub(crate) mod workflow_run;

@@ -12,7 +12,7 @@ use super::history::Recent;
 use super::registry::Registry;
 use super::standalone::queue::RunQueue;
 use super::timer_queue::TimerQueue;
-use super::workflow_runs::WorkflowRuns;
+use super::workflow::runs::WorkflowRuns;
 use crate::environment::Environment;
 use crate::handler::catalog::Catalog;
 use crate::handler::services::Services;

@@ -11,9 +11,9 @@ use smallvec::SmallVec;
 
 use super::engine::Engine;
 use super::entry::{Entry, InMemory, Locked};
-use super::orchestrator::Orchestrator;
 use super::registry::Registry;
 use super::standalone::manage::Affected;
+use super::workflow::orchestrator::Orchestrator;
 use crate::backend::operations::{Backend, Target};
 use crate::environment::run_control::Flag;
 use crate::handler::function::Callable;

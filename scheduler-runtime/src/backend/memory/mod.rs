@@ -8,7 +8,7 @@
 //! What always holds:
 //!
 //! 1. Locks are taken in the order registry, job, the queue of standalone runs, and then any one of a
-//!    timer queue, a run's control, the ended runs and the shutdown ledger. [`workflow_runs`] says
+//!    timer queue, a run's control, the ended runs and the shutdown ledger. [`workflow`] says
 //!    where a workflow's locks come. No handler or middleware is polled under a lock.
 //! 2. A run starts only under its job's lock, which is where pause, removal and shutdown are
 //!    checked, and only on the task that polls it straight away. Any other run waits in its
@@ -27,7 +27,6 @@ pub(crate) mod history;
 pub(crate) mod listing;
 pub(crate) mod lookup;
 pub(crate) mod manage;
-pub(crate) mod orchestrator;
 pub(crate) mod registry;
 pub(crate) mod running;
 pub(crate) mod runs;
@@ -36,4 +35,4 @@ pub(crate) mod standalone;
 pub(crate) mod timer_queue;
 pub(crate) mod waiters;
 pub(crate) mod worker;
-pub(crate) mod workflow_runs;
+pub(crate) mod workflow;

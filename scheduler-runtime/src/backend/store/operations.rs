@@ -25,9 +25,9 @@ use crate::model::node::NodeInfo;
 use crate::model::pending::{PendingRunFilter, Run};
 use crate::model::run::{FinishedRun, RunHandle, RunId};
 use crate::model::status::RunStatus;
-use crate::model::workflow_run::WorkflowRun;
 use crate::state::edit::IfPresent;
 use crate::support::panics::drop_contained;
+use crate::workflow::snapshot::WorkflowRun;
 
 pub(crate) struct Joining {
     store: Store,

@@ -14,7 +14,7 @@ use crate::model::error::Error;
 use crate::model::history::RunRecord;
 use crate::model::plan::{STEP_RUN, StepEnd, WorkflowPlan};
 use crate::model::run::RunId;
-use crate::model::workflow_run::{Activity, WorkflowRun};
+use crate::workflow::snapshot::{Activity, WorkflowRun};
 
 impl StoreNode {
     pub async fn ends_of(

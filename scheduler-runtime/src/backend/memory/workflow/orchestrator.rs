@@ -1,4 +1,4 @@
-//! The handler of a workflow in memory. It makes a [standalone](super::standalone) run of each step
+//! The handler of a workflow in memory. It makes a [standalone](crate::backend::memory::standalone) run of each step
 //! that is ready; so a step waits, runs and is retried as any run is.
 
 use std::any::{Any, TypeId};
@@ -14,12 +14,12 @@ use parking_lot::Mutex;
 use scheduler_core::internal::{Graph, GraphState, StepChanges};
 use tokio::task::coop::{consume_budget, unconstrained};
 
-use super::ended::Measured;
-use super::engine::Engine;
-use super::entry::Entry;
-use super::standalone::dispatch::StandaloneHost;
-use super::standalone::run::{Kind, Work};
-use super::workflow_runs::{ActiveStep, Owner, WorkflowProgress, WorkflowState};
+use super::runs::{ActiveStep, Owner, WorkflowProgress, WorkflowState};
+use crate::backend::memory::ended::Measured;
+use crate::backend::memory::engine::Engine;
+use crate::backend::memory::entry::Entry;
+use crate::backend::memory::standalone::dispatch::StandaloneHost;
+use crate::backend::memory::standalone::run::{Kind, Work};
 use crate::handler::active_run::ActiveRun;
 use crate::handler::context::JobContext;
 use crate::handler::extract::StateMap;

@@ -5,11 +5,11 @@ use scheduler_core::internal::{GraphState, Mark, Micros, to_instant};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::outcome::Outcome;
-use super::plan::{StepEnd, WorkflowPlan};
-use super::run::{RunId, RunInfo};
-use super::status::RunStatus;
-use super::step_info::StepInfo;
+use crate::model::outcome::Outcome;
+use crate::model::plan::{StepEnd, WorkflowPlan};
+use crate::model::run::{RunId, RunInfo};
+use crate::model::status::RunStatus;
+use crate::model::step_info::StepInfo;
 
 /// One run of a workflow, step by step, as it stood when it was looked up.
 #[derive(Clone, Debug)]

@@ -1,7 +1,4 @@
 //! The runs of the workflows that are in memory: those that are active, and the latest to end.
-//!
-//! Locks are taken in the order: the workflow's job, or for an enqueued one the registry; this list;
-//! one run; the queue of standalone runs.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock, Weak};
@@ -9,11 +6,11 @@ use std::sync::{Arc, OnceLock, Weak};
 use parking_lot::Mutex;
 use scheduler_core::internal::{GraphState, Micros};
 
-use super::ended::Measured;
-use super::engine::Engine;
-use super::entry::Entry;
-use super::footprint::bytes_of_json;
-use super::standalone::run::Work;
+use crate::backend::memory::ended::Measured;
+use crate::backend::memory::engine::Engine;
+use crate::backend::memory::entry::Entry;
+use crate::backend::memory::footprint::bytes_of_json;
+use crate::backend::memory::standalone::run::Work;
 use crate::environment::run_control::Flag;
 use crate::handler::function::Callable;
 use crate::model::error::Error;
@@ -21,8 +18,8 @@ use crate::model::history::RunRecord;
 use crate::model::outcome::Outcome;
 use crate::model::plan::{STEP_RUN, StepEnd, StepRole, WorkflowPlan};
 use crate::model::run::{RunHandle, RunId};
-use crate::model::workflow_run::{Activity, WorkflowRun};
 use crate::support::panics::drop_contained;
+use crate::workflow::snapshot::{Activity, WorkflowRun};
 
 /// How many runs that have ended are kept, how many steps they may have together, and how much
 /// memory their data, outputs and errors may take. The latest is kept whatever its size, so that its

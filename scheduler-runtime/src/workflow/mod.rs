@@ -1,0 +1,3 @@
+//! The rules for workflows, for memory and stores alike.
+
+pub(crate) mod snapshot;
