@@ -5,10 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use scheduler_core::Recovery;
-use scheduler_core::internal::{Graph, GraphState, Mark, Micros, Policy, merge_data};
+use scheduler_core::internal::{Graph, Micros, Policy, merge_data};
 use smol_str::SmolStr;
 
-use super::outcome::{CancelReason, Outcome, SkipReason};
 use super::run::{FinishedRun, RunId, RunInfo};
 use super::settings::Settings;
 use super::step_info::Steps;
@@ -43,10 +42,6 @@ pub(crate) struct StepEnd {
     pub run: FinishedRun,
     pub node: Option<SmolStr>,
 }
-
-/// Why a run releases no more steps.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Stop(pub CancelReason);
 
 impl RunId {
     /// The id of this run's step. It is the same in every release: SplitMix64's finalizer.
@@ -107,37 +102,6 @@ impl WorkflowPlan {
                 Some(merge_data(Some(&base.decoded()), Some(&over.decoded())).into_owned().into())
             }
             (base, over) => base.clone().or(over.clone()),
-        }
-    }
-
-    /// The end of a step that was never released.
-    pub fn skipped(&self, graph_state: &GraphState, position: usize) -> FinishedRun {
-        let reason = match graph_state.mark(position) {
-            Mark::Blocked => SkipReason::EarlierStepFailed,
-            Mark::NotTaken => SkipReason::BranchNotTaken,
-            _ => SkipReason::WorkflowStopped,
-        };
-        FinishedRun::unstarted(self.step_info(position), Outcome::Skipped(reason))
-    }
-
-    /// The outcome of a run whose graph is over. `failure` is that of the first of its failures.
-    pub fn outcome(
-        &self,
-        graph_state: &GraphState,
-        stop: Option<Stop>,
-        failure: Option<&Outcome>,
-    ) -> Outcome {
-        let mut failures = graph_state.failures(&self.graph);
-        match (stop, failures.next(), failure) {
-            _ if graph_state.has_succeeded(&self.graph) => Outcome::Succeeded,
-            (Some(Stop(CancelReason::Timeout)), ..) => Outcome::TimedOut,
-            (Some(Stop(reason)), ..) => Outcome::Cancelled(reason),
-            (None, Some(step), Some(failure)) => {
-                let (name, more) = (&self.steps[step].name, failures.count());
-                let more = if more > 0 { format!(" (and {more} more)") } else { String::new() };
-                Outcome::failed(format_args!("step {name:?}{more} {failure}"))
-            }
-            (None, ..) => Outcome::failed("a step failed"),
         }
     }
 }

@@ -1,12 +1,13 @@
 //! Snapshots of a workflow's run.
 
 use chrono::{DateTime, Utc};
-use scheduler_core::internal::{GraphState, Mark, Micros, to_instant};
+use scheduler_core::internal::{Mark, Micros, to_instant};
 use serde_json::Value;
 use smol_str::SmolStr;
 
+use super::machine::WorkflowMachine;
 use crate::model::outcome::Outcome;
-use crate::model::plan::{StepEnd, WorkflowPlan};
+use crate::model::plan::StepEnd;
 use crate::model::run::{RunId, RunInfo};
 use crate::model::status::RunStatus;
 use crate::model::step_info::StepInfo;
@@ -57,11 +58,12 @@ pub(crate) struct Activity {
 impl WorkflowRun {
     /// `ended` is asked about each step that ran, and `active` about each that is released.
     pub(crate) fn new(
-        (plan, graph_state): (&WorkflowPlan, &GraphState),
+        machine: &WorkflowMachine,
         (started, end): (Micros, Option<(Outcome, Micros)>),
         mut ended: impl FnMut(usize) -> Option<StepEnd>,
         mut active: impl FnMut(usize) -> Activity,
     ) -> Self {
+        let plan = &machine.plan;
         let describe = |(position, definition): (usize, &StepInfo)| {
             let mut step = StepRun {
                 definition: definition.clone(),
@@ -71,7 +73,7 @@ impl WorkflowRun {
                 ended_at: None,
                 output: None,
             };
-            match graph_state.mark(position) {
+            match machine.mark(position) {
                 Mark::Pending => {}
                 Mark::Active => {
                     step.activity = active(position);
@@ -79,8 +81,7 @@ impl WorkflowRun {
                         step.activity.started.map_or(StepState::Waiting, |_| StepState::Running);
                 }
                 _ => {
-                    let skipped =
-                        || StepEnd { run: plan.skipped(graph_state, position), node: None };
+                    let skipped = || StepEnd { run: machine.skipped(position), node: None };
                     let StepEnd { run, node } = ended(position).unwrap_or_else(skipped);
                     let started = run.started_at.map(|at| at.timestamp_micros());
                     step.activity =

@@ -11,7 +11,7 @@ use std::task::Poll;
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
-use scheduler_core::internal::{Graph, GraphState, StepChanges};
+use scheduler_core::internal::Graph;
 use tokio::task::coop::{consume_budget, unconstrained};
 
 use super::runs::{ActiveStep, Owner, WorkflowProgress, WorkflowState};
@@ -30,10 +30,11 @@ use crate::handler::step::{Step, check_steps};
 use crate::model::event::Event;
 use crate::model::history::RunRecord;
 use crate::model::outcome::{CancelReason, Outcome, SkipReason};
-use crate::model::plan::{Stop, WorkflowPlan};
+use crate::model::plan::WorkflowPlan;
 use crate::model::run::FinishedRun;
 use crate::model::settings::Settings;
 use crate::model::step_info::Steps;
+use crate::workflow::machine::{StepEffects, WorkflowMachine};
 
 pub(crate) struct Orchestrator {
     graph: Arc<Graph>,
@@ -45,7 +46,8 @@ struct Orchestration {
     engine: Arc<Engine>,
     workflow: Arc<WorkflowState>,
     steps: FuturesUnordered<BoxFuture<'static, (usize, FinishedRun)>>,
-    stop: Option<Stop>,
+    /// The last request to stop that has been acted on.
+    stop: Option<CancelReason>,
 }
 
 enum Wakeup {
@@ -75,22 +77,22 @@ impl Orchestrator {
 
     fn workflow(&self, owner: Owner, run: &ActiveRun, steps: &Steps) -> WorkflowState {
         let Settings { group, policy, .. } = run.settings();
-        let plan = WorkflowPlan {
+        let plan = Arc::new(WorkflowPlan {
             run: run.info(),
             graph: Arc::clone(&self.graph),
             steps: Arc::clone(steps),
             group: group.clone(),
             recovery: policy.recovery,
             data: Some(run.data().into_owned()).filter(|data| !data.is_null()).map(Into::into),
-        };
-        let (graph_state, active, ends) =
-            (GraphState::new(&self.graph), HashMap::new(), HashMap::new());
+        });
+        let (machine, active, ends) =
+            (WorkflowMachine::new(Arc::clone(&plan)), HashMap::new(), HashMap::new());
         WorkflowState {
-            plan: Arc::new(plan),
+            plan,
             owner,
             handlers: Arc::clone(&self.handlers),
             started: run.started.wall,
-            progress: Mutex::new(WorkflowProgress { graph_state, active, ends, end: None }),
+            progress: Mutex::new(WorkflowProgress { machine, active, ends, end: None }),
         }
     }
 }
@@ -134,12 +136,12 @@ impl Orchestration {
     async fn orchestrate(mut self, context: JobContext) -> Outcome {
         let (workflow, mut cancelled) =
             (Arc::clone(&self.workflow), pin!(context.cancelled().fuse()));
-        self.advance(|progress| progress.graph_state.open(&workflow.plan.graph));
+        self.advance(|progress| progress.machine.open());
         loop {
             // A cancel request may follow a shutdown, which has used up the token.
             let wakeup = poll_fn(|cx| {
                 _ = cancelled.poll_unpin(cx);
-                match context.cancel_reason().filter(|reason| self.stop != Some(Stop(*reason))) {
+                match context.cancel_reason().filter(|reason| self.stop != Some(*reason)) {
                     Some(reason) => Poll::Ready(Some(Wakeup::Stop(reason))),
                     None => (self.steps.poll_next_unpin(cx))
                         .map(|ended| ended.map(|(step, run)| Wakeup::Ended(step, Box::new(run)))),
@@ -151,37 +153,29 @@ impl Orchestration {
                 Some(Wakeup::Ended(step, run)) => self.advance(|progress| {
                     let active = progress.active.remove(&step);
                     let chosen = active.as_ref().and_then(|own| own.role.chosen.lock().take());
-                    let is_success = run.outcome.is_success();
+                    let effects = progress.machine.end_step(step, &run.outcome, chosen.as_deref());
                     // A step that shutdown has abandoned leaves no record.
                     let record = active.and_then(|own| own.end.get().cloned());
                     let record = record.unwrap_or_else(|| RunRecord::new(*run, now.wall, None));
                     progress.ends.insert(step, Measured::new(record));
-                    progress.graph_state.end(
-                        &workflow.plan.graph,
-                        step,
-                        is_success,
-                        chosen.as_deref(),
-                    )
+                    effects
                 }),
                 None => break,
             }
             consume_budget().await;
         }
-        let WorkflowProgress { graph_state, ends, .. } = &*workflow.progress.lock();
-        let failure =
-            graph_state.failures(&workflow.plan.graph).next().and_then(|step| ends.get(&step));
-        workflow.plan.outcome(graph_state, self.stop, failure.map(|end| end.record.outcome()))
+        let WorkflowProgress { machine, ends, .. } = &*workflow.progress.lock();
+        let failure = machine.first_failure().and_then(|step| ends.get(&step));
+        machine.outcome(failure.map(|end| end.record.outcome()))
     }
 
     /// Moves the graph on, and acts on what that decides.
-    fn advance(&mut self, change: impl FnOnce(&mut WorkflowProgress) -> StepChanges) {
+    fn advance(&mut self, change: impl FnOnce(&mut WorkflowProgress) -> StepEffects) {
         let (workflow, engine) = (&self.workflow, &self.engine);
         let mut progress = workflow.progress.lock();
-        let StepChanges { released, skipped } = change(&mut progress);
-        for step in skipped {
-            engine
-                .events
-                .emit(|| Event::of_end(workflow.plan.skipped(&progress.graph_state, step)));
+        let StepEffects { released, skipped } = change(&mut progress);
+        for (_, run) in skipped {
+            engine.events.emit(|| Event::of_end(run));
         }
         for step in released {
             let (plan, end) = (&workflow.plan, Arc::default());
@@ -200,15 +194,14 @@ impl Orchestration {
 
     /// At shutdown the steps that are active get the time that any run does.
     fn halt(&mut self, reason: CancelReason) {
-        self.stop = Some(Stop(reason));
-        let mut active = Vec::from_iter(self.workflow.progress.lock().active.keys().copied());
-        active.sort_unstable();
+        self.stop = Some(reason);
+        let active = self.workflow.progress.lock().machine.active_steps();
         let runs =
             Vec::from_iter(active.iter().map(|step| self.workflow.plan.run.id.of_step(*step)));
         match reason {
             CancelReason::Shutdown => self.engine.skip_standalone(runs, &SkipReason::Shutdown),
             _ => _ = self.engine.cancel_standalone(&runs),
         }
-        self.advance(|progress| progress.graph_state.stop());
+        self.advance(|progress| progress.machine.stop(reason));
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
-use scheduler_core::internal::{GraphState, Micros};
+use scheduler_core::internal::Micros;
 
 use crate::backend::memory::ended::Measured;
 use crate::backend::memory::engine::Engine;
@@ -19,6 +19,7 @@ use crate::model::outcome::Outcome;
 use crate::model::plan::{STEP_RUN, StepEnd, StepRole, WorkflowPlan};
 use crate::model::run::{RunHandle, RunId};
 use crate::support::panics::drop_contained;
+use crate::workflow::machine::WorkflowMachine;
 use crate::workflow::snapshot::{Activity, WorkflowRun};
 
 /// How many runs that have ended are kept, how many steps they may have together, and how much
@@ -62,7 +63,7 @@ pub(crate) enum Owner {
 }
 
 pub(crate) struct WorkflowProgress {
-    pub graph_state: GraphState,
+    pub machine: WorkflowMachine,
     pub active: HashMap<usize, ActiveStep>,
     pub ends: HashMap<usize, Measured>,
     pub end: Option<(Outcome, Micros)>,
@@ -196,14 +197,8 @@ impl Engine {
             let attempts = supervised.map_or(0, |own| own.attempts()).max(started.is_some().into());
             Activity { started, attempts, node: None, status: run.map(|run| run.status(now)) }
         };
-        let (graph_state, times) =
-            (&progress.graph_state, (workflow.started, progress.end.clone()));
-        Some(WorkflowRun::new(
-            (&workflow.plan, graph_state),
-            times,
-            |step| progress.end_of(step),
-            activity,
-        ))
+        let times = (workflow.started, progress.end.clone());
+        Some(WorkflowRun::new(&progress.machine, times, |step| progress.end_of(step), activity))
     }
 
     /// Notes the end of a workflow's run, and forgets the oldest runs if need be.

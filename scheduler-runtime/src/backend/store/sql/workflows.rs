@@ -14,7 +14,7 @@ use super::session::{Pending, Session};
 use super::statement::{Column, assignments, names, names_in};
 use crate::model::error::Error;
 use crate::model::outcome::{CancelReason, Outcome};
-use crate::model::plan::{STEP_RUN, StepEnd, Stop, WorkflowPlan};
+use crate::model::plan::{STEP_RUN, StepEnd, WorkflowPlan};
 use crate::model::run::{FinishedRun, RunId};
 
 pub(crate) struct WorkflowRow {
@@ -22,7 +22,7 @@ pub(crate) struct WorkflowRow {
     pub job_id: SmolStr,
     pub started_at: Micros,
     pub marks: String,
-    pub stop: Option<Stop>,
+    pub stop: Option<CancelReason>,
     /// When its next pending action is due.
     pub action_at: Option<Micros>,
     /// Its job is waiting for this attempt's outcome.
@@ -49,7 +49,7 @@ fn workflow_columns<'a>() -> [Column<WorkflowToWrite<'a>>; 11] {
         Column::Int("started_at", |row| Some(row.0.started_at)),
         Column::Text("marks", |row| Some(&row.0.marks)),
         Column::Text("stop", |row| {
-            Some(if row.0.stop? == Stop(CancelReason::Timeout) { "timeout" } else { "requested" })
+            Some(if row.0.stop? == CancelReason::Timeout { "timeout" } else { "requested" })
         }),
         Column::Int("errand_at", |row| row.0.action_at),
         Column::Int("is_open", |row| Some(row.0.is_open.into())),
@@ -64,8 +64,8 @@ const FIXED: usize = 4;
 
 fn read_workflow(row: &Row) -> Result<WorkflowRow, Error> {
     let stop = |word: SmolStr| match word.as_str() {
-        "timeout" => Stop(CancelReason::Timeout),
-        _ => Stop(CancelReason::Requested),
+        "timeout" => CancelReason::Timeout,
+        _ => CancelReason::Requested,
     };
     let outcome =
         StoredOutcome { kind: row.maybe_text(9)?.unwrap_or_default(), detail: row.maybe_text(10)? };

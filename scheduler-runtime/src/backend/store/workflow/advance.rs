@@ -1,8 +1,9 @@
 //! Applying a transaction's changes to the runs that they concern.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use scheduler_core::internal::{GraphState, Mark, Micros, StepChanges};
+use scheduler_core::internal::Micros;
 
 use super::format::StoredWorkflowPlan;
 use super::plans::{LoadedPlan, fault};
@@ -17,15 +18,16 @@ use crate::backend::store::transaction::Changes;
 use crate::backend::store::transaction::notices::{JobNotice, StoreNotice};
 use crate::model::error::Error;
 use crate::model::outcome::{CancelReason, Outcome};
-use crate::model::plan::{StepEnd, Stop};
+use crate::model::plan::StepEnd;
 use crate::model::run::{FinishedRun, RunId};
 use crate::state::effects::Notice;
+use crate::workflow::machine::{StepEffects, WorkflowMachine};
 
 /// A workflow's run for the length of one transaction.
 pub(super) struct LoadedWorkflow {
     pub row: WorkflowRow,
     /// Or why it can't be read. Such a run is over, and has failed.
-    pub body: Result<(LoadedPlan, GraphState), String>,
+    pub body: Result<(LoadedPlan, WorkflowMachine), String>,
     /// The JSON of its plan, until it is first written.
     new_plan: Option<String>,
     ends: Vec<(RunId, usize, StepEnd)>,
@@ -46,18 +48,18 @@ impl LoadedWorkflow {
             end,
         };
         let body = plan.read(run).map_err(fault).map(|stored| {
-            let graph_state = GraphState::new(&stored.plan.graph);
-            (stored, graph_state)
+            let machine = WorkflowMachine::new(Arc::clone(&stored.plan));
+            (stored, machine)
         });
         Self { row, body, new_plan, ends: Vec::new() }
     }
 
     pub fn is_over(&self) -> bool {
-        self.body.as_ref().map_or(true, |(_, graph_state)| graph_state.is_over())
+        self.body.as_ref().map_or(true, |(_, machine)| machine.is_over())
     }
 
     pub fn active_steps(&self) -> Vec<usize> {
-        self.body.iter().flat_map(|(_, graph_state)| graph_state.marked(Mark::Active)).collect()
+        self.body.iter().flat_map(|(_, machine)| machine.active_steps()).collect()
     }
 }
 
@@ -80,9 +82,9 @@ impl StoreNode {
         let mut plans = self.plans.find(session, rows.iter().map(|row| row.run).collect()).await?;
         let read = |row: WorkflowRow| {
             let body = plans.remove(&row.run)?.and_then(|stored| {
-                let graph_state =
-                    GraphState::read(&stored.plan.graph, &row.marks, row.stop.is_some());
-                Ok((stored, graph_state.ok_or_else(|| fault("its marks don't fit its steps"))?))
+                let machine =
+                    WorkflowMachine::from_stored(Arc::clone(&stored.plan), &row.marks, row.stop);
+                Ok((stored, machine.ok_or_else(|| fault("its marks don't fit its steps"))?))
             });
             Some(LoadedWorkflow { row, body, new_plan: None, ends: Vec::new() })
         };
@@ -144,10 +146,10 @@ impl StoreNode {
             }
             (WorkflowChangeKind::Open { deadline, .. }, body) => {
                 (row.is_open, row.action_at, row.stop, row.end) = (true, deadline, None, None);
-                body.as_mut().map(|(stored, graph_state)| graph_state.open(&stored.plan.graph)).ok()
+                body.as_mut().map(|(_, machine)| machine.open()).ok()
             }
-            (WorkflowChangeKind::StepEnded { step, record, chosen }, Ok((stored, graph_state)))
-                if step < stored.plan.steps.len() && graph_state.mark(step) == Mark::Active =>
+            (WorkflowChangeKind::StepEnded { step, record, chosen }, Ok((stored, machine)))
+                if machine.is_active(step) =>
             {
                 let unread =
                     |why| FinishedRun::unstarted(stored.plan.step_info(step), Outcome::failed(why));
@@ -155,14 +157,14 @@ impl StoreNode {
                     Ok(record) => StepEnd { node: record.node().map(Into::into), run: record.run },
                     Err(why) => StepEnd { run: unread(why), node: None },
                 };
-                let is_success = end.run.outcome.is_success();
+                let effects = machine.end_step(step, &end.run.outcome, chosen.as_deref());
                 let notice = match end.run.clone() {
                     run if run.attempts == 0 => StoreNotice::StepSkipped(run),
                     run => StoreNotice::Common(Notice::Ended(run)),
                 };
                 changes.tell(JobNotice::of_step(&stored.plan, step, notice));
                 workflow.ends.push((row.run, step, end));
-                Some(graph_state.end(&stored.plan.graph, step, is_success, chosen.as_deref()))
+                Some(effects)
             }
             (WorkflowChangeKind::StepEnded { .. }, _) => None,
         };
@@ -170,7 +172,6 @@ impl StoreNode {
     }
 
     /// Lets the run release no more steps, and leaves a pending action to cancel those that are active.
-    /// The first reason stands.
     pub(super) fn stop_workflow(
         &self,
         workflow: &mut LoadedWorkflow,
@@ -178,12 +179,11 @@ impl StoreNode {
         now: Micros,
         changes: &mut Changes,
     ) {
-        if let Ok((_, graph_state)) = &mut workflow.body
-            && !graph_state.is_over()
+        if let Ok((_, machine)) = &mut workflow.body
+            && !machine.is_over()
         {
-            workflow.row.stop.get_or_insert(Stop(reason));
             workflow.row.action_at = Some(now);
-            let steps = graph_state.stop();
+            let steps = machine.stop(reason);
             self.act_on(workflow, steps, now, changes);
         }
     }
@@ -191,18 +191,13 @@ impl StoreNode {
     fn act_on(
         &self,
         workflow: &mut LoadedWorkflow,
-        steps: StepChanges,
+        steps: StepEffects,
         now: Micros,
         changes: &mut Changes,
     ) {
-        if let Ok((stored, graph_state)) = &workflow.body {
-            let plan = &stored.plan;
-            for step in steps.skipped {
-                changes.tell(JobNotice::of_step(
-                    plan,
-                    step,
-                    StoreNotice::StepSkipped(plan.skipped(graph_state, step)),
-                ));
+        if let Ok((stored, _)) = &workflow.body {
+            for (step, run) in steps.skipped {
+                changes.tell(JobNotice::of_step(&stored.plan, step, StoreNotice::StepSkipped(run)));
             }
             let is_alone = steps.released.len() == 1;
             for step in steps.released {
@@ -226,8 +221,8 @@ pub(super) fn write_workflows(
 ) {
     let (mut new, mut old, mut ends) = (Vec::new(), Vec::new(), Vec::new());
     for workflow in &mut workflows {
-        if let Ok((_, graph_state)) = &workflow.body {
-            workflow.row.marks = graph_state.letters();
+        if let Ok((_, machine)) = &workflow.body {
+            (workflow.row.marks, workflow.row.stop) = machine.to_stored();
         }
         changes.action_at = changes.action_at.into_iter().chain(workflow.row.action_at).min();
         ends.append(&mut workflow.ends);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use scheduler_core::internal::{Mark, to_micros};
+use scheduler_core::internal::to_micros;
 
 use super::advance::LoadedWorkflow;
 use super::steps::StepId;
@@ -72,11 +72,9 @@ impl StoreNode {
         workflow: LoadedWorkflow,
     ) -> Result<WorkflowRun, Error> {
         let (run, active) = (workflow.row.run, workflow.active_steps());
-        let (stored, graph_state) = workflow.body.map_err(Error::store)?;
-        let ran = [Mark::Succeeded, Mark::Failed, Mark::Interrupted];
-        let ran: Vec<_> = ran.into_iter().flat_map(|mark| graph_state.marked(mark)).collect();
+        let (_, machine) = workflow.body.map_err(Error::store)?;
         let mut ends: HashMap<_, _> =
-            session.step_ends(&stored.plan, &ran).await?.into_iter().collect();
+            session.step_ends(&machine.plan, &machine.ended_steps()).await?.into_iter().collect();
 
         let activity = |Seen { row, status, .. }| {
             let (state, step) = (&row.state, StepId::of(&row)?.step);
@@ -95,7 +93,7 @@ impl StoreNode {
         let mut active: HashMap<_, _> =
             self.see(session, rows).await?.into_iter().filter_map(activity).collect();
         Ok(WorkflowRun::new(
-            (&stored.plan, &graph_state),
+            &machine,
             (workflow.row.started_at, workflow.row.end),
             |step| ends.remove(&step),
             |step| active.remove(&step).unwrap_or_default(),

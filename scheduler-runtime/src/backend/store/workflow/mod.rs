@@ -1,4 +1,4 @@
-//! Workflows in a store.
+//! Keeps workflows' runs in a store, and carries out what [their rules](crate::workflow) decide.
 //!
 //! The workflow's run stays in the queue, with no lease, and has a row among the workflows' runs for how
 //! far it has got. A [step](steps) that is released becomes a run without a job, and is claimed, leased

@@ -193,19 +193,14 @@ impl ActionRunner<'_> {
         session: &mut Session<'_>,
         workflow: &LoadedWorkflow,
     ) -> Result<Outcome, Error> {
-        let (plan, graph_state) = match &workflow.body {
-            Ok((stored, graph_state)) => (&stored.plan, graph_state),
+        let machine = match &workflow.body {
+            Ok((_, machine)) => machine,
             Err(why) => return Ok(Outcome::failed_for_good(why.clone())),
         };
-        let first = graph_state.failures(&plan.graph).next();
-        let failure = match first {
-            Some(step) => session.step_ends(plan, &[step]).await?.pop(),
+        let failure = match machine.first_failure() {
+            Some(step) => session.step_ends(&machine.plan, &[step]).await?.pop(),
             None => None,
         };
-        Ok(plan.outcome(
-            graph_state,
-            workflow.row.stop,
-            failure.as_ref().map(|(_, end)| end.run.outcome()),
-        ))
+        Ok(machine.outcome(failure.as_ref().map(|(_, end)| end.run.outcome())))
     }
 }
