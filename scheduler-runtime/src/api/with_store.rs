@@ -11,6 +11,7 @@ use super::routing::{check_ids_differ, check_none_disabled};
 use super::scheduler::Scheduler;
 use crate::backend::memory::engine::Engine;
 use crate::backend::store::StoreNode;
+use crate::backend::store::calls::{enqueue, job_queries, manage, put};
 use crate::backend::store::sql::Store;
 use crate::backend::store::sql::sealed::StoreTransaction;
 use crate::backend::store::sql::session::Link;
@@ -96,7 +97,7 @@ impl Scheduler {
         check_ids_differ(&jobs)?;
         jobs.iter().try_for_each(|job| self.check_not_in_memory(&job.id))?;
         match self.store_for_jobs(&jobs)? {
-            Some(stored) => stored.put_in(transaction.lend(), jobs, IfPresent::Refuse).await,
+            Some(stored) => put::put_in(stored, transaction.lend(), jobs, IfPresent::Refuse).await,
             None => self.put_all(jobs).await,
         }
     }
@@ -144,7 +145,7 @@ impl Scheduler {
         self.resolve(&mut jobs)?;
         check_none_disabled(&jobs)?;
         match self.store_for_jobs(&jobs)? {
-            Some(stored) => stored.enqueue_in(transaction.lend(), jobs).await,
+            Some(stored) => enqueue::enqueue_in(stored, transaction.lend(), jobs).await,
             None => self.enqueue_jobs(jobs).await,
         }
     }
@@ -174,7 +175,7 @@ impl Scheduler {
         id: impl AsRef<str>,
     ) -> Result<(), Error> {
         match self.store_for_transaction(id.as_ref())? {
-            Some(stored) => stored.remove_in(transaction.lend(), id.as_ref()).await,
+            Some(stored) => manage::remove_in(stored, transaction.lend(), id.as_ref()).await,
             None => self.remove(id).await,
         }
     }
@@ -193,7 +194,7 @@ impl Scheduler {
         id: impl AsRef<str>,
     ) -> Result<Option<JobInfo>, Error> {
         match self.store_for_transaction(id.as_ref())? {
-            Some(stored) => stored.job_in(transaction.lend(), id.as_ref()).await,
+            Some(stored) => job_queries::job_in(stored, transaction.lend(), id.as_ref()).await,
             None => self.job(id).await,
         }
     }
@@ -247,7 +248,7 @@ impl Scheduler {
             return self.put(job, if_present).await;
         };
         self.check_not_in_memory(&job.id)?;
-        stored.put_in(link, vec![job], if_present).await
+        put::put_in(stored, link, vec![job], if_present).await
     }
 }
 

@@ -17,7 +17,7 @@
 //! 5. A row's `wake_at` is never later than the next thing to do for it. Polling for that alone
 //!    is correct; alarms and notifications only shorten the wait.
 
-mod calls;
+pub(crate) mod calls;
 mod format;
 mod job;
 mod loops;

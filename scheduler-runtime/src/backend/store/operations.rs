@@ -10,8 +10,11 @@ use smol_str::SmolStr;
 
 use super::StoreNode;
 use super::calls::sources::StoredSourceJobs;
+use super::calls::{declare, enqueue, job_queries, manage, put, run_queries};
 use super::job::submission::Submission;
 use super::sql::Store;
+use super::workflow::manage::workflow_run;
+use super::workflow::retry::retry;
 use crate::backend::memory::engine::Engine;
 use crate::backend::operations::{SourceJobs, StoreBackend, StoreSetup, Target};
 use crate::handler::job::Job;
@@ -64,7 +67,7 @@ impl StoreSetup for Joining {
 
     async fn join(self: Box<Self>, engine: &Arc<Engine>) -> Result<Arc<dyn StoreBackend>, Error> {
         let node = StoreNode::new(self.store, engine, false)?;
-        node.started_at.store(node.join(self.declared).await?, Relaxed);
+        node.started_at.store(declare::join(&node, self.declared).await?, Relaxed);
         Ok(Arc::new(node))
     }
 }
@@ -84,43 +87,43 @@ impl StoreBackend for StoreNode {
     }
 
     async fn put(&self, jobs: Vec<Job>, if_present: IfPresent) -> Result<(), Error> {
-        Self::put(self, jobs, if_present).await
+        put::put(self, jobs, if_present).await
     }
 
     async fn enqueue(&self, jobs: Vec<Job>) -> Result<Vec<RunHandle>, Error> {
-        Self::enqueue(self, jobs).await
+        enqueue::enqueue(self, jobs).await
     }
 
     async fn find_run(&self, run: RunId) -> Result<Option<Run>, Error> {
-        Self::find_run(self, run).await
+        run_queries::find_run(self, run).await
     }
 
     async fn wait_for(&self, run: RunId) -> Result<FinishedRun, Error> {
-        Self::wait_for(self, run).await
+        run_queries::wait_for(self, run).await
     }
 
     async fn pending_runs(&self, filter: PendingRunFilter) -> Result<Vec<RunStatus>, Error> {
-        Self::pending_runs(self, filter).await
+        run_queries::pending_runs(self, filter).await
     }
 
     async fn remove(&self, target: Target<'_>) -> Result<usize, Error> {
-        Self::remove(self, target).await
+        manage::remove(self, target).await
     }
 
     async fn set_paused(&self, target: Target<'_>, is_paused: bool) -> Result<usize, Error> {
-        Self::set_paused(self, target, is_paused).await
+        manage::set_paused(self, target, is_paused).await
     }
 
     async fn cancel(&self, run: RunId) -> Result<(), Error> {
-        Self::cancel(self, run).await
+        manage::cancel(self, run).await
     }
 
     async fn retry(&self, run: RunId) -> Result<RunHandle, Error> {
-        Self::retry(self, run).await
+        retry(self, run).await
     }
 
     async fn jobs_named(&self, ids: Vec<SmolStr>) -> Result<Vec<JobInfo>, Error> {
-        Self::jobs_named(self, ids).await
+        job_queries::jobs_named(self, ids).await
     }
 
     async fn jobs(
@@ -129,11 +132,11 @@ impl StoreBackend for StoreNode {
         hidden: Vec<SmolStr>,
         limit: usize,
     ) -> Result<Vec<JobInfo>, Error> {
-        Self::jobs(self, filter, hidden, limit).await
+        job_queries::jobs(self, filter, hidden, limit).await
     }
 
     async fn count_jobs(&self, filter: JobFilter, hidden: Vec<SmolStr>) -> Result<usize, Error> {
-        Self::count_jobs(self, filter, hidden).await
+        job_queries::count_jobs(self, filter, hidden).await
     }
 
     async fn runs(&self, filter: &RunFilter) -> Result<Vec<RunRecord>, Error> {
@@ -141,7 +144,7 @@ impl StoreBackend for StoreNode {
     }
 
     async fn workflow_run(&self, run: RunId) -> Result<Option<WorkflowRun>, Error> {
-        Self::workflow_run(self, run).await
+        workflow_run(self, run).await
     }
 
     async fn nodes(&self) -> Result<Vec<NodeInfo>, Error> {
@@ -153,7 +156,7 @@ impl StoreBackend for StoreNode {
     }
 
     async fn handlers(&self) -> Result<Vec<SmolStr>, Error> {
-        Ok(Self::handlers(self).await?.into_iter().collect())
+        Ok(job_queries::handlers(self).await?.into_iter().collect())
     }
 
     async fn health(&self, own: Health) -> Health {

@@ -10,10 +10,13 @@ use std::sync::Arc;
 use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
 
-use super::registrations::release_outdated;
+use super::put::lock_for;
+use super::registrations::{release_outdated, take_code};
 use crate::backend::store::format::StoredDefaults;
 use crate::backend::store::job::StoredJob;
 use crate::backend::store::job::submission::{Declared, Registration, Submission};
+use crate::backend::store::loops::maintenance::unpark_jobs;
+use crate::backend::store::sql::schema;
 use crate::backend::store::sql::session::Session;
 use crate::backend::store::transaction::Changes;
 use crate::backend::store::{BATCH, StoreNode};
@@ -23,114 +26,108 @@ use crate::state::edit::IfPresent;
 /// How many of its declarations a job remembers.
 const REMEMBERED: usize = 64;
 
-impl StoreNode {
-    /// Introduces the node and its declared jobs, and returns when it started.
-    pub async fn join(&self, declared: Vec<Submission>) -> Result<Micros, Error> {
-        let ids = declared.iter().map(|submission| submission.id().clone()).collect();
-        self.take_code(&declared, |_| true);
-        for submission in declared {
-            let (id, hash) = (submission.id().clone(), submission.definition().hash());
-            let Some(code) = submission.code.clone() else { continue };
-            let declared = Some(Arc::new(Declared { submission, hash }));
-            self.registrations.lock().insert(id, Arc::new(Registration { code, declared }));
-        }
-        let mut session = self.store.write().await?;
-        session.check_rights().await?;
-        let asked_at = self.now().steady;
-        let started_at = self.register_node(&mut session, None).await?;
-        self.begin_contact();
-        self.note_contact(started_at, asked_at);
-        session.commit().await?;
-        self.reconcile(ids).await?;
-        self.unpark_jobs().await.map(|()| started_at)
+/// Introduces the node and its declared jobs, and returns when it started.
+pub(crate) async fn join(node: &StoreNode, declared: Vec<Submission>) -> Result<Micros, Error> {
+    let ids = declared.iter().map(|submission| submission.id().clone()).collect();
+    take_code(node, &declared, |_| true);
+    for submission in declared {
+        let (id, hash) = (submission.id().clone(), submission.definition().hash());
+        let Some(code) = submission.code.clone() else { continue };
+        let declared = Some(Arc::new(Declared { submission, hash }));
+        node.registrations.lock().insert(id, Arc::new(Registration { code, declared }));
     }
+    let mut session = node.store.write().await?;
+    schema::check_rights(&mut session).await?;
+    let asked_at = node.now().steady;
+    let started_at = register_node(node, &mut session, None).await?;
+    node.begin_contact();
+    node.note_contact(started_at, asked_at);
+    session.commit().await?;
+    reconcile(node, ids).await?;
+    unpark_jobs(node).await.map(|()| started_at)
+}
 
-    pub(crate) async fn register_node(
-        &self,
-        session: &mut Session<'_>,
-        started_at: Option<Micros>,
-    ) -> Result<Micros, Error> {
-        // A node that registers again may be an old one, whose defaults must not come back.
-        if started_at.is_none() {
-            let (services, write) = (self.engine.services()?, StoredDefaults::write);
-            let handlers = services
-                .handlers
-                .iter()
-                .map(|(name, own)| (name.clone(), own.defaults().map(write)));
-            let mut handlers = Vec::from_iter(handlers);
-            handlers.sort_unstable();
-            session.register_handlers(&handlers);
-        }
-        let started_at = session.register_node(&self.identity, started_at, self.lease()).await?;
-        let hash = |registration: &Registration| {
-            registration.declared.as_ref().map(|declared| declared.hash)
-        };
-        let held: Vec<_> =
-            self.registrations.lock().iter().map(|(id, own)| (id.clone(), hash(own))).collect();
-        for some in held.chunks(BATCH) {
-            session.hold(self.identity.id, some).await?;
-        }
-        Ok(started_at)
+pub(crate) async fn register_node(
+    node: &StoreNode,
+    session: &mut Session<'_>,
+    started_at: Option<Micros>,
+) -> Result<Micros, Error> {
+    // A node that registers again may be an old one, whose defaults must not come back.
+    if started_at.is_none() {
+        let (services, write) = (node.engine.services()?, StoredDefaults::write);
+        let handlers =
+            services.handlers.iter().map(|(name, own)| (name.clone(), own.defaults().map(write)));
+        let mut handlers = Vec::from_iter(handlers);
+        handlers.sort_unstable();
+        session.register_handlers(&handlers);
     }
+    let started_at = session.register_node(&node.identity, started_at, node.lease()).await?;
+    let hash =
+        |registration: &Registration| registration.declared.as_ref().map(|declared| declared.hash);
+    let held: Vec<_> =
+        node.registrations.lock().iter().map(|(id, own)| (id.clone(), hash(own))).collect();
+    for some in held.chunks(BATCH) {
+        session.hold(node.identity.id, some).await?;
+    }
+    Ok(started_at)
+}
 
-    pub(crate) async fn reconcile(&self, mut ids: Vec<SmolStr>) -> Result<(), Error> {
-        ids.sort();
-        for some in ids.chunks(BATCH) {
-            let declared: Vec<_> =
-                some.iter().filter_map(|id| self.registration(id)?.declared.clone()).collect();
-            while !self.reconcile_batch(&declared).await? {}
-        }
-        Ok(())
+pub(crate) async fn reconcile(node: &StoreNode, mut ids: Vec<SmolStr>) -> Result<(), Error> {
+    ids.sort();
+    for some in ids.chunks(BATCH) {
+        let declared: Vec<_> =
+            some.iter().filter_map(|id| node.registration(id)?.declared.clone()).collect();
+        while !reconcile_batch(node, &declared).await? {}
     }
+    Ok(())
+}
 
-    /// Returns `false` if it has to be done again.
-    async fn reconcile_batch(&self, declared: &[Arc<Declared>]) -> Result<bool, Error> {
-        let mut session = self.store.write().await?;
-        let submissions: Vec<_> = declared.iter().map(|own| &own.submission).collect();
-        let mut batch = self.lock_for(&mut session, &submissions).await?;
-        let is_contested = |(job, own): (&StoredJob, &Arc<Declared>)| {
-            job.declarations.contains(&own.hash) && job.declarations.last() != Some(&own.hash)
-        };
-        let takeovers = match batch.jobs.iter().zip(declared).any(is_contested) {
-            true => session.takeovers(self.identity.id).await?,
-            false => HashSet::new(),
-        };
-        let (mut outdated, mut differing) = (Vec::new(), Vec::new());
-        for (job, own) in batch.jobs.iter_mut().zip(declared) {
-            let wins = !job.declarations.contains(&own.hash) || takeovers.contains(job.id());
-            if job.declarations.last().is_some_and(|stored| *stored != own.hash) {
-                differing.push((job.id().clone(), wins));
-            }
-            if wins && job.fault.is_none() {
-                outdated
-                    .extend(job.outdates_registrations(&own.submission).then_some(&own.submission));
-                job.define(
-                    job.prepare(&own.submission)?,
-                    &own.submission,
-                    &IfPresent::Replace,
-                    &batch.context,
-                );
-                job.declarations.retain(|hash| *hash != own.hash);
-                job.declarations.drain(..job.declarations.len().saturating_sub(REMEMBERED - 1));
-                job.declarations.push(own.hash);
-                job.machine.is_declared = true;
-            }
+/// Returns `false` if it has to be done again.
+async fn reconcile_batch(node: &StoreNode, declared: &[Arc<Declared>]) -> Result<bool, Error> {
+    let mut session = node.store.write().await?;
+    let submissions: Vec<_> = declared.iter().map(|own| &own.submission).collect();
+    let mut batch = lock_for(node, &mut session, &submissions).await?;
+    let is_contested = |(job, own): (&StoredJob, &Arc<Declared>)| {
+        job.declarations.contains(&own.hash) && job.declarations.last() != Some(&own.hash)
+    };
+    let takeovers = match batch.jobs.iter().zip(declared).any(is_contested) {
+        true => session.takeovers(node.identity.id).await?,
+        false => HashSet::new(),
+    };
+    let (mut outdated, mut differing) = (Vec::new(), Vec::new());
+    for (job, own) in batch.jobs.iter_mut().zip(declared) {
+        let wins = !job.declarations.contains(&own.hash) || takeovers.contains(job.id());
+        if job.declarations.last().is_some_and(|stored| *stored != own.hash) {
+            differing.push((job.id().clone(), wins));
         }
-        let mut changes = Changes::default();
-        self.write(&mut session, batch.jobs, &mut changes).await?;
-        if changes.has_lost_race(&mut session).await? {
-            session.roll_back().await;
-            return Ok(false);
+        if wins && job.fault.is_none() {
+            outdated.extend(job.outdates_registrations(&own.submission).then_some(&own.submission));
+            job.define(
+                job.prepare(&own.submission)?,
+                &own.submission,
+                &IfPresent::Replace,
+                &batch.context,
+            );
+            job.declarations.retain(|hash| *hash != own.hash);
+            job.declarations.drain(..job.declarations.len().saturating_sub(REMEMBERED - 1));
+            job.declarations.push(own.hash);
+            job.machine.is_declared = true;
         }
-        release_outdated(&mut session, outdated);
-        self.commit_for_caller(session, changes).await?;
-        for (job, has_won) in differing {
-            let result = match has_won {
-                true => "has replaced the stored one",
-                false => "is an earlier one, and waits until no live node has the stored one",
-            };
-            tracing::info!(job = job.as_str(), "this node's declaration {result}");
-        }
-        Ok(true)
     }
+    let mut changes = Changes::default();
+    node.write(&mut session, batch.jobs, &mut changes).await?;
+    if changes.has_lost_race(&mut session).await? {
+        session.roll_back().await;
+        return Ok(false);
+    }
+    release_outdated(&mut session, outdated);
+    node.commit_for_caller(session, changes).await?;
+    for (job, has_won) in differing {
+        let result = match has_won {
+            true => "has replaced the stored one",
+            false => "is an earlier one, and waits until no live node has the stored one",
+        };
+        tracing::info!(job = job.as_str(), "this node's declaration {result}");
+    }
+    Ok(true)
 }

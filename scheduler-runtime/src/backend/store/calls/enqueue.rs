@@ -6,6 +6,8 @@ use scheduler_core::internal::{Micros, Now, TriggerParts, is_default};
 use smol_str::SmolStr;
 
 use crate::backend::store::StoreNode;
+use crate::backend::store::calls::group_commit::enqueue_in_group;
+use crate::backend::store::calls::handlers::{check_handlers, complete_jobs};
 use crate::backend::store::format::{RunDefinition, to_json};
 use crate::backend::store::job::submission::Submission;
 use crate::backend::store::loops::waiters::Trace;
@@ -37,110 +39,107 @@ struct NewRun {
     original: Option<(RunInfo, Trace)>,
 }
 
-impl StoreNode {
-    /// Enqueues all of the jobs or none, and returns their handles in order.
-    pub async fn enqueue(&self, mut jobs: Vec<Job>) -> Result<Vec<RunHandle>, Error> {
-        self.engine.check_not_over()?;
-        self.call(|node| async move {
-            node.complete_jobs(&mut jobs, None).await?;
-            let mut request = node.request(jobs, RunFlags::empty()).await?;
-            // The handles come before the commit, as a run may end right after it.
-            let trace = Trace::Enqueued(request.now);
-            if let [NewRun { row, is_relative, .. }] = &request.runs[..] {
-                let handles = node.handles(&request, trace);
-                if node.enqueue_in_group(row.clone(), *is_relative, request.now).await? {
-                    return Ok(handles);
-                }
+/// Enqueues all of the jobs or none, and returns their handles in order.
+pub(crate) async fn enqueue(node: &StoreNode, mut jobs: Vec<Job>) -> Result<Vec<RunHandle>, Error> {
+    node.engine.check_not_over()?;
+    node.call(|node| async move {
+        complete_jobs(&node, &mut jobs, None).await?;
+        let mut request = request(&node, jobs, RunFlags::empty()).await?;
+        // The handles come before the commit, as a run may end right after it.
+        let trace = Trace::Enqueued(request.now);
+        if let [NewRun { row, is_relative, .. }] = &request.runs[..] {
+            let handles = handles(&node, &request, trace);
+            if enqueue_in_group(&node, row.clone(), *is_relative, request.now).await? {
+                return Ok(handles);
             }
-            let mut session = node.store.write().await?;
-            request.insert(&mut session).await?;
-            let handles = node.handles(&request, trace);
-            node.commit_for_caller(session, request.changes()).await.map(|()| handles)
-        })
-        .await
-    }
-
-    /// As `enqueue`, in the application's transaction.
-    pub async fn enqueue_in(
-        &self,
-        link: Link<'_>,
-        mut jobs: Vec<Job>,
-    ) -> Result<Vec<RunHandle>, Error> {
-        self.engine.check_not_over()?;
-        let mut session = self.store.join(link).await?;
-        self.complete_jobs(&mut jobs, Some(&mut session)).await?;
-        // So a run that has left no record was rolled back.
-        let mut request = self.request(jobs, RunFlags::RECORDED).await?;
-        let transaction = session.transaction_id();
+        }
+        let mut session = node.store.write().await?;
         request.insert(&mut session).await?;
-        let trace = Trace::InTransaction(session.get(transaction).await?);
-        self.leave_to_caller(&mut session, request.changes()).await?;
-        Ok(self.handles(&request, trace))
-    }
+        let handles = handles(&node, &request, trace);
+        node.commit_for_caller(session, request.changes()).await.map(|()| handles)
+    })
+    .await
+}
 
-    async fn request(&self, jobs: Vec<Job>, flags: RunFlags) -> Result<Request, Error> {
-        let (services, zone, now) = (self.engine.services()?, self.engine.zone, self.now());
-        let mut runs = Vec::with_capacity(jobs.len());
-        for job in jobs {
-            let is_unique = !job.is_anonymous;
-            let is_relative = job.triggers.iter().all(|trigger| trigger.fixed_instant().is_none());
-            let new = Submission::new(job, false, &services, zone, now).map_err(Error::faults)?;
-            if new.code.is_some() {
-                return Err(Error::invalid(format!(
-                    "job {:?}: any node may take an enqueued run, so it can't have a closure or \
-                     middleware; use `Job::call` or `Job::for_handler`, or keep it in memory with \
-                     `scope = \"node\"`",
-                    new.id()
-                )));
-            }
-            self.check_handlers(&new, &services)?;
-            // In a store, both clocks are the database's.
-            let now = Now { steady: now.wall, ..now };
-            let enqueued =
-                Enqueued::new(new.prepare(zone, now).map_err(Error::faults)?, zone, now)?;
-            let row = RunRow { is_unique, ..self.row_for(enqueued, flags, now.wall) };
-            yield_after(row.bytes()).await;
-            runs.push((runs.len(), NewRun { row, is_relative, original: None }));
+/// As `enqueue`, in the application's transaction.
+pub(crate) async fn enqueue_in(
+    node: &StoreNode,
+    link: Link<'_>,
+    mut jobs: Vec<Job>,
+) -> Result<Vec<RunHandle>, Error> {
+    node.engine.check_not_over()?;
+    let mut session = node.store.join(link).await?;
+    complete_jobs(node, &mut jobs, Some(&mut session)).await?;
+    // So a run that has left no record was rolled back.
+    let mut request = request(node, jobs, RunFlags::RECORDED).await?;
+    let transaction = session.transaction_id();
+    request.insert(&mut session).await?;
+    let trace = Trace::InTransaction(session.get(transaction).await?);
+    node.leave_to_caller(&mut session, request.changes()).await?;
+    Ok(handles(node, &request, trace))
+}
+
+async fn request(node: &StoreNode, jobs: Vec<Job>, flags: RunFlags) -> Result<Request, Error> {
+    let (services, zone, now) = (node.engine.services()?, node.engine.zone, node.now());
+    let mut runs = Vec::with_capacity(jobs.len());
+    for job in jobs {
+        let is_unique = !job.is_anonymous;
+        let is_relative = job.triggers.iter().all(|trigger| trigger.fixed_instant().is_none());
+        let new = Submission::new(job, false, &services, zone, now).map_err(Error::faults)?;
+        if new.code.is_some() {
+            return Err(Error::invalid(format!(
+                "job {:?}: any node may take an enqueued run, so it can't have a closure or \
+                 middleware; use `Job::call` or `Job::for_handler`, or keep it in memory with \
+                 `scope = \"node\"`",
+                new.id()
+            )));
         }
-        runs.sort_by(|(_, a), (_, b)| a.row.job_id.cmp(&b.row.job_id));
-        let (mut order, mut distinct) = (vec![(0, false); runs.len()], Vec::<NewRun>::new());
-        for (position, run) in runs {
-            let is_same = |last: &NewRun| last.row.is_unique && last.row.job_id == run.row.job_id;
-            let is_duplicate = run.row.is_unique && distinct.last().is_some_and(is_same);
-            distinct.extend((!is_duplicate).then_some(run));
-            order[position] = (distinct.len() - 1, is_duplicate);
-        }
-        Ok(Request { runs: distinct, order, now: now.wall })
+        check_handlers(node, &new, &services)?;
+        // In a store, both clocks are the database's.
+        let now = Now { steady: now.wall, ..now };
+        let enqueued = Enqueued::new(new.prepare(zone, now).map_err(Error::faults)?, zone, now)?;
+        let row = RunRow { is_unique, ..row_for(node, enqueued, flags, now.wall) };
+        yield_after(row.bytes()).await;
+        runs.push((runs.len(), NewRun { row, is_relative, original: None }));
     }
+    runs.sort_by(|(_, a), (_, b)| a.row.job_id.cmp(&b.row.job_id));
+    let (mut order, mut distinct) = (vec![(0, false); runs.len()], Vec::<NewRun>::new());
+    for (position, run) in runs {
+        let is_same = |last: &NewRun| last.row.is_unique && last.row.job_id == run.row.job_id;
+        let is_duplicate = run.row.is_unique && distinct.last().is_some_and(is_same);
+        distinct.extend((!is_duplicate).then_some(run));
+        order[position] = (distinct.len() - 1, is_duplicate);
+    }
+    Ok(Request { runs: distinct, order, now: now.wall })
+}
 
-    fn row_for(&self, run: Enqueued<HandlerName>, flags: RunFlags, now: Micros) -> RunRow {
-        let Settings { group, policy, data, steps, .. } = Settings::or_default(&run.settings);
-        let steps = steps.iter().flat_map(|steps| steps.iter()).map(Into::into).collect();
-        let definition = RunDefinition { policy: policy.into(), steps };
-        // Starting a workflow takes no code. It is left to the nodes that can run its first step.
-        let first_step = definition.steps.first().and_then(|step| step.handler.clone());
-        let is_plain = is_default(&definition.policy) && definition.steps.is_empty();
-        let mut row = RunRow {
-            group: group.clone(),
-            definition: (!is_plain).then(|| SmolStr::new(to_json(&definition))),
-            data: RunData::new(data.as_ref()),
-            ..RunRow::new(self.engine.enqueued_run_id(now), RunKind::Enqueued, run.id, run.slot)
-        };
-        row.state.route = run.handler.0.clone().or(first_step).unwrap_or_default();
-        (row.state.handler, row.state.flags) = (run.handler.0, flags);
-        row
-    }
+fn row_for(node: &StoreNode, run: Enqueued<HandlerName>, flags: RunFlags, now: Micros) -> RunRow {
+    let Settings { group, policy, data, steps, .. } = Settings::or_default(&run.settings);
+    let steps = steps.iter().flat_map(|steps| steps.iter()).map(Into::into).collect();
+    let definition = RunDefinition { policy: policy.into(), steps };
+    // Starting a workflow takes no code. It is left to the nodes that can run its first step.
+    let first_step = definition.steps.first().and_then(|step| step.handler.clone());
+    let is_plain = is_default(&definition.policy) && definition.steps.is_empty();
+    let mut row = RunRow {
+        group: group.clone(),
+        definition: (!is_plain).then(|| SmolStr::new(to_json(&definition))),
+        data: RunData::new(data.as_ref()),
+        ..RunRow::new(node.engine.enqueued_run_id(now), RunKind::Enqueued, run.id, run.slot)
+    };
+    row.state.route = run.handler.0.clone().or(first_step).unwrap_or_default();
+    (row.state.handler, row.state.flags) = (run.handler.0, flags);
+    row
+}
 
-    fn handles(&self, request: &Request, trace: Trace) -> Vec<RunHandle> {
-        let is_full = self.engine.is_full();
-        let handle = |&(position, is_duplicate): &(usize, bool)| {
-            let NewRun { row, original, .. } = &request.runs[position];
-            let is_duplicate = is_duplicate || original.is_some();
-            let (info, trace) = original.clone().unwrap_or_else(|| (row.info(), trace));
-            RunHandle { is_duplicate, queued: is_full, ..self.waiters.handle(info, trace, None) }
-        };
-        request.order.iter().map(handle).collect()
-    }
+fn handles(node: &StoreNode, request: &Request, trace: Trace) -> Vec<RunHandle> {
+    let is_full = node.engine.is_full();
+    let handle = |&(position, is_duplicate): &(usize, bool)| {
+        let NewRun { row, original, .. } = &request.runs[position];
+        let is_duplicate = is_duplicate || original.is_some();
+        let (info, trace) = original.clone().unwrap_or_else(|| (row.info(), trace));
+        RunHandle { is_duplicate, queued: is_full, ..node.waiters.handle(info, trace, None) }
+    };
+    request.order.iter().map(handle).collect()
 }
 
 impl Request {

@@ -47,55 +47,53 @@ impl GroupCommit {
     }
 }
 
-impl StoreNode {
-    /// Returns `false` if the run has to be enqueued by itself: its id is taken, or the database has
-    /// refused or held up some run of its group.
-    pub(super) async fn enqueue_in_group(
-        &self,
-        row: RunRow,
-        is_relative: bool,
-        now: Micros,
-    ) -> Result<bool, Error> {
-        let (group, (reply, mut answer)) = (&self.group_commit, oneshot::channel());
-        group.waiting.lock().push_back(Waiting { row, is_relative, now, reply });
-        let answer = loop {
-            let writer = tokio::select! {
-                biased;
-                answer = &mut answer => break answer,
-                writer = group.writers.acquire() => writer,
-            };
-            let mut runs = group.take();
-            if runs.is_empty() {
-                drop(writer);
-                break answer.await;
-            }
-            // In order, so that no two transactions deadlock.
-            runs.sort_by_cached_key(|own| own.row.job_id.clone());
-            let inserted = self.insert_group(&runs).await;
-            for Waiting { row, reply, .. } in runs {
-                _ = reply.send(match &inserted {
-                    Ok(numbers) => Ok(numbers.contains(&row.id.number)),
-                    Err(error) if error.is_from_database() => Ok(false),
-                    Err(error) => Err(Error::store(error.to_string())),
-                });
-            }
+/// Returns `false` if the run has to be enqueued by itself: its id is taken, or the database has
+/// refused or held up some run of its group.
+pub(super) async fn enqueue_in_group(
+    node: &StoreNode,
+    row: RunRow,
+    is_relative: bool,
+    now: Micros,
+) -> Result<bool, Error> {
+    let (group, (reply, mut answer)) = (&node.group_commit, oneshot::channel());
+    group.waiting.lock().push_back(Waiting { row, is_relative, now, reply });
+    let answer = loop {
+        let writer = tokio::select! {
+            biased;
+            answer = &mut answer => break answer,
+            writer = group.writers.acquire() => writer,
         };
-        answer.unwrap_or_else(|_| Err(Error::stopped()))
-    }
+        let mut runs = group.take();
+        if runs.is_empty() {
+            drop(writer);
+            break answer.await;
+        }
+        // In order, so that no two transactions deadlock.
+        runs.sort_by_cached_key(|own| own.row.job_id.clone());
+        let inserted = insert_group(node, &runs).await;
+        for Waiting { row, reply, .. } in runs {
+            _ = reply.send(match &inserted {
+                Ok(numbers) => Ok(numbers.contains(&row.id.number)),
+                Err(error) if error.is_from_database() => Ok(false),
+                Err(error) => Err(Error::store(error.to_string())),
+            });
+        }
+    };
+    answer.unwrap_or_else(|_| Err(Error::stopped()))
+}
 
-    /// One statement is all or nothing by itself, so the commit goes with it.
-    async fn insert_group(&self, runs: &[Waiting]) -> Result<HashSet<u64>, Error> {
-        let (now, mut changes) =
-            (runs.iter().map(|own| own.now).max().unwrap_or_default(), Changes::default());
-        changes.note_work(runs.iter().map(|own| own.row.slot.due).min(), now);
-        self.share_work(&mut changes);
-        let mut session = self.store.write_within(PATIENCE).await?;
-        let rows = Vec::from_iter(runs.iter().map(|own| (&own.row, own.is_relative)));
-        let inserted = session.enqueue_runs(&rows, now);
-        changes.finish(&mut session).await?;
-        let inserted = session.get(inserted).await?;
-        drop(session);
-        self.follow_up(changes);
-        Ok(inserted)
-    }
+/// One statement is all or nothing by itself, so the commit goes with it.
+async fn insert_group(node: &StoreNode, runs: &[Waiting]) -> Result<HashSet<u64>, Error> {
+    let (now, mut changes) =
+        (runs.iter().map(|own| own.now).max().unwrap_or_default(), Changes::default());
+    changes.note_work(runs.iter().map(|own| own.row.slot.due).min(), now);
+    node.share_work(&mut changes);
+    let mut session = node.store.write_within(PATIENCE).await?;
+    let rows = Vec::from_iter(runs.iter().map(|own| (&own.row, own.is_relative)));
+    let inserted = session.enqueue_runs(&rows, now);
+    changes.finish(&mut session).await?;
+    let inserted = session.get(inserted).await?;
+    drop(session);
+    node.follow_up(changes);
+    Ok(inserted)
 }

@@ -26,68 +26,63 @@ pub(crate) struct KnownHandlers {
     read_at: Micros,
 }
 
-impl StoreNode {
-    /// Fills in the defaults of the handlers that this node lacks. If it has to ask the store, it does
-    /// so in the application's transaction, should it be given one.
-    pub(crate) async fn complete_jobs(
-        &self,
-        jobs: &mut [Job],
-        transaction: Option<&mut Session<'_>>,
-    ) -> Result<(), Error> {
-        let (services, now) = (self.engine.services()?, self.now().steady);
-        let is_foreign = |name: &str| !services.handlers.contains_key(name);
-        let must_ask = {
-            let known = self.known_handlers.lock();
-            let names = jobs
-                .iter()
-                .flat_map(|job| job.handler_name().into_iter().chain(step_handlers(&job.settings)));
-            let mut foreign = names.filter(|name| is_foreign(name));
-            foreign
-                .any(|name| now - known.read_at > FRESH_FOR || !known.defaults.contains_key(name))
-        };
-        if must_ask {
-            let stored = match transaction {
-                Some(session) => {
-                    let stored = session.handler_defaults();
-                    session.get(stored).await?
-                }
-                None => {
-                    let mut session = self.store.read().await?;
-                    let stored = session.handler_defaults();
-                    session.finish().await?;
-                    session.get(stored).await?
-                }
-            };
-            let read = |(name, json): (_, Option<String>)| {
-                (name, json.as_deref().and_then(StoredDefaults::read))
-            };
-            let defaults = stored.into_iter().map(read).collect();
-            *self.known_handlers.lock() = KnownHandlers { defaults, read_at: now };
-        }
-        let known = self.known_handlers.lock();
-        for job in jobs {
-            job.take_defaults(|name| {
-                known.defaults.get(name).filter(|_| is_foreign(name))?.as_ref()
-            });
-        }
-        Ok(())
-    }
-
-    /// Refuses a job that names a handler which no node has had.
-    pub(crate) fn check_handlers(
-        &self,
-        new: &Submission,
-        services: &Services,
-    ) -> Result<(), Error> {
-        // Middleware can run only here, and so can the handlers that it wraps.
-        let is_wrapped = new.code.as_ref().is_some_and(|code| !code.middleware.is_empty());
-        for name in new.handler_names().filter(|name| !services.handlers.contains_key(*name)) {
-            let known = &self.known_handlers.lock().defaults;
-            if is_wrapped || !known.contains_key(name) {
-                let fault = unknown_handler(name, known.keys().chain(services.handlers.keys()));
-                return Err(Error::invalid(format!("job {:?}: {fault}", new.id())));
+/// Fills in the defaults of the handlers that this node lacks. If it has to ask the store, it does
+/// so in the application's transaction, should it be given one.
+pub(crate) async fn complete_jobs(
+    node: &StoreNode,
+    jobs: &mut [Job],
+    transaction: Option<&mut Session<'_>>,
+) -> Result<(), Error> {
+    let (services, now) = (node.engine.services()?, node.now().steady);
+    let is_foreign = |name: &str| !services.handlers.contains_key(name);
+    let must_ask = {
+        let known = node.known_handlers.lock();
+        let names = jobs
+            .iter()
+            .flat_map(|job| job.handler_name().into_iter().chain(step_handlers(&job.settings)));
+        let mut foreign = names.filter(|name| is_foreign(name));
+        foreign.any(|name| now - known.read_at > FRESH_FOR || !known.defaults.contains_key(name))
+    };
+    if must_ask {
+        let stored = match transaction {
+            Some(session) => {
+                let stored = session.handler_defaults();
+                session.get(stored).await?
             }
-        }
-        Ok(())
+            None => {
+                let mut session = node.store.read().await?;
+                let stored = session.handler_defaults();
+                session.finish().await?;
+                session.get(stored).await?
+            }
+        };
+        let read = |(name, json): (_, Option<String>)| {
+            (name, json.as_deref().and_then(StoredDefaults::read))
+        };
+        let defaults = stored.into_iter().map(read).collect();
+        *node.known_handlers.lock() = KnownHandlers { defaults, read_at: now };
     }
+    let known = node.known_handlers.lock();
+    for job in jobs {
+        job.take_defaults(|name| known.defaults.get(name).filter(|_| is_foreign(name))?.as_ref());
+    }
+    Ok(())
+}
+
+/// Refuses a job that names a handler which no node has had.
+pub(crate) fn check_handlers(
+    node: &StoreNode,
+    new: &Submission,
+    services: &Services,
+) -> Result<(), Error> {
+    // Middleware can run only here, and so can the handlers that it wraps.
+    let is_wrapped = new.code.as_ref().is_some_and(|code| !code.middleware.is_empty());
+    for name in new.handler_names().filter(|name| !services.handlers.contains_key(*name)) {
+        let known = &node.known_handlers.lock().defaults;
+        if is_wrapped || !known.contains_key(name) {
+            let fault = unknown_handler(name, known.keys().chain(services.handlers.keys()));
+            return Err(Error::invalid(format!("job {:?}: {fault}", new.id())));
+        }
+    }
+    Ok(())
 }

@@ -14,102 +14,100 @@ use scheduler_core::internal::to_instant;
 use smol_str::SmolStr;
 use std::collections::HashSet;
 
-impl StoreNode {
-    /// As `job`, and it locks the row in the application's transaction.
-    pub async fn job_in(&self, link: Link<'_>, id: &str) -> Result<Option<JobInfo>, Error> {
-        self.engine.check_not_over()?;
-        let (mut session, ids) = (self.store.join(link).await?, [SmolStr::new(id)]);
-        let rows = session.lock_jobs(&Selection::Ids(&ids));
-        let is_there = !session.get(rows).await?.is_empty();
-        let listed = if is_there { session.find_jobs(&ids).await? } else { Vec::new() };
-        Ok(self.snapshots(session, listed).await?.pop())
-    }
+/// As `job`, and it locks the row in the application's transaction.
+pub(crate) async fn job_in(
+    node: &StoreNode,
+    link: Link<'_>,
+    id: &str,
+) -> Result<Option<JobInfo>, Error> {
+    node.engine.check_not_over()?;
+    let (mut session, ids) = (node.store.join(link).await?, [SmolStr::new(id)]);
+    let rows = session.lock_jobs(&Selection::Ids(&ids));
+    let is_there = !session.get(rows).await?.is_empty();
+    let listed = if is_there { session.find_jobs(&ids).await? } else { Vec::new() };
+    Ok(snapshots(node, session, listed).await?.pop())
+}
 
-    /// Those of these jobs that exist, by id.
-    pub async fn jobs_named(&self, ids: Vec<SmolStr>) -> Result<Vec<JobInfo>, Error> {
-        self.engine.check_not_over()?;
-        if ids.is_empty() {
-            return Ok(Vec::new());
-        }
-        self.call(|node| async move {
-            let mut session = node.store.snapshot().await?;
-            let listed = session.find_jobs(&ids).await?;
-            node.snapshots(session, listed).await
-        })
-        .await
+/// Those of these jobs that exist, by id.
+pub(crate) async fn jobs_named(node: &StoreNode, ids: Vec<SmolStr>) -> Result<Vec<JobInfo>, Error> {
+    node.engine.check_not_over()?;
+    if ids.is_empty() {
+        return Ok(Vec::new());
     }
+    node.call(|node| async move {
+        let mut session = node.store.snapshot().await?;
+        let listed = session.find_jobs(&ids).await?;
+        snapshots(&node, session, listed).await
+    })
+    .await
+}
 
-    /// The first `limit` jobs that `filter` matches, but for those in `hidden`.
-    pub async fn jobs(
-        &self,
-        filter: JobFilter,
-        hidden: Vec<SmolStr>,
-        limit: usize,
-    ) -> Result<Vec<JobInfo>, Error> {
-        self.call(|node| async move {
-            let mut session = node.store.snapshot().await?;
-            let listed = session.list_jobs(&filter, &hidden, limit).await?;
-            node.snapshots(session, listed).await
-        })
-        .await
-    }
+/// The first `limit` jobs that `filter` matches, but for those in `hidden`.
+pub(crate) async fn jobs(
+    node: &StoreNode,
+    filter: JobFilter,
+    hidden: Vec<SmolStr>,
+    limit: usize,
+) -> Result<Vec<JobInfo>, Error> {
+    node.call(|node| async move {
+        let mut session = node.store.snapshot().await?;
+        let listed = session.list_jobs(&filter, &hidden, limit).await?;
+        snapshots(&node, session, listed).await
+    })
+    .await
+}
 
-    pub async fn count_jobs(
-        &self,
-        filter: JobFilter,
-        hidden: Vec<SmolStr>,
-    ) -> Result<usize, Error> {
-        self.call(|node| async move {
-            let mut session = node.store.read().await?;
-            let count = session.count_jobs(&filter, &hidden).await?;
-            session.commit().await.map(|()| count)
-        })
-        .await
-    }
+pub(crate) async fn count_jobs(
+    node: &StoreNode,
+    filter: JobFilter,
+    hidden: Vec<SmolStr>,
+) -> Result<usize, Error> {
+    node.call(|node| async move {
+        let mut session = node.store.read().await?;
+        let count = session.count_jobs(&filter, &hidden).await?;
+        session.commit().await.map(|()| count)
+    })
+    .await
+}
 
-    /// The handlers that any node has ever had.
-    pub async fn handlers(&self) -> Result<HashSet<SmolStr>, Error> {
-        self.call(|node| async move {
-            let mut session = node.store.read().await?;
-            let names = session.known_handlers().await?;
-            session.commit().await.map(|()| names)
-        })
-        .await
-    }
+/// The handlers that any node has ever had.
+pub(crate) async fn handlers(node: &StoreNode) -> Result<HashSet<SmolStr>, Error> {
+    node.call(|node| async move {
+        let mut session = node.store.read().await?;
+        let names = session.known_handlers().await?;
+        session.commit().await.map(|()| names)
+    })
+    .await
+}
 
-    /// Ends the session.
-    async fn snapshots(
-        &self,
-        mut session: Session<'_>,
-        listed: Vec<Listed>,
-    ) -> Result<Vec<JobInfo>, Error> {
-        let split = |own: Listed| {
-            let facts = (own.row.group.clone(), own.handler, own.is_orphaned);
-            ((own.is_shared_pause, own.row), facts)
-        };
-        let ((rows, facts), now): ((_, Vec<_>), _) =
-            (listed.into_iter().map(split).unzip(), self.now().wall);
-        let jobs = self.read_with_pauses(&mut session, rows, Vec::new(), Depth::WHOLE, now).await?;
-        let mut jobs = Vec::from_iter(jobs.into_iter().zip(facts).filter_map(Self::snapshot));
-        mark_lost(&mut session, jobs.iter_mut().flat_map(|job| &mut job.statuses).collect())
-            .await?;
-        session.commit().await.map(|()| jobs)
-    }
+/// Ends the session.
+async fn snapshots(
+    node: &StoreNode,
+    mut session: Session<'_>,
+    listed: Vec<Listed>,
+) -> Result<Vec<JobInfo>, Error> {
+    let split = |own: Listed| {
+        let facts = (own.row.group.clone(), own.handler, own.is_orphaned);
+        ((own.is_shared_pause, own.row), facts)
+    };
+    let ((rows, facts), now): ((_, Vec<_>), _) =
+        (listed.into_iter().map(split).unzip(), node.now().wall);
+    let jobs = node.read_with_pauses(&mut session, rows, Vec::new(), Depth::WHOLE, now).await?;
+    let mut jobs = Vec::from_iter(jobs.into_iter().zip(facts).filter_map(snapshot));
+    mark_lost(&mut session, jobs.iter_mut().flat_map(|job| &mut job.statuses).collect()).await?;
+    session.commit().await.map(|()| jobs)
+}
 
-    fn snapshot(
-        (mut job, (group, handler, is_orphaned)): (
-            StoredJob,
-            (Option<SmolStr>, Option<SmolStr>, bool),
-        ),
-    ) -> Option<JobInfo> {
-        let id = job.id().clone();
-        let info = job.contain(|job| job.machine.snapshot(job.now));
-        let info = info.map(|info| JobInfo { has_code: job.is_held, ..info });
-        match (info, job.fault) {
-            (_, Some(fault)) => Some(JobInfo::unreadable(id, group, handler, fault)),
-            (Some(info), _) if is_orphaned => Some(info.orphaned()),
-            (info, _) => info.map(|info| info.seen_at(to_instant(job.now.wall))),
-        }
+fn snapshot(
+    (mut job, (group, handler, is_orphaned)): (StoredJob, (Option<SmolStr>, Option<SmolStr>, bool)),
+) -> Option<JobInfo> {
+    let id = job.id().clone();
+    let info = job.contain(|job| job.machine.snapshot(job.now));
+    let info = info.map(|info| JobInfo { has_code: job.is_held, ..info });
+    match (info, job.fault) {
+        (_, Some(fault)) => Some(JobInfo::unreadable(id, group, handler, fault)),
+        (Some(info), _) if is_orphaned => Some(info.orphaned()),
+        (info, _) => info.map(|info| info.seen_at(to_instant(job.now.wall))),
     }
 }
 

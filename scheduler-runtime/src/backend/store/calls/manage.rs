@@ -9,10 +9,12 @@ use serde_json::Value;
 use smol_str::SmolStr;
 use tokio::time::Instant;
 
+use super::job_queries::jobs_named;
 use crate::backend::operations::{Backend, Target};
 use crate::backend::store::job::StoredJob;
 use crate::backend::store::job::runs::Depth;
 use crate::backend::store::job::submission::check_storable;
+use crate::backend::store::loops::waiters::await_run;
 use crate::backend::store::run::standalone::StandaloneRun;
 use crate::backend::store::sql::locking::Selection;
 use crate::backend::store::sql::pauses::EVERY_GROUP;
@@ -31,201 +33,202 @@ use crate::model::run::{RunHandle, RunId};
 /// A claim may read the data of all the runs that wait for one job.
 const MAX_WAITING_DATA_BYTES: usize = 16 << 20;
 
-impl StoreNode {
-    async fn with_job<T: Send + 'static>(
-        &self,
-        id: &str,
-        depth: Depth,
-        act: impl FnOnce(&Self, &mut StoredJob) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Error> {
-        self.engine.check_not_over()?;
-        let ids = [SmolStr::new(id)];
-        self.call(|node| async move {
-            node.revise(Selection::Ids(&ids), depth, |batch| {
-                act(&node, batch.jobs.first_mut().ok_or_else(|| Error::no_job(&ids[0]))?)
-            })
-            .await
+async fn with_job<T: Send + 'static>(
+    node: &StoreNode,
+    id: &str,
+    depth: Depth,
+    act: impl FnOnce(&StoreNode, &mut StoredJob) -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    node.engine.check_not_over()?;
+    let ids = [SmolStr::new(id)];
+    node.call(|node| async move {
+        node.revise(Selection::Ids(&ids), depth, |batch| {
+            act(&node, batch.jobs.first_mut().ok_or_else(|| Error::no_job(&ids[0]))?)
         })
         .await
-    }
+    })
+    .await
+}
 
-    /// Acts on each job of a group, a batch to a transaction, and returns how many there were.
-    async fn sweep(
-        &self,
-        group: &str,
-        depth: Depth,
-        act: impl Fn(&mut StoredJob),
-    ) -> Result<usize, Error> {
-        let (mut after, mut count) = (SmolStr::default(), 0);
-        loop {
-            let (page, began) =
-                (Selection::Page { group, after: &after, limit: BATCH }, Instant::now());
-            let last = self.revise(page, depth, |batch| {
-                for job in batch.jobs.iter_mut().filter(|job| job.exists() || job.fault.is_some()) {
-                    job.contain(&act);
-                    count += 1;
-                }
-                Ok(batch.jobs.iter().map(StoredJob::id).max().cloned())
-            });
-            // An id that isn't UTF-8 reads as another, which may sort before it.
-            let Some(last) = last.await?.filter(|last| *last > after) else { return Ok(count) };
-            after = last;
-            self.store.rest(began).await;
-        }
-    }
-
-    /// The same for the enqueued runs of a group, or for those of them that a pause has parked.
-    async fn sweep_runs(
-        &self,
-        group: &str,
-        is_paused: bool,
-        act: fn(&mut StandaloneRun),
-    ) -> Result<(), Error> {
-        let mut after = None;
-        loop {
-            let (mut session, began) = (self.store.write().await?, Instant::now());
-            let rows =
-                session.lock_runs(RunSelection::Page { group, is_paused, after, limit: BATCH });
-            let context = session.read_clock();
-            let (rows, now) = (session.get(rows).await?, session.get(context).await?.now);
-            after = rows.last().map(|row| row.id);
-            let (mut reader, mut changes) =
-                (self.run_reader(&mut session, &rows, now).await?, Changes::default());
-            for row in rows {
-                let mut run = reader.read(row);
-                run.contain(act);
-                changes.stage_run(run);
+/// Acts on each job of a group, a batch to a transaction, and returns how many there were.
+async fn sweep(
+    node: &StoreNode,
+    group: &str,
+    depth: Depth,
+    act: impl Fn(&mut StoredJob),
+) -> Result<usize, Error> {
+    let (mut after, mut count) = (SmolStr::default(), 0);
+    loop {
+        let (page, began) =
+            (Selection::Page { group, after: &after, limit: BATCH }, Instant::now());
+        let last = node.revise(page, depth, |batch| {
+            for job in batch.jobs.iter_mut().filter(|job| job.exists() || job.fault.is_some()) {
+                job.contain(&act);
+                count += 1;
             }
-            self.flush(&mut session, &mut changes).await?;
-            self.commit_for_caller(session, changes).await?;
-            if after.is_none() {
-                return Ok(());
-            }
-            self.store.rest(began).await;
+            Ok(batch.jobs.iter().map(StoredJob::id).max().cloned())
+        });
+        // An id that isn't UTF-8 reads as another, which may sort before it.
+        let Some(last) = last.await?.filter(|last| *last > after) else { return Ok(count) };
+        after = last;
+        node.store.rest(began).await;
+    }
+}
+
+/// The same for the enqueued runs of a group, or for those of them that a pause has parked.
+async fn sweep_runs(
+    node: &StoreNode,
+    group: &str,
+    is_paused: bool,
+    act: fn(&mut StandaloneRun),
+) -> Result<(), Error> {
+    let mut after = None;
+    loop {
+        let (mut session, began) = (node.store.write().await?, Instant::now());
+        let rows = session.lock_runs(RunSelection::Page { group, is_paused, after, limit: BATCH });
+        let context = session.read_clock();
+        let (rows, now) = (session.get(rows).await?, session.get(context).await?.now);
+        after = rows.last().map(|row| row.id);
+        let (mut reader, mut changes) =
+            (node.run_reader(&mut session, &rows, now).await?, Changes::default());
+        for row in rows {
+            let mut run = reader.read(row);
+            run.contain(act);
+            changes.stage_run(run);
         }
-    }
-
-    /// Does `work` for the group that `target` names, or for every group.
-    async fn with_group<F>(
-        &self,
-        target: Target<'_>,
-        work: impl FnOnce(Self, SmolStr) -> F,
-    ) -> Result<usize, Error>
-    where
-        F: Future<Output = Result<usize, Error>> + Send + 'static,
-    {
-        self.engine.check_not_over()?;
-        let group = if let Target::Group(group) = target { Some(group) } else { None };
-        group.map_or(Ok(()), |group| check_id("group", group))?;
-        self.call(|node| work(node, group.unwrap_or(EVERY_GROUP).into())).await
-    }
-
-    pub async fn remove(&self, target: Target<'_>) -> Result<usize, Error> {
-        if let Target::Job(id) = target {
-            return self.with_job(id, Depth::WHOLE, |_, job| job.remove().map(|()| 1)).await;
+        node.flush(&mut session, &mut changes).await?;
+        node.commit_for_caller(session, changes).await?;
+        if after.is_none() {
+            return Ok(());
         }
-        self.with_group(target, |node, group| async move {
-            let count = node.sweep(&group, Depth::WHOLE, |job| _ = job.remove()).await?;
-            node.sweep_runs(&group, false, StandaloneRun::remove).await?;
-            node.lift_pause(&group).await.map(|_| count)
-        })
-        .await
+        node.store.rest(began).await;
     }
+}
 
-    /// As `remove`, in the application's transaction.
-    pub async fn remove_in(&self, link: Link<'_>, id: &str) -> Result<(), Error> {
-        self.engine.check_not_over()?;
-        let (mut session, ids) = (self.store.join(link).await?, [SmolStr::new(id)]);
-        let mut batch =
-            self.lock(&mut session, Selection::Ids(&ids), Depth::WHOLE, HashSet::new()).await?;
-        batch.jobs.first_mut().ok_or_else(|| Error::no_job(id))?.remove()?;
-        let mut changes = Changes::default();
-        session.release(&ids);
-        self.write(&mut session, batch.jobs, &mut changes).await?;
-        self.leave_to_caller(&mut session, changes).await
+/// Does `work` for the group that `target` names, or for every group.
+async fn with_group<F>(
+    node: &StoreNode,
+    target: Target<'_>,
+    work: impl FnOnce(StoreNode, SmolStr) -> F,
+) -> Result<usize, Error>
+where
+    F: Future<Output = Result<usize, Error>> + Send + 'static,
+{
+    node.engine.check_not_over()?;
+    let group = if let Target::Group(group) = target { Some(group) } else { None };
+    group.map_or(Ok(()), |group| check_id("group", group))?;
+    node.call(|node| work(node, group.unwrap_or(EVERY_GROUP).into())).await
+}
+
+pub(crate) async fn remove(node: &StoreNode, target: Target<'_>) -> Result<usize, Error> {
+    if let Target::Job(id) = target {
+        return with_job(node, id, Depth::WHOLE, |_, job| job.remove().map(|()| 1)).await;
     }
+    with_group(node, target, |node, group| async move {
+        let count = sweep(&node, &group, Depth::WHOLE, |job| _ = job.remove()).await?;
+        sweep_runs(&node, &group, false, StandaloneRun::remove).await?;
+        lift_pause(&node, &group).await.map(|_| count)
+    })
+    .await
+}
 
-    pub async fn set_paused(&self, target: Target<'_>, is_paused: bool) -> Result<usize, Error> {
-        if let Target::Job(id) = target {
-            let hold = move |_: &Self, job: &mut StoredJob| {
-                job.check()?;
-                job.machine.set_pauses(|pauses| pauses.own = is_paused, job.now);
-                Ok(1)
-            };
-            return self.with_job(id, Depth::HEAD, hold).await;
-        }
-        self.with_group(target, |node, group| async move {
-            if !is_paused {
-                return node.lift_pause(&group).await;
-            }
-            let mut session = node.store.write().await?;
-            session.pause(&group).await?;
-            session.commit().await?;
-            // Reading a job is what applies the pause to it.
-            node.sweep(&group, Depth::HEAD, |_| {}).await
-        })
-        .await
-    }
+/// As `remove`, in the application's transaction.
+pub(crate) async fn remove_in(node: &StoreNode, link: Link<'_>, id: &str) -> Result<(), Error> {
+    node.engine.check_not_over()?;
+    let (mut session, ids) = (node.store.join(link).await?, [SmolStr::new(id)]);
+    let mut batch =
+        node.lock(&mut session, Selection::Ids(&ids), Depth::WHOLE, HashSet::new()).await?;
+    batch.jobs.first_mut().ok_or_else(|| Error::no_job(id))?.remove()?;
+    let mut changes = Changes::default();
+    session.release(&ids);
+    node.write(&mut session, batch.jobs, &mut changes).await?;
+    node.leave_to_caller(&mut session, changes).await
+}
 
-    /// Returns how many jobs a group has. Nobody asks that of the whole scheduler.
-    async fn lift_pause(&self, group: &str) -> Result<usize, Error> {
-        let mut session = self.store.write().await?;
-        let Some(lifted_at) = session.lift_pause(group).await? else {
-            let count = match group {
-                EVERY_GROUP => 0,
-                group => session.count_jobs(&JobFilter::new().group(group), &[]).await?,
-            };
-            return session.commit().await.map(|()| count);
+pub(crate) async fn set_paused(
+    node: &StoreNode,
+    target: Target<'_>,
+    is_paused: bool,
+) -> Result<usize, Error> {
+    if let Target::Job(id) = target {
+        let hold = move |_: &StoreNode, job: &mut StoredJob| {
+            job.check()?;
+            job.machine.set_pauses(|pauses| pauses.own = is_paused, job.now);
+            Ok(1)
         };
+        return with_job(node, id, Depth::HEAD, hold).await;
+    }
+    with_group(node, target, |node, group| async move {
+        if !is_paused {
+            return lift_pause(&node, &group).await;
+        }
+        let mut session = node.store.write().await?;
+        session.pause(&group).await?;
         session.commit().await?;
-        self.finish_resume(group, lifted_at).await
-    }
+        // Reading a job is what applies the pause to it.
+        sweep(&node, &group, Depth::HEAD, |_| {}).await
+    })
+    .await
+}
 
-    pub(crate) async fn finish_resume(
-        &self,
-        group: &str,
-        lifted_at: Micros,
-    ) -> Result<usize, Error> {
-        // A claim parks a run again if another pause still holds it.
-        self.sweep_runs(group, true, |run| run.is_paused = false).await?;
-        let count = self.sweep(group, Depth::HEAD, |_| {}).await?;
-        let mut session = self.store.write().await?;
-        session.forget_pause(group, lifted_at).await?;
-        session.commit().await.map(|()| count)
-    }
+/// Returns how many jobs a group has. Nobody asks that of the whole scheduler.
+async fn lift_pause(node: &StoreNode, group: &str) -> Result<usize, Error> {
+    let mut session = node.store.write().await?;
+    let Some(lifted_at) = session.lift_pause(group).await? else {
+        let count = match group {
+            EVERY_GROUP => 0,
+            group => session.count_jobs(&JobFilter::new().group(group), &[]).await?,
+        };
+        return session.commit().await.map(|()| count);
+    };
+    session.commit().await?;
+    finish_resume(node, group, lifted_at).await
+}
 
-    pub async fn cancel(&self, run: RunId) -> Result<(), Error> {
-        self.engine.check_not_over()?;
-        self.call(|node| async move {
-            let (mut session, mut changes) = (node.store.write().await?, Changes::default());
-            let rows = session.find_queued(&[run]);
-            let runs = Vec::from_iter(session.get(rows).await?.iter().map(RunRef::from));
-            let owners = node.lock_owners(&mut session, &runs, Locking::Wait).await?;
-            let expired = node.expired_among(&mut session, &owners.leases, &owners.context).await?;
-            let cancelling = owners.change(&node, &mut session, &mut changes, |owner| {
-                vec![owner.parts().2.key == run.job && owner.cancel(run.number, &expired)]
-            });
-            let is_found = cancelling.await?.contains(&true);
-            changes.urgency = is_found.then_some(Urgency::Poll);
-            node.flush(&mut session, &mut changes).await?;
-            node.commit_for_caller(session, changes).await?;
-            is_found.then_some(()).ok_or_else(|| Error::no_run(run))
-        })
-        .await
-    }
+pub(crate) async fn finish_resume(
+    node: &StoreNode,
+    group: &str,
+    lifted_at: Micros,
+) -> Result<usize, Error> {
+    // A claim parks a run again if another pause still holds it.
+    sweep_runs(node, group, true, |run| run.is_paused = false).await?;
+    let count = sweep(node, group, Depth::HEAD, |_| {}).await?;
+    let mut session = node.store.write().await?;
+    session.forget_pause(group, lifted_at).await?;
+    session.commit().await.map(|()| count)
+}
+
+pub(crate) async fn cancel(node: &StoreNode, run: RunId) -> Result<(), Error> {
+    node.engine.check_not_over()?;
+    node.call(|node| async move {
+        let (mut session, mut changes) = (node.store.write().await?, Changes::default());
+        let rows = session.find_queued(&[run]);
+        let runs = Vec::from_iter(session.get(rows).await?.iter().map(RunRef::from));
+        let owners = node.lock_owners(&mut session, &runs, Locking::Wait).await?;
+        let expired = node.expired_among(&mut session, &owners.leases, &owners.context).await?;
+        let cancelling = owners.change(&node, &mut session, &mut changes, |owner| {
+            vec![owner.parts().2.key == run.job && owner.cancel(run.number, &expired)]
+        });
+        let is_found = cancelling.await?.contains(&true);
+        changes.urgency = is_found.then_some(Urgency::Poll);
+        node.flush(&mut session, &mut changes).await?;
+        node.commit_for_caller(session, changes).await?;
+        is_found.then_some(()).ok_or_else(|| Error::no_run(run))
+    })
+    .await
 }
 
 #[async_trait]
 impl Backend for StoreNode {
     async fn job(&self, id: &str) -> Result<Option<JobInfo>, Error> {
-        Ok(self.jobs_named(vec![id.into()]).await?.pop())
+        Ok(jobs_named(self, vec![id.into()]).await?.pop())
     }
 
     async fn add_trigger(&self, id: &str, trigger: Trigger) -> Result<String, Error> {
         let trigger = trigger.pinned_to(self.engine.zone);
         check_storable(&trigger, false)
             .map_err(|why| Error::invalid(format!("job {id:?}: {why}")))?;
-        self.with_job(id, Depth::WHOLE, |_, job| {
+        with_job(self, id, Depth::WHOLE, |_, job| {
             job.check()?;
             job.is_redefined = true;
             job.machine.add_trigger(trigger, job.now).map(|(id, _)| id)
@@ -235,7 +238,7 @@ impl Backend for StoreNode {
 
     async fn remove_trigger(&self, id: &str, trigger: &str) -> Result<(), Error> {
         let trigger = trigger.to_owned();
-        self.with_job(id, Depth::WHOLE, move |_, job| {
+        with_job(self, id, Depth::WHOLE, move |_, job| {
             job.check()?;
             job.is_redefined = true;
             job.machine.remove_trigger(&trigger, job.now).map(drop)
@@ -245,7 +248,7 @@ impl Backend for StoreNode {
 
     async fn run_now(&self, id: &str, data: Option<Value>) -> Result<RunHandle, Error> {
         self.engine.check_open()?;
-        self.with_job(id, Depth::HEAD, |node, job| {
+        with_job(self, id, Depth::HEAD, |node, job| {
             job.check()?;
             let (machine, now) = (&mut job.machine, job.now);
             let bytes =
@@ -257,7 +260,7 @@ impl Backend for StoreNode {
                 );
                 return Err(Error::new(ErrorKind::LineFull, message));
             }
-            node.await_run(None, || machine.request_run(data, (), now))
+            await_run(node, None, || machine.request_run(data, (), now))
         })
         .await
     }

@@ -8,9 +8,11 @@ use smol_str::SmolStr;
 
 use crate::backend::operations::SourceJobs;
 use crate::backend::store::StoreNode;
+use crate::backend::store::calls::put::lock_all;
 use crate::backend::store::job::StoredJob;
 use crate::backend::store::job::runs::Depth;
 use crate::backend::store::job::submission::{Submission, describe};
+use crate::backend::store::sql::fences;
 use crate::backend::store::sql::locking::{Selection, TransactionContext};
 use crate::backend::store::transaction::Changes;
 use crate::handler::job::Job;
@@ -49,7 +51,7 @@ impl SourceJobs for StoredSourceJobs {
 
     async fn sequence(&self) -> Result<Sequence, Error> {
         let mut session = self.node.store.write().await?;
-        let sequence = Sequence(session.fences(None).await?);
+        let sequence = Sequence(fences::first(&mut session, None).await?);
         session.commit().await.map(|()| sequence)
     }
 
@@ -104,8 +106,8 @@ impl SourceJobs for StoredSourceJobs {
             let mut session = node.store.write().await?;
             let ids = checked.iter().map(|(id, ..)| id.clone()).collect();
             let groups = checked.iter().filter_map(|(.., new)| new.as_ref()?.group().cloned());
-            let mut batch = node.lock_all(&mut session, ids, groups.collect()).await?;
-            let sequence = Sequence(session.fences(None).await?);
+            let mut batch = lock_all(node, &mut session, ids, groups.collect()).await?;
+            let sequence = Sequence(fences::first(&mut session, None).await?);
             let terms = ReadingTerms { reading, sequence, template_hash: self.template_hash };
             let apply =
                 |(job, (id, seen, new)): (&mut StoredJob, &(SmolStr, Seen<Job>, Option<_>))| {

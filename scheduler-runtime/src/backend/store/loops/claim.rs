@@ -17,7 +17,7 @@ use crate::backend::store::job::StoredJob;
 use crate::backend::store::job::runs::Depth;
 use crate::backend::store::run::lifecycle::{Expired, Leased, Terms};
 use crate::backend::store::run::standalone::StandaloneRun;
-use crate::backend::store::sql::fences::FENCES_PER_CLAIM;
+use crate::backend::store::sql::fences::{self, FENCES_PER_CLAIM};
 use crate::backend::store::sql::locking::{
     Due, JobRow, Selection, TransactionContext, keep_within_budget,
 };
@@ -256,7 +256,7 @@ impl<'a> Claimer<'a> {
         };
         let (jobs, runs) = (session.lock_jobs(&jobs), session.lock_runs(runs));
         // Fences are drawn under the locks, so that a job's only rise.
-        let fences = session.is_remote().then(|| session.draw_fences());
+        let drawn = session.is_remote().then(|| fences::draw(session));
         let context = session.begin_context();
         let (mut jobs, runs) = (session.get(jobs).await?, session.get(runs).await?);
         let mut context = session.context(context, groups_of(&jobs, &runs)).await?;
@@ -283,7 +283,7 @@ impl<'a> Claimer<'a> {
         let ids =
             jobs.iter().map(|row| &row.id).chain(runs.iter().chain(&paused).map(|row| &row.job_id));
         self.taken = ids.clone().next().map(|first| (ids.count(), first.clone()));
-        let first = if self.taken.is_some() { session.fences(fences).await? } else { 0 };
+        let first = if self.taken.is_some() { fences::first(session, drawn).await? } else { 0 };
         Ok((Rows { jobs, runs, paused, context, is_full: is_full || !is_all }, first))
     }
 

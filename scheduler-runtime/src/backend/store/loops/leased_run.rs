@@ -15,10 +15,12 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::report::Report;
 use super::runnable::Runnable;
 use crate::backend::store::StoreNode;
+use crate::backend::store::calls::run_queries::look_up;
 use crate::backend::store::run::lifecycle::{Completion, Ended, Leased, RunOwner};
 use crate::backend::store::run::{Results, StoredRun};
 use crate::backend::store::sql::queue::RunFlags;
 use crate::backend::store::transaction::owners::RunRef;
+use crate::backend::store::workflow::manage::ends_of;
 use crate::environment::Environment;
 use crate::environment::run_control::{Flag, Lease, RunControl};
 use crate::environment::shutdown::ShutdownEffect;
@@ -159,7 +161,7 @@ impl RunHost for LeasedRun {
         if node.now().steady - run.started.steady < WORTH_ASKING || run.role().is_some() {
             return;
         }
-        let Ok((Some(seen), _)) = node.look_up(self.grant.info.id).await else { return };
+        let Ok((Some(seen), _)) = look_up(node, self.grant.info.id).await else { return };
         if seen.row.state.lease.is_some_and(|lease| lease.fence == self.grant.fence) {
             self.control.set(Flag::ORPHANED, seen.row.state.flags.contains(RunFlags::ORPHANED));
             self.is_paused.store(seen.is_paused, Relaxed);
@@ -175,7 +177,7 @@ impl RunHost for LeasedRun {
         plan: &Arc<WorkflowPlan>,
         steps: Vec<usize>,
     ) -> Result<HashMap<usize, StepEnd>, Error> {
-        self.node.ends_of(Arc::clone(plan), steps).await
+        ends_of(&self.node, Arc::clone(plan), steps).await
     }
 
     /// What the end comes to is decided when it is written.

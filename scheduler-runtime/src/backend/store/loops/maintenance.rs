@@ -6,6 +6,10 @@ use std::time::Duration;
 use scheduler_core::internal::{Micros, to_micros};
 use tokio::time::Instant;
 
+use crate::backend::store::calls::declare::{reconcile, register_node};
+use crate::backend::store::calls::manage::finish_resume;
+use crate::backend::store::calls::registrations::prune_registrations;
+use crate::backend::store::sql::schema;
 use crate::backend::store::{BATCH, StoreNode};
 use crate::environment::failures::Duty;
 use crate::model::error::Error;
@@ -68,11 +72,11 @@ impl Maintainer<'_> {
             if is_done {
                 session.forget_nodes(None, now - NODE_KEPT).await?;
                 session.tidy_quiet_jobs(now - self.node.lease() / 3);
-                session.forget_statistics().await?;
+                schema::forget_statistics(&mut session).await?;
             }
             session.commit().await?;
             if is_done {
-                return self.node.prune_registrations().await;
+                return prune_registrations(self.node).await;
             }
             self.node.store.rest(began).await;
         }
@@ -81,17 +85,18 @@ impl Maintainer<'_> {
     async fn repair(&self) -> Result<(), Error> {
         let mut session = self.node.store.write().await?;
         if !session.is_registered(self.node.identity.id).await? {
-            self.node.register_node(&mut session, Some(self.node.started_at.load(Relaxed))).await?;
+            register_node(self.node, &mut session, Some(self.node.started_at.load(Relaxed)))
+                .await?;
         }
         let takeovers = session.takeovers(self.node.identity.id).await?;
         let lifted = session.lifted_pauses().await?;
         session.commit().await?;
 
-        self.node.reconcile(takeovers.into_iter().collect()).await?;
+        reconcile(self.node, takeovers.into_iter().collect()).await?;
         for (group, lifted_at) in lifted {
-            self.node.finish_resume(&group, lifted_at).await?;
+            finish_resume(self.node, &group, lifted_at).await?;
         }
-        self.node.unpark_jobs().await?;
+        unpark_jobs(self.node).await?;
         self.park_orphans().await
     }
 
@@ -109,17 +114,15 @@ impl Maintainer<'_> {
     }
 }
 
-impl StoreNode {
-    /// Lets claims find again the orphans whose code this node has.
-    pub(crate) async fn unpark_jobs(&self) -> Result<(), Error> {
-        loop {
-            let mut session = self.store.write().await?;
-            let count = session.unpark_jobs(self.identity.id, EXPIRED_AT_ONCE).await?;
-            session.commit().await?;
-            self.polling.poll_now();
-            if count < EXPIRED_AT_ONCE {
-                return Ok(());
-            }
+/// Lets claims find again the orphans whose code this node has.
+pub(crate) async fn unpark_jobs(node: &StoreNode) -> Result<(), Error> {
+    loop {
+        let mut session = node.store.write().await?;
+        let count = session.unpark_jobs(node.identity.id, EXPIRED_AT_ONCE).await?;
+        session.commit().await?;
+        node.polling.poll_now();
+        if count < EXPIRED_AT_ONCE {
+            return Ok(());
         }
     }
 }

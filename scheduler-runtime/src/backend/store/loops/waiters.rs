@@ -11,6 +11,7 @@ use scheduler_core::internal::{Micros, to_micros};
 use smallvec::SmallVec;
 use tokio::sync::{Notify, mpsc, oneshot};
 
+use crate::backend::store::workflow::manage::ended_step;
 use crate::backend::store::{BATCH, StoreNode};
 use crate::environment::ReplySender;
 use crate::model::error::Error;
@@ -91,19 +92,17 @@ impl Waiters {
     }
 }
 
-impl StoreNode {
-    /// Gives a caller the handle of the manual run that `request` queues. `after` is when the run ended
-    /// before, if this is its retry.
-    pub(crate) fn await_run(
-        &self,
-        after: Option<Micros>,
-        request: impl FnOnce() -> Result<Requested, Error>,
-    ) -> Result<RunHandle, Error> {
-        let handle = self.engine.request_run(|reply| {
-            request().inspect(|own| self.waiters.add(&own.info, Trace::Certain, (reply, after)))
-        })?;
-        Ok(RunHandle { on_await: Some(self.waiters.on_await.clone()), ..handle })
-    }
+/// Gives a caller the handle of the manual run that `request` queues. `after` is when the run ended
+/// before, if this is its retry.
+pub(crate) fn await_run(
+    node: &StoreNode,
+    after: Option<Micros>,
+    request: impl FnOnce() -> Result<Requested, Error>,
+) -> Result<RunHandle, Error> {
+    let handle = node.engine.request_run(|reply| {
+        request().inspect(|own| node.waiters.add(&own.info, Trace::Certain, (reply, after)))
+    })?;
+    Ok(RunHandle { on_await: Some(node.waiters.on_await.clone()), ..handle })
 }
 
 /// The loop that looks for the ends of awaited runs.
@@ -230,7 +229,7 @@ impl Watcher<'_> {
         let kept_since = self.node.now().wall - to_micros(self.node.store.retention);
         Ok(Some(match trace {
             _ if info.step.is_some() => {
-                return Ok(self.node.ended_step(info.id).await?.map(|record| record.run));
+                return Ok(ended_step(self.node, info.id).await?.map(|record| record.run));
             }
             Trace::Enqueued(at) if at > kept_since => {
                 FinishedRun { attempts: 1, ..FinishedRun::unstarted(info, Outcome::Succeeded) }

@@ -11,36 +11,37 @@ pub(crate) const FENCES_PER_CLAIM: usize = 1024;
 /// rows that were copied from another database without it.
 pub(super) const LIFTED: i64 = 1 << 40;
 
-impl Session<'_> {
-    /// Reserves [`FENCES_PER_CLAIM`] numbers above all earlier ones. [`fences`](Self::fences) gives
-    /// the first.
-    pub fn draw_fences(&mut self) -> Pending<i64> {
-        self.ask((self.dialect().draw_fences)(), self.no_params(), |rows| rows.only()?.int(0))
-    }
+/// Reserves [`FENCES_PER_CLAIM`] numbers above all earlier ones. [`first`] gives
+/// the first.
+pub(crate) fn draw(session: &mut Session<'_>) -> Pending<i64> {
+    session.ask((session.dialect().draw_fences)(), session.no_params(), |rows| rows.only()?.int(0))
+}
 
-    pub async fn fences(&mut self, drawn: Option<Pending<i64>>) -> Result<u64, Error> {
-        let drawn = drawn.unwrap_or_else(|| self.draw_fences());
-        let first = self.get(drawn).await?;
-        if first >= LIFTED || self.dialect().lift_fences.is_none() {
-            return Ok(first.cast_unsigned());
-        }
-        self.lift_fences();
-        let drawn = self.draw_fences();
-        let first = Some(self.get(drawn).await?).filter(|first| *first >= LIFTED);
-        first.map(i64::cast_unsigned).ok_or_else(|| {
-            self.store.failure(
-                "the sequence `scheduler_fence` is new, and this role may not move it past the \
-                 numbers in use; run `scheduler migrate` as the tables' owner",
-            )
-        })
+pub(crate) async fn first(
+    session: &mut Session<'_>,
+    drawn: Option<Pending<i64>>,
+) -> Result<u64, Error> {
+    let drawn = drawn.unwrap_or_else(|| draw(session));
+    let first = session.get(drawn).await?;
+    if first >= LIFTED || session.dialect().lift_fences.is_none() {
+        return Ok(first.cast_unsigned());
     }
+    lift(session);
+    let drawn = draw(session);
+    let first = Some(session.get(drawn).await?).filter(|first| *first >= LIFTED);
+    first.map(i64::cast_unsigned).ok_or_else(|| {
+        session.store.failure(
+            "the sequence `scheduler_fence` is new, and this role may not move it past the \
+             numbers in use; run `scheduler migrate` as the tables' owner",
+        )
+    })
+}
 
-    /// Does nothing if the sequence is in use, or the role may not move it.
-    pub(super) fn lift_fences(&mut self) {
-        for statement in self.dialect().lift_fences.into_iter().flatten() {
-            let mut params = Params::new(self.dialect());
-            params.int(LIFTED);
-            self.queue(statement.into(), params);
-        }
+/// Does nothing if the sequence is in use, or the role may not move it.
+pub(super) fn lift(session: &mut Session<'_>) {
+    for statement in session.dialect().lift_fences.into_iter().flatten() {
+        let mut params = Params::new(session.dialect());
+        params.int(LIFTED);
+        session.queue(statement.into(), params);
     }
 }

@@ -53,16 +53,16 @@ impl Store {
             let is_orphaned = session.is_orphaned();
             let held =
                 format!("j.parked_wake_at IS NULL AND j.phase <> 'unreadable' AND {is_orphaned}");
-            let held = session.count_where(Some("scheduler_jobs_held"), &held).await?;
-            let parked = session.parked_jobs().await?;
+            let held = count_where(&mut session, Some("scheduler_jobs_held"), &held).await?;
+            let parked = parked_jobs(&mut session).await?;
             let health = StoreHealth {
-                lag: session.lag().await?,
-                unreadable: session.count_where(None, "j.alert = 'unreadable'").await?,
+                lag: lag(&mut session).await?,
+                unreadable: count_where(&mut session, None, "j.alert = 'unreadable'").await?,
                 orphaned: JobCount {
                     count: held.count + parked.count,
                     example: held.example.into_iter().chain(parked.example).min(),
                 },
-                missing_handlers: session.missing_handlers(&nodes).await?,
+                missing_handlers: missing_handlers(&mut session, &nodes).await?,
                 nodes,
             };
             session.commit().await.map(|()| health)
@@ -73,85 +73,86 @@ impl Store {
     }
 }
 
-impl Session<'_> {
-    /// Counts the jobs that meet `condition`, apart from removed ones.
-    async fn count_where(
-        &mut self,
-        index: Option<&str>,
-        condition: &str,
-    ) -> Result<JobCount, Error> {
-        let sql = format!(
-            "SELECT count(*), min(j.id) FROM scheduler_jobs j {}
-             WHERE j.namespace = $1 AND j.phase <> 'removed' AND {condition}",
-            index.map(self.dialect().index_hint).unwrap_or_default()
-        );
-        let row = self.run(sql, self.params()).await?.only()?;
-        Ok(JobCount { count: row.int(0)? as usize, example: row.maybe_text(1)? })
-    }
+/// Counts the jobs that meet `condition`, apart from removed ones.
+async fn count_where(
+    session: &mut Session<'_>,
+    index: Option<&str>,
+    condition: &str,
+) -> Result<JobCount, Error> {
+    let sql = format!(
+        "SELECT count(*), min(j.id) FROM scheduler_jobs j {}
+         WHERE j.namespace = $1 AND j.phase <> 'removed' AND {condition}",
+        index.map(session.dialect().index_hint).unwrap_or_default()
+    );
+    let row = session.run(sql, session.params()).await?.only()?;
+    Ok(JobCount { count: row.int(0)? as usize, example: row.maybe_text(1)? })
+}
 
-    /// Counts the orphans that are parked, from their index alone.
-    async fn parked_jobs(&mut self) -> Result<JobCount, Error> {
-        let sql = format!(
-            "SELECT count(*), min(id) FROM scheduler_jobs {} WHERE namespace = $1 AND parked_wake_at IS NOT NULL",
-            (self.dialect().index_hint)("scheduler_jobs_parked")
-        );
-        let row = self.run(sql, self.params()).await?.only()?;
-        Ok(JobCount { count: row.int(0)? as usize, example: row.maybe_text(1)? })
-    }
+/// Counts the orphans that are parked, from their index alone.
+async fn parked_jobs(session: &mut Session<'_>) -> Result<JobCount, Error> {
+    let sql = format!(
+        "SELECT count(*), min(id) FROM scheduler_jobs {} WHERE namespace = $1 AND parked_wake_at IS NOT NULL",
+        (session.dialect().index_hint)("scheduler_jobs_parked")
+    );
+    let row = session.run(sql, session.params()).await?.only()?;
+    Ok(JobCount { count: row.int(0)? as usize, example: row.maybe_text(1)? })
+}
 
-    /// Finds the handlers that none of `nodes` has, and that some job or run will need. It makes two
-    /// index lookups for each handler, however many jobs there are.
-    async fn missing_handlers(&mut self, nodes: &[NodeInfo]) -> Result<Vec<MissingHandler>, Error> {
-        let mut absent = self.known_handlers().await?;
-        for name in nodes.iter().flat_map(NodeInfo::handlers) {
-            absent.remove(name.as_str());
+/// Finds the handlers that none of `nodes` has, and that some job or run will need. It makes two
+/// index lookups for each handler, however many jobs there are.
+async fn missing_handlers(
+    session: &mut Session<'_>,
+    nodes: &[NodeInfo],
+) -> Result<Vec<MissingHandler>, Error> {
+    let mut absent = session.known_handlers().await?;
+    for name in nodes.iter().flat_map(NodeInfo::handlers) {
+        absent.remove(name.as_str());
+    }
+    let mut params = session.params();
+    let sql = format!(
+        "SELECT r.value, (
+            SELECT j.id FROM scheduler_jobs j
+            WHERE j.namespace = $1 AND j.route = r.value AND j.wake_at IS NOT NULL
+              AND j.phase <> 'removed' AND {WAKE_AT} < {NEVER}
+            ORDER BY j.wake_at LIMIT 1), (
+            SELECT q.job_id FROM scheduler_queue q
+            WHERE q.namespace = $1 AND q.route = r.value AND q.wake_at IS NOT NULL
+            ORDER BY q.wake_at LIMIT 1)
+         FROM {} ORDER BY r.value",
+        params.texts(&Vec::from_iter(absent))
+    );
+    let mut missing = Vec::new();
+    for row in session.run(sql, params).await?.0 {
+        let job = row.maybe_text::<SmolStr>(1)?;
+        if job.is_some() || row.lossy(2)?.is_some() {
+            missing.push(MissingHandler { name: row.text(0)?, job });
         }
-        let mut params = self.params();
-        let sql = format!(
-            "SELECT r.value, (
-                SELECT j.id FROM scheduler_jobs j
-                WHERE j.namespace = $1 AND j.route = r.value AND j.wake_at IS NOT NULL
-                  AND j.phase <> 'removed' AND {WAKE_AT} < {NEVER}
-                ORDER BY j.wake_at LIMIT 1), (
-                SELECT q.job_id FROM scheduler_queue q
-                WHERE q.namespace = $1 AND q.route = r.value AND q.wake_at IS NOT NULL
-                ORDER BY q.wake_at LIMIT 1)
-             FROM {} ORDER BY r.value",
-            params.texts(&Vec::from_iter(absent))
-        );
-        let mut missing = Vec::new();
-        for row in self.run(sql, params).await?.0 {
-            let job = row.maybe_text::<SmolStr>(1)?;
-            if job.is_some() || row.lossy(2)?.is_some() {
-                missing.push(MissingHandler { name: row.text(0)?, job });
-            }
-        }
-        Ok(missing)
     }
+    Ok(missing)
+}
 
-    /// How long the most overdue job or run has waited. Those that no live node has the closure for
-    /// are left out.
-    async fn lag(&mut self) -> Result<Duration, Error> {
-        let (mut params, now) = (self.params(), self.now_sql());
-        let sql = format!(
-            "SELECT {now} - min((
-                    SELECT {WAKE_AT} FROM scheduler_jobs j
-                    WHERE j.namespace = $1 AND j.route = r.value
-                      AND j.wake_at <= {now} AND {WAKE_AT} <= {now}
-                      AND (j.route <> '' OR EXISTS ({} LIMIT 1 OFFSET 0))
-                    ORDER BY j.wake_at LIMIT 1)),
-                {now} - min((
-                    SELECT COALESCE(q.lease_until, q.wake_at) FROM scheduler_queue q
-                    WHERE q.namespace = $1 AND q.route = r.value AND {}
-                      AND (q.route <> '' OR EXISTS ({} LIMIT 1 OFFSET 0))
-                    ORDER BY q.wake_at LIMIT 1))
-             FROM (SELECT value FROM {ALL_ROUTES} UNION ALL SELECT {}) r",
-            live_registrations("$1", "j.id", &now),
-            is_due(&now),
-            live_registrations("$1", "q.holding", &now),
-            params.text(ANY_NODE)
-        );
-        let row = self.run(sql, params).await?.only()?;
-        Ok(to_duration(row.maybe_int(0)?.max(row.maybe_int(1)?).unwrap_or(0)))
-    }
+/// How long the most overdue job or run has waited. Those that no live node has the closure for
+/// are left out.
+async fn lag(session: &mut Session<'_>) -> Result<Duration, Error> {
+    let (mut params, now) = (session.params(), session.now_sql());
+    let sql = format!(
+        "SELECT {now} - min((
+                SELECT {WAKE_AT} FROM scheduler_jobs j
+                WHERE j.namespace = $1 AND j.route = r.value
+                  AND j.wake_at <= {now} AND {WAKE_AT} <= {now}
+                  AND (j.route <> '' OR EXISTS ({} LIMIT 1 OFFSET 0))
+                ORDER BY j.wake_at LIMIT 1)),
+            {now} - min((
+                SELECT COALESCE(q.lease_until, q.wake_at) FROM scheduler_queue q
+                WHERE q.namespace = $1 AND q.route = r.value AND {}
+                  AND (q.route <> '' OR EXISTS ({} LIMIT 1 OFFSET 0))
+                ORDER BY q.wake_at LIMIT 1))
+         FROM (SELECT value FROM {ALL_ROUTES} UNION ALL SELECT {}) r",
+        live_registrations("$1", "j.id", &now),
+        is_due(&now),
+        live_registrations("$1", "q.holding", &now),
+        params.text(ANY_NODE)
+    );
+    let row = session.run(sql, params).await?.only()?;
+    Ok(to_duration(row.maybe_int(0)?.max(row.maybe_int(1)?).unwrap_or(0)))
 }

@@ -22,7 +22,7 @@ pub(crate) mod queue;
 pub(crate) mod queue_search;
 mod registry;
 mod row;
-mod schema;
+pub(crate) mod schema;
 pub(crate) mod sealed;
 pub(crate) mod session;
 #[cfg(feature = "sqlite")]
@@ -97,8 +97,8 @@ impl Store {
         let store = Self::on(Database::from_url(url.as_ref(), false)?).await?;
         let version = async {
             let mut session = store.begin_unchecked(Access::Read).await?;
-            let mut version = session.version().await?;
-            if version == schema::VERSION && session.upgraded_to().await?.is_some() {
+            let mut version = schema::version(&mut session).await?;
+            if version == schema::VERSION && schema::upgraded_to(&mut session).await?.is_some() {
                 version -= 1;
             }
             session.commit().await.map(|()| version)

@@ -12,7 +12,6 @@ use super::orphans::{overdue_orphans, parked_for};
 use super::queue::ANY_NODE;
 use super::queue_search::may_take;
 use super::schema::{OLDEST_READER, VERSION, check_format};
-use super::session::Session;
 use crate::model::error::Error;
 use crate::model::health::HealthProblem;
 use crate::model::node::NodeId;
@@ -151,20 +150,6 @@ impl Store {
                     on_change(if word == Some("claim") { Urgency::Claim } else { Urgency::Poll });
                 }
             }
-        }
-    }
-}
-
-impl Session<'_> {
-    /// Tells the other nodes once the transaction commits.
-    pub fn notify(&mut self, urgency: Urgency) {
-        if let Some(sql) = self.dialect().notify {
-            let mut params = self.no_params();
-            let word = if urgency == Urgency::Claim { "claim" } else { "poll" };
-            // A node doesn't know when the application's transaction commits.
-            let sender = self.store.node.filter(|_| !self.is_borrowed()).map_or(-1, |node| node.0);
-            params.text(&format!("{}{SEPARATOR}{word}{SEPARATOR}{sender}", self.namespace));
-            self.queue(sql.into(), params);
         }
     }
 }

@@ -14,6 +14,8 @@ use sqlx::pool::PoolConnection;
 
 use super::Store;
 use super::dialect::{Dialect, WriteLock};
+use super::locking::SEPARATOR;
+use super::polling::Urgency;
 pub(crate) use super::registry::Link;
 use super::row::Rows;
 use super::schema::{OLDEST_READER, check_format, format_guard};
@@ -202,6 +204,18 @@ impl<'a> Session<'a> {
 
     pub async fn commit(mut self) -> Result<(), Error> {
         self.finish().await
+    }
+
+    /// Tells the other nodes once the transaction commits.
+    pub fn notify(&mut self, urgency: Urgency) {
+        if let Some(sql) = self.dialect().notify {
+            let mut params = self.no_params();
+            let word = if urgency == Urgency::Claim { "claim" } else { "poll" };
+            // A node doesn't know when the application's transaction commits.
+            let sender = self.store.node.filter(|_| !self.is_borrowed()).map_or(-1, |node| node.0);
+            params.text(&format!("{}{SEPARATOR}{word}{SEPARATOR}{sender}", self.namespace));
+            self.queue(sql.into(), params);
+        }
     }
 
     /// Commits, and leaves the results of the statements to [`get`](Self::get).

@@ -13,6 +13,7 @@ use tokio::task::yield_now;
 
 use self::notices::JobNotice;
 use self::reading::Batch;
+use crate::backend::store::calls::registrations::let_go;
 use crate::backend::store::job::StoredJob;
 use crate::backend::store::job::runs::Depth;
 use crate::backend::store::run::lifecycle::RunOwner;
@@ -24,6 +25,7 @@ use crate::backend::store::sql::queue::RunWrite;
 use crate::backend::store::sql::session::{Pending, Session};
 use crate::backend::store::sql::writing::Write;
 use crate::backend::store::workflow::WorkflowChange;
+use crate::backend::store::workflow::advance::advance_workflows;
 use crate::backend::store::{BATCH, StoreNode};
 use crate::model::error::Error;
 
@@ -164,7 +166,7 @@ impl StoreNode {
     ) -> Result<(), Error> {
         let workflow_changes = std::mem::take(&mut changes.workflow_changes);
         if !workflow_changes.is_empty() {
-            Box::pin(self.advance_workflows(session, workflow_changes, changes)).await?;
+            Box::pin(advance_workflows(self, session, workflow_changes, changes)).await?;
         }
         changes.write(session);
         Ok(())
@@ -252,7 +254,7 @@ impl StoreNode {
             removed.into_iter().filter_map(|id| Some((self.registration(&id)?, id))).collect();
         self.write(&mut session, batch.jobs, &mut changes).await?;
         self.commit_for_caller(session, changes).await?;
-        self.let_go(code);
+        let_go(self, code);
         result
     }
 }

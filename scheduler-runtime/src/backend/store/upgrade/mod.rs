@@ -17,6 +17,7 @@ use super::sql::queue::RunWrite;
 use super::sql::writing::Write;
 use super::transaction::Changes;
 use super::transaction::effects::Reader;
+use crate::backend::store::sql::schema;
 use crate::model::error::Error;
 
 /// A stored trigger names its zone. A row that can't be read is left for a node to set aside.
@@ -27,12 +28,12 @@ pub(super) async fn upgrade(store: &Store) -> Result<bool, Error> {
     let mut has_changed = false;
     loop {
         let (mut session, began) = (store.begin_migration().await?, Instant::now());
-        let was_migrated = session.migrate().await?;
-        let position = session.upgraded_to().await?;
+        let was_migrated = schema::migrate(&mut session).await?;
+        let position = schema::upgraded_to(&mut session).await?;
         has_changed |= was_migrated || position.is_some();
         let Some(position) = position else { return session.commit().await.map(|()| has_changed) };
 
-        let (rows, next) = session.lock_for_upgrade(position, BATCH).await?;
+        let (rows, next) = schema::lock_for_upgrade(&mut session, position, BATCH).await?;
         let context = session.read_clock();
         let (now, mut changes) = (session.get(context).await?.now, Changes::default());
         let mut steps = Vec::new();
@@ -47,7 +48,7 @@ pub(super) async fn upgrade(store: &Store) -> Result<bool, Error> {
         }
         _ = session.write_jobs(steps);
         changes.write(&mut session);
-        session.set_upgraded_to(next.as_ref());
+        schema::set_upgraded_to(&mut session, next.as_ref());
         session.commit().await?;
         if next.is_none() {
             return Ok(true);

@@ -15,7 +15,7 @@ pub(crate) mod format;
 pub(crate) mod manage;
 pub(crate) mod pending_actions;
 pub(crate) mod plans;
-mod retry;
+pub(crate) mod retry;
 pub(crate) mod steps;
 
 use scheduler_core::internal::Micros;

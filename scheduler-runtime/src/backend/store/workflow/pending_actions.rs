@@ -8,7 +8,9 @@ use std::time::Duration;
 use scheduler_core::internal::to_micros;
 
 use super::WorkflowChange;
-use super::advance::{LoadedWorkflow, write_workflows};
+use super::advance::{
+    LoadedWorkflow, lock_workflows, read_workflows, stop_workflow, write_workflows,
+};
 use super::steps::StepId;
 use crate::backend::store::StoreNode;
 use crate::backend::store::run::lifecycle::RunOwner;
@@ -56,7 +58,7 @@ impl ActionRunner<'_> {
         loop {
             let mut session = self.node.store.read().await?;
             let rows = session.pending_actions(ACTIONS_AT_ONCE).await?;
-            let workflows = self.node.read_workflows(&mut session, rows).await?;
+            let workflows = read_workflows(self.node, &mut session, rows).await?;
             session.commit().await?;
             let count = workflows.len();
             let (over, active): (Vec<_>, Vec<_>) =
@@ -100,14 +102,14 @@ impl ActionRunner<'_> {
         let (mut session, mut changes) = (node.store.write().await?, Changes::default());
         let owners = node.lock_owners(&mut session, &runs, Locking::Wait).await?;
         let (mut workflows, now) =
-            (node.lock_workflows(&mut session, [run]).await?, owners.context.now);
+            (lock_workflows(node, &mut session, [run]).await?, owners.context.now);
         // Another node may have done it, and the run may even have been retried since.
         workflows.retain(|workflow| {
             workflow.row.action_at.is_some_and(|at| at <= now) && !workflow.is_over()
         });
         let Some(workflow) = workflows.first_mut() else { return session.commit().await };
         // Unless it is stopped already, the pending action is its timeout.
-        node.stop_workflow(workflow, CancelReason::Timeout, now, &mut changes);
+        stop_workflow(node, workflow, CancelReason::Timeout, now, &mut changes);
         let found: HashSet<_> = owners.runs.iter().map(|step| step.row.id).collect();
         let (seen, unseen): (Vec<_>, Vec<_>) =
             workflow.active_steps().into_iter().partition(|step| steps.binary_search(step).is_ok());
@@ -149,7 +151,7 @@ impl ActionRunner<'_> {
 
         let free = Vec::from_iter(ids.into_iter().filter(|run| !owners.skipped.contains(run)));
         let (mut workflows, mut ends) =
-            (node.lock_workflows(&mut session, free).await?, HashMap::new());
+            (lock_workflows(node, &mut session, free).await?, HashMap::new());
         workflows.retain(LoadedWorkflow::is_over);
         for workflow in &mut workflows {
             let Some(ended) = workflow.row.action_at.take() else { continue };

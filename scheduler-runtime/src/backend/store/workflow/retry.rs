@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use scheduler_core::internal::{Micros, Slot};
 
-use super::advance::write_workflows;
+use super::advance::{lock_workflows, write_workflows};
 use super::plans::EnqueuedAs;
 use crate::backend::store::StoreNode;
 use crate::backend::store::format::{RunDefinition, to_json};
 use crate::backend::store::job::runs::Depth;
-use crate::backend::store::loops::waiters::Trace;
+use crate::backend::store::loops::waiters::{Trace, await_run};
 use crate::backend::store::sql::locking::Selection;
 use crate::backend::store::sql::queue::{RunFlags, RunKind, RunRow, RunWrite};
 use crate::backend::store::sql::session::Session;
@@ -18,58 +18,55 @@ use crate::model::error::Error;
 use crate::model::plan::WorkflowPlan;
 use crate::model::run::{RunHandle, RunId};
 
-impl StoreNode {
-    pub async fn retry(&self, run: RunId) -> Result<RunHandle, Error> {
-        self.engine.check_open()?;
-        self.call(|node| async move {
-            let (mut session, mut changes) = (node.store.write().await?, Changes::default());
-            match node.request_retry(&mut session, run, &mut changes).await {
-                Ok(handle) => node.commit_for_caller(session, changes).await.map(|()| handle),
-                Err(error) => {
-                    session.roll_back().await;
-                    Err(error)
-                }
+pub(crate) async fn retry(node: &StoreNode, run: RunId) -> Result<RunHandle, Error> {
+    node.engine.check_open()?;
+    node.call(|node| async move {
+        let (mut session, mut changes) = (node.store.write().await?, Changes::default());
+        match request_retry(&node, &mut session, run, &mut changes).await {
+            Ok(handle) => node.commit_for_caller(session, changes).await.map(|()| handle),
+            Err(error) => {
+                session.roll_back().await;
+                Err(error)
             }
-        })
-        .await
-    }
+        }
+    })
+    .await
+}
 
-    async fn request_retry(
-        &self,
-        session: &mut Session<'_>,
-        run: RunId,
-        changes: &mut Changes,
-    ) -> Result<RunHandle, Error> {
-        let missing = || Error::no_workflow_run(run);
-        let ids = [session.workflows(&[run], false).await?.pop().ok_or_else(missing)?.job_id];
-        let mut batch =
-            self.lock(session, Selection::Ids(&ids), Depth::HEAD, HashSet::new()).await?;
-        let mut workflows = self.lock_workflows(session, [run]).await?;
-        let workflow = workflows.first_mut().ok_or_else(missing)?;
-        // With no end, it is out of the retention's reach.
-        let end = workflow.row.end.take();
-        let (outcome, after) = (end.as_ref().map(|end| &end.0), end.as_ref().map(|end| end.1));
-        let handle = if let Ok((stored, _)) = &workflow.body
-            && let Some(enqueued) = &stored.enqueued
-        {
-            Error::check_retry(run, outcome)?;
-            let row = row_for_retry(session, &stored.plan, enqueued, batch.context.now).await?;
-            changes.stage_row(RunWrite::Insert(row), batch.context.now);
-            let handle = self.waiters.handle(stored.plan.run.clone(), Trace::Uncertain, after);
-            RunHandle { queued: self.engine.is_full(), ..handle }
-        } else {
-            let job = batch.jobs.first_mut().ok_or_else(|| Error::no_job(&ids[0]))?;
-            job.check()?;
-            if job.key() != run.job {
-                return Err(Error::job_of_run_removed(run));
-            }
-            Error::check_retry(run, outcome)?;
-            let (stored, _) = workflow.body.as_ref().map_err(Error::store)?;
-            self.await_run(after, || job.machine.request_retry(&stored.plan.run, (), job.now))?
-        };
-        write_workflows(session, workflows, changes);
-        self.write(session, batch.jobs, changes).await.map(|()| handle)
-    }
+async fn request_retry(
+    node: &StoreNode,
+    session: &mut Session<'_>,
+    run: RunId,
+    changes: &mut Changes,
+) -> Result<RunHandle, Error> {
+    let missing = || Error::no_workflow_run(run);
+    let ids = [session.workflows(&[run], false).await?.pop().ok_or_else(missing)?.job_id];
+    let mut batch = node.lock(session, Selection::Ids(&ids), Depth::HEAD, HashSet::new()).await?;
+    let mut workflows = lock_workflows(node, session, [run]).await?;
+    let workflow = workflows.first_mut().ok_or_else(missing)?;
+    // With no end, it is out of the retention's reach.
+    let end = workflow.row.end.take();
+    let (outcome, after) = (end.as_ref().map(|end| &end.0), end.as_ref().map(|end| end.1));
+    let handle = if let Ok((stored, _)) = &workflow.body
+        && let Some(enqueued) = &stored.enqueued
+    {
+        Error::check_retry(run, outcome)?;
+        let row = row_for_retry(session, &stored.plan, enqueued, batch.context.now).await?;
+        changes.stage_row(RunWrite::Insert(row), batch.context.now);
+        let handle = node.waiters.handle(stored.plan.run.clone(), Trace::Uncertain, after);
+        RunHandle { queued: node.engine.is_full(), ..handle }
+    } else {
+        let job = batch.jobs.first_mut().ok_or_else(|| Error::no_job(&ids[0]))?;
+        job.check()?;
+        if job.key() != run.job {
+            return Err(Error::job_of_run_removed(run));
+        }
+        Error::check_retry(run, outcome)?;
+        let (stored, _) = workflow.body.as_ref().map_err(Error::store)?;
+        await_run(node, after, || job.machine.request_retry(&stored.plan.run, (), job.now))?
+    };
+    write_workflows(session, workflows, changes);
+    node.write(session, batch.jobs, changes).await.map(|()| handle)
 }
 
 /// The row that puts an enqueued workflow's run back in the queue.
