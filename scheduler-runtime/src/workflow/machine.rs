@@ -143,10 +143,11 @@ impl WorkflowMachine {
 #[cfg(test)]
 mod tests {
     use scheduler_core::Recovery;
-    use scheduler_core::internal::{Policy, to_instant};
+    use scheduler_core::internal::to_instant;
 
     use super::*;
     use crate::model::run::{RunId, RunInfo};
+    use crate::model::settings::Settings;
     use crate::model::step_info::StepInfo;
 
     /// Two steps in a chain, of which the first is active.
@@ -156,7 +157,7 @@ mod tests {
             handler: None,
             after: after.iter().map(|name| (*name).into()).collect(),
             may_fail: false,
-            policy: Policy::default(),
+            policy: Settings::or_default(&None).policy,
             data: None,
         };
         let steps = vec![step("first", &[]), step("second", &["first"])];
