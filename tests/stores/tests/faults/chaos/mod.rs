@@ -53,8 +53,6 @@ fn the_guarantees_hold_under_kills_freezes_cuts_and_database_crashes() {
 
     let poison = workload::poison(seconds);
     cluster.client().ask(Order::Enqueue(poison.clone()));
-    let is_thorough =
-        |counts: &Counts| counts.poisoned == poison.len() && is_varied(counts, &tally);
 
     let nodes = thread::scope(|scope| {
         let ending = Ending(&is_over);
@@ -64,7 +62,7 @@ fn the_guarantees_hold_under_kills_freezes_cuts_and_database_crashes() {
         });
         crash_now_and_then(&server, Duration::from_secs(seconds), &mut dice, &tally);
         // A busy machine gets less done, so it may need longer to have seen everything.
-        allow_time(|| is_thorough(&Evidence::of(&cluster, LEASE).counts()));
+        allow_time(|| is_varied(&Evidence::of(&cluster, LEASE).counts(), &tally));
         drop(ending);
         threads.map(|thread| thread.join().unwrap())
     });
@@ -75,7 +73,8 @@ fn the_guarantees_hold_under_kills_freezes_cuts_and_database_crashes() {
     println!("chaos: {:?}", tally.0.lock().unwrap());
     let counts = check(&cluster, LEASE);
     println!("chaos: {counts:?}");
-    assert!(is_thorough(&counts), "too little happened to prove anything");
+    assert_eq!(counts.poisoned, poison.len());
+    assert!(is_varied(&counts, &tally), "too little happened to prove anything");
 }
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -107,17 +106,33 @@ fn is_varied(counts: &Counts, tally: &Tally) -> bool {
 }
 
 /// Lets the nodes finish what was added, and shows that the recurring jobs still run.
-fn settle(cluster: &Cluster, mut nodes: [Node; 3]) {
+///
+/// Runs that have lost three nodes take their turns one by one, so that can take minutes after a long
+/// test. It waits for as long as they get fewer, and replaces the nodes that the poison kills meanwhile.
+fn settle(cluster: &Cluster, mut nodes: [(Victim, Node); 3]) {
+    nodes.iter_mut().for_each(|(_, node)| node.wait_for_answers());
+    let mut outstanding = || {
+        nodes.iter_mut().for_each(|(victim, node)| victim.replace_if_poisoned(node));
+        Evidence::of(cluster, LEASE).outstanding().len()
+    };
+    let mut left = outstanding();
+    while left > 0 {
+        let before = left;
+        allow_time(|| {
+            left = outstanding();
+            left < before
+        });
+        if left >= before {
+            break;
+        }
+    }
     let calm = Utc::now();
-    // The answer comes after those to all the adds.
-    nodes.iter_mut().for_each(|node| _ = node.ask(Order::IsReachable));
-    allow_time(|| Evidence::of(cluster, LEASE).outstanding().is_empty());
     workload::recurring().iter().for_each(|plan| _ = cluster.slot_after(&plan.id, calm));
-    nodes.into_iter().for_each(Node::kill);
+    nodes.into_iter().for_each(|(_, node)| node.kill());
 }
 
 /// Doesn't fail if it waits in vain, since the checker has more to say about why.
-fn allow_time(is_enough: impl Fn() -> bool) {
+fn allow_time(mut is_enough: impl FnMut() -> bool) {
     let began = Instant::now();
     while !is_enough() && began.elapsed() < PATIENCE {
         sleep(ms(250));

@@ -22,12 +22,12 @@ pub struct Victim<'a> {
 
 impl Victim<'_> {
     /// Has the node add jobs, enqueue runs and suffer each fault in turn, and returns it in good health.
-    pub fn torment(mut self, tally: &Tally, is_over: &AtomicBool) -> Node {
+    pub fn torment(mut self, tally: &Tally, is_over: &AtomicBool) -> (Self, Node) {
         let (mut node, mut faults) = (self.spawn(), Vec::new());
         loop {
             self.add_jobs(&mut node, 1500..3500);
             if is_over.load(Relaxed) {
-                return node;
+                return (self, node);
             }
             if faults.is_empty() {
                 faults = vec![Fault::Kill, Fault::Freeze, Fault::Cut, Fault::BlackHole];
@@ -79,12 +79,16 @@ impl Victim<'_> {
         node.lease(LEASE).declaring(&workload::recurring()).spawn()
     }
 
+    pub fn replace_if_poisoned(&mut self, node: &mut Node) {
+        if node.has_aborted() {
+            *node = self.spawn();
+        }
+    }
+
     fn add_jobs(&mut self, node: &mut Node, millis: std::ops::Range<u64>) {
         for _ in 0..self.dice.millis(millis).div_duration_f32(ADD_EVERY) as usize {
             sleep(ADD_EVERY);
-            if node.has_aborted() {
-                *node = self.spawn();
-            }
+            self.replace_if_poisoned(node);
             node.tell(workload::order(self.next_name(), &mut self.dice));
         }
     }

@@ -92,6 +92,17 @@ impl Node {
         })
     }
 
+    /// Waits until it has answered all its orders, unless one of its runs kills it first.
+    #[track_caller]
+    pub fn wait_for_answers(&mut self) {
+        self.tell(Order::IsReachable);
+        self.wait_for("an answer", |fact| match fact {
+            Fact::Answer(number, _) if *number == self.orders_sent => Some(()),
+            Fact::Aborting(_) => Some(()),
+            _ => None,
+        });
+    }
+
     #[track_caller]
     pub fn ask(&mut self, order: Order) -> Value {
         self.try_ask(order).unwrap()
