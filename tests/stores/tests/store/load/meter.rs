@@ -63,6 +63,16 @@ impl Meter {
         let _entered = runtime.enter();
         test(&Metered { world, runtime, sqlite_instructions })
     }
+
+    /// The most work that counting rows by an index takes. PostgreSQL also visits their pages, each of
+    /// which has several, until the table is vacuumed.
+    pub fn cost_of_counting(&self, rows: usize) -> u64 {
+        match self {
+            Self::Sqlite => rows as u64 * 8,
+            #[cfg(feature = "servers")]
+            Self::Postgres(_) => rows as u64 / 2,
+        }
+    }
 }
 
 async fn counting_store(database: &Database, instructions: &Arc<AtomicU64>) -> Store {
@@ -106,6 +116,11 @@ impl Metered<'_> {
 }
 
 impl Cost {
+    /// Leaves out some of the database's work.
+    pub fn less(self, database: u64) -> Self {
+        Self { database: self.database.saturating_sub(database), ..self }
+    }
+
     /// A larger table has deeper indexes, so the same work can take some more pages.
     #[track_caller]
     pub fn assert_level_with(&self, unloaded: &Self, what: &str) {

@@ -8,7 +8,7 @@ use crate::support::*;
 
 on_both_stores!(with_meter:
     a_manual_run_costs_the_same_among_overdue_orphans,
-    health_costs_the_same_among_overdue_orphans,
+    health_only_counts_overdue_orphans,
 );
 
 /// Half are closures, and half name a handler that only the same lost node had.
@@ -36,20 +36,21 @@ fn cost_among(orphans: usize, meter: &Meter, work: impl AsyncFnOnce(&Scheduler))
     })
 }
 
-fn assert_level(meter: &Meter, what: &str, work: impl AsyncFn(&Scheduler)) {
-    let [few, many] = [2, load_size(10_000, 50_000)].map(|count| cost_among(count, meter, &work));
-    many.assert_level_with(&few, what);
-}
-
 fn a_manual_run_costs_the_same_among_overdue_orphans(meter: &Meter) {
-    assert_level(meter, "a manual run", async |node| {
+    let run = async |node: &Scheduler| {
         assert!(node.run_now("manual").await.unwrap().await.outcome().is_success());
-    });
+    };
+    let [few, many] = [2, load_size(10_000, 50_000)].map(|count| cost_among(count, meter, &run));
+    many.assert_level_with(&few, "a manual run");
 }
 
-fn health_costs_the_same_among_overdue_orphans(meter: &Meter) {
-    assert_level(meter, "health", async |node| {
-        let health = node.health().await;
-        assert!(health.is_reachable() && health.orphaned_jobs() > 0, "{health:?}");
+/// It gives their exact number, so it has to pass over each one's entry in an index.
+fn health_only_counts_overdue_orphans(meter: &Meter) {
+    let orphans = load_size(10_000, 50_000);
+    let [few, many] = [2, orphans].map(|count| {
+        cost_among(count, meter, async |node| {
+            assert_eq!(node.health().await.orphaned_jobs(), count / 2);
+        })
     });
+    many.less(meter.cost_of_counting(orphans / 2)).assert_level_with(&few, "health");
 }
