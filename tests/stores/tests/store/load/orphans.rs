@@ -40,7 +40,7 @@ fn a_manual_run_costs_the_same_among_overdue_orphans(meter: &Meter) {
     let run = async |node: &Scheduler| {
         assert!(node.run_now("manual").await.unwrap().await.outcome().is_success());
     };
-    let [few, many] = [2, load_size(10_000, 50_000)].map(|count| cost_among(count, meter, &run));
+    let [few, many] = [2, load_size(10_000, 50_000)].map(|count| cost_among(count, meter, run));
     many.assert_level_with(&few, "a manual run");
 }
 
