@@ -1,0 +1,218 @@
+//! The rows of `scheduler_queue`, one for each run that hasn't ended.
+//!
+//! A run that has no job is guarded by its own row's lock. A job's run is guarded by the job's, and
+//! only its lease's end and `is_watched` change without that.
+//!
+//! Leasing a run that has no job changes no indexed column. Its row still looks due in the index until
+//! it ends or its first renewal moves `wake_at`.
+
+mod columns;
+mod leases;
+mod writes;
+
+use scheduler_core::internal::{Micros, Payload, Slot};
+use smol_str::SmolStr;
+
+use super::locking::RowId;
+use super::session::Session;
+use super::statement::Column;
+use crate::model::node::NodeId;
+use crate::model::run::RunId;
+
+/// The route of the runs of jobs. They are started through their job's row, so all that a node finds
+/// there are leases that have run out, which takes no code. No handler can have this name.
+pub(crate) const ANY_NODE: &str = "\x1f";
+
+#[derive(Clone)]
+pub(crate) struct RunRow {
+    pub id: RunId,
+    /// Present if this transaction has locked the row.
+    pub place: Option<RowId>,
+    pub kind: RunKind,
+    /// Its job's id, the id that it was enqueued with, or its workflow's.
+    pub job_id: SmolStr,
+    pub slot: Slot,
+    pub trigger_key: Option<u32>,
+    pub trigger_id: Option<SmolStr>,
+    /// A step's position in its graph, or the number that places a workflow's retry in its job's queue.
+    pub position: Option<u64>,
+    /// A step's name, and the run of its workflow.
+    pub step: Option<SmolStr>,
+    pub parent: Option<RunId>,
+    /// No other enqueued run may have its `job_id`.
+    pub is_unique: bool,
+    /// The name under which nodes register a step's code, if it needs some.
+    pub holding: Option<SmolStr>,
+    pub group: Option<SmolStr>,
+    /// The JSON of its policies and steps, if it has no job and any of those.
+    pub definition: Option<SmolStr>,
+    pub data: RunData,
+    pub state: RunColumns,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RunKind {
+    Recurring,
+    OneShot,
+    CatchUp,
+    Manual,
+    Enqueued,
+    Step,
+    /// Someone else wrote it.
+    Unknown,
+}
+
+#[derive(Clone, Default)]
+pub(crate) enum RunData {
+    #[default]
+    None,
+    /// It has this many bytes, which haven't been read.
+    Unread(usize),
+    Json(Payload, usize),
+    Invalid,
+}
+
+/// The columns that change while a run is in the queue.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct RunColumns {
+    /// The handler that a node needs, [`OWN_ROUTE`](super::locking::OWN_ROUTE) or [`ANY_NODE`].
+    pub route: SmolStr,
+    pub handler: Option<SmolStr>,
+    /// When a node next has something to do for it.
+    pub wake_at: Option<Micros>,
+    pub started_at: Option<Micros>,
+    pub retry_at: Option<Micros>,
+    pub lease: Option<Lease>,
+    /// The node that has its lease, or that had it last.
+    pub node: Option<SmolStr>,
+    /// The attempt that is running, or that comes next.
+    pub attempt: u32,
+    pub losses: u32,
+    pub crashes: u32,
+    pub flags: RunFlags,
+    pub is_cancelling: bool,
+    /// It is enqueued, and a pause has taken it out of the way of claims.
+    pub is_paused: bool,
+    /// The JSON of how its latest attempt to fail ended.
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Lease {
+    pub fence: u64,
+    pub node_id: NodeId,
+    pub until: Micros,
+}
+
+bitflags::bitflags! {
+    /// Bits that this release doesn't know are kept.
+    #[derive(Clone, Copy, Default, PartialEq)]
+    pub(crate) struct RunFlags: i64 {
+        /// Its trigger finds its next slot when it ends.
+        const AWAITED = 1;
+        const DEFIES_PAUSE = 1 << 1;
+        /// It retries a workflow's run that had ended.
+        const RETRY = 1 << 2;
+        /// Its data is its trigger's, which is stored only with the job.
+        const TRIGGER_DATA = 1 << 3;
+        /// Its job or its group was removed. Any job that now has the same id is another.
+        const ORPHANED = 1 << 4;
+        /// Its job has been given data since its attempt began.
+        const OUTDATED = 1 << 5;
+        /// Its node has shut down without being able to stop it, so its lease's expiry is no crash.
+        const ABANDONED = 1 << 6;
+        /// It has a row among the workflows' runs.
+        const WORKFLOW = 1 << 7;
+        /// It goes into the history, whatever its node's setting.
+        const RECORDED = 1 << 8;
+    }
+}
+
+pub(crate) enum RunWrite {
+    Insert(RunRow),
+    /// The data is written only if it has been read.
+    Update(RunRow),
+    /// The row is locked, and all that has changed is that it is leased.
+    Lease(RowId, RunColumns),
+    Delete(RunId),
+    /// Deletes all runs of the job with this key.
+    DeleteAll(u64),
+}
+
+pub(super) const KEY: &[Column<RunId>] = &[
+    Column::Key("job_key", |run| Some(run.job.cast_signed())),
+    Column::Key("number", |run| Some(run.number.cast_signed())),
+];
+
+impl RunKind {
+    /// Whether a job's row accounts for it.
+    pub fn is_of_job(self) -> bool {
+        matches!(self, Self::Recurring | Self::OneShot | Self::CatchUp | Self::Manual)
+    }
+}
+
+impl RunData {
+    pub fn new(data: Option<&Payload>) -> Self {
+        let Some(data) = data else { return Self::None };
+        let text = data.to_text();
+        let stored = data.stored_text().map_or_else(|| Payload::parse(&text), |_| Ok(data.clone()));
+        stored.map_or(Self::Invalid, |stored| Self::Json(stored, text.len()))
+    }
+
+    pub(super) fn parse(text: &str) -> Self {
+        Payload::parse(text).map_or(Self::Invalid, |data| Self::Json(data, text.len()))
+    }
+
+    pub fn payload(&self) -> Option<&Payload> {
+        if let Self::Json(data, _) = self { Some(data) } else { None }
+    }
+
+    pub fn bytes(&self) -> usize {
+        if let Self::Unread(bytes) | Self::Json(_, bytes) = self { *bytes } else { 0 }
+    }
+}
+
+impl RunRow {
+    /// A run that waits for nothing yet.
+    pub fn new(id: RunId, kind: RunKind, job_id: SmolStr, slot: Slot) -> Self {
+        let (place, trigger_key, trigger_id, position, step, parent) = Default::default();
+        let (holding, group, definition, data) = Default::default();
+        let state = RunColumns { attempt: 1, ..RunColumns::default() };
+        Self {
+            id,
+            place,
+            kind,
+            job_id,
+            slot,
+            trigger_key,
+            trigger_id,
+            position,
+            step,
+            parent,
+            is_unique: false,
+            holding,
+            group,
+            definition,
+            data,
+            state,
+        }
+    }
+
+    /// The size of its JSON.
+    pub fn bytes(&self) -> usize {
+        self.data.bytes() + self.definition.as_ref().map_or(0, |json| json.len())
+    }
+}
+
+impl Session<'_> {
+    /// Tests that the row `table` is that of the run in `r`.
+    pub(super) fn is_that_run(&self, table: &str) -> String {
+        let key = (self.dialect().look_up)(&format!("{table}.job_key"), "r.job_key");
+        format!("{key} AND {table}.number = r.number")
+    }
+
+    /// The same for `q`, in this namespace. That is tested in a way that no index can serve.
+    pub(super) fn is_that_queued_run(&self) -> String {
+        format!("{} AND q.namespace || '' = $1", self.is_that_run("q"))
+    }
+}
