@@ -12,6 +12,7 @@ mod data;
 mod days;
 mod describe;
 mod error;
+mod limit;
 mod payload;
 mod policy;
 mod schedule;
@@ -29,6 +30,7 @@ pub use crate::config::Policies;
 pub use crate::cron::{Cron, Dialect};
 pub use crate::days::Days;
 pub use crate::error::{ParseError, TriggerError};
+pub use crate::limit::Limit;
 pub use crate::policy::{Misfire, Overlap, Recovery, Scope};
 pub use crate::schedule::{Advance, Schedule, TriggerContext};
 pub use crate::trigger::Trigger;
@@ -41,6 +43,7 @@ pub mod internal {
     pub use crate::cursor::{Cursor, Due, Situation, Slot};
     pub use crate::data::{MAX_DATA_BYTES, encode_data, merge_data, unmerge_data};
     pub use crate::error::panic_message;
+    pub use crate::limit::{LimitKey, LimitKeys, Room, Starts, Usage};
     pub use crate::payload::Payload;
     pub use crate::policy::{Admission, Arrival, Policy, RecoveryAction};
     pub use crate::stored::{
@@ -49,7 +52,9 @@ pub mod internal {
     pub use crate::text::duration::parse_duration;
     pub use crate::text::instant::{Edge, parse_instant};
     pub use crate::text::placeholder::{Unresolved, resolve_placeholders};
-    pub use crate::text::{MAX_ID_BYTES, check_id, closest, is_disabled, parse_count};
+    pub use crate::text::{
+        MAX_ID_BYTES, check_id, closest, is_disabled, parse_count, parse_priority,
+    };
     pub use crate::time::{Deadline, Micros, Now, Timeline, to_duration, to_instant, to_micros};
     pub use crate::timetable::History;
     pub use crate::trigger::{TriggerParts, check_period, check_span};

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use crate::error::ParseError;
+use crate::limit::LimitKeys;
 use crate::text::parse_keyword;
 use crate::time::{Micros, to_duration, to_micros};
 use crate::trigger::{check_period, check_span};
@@ -84,7 +85,7 @@ keywords!(Overlap, "overlap policy", "skip" => Skip, "queue" => Queue, "allow" =
 keywords!(Misfire, "misfire policy", "run_once" => RunOnce, "skip" => Skip, "catch_up" => CatchUp);
 
 /// A job's policies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[doc(hidden)]
 pub struct Policy {
     pub overlap: Option<Overlap>,
@@ -97,6 +98,8 @@ pub struct Policy {
     pub backoff: Duration,
     pub max_backoff: Duration,
     pub recovery: Recovery,
+    pub priority: i32,
+    pub limits: LimitKeys,
 }
 
 /// What to do with an interrupted run.
@@ -146,6 +149,8 @@ impl Policy {
         backoff: Duration::from_secs(1),
         max_backoff: Duration::from_secs(3600),
         recovery: Recovery::Rerun,
+        priority: 0,
+        limits: LimitKeys::NONE,
     };
 
     const DEFAULT_CONCURRENCY: u32 = 256;
@@ -157,6 +162,7 @@ impl Policy {
         check_span("misfire_grace", self.misfire_grace)?;
         check_span("backoff", self.backoff)?;
         check_span("max_backoff", self.max_backoff)?;
+        self.limits.check()?;
         if !(1..=Self::MAX_CATCH_UP).contains(&self.max_catch_up) {
             return Err(format!("`max_catch_up` must be from 1 to {}", Self::MAX_CATCH_UP));
         }

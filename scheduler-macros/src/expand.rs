@@ -39,7 +39,7 @@ pub(crate) fn function(marker: TokenStream, item: TokenStream) -> TokenStream {
         let earlier_errors = errors.count();
         signature::check_task(&function.sig, &mut errors);
         if errors.count() == earlier_errors {
-            let function = spawn::expand(function, &runtime);
+            let function = spawn::expand(function, plan.task_limit.as_ref(), &runtime);
             return quote!(#errors #function);
         }
     }

@@ -27,7 +27,11 @@ pub(crate) enum Kind {
     Window,
     Days,
     Count,
+    /// A whole number that may be negative.
+    Priority,
     Name,
+    /// The name of a limit, and a key.
+    KeyedLimit,
     Overlap,
     Misfire,
     Scope,
@@ -98,6 +102,9 @@ keys! {
     MaxBackoff: "max_backoff", Job, Kind::Span, r#""5m""#;
     Scope: "scope", Job, Kind::Scope, r#""node""#;
     Recovery: "recovery", Job, Kind::Recovery, r#""abandon""#;
+    Priority: "priority", Job, Kind::Priority, "10";
+    Limit: "limit", Job, Kind::Name, r#""mail-api""#;
+    LimitBy: "limit_by", Job, Kind::KeyedLimit, r#"("tenant", "acme")"#;
     Middleware: "middleware", Job, Kind::Expression, "take_lock";
     Name: "name", Handler, Kind::Name, r#""remind""#;
 }
@@ -119,6 +126,7 @@ const SYNONYMS: &[(Key, &[&str])] = &[
     (Key::Id, &["name", "identity"]),
     (Key::Retries, &["retry", "maxretries"]),
     (Key::MaxConcurrent, &["concurrency"]),
+    (Key::Limit, &["queue", "ratelimit", "throttle", "executor", "pool"]),
 ];
 
 impl Key {
@@ -155,7 +163,7 @@ impl Key {
     }
 
     pub fn is_repeatable(self) -> bool {
-        matches!(self, Self::Calendar | Self::Middleware)
+        matches!(self, Self::Calendar | Self::Middleware | Self::Limit | Self::LimitBy)
     }
 }
 

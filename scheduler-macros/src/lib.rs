@@ -53,10 +53,11 @@ use crate::marker::Attribute;
 /// |---|---|
 /// | The schedule: one of | `cron`, `fixed_rate`, `fixed_delay`, `at`, `schedule`, `initial_delay` alone, or the bare word `on_request` |
 /// | This attribute's trigger | `initial_delay`, `anchor`, `zone`, `dialect`, `window`, `days`, `start`, `end`, `max_runs`, `jitter`, `calendar`, `trigger_id`, `trigger_data` |
-/// | The job | `id`, `group`, `data`, `overlap`, `max_concurrent`, `misfire`, `misfire_grace`, `max_catch_up`, `timeout`, `retries`, `backoff`, `max_backoff`, `scope`, `recovery`, `middleware` |
+/// | The job | `id`, `group`, `data`, `overlap`, `max_concurrent`, `misfire`, `misfire_grace`, `max_catch_up`, `timeout`, `retries`, `backoff`, `max_backoff`, `scope`, `recovery`, `priority`, `limit`, `limit_by`, `middleware` |
 /// | The expansion | `crate = path`, where `scheduler_runtime` goes by another name |
 ///
-/// A key means what the setter of that name on `Trigger` or `Job` does.
+/// A key means what the setter of that name on `Trigger` or `Job` does. `limit_by` takes a pair, as
+/// in `("tenant", "acme")`. It and `limit` may be repeated.
 ///
 /// # Values
 ///
@@ -106,7 +107,8 @@ pub fn scheduled(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// The task may outlive its caller, so it owns its arguments: take `String` for `&str`, and
 /// `self: Arc<Self>` for `&self`. Like `tokio::spawn`, the call panics outside a Tokio runtime.
 ///
-/// The only key is `crate = path`.
+/// With `max_concurrent = 4`, only four calls go at once in the process. The others wait, without a
+/// thread, and there is no bound on their number. The only other key is `crate = path`.
 #[proc_macro_attribute]
 pub fn async_task(arguments: TokenStream, item: TokenStream) -> TokenStream {
     marker::defer(Attribute::AsyncTask, arguments.into(), item.into()).into()
@@ -140,7 +142,8 @@ pub fn async_task(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | Keys | Meaning |
 /// |---|---|
 /// | `name` | The handler's name. The default is the function's |
-/// | `group`, `data`, `overlap`, `max_concurrent`, `misfire`, `misfire_grace`, `max_catch_up`, `timeout`, `retries`, `backoff`, `max_backoff`, `scope`, `recovery` | Defaults for every job and enqueued run that names the handler. What the `Job` sets itself wins. A workflow's step takes `timeout`, `retries`, `backoff` and `max_backoff` |
+/// | `group`, `data`, `overlap`, `max_concurrent`, `misfire`, `misfire_grace`, `max_catch_up`, `timeout`, `retries`, `backoff`, `max_backoff`, `scope`, `recovery`, `priority` | Defaults for every job and enqueued run that names the handler. What the `Job` sets itself wins. A workflow's step takes `timeout`, `retries`, `backoff`, `max_backoff` and `priority` |
+/// | `limit`, `limit_by` | Limits for all of the handler's runs, besides those that a job or a step names. Repeatable |
 /// | `middleware` | Wraps every run of the handler, inside any middleware of the job's. Repeatable |
 /// | `crate = path` | Where `scheduler_runtime` goes by another name |
 ///

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use scheduler_core::internal::{
     Edge, Policy, Unresolved, check_id, check_period, check_span, is_disabled, parse_count,
-    parse_duration, parse_instant, resolve_placeholders, to_instant,
+    parse_duration, parse_instant, parse_priority, resolve_placeholders, to_instant,
 };
 use scheduler_core::{
     Cron, Days, Dialect, Misfire, Overlap, Recovery, Scope, Trigger, Window, Zone,
@@ -68,12 +68,13 @@ fn check(key: Key, text: &str, siblings: &[Setting]) -> Checked {
         Kind::Window => _ = text.parse::<Window>()?,
         Kind::Days => _ = text.parse::<Days>()?,
         Kind::Count => check_count(key, parse_count(text)?)?,
+        Kind::Priority => _ = parse_priority(text)?,
         Kind::Name => check_id(&key.name().replace('_', " "), text)?,
         Kind::Overlap => _ = text.parse::<Overlap>()?,
         Kind::Misfire => _ = text.parse::<Misfire>()?,
         Kind::Scope => _ = text.parse::<Scope>()?,
         Kind::Recovery => _ = text.parse::<Recovery>()?,
-        Kind::Expression => {}
+        Kind::KeyedLimit | Kind::Expression => {}
     }
     Ok(())
 }

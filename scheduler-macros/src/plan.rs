@@ -19,6 +19,8 @@ pub(crate) struct Plan {
     pub handler: Option<HandlerPlan>,
     /// Where `#[async_task]` stands.
     pub async_task: Option<Span>,
+    /// The `max_concurrent` of an `#[async_task]` that is alone.
+    pub task_limit: Option<Setting>,
 }
 
 /// From every `#[scheduled]` of a function.
@@ -53,6 +55,7 @@ struct Scheduled {
 impl Plan {
     pub fn new(entries: &[Entry], errors: &mut Errors) -> Self {
         let (mut scheduled, mut handler, mut async_task) = (Vec::new(), None, None);
+        let mut of_task = Vec::new();
         for entry in entries {
             let is_repeated = match entry.attribute {
                 Attribute::Scheduled => {
@@ -62,9 +65,16 @@ impl Plan {
                 Attribute::Job => handler.replace(HandlerPlan::parse(entry, errors)).is_some(),
                 Attribute::AsyncTask => {
                     for argument in Arguments::parse(entry.arguments.clone(), errors).others {
-                        let message = "`#[async_task]` takes only `crate = path`; a job's keys go in `#[scheduled]`";
-                        errors.on(argument.name, message);
+                        if argument.name != Key::MaxConcurrent.name() {
+                            let message = "`#[async_task]` takes only `max_concurrent` and `crate = path`; a job's keys go in `#[scheduled]`";
+                            errors.on(argument.name, message);
+                        } else if let Some(most) =
+                            Setting::new(Key::MaxConcurrent, argument, errors)
+                        {
+                            add(&mut of_task, most, errors);
+                        }
                     }
+                    literal::check_all(&of_task, None, errors);
                     async_task.replace(entry.span).is_some()
                 }
                 Attribute::Jobs => false,
@@ -73,11 +83,23 @@ impl Plan {
                 errors.at(entry.span, format!("{} is given twice; remove one", entry.attribute));
             }
         }
-        let job = (!scheduled.is_empty()).then(|| JobPlan::new(scheduled, errors));
-        if let Some(job) = &job {
+        let mut job = (!scheduled.is_empty()).then(|| JobPlan::new(scheduled, errors));
+        if let Some(job) = &mut job {
+            of_task.drain(..).for_each(|most| add(&mut job.settings, most, errors));
             job.check_overlap(async_task, errors);
         }
-        Self { job, handler, async_task }
+        let task_limit = of_task.pop().filter(|most| {
+            let fault = match most.fixed_text() {
+                _ if handler.is_some() => "a handler's `max_concurrent` goes in `#[job]`",
+                None if most.literal.is_some() => {
+                    "a task has no scheduler to resolve a placeholder; give a number or a constant"
+                }
+                _ => return true,
+            };
+            errors.on(&most.value, fault);
+            false
+        });
+        Self { job, handler, async_task, task_limit }
     }
 }
 

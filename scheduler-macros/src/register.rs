@@ -123,10 +123,16 @@ fn keys(
     let setters = setters.map(|Setting { name, value, .. }| quote!(.#name(#value)));
     let fields = fields(settings, runtime);
     let triggers = triggers.iter().map(|trigger| trigger_settings(trigger, runtime));
+    let [limit, limit_by] = [Key::Limit, Key::LimitBy].map(|key| {
+        let own = settings.iter().filter(|setting| setting.key == key);
+        Vec::from_iter(own.map(|setting| value(setting, runtime)))
+    });
     quote! {(
         #job #(#setters)*,
         #runtime::__private::JobSettings {
             #fields
+            limit: ::std::vec![#(#limit),*],
+            limit_by: ::std::vec![#(#limit_by),*],
             is_async_task: #is_async_task,
             triggers: ::std::vec![#(#triggers),*],
             ..::core::default::Default::default()
@@ -162,10 +168,10 @@ fn trigger_settings(trigger: &TriggerPlan, runtime: &Path) -> TokenStream {
     }
 }
 
-/// The settings that may be text, each as the field that is named for its key.
+/// The settings that may be text and are given once, each as the field that is named for its key.
 fn fields(settings: &[Setting], runtime: &Path) -> TokenStream {
-    let settings = settings.iter().filter(|setting| setting.key.kind() != Kind::Expression);
-    settings
+    let is_field = |key: Key| key.kind() != Kind::Expression && !key.is_repeatable();
+    (settings.iter().filter(|setting| is_field(setting.key)))
         .map(|setting| {
             let field = Ident::new(setting.key.name(), Span::call_site());
             let value = optional(Some(value(setting, runtime)));
@@ -185,7 +191,11 @@ fn value(setting: &Setting, runtime: &Path) -> TokenStream {
         Kind::Window => quote!(#runtime::Window),
         Kind::Days => quote!(#runtime::Days),
         Kind::Count => quote!(::core::primitive::u32),
+        Kind::Priority => quote!(::core::primitive::i32),
         Kind::Name => quote!(::std::string::String),
+        Kind::KeyedLimit => {
+            return quote_spanned!(value.span()=> #runtime::__private::limit_by(#value));
+        }
         Kind::Overlap => quote!(#runtime::Overlap),
         Kind::Misfire => quote!(#runtime::Misfire),
         Kind::Scope => quote!(#runtime::Scope),

@@ -44,6 +44,13 @@ pub(crate) fn find(settings: &[Setting], key: Key) -> Option<&Setting> {
 }
 
 fn literal_text(key: Key, value: &Expr) -> Result<Option<String>, String> {
+    if key.kind() == Kind::KeyedLimit {
+        return match value {
+            Expr::Tuple(pair) if pair.elems.len() == 2 => Ok(None),
+            _ => Err(format!("{key} takes a limit's name and a key, as in {}", key.example())),
+        };
+    }
+    let is_number = matches!(key.kind(), Kind::Count | Kind::Priority);
     let (sign, unsigned) = match value {
         Expr::Unary(ExprUnary { op: UnOp::Neg(_), expr, .. }) => ("-", &**expr),
         _ => ("", value),
@@ -61,15 +68,13 @@ fn literal_text(key: Key, value: &Expr) -> Result<Option<String>, String> {
         Lit::Int(_) | Lit::Float(_) if is_duration && has_unit => {
             Err(format!("put the duration in quotes: `\"{}\"`", lit.to_token_stream()))
         }
-        Lit::Int(number) if is_duration || (key.kind() == Kind::Count && !has_unit) => {
+        Lit::Int(number) if is_duration || (is_number && !has_unit) => {
             Ok(Some(format!("{sign}{}", number.base10_digits())))
         }
         _ if is_duration => {
             Err(format!("{key} takes whole milliseconds or a string, as in {}", key.example()))
         }
-        _ if key.kind() == Kind::Count => {
-            Err(format!("{key} takes a whole number, as in {}", key.example()))
-        }
+        _ if is_number => Err(format!("{key} takes a whole number, as in {}", key.example())),
         _ => Err(format!("{key} takes a string, as in {}", key.example())),
     }
 }

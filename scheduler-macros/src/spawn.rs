@@ -1,15 +1,17 @@
 //! `#[async_task]` alone. Its other half is the runtime's `task` module.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use scheduler_core::internal::parse_count;
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{AttrStyle, FnArg, Ident, ItemFn, Pat, Path, Signature, parse_quote};
 
+use crate::setting::Setting;
 use crate::signature;
 
 /// Turns `async fn f(..) -> T`, or a plain `fn`, into `fn f(..) -> TaskHandle<T>`.
-pub(crate) fn expand(function: ItemFn, runtime: &Path) -> TokenStream {
+pub(crate) fn expand(function: ItemFn, most: Option<&Setting>, runtime: &Path) -> TokenStream {
     let ItemFn { mut attrs, vis, mut sig, block } = function;
     for attribute in &mut attrs {
         attribute.style = AttrStyle::Outer;
@@ -39,8 +41,11 @@ pub(crate) fn expand(function: ItemFn, runtime: &Path) -> TokenStream {
         (quote!(spawn_blocking), quote_spanned!(span=> move || -> #output { #inside }))
     };
     let name = sig.ident.unraw().to_string();
+    let permits =
+        most.map_or_else(|| quote!(::core::option::Option::None), |most| permits(most, runtime));
     let arguments = quote! {
         ::core::concat!(::core::module_path!(), "::", #name),
+        #permits,
         #body,
         |#value| {
             use #runtime::__private::Failure as _;
@@ -58,6 +63,21 @@ pub(crate) fn expand(function: ItemFn, runtime: &Path) -> TokenStream {
             #call
         }
     }
+}
+
+/// The permits that all calls of the function share.
+fn permits(most: &Setting, runtime: &Path) -> TokenStream {
+    let Setting { value, literal, .. } = most;
+    let most = match literal {
+        // One that isn't valid has been reported.
+        Some(text) => (parse_count(text).unwrap_or(1).max(1) as usize).into_token_stream(),
+        None => quote_spanned!(value.span()=> (#value) as ::core::primitive::usize),
+    };
+    quote!({
+        #[allow(clippy::unnecessary_cast, trivial_numeric_casts, unused_parens)]
+        static PERMITS: #runtime::__private::TaskPermits = #runtime::__private::TaskPermits::new(#most);
+        ::core::option::Option::Some(&PERMITS)
+    })
 }
 
 /// Gives each argument a plain name, and returns the statements that bind the user's patterns in

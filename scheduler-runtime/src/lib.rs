@@ -20,6 +20,7 @@
 //! | start and stop | [`SchedulerBuilder`], [`Scheduler::shutdown`] |
 //! | change jobs while they run | [`Scheduler`], [`job`](macro@job) |
 //! | run work in the background | [`Scheduler::enqueue`], [`Job::call`] |
+//! | bound how much runs, and what goes first | [`Limit`], [`Job::limit`], [`Job::priority`] |
 //! | follow schedules in your own data | [`JobSource`], [`Source`] |
 //! | run a graph of steps | [`Job::workflow`], [`Step`] |
 //! | pass things to a handler | [`JobContext`], [`State`], [`Data`] |
@@ -48,8 +49,8 @@ mod support;
 mod workflow;
 
 pub use scheduler_core::{
-    Advance, Calendar, Cron, Days, Dialect, Misfire, Overlap, ParseError, Policies, Recovery,
-    Schedule, Scope, Trigger, TriggerContext, TriggerError, Window, Zone,
+    Advance, Calendar, Cron, Days, Dialect, Limit, Misfire, Overlap, ParseError, Policies,
+    Recovery, Schedule, Scope, Trigger, TriggerContext, TriggerError, Window, Zone,
 };
 pub use scheduler_macros::{async_task, job, jobs, scheduled};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
@@ -79,6 +80,7 @@ pub use crate::model::filter::{JobFilter, JobPage};
 pub use crate::model::health::{Health, HealthProblem, HealthProblemKind};
 pub use crate::model::history::{RunFilter, RunPage, RunRecord};
 pub use crate::model::info::{JobInfo, JobState, JobStats, TriggerInfo};
+pub use crate::model::limit::LimitInfo;
 pub use crate::model::node::NodeInfo;
 pub use crate::model::notification::Notification;
 pub use crate::model::outcome::{CancelReason, Failure, Outcome, SkipReason};

@@ -1,6 +1,7 @@
 //! The scheduler as users see it, in memory and on each store, in virtual time unless threads are
 //! the point.
 
+mod attempts;
 mod cancellation;
 mod clocks;
 mod data;
@@ -11,6 +12,7 @@ mod failure;
 mod fast_forward;
 mod health;
 mod leftovers;
+mod limits;
 mod listing;
 mod long_queues;
 mod management;

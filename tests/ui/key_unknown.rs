@@ -1,6 +1,6 @@
 use scheduler_runtime::scheduled;
 
-#[scheduled(fixed_rate = "5s", priority = 1)]
+#[scheduled(fixed_rate = "5s", weight = 1)]
 async fn tick() {}
 
 fn main() {}

@@ -62,7 +62,7 @@ async fn health_waits_two_seconds_for_a_store_that_does_not_answer() {
     let stall = "DROP TABLE scheduler_nodes;
         CREATE VIEW scheduler_nodes AS
         WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)
-        SELECT -i AS id, '' AS namespace, '[]' AS routes FROM n";
+        SELECT -i AS id, '' AS namespace, '[]' AS routes, 0 AS runs, 0 AS expires_at FROM n";
     let mut connection = SqliteConnection::connect(&site.url).await.unwrap();
     sqlx::raw_sql(stall).execute(&mut connection).await.unwrap();
 

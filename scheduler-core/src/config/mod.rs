@@ -1,7 +1,8 @@
-//! Triggers and policies as people write them, in a configuration file or a request. The keys and
+//! Triggers, policies and limits as people write them, in a configuration file or a request. The keys and
 //! the values are those of `#[scheduled]`.
 
 mod calendar;
+mod limit;
 mod policies;
 mod trigger;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+pub(crate) use self::limit::LimitConfig;
 pub use self::policies::Policies;
 use crate::text::duration::parse_duration;
 use crate::text::{is_disabled, parse_count};

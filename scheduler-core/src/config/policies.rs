@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::limit::{KeysByLimit, Names, read_keys, write_keys};
 use super::{DurationConfig, Text};
 use crate::policy::{Misfire, Overlap, Policy, Recovery};
 
@@ -42,6 +43,12 @@ struct PoliciesConfig {
     max_backoff: Option<DurationConfig>,
     #[serde(skip_serializing_if = "Option::is_none")]
     recovery: Option<Text<Recovery>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    priority: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    limit: Option<Names>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    limit_by: Option<KeysByLimit>,
 }
 
 impl Policies {
@@ -95,6 +102,16 @@ impl Policies {
     pub fn recovery(&self) -> Recovery {
         self.0.recovery
     }
+
+    /// Where its runs stand among those that wait. Higher goes first.
+    pub fn priority(&self) -> i32 {
+        self.0.priority
+    }
+
+    /// The name of each [`Limit`](crate::Limit) that its runs are under, with their key if they have one.
+    pub fn limits(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        self.0.limits.iter().map(|own| (own.limit.as_str(), own.key.as_deref()))
+    }
 }
 
 impl Default for Policies {
@@ -105,12 +122,12 @@ impl Default for Policies {
 
 #[doc(hidden)]
 impl Policy {
-    pub fn shown(self) -> Policies {
-        Policies(self)
+    pub fn shown(&self) -> Policies {
+        Policies(self.clone())
     }
 
     pub fn of(policies: &Policies) -> Self {
-        policies.0
+        policies.0.clone()
     }
 }
 
@@ -119,7 +136,7 @@ impl From<Policies> for PoliciesConfig {
         fn unless<T: PartialEq>(value: T, default: T) -> Option<T> {
             (value != default).then_some(value)
         }
-        let defaults = Policy::DEFAULT;
+        let (defaults, (limit, limit_by)) = (Policy::DEFAULT, write_keys(&policy.limits));
         Self {
             overlap: policy.overlap.map(Text),
             max_concurrent: policy.max_concurrent,
@@ -131,6 +148,9 @@ impl From<Policies> for PoliciesConfig {
             backoff: unless(policy.backoff, defaults.backoff).map(DurationConfig),
             max_backoff: unless(policy.max_backoff, defaults.max_backoff).map(DurationConfig),
             recovery: unless(policy.recovery, defaults.recovery).map(Text),
+            priority: unless(policy.priority, defaults.priority),
+            limit,
+            limit_by: (!limit_by.is_empty()).then_some(limit_by),
         }
     }
 }
@@ -151,6 +171,8 @@ impl TryFrom<PoliciesConfig> for Policies {
             backoff: config.backoff.map_or(defaults.backoff, |value| value.0),
             max_backoff: config.max_backoff.map_or(defaults.max_backoff, |value| value.0),
             recovery: config.recovery.map_or(defaults.recovery, |value| value.0),
+            priority: config.priority.unwrap_or(defaults.priority),
+            limits: read_keys(config.limit, config.limit_by.unwrap_or_default()),
         };
         policy.check().map(|()| Self(policy))
     }

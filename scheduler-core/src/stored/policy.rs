@@ -2,6 +2,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::is_default;
+use crate::limit::LimitKeys;
 use crate::policy::Policy;
 use crate::time::{Micros, to_duration, to_micros};
 
@@ -28,6 +30,10 @@ pub struct StoredPolicy {
     max_backoff: Option<Micros>,
     #[serde(skip_serializing_if = "Option::is_none")]
     recovery: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    priority: i32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    limits: LimitKeys,
 }
 
 impl From<&Policy> for StoredPolicy {
@@ -45,6 +51,8 @@ impl From<&Policy> for StoredPolicy {
             backoff: duration(policy.backoff, defaults.backoff),
             max_backoff: duration(policy.max_backoff, defaults.max_backoff),
             recovery: (policy.recovery != defaults.recovery).then(|| policy.recovery.to_string()),
+            priority: policy.priority,
+            limits: policy.limits.clone(),
         }
     }
 }
@@ -65,6 +73,8 @@ impl TryFrom<StoredPolicy> for Policy {
             backoff: stored.backoff.map_or(defaults.backoff, to_duration),
             max_backoff: stored.max_backoff.map_or(defaults.max_backoff, to_duration),
             recovery: stored.recovery.map_or(Ok(defaults.recovery), |keyword| keyword.parse())?,
+            priority: stored.priority,
+            limits: stored.limits,
         };
         policy.check()?;
         Ok(policy)

@@ -100,6 +100,14 @@ pub fn parse_count(text: &str) -> Result<u32, ParseError> {
     })
 }
 
+/// Reads a whole number that may be negative.
+pub fn parse_priority(text: &str) -> Result<i32, ParseError> {
+    normalize(text).parse().map_err(|_| {
+        let (least, most) = (i32::MIN, i32::MAX);
+        ParseError::new(format!("{} is not a whole number from {least} to {most}", quoted(text)))
+    })
+}
+
 /// Checks the id of a job or trigger, or the name of a group or handler.
 pub fn check_id(what: &str, id: &str) -> Result<(), ParseError> {
     let fault = if id.len() > MAX_ID_BYTES {

@@ -9,6 +9,7 @@ mod cron_model;
 mod cursor;
 mod describe;
 mod extremes;
+mod limits;
 mod policy;
 mod stored_format;
 mod support;

@@ -51,13 +51,16 @@ fn a_bad_policy_is_refused_by_its_key() {
     let usual = Policy::DEFAULT;
     assert_eq!(usual.check(), Ok(()));
     for (policy, key) in [
-        (Policy { timeout: Some(Duration::ZERO), ..usual }, "`timeout`"),
-        (Policy { backoff: Duration::MAX, ..usual }, "`backoff`"),
-        (Policy { max_backoff: Duration::MAX, ..usual }, "`max_backoff`"),
-        (Policy { misfire_grace: Duration::MAX, ..usual }, "`misfire_grace`"),
-        (Policy { max_catch_up: 0, ..usual }, "`max_catch_up`"),
-        (Policy { max_concurrent: Some(0), ..usual }, "`max_concurrent`"),
-        (Policy { max_concurrent: Some(2), overlap: Some(Skip), ..usual }, "`max_concurrent`"),
+        (Policy { timeout: Some(Duration::ZERO), ..usual.clone() }, "`timeout`"),
+        (Policy { backoff: Duration::MAX, ..usual.clone() }, "`backoff`"),
+        (Policy { max_backoff: Duration::MAX, ..usual.clone() }, "`max_backoff`"),
+        (Policy { misfire_grace: Duration::MAX, ..usual.clone() }, "`misfire_grace`"),
+        (Policy { max_catch_up: 0, ..usual.clone() }, "`max_catch_up`"),
+        (Policy { max_concurrent: Some(0), ..usual.clone() }, "`max_concurrent`"),
+        (
+            Policy { max_concurrent: Some(2), overlap: Some(Skip), ..usual.clone() },
+            "`max_concurrent`",
+        ),
     ] {
         assert!(policy.check().unwrap_err().starts_with(key), "{key}");
     }

@@ -87,12 +87,15 @@ prop_compose! {
         max_concurrent in of(1..3_u32),
         misfire in select(&[Misfire::RunOnce, Misfire::Skip, Misfire::CatchUp][..]),
         recovery in select(&[Recovery::Rerun, Recovery::Abandon][..]),
-        (max_catch_up, retries) in (99..102_u32, 0..3_u32),
+        (max_catch_up, retries, priority) in (99..102_u32, 0..3_u32, -1..2_i32),
+        key in of(of(select(&["acme", "\""][..]))),
         [timeout, grace, backoff, max_backoff] in [of(length()), of(length()), of(length()), of(length())],
     ) -> Policy {
-        let usual = Policy::DEFAULT;
+        let mut usual = Policy::DEFAULT;
+        key.into_iter().for_each(|key| usual.limits.add("tenant", key));
         Policy {
-            overlap, max_concurrent, misfire, recovery, max_catch_up, retries, timeout,
+            overlap, max_concurrent, misfire, recovery, max_catch_up, retries, timeout, priority,
+            limits: usual.limits,
             misfire_grace: grace.unwrap_or(usual.misfire_grace),
             backoff: backoff.unwrap_or(usual.backoff),
             max_backoff: max_backoff.unwrap_or(usual.max_backoff),

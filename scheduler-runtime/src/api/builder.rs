@@ -1,7 +1,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use scheduler_core::Zone;
+use scheduler_core::{Limit, Zone};
 use tokio_util::sync::CancellationToken;
 
 use super::scheduler::Scheduler;
@@ -29,6 +29,7 @@ pub struct SchedulerBuilder {
     pub(crate) jobs: Vec<Job>,
     pub(crate) handlers: Vec<NamedHandler>,
     pub(crate) sources: Vec<Source>,
+    pub(crate) limits: Vec<Limit>,
     pub(crate) state: StateMap,
     pub(crate) middleware: Vec<Layer>,
     pub(crate) lookup: Lookup,
@@ -49,6 +50,7 @@ impl Default for SchedulerBuilder {
             jobs: Vec::new(),
             handlers: Vec::new(),
             sources: Vec::new(),
+            limits: Vec::new(),
             state: StateMap::default(),
             middleware: Vec::new(),
             lookup: Box::new(annotated::from_environment),
@@ -103,6 +105,15 @@ impl SchedulerBuilder {
         self
     }
 
+    /// Declares a limit, which jobs can then [name](Job::limit).
+    ///
+    /// With a store, all nodes go by one set of numbers. A declaration replaces them if it differs from the
+    /// last that was made, so what [`set_limit`](Scheduler::set_limit) has changed survives a restart.
+    pub fn limit(mut self, limit: Limit) -> Self {
+        self.limits.push(limit);
+        self
+    }
+
     /// Provides the value that handlers take as [`State<T>`](crate::State), or `#[jobs]` methods
     /// as `self`. There is one value for each type: a later one replaces an earlier.
     pub fn state<T: Send + Sync + 'static>(mut self, value: T) -> Self {
@@ -147,8 +158,9 @@ impl SchedulerBuilder {
         Self { clock: Some(clock), ..self }
     }
 
-    /// Bounds how many runs go at once, over all jobs. The excess waits, and waiting jobs take
-    /// turns. A run that is between attempts doesn't count. There is no bound by default, but
+    /// Bounds how many runs go at once, over all jobs. The excess waits, and starts by
+    /// [priority](Job::priority), with handlers and jobs taking turns.
+    /// A run that is between attempts doesn't count. There is no bound by default, but
     /// that a node takes 4,096 stored runs at a time.
     pub fn max_concurrent_runs(self, runs: usize) -> Self {
         Self { max_concurrent_runs: Some(runs), ..self }

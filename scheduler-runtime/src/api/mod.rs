@@ -3,6 +3,7 @@
 pub(crate) mod background;
 pub(crate) mod builder;
 pub(crate) mod fast_forward;
+pub(crate) mod limits;
 pub(crate) mod routing;
 pub(crate) mod scheduler;
 pub(crate) mod signal;

@@ -1,13 +1,12 @@
 //! From a builder to a running engine. Everything is checked before anything runs.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use scheduler_core::internal::{Now, TriggerParts, check_id, to_instant};
 use smol_str::SmolStr;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::builder::SchedulerBuilder;
@@ -22,6 +21,7 @@ use crate::environment::source_inbox::Inboxes;
 use crate::handler::annotated;
 use crate::handler::annotated::{Collected, Site};
 use crate::handler::catalog::Catalog;
+use crate::handler::defaults::Defaults;
 use crate::handler::function::Callable;
 use crate::handler::job::Job;
 use crate::handler::services::{Services, missing_state};
@@ -66,7 +66,14 @@ pub(crate) async fn start_scheduler(
         handlers.into_iter().map(|(handler, _)| (handler.key().clone(), handler)).collect();
     let slot = SchedulerSlot::default();
     builder.state.insert(slot.clone());
-    let services = Services { state: builder.state, middleware: builder.middleware, handlers };
+    let services = Services {
+        state: builder.state,
+        middleware: builder.middleware,
+        handlers,
+        limits: builder.limits,
+        has_store: builder.store.is_some(),
+    };
+    check_limits(&services, &mut problems);
 
     let mut setup = builder.store;
     problems.extend(setup.iter().flat_map(|setup| setup.problems(builder.clock.is_some())));
@@ -120,11 +127,11 @@ pub(crate) async fn start_scheduler(
     }
     #[cfg(feature = "metrics")]
     crate::environment::metrics::register(labels.iter().map(SmolStr::as_str));
-    let permits = |runs: usize| Arc::new(Semaphore::new(runs.min(Semaphore::MAX_PERMITS)));
     let routes = sources.iter().map(|source| (source.name.clone(), source.handler.key().clone()));
-    let mut environment = Environment::new(runtime, clock, builder.zone);
+    let mut environment =
+        Environment::new(runtime, clock, builder.zone, builder.max_concurrent_runs);
     (environment.events, environment.sources) = (builder.events, Inboxes::new(routes));
-    environment.run_permits = builder.max_concurrent_runs.map(permits);
+    environment.limiter.set_limits(services.limits.iter().cloned());
     let mut scheduler =
         Scheduler { engine: Engine::new(environment, services, catalog), store: None };
     if builder.keeps_history {
@@ -165,6 +172,16 @@ fn discover(builder: &SchedulerBuilder) -> Collected {
         builder.modules.as_ref().is_none_or(|paths| paths.iter().any(|path| is_under(module, path)))
     };
     annotated::collect(&include, &builder.lookup, builder.zone)
+}
+
+fn check_limits(services: &Services, problems: &mut Vec<String>) {
+    problems.extend(services.limits.iter().filter_map(|limit| limit.check().err()));
+    let names = Vec::from_iter(services.limits.iter().map(|limit| SmolStr::new(limit.name())));
+    find_duplicates("limits", names.iter().map(|name| (name, None)), problems);
+    for (name, handler) in BTreeMap::from_iter(&services.handlers) {
+        let faults = services.limit_faults(handler.defaults().map(Defaults::settings));
+        problems.extend(faults.into_iter().map(|fault| format!("handler {name:?}: {fault}")));
+    }
 }
 
 fn resolve_declared(job: &mut Job, catalog: &Catalog) -> Result<(), String> {

@@ -12,6 +12,7 @@ use super::scheduler::Scheduler;
 use crate::backend::memory::engine::Engine;
 use crate::backend::store::StoreNode;
 use crate::backend::store::calls::{enqueue, job_queries, manage, put};
+use crate::backend::store::loops::attempt_writes::complete_in;
 use crate::backend::store::sql::Store;
 use crate::backend::store::sql::sealed::StoreTransaction;
 use crate::backend::store::sql::session::Link;
@@ -20,6 +21,7 @@ use crate::environment::clock::Clock;
 use crate::environment::runtime::current_runtime;
 use crate::handler::annotated;
 use crate::handler::catalog::Catalog;
+use crate::handler::context::JobContext;
 use crate::handler::job::Job;
 use crate::handler::services::Services;
 use crate::model::error::Error;
@@ -38,7 +40,7 @@ impl Scheduler {
         Some(store.problems())
             .filter(|own| !own.is_empty())
             .map_or(Ok(()), |own| Err(Error::faults(own)))?;
-        let environment = Environment::new(current_runtime()?, Clock::system(), Zone::UTC);
+        let environment = Environment::new(current_runtime()?, Clock::system(), Zone::UTC, None);
         let catalog = Catalog::new(&[], Box::new(annotated::from_environment));
         let engine = Engine::new(environment, Services::default(), catalog);
         let node = StoreNode::new(store, &engine, true)?;
@@ -249,6 +251,43 @@ impl Scheduler {
         };
         self.check_not_in_memory(&job.id)?;
         put::put_in(stored, link, vec![job], if_present).await
+    }
+}
+
+impl JobContext {
+    /// Makes the run's success part of the handler's own transaction on the store's database. If that commits,
+    /// the run has succeeded, whatever follows. If it doesn't, this call has done nothing. So the transaction's
+    /// other work happens exactly once.
+    ///
+    /// Call it last before the commit: the run's lease can't be renewed in between. Output, saved data and
+    /// chosen branches are kept as they are at the call.
+    ///
+    /// ```no_run
+    /// # #[cfg(feature = "postgres")] {
+    /// use scheduler_runtime::{JobContext, State, sqlx};
+    ///
+    /// async fn credit(ctx: JobContext, State(pool): State<sqlx::PgPool>) -> anyhow::Result<()> {
+    ///     let mut tx = pool.begin().await?;
+    ///     sqlx::query("UPDATE accounts SET balance = balance + 10").execute(&mut *tx).await?;
+    ///     ctx.complete_in(&mut tx).await?;
+    ///     Ok(tx.commit().await?)
+    /// }
+    /// # }
+    /// ```
+    ///
+    /// In a test, with a [simulated clock](Clock) or a context [for a test](Self::for_test), it does nothing.
+    ///
+    /// # Errors
+    ///
+    /// With [`ErrorKind::LeaseLost`](crate::ErrorKind::LeaseLost) if the run is no longer this node's, or has been
+    /// completed already. The transaction then can't commit. It also fails if the run is kept in memory.
+    pub async fn complete_in(&self, transaction: &mut impl StoreTransaction) -> Result<(), Error> {
+        let host = &*self.run.host;
+        match (host as &dyn Any).downcast_ref() {
+            Some(leased) => complete_in(leased, &self.run, transaction.lend()).await,
+            None if host.environment().is_none_or(|own| own.clock.is_simulated()) => Ok(()),
+            None => Err(not_in_transaction(self.job_id(), "its run is kept in memory")),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use scheduler_core::internal::Now;
-use scheduler_core::{Trigger, Zone};
+use scheduler_core::{Limit, Trigger, Zone};
 use serde_json::Value;
 use smol_str::SmolStr;
 
@@ -17,6 +17,7 @@ use crate::model::filter::JobFilter;
 use crate::model::health::Health;
 use crate::model::history::{RunFilter, RunRecord};
 use crate::model::info::JobInfo;
+use crate::model::limit::LimitInfo;
 use crate::model::node::NodeInfo;
 use crate::model::pending::{PendingRunFilter, Run};
 use crate::model::run::{FinishedRun, RunHandle, RunId};
@@ -77,6 +78,7 @@ pub(crate) trait StoreBackend: Backend + Any {
     async fn set_paused(&self, target: Target<'_>, is_paused: bool) -> Result<usize, Error>;
     async fn cancel(&self, run: RunId) -> Result<(), Error>;
     async fn retry(&self, run: RunId) -> Result<RunHandle, Error>;
+    async fn set_limit(&self, limit: Limit) -> Result<(), Error>;
 
     /// Those of these jobs that exist, by id.
     async fn jobs_named(&self, ids: Vec<SmolStr>) -> Result<Vec<JobInfo>, Error>;
@@ -94,6 +96,8 @@ pub(crate) trait StoreBackend: Backend + Any {
     /// The first runs that `filter` matches: a page, and one more if there are more.
     async fn pending_runs(&self, filter: PendingRunFilter) -> Result<Vec<RunStatus>, Error>;
     async fn workflow_run(&self, run: RunId) -> Result<Option<WorkflowRun>, Error>;
+    /// The counts include the runs in this node's memory.
+    async fn limits(&self) -> Result<Vec<LimitInfo>, Error>;
     async fn nodes(&self) -> Result<Vec<NodeInfo>, Error>;
     /// The default zone of the node that started last.
     async fn newest_zone(&self) -> Result<Option<Zone>, Error>;

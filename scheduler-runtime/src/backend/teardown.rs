@@ -27,7 +27,11 @@ impl Teardown {
         let link = token.map(|token| self.engine.shutdown.follow(token));
         let (driver, runtime) = (Driver::new(&self.engine), self.engine.runtime.clone());
         runtime.spawn(async move {
-            driver.run().await;
+            tokio::select! {
+                biased;
+                () = driver.run() => {}
+                never = self.engine.limiter.keep_time() => never,
+            }
             drop(link);
             self.drain(shutdown_timeout).await;
         });
@@ -47,7 +51,6 @@ impl Teardown {
         engine.registry.0.lock().iter().for_each(enter);
         engine.stop_standalone(now);
         store.inspect(|store| store.enter_runs());
-        engine.run_permits.as_ref().inspect(|permits| permits.close());
 
         let writing = async {
             if let Some(store) = store {

@@ -49,6 +49,15 @@ impl Environment {
                 );
                 self.events.emit(|| Event::Retrying { run, attempt, outcome, delay });
             }
+            Notice::Snoozed { run, delay } => {
+                tracing::debug!(
+                    job = run.job_id(),
+                    step = run.step(),
+                    ?delay,
+                    "the run is snoozed"
+                );
+                self.events.emit(|| Event::Snoozed { run, delay });
+            }
             Notice::Ended(run) => {
                 #[cfg(feature = "metrics")]
                 super::metrics::count(label, &run.outcome);

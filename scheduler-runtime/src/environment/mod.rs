@@ -4,6 +4,7 @@ pub(crate) mod announce;
 pub(crate) mod clock;
 pub(crate) mod failures;
 pub(crate) mod id_queue;
+pub(crate) mod limiter;
 #[cfg(feature = "metrics")]
 pub(crate) mod metrics;
 pub(crate) mod run_control;
@@ -19,10 +20,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use scheduler_core::Zone;
 use scheduler_core::internal::Micros;
 use tokio::runtime::Handle;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::oneshot;
 
 use self::clock::Clock;
 use self::failures::Failures;
+use self::limiter::Limiter;
 use self::shutdown::Shutdown;
 use self::source_inbox::Inboxes;
 use self::start_barrier::StartBarrier;
@@ -40,8 +42,10 @@ pub(crate) struct Environment {
     pub shutdown: Shutdown,
     pub sources: Inboxes,
     pub failures: Failures,
-    /// The permits of `max_concurrent_runs`. Tokio serves their waiters in order.
-    pub run_permits: Option<Arc<Semaphore>>,
+    pub limiter: Arc<Limiter>,
+    /// An attempt that has snoozed holds a copy until it ends. While there is none, a run that succeeds at
+    /// its first poll needn't be asked whether it has.
+    pub snoozes: Arc<()>,
     pub start_barrier: StartBarrier,
     /// Numbers enqueued runs. It starts at random, so that no two schedulers give the same id.
     next_enqueued: AtomicU64,
@@ -51,17 +55,23 @@ pub(crate) struct Environment {
 pub(crate) type ReplySender = oneshot::Sender<FinishedRun>;
 
 impl Environment {
-    pub fn new(runtime: Handle, clock: Clock, zone: Zone) -> Self {
-        let (events, shutdown, sources, failures, run_permits, start_barrier) = Default::default();
+    pub fn new(
+        runtime: Handle,
+        clock: Clock,
+        zone: Zone,
+        max_concurrent_runs: Option<usize>,
+    ) -> Self {
+        let (events, shutdown, sources, failures, snoozes, start_barrier) = Default::default();
         Self {
             runtime,
+            limiter: Limiter::new(clock.clone(), max_concurrent_runs),
             clock,
             zone,
             events,
             shutdown,
             sources,
             failures,
-            run_permits,
+            snoozes,
             start_barrier,
             next_enqueued: (RunId::FIRST_ENQUEUED + (RandomState::new().hash_one(()) >> 3)).into(),
         }
@@ -82,12 +92,7 @@ impl Environment {
 
     /// Whether as many runs are going as `max_concurrent_runs` allows.
     pub fn is_full(&self) -> bool {
-        self.run_permits.as_ref().is_some_and(|own| own.available_permits() == 0)
-    }
-
-    /// `None` if there is no `max_concurrent_runs`, or shutdown has begun.
-    pub async fn wait_for_permit(&self) -> Option<OwnedSemaphorePermit> {
-        Arc::clone(self.run_permits.as_ref()?).acquire_owned().await.ok()
+        self.limiter.is_full()
     }
 
     /// Gives the caller of a manual run its handle. `request` queues the run.

@@ -10,12 +10,13 @@ use futures::task::AtomicWaker;
 use parking_lot::{Mutex, MutexGuard};
 use scheduler_core::internal::Micros;
 use serde_json::Value;
-use tokio::sync::{Notify, OwnedSemaphorePermit};
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::ReplySender;
+use super::limiter::Permit;
 use super::shutdown::Shutdown;
-use crate::state::progress::RunProgress;
+use crate::state::progress::{RunProgress, Waits};
 use crate::state::run::RunDetails;
 
 #[derive(Default)]
@@ -38,6 +39,7 @@ pub(crate) struct RunControl {
 pub(crate) struct Lease {
     pub fence: u64,
     pub attempt: u32,
+    pub has_snoozed: bool,
     /// How long the run has to wind up if the lease is lost.
     pub grace: Duration,
 }
@@ -78,10 +80,14 @@ pub(crate) struct Extras {
     pub first_attempt: Option<Arc<Attempt>>,
     /// Kept only in a supervised run. Any other is at its one attempt.
     pub progress: RunProgress,
-    pub permit: Option<OwnedSemaphorePermit>,
+    pub permit: Option<Permit>,
     pub reply: Option<ReplySender>,
     pub output: Option<Arc<Value>>,
     pub saved: Option<Payload>,
+    pub checkpoint: Option<Payload>,
+    pub waits: Waits,
+    /// A copy of [`Environment::snoozes`](super::Environment::snoozes).
+    pub snoozing: Option<Arc<()>>,
     /// Tells a run that waits for an attempt that its job was resumed or removed.
     pub job_changed: Option<Arc<Notify>>,
     /// Its next attempt waits for the job to be resumed.
@@ -154,6 +160,18 @@ impl RunControl {
     pub fn has_first_attempt_timed_out(&self) -> bool {
         self.used_extras()
             .is_some_and(|own| own.first_attempt.as_deref().is_some_and(Attempt::has_timed_out))
+    }
+
+    /// The waits that the attempt which has just ended asked for.
+    pub fn take_waits(&self) -> Waits {
+        self.used_extras().map_or_else(Waits::default, |mut extras| {
+            extras.snoozing = None;
+            std::mem::take(&mut extras.waits)
+        })
+    }
+
+    pub fn wants_snooze(&self) -> bool {
+        self.used_extras().is_some_and(|extras| extras.waits.snooze.is_some())
     }
 
     /// Whether its next attempt waits for the end of a pause.

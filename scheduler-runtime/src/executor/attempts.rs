@@ -23,6 +23,7 @@ use crate::handler::function::{Callable, Invocation};
 use crate::handler::services::Services;
 use crate::model::outcome::{CancelReason, Outcome, SkipReason};
 use crate::state::effects::Notice;
+use crate::state::lane::Lane;
 use crate::state::progress::{AttemptEnd, Clearance, NextStep, RunPhase};
 
 /// How long a handler has to wind up after a timeout or a cancel request.
@@ -45,11 +46,11 @@ pub(super) async fn supervise(
     let Some(environment) = run.host.environment() else {
         return Outcome::Skipped(SkipReason::Removed);
     };
-    let control = run.control();
+    let (control, lane) = (run.control(), || Lane::new(handler.name(), run.settings()));
     if polled.is_none() {
         // Middleware may have taken its time.
         run.host.refresh(&run).await;
-        if let Err(outcome) = wait_to_begin(&run, environment, None).await {
+        if let Err(outcome) = wait_to_begin(&run, environment, lane, None).await {
             return outcome;
         }
         announce_start(&run, environment);
@@ -57,27 +58,31 @@ pub(super) async fn supervise(
     }
     loop {
         let outcome = attempt(&run, &*handler, &services.state, polled.take()).await;
-        if !outcome.is_success() {
+        let is_snoozed = control.wants_snooze();
+        if !outcome.is_success() || is_snoozed {
             control.extras().saved = None;
             run.role().inspect(|role| *role.chosen.lock() = None);
         }
         if !outcome.is_worth_retrying() {
             control.set(Flag::LAST_ATTEMPT, true);
         }
-        if outcome.is_success() || run.lease().is_some() {
+        if (outcome.is_success() && !is_snoozed) || run.lease().is_some() {
             return outcome;
         }
         let (is_last, at) = (control.is(Flag::LAST_ATTEMPT), environment.clock.read().wall);
-        let (end, conditions) = (AttemptEnd { outcome, is_last, at }, run.conditions());
-        let seed = (run.job_id(), &run.firing);
+        let end = AttemptEnd { outcome, is_last, waits: control.take_waits(), at };
+        let (conditions, seed) = (run.conditions(), (run.job_id(), &run.firing));
         let next = control.extras().progress.end_attempt(end, conditions, run.settings(), seed);
-        let (attempt, outcome, delay) = match next {
-            NextStep::Retry { attempt, outcome, delay } => (attempt, outcome, delay),
+        let (notice, delay) = match next {
+            NextStep::Retry { attempt, outcome, delay } => {
+                (Notice::Retrying { run: run.info(), attempt, outcome, delay }, delay)
+            }
+            NextStep::Snooze(delay) => (Notice::Snoozed { run: run.info(), delay }, delay),
             NextStep::End(outcome) => return outcome,
         };
-        let notice = Notice::Retrying { run: run.info(), attempt, outcome, delay };
+        control.set(Flag::LAST_ATTEMPT, false);
         environment.announce(run.job_id(), "", notice);
-        let waited = wait_to_begin(&run, environment, Some(delay)).await;
+        let waited = wait_to_begin(&run, environment, lane, Some(delay)).await;
         let mut extras = control.extras();
         if let Err(outcome) = waited {
             extras.progress.phase = RunPhase::Running;
@@ -153,19 +158,21 @@ async fn attempt(
     }
 }
 
-/// Waits out the backoff and any pause, and holds no permit of `max_concurrent_runs` meanwhile.
+/// Waits out the backoff and any pause, and holds no permit meanwhile.
 /// Returns the run's outcome if no attempt is to begin after all.
 async fn wait_to_begin(
     run: &ActiveRun,
     environment: &Environment,
+    lane: impl Fn() -> Lane,
     backoff: Option<Duration>,
 ) -> Result<(), Outcome> {
-    let (control, permits) = (run.control(), environment.run_permits.as_ref());
+    let (control, limiter) = (run.control(), &environment.limiter);
+    // A leased run has had its permits since its claim.
+    let needs_permit = limiter.applies_to(run.settings()) && run.lease().is_none();
     let mut backoff = backoff.map(|delay| Box::pin(sleep(delay)));
     let job_changed = Arc::clone(control.extras().job_changed.get_or_insert_default());
     loop {
-        let is_ready =
-            backoff.is_none() && (permits.is_none() || control.extras().permit.is_some());
+        let is_ready = backoff.is_none() && (!needs_permit || control.extras().permit.is_some());
         // Before the check, so that a pause which the check misses waits for the attempt to begin.
         if is_ready {
             control.set(Flag::BEGUN, false);
@@ -188,13 +195,13 @@ async fn wait_to_begin(
             backoff.as_mut()?.await;
             backoff.take()
         };
-        let permit = async { Arc::clone(permits?).acquire_owned().await.ok() };
+        let permit = async { limiter.acquire(lane(), 1).await };
         tokio::select! {
             biased;
             () = run.token().cancelled_owned() => {}
             () = job_changed.notified() => {}
             Some(_) = rested => {}
-            Some(permit) = permit, if wants_permit => control.extras().permit = Some(permit),
+            permit = permit, if wants_permit => control.extras().permit = Some(permit),
         }
     }
 }
@@ -204,7 +211,7 @@ pub(super) fn announce_start(run: &ActiveRun, environment: &Environment) {
     if let Some(role) = run.role() {
         _ = role.started.set(run.started.wall);
     }
-    if environment.events.is_heard() && run.first_attempt() == 1 {
+    if environment.events.is_heard() && run.is_at_first_attempt() {
         let lateness = to_duration(run.started.wall - run.firing.slot.due);
         environment.announce(run.job_id(), "", Notice::Started { run: run.info(), lateness });
     }

@@ -3,6 +3,7 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use futures::FutureExt;
 use scheduler_core::internal::{Micros, Now, to_duration};
@@ -32,6 +33,8 @@ pub(crate) const SLOW: Micros = 250;
 pub(crate) struct RunFuture {
     run: ActiveRun,
     body: Contained,
+    /// Kept while the run isn't supervised, in case it snoozes.
+    handler: Option<Arc<dyn Callable>>,
     span: Span,
     /// Set once a cancel request or the loss of its lease has been seen.
     grace: Option<Pin<Box<Sleep>>>,
@@ -71,7 +74,9 @@ impl RunFuture {
         *now = environment.clock.read();
         let elapsed = now.steady - run.started.steady;
 
-        if matches!(polled, Poll::Ready(Outcome::Succeeded)) && !has_middleware {
+        let is_snoozed =
+            || Arc::strong_count(&environment.snoozes) > 1 && run.control().wants_snooze();
+        if matches!(polled, Poll::Ready(Outcome::Succeeded)) && !has_middleware && !is_snoozed() {
             // It may be the last reference to a removed job's handler.
             drop_contained(handler);
             drop(entered);
@@ -83,16 +88,17 @@ impl RunFuture {
         _ = run.control().started.set(run.started.wall);
         let policy = &run.settings().policy;
         let may_retry = policy.retries > 0 && run.lease().is_none();
-        if !has_middleware && (may_retry || policy.timeout.is_some()) {
+        let handler = if !has_middleware && (may_retry || policy.timeout.is_some()) {
             let first = Polled { body, result: polled, elapsed: to_duration(elapsed) };
             body = take_over(&run, handler, services, first);
             polled = body.poll_unpin(cx);
+            None
         } else {
-            drop_contained(handler);
-        }
+            Some(handler)
+        };
         drop(entered);
         let pace = if elapsed > SLOW { Pace::Slow } else { Pace::Controlled };
-        let mut run_future = Self { run, body, span, grace: None, is_fresh: true, pace };
+        let mut run_future = Self { run, body, handler, span, grace: None, is_fresh: true, pace };
         let Poll::Ready((outcome, shutdown_effect)) = run_future.review(polled, cx) else {
             return Some(run_future);
         };
@@ -103,11 +109,22 @@ impl RunFuture {
     /// Decides, after a poll of the body, whether the run has ended.
     fn review(
         &mut self,
-        polled: Poll<Outcome>,
+        mut polled: Poll<Outcome>,
         cx: &mut Context<'_>,
     ) -> Poll<(Outcome, ShutdownEffect)> {
         let _entered = self.span.enter();
         let (run, control) = (&self.run, self.run.control());
+        if polled.is_ready()
+            && !control.is(Flag::SUPERVISED)
+            && control.wants_snooze()
+            && let Some(services) = run.host.services()
+            && let Some(handler) = self.handler.take()
+        {
+            let body = Contained::ready(Outcome::Succeeded);
+            let first = Polled { body, result: polled, elapsed: Duration::ZERO };
+            self.body = take_over(run, handler, &services, first);
+            polled = self.body.poll_unpin(cx);
+        }
         // A supervised run has judged its handler's outcome already.
         let is_supervised = control.is(Flag::SUPERVISED);
         let polled =
@@ -149,6 +166,8 @@ impl RunFuture {
     }
 
     fn finish(&mut self, outcome: Outcome, shutdown_effect: ShutdownEffect, now: Now) {
+        // It may be the last reference to a removed job's handler.
+        drop_contained(self.handler.take());
         let (span, job, step) = (&self.span, self.run.job_id(), self.run.step());
         if outcome.error().is_some() {
             // Whether a stored run has another attempt is decided when this one's end is written.
@@ -194,7 +213,7 @@ fn enter_middleware(
     Box::pin(Next { context, handler, services, depth: 0, innermost }.run())
 }
 
-/// Supervises a run whose first poll has not ended it well.
+/// Supervises a run whose first poll has not ended it well, or that has snoozed.
 #[inline(never)]
 fn take_over(
     run: &ActiveRun,

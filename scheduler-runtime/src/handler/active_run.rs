@@ -73,6 +73,11 @@ impl RunSpec {
         self.lease().map_or(1, |lease| lease.attempt)
     }
 
+    /// Whether its handler has yet to return for the first time.
+    pub fn is_at_first_attempt(&self) -> bool {
+        self.lease().is_none_or(|lease| lease.attempt == 1 && !lease.has_snoozed)
+    }
+
     pub fn trigger_id(&self) -> Option<&str> {
         let own = self.firing.trigger.and(RunDetails::trigger_id(self.details()));
         self.role().map_or(own, |role| role.info.trigger_id())
@@ -122,7 +127,8 @@ impl RunSpec {
         if let Some(control) = control {
             (end.attempts, end.is_orphaned) = (control.attempts(), control.is(Flag::ORPHANED));
             if let Some(mut extras) = control.used_extras() {
-                (extras.permit, end.failure) = (None, extras.progress.failure.clone());
+                (extras.permit, extras.snoozing) = (None, None);
+                end.failure = extras.progress.failure.clone();
                 end.saved = extras.saved.take().filter(|_| !control.is(Flag::OUTDATED));
             }
         }

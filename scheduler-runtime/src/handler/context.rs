@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use scheduler_core::Zone;
 use scheduler_core::internal::{encode_data, to_instant};
 use serde::Serialize;
 use serde_json::Value;
@@ -11,7 +12,7 @@ use tracing::Instrument;
 
 use super::active_run::ActiveRun;
 use crate::environment::Environment;
-use crate::environment::run_control::{Attempt, Flag};
+use crate::environment::run_control::Attempt;
 use crate::model::error::Error;
 use crate::model::outcome::CancelReason;
 use crate::model::run::RunId;
@@ -93,6 +94,20 @@ impl JobContext {
     #[inline]
     pub fn scheduled_at(&self) -> DateTime<Utc> {
         to_instant(self.run.firing.slot.scheduled)
+    }
+
+    /// The zone in which to read [`scheduled_at`](Self::scheduled_at): that of the trigger that fired. A
+    /// manual run has that of its job's first trigger, and a run without a job the scheduler's.
+    pub fn zone(&self) -> Zone {
+        let ActiveRun { host, spec } = &self.run;
+        let of_workflow = spec.role().and_then(|role| role.plan.as_ref()?.zone);
+        let default = host.environment().map_or(Zone::UTC, |environment| environment.zone);
+        of_workflow.or_else(|| host.zone(spec)).unwrap_or(default)
+    }
+
+    /// The JSON that the handler reads as [`Data`](crate::Data), for middleware. It is `null` if there is none.
+    pub fn data(&self) -> Value {
+        self.run.data().into_owned()
     }
 
     /// When the run started.
@@ -183,11 +198,6 @@ impl JobContext {
             return Err(Error::invalid("a step can't save data; pass it on with `set_output`"));
         }
         encode_data(&data).map(|data| self.run.save_data(data)).map_err(Error::invalid)
-    }
-
-    /// Makes this attempt the last, for an error that another would only repeat.
-    pub fn stop_retrying(&self) {
-        self.run.control().set(Flag::LAST_ATTEMPT, true);
     }
 
     /// Spawns work that may outlive the run, and that shutdown waits for as it does for a run.

@@ -25,7 +25,8 @@ macro_rules! keys {
 
         fn merge_policy(own: &Policy, given: Keys, defaults: &Policy) -> Policy {
             let source = |key| if given.contains(key) { own } else { defaults };
-            Policy { $($policy: source(Keys::$policy_flag).$policy.to_owned()),* }
+            let limits = own.limits.over(&defaults.limits);
+            Policy { limits, $($policy: source(Keys::$policy_flag).$policy),* }
         }
 
         fn fill_others(own: &mut Settings, given: Keys, defaults: &Settings) {
@@ -39,14 +40,17 @@ macro_rules! keys {
 keys! {
     policies: OVERLAP overlap, MAX_CONCURRENT max_concurrent, MISFIRE misfire,
         MISFIRE_GRACE misfire_grace, MAX_CATCH_UP max_catch_up, TIMEOUT timeout, RETRIES retries,
-        BACKOFF backoff, MAX_BACKOFF max_backoff, RECOVERY recovery;
+        BACKOFF backoff, MAX_BACKOFF max_backoff, RECOVERY recovery, PRIORITY priority;
     others: GROUP group, SCOPE scope, DATA data;
 }
 
 impl Keys {
     /// The policies that a step has.
-    const OF_STEP: Self =
-        Self::TIMEOUT.union(Self::RETRIES).union(Self::BACKOFF).union(Self::MAX_BACKOFF);
+    const OF_STEP: Self = Self::TIMEOUT
+        .union(Self::RETRIES)
+        .union(Self::BACKOFF)
+        .union(Self::MAX_BACKOFF)
+        .union(Self::PRIORITY);
 }
 
 /// The settings of a job that names the handler and sets nothing itself. They are valid.
@@ -59,7 +63,6 @@ impl Defaults {
         (*settings != *Settings::or_default(&None)).then_some(Self(settings))
     }
 
-    #[cfg(feature = "_store")]
     pub fn settings(&self) -> &Settings {
         &self.0
     }

@@ -5,10 +5,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use scheduler_core::internal::Now;
+use scheduler_core::Zone;
+use scheduler_core::internal::{Now, Payload};
 use smol_str::SmolStr;
 
 use super::active_run::RunSpec;
+use super::services::Services;
 use crate::environment::Environment;
 use crate::environment::run_control::RunControl;
 use crate::environment::shutdown::ShutdownEffect;
@@ -36,6 +38,21 @@ pub(crate) trait RunHost: Any + Send + Sync {
     async fn refresh(&self, _run: &RunSpec) {}
 
     fn is_paused(&self) -> bool;
+
+    /// The zone of the run's trigger. `None` stands for the scheduler's.
+    fn zone(&self, _run: &RunSpec) -> Option<Zone> {
+        None
+    }
+
+    /// For a run that is to wait on its task for another attempt. A leased run never does.
+    fn services(&self) -> Option<Arc<Services>> {
+        None
+    }
+
+    /// Keeps a checkpoint for the attempts that are made elsewhere.
+    async fn store_checkpoint(&self, _value: &Payload) -> Result<(), Error> {
+        Ok(())
+    }
 
     /// The ends of these steps of a workflow's run, but for those that didn't run.
     async fn step_ends(

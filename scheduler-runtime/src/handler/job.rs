@@ -7,7 +7,7 @@ use scheduler_core::internal::{Policy, encode_data};
 use scheduler_core::{Misfire, Overlap, Policies, Recovery, Scope, Trigger};
 use serde::Serialize;
 use smallvec::SmallVec;
-use smol_str::SmolStr;
+use smol_str::{SmolStr, ToSmolStr};
 
 use super::context::JobContext;
 use super::defaults::{Defaults, Keys};
@@ -215,8 +215,45 @@ impl Job {
         self.give(Keys::MAX_BACKOFF, |settings| settings.policy.max_backoff = longest)
     }
 
+    /// Puts its runs under a [`Limit`](crate::Limit), besides any that they are under already. A run
+    /// starts when all of its limits have room. A job may name 8, with those of its handler. A
+    /// workflow's limits apply to each of its steps.
+    ///
+    /// ```
+    /// use scheduler_runtime::{Job, Limit, Scheduler};
+    /// use std::time::Duration;
+    ///
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), scheduler_runtime::Error> {
+    /// let scheduler = Scheduler::builder()
+    ///     .limit(Limit::new("mail-api").rate(10, Duration::from_secs(1)))
+    ///     .limit(Limit::new("tenant").concurrency(2))
+    ///     .handler("mail", || async {})
+    ///     .start()
+    ///     .await?;
+    ///
+    /// let reset = Job::for_handler("reset/42", "mail");
+    /// scheduler.enqueue(reset.limit("mail-api").limit_by("tenant", "acme").priority(10)).await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn limit(self, limit: impl AsRef<str>) -> Self {
+        self.with(|settings| settings.policy.limits.add(limit.as_ref(), None))
+    }
+
+    /// As [`limit`](Self::limit), but only the runs with the same `key` count together. A key is 255
+    /// bytes at most.
+    pub fn limit_by(self, limit: impl AsRef<str>, key: impl fmt::Display) -> Self {
+        self.with(|settings| settings.policy.limits.add(limit.as_ref(), Some(&key.to_smolstr())))
+    }
+
+    /// Sets where its runs stand among those that wait for room. Higher goes first, and the default
+    /// is 0. A steady stream of runs with a high priority starves the rest.
+    pub fn priority(self, priority: i32) -> Self {
+        self.give(Keys::PRIORITY, |settings| settings.policy.priority = priority)
+    }
+
     /// Sets all of the policies at once, as they were read from configuration or from a
-    /// [`JobInfo`](crate::JobInfo). None of its handler's default policies is left.
+    /// [`JobInfo`](crate::JobInfo). Of its handler's default policies, only the limits are left.
     pub fn policies(self, policies: &Policies) -> Self {
         self.give(Keys::POLICIES, |settings| settings.policy = Policy::of(policies))
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod active_run;
 pub(crate) mod annotated;
+mod attempt_context;
 pub(crate) mod call;
 pub(crate) mod catalog;
 pub(crate) mod contained;

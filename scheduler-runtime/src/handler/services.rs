@@ -3,17 +3,43 @@
 use std::collections::HashMap;
 
 use scheduler_core::internal::closest;
+use scheduler_core::{Limit, Scope};
 use smol_str::SmolStr;
 
 use super::extract::StateMap;
 use super::function::NamedHandler;
 use super::middleware::Layer;
+use crate::model::limit::unknown_limit;
+use crate::model::settings::Settings;
 
 #[derive(Default)]
 pub(crate) struct Services {
     pub state: StateMap,
     pub middleware: Vec<Layer>,
     pub handlers: HashMap<SmolStr, NamedHandler>,
+    /// Those that the builder declared, as it declared them.
+    pub limits: Vec<Limit>,
+    pub has_store: bool,
+}
+
+impl Services {
+    /// A sentence for each limit that a job with these settings can't be under.
+    #[inline]
+    pub fn limit_faults(&self, settings: Option<&Settings>) -> Vec<String> {
+        let Some(settings) = settings else { return Vec::new() };
+        let is_unshared = self.has_store && settings.scope == Scope::Node;
+        let fault = |name: &SmolStr| match self.limits.iter().find(|limit| limit.name() == name) {
+            None => Some(unknown_limit(name, &self.limits)),
+            Some(limit) if is_unshared && !limit.is_per_node() => Some(format!(
+                "it has the node's scope, so the other nodes can't count its runs towards the limit \
+                 {name:?}; give it a limit that is `per_node`"
+            )),
+            Some(_) => None,
+        };
+        let mut faults = Vec::from_iter(settings.limit_names().filter_map(fault));
+        faults.dedup();
+        faults
+    }
 }
 
 pub(crate) fn missing_state(type_name: &str) -> String {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use scheduler_core::internal::{Graph, MAX_DATA_BYTES, MAX_STEPS, Policy, encode_data};
 use serde::Serialize;
-use smol_str::SmolStr;
+use smol_str::{SmolStr, ToSmolStr};
 
 use super::defaults::Keys;
 use super::extract::StateMap;
@@ -73,7 +73,7 @@ impl Step {
 
     /// A step whose handler was named by `#[job]` or
     /// [`SchedulerBuilder::handler`](crate::SchedulerBuilder::handler). Unless it sets its own, it
-    /// takes its timeout, retries and backoff from the handler's [`#[job]`](macro@crate::job).
+    /// takes its timeout, retries, backoff, limits and priority from the handler's [`#[job]`](macro@crate::job).
     pub fn for_handler(name: impl AsRef<str>, handler: impl AsRef<str>) -> Self {
         Self::with(name.as_ref(), Some(SmolStr::new(handler)), None)
     }
@@ -139,6 +139,25 @@ impl Step {
     pub fn max_backoff(mut self, longest: Duration) -> Self {
         self.info.policy.max_backoff = longest;
         self.given |= Keys::MAX_BACKOFF;
+        self
+    }
+
+    /// As [`Job::limit`], for this step. It is under its workflow's limits too.
+    pub fn limit(mut self, limit: impl AsRef<str>) -> Self {
+        self.info.policy.limits.add(limit.as_ref(), None);
+        self
+    }
+
+    /// As [`Job::limit_by`], for this step. The key replaces any that its workflow gives that limit.
+    pub fn limit_by(mut self, limit: impl AsRef<str>, key: impl fmt::Display) -> Self {
+        self.info.policy.limits.add(limit.as_ref(), Some(&key.to_smolstr()));
+        self
+    }
+
+    /// As [`Job::priority`], for this step. At 0, the default, it has its workflow's.
+    pub fn priority(mut self, priority: i32) -> Self {
+        self.info.policy.priority = priority;
+        self.given |= Keys::PRIORITY;
         self
     }
 }

@@ -97,12 +97,29 @@ impl<T> Drop for Parcel<T> {
 pub mod private {
     use std::fmt::{Debug, Display};
 
+    use tokio::sync::Semaphore;
+
     use super::*;
+
+    /// Bounds how many calls of one function go at once. The others wait, in the order in which their
+    /// tasks were first polled.
+    #[derive(Debug)]
+    pub struct TaskPermits(Semaphore);
+
+    impl TaskPermits {
+        /// It is called in a `static`, so a bad number is an error at compile time.
+        #[must_use]
+        pub const fn new(most: usize) -> Self {
+            assert!(most > 0, "`max_concurrent` must be at least 1");
+            Self(Semaphore::const_new(most))
+        }
+    }
 
     /// Spawns the body of an async function.
     #[track_caller]
     pub fn spawn<T: Send + 'static>(
         function: &'static str,
+        permits: Option<&'static TaskPermits>,
         body: impl Future<Output = T> + Send + 'static,
         inspect: Inspect<T>,
     ) -> TaskHandle<T> {
@@ -110,13 +127,21 @@ pub mod private {
         let task = AssertUnwindSafe(body.instrument(span.clone()))
             .catch_unwind()
             .map(move |result| Parcel { result: Some(result), inspect, function, span });
-        TaskHandle { task: tokio::spawn(task) }
+        let task = match permits {
+            None => tokio::spawn(task),
+            Some(TaskPermits(permits)) => tokio::spawn(async move {
+                let _permit = permits.acquire().await;
+                task.await
+            }),
+        };
+        TaskHandle { task }
     }
 
-    /// Spawns the body of a plain function.
+    /// Spawns the body of a plain function. It takes no thread while it waits for a permit.
     #[track_caller]
     pub fn spawn_blocking<T: Send + 'static>(
         function: &'static str,
+        permits: Option<&'static TaskPermits>,
         body: impl FnOnce() -> T + Send + 'static,
         inspect: Inspect<T>,
     ) -> TaskHandle<T> {
@@ -125,7 +150,15 @@ pub mod private {
             let result = span.in_scope(|| catch_unwind(AssertUnwindSafe(body)));
             Parcel { result: Some(result), inspect, function, span }
         };
-        TaskHandle { task: tokio::task::spawn_blocking(task) }
+        let task = match permits {
+            None => tokio::task::spawn_blocking(task),
+            Some(TaskPermits(permits)) => tokio::spawn(async move {
+                let permit = permits.acquire().await;
+                let ended = tokio::task::spawn_blocking(move || (task(), drop(permit)).0).await;
+                ended.unwrap_or(Parcel { result: None, inspect, function, span: Span::none() })
+            }),
+        };
+        TaskHandle { task }
     }
 
     /// A function's return value, for [`Failure`] to inspect.

@@ -30,7 +30,7 @@ pub enum ErrorKind {
     Invalid,
     /// A job or trigger already has that id.
     AlreadyExists,
-    /// There is no such job, trigger, run or source.
+    /// There is no such job, trigger, run, source or limit.
     NotFound,
     /// Too many manual runs of the job are waiting.
     LineFull,
@@ -48,6 +48,8 @@ pub enum ErrorKind {
     Source,
     /// The job was changed by someone else before an [edit](crate::Scheduler::edit) of it arrived.
     Conflict,
+    /// The run is no longer this node's, so the store has refused what its handler wrote.
+    LeaseLost,
 }
 
 impl Error {

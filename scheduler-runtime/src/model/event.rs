@@ -114,6 +114,14 @@ pub enum Event {
         /// How many it lost.
         missed: u64,
     },
+    /// A handler has [put its run off](crate::JobContext::snooze).
+    #[non_exhaustive]
+    Snoozed {
+        /// Which run, or which step.
+        run: RunInfo,
+        /// The wait before it runs again.
+        delay: Duration,
+    },
 }
 
 impl Event {

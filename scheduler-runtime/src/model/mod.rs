@@ -6,6 +6,7 @@ pub(crate) mod filter;
 pub(crate) mod health;
 pub(crate) mod history;
 pub(crate) mod info;
+pub(crate) mod limit;
 pub(crate) mod node;
 pub(crate) mod notification;
 pub(crate) mod outcome;

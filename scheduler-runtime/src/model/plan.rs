@@ -4,7 +4,7 @@ use scheduler_core::internal::Payload;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use scheduler_core::Recovery;
+use scheduler_core::Zone;
 use scheduler_core::internal::{Graph, Micros, Policy, merge_data};
 use smol_str::SmolStr;
 
@@ -20,7 +20,10 @@ pub(crate) struct WorkflowPlan {
     pub graph: Arc<Graph>,
     pub steps: Steps,
     pub group: Option<SmolStr>,
-    pub recovery: Recovery,
+    /// The job's, from which the steps take their recovery, limits and priority.
+    pub policy: Policy,
+    /// That of the trigger that fired, unless it is the default.
+    pub zone: Option<Zone>,
     /// The job's, with the trigger's or the request's laid over it.
     pub data: Option<Payload>,
 }
@@ -86,11 +89,21 @@ impl WorkflowPlan {
         self.run.of_step(position, self.steps[position].name.clone())
     }
 
+    pub fn policy_of(&self, position: usize) -> Policy {
+        let (own, workflow) = (&self.steps[position].policy, &self.policy);
+        Policy {
+            recovery: workflow.recovery,
+            priority: if own.priority == 0 { workflow.priority } else { own.priority },
+            limits: own.limits.over(&workflow.limits),
+            ..*own
+        }
+    }
+
     /// A step's settings, but for its data.
     pub fn settings(self: &Arc<Self>, position: usize) -> Settings {
         Settings {
             group: self.group.clone(),
-            policy: Policy { recovery: self.recovery, ..self.steps[position].policy },
+            policy: self.policy_of(position),
             step: Some(StepRole::new(self.step_info(position), position, Some(Arc::clone(self)))),
             ..Settings::or_default(&None).clone()
         }

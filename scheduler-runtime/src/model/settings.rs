@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use scheduler_core::Scope;
-use scheduler_core::internal::{Micros, Policy};
+use scheduler_core::internal::{LimitKeys, Micros, Policy};
 use smol_str::SmolStr;
 
 use super::plan::StepRole;
@@ -30,6 +30,19 @@ impl Settings {
     pub fn retry_delay(&self, attempt: u32, job: &str, slot: Micros) -> Option<Duration> {
         let step = self.step.as_ref().and_then(|role| role.info.step());
         self.policy.retry_delay(attempt, step.unwrap_or(job), slot)
+    }
+
+    /// The limits that its runs take. A workflow's are taken by its steps.
+    #[inline]
+    pub fn limits(&self) -> &LimitKeys {
+        static NONE: LimitKeys = LimitKeys::NONE;
+        if self.steps.is_some() { &NONE } else { &self.policy.limits }
+    }
+
+    /// The limits that it and its steps name.
+    pub fn limit_names(&self) -> impl Iterator<Item = &SmolStr> {
+        let steps = self.steps.iter().flat_map(|steps| steps.iter()).map(|step| &step.policy);
+        steps.chain([&self.policy]).flat_map(|policy| policy.limits.iter()).map(|own| &own.limit)
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! How far a run has got.
 
 use chrono::{DateTime, Utc};
-use scheduler_core::internal::{Micros, to_instant};
+use scheduler_core::internal::{LimitKey, Micros, to_instant};
 use smol_str::SmolStr;
 
 use super::node::NodeId;
@@ -15,6 +15,7 @@ pub struct RunStatus {
     pub(crate) handler: Option<SmolStr>,
     pub(crate) state: RunState,
     pub(crate) waits_for: Option<WaitsFor>,
+    pub(crate) limit: Option<LimitKey>,
     pub(crate) attempt: u32,
     pub(crate) started_at: Option<DateTime<Utc>>,
     pub(crate) node: Option<SmolStr>,
@@ -39,6 +40,8 @@ pub enum RunState {
     NodeLost,
     /// It hasn't started.
     Waiting,
+    /// Its handler has [put it off](crate::JobContext::snooze), and it waits to run again.
+    Snoozed,
 }
 
 /// What keeps a run from its next attempt.
@@ -53,6 +56,8 @@ pub enum WaitsFor {
     Resume,
     /// A node that has its handler, and room for another run.
     Capacity,
+    /// Room under the limit given by [`RunStatus::limit`].
+    Limit,
 }
 
 impl RunStatus {
@@ -63,6 +68,7 @@ impl RunStatus {
             handler: None,
             state: RunState::Waiting,
             waits_for: None,
+            limit: None,
             attempt: 1,
             started_at: None,
             node: None,
@@ -88,6 +94,14 @@ impl RunStatus {
         Self { handler, waits_for, ..self }
     }
 
+    /// If it waits only for room, asks `find` which of its limits has none.
+    pub(crate) fn find_limit(&mut self, find: impl FnOnce() -> Option<LimitKey>) {
+        self.limit = (self.waits_for == Some(WaitsFor::Capacity)).then(find).flatten();
+        if self.limit.is_some() {
+            self.waits_for = Some(WaitsFor::Limit);
+        }
+    }
+
     /// Which run it is.
     pub fn info(&self) -> &RunInfo {
         &self.info
@@ -98,10 +112,20 @@ impl RunStatus {
         self.handler.as_deref()
     }
 
-    /// What it waits for, while it is [waiting](RunState::Waiting) or
-    /// [retrying](RunState::Retrying).
+    /// What it waits for, while it is [waiting](RunState::Waiting),
+    /// [retrying](RunState::Retrying) or [snoozed](RunState::Snoozed).
     pub fn waits_for(&self) -> Option<WaitsFor> {
         self.waits_for
+    }
+
+    /// The name of the limit that it [waits for](WaitsFor::Limit).
+    pub fn limit(&self) -> Option<&str> {
+        Some(&self.limit.as_ref()?.limit)
+    }
+
+    /// Its key under that limit, if it has one.
+    pub fn limit_key(&self) -> Option<&str> {
+        self.limit.as_ref()?.key.as_deref()
     }
 
     /// What it is doing.

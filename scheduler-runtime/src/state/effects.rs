@@ -109,6 +109,10 @@ pub(crate) enum Notice {
         outcome: Outcome,
         delay: Duration,
     },
+    Snoozed {
+        run: RunInfo,
+        delay: Duration,
+    },
     Ended(FinishedRun),
     /// The job follows a source's plan, which is now to be marked as handled.
     PlanEnded,

@@ -6,10 +6,10 @@ use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use scheduler_core::Trigger;
 use scheduler_core::internal::{
     Admission, Arrival, Cursor, Micros, Now, Policy, Situation, Storable, TriggerParts,
 };
+use scheduler_core::{Trigger, Zone};
 use smol_str::SmolStr;
 
 use super::binding::Binding;
@@ -202,9 +202,19 @@ impl<S: Storage> JobRecord<S> {
     /// When the job's next work comes due, or came, unless that waits for a run of the job itself.
     /// `queued_since` says since when a queued run counts as due.
     pub fn due_at(&self, now: Now, queued_since: impl FnOnce(&Firing) -> Micros) -> Option<Micros> {
-        let slots = self.triggers.iter().filter(|_| !self.is_paused());
-        let slots = slots.filter_map(|active| Some(now.wall_of(active.cursor.deadline()?)));
-        slots.chain(self.first_startable().map(|(_, firing)| queued_since(firing))).min()
+        let queued = self.first_startable().map(|(_, firing)| queued_since(firing));
+        self.next_slot_at(now).into_iter().chain(queued).min()
+    }
+
+    pub fn next_slot_at(&self, now: Now) -> Option<Micros> {
+        let triggers = self.triggers.iter().filter(|_| !self.is_paused());
+        triggers.filter_map(|active| Some(now.wall_of(active.cursor.deadline()?))).min()
+    }
+
+    /// The zone of the firing's trigger or, if it has none, of the job's first.
+    pub fn zone_of(&self, firing: &Firing, default: Zone) -> Zone {
+        let active = self.triggers.get(self.position(firing).unwrap_or(0));
+        active.map_or(default, |active| active.trigger.zone_or(default))
     }
 
     /// Whether every trigger has ended and no run is active or queued.

@@ -15,6 +15,7 @@ pub(crate) mod enqueued;
 pub(crate) mod few;
 pub(crate) mod firing;
 pub(crate) mod job;
+pub(crate) mod lane;
 pub(crate) mod prepared;
 pub(crate) mod progress;
 pub(crate) mod queue;
@@ -22,3 +23,4 @@ pub(crate) mod run;
 pub(crate) mod stats;
 #[cfg(test)]
 mod tests;
+pub(crate) mod waitlist;

@@ -3,7 +3,7 @@
 //! What always holds:
 //!
 //! 1. A run makes at most one attempt more than its policy has retries. An attempt that a crash or a
-//!    shutdown cuts off, or that never reaches its handler, doesn't count.
+//!    shutdown cuts off, that snoozes, or that never reaches its handler, doesn't count.
 //! 2. No attempt begins once the run is cancelled or its job is removed.
 //! 3. A run that has had a failed attempt never ends as skipped.
 
@@ -28,6 +28,8 @@ pub(crate) struct RunProgress {
     pub crashes: u32,
     /// How its latest attempt to fail ended.
     pub failure: Option<Outcome>,
+    /// An attempt has snoozed, and none has failed since.
+    pub has_snoozed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,7 +63,23 @@ pub(crate) struct AttemptEnd {
     pub outcome: Outcome,
     /// The handler itself has ruled out another attempt.
     pub is_last: bool,
+    pub waits: Waits,
     pub at: Micros,
+}
+
+/// The waits that a handler has asked for during an attempt.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Waits {
+    /// In place of the backoff, should a retry follow.
+    pub retry_after: Option<Duration>,
+    pub snooze: Option<Duration>,
+}
+
+impl Waits {
+    /// A snooze counts only if the handler then returns.
+    pub fn snooze_after(self, outcome: &Outcome) -> Option<Duration> {
+        self.snooze.filter(|_| matches!(outcome, Outcome::Succeeded | Outcome::Failed(_)))
+    }
 }
 
 /// What follows an attempt.
@@ -73,6 +91,8 @@ pub(crate) enum NextStep {
         outcome: Outcome,
         delay: Duration,
     },
+    /// The run now waits, and will make the same attempt again.
+    Snooze(Duration),
     End(Outcome),
 }
 
@@ -89,7 +109,7 @@ impl RunProgress {
     /// Decides whether the run may still call its handler, after any wait.
     pub fn clearance(&self, firing: &Firing, conditions: Conditions) -> Clearance {
         let Conditions { cancel, is_orphaned, is_paused } = conditions;
-        let is_first = self.failure.is_none();
+        let is_first = self.failure.is_none() && !self.has_snoozed;
         Clearance::End(match cancel {
             Some(CancelReason::Shutdown) if is_first => Outcome::Skipped(SkipReason::Shutdown),
             Some(reason) => Outcome::Cancelled(reason),
@@ -106,7 +126,7 @@ impl RunProgress {
         (self.phase, self.attempts) = (RunPhase::Running, self.attempts.saturating_add(1));
     }
 
-    /// Decides between a retry and the run's end.
+    /// Decides between a snooze, a retry and the run's end.
     pub fn end_attempt(
         &mut self,
         end: AttemptEnd,
@@ -114,19 +134,40 @@ impl RunProgress {
         settings: &Settings,
         (job, firing): (&str, &Firing),
     ) -> NextStep {
-        let (AttemptEnd { outcome, is_last, at }, attempt) = (end, self.attempts);
+        let (AttemptEnd { outcome, is_last, waits, at }, attempt) = (end, self.attempts);
+        if let Some(delay) = waits.snooze_after(&outcome) {
+            return self.snooze(delay, conditions, at);
+        }
         let is_wanted = conditions.cancel.is_none() && !conditions.is_orphaned;
         let delay = (is_wanted && !is_last && outcome.is_worth_retrying())
             .then(|| settings.retry_delay(attempt, job, firing.slot.scheduled));
-        match (delay.flatten(), outcome) {
+        match (delay.flatten().map(|backoff| waits.retry_after.unwrap_or(backoff)), outcome) {
             (Some(delay), outcome) => {
                 self.phase = RunPhase::Retrying { until: at.saturating_add(to_micros(delay)) };
-                self.failure = Some(outcome.clone());
+                (self.failure, self.has_snoozed) = (Some(outcome.clone()), false);
                 NextStep::Retry { attempt, outcome, delay }
             }
             (None, Outcome::Skipped(reason)) => NextStep::End(self.skip(reason)),
             (None, outcome) => NextStep::End(outcome),
         }
+    }
+
+    fn snooze(&mut self, delay: Duration, conditions: Conditions, at: Micros) -> NextStep {
+        match conditions.cancel {
+            Some(reason) => NextStep::End(Outcome::Cancelled(reason)),
+            None if conditions.is_orphaned => NextStep::End(self.skip(SkipReason::Removed)),
+            None => {
+                self.give_back(at.saturating_add(to_micros(delay)));
+                self.has_snoozed = true;
+                NextStep::Snooze(delay)
+            }
+        }
+    }
+
+    /// Takes back an attempt that doesn't count. It is due again at `at`.
+    pub fn give_back(&mut self, at: Micros) {
+        (self.phase, self.attempts) =
+            (RunPhase::Retrying { until: at }, self.attempts.saturating_sub(1));
     }
 
     fn skip(&self, reason: SkipReason) -> Outcome {
@@ -137,7 +178,11 @@ impl RunProgress {
     pub fn status(&self, info: RunInfo, is_cancelling: bool) -> RunStatus {
         let next_attempt_at = self.waits_until().map(to_instant);
         RunStatus {
-            state: if next_attempt_at.is_some() { RunState::Retrying } else { RunState::Running },
+            state: match next_attempt_at {
+                Some(_) if self.has_snoozed => RunState::Snoozed,
+                Some(_) => RunState::Retrying,
+                None => RunState::Running,
+            },
             attempt: self.attempt().max(1),
             failed_attempt: self.failure.clone(),
             next_attempt_at,
@@ -149,12 +194,6 @@ impl RunProgress {
 
 #[cfg_attr(not(any(test, feature = "_store")), expect(dead_code, reason = "only leases are lost"))]
 impl RunProgress {
-    /// Takes back an attempt that doesn't count. It is due again at `now`.
-    pub fn give_back(&mut self, now: Micros) {
-        (self.phase, self.attempts) =
-            (RunPhase::Retrying { until: now }, self.attempts.saturating_sub(1));
-    }
-
     /// Decides what becomes of a run whose attempt lost its lease or was cut off by a shutdown.
     pub fn recover(
         &mut self,

@@ -15,7 +15,7 @@ use super::effects::{
 };
 use super::job::{JobMachine, JobRecord};
 use super::prepared::{JobSpec, Prepared};
-use super::progress::{AttemptEnd, Clearance, Conditions, NextStep, RunProgress};
+use super::progress::{AttemptEnd, Clearance, Conditions, NextStep, RunProgress, Waits};
 use super::run::{Firing, JobRef, RunEnd};
 use crate::model::outcome::{CancelReason, Outcome};
 use crate::model::run::FinishedRun;
@@ -215,7 +215,12 @@ impl World {
                 let Some(at) = attempting(job, pick) else { return };
                 let run = &mut job.running[at];
                 run.outcomes += 1;
-                let end = AttemptEnd { outcome: outcome.clone(), is_last: false, at: now.wall };
+                let end = AttemptEnd {
+                    outcome: outcome.clone(),
+                    is_last: false,
+                    waits: Waits::default(),
+                    at: now.wall,
+                };
                 let next = run.progress.end_attempt(
                     end,
                     run.conditions,
@@ -249,7 +254,7 @@ impl World {
 
     fn proceed(&mut self, at: usize, next: NextStep) {
         match next {
-            NextStep::Retry { delay, .. } => {
+            NextStep::Retry { delay, .. } | NextStep::Snooze(delay) => {
                 let until = self.job.running[at].progress.waits_until();
                 assert_eq!(until, Some(self.now.wall + to_micros(delay)));
             }

@@ -142,12 +142,11 @@ impl WorkflowMachine {
 
 #[cfg(test)]
 mod tests {
-    use scheduler_core::Recovery;
+    use scheduler_core::internal::Policy;
     use scheduler_core::internal::to_instant;
 
     use super::*;
     use crate::model::run::{RunId, RunInfo};
-    use crate::model::settings::Settings;
     use crate::model::step_info::StepInfo;
 
     /// Two steps in a chain, of which the first is active.
@@ -157,7 +156,7 @@ mod tests {
             handler: None,
             after: after.iter().map(|name| (*name).into()).collect(),
             may_fail: false,
-            policy: Settings::or_default(&None).policy,
+            policy: Policy::DEFAULT,
             data: None,
         };
         let steps = vec![step("first", &[]), step("second", &["first"])];
@@ -167,7 +166,8 @@ mod tests {
             graph: Arc::new(StepInfo::graph_of(steps.iter()).unwrap()),
             steps: Arc::new(steps),
             group: None,
-            recovery: Recovery::default(),
+            policy: Policy::DEFAULT,
+            zone: None,
             data: None,
         }));
         assert_eq!(machine.open().released, [0]);

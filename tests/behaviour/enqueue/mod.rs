@@ -10,5 +10,5 @@ mod pauses;
 mod room;
 mod running;
 mod stopping;
-mod support;
+pub mod support;
 mod workflows;

@@ -69,8 +69,8 @@ async fn runs_that_wait_for_time_room_or_a_resume_hold_no_task() {
     });
     rig.enqueue_all(jobs).await.unwrap();
     rig.until(1.0).await;
-    // The run that is going, and the task that waits for its room.
-    assert_eq!(tasks(), idle + 2);
+    // The run that is going.
+    assert_eq!(tasks(), idle + 1);
 }
 
 #[tokio::test(start_paused = true)]

@@ -19,6 +19,11 @@ pub type Time = DateTime<Utc>;
 pub const ON_TASK: &str = "on-task";
 pub const ON_THREAD: &str = "on-thread";
 
+/// The limits that every node declares, with their concurrency: for each key, over the cluster, and per node.
+pub const TENANT: (&str, u32) = ("tenant", 2);
+pub const POOL: (&str, u32) = ("pool", 5);
+pub const CPU: (&str, u32) = ("cpu", 3);
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setup {
     /// Tells this process from the others in the log.
@@ -48,6 +53,8 @@ pub struct Plan {
     pub abandons: bool,
     /// Any make it a workflow.
     pub steps: Vec<StepPlan>,
+    #[serde(default)]
+    pub priority: i32,
 }
 
 /// A step, which has just enough retries for its failures.
@@ -84,6 +91,12 @@ pub struct Work {
     /// It kills its process as soon as it has started.
     #[serde(default)]
     pub aborts: bool,
+    /// It is under all three limits, with this key for [`TENANT`].
+    #[serde(default)]
+    pub tenant: Option<String>,
+    /// It adds its run's id to PostgreSQL's table `credits`, in the transaction that completes it.
+    #[serde(default)]
+    pub credits: bool,
 }
 
 /// How a run takes being cancelled.
@@ -116,6 +129,8 @@ pub enum Order {
     IsReachable,
     Release,
     Open(String),
+    /// Is answered with how many permits of each limit are out.
+    CountPermits,
 }
 
 /// The answer to [`Order::Describe`].
@@ -170,6 +185,13 @@ pub enum Fact {
     Finished(Run, Verdict),
     /// A line of its standard error.
     Remark(String),
+    /// The handler with this fence is under the limits.
+    Limited {
+        fence: u64,
+        tenant: String,
+    },
+    /// The handler with this fence is about to add its credit, which may complete its run.
+    Crediting(u64),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

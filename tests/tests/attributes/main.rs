@@ -11,6 +11,7 @@ mod defaults;
 mod discovery;
 mod functions;
 mod harness;
+mod limits;
 mod methods;
 mod placeholders;
 mod policies;

@@ -6,21 +6,22 @@ use parking_lot::{Mutex, MutexGuard};
 use scheduler_core::Zone;
 use scheduler_core::internal::{Deadline, Micros, Now};
 use smol_str::SmolStr;
-use tokio::sync::OwnedSemaphorePermit;
 
+use super::dispatcher::Dispatcher;
 use super::ended::Measured;
 use super::engine::Engine;
 use super::running::{Running, StoppedRuns};
-use super::runs::spawn_dispatcher;
 use super::timer_queue::{TimerKey, TimerQueue};
 use super::waiters::WaitersByRun;
 use crate::environment::ReplySender;
+use crate::environment::limiter::{Permit, Ticket};
 use crate::handler::function::Callable;
 use crate::handler::host::Pace;
 use crate::model::history::RunRecord;
 use crate::model::run::FinishedRun;
 use crate::state::effects::{Effects, Notice, Queued, Record, Storage};
 use crate::state::job::{JobMachine, JobRecord};
+use crate::state::lane::Lane;
 
 pub(crate) struct Entry {
     pub id: SmolStr,
@@ -39,7 +40,7 @@ pub(crate) struct InMemory;
 pub(crate) struct MemoryLocal {
     timer_queue: u8,
     pub(super) pace: Pace,
-    /// A task is on its way to start the next queued run.
+    /// A task is on its way to start the next queued run, which needs no permit.
     pub(super) has_dispatcher: bool,
     /// It is in the registry's list of finished jobs.
     pub(super) is_retired: bool,
@@ -49,6 +50,8 @@ pub(crate) struct MemoryLocal {
 pub(crate) struct MemoryExtra {
     pub(super) stopped: StoppedRuns,
     pub waiters: WaitersByRun,
+    /// The place of its next queued run, if that needs a permit.
+    pub(super) ticket: Option<Ticket>,
 }
 
 impl Storage for InMemory {
@@ -87,7 +90,13 @@ impl Locked<'_> {
 
     /// Unlocks the job, and tells the registry if it has nothing left to do.
     #[inline(always)]
-    pub fn release(self) {
+    pub fn release(mut self) {
+        if let Some(extra) = &mut self.extra
+            && extra.local.ticket.is_some()
+            && extra.queue.is_empty()
+        {
+            extra.local.ticket = None;
+        }
         let (needs_retiring, entry) = (self.needs_retiring(), self.effects.0);
         drop(self);
         if needs_retiring {
@@ -131,8 +140,8 @@ impl<'a> MemoryEffects<'a> {
 impl<'a> Effects for MemoryEffects<'a> {
     type Storage = InMemory;
     type Guard = MutexGuard<'a, JobRecord<InMemory>>;
-    /// Present under `max_concurrent_runs`.
-    type Permit = Option<OwnedSemaphorePermit>;
+    /// Present under `max_concurrent_runs` or a limit.
+    type Permit = Option<Permit>;
 
     #[inline]
     fn job_id(&self) -> &SmolStr {
@@ -174,17 +183,29 @@ impl<'a> Effects for MemoryEffects<'a> {
 
     #[inline]
     fn try_start(&mut self, job: &Record<Self>) -> Option<Self::Permit> {
-        match &self.0.engine.run_permits {
-            _ if job.local.pace == Pace::Slow => None,
-            Some(permits) => Arc::clone(permits).try_acquire_owned().ok().map(Some),
-            None => Some(None),
+        let limiter = &self.0.engine.limiter;
+        match job.local.pace {
+            Pace::Slow => None,
+            _ if limiter.applies_to(job.settings()) => {
+                limiter.try_acquire(job.settings()).map(Some)
+            }
+            _ => Some(None),
         }
     }
 
     fn dispatch(&mut self, job: &mut Record<Self>) {
-        if !job.local.has_dispatcher && !self.0.engine.shutdown.has_begun() {
-            job.local.has_dispatcher = true;
-            spawn_dispatcher(Arc::clone(self.0));
+        let (engine, dispatcher) = (&self.0.engine, || Dispatcher::Job(Arc::downgrade(self.0)));
+        if engine.shutdown.has_begun() {
+            return;
+        }
+        if engine.limiter.applies_to(job.settings()) {
+            let lane = Lane::new(job.handler_name(), job.settings());
+            let ticket = &mut job.extra().local.ticket;
+            if ticket.as_ref().is_none_or(|ticket| ticket.lane != lane) {
+                *ticket = Some(engine.limiter.join(lane, Some(dispatcher().into_waker(engine))));
+            }
+        } else if !std::mem::replace(&mut job.local.has_dispatcher, true) {
+            dispatcher().spawn(engine);
         }
     }
 
@@ -198,6 +219,10 @@ impl<'a> Effects for MemoryEffects<'a> {
     #[inline]
     fn notify(&mut self, job: &Record<Self>, notice: Notice) {
         let Entry { id, engine, .. } = &**self.0;
+        // Each new definition passes through here.
+        if job.policy().priority != 0 {
+            engine.limiter.note_priority();
+        }
         if !matches!(notice, Notice::Changed(_)) || engine.events.is_heard() {
             engine.announce(id, job.label(id), notice);
         }

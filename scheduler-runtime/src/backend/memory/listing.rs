@@ -9,16 +9,28 @@ use smol_str::SmolStr;
 
 use super::engine::Engine;
 use super::entry::{Entry, Locked};
+use super::standalone::run::{Phase, StandaloneRun};
 use crate::model::error::Error;
 use crate::model::filter::JobFilter;
 use crate::model::info::JobInfo;
+use crate::model::limit::LimitInfo;
+use scheduler_core::internal::LimitKey;
 
 /// How many jobs are looked at before other tasks get a turn.
 pub(super) const TURN: usize = 1024;
 
 impl Locked<'_> {
+    /// A run that a limit holds back isn't due.
     fn next_due(&self, now: Now) -> Option<Micros> {
-        self.due_at(now, |queued| queued.slot.due)
+        match self.waiting() > 0 && self.full_key().is_some() {
+            true => self.next_slot_at(now),
+            false => self.due_at(now, |queued| queued.slot.due),
+        }
+    }
+
+    /// The limit that would keep a run of it from starting now.
+    pub(super) fn full_key(&self) -> Option<LimitKey> {
+        self.effects.0.engine.limiter.full_key(self.settings().limits())
     }
 
     fn matches(&self, filter: &JobFilter, now: Now) -> bool {
@@ -78,8 +90,12 @@ impl Engine {
     /// How long the most overdue work has waited.
     pub async fn lag(&self) -> Duration {
         let now = self.clock.sync();
-        let mut lag =
-            self.standalone.0.lock().next_due(now).map_or(0, |due| (now.wall - due).max(0));
+        let mut lag = self
+            .standalone
+            .0
+            .lock()
+            .next_due(&self.limiter, now)
+            .map_or(0, |due| (now.wall - due).max(0));
         for some in self.entries().unwrap_or_default().chunks(TURN) {
             let now = self.clock.sync();
             let since = some.iter().filter_map(|entry| entry.lock().next_due(now));
@@ -100,8 +116,30 @@ impl Engine {
         };
         let of_jobs = self.entries()?.iter().filter_map(of_job).min();
         let queue = self.standalone.0.lock();
-        let standalone = queue.after(None).filter(|run| !run.is_held()).map(|run| run.due_at(now));
-        Ok(standalone.chain(of_jobs).min())
+        let is_limited = |run: &StandaloneRun| {
+            matches!(run.phase, Phase::Due) && run.work.full_key(&self.limiter).is_some()
+        };
+        let standalone = queue.after(None).filter(|run| !run.is_held() && !is_limited(run));
+        let of_rates = self.limiter.read(|waitlist, _| waitlist.next_timer());
+        let of_rates = of_rates.map(|at| now.wall + (at - now.steady));
+        Ok(standalone.map(|run| run.due_at(now)).chain(of_jobs).chain(of_rates).min())
+    }
+
+    /// The limits, with the runs that this process has counted under them.
+    pub fn limits(&self) -> Vec<LimitInfo> {
+        let queue = self.standalone.0.lock();
+        let (limits, mut counts) =
+            self.limiter.read(|waitlist, _| (waitlist.limits().clone(), waitlist.counts()));
+        // A lane has one ticket for all of its runs.
+        for (lane, runs) in queue.lanes() {
+            lane.limit_names()
+                .for_each(|name| counts.entry(name.clone()).or_default().1 += runs - 1);
+        }
+        let count = |(name, limit)| {
+            let (running, waiting) = counts.remove(&name).unwrap_or_default();
+            LimitInfo { limit, running, waiting }
+        };
+        limits.into_iter().map(count).collect()
     }
 }
 

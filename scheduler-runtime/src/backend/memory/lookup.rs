@@ -27,6 +27,7 @@ impl Locked<'_> {
         let queued = self.queued_runs().filter(|run| select(run.firing.number));
         statuses
             .extend(queued.map(|run| self.queued_status(&run.firing, run.details.as_deref(), now)));
+        statuses.iter_mut().for_each(|status| status.find_limit(|| self.full_key()));
         statuses
     }
 
@@ -39,7 +40,8 @@ impl Engine {
     pub fn find_run(&self, run: RunId) -> Result<Option<Run>, Error> {
         let now = self.clock.sync();
         let of_job = self.job_of(run)?.and_then(|entry| entry.lock().status_of(run, now));
-        let pending = of_job.or_else(|| Some(self.standalone.0.lock().get(run)?.status(now)));
+        let pending =
+            of_job.or_else(|| Some(self.standalone.0.lock().get(run)?.status(&self.limiter, now)));
         Ok(pending.map(Run::Pending).or_else(|| self.find_ended(run).map(Run::Ended)))
     }
 
@@ -116,7 +118,7 @@ impl Engine {
                 .lock()
                 .after(after)
                 .take(TURN)
-                .map(|run| run.status(now))
+                .map(|run| run.status(&self.limiter, now))
                 .collect();
             after = some.get(TURN - 1).map(|last| last.info.id);
             page.extend(some.into_iter().filter(|run| filter.matches(run)));

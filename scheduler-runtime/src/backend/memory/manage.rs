@@ -40,7 +40,9 @@ pub(crate) fn prepare_job(
     now: Now,
 ) -> Result<Ready, Vec<String>> {
     let (spec, handler, middleware) = job.split();
+    let mut limit_faults = services.limit_faults(spec.settings.as_deref());
     Prepared::new(spec, zone, now, |faults| {
+        faults.append(&mut limit_faults);
         let handler = match handler {
             HandlerRef::Own(handler) => {
                 for type_name in handler.missing_state(&services.state) {

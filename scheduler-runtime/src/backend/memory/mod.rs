@@ -9,7 +9,8 @@
 //!
 //! 1. Locks are taken in the order registry, job, the queue of standalone runs, and then any one of a
 //!    timer queue, a run's control, the ended runs and the shutdown ledger. [`workflow`] says
-//!    where a workflow's locks come. No handler or middleware is polled under a lock.
+//!    where a workflow's locks come. The limiter's is last of all.
+//!    No handler or middleware is polled under a lock.
 //! 2. A run starts only under its job's lock, which is where pause, removal and shutdown are
 //!    checked, and only on the task that polls it straight away. Any other run waits in its
 //!    job's queue, from which it can still be withdrawn.
@@ -18,6 +19,7 @@
 //! 4. A job stays in the registry while it has an active run, even once removed, so that shutdown
 //!    finds every run and a job added under the same id can't overlap with it.
 
+mod dispatcher;
 pub(crate) mod driver;
 pub(crate) mod ended;
 pub(crate) mod engine;

@@ -1,22 +1,22 @@
 //! Starting and finishing the runs of a job in memory.
 //!
-//! A due run starts on the worker that fired it. For queued runs a job has at most one dispatcher:
-//! a task that waits for a permit of `max_concurrent_runs`, starts the first queued run and stays
-//! with it. So jobs take turns, however long their queues.
+//! A due run starts on the worker that fired it. For queued runs a job has at most one
+//! [dispatcher](super::dispatcher) or ticket. So jobs take turns, however long their queues.
 
 use std::collections::HashMap;
-use std::future::poll_fn;
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll};
+use std::task::Context;
 
 use async_trait::async_trait;
+use scheduler_core::Zone;
 use scheduler_core::internal::Now;
 use smol_str::SmolStr;
-use tokio::sync::OwnedSemaphorePermit;
 
+use super::dispatcher::Dispatcher;
 use super::entry::{Entry, Locked};
 use super::running::{Running, StoppedRun};
 use super::timer_queue::TimerKey;
+use crate::environment::limiter::Permit;
 use crate::environment::run_control::{Flag, RunControl};
 use crate::environment::shutdown::ShutdownEffect;
 use crate::environment::{Environment, ReplySender};
@@ -24,6 +24,7 @@ use crate::executor::run_future::RunFuture;
 use crate::handler::active_run::{ActiveRun, RunSpec};
 use crate::handler::function::Callable;
 use crate::handler::host::{Ending, Pace, RunHost};
+use crate::handler::services::Services;
 use crate::model::error::Error;
 use crate::model::plan::{StepEnd, WorkflowPlan};
 use crate::state::effects::ActiveRuns;
@@ -51,6 +52,45 @@ impl Entry {
         };
         job.activate(run, permit, now)
     }
+
+    /// Starts the first queued run, if it may start and its turn has come.
+    pub(super) fn launch_next(self: Arc<Self>, cx: &mut Context<'_>) -> Option<RunFuture> {
+        let engine = &self.engine;
+        // Shutdown waits for the user's state to be let go of.
+        let _awaited = engine.shutdown.hold();
+        let services = engine.services().ok()?;
+        let (mut job, mut now) = (self.lock(), engine.clock.sync());
+        job.local.has_dispatcher = false;
+        let ticket = job.extra().local.ticket.take();
+        engine.check_open().ok()?;
+        job.first_startable()?;
+        let waker = || Dispatcher::Job(Arc::downgrade(&self)).into_waker(engine);
+        let permit = match ticket.as_ref().filter(|_| engine.limiter.applies_to(job.settings())) {
+            Some(own) => match own.redeem(1, waker) {
+                Some(permit) => Some(permit),
+                None => {
+                    job.extra().local.ticket = ticket;
+                    return None;
+                }
+            },
+            // The job has been given a limit since this task was spawned.
+            None if engine.limiter.applies_to(job.settings()) => {
+                job.dispatch();
+                return None;
+            }
+            None => None,
+        };
+        let run = job.start_next(now)?;
+        let Start { spec, handler } = job.activate(run, permit, now)?;
+        job.dispatch();
+        drop(job);
+        if let Some(ticket) = ticket {
+            drop(ticket);
+            engine.share_last_woken();
+        }
+        let run = ActiveRun { host: Arc::clone(&self) as _, spec };
+        RunFuture::launch(run, handler, (engine, &services), cx, &mut now)
+    }
 }
 
 impl Locked<'_> {
@@ -59,7 +99,7 @@ impl Locked<'_> {
     fn activate(
         &mut self,
         run: QueuedRun<Option<ReplySender>>,
-        permit: Option<OwnedSemaphorePermit>,
+        permit: Option<Permit>,
         now: Now,
     ) -> Option<Start> {
         let (handler, firing) = (Arc::clone(self.handler.as_ref()?), run.firing);
@@ -81,7 +121,7 @@ impl Locked<'_> {
     fn add_control(
         &mut self,
         QueuedRun { firing, details, reply }: QueuedRun<Option<ReplySender>>,
-        permit: Option<OwnedSemaphorePermit>,
+        permit: Option<Permit>,
     ) -> Arc<RunControl> {
         let mut control = RunControl::new(firing.number, firing.slot.scheduled, details);
         control.job_data = self.saved_data().cloned();
@@ -152,6 +192,14 @@ impl RunHost for Entry {
         self.record.lock().is_paused()
     }
 
+    fn zone(&self, run: &RunSpec) -> Option<Zone> {
+        Some(self.record.lock().zone_of(&run.firing, self.engine.zone))
+    }
+
+    fn services(&self) -> Option<Arc<Services>> {
+        self.engine.services().ok()
+    }
+
     async fn step_ends(
         &self,
         plan: &Arc<WorkflowPlan>,
@@ -194,36 +242,4 @@ impl RunHost for Entry {
         job.release();
         engine.start_barrier.wake();
     }
-}
-
-pub(super) fn spawn_dispatcher(entry: Arc<Entry>) {
-    let engine = Arc::clone(&entry.engine);
-    engine.runtime.spawn(async move {
-        let mut permit = entry.engine.wait_for_permit().await;
-        if let Some(run) = poll_fn(|cx| Poll::Ready(launch_next(&entry, permit.take(), cx))).await {
-            run.await;
-        }
-    });
-    engine.share_last_woken();
-}
-
-fn launch_next(
-    entry: &Arc<Entry>,
-    permit: Option<OwnedSemaphorePermit>,
-    cx: &mut Context<'_>,
-) -> Option<RunFuture> {
-    let engine = &entry.engine;
-    let mut now = engine.clock.sync();
-    // Shutdown waits for the user's state to be let go of.
-    let _awaited = engine.shutdown.hold();
-    let services = engine.services().ok()?;
-    let mut job = entry.lock();
-    job.local.has_dispatcher = false;
-    engine.check_open().ok()?;
-    let run = job.start_next(now)?;
-    let Start { spec, handler } = job.activate(run, permit, now)?;
-    job.dispatch();
-    drop(job);
-    let run = ActiveRun { host: Arc::clone(entry) as _, spec };
-    RunFuture::launch(run, handler, (engine, &services), cx, &mut now)
 }

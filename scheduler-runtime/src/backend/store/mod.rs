@@ -20,12 +20,13 @@
 pub(crate) mod calls;
 mod format;
 mod job;
-mod loops;
+pub(crate) mod loops;
 pub(crate) mod operations;
 mod run;
 pub(crate) mod sql;
 mod transaction;
 mod upgrade;
+mod usage;
 mod workflow;
 
 use std::collections::HashMap;
@@ -50,12 +51,14 @@ use self::job::submission::Registration;
 use self::loops::batch_size::BatchSize;
 use self::loops::claim::Claimer;
 use self::loops::contention::{Contention, PatientClaimer};
+use self::loops::lanes::StartDelay;
 use self::loops::leases::{Leases, Renewer};
 use self::loops::maintenance::Maintainer;
 use self::loops::polling::{Alarm, PollState, Poller};
 use self::loops::recovery::Recoverer;
 use self::loops::refused::Refused;
 use self::loops::report::{Outbox, Reporter};
+use self::loops::sharing::Sharing;
 use self::loops::waiters::{Waiters, Watcher};
 use self::run::suspects::Suspects;
 use self::sql::Store;
@@ -96,6 +99,10 @@ pub(crate) struct Node {
     group_commit: GroupCommit,
     suspects: Suspects,
     contention: Contention,
+    sharing: Sharing,
+    start_delay: StartDelay,
+    /// That of the limits in the node's limiter.
+    limits_version: Mutex<i64>,
     batch_size: BatchSize,
     polling: PollState,
     /// When to do the pending actions of workflows' runs.
@@ -137,12 +144,15 @@ impl Node {
         // Within 53 bits, so that it survives any reader of JSON.
         let id = NodeId((id >> 11).cast_signed());
         let store = store.used_by(id);
-        let most = engine.run_permits.as_ref().map(|permits| permits.available_permits());
+        let most = engine.limiter.max_concurrent_runs;
         let permits = most.unwrap_or(0).clamp(DEFAULT_PERMITS, Semaphore::MAX_PERMITS);
         Ok(Self {
             batch_size: BatchSize::new(store.lease),
             reserved: store.reserved(),
             store,
+            sharing: Sharing::new(routes.len()),
+            start_delay: StartDelay::default(),
+            limits_version: Mutex::default(),
             identity: NodeIdentity { id, name, zone, routes },
             is_client,
             started_at: 0.into(),
@@ -170,6 +180,11 @@ impl Node {
 
     fn lease(&self) -> Micros {
         to_micros(self.store.lease)
+    }
+
+    /// The position among the node's routes of the one for the runs with this label.
+    fn route_of(&self, label: &str) -> usize {
+        self.identity.routes.binary_search_by(|route| route.as_str().cmp(label)).unwrap_or(0)
     }
 
     fn registration(&self, job: &str) -> Option<Arc<Registration>> {
@@ -200,6 +215,7 @@ impl StoreNode {
         self.keep(|node| async move {
             let on_change = |urgency| match urgency {
                 Urgency::Claim if !node.is_client => node.polling.set_alarm(Micros::MIN),
+                Urgency::Lanes if !node.is_client => node.look_at_lanes(),
                 _ => node.polling.poll_now(),
             };
             node.store.listen_for_changes(on_change).await;

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
-use scheduler_core::Zone;
 use scheduler_core::internal::Now;
+use scheduler_core::{Limit, Zone};
 use smol_str::SmolStr;
 
 use super::StoreNode;
 use super::calls::sources::StoredSourceJobs;
-use super::calls::{declare, enqueue, job_queries, manage, put, run_queries};
+use super::calls::{declare, enqueue, job_queries, limits, manage, put, run_queries};
 use super::job::submission::Submission;
 use super::sql::Store;
 use super::workflow::manage::workflow_run;
@@ -24,6 +24,7 @@ use crate::model::filter::JobFilter;
 use crate::model::health::Health;
 use crate::model::history::{RunFilter, RunRecord};
 use crate::model::info::JobInfo;
+use crate::model::limit::LimitInfo;
 use crate::model::node::NodeInfo;
 use crate::model::pending::{PendingRunFilter, Run};
 use crate::model::run::{FinishedRun, RunHandle, RunId};
@@ -120,6 +121,14 @@ impl StoreBackend for StoreNode {
 
     async fn retry(&self, run: RunId) -> Result<RunHandle, Error> {
         retry(self, run).await
+    }
+
+    async fn set_limit(&self, limit: Limit) -> Result<(), Error> {
+        limits::set_limit(self, limit).await
+    }
+
+    async fn limits(&self) -> Result<Vec<LimitInfo>, Error> {
+        limits::list_limits(self).await
     }
 
     async fn jobs_named(&self, ids: Vec<SmolStr>) -> Result<Vec<JobInfo>, Error> {

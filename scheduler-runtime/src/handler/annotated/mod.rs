@@ -24,7 +24,7 @@ pub mod private {
     pub use scheduler_macros::__scheduler_attributes;
 
     pub use super::declarer::Declarer;
-    pub use super::settings::{JobSettings, TriggerSettings, When, trigger_data};
+    pub use super::settings::{JobSettings, TriggerSettings, When, limit_by, trigger_data};
     pub use super::signature::{JobArgument, JobOutput, JobOwner};
     pub use super::value::Setting;
     pub use super::{Registration, SCHEDULER_REGISTRY};

@@ -2,10 +2,11 @@
 
 #![allow(missing_docs, reason = "each field holds the key of the same name")]
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use scheduler_core::internal::{Edge, encode_data, parse_instant};
+use scheduler_core::internal::{Edge, encode_data, parse_instant, parse_priority};
 use scheduler_core::{
     Calendar, Cron, Days, Dialect, Misfire, Overlap, Recovery, Scope, Trigger, Window, Zone,
 };
@@ -31,6 +32,9 @@ pub struct JobSettings {
     pub max_backoff: Option<Value<Duration>>,
     pub scope: Option<Value<Scope>>,
     pub recovery: Option<Value<Recovery>>,
+    pub priority: Option<Value<i32>>,
+    pub limit: Vec<Value<String>>,
+    pub limit_by: Vec<[Value<String>; 2]>,
     pub is_async_task: bool,
     pub triggers: Vec<TriggerSettings>,
 }
@@ -70,6 +74,11 @@ pub fn trigger_data(data: impl Serialize) -> Result<serde_json::Value, String> {
     encode_data(&data)
 }
 
+/// Reads the value of `limit_by`.
+pub fn limit_by((limit, key): (impl AsRef<str>, impl Display)) -> [Value<String>; 2] {
+    [Value::Text(limit.as_ref().into()), Value::Text(key.to_string())]
+}
+
 impl JobSettings {
     /// Leaves out `id`, which the caller needs for its messages.
     pub(super) fn apply(self, mut job: Job, reader: &mut Reader<'_>, default_zone: Zone) -> Job {
@@ -81,6 +90,13 @@ impl JobSettings {
                 job = job.trigger(trigger);
                 kept += 1;
             }
+        }
+        for limit in self.limit {
+            job = job.set(Job::limit, reader.name("limit", Some(limit)));
+        }
+        for pair in self.limit_by {
+            let [limit, key] = pair.map(|name| reader.name("limit_by", Some(name)));
+            job = job.set(|job, (limit, key)| job.limit_by(limit, key), limit.zip(key));
         }
         let overlap = self.overlap.or(self.is_async_task.then_some(Value::Given(Overlap::Allow)));
         job.set(Job::group, reader.name("group", self.group))
@@ -95,6 +111,7 @@ impl JobSettings {
             .set(Job::max_backoff, reader.span("max_backoff", self.max_backoff))
             .set(Job::scope, reader.parse("scope", self.scope))
             .set(Job::recovery, reader.parse("recovery", self.recovery))
+            .set(Job::priority, reader.read("priority", self.priority, parse_priority))
     }
 }
 

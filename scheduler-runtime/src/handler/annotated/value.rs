@@ -71,4 +71,5 @@ macro_rules! digits {
 }
 
 digits!(Duration: u8, u16, u32, u64, u128, usize, i32, i64);
+digits!(i32: i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
 digits!(u32: u8, u16, u32, u64, u128, usize, i32, i64);

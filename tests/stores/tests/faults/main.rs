@@ -19,6 +19,7 @@ mod load;
 mod network;
 #[cfg(feature = "servers")]
 mod pgbouncer;
+mod sharing;
 #[cfg(feature = "servers")]
 mod upgrade;
 mod workflows;

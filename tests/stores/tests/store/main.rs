@@ -3,6 +3,7 @@
 mod attaching;
 mod background;
 mod closures;
+mod completion;
 #[cfg(feature = "servers")]
 mod deployed;
 mod files;

@@ -1,31 +1,33 @@
 //! Starting the runs that have no job.
 //!
-//! A lane has one dispatcher: a task that waits for a permit of `max_concurrent_runs`, starts the
-//! lane's first run and stays with it. So handlers take turns with each other and with the jobs,
-//! however long their lanes.
+//! A lane has one [dispatcher](crate::backend::memory::dispatcher) or ticket. So handlers and keys take
+//! turns with each other and with the jobs, however long their lanes.
 
 use std::collections::HashMap;
-use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::Context;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use parking_lot::MutexGuard;
 use scheduler_core::internal::{Micros, Now, Timeline};
 use smol_str::SmolStr;
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::queue::{RunQueue, Wakeups};
 use super::run::StandaloneRun;
+use crate::backend::memory::dispatcher::Dispatcher;
 use crate::backend::memory::engine::Engine;
 use crate::environment::Environment;
+use crate::environment::limiter::Permit;
 use crate::environment::run_control::RunControl;
 use crate::executor::run_future::RunFuture;
 use crate::handler::active_run::{ActiveRun, RunSpec};
 use crate::handler::host::{Ending, RunHost};
+use crate::handler::services::Services;
 use crate::model::error::Error;
 use crate::model::plan::{StepEnd, WorkflowPlan};
 use crate::model::run::{RunId, RunInfo};
+use crate::state::lane::Lane;
 use crate::state::run::RunDetails;
 
 /// How long the driver waits for the queue's lock, which a large call may hold for far longer than
@@ -48,12 +50,9 @@ impl Engine {
     pub(super) fn change_queue<T>(self: &Arc<Self>, change: impl FnOnce(&mut RunQueue) -> T) -> T {
         let mut queue = self.standalone.0.lock();
         let result = change(&mut queue);
-        let Wakeups { lanes, has_earlier_timer } = queue.take_wakeups();
-        drop(queue);
-        if has_earlier_timer {
+        if self.dispatch(queue) {
             self.wake_driver();
         }
-        self.spawn_dispatchers(lanes);
         result
     }
 
@@ -66,63 +65,69 @@ impl Engine {
         queue.release(now);
         let mut wait = |timeline| queue.wait(timeline, now).map(|wait| wait.max(0));
         let waits = (wait(Timeline::Wall), wait(Timeline::Steady));
-        let lanes = queue.take_wakeups().lanes;
-        drop(queue);
-        self.spawn_dispatchers(lanes);
+        self.dispatch(queue);
         waits
     }
 
-    fn spawn_dispatchers(self: &Arc<Self>, lanes: impl IntoIterator<Item = SmolStr>) {
-        for lane in lanes {
-            let engine = Arc::clone(self);
-            self.runtime.spawn(async move {
-                let mut permit = engine.wait_for_permit().await;
-                let launch =
-                    poll_fn(|cx| Poll::Ready(engine.launch_next(&lane, permit.take(), cx)));
-                if let Some(run) = launch.await {
-                    run.await;
-                }
-            });
+    /// Unlocks the queue, and gives its new lanes a ticket or a dispatcher. Returns whether it has an earlier
+    /// timer than before.
+    fn dispatch(self: &Arc<Self>, mut queue: MutexGuard<'_, RunQueue>) -> bool {
+        let Wakeups { mut lanes, has_earlier_timer, spent } = queue.take_wakeups();
+        let is_bounded = self.limiter.max_concurrent_runs.is_some();
+        lanes.retain(|lane| {
+            let needs_permit = is_bounded || !lane.limits.is_empty();
+            if let Some(ticket) = queue.ticket(lane).filter(|_| needs_permit) {
+                let waker = Dispatcher::Standalone(lane.clone()).into_waker(self);
+                *ticket = Some(self.limiter.join(lane.clone(), Some(waker)));
+            }
+            !needs_permit
+        });
+        drop(queue);
+        if let Some(ticket) = spent {
+            drop(ticket);
             self.share_last_woken();
         }
+        lanes.into_iter().for_each(|lane| Dispatcher::Standalone(lane).spawn(self));
+        has_earlier_timer
     }
 
-    fn launch_next(
+    /// Starts the lane's first run, if its turn has come.
+    pub(in crate::backend::memory) fn launch_next(
         self: &Arc<Self>,
-        lane: &SmolStr,
-        permit: Option<OwnedSemaphorePermit>,
+        lane: &Lane,
         cx: &mut Context<'_>,
     ) -> Option<RunFuture> {
         // Shutdown waits for the user's state to be let go of.
         let _awaited = self.shutdown.hold();
         let services = self.services().ok()?;
-        let (info, spec, handler) = self.change_queue(|queue| {
+        let (host, spec, handler) = self.change_queue(|queue| {
             self.check_open().ok()?;
+            let waker = || Dispatcher::Standalone(lane.clone()).into_waker(self);
+            let permit = match queue.ticket(lane)? {
+                Some(ticket) => Some(ticket.redeem(1, waker)?),
+                None => None,
+            };
             // Under the lock, so that it is no earlier than the call that enqueued the run.
             let started = self.clock.sync();
             let run = queue.start_next(lane, |run| new_control(run, permit, started))?;
             let (settings, control) = (run.work.settings.clone(), Arc::clone(run.control()?));
             let spec = RunSpec { firing: run.firing, started, settings, control: control.into() };
-            Some((run.info.clone(), spec, Arc::clone(&run.work.handler)))
+            let host = StandaloneHost {
+                engine: Arc::clone(self),
+                info: run.info.clone(),
+                #[cfg(feature = "metrics")]
+                label: run.work.label(),
+            };
+            Some((host, spec, Arc::clone(&run.work.handler)))
         })?;
-        let mut now = spec.started;
+        let (host, mut now) = (Arc::new(host), spec.started);
         #[cfg(feature = "metrics")]
-        crate::environment::metrics::started(lane, now.wall - spec.firing.slot.due);
-        let host = Arc::new(StandaloneHost {
-            engine: Arc::clone(self),
-            info,
-            #[cfg(feature = "metrics")]
-            label: lane.clone(),
-        });
+        crate::environment::metrics::started(&host.label, now.wall - spec.firing.slot.due);
         RunFuture::launch(ActiveRun { host, spec }, handler, (self, &services), cx, &mut now)
     }
 }
 
-fn new_control(
-    run: &StandaloneRun,
-    permit: Option<OwnedSemaphorePermit>,
-    started: Now,
-) -> Arc<RunControl> {
+fn new_control(run: &StandaloneRun, permit: Option<Permit>, started: Now) -> Arc<RunControl> {
     let details = Box::new(RunDetails { trigger_id: None, data: None });
     let control = RunControl::new(run.firing.number, run.firing.slot.scheduled, Some(details));
     _ = control.started.set(started.wall);
@@ -154,6 +159,10 @@ impl RunHost for StandaloneHost {
 
     fn is_paused(&self) -> bool {
         self.engine.standalone.0.lock().get(self.info.id).is_some_and(|run| run.is_paused)
+    }
+
+    fn services(&self) -> Option<Arc<Services>> {
+        self.engine.services().ok()
     }
 
     async fn step_ends(

@@ -95,7 +95,8 @@ impl Engine {
         mut run: StandaloneRun,
     ) -> RunHandle {
         run.is_paused = registry.pauses(run.work.group());
-        let queued = matches!(run.phase, Phase::Due) && self.is_full();
+        let queued = matches!(run.phase, Phase::Due)
+            && (self.is_full() || run.work.full_key(&self.limiter).is_some());
         let handle = RunHandle { queued, ..run.handle() };
         queue.insert(run);
         handle

@@ -1,8 +1,9 @@
 //! The runs that have no job and haven't ended, and the order in which those that wait will start.
 //!
-//! A run that waits is among the timers until it is due, and then in its handler's lane. While it is
+//! A run that waits is among the timers until it is due, and then in its [lane](crate::state::lane). While it is
 //! paused it is in neither, so it is in no other run's way.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
 use std::sync::Arc;
@@ -12,8 +13,10 @@ use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use super::run::{Kind, Phase, StandaloneRun};
+use crate::environment::limiter::{Limiter, Ticket};
 use crate::environment::run_control::RunControl;
 use crate::model::run::RunId;
+use crate::state::lane::Lane;
 
 /// How many timers are released at once, so that a burst doesn't keep the driver from the jobs.
 const RELEASED_AT_ONCE: usize = 4096;
@@ -31,19 +34,26 @@ pub(crate) struct RunQueue {
 struct StartOrder {
     wall: BTreeSet<(Micros, RunId)>,
     steady: BTreeSet<(Micros, RunId)>,
-    /// Each has one dispatcher, which alone removes it.
-    lanes: HashMap<SmolStr, Lane>,
+    /// None is empty.
+    lanes: HashMap<Lane, DueRuns>,
     wakeups: Wakeups,
 }
 
-/// Due runs, by their due times and sequence numbers.
-type Lane = BTreeMap<(Micros, u64), RunId>;
+#[derive(Default)]
+struct DueRuns {
+    /// By their due times and sequence numbers.
+    runs: BTreeMap<(Micros, u64), RunId>,
+    /// The place of the first, if it needs a permit.
+    ticket: Option<Ticket>,
+}
 
 /// What changes to the queue have left to be done.
 #[derive(Default)]
 pub(super) struct Wakeups {
-    /// These need a dispatcher.
-    pub lanes: SmallVec<[SmolStr; 1]>,
+    /// These need a ticket or a dispatcher.
+    pub lanes: SmallVec<[Lane; 1]>,
+    /// A ticket that has been redeemed, to be dropped once its lane has the next.
+    pub spent: Option<Ticket>,
     pub has_earlier_timer: bool,
 }
 
@@ -113,26 +123,38 @@ impl RunQueue {
         self.order.timers(timeline).first().map(|(at, _)| at - now.on(timeline))
     }
 
-    /// When the first of the runs that wait comes due, or came, unless a pause holds them all.
-    pub fn next_due(&mut self, now: Now) -> Option<Micros> {
+    /// When the first of the runs that wait comes due, or came, unless pauses and limits hold them all.
+    pub fn next_due(&mut self, limiter: &Limiter, now: Now) -> Option<Micros> {
         let waits = [Timeline::Wall, Timeline::Steady].map(|timeline| self.wait(timeline, now));
-        let due = self.order.lanes.values().filter_map(|lane| Some(lane.first_key_value()?.0.0));
+        let open =
+            self.order.lanes.iter().filter(|(lane, _)| limiter.full_key(&lane.limits).is_none());
+        let due = open.filter_map(|(_, due)| Some(due.runs.first_key_value()?.0.0));
         due.chain(waits.into_iter().flatten().map(|wait| now.wall + wait)).min()
     }
 
-    /// Starts a lane's first run with the control that `make` gives it. The caller is the lane's
-    /// dispatcher, and stops being that.
+    /// Each lane with how many runs are in it.
+    pub fn lanes(&self) -> impl Iterator<Item = (&Lane, usize)> {
+        self.order.lanes.iter().map(|(lane, due)| (lane, due.runs.len()))
+    }
+
+    /// `None` if the lane is empty.
+    pub(super) fn ticket(&mut self, lane: &Lane) -> Option<&mut Option<Ticket>> {
+        Some(&mut self.order.lanes.get_mut(lane)?.ticket)
+    }
+
+    /// Starts a lane's first run with the control that `make` gives it.
     pub(super) fn start_next(
         &mut self,
-        name: &SmolStr,
+        lane: &Lane,
         make: impl FnOnce(&StandaloneRun) -> Arc<RunControl>,
     ) -> Option<&StandaloneRun> {
-        let lane = self.order.lanes.get_mut(name)?;
-        let first = lane.pop_first();
-        if lane.is_empty() {
-            self.order.lanes.remove(name);
+        let due = self.order.lanes.get_mut(lane)?;
+        let first = due.runs.pop_first();
+        self.order.wakeups.spent = due.ticket.take();
+        if due.runs.is_empty() {
+            self.order.lanes.remove(lane);
         } else {
-            self.order.wakeups.lanes.push(name.clone());
+            self.order.wakeups.lanes.push(lane.clone());
         }
         let run = self.get_mut(first?.1)?;
         run.phase = Phase::Started(make(run));
@@ -170,11 +192,11 @@ impl StartOrder {
                 self.wakeups.has_earlier_timer |= is_earliest;
             }
             Phase::Due => {
-                let lane = self.lanes.entry(run.work.label()).or_insert_with_key(|name| {
-                    self.wakeups.lanes.push(name.clone());
-                    Lane::new()
+                let due = self.lanes.entry(run.work.lane()).or_insert_with_key(|lane| {
+                    self.wakeups.lanes.push(lane.clone());
+                    DueRuns::default()
                 });
-                lane.insert((run.firing.slot.due, run.sequence), run.info.id);
+                due.runs.insert((run.firing.slot.due, run.sequence), run.info.id);
             }
             Phase::Started(_) => {}
         }
@@ -186,8 +208,11 @@ impl StartOrder {
                 self.timers(timeline).remove(&(at, run.info.id));
             }
             Phase::Due => {
-                if let Some(lane) = self.lanes.get_mut(&run.work.label()) {
-                    lane.remove(&(run.firing.slot.due, run.sequence));
+                if let Entry::Occupied(mut due) = self.lanes.entry(run.work.lane()) {
+                    due.get_mut().runs.remove(&(run.firing.slot.due, run.sequence));
+                    if due.get().runs.is_empty() {
+                        due.remove();
+                    }
                 }
             }
             Phase::Started(_) => {}

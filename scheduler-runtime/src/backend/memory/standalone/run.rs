@@ -2,18 +2,20 @@
 
 use std::sync::{Arc, OnceLock};
 
-use scheduler_core::internal::{Deadline, Micros, Now};
+use scheduler_core::internal::{Deadline, LimitKey, Micros, Now};
 use smol_str::SmolStr;
 use tokio::sync::oneshot;
 
 use crate::backend::memory::running::status_of_control;
 use crate::backend::memory::waiters::Waiters;
+use crate::environment::limiter::Limiter;
 use crate::environment::run_control::RunControl;
 use crate::handler::function::Callable;
 use crate::model::history::RunRecord;
 use crate::model::run::{RunHandle, RunInfo};
 use crate::model::settings::Settings;
 use crate::model::status::{RunStatus, WaitsFor};
+use crate::state::lane::Lane;
 use crate::state::run::Firing;
 
 pub(crate) struct StandaloneRun {
@@ -56,11 +58,20 @@ impl Work {
         Settings::or_default(&self.settings).group.as_ref()
     }
 
+    pub fn lane(&self) -> Lane {
+        Lane::new(self.handler.name(), Settings::or_default(&self.settings))
+    }
+
+    /// The limit that would keep it from starting now.
+    pub fn full_key(&self, limiter: &Limiter) -> Option<LimitKey> {
+        limiter.full_key(Settings::or_default(&self.settings).limits())
+    }
+
     pub fn is_step(&self) -> bool {
         matches!(self.kind, Kind::Step(_))
     }
 
-    /// The value of the metrics' `job` label, and the name of the lane in which it waits.
+    /// The value of the metrics' `job` label.
     pub fn label(&self) -> SmolStr {
         let nameless = || SmolStr::new_static(if self.is_step() { "step" } else { "dynamic" });
         self.handler.name().cloned().unwrap_or_else(nameless)
@@ -98,12 +109,14 @@ impl StandaloneRun {
         self.is_paused && self.control().is_none_or(|control| control.is_held())
     }
 
-    pub fn status(&self, now: Now) -> RunStatus {
+    pub fn status(&self, limiter: &Limiter, now: Now) -> RunStatus {
         let status = match self.control() {
             Some(control) => status_of_control(self.info.clone(), control),
             None => RunStatus::waiting(self.info.clone(), self.due_at(now)),
         };
         let hold = self.is_paused.then_some(WaitsFor::Resume);
-        status.with(self.work.handler.name().cloned(), hold, now.wall)
+        let mut status = status.with(self.work.handler.name().cloned(), hold, now.wall);
+        status.find_limit(|| self.work.full_key(limiter));
+        status
     }
 }

@@ -82,7 +82,8 @@ impl Orchestrator {
             graph: Arc::clone(&self.graph),
             steps: Arc::clone(steps),
             group: group.clone(),
-            recovery: policy.recovery,
+            policy: policy.clone(),
+            zone: run.host.zone(run),
             data: Some(run.data().into_owned()).filter(|data| !data.is_null()).map(Into::into),
         });
         let (machine, active, ends) =
@@ -114,7 +115,7 @@ impl Callable for Orchestrator {
         let run = call.run;
         let ((engine, owner), steps) = (owner_of(run).zip(run.settings().steps.as_ref()))
             .ok_or(Outcome::Skipped(SkipReason::Removed))?;
-        // Only its steps take permits of `max_concurrent_runs`.
+        // Only its steps take permits.
         run.control().extras().permit = None;
         let workflow =
             engine.workflows.get_or_insert(run.info().id, || self.workflow(owner, run, steps));

@@ -195,7 +195,12 @@ impl Engine {
                 run.and_then(|run| run.control()).filter(|own| own.is(Flag::SUPERVISED));
             let started = role.started.get().copied();
             let attempts = supervised.map_or(0, |own| own.attempts()).max(started.is_some().into());
-            Activity { started, attempts, node: None, status: run.map(|run| run.status(now)) }
+            Activity {
+                started,
+                attempts,
+                node: None,
+                status: run.map(|run| run.status(&self.limiter, now)),
+            }
         };
         let times = (workflow.started, progress.end.clone());
         Some(WorkflowRun::new(&progress.machine, times, |step| progress.end_of(step), activity))

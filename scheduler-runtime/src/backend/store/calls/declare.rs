@@ -10,12 +10,14 @@ use std::sync::Arc;
 use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
 
+use super::limits::declare_limits;
 use super::put::lock_for;
 use super::registrations::{release_outdated, take_code};
 use crate::backend::store::format::StoredDefaults;
 use crate::backend::store::job::StoredJob;
 use crate::backend::store::job::submission::{Declared, Registration, Submission};
 use crate::backend::store::loops::maintenance::unpark_jobs;
+use crate::backend::store::sql::polling::Urgency;
 use crate::backend::store::sql::schema;
 use crate::backend::store::sql::session::Session;
 use crate::backend::store::transaction::Changes;
@@ -42,7 +44,10 @@ pub(crate) async fn join(node: &StoreNode, declared: Vec<Submission>) -> Result<
     let started_at = register_node(node, &mut session, None).await?;
     node.begin_contact();
     node.note_contact(started_at, asked_at);
+    // So that the others share their work with it from now on.
+    session.notify(Urgency::Poll);
     session.commit().await?;
+    declare_limits(node).await?;
     reconcile(node, ids).await?;
     unpark_jobs(node).await.map(|()| started_at)
 }

@@ -11,6 +11,7 @@ use crate::backend::store::calls::handlers::{check_handlers, complete_jobs};
 use crate::backend::store::format::{RunDefinition, to_json};
 use crate::backend::store::job::submission::Submission;
 use crate::backend::store::loops::waiters::Trace;
+use crate::backend::store::sql::lanes::StoredLane;
 use crate::backend::store::sql::queue::{RunData, RunFlags, RunKind, RunRow};
 use crate::backend::store::sql::session::{Link, Session};
 use crate::backend::store::transaction::effects::HandlerName;
@@ -20,6 +21,7 @@ use crate::model::error::Error;
 use crate::model::run::{RunHandle, RunInfo};
 use crate::model::settings::Settings;
 use crate::state::enqueued::Enqueued;
+use crate::state::lane::Lane;
 
 /// The runs of one call.
 struct Request {
@@ -54,9 +56,9 @@ pub(crate) async fn enqueue(node: &StoreNode, mut jobs: Vec<Job>) -> Result<Vec<
             }
         }
         let mut session = node.store.write().await?;
-        request.insert(&mut session).await?;
+        let changes = request.insert(&mut session).await?;
         let handles = handles(&node, &request, trace);
-        node.commit_for_caller(session, request.changes()).await.map(|()| handles)
+        node.commit_for_caller(session, changes).await.map(|()| handles)
     })
     .await
 }
@@ -73,9 +75,9 @@ pub(crate) async fn enqueue_in(
     // So a run that has left no record was rolled back.
     let mut request = request(node, jobs, RunFlags::RECORDED).await?;
     let transaction = session.transaction_id();
-    request.insert(&mut session).await?;
+    let changes = request.insert(&mut session).await?;
     let trace = Trace::InTransaction(session.get(transaction).await?);
-    node.leave_to_caller(&mut session, request.changes()).await?;
+    node.leave_to_caller(&mut session, changes).await?;
     Ok(handles(node, &request, trace))
 }
 
@@ -128,6 +130,10 @@ fn row_for(node: &StoreNode, run: Enqueued<HandlerName>, flags: RunFlags, now: M
     };
     row.state.route = run.handler.0.clone().or(first_step).unwrap_or_default();
     (row.state.handler, row.state.flags) = (run.handler.0, flags);
+    row.enter(StoredLane::new(
+        Lane::new(Some(&row.state.route), Settings::or_default(&run.settings)),
+        None,
+    ));
     row
 }
 
@@ -142,16 +148,24 @@ fn handles(node: &StoreNode, request: &Request, trace: Trace) -> Vec<RunHandle> 
     request.order.iter().map(handle).collect()
 }
 
+/// What follows from enqueuing these runs. Their lanes get their turns in this order.
+pub(super) fn changes_for<'a>(rows: impl Iterator<Item = &'a RunRow>, now: Micros) -> Changes {
+    let mut changes = Changes::default();
+    for row in rows {
+        changes.note_work(Some(row.slot.due), now);
+        changes.note_lane(row, Some(row.slot.due), now);
+    }
+    changes
+}
+
 impl Request {
     fn changes(&self) -> Changes {
-        let (mut changes, new) =
-            (Changes::default(), self.runs.iter().filter(|run| run.original.is_none()));
-        changes.note_work(new.map(|run| run.row.slot.due).min(), self.now);
-        changes
+        let in_order = self.order.iter().map(|(position, _)| &self.runs[*position]);
+        changes_for(in_order.filter(|run| run.original.is_none()).map(|run| &run.row), self.now)
     }
 
     /// Inserts the runs whose ids are free, and finds the originals of the others.
-    async fn insert(&mut self, session: &mut Session<'_>) -> Result<(), Error> {
+    async fn insert(&mut self, session: &mut Session<'_>) -> Result<Changes, Error> {
         let mut left = Vec::from_iter(0..self.runs.len());
         while !left.is_empty() {
             let mut again = Vec::new();
@@ -174,6 +188,8 @@ impl Request {
             again.sort_unstable();
             left = again;
         }
-        Ok(())
+        let mut changes = self.changes();
+        changes.write(session);
+        Ok(changes)
     }
 }

@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 use scheduler_core::internal::Micros;
 use tokio::sync::{Semaphore, oneshot};
 
+use super::enqueue::changes_for;
 use crate::backend::store::loops::contention::PATIENCE;
 use crate::backend::store::sql::locking::count_within_budget;
 use crate::backend::store::sql::queue::RunRow;
-use crate::backend::store::transaction::Changes;
 use crate::backend::store::{BATCH, StoreNode};
 use crate::model::error::Error;
 
@@ -82,15 +82,15 @@ pub(super) async fn enqueue_in_group(
     answer.unwrap_or_else(|_| Err(Error::stopped()))
 }
 
-/// One statement is all or nothing by itself, so the commit goes with it.
+/// Nothing has to be read first, so the commit goes with the statements.
 async fn insert_group(node: &StoreNode, runs: &[Waiting]) -> Result<HashSet<u64>, Error> {
-    let (now, mut changes) =
-        (runs.iter().map(|own| own.now).max().unwrap_or_default(), Changes::default());
-    changes.note_work(runs.iter().map(|own| own.row.slot.due).min(), now);
+    let now = runs.iter().map(|own| own.now).max().unwrap_or_default();
+    let mut changes = changes_for(runs.iter().map(|own| &own.row), now);
     node.share_work(&mut changes);
     let mut session = node.store.write_within(PATIENCE).await?;
     let rows = Vec::from_iter(runs.iter().map(|own| (&own.row, own.is_relative)));
     let inserted = session.enqueue_runs(&rows, now);
+    changes.write(&mut session);
     changes.finish(&mut session).await?;
     let inserted = session.get(inserted).await?;
     drop(session);

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
 
+use super::limits::check_limits;
 use crate::backend::store::StoreNode;
 use crate::backend::store::format::StoredDefaults;
 use crate::backend::store::job::submission::{Submission, step_handlers};
@@ -26,12 +27,12 @@ pub(crate) struct KnownHandlers {
     read_at: Micros,
 }
 
-/// Fills in the defaults of the handlers that this node lacks. If it has to ask the store, it does
-/// so in the application's transaction, should it be given one.
+/// Fills in the defaults of the handlers that this node lacks, and refuses a limit that no node has declared.
+/// If it has to ask the store, it does so in the application's transaction, should it be given one.
 pub(crate) async fn complete_jobs(
     node: &StoreNode,
     jobs: &mut [Job],
-    transaction: Option<&mut Session<'_>>,
+    mut transaction: Option<&mut Session<'_>>,
 ) -> Result<(), Error> {
     let (services, now) = (node.engine.services()?, node.now().steady);
     let is_foreign = |name: &str| !services.handlers.contains_key(name);
@@ -44,7 +45,7 @@ pub(crate) async fn complete_jobs(
         foreign.any(|name| now - known.read_at > FRESH_FOR || !known.defaults.contains_key(name))
     };
     if must_ask {
-        let stored = match transaction {
+        let stored = match transaction.as_deref_mut() {
             Some(session) => {
                 let stored = session.handler_defaults();
                 session.get(stored).await?
@@ -62,11 +63,11 @@ pub(crate) async fn complete_jobs(
         let defaults = stored.into_iter().map(read).collect();
         *node.known_handlers.lock() = KnownHandlers { defaults, read_at: now };
     }
-    let known = node.known_handlers.lock();
-    for job in jobs {
+    for job in &mut *jobs {
+        let known = node.known_handlers.lock();
         job.take_defaults(|name| known.defaults.get(name).filter(|_| is_foreign(name))?.as_ref());
     }
-    Ok(())
+    check_limits(node, jobs, transaction).await
 }
 
 /// Refuses a job that names a handler which no node has had.

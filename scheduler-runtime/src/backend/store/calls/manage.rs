@@ -210,7 +210,9 @@ pub(crate) async fn cancel(node: &StoreNode, run: RunId) -> Result<(), Error> {
             vec![owner.parts().2.key == run.job && owner.cancel(run.number, &expired)]
         });
         let is_found = cancelling.await?.contains(&true);
-        changes.urgency = is_found.then_some(Urgency::Poll);
+        if is_found {
+            changes.tell_others(Urgency::Poll);
+        }
         node.flush(&mut session, &mut changes).await?;
         node.commit_for_caller(session, changes).await?;
         is_found.then_some(()).ok_or_else(|| Error::no_run(run))

@@ -5,6 +5,7 @@ pub(crate) mod enqueue;
 pub(crate) mod group_commit;
 pub(crate) mod handlers;
 pub(crate) mod job_queries;
+pub(crate) mod limits;
 pub(crate) mod manage;
 pub(crate) mod put;
 pub(crate) mod registrations;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use scheduler_core::internal::Micros;
+use scheduler_core::internal::{LimitKeys, Micros};
 
 use super::job_queries::mark_lost;
 use crate::backend::store::StoreNode;
@@ -13,6 +13,7 @@ use crate::backend::store::run::StoredRun;
 use crate::backend::store::sql::queue::{RunFlags, RunKind, RunRow};
 use crate::backend::store::sql::session::Session;
 use crate::backend::store::transaction::reading::groups_of;
+use crate::backend::store::usage::LimitUsage;
 use crate::backend::store::workflow::manage::ended_step;
 use crate::model::error::Error;
 use crate::model::history::RunRecord;
@@ -142,6 +143,30 @@ pub(crate) async fn see(
         Seen { row, status, is_paused }
     };
     let mut seen = Vec::from_iter(rows.into_iter().map(see));
+    find_limits(node, session, &mut seen, context.now).await?;
     mark_lost(session, seen.iter_mut().map(|own| &mut own.status).collect()).await?;
     Ok(seen)
+}
+
+/// Says which limit each run waits for, if it does for one.
+async fn find_limits(
+    node: &StoreNode,
+    session: &mut Session<'_>,
+    seen: &mut [Seen],
+    now: Micros,
+) -> Result<(), Error> {
+    let waiting = seen.iter_mut().filter(|own| own.status.waits_for == Some(WaitsFor::Capacity));
+    let waiting = Vec::from_iter(waiting.filter_map(|Seen { row, status, .. }| {
+        Some((serde_json::from_str::<LimitKeys>(row.state.limits.as_ref()?).ok()?, status))
+    }));
+    if waiting.is_empty() {
+        return Ok(());
+    }
+    let mut usage = LimitUsage::ask(session).get(node, session, now).await?;
+    let starts = usage.ask_starts(session, waiting.iter().flat_map(|(limits, _)| limits.iter()));
+    usage.add_starts(session.get(starts).await?);
+    for (limits, status) in waiting {
+        status.find_limit(|| limits.iter().find(|key| usage.holds_back(key)).cloned());
+    }
+    Ok(())
 }

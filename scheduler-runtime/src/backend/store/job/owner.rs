@@ -1,10 +1,16 @@
 //! A stored job as the owner of its runs.
 
+use std::sync::Arc;
+
+use scheduler_core::Zone;
 use scheduler_core::internal::{Micros, Now, merge_data};
+use smol_str::SmolStr;
 
 use super::StoredJob;
 use crate::backend::store::run::StoredRun;
 use crate::backend::store::run::lifecycle::{Leased, RunOwner, Terms};
+use crate::backend::store::sql::lanes::StoredLane;
+use crate::backend::store::sql::locking::OWN_ROUTE;
 use crate::backend::store::transaction::effects::StoreEffects;
 use crate::backend::store::transaction::owners::RunRef;
 use crate::backend::store::workflow::steps::WorkflowInput;
@@ -12,6 +18,7 @@ use crate::model::history::RunRecord;
 use crate::model::run::{RunId, RunInfo};
 use crate::model::settings::Settings;
 use crate::state::job::{JobMachine, JobRecord};
+use crate::state::lane::Lane;
 use crate::state::run::{Firing, RunEnd};
 
 impl StoredJob {
@@ -26,6 +33,19 @@ impl StoredJob {
 
     pub fn is_workflow(&self) -> bool {
         self.machine.settings().steps.is_some()
+    }
+
+    /// Starting a workflow takes no code. It is left to the nodes that can run its first step.
+    pub fn route(&self) -> SmolStr {
+        let first_step = || self.machine.settings().steps.as_ref()?.first()?.handler.as_ref();
+        let handler = self.machine.handler_name().or_else(first_step);
+        handler.filter(|_| !self.is_held).cloned().unwrap_or(OWN_ROUTE.into())
+    }
+
+    /// The lane in which its runs wait once they may start, if they need one.
+    pub fn lane(&self) -> Option<Arc<StoredLane>> {
+        let lane = Lane::new(Some(&self.route()), self.machine.settings.as_deref()?);
+        StoredLane::new(lane, self.is_held.then(|| self.id()))
     }
 
     /// Begins an attempt at up to `most` of the runs that can have one.
@@ -71,6 +91,12 @@ impl RunOwner for StoredJob {
 
     fn label(&self) -> &str {
         self.machine.label(self.id())
+    }
+
+    fn zone(&self, position: usize) -> Option<Zone> {
+        Some(
+            self.machine.zone_of(&self.machine.running[position].firing, self.machine.effects.zone),
+        )
     }
 
     fn workflow_input(&self, position: usize) -> WorkflowInput {

@@ -3,6 +3,8 @@
 //! Most waiting runs just take their turn, in the order of their numbers. The job's row only counts
 //! those, and a transaction reads no more than the first few. All other runs are *listed* in it.
 
+use std::sync::Arc;
+
 use scheduler_core::internal::{Payload, TriggerParts};
 use smallvec::SmallVec;
 
@@ -186,9 +188,27 @@ impl StoredJob {
         let mut last = if read.rows.is_empty() { 0 } else { read.serial };
         let queued = self.machine.queued_runs();
         let queued = queued.map(|run| StoredRun::new(run.firing, run.details.clone(), 0));
+        let lane = self.lane();
+        let next = lane.as_ref().and_then(|_| Some(self.machine.first_startable()?.1.number));
         for run in self.machine.running.iter().cloned().chain(queued) {
             let (firing, old) = (run.firing, read.get(run.firing.number));
             let mut row = self.row_of(&run, old);
+            // Of its runs, those that the job itself would let start wait in its lane.
+            if let Some(lane) = &lane {
+                let due = match run.started {
+                    Some(_) => {
+                        run.progress.waits_until().filter(|_| !self.machine.is_held_back(&firing))
+                    }
+                    None => (next == Some(firing.number)).then(|| {
+                        let in_lane = old.filter(|old| old.state.route == lane.name);
+                        in_lane.and_then(|old| old.state.wake_at).unwrap_or(self.now.wall)
+                    }),
+                };
+                if due.is_some() {
+                    row.state.wake_at = due;
+                    row.enter(Some(Arc::clone(lane)));
+                }
+            }
             if old.is_none() && (firing.is_retry || run.started.is_none()) {
                 serial += u64::from(firing.is_retry);
                 let place = if firing.is_retry { serial } else { last.max(firing.number) };
@@ -247,6 +267,7 @@ impl StoredJob {
             route: ANY_NODE.into(),
             handler,
             wake_at: run.lease.map(|lease| lease.until),
+            limits: run.lease.and(run.limits.clone()),
             ..run.columns()
         };
         state.flags |= old_flags.unwrap_or_default() - RunFlags::all();

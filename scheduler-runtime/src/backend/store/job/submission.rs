@@ -57,9 +57,9 @@ impl Submission {
         let own = if let HandlerRef::Named(name) = &job.handler { Some(name) } else { None };
         let unknown: Vec<_> = (own.into_iter().chain(step_handlers(&job.settings)))
             .filter(|name| !services.handlers.contains_key(*name))
-            .map(|name| {
-                format!("job {:?}: {}", job.id, unknown_handler(name, services.handlers.keys()))
-            })
+            .map(|name| unknown_handler(name, services.handlers.keys()))
+            .chain(services.limit_faults(job.settings.as_deref()))
+            .map(|fault| format!("job {:?}: {fault}", job.id))
             .collect();
         match Self::new(job, true, services, zone, now) {
             Ok(submission) if unknown.is_empty() => Ok(submission),

@@ -5,7 +5,6 @@ use scheduler_core::internal::{Micros, Storable, to_micros};
 use super::StoredJob;
 use super::submission::describe;
 use crate::backend::store::format::{Definition, Progress, RunIndex, to_json};
-use crate::backend::store::sql::locking::OWN_ROUTE;
 use crate::backend::store::sql::queue::RunWrite;
 use crate::backend::store::sql::writing::{Alert, Described, Phase, Status, Write};
 use crate::backend::store::transaction::notices::StoreNotice;
@@ -58,6 +57,7 @@ impl StoredJob {
         if self.has_had_turn
             && status.alert.map(Alert::word) == row.alert.as_deref()
             && status.wake_at.is_none()
+            && !status.has_lane
             && !(row.is_set_aside || row.is_parked)
         {
             return Some(Write::Quiet { place, status });
@@ -70,11 +70,8 @@ impl StoredJob {
 
     fn described(&self) -> Described {
         let (job, definition) = (&self.machine, self.definition());
-        // Starting a workflow takes no code. It is left to the nodes that can run its first step.
-        let first_step = definition.steps.first().and_then(|step| step.handler.as_ref());
-        let route = definition.handler.as_ref().or(first_step).filter(|_| !self.is_held);
         Described {
-            route: route.cloned().unwrap_or(OWN_ROUTE.into()),
+            route: self.route(),
             declaration: self.declarations.last().copied(),
             is_exact: job.triggers.iter().any(|active| active.trigger.is_custom()),
             followed: job.binding().map(|binding| (binding.version, binding.template_hash)),
@@ -88,11 +85,14 @@ impl StoredJob {
         let (job, now) = (&self.machine, self.now.wall);
         let phase = if job.exists() { Phase::Active(job.activity()) } else { Phase::Removed };
         let since = last_wake_at.filter(|_| !self.has_had_turn).map_or(now, |last| last.min(now));
-        let slots = job.due_at(self.now, |_| since).into_iter();
+        let has_lane = self.lane().is_some();
+        let slots =
+            if has_lane { job.next_slot_at(self.now) } else { job.due_at(self.now, |_| since) };
+        let slots = slots.into_iter();
         let slots = slots.chain((self.is_unmoved && !job.is_paused()).then_some(now));
         // A job that is only now joining a paused group is hidden from a resume that is under way.
         let slots = slots.chain((self.is_redefined && job.pauses.shared).then_some(now));
-        let retries = job.running.iter().filter(|run| !job.is_held_back(&run.firing));
+        let retries = job.running.iter().filter(|run| !has_lane && !job.is_held_back(&run.firing));
         let retries = retries.filter_map(|run| run.progress.waits_until());
         let progress = Progress {
             serial: job.serial,
@@ -129,6 +129,7 @@ impl StoredJob {
         let is_failing = job.exists() && job.is_failing();
         Status {
             is_failing,
+            has_lane,
             phase,
             is_paused: job.pauses.own,
             alert: (job.unmarked_plan().map(|_| Alert::Unmarked))

@@ -1,35 +1,36 @@
 //! Taking work from the store: only what this node can run, and only as much as it can start.
 
+use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use scheduler_core::internal::{Micros, to_duration};
 use smol_str::SmolStr;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::contention::PATIENCE;
+use super::lanes::{LaneClaim, LaneMemory, Picked};
 use super::leased_run::Claim;
+use super::leasing::{Leasing, Rows, take_paused};
 use super::polling::Ring;
-use super::runnable::Runnable;
 use super::turns::Turns;
-use crate::backend::store::job::StoredJob;
-use crate::backend::store::job::runs::Depth;
-use crate::backend::store::run::lifecycle::{Expired, Leased, Terms};
-use crate::backend::store::run::standalone::StandaloneRun;
 use crate::backend::store::sql::fences::{self, FENCES_PER_CLAIM};
 use crate::backend::store::sql::locking::{
-    Due, JobRow, Selection, TransactionContext, keep_within_budget,
+    Bookmark, Due, JobRow, Selection, TransactionContext, keep_within_budget,
 };
-use crate::backend::store::sql::queue::{RunKind, RunRow};
+use crate::backend::store::sql::polling::Urgency;
+use crate::backend::store::sql::queue::RunRow;
 use crate::backend::store::sql::queue_search::RunSelection;
-use crate::backend::store::sql::session::Session;
-use crate::backend::store::transaction::Changes;
+use crate::backend::store::sql::session::{Pending, Session};
 use crate::backend::store::transaction::reading::groups_of;
 use crate::backend::store::{BATCH, StoreNode};
 use crate::environment::failures::Duty;
+use crate::environment::limiter::Permit;
 use crate::handler::services::Services;
 use crate::model::error::Error;
+use crate::state::lane::Lane;
 
 const _: () = assert!(BATCH <= FENCES_PER_CLAIM);
 
@@ -42,7 +43,7 @@ const BACKLOG: usize = 256;
 /// Permits for some runs, on the node and under `max_concurrent_runs`.
 struct Permits {
     node: OwnedSemaphorePermit,
-    run_permits: Option<OwnedSemaphorePermit>,
+    run_permits: Option<Permit>,
 }
 
 /// What a claim came to.
@@ -51,15 +52,17 @@ pub(crate) struct Yield {
     pub has_changes: bool,
     /// It left some of the work that was due.
     is_full: bool,
+    /// It left some to the other nodes for a moment.
+    has_shared: bool,
 }
 
-/// The rows that a claim has locked, and will use.
-struct Rows {
-    jobs: Vec<JobRow>,
-    runs: Vec<RunRow>,
-    /// Enqueued runs that a pause holds.
-    paused: Vec<RunRow>,
+/// The rows that were due outside the lanes, which a claim has locked.
+struct DueRows {
+    rows: Rows,
+    /// The jobs whose runs wait in lanes. Taking their slots needs no permit.
+    firing: Vec<JobRow>,
     context: TransactionContext,
+    fences: Option<Pending<i64>>,
     is_full: bool,
 }
 
@@ -70,8 +73,13 @@ pub(crate) struct Claimer<'a> {
     runs: Turns,
     /// Jobs and runs without one take turns as the routes do.
     are_jobs_first: bool,
+    /// So do the lanes of priority 0 and the runs that need no lane.
+    are_lanes_first: bool,
+    /// The last claim kept permits for the runs that it put in lanes.
+    has_reserved: bool,
     /// The last claim met paused runs, of which there may be many more.
     is_parking: bool,
+    lanes: LaneMemory,
     /// How many rows to take at most. It is halved to find a row that the database refuses.
     most: usize,
     /// The rows that the last claim took: how many, and the id of the first.
@@ -80,8 +88,20 @@ pub(crate) struct Claimer<'a> {
 
 impl<'a> Claimer<'a> {
     pub fn new(node: &'a StoreNode) -> Self {
-        let (jobs, runs, are_jobs_first, is_parking, taken) = Default::default();
-        Self { node, jobs, runs, are_jobs_first, is_parking, most: BATCH, taken }
+        let (jobs, runs, are_jobs_first, are_lanes_first, has_reserved) = Default::default();
+        let (is_parking, lanes, taken) = Default::default();
+        Self {
+            node,
+            jobs,
+            runs,
+            are_jobs_first,
+            are_lanes_first,
+            has_reserved,
+            is_parking,
+            lanes,
+            most: BATCH,
+            taken,
+        }
     }
 
     /// Claims until shutdown begins.
@@ -117,17 +137,17 @@ impl<'a> Claimer<'a> {
         let is_from_start = self.jobs.is_at_start();
         let result = self.claim(None, node.batch_size.rows()).await;
         let taken = self.taken.take();
-        if !result.as_ref().is_ok_and(|own| own.is_full && own.has_changes) {
+        if !result.as_ref().is_ok_and(|own| own.is_full && own.has_changes && !own.has_shared) {
             self.jobs.forget_bookmarks();
             self.runs.forget_bookmarks();
         } else if taken.as_ref().is_some_and(|(count, _)| *count >= BACKLOG) {
             node.has_backlog.notify_one();
         }
         let error = match result {
-            Ok(Yield { has_changes, is_full }) => {
+            Ok(Yield { has_changes, is_full, has_shared }) => {
                 node.polling.claims.note_result(has_changes);
                 self.most = BATCH.min(self.most * 2);
-                if !is_full && is_from_start {
+                if !is_full && !has_shared && is_from_start {
                     node.contention.note_look(asked_at.wall);
                     if node.refused.forget_jobs(asked_at.steady) {
                         node.engine.failures.note_success(&Duty::Claims);
@@ -175,7 +195,7 @@ impl<'a> Claimer<'a> {
         for mut claim in claims {
             let Some(own) = permits.node.split(1) else { break };
             let lost_at = node.hold_lease(&claim.run, (own, claim.isolation.take()), asked_at);
-            let run_permit = permits.run_permits.as_mut().and_then(|own| own.split(1));
+            let run_permit = permits.run_permits.as_mut().and_then(Permit::split);
             claim.launch(lost_at, run_permit, Arc::clone(&services));
         }
         Ok(result)
@@ -184,23 +204,17 @@ impl<'a> Claimer<'a> {
     /// Waits for the permits of one run, and takes what else there is. `None` at shutdown.
     async fn acquire_permits(&self, most: usize) -> Option<Permits> {
         let node = self.node;
-        async fn take(from: &Arc<Semaphore>, most: usize) -> Option<OwnedSemaphorePermit> {
-            let mut taken = Arc::clone(from).acquire_owned().await.ok()?;
-            let more = from.available_permits().min(most - 1) as u32;
-            if let Ok(more) = Arc::clone(from).try_acquire_many_owned(more) {
-                taken.merge(more);
-            }
-            Some(taken)
+        let mut own = Arc::clone(&node.permits).acquire_owned().await.ok()?;
+        let more = node.permits.available_permits().min(most - 1) as u32;
+        if let Ok(more) = Arc::clone(&node.permits).try_acquire_many_owned(more) {
+            own.merge(more);
         }
-        let mut own = take(&node.permits, most).await?;
-        let Some(run_permits) = &node.engine.run_permits else {
+        let limiter = &node.engine.limiter;
+        if limiter.max_concurrent_runs.is_none() {
             return Some(Permits { node: own, run_permits: None });
-        };
-        let run_permits = take(run_permits, own.num_permits()).await?;
-        Some(Permits {
-            node: own.split(run_permits.num_permits())?,
-            run_permits: Some(run_permits),
-        })
+        }
+        let run_permits = limiter.acquire(Lane::default(), own.num_permits()).await;
+        Some(Permits { node: own.split(run_permits.runs())?, run_permits: Some(run_permits) })
     }
 
     async fn transact(
@@ -209,38 +223,71 @@ impl<'a> Claimer<'a> {
         permits: usize,
         services: &Services,
     ) -> Result<(Vec<Claim>, Yield), Error> {
-        let (node, limit, mut changes) = (self.node, permits.min(self.most), Changes::default());
+        let (node, limit, mut memory) =
+            (self.node, permits.min(self.most), std::mem::take(&mut self.lanes));
+        let (changes, claims) = Default::default();
+        let mut leasing = Leasing { node, services, changes, claims, share: None, is_full: false };
         let preparing = async {
             let mut session = match job {
                 Some(_) => node.reserved.write_within(PATIENCE).await?,
                 None => node.reserved.write().await?,
             };
-            let (rows, first) = self.lock_rows(&mut session, job, limit).await?;
-            let terms = Terms {
-                identity: &node.identity,
-                fences: first..first + limit as u64,
-                until: rows.context.now + node.lease(),
-                suspects: &node.suspects,
-            };
-            let (claims, is_full) =
-                self.lease(&mut session, rows, terms, &mut changes, services).await?;
-            node.flush(&mut session, &mut changes).await?;
-            Ok::<_, Error>((session, claims, is_full))
+            let asked = (job.is_none() && node.uses_lanes()).then(|| memory.ask(&mut session));
+            let mut due = self.lock_due(&mut session, job, limit, asked.is_some()).await?;
+            leasing.share = node.sharing.begin(|| node.leases.count(), due.context.now);
+            let (mut lanes, mut left) = (None, limit);
+            if let Some(asked) = asked {
+                let claim =
+                    LaneClaim::new(node, &mut memory, &mut session, asked, due.context.now).await?;
+                left = self
+                    .lease_lanes(&mut session, lanes.insert(claim), &mut due, limit, &mut leasing)
+                    .await?;
+            }
+            self.lease_due(&mut session, due, left, &mut leasing).await?;
+            node.flush(&mut session, &mut leasing.changes).await?;
+            let lanes = lanes.map(|mut lanes| (lanes.write(&mut session), lanes));
+            Ok::<_, Error>((session, lanes))
         };
         let Some(prepared) = node.engine.shutdown.unless_begun(preparing).await else {
             return Ok(Default::default());
         };
-        let ((session, claims, is_full), has_changes) = (prepared?, changes.has_changes);
-        node.commit(session, changes).await.map(|()| (claims, Yield { has_changes, is_full }))
+        let (mut session, lanes) = prepared?;
+        let Leasing { mut changes, mut claims, share, mut is_full, .. } = leasing;
+        let retry_at = share.as_ref().and_then(|share| share.retry_at);
+        // The rows that it has left were hidden from the other nodes by its locks.
+        if retry_at.is_some() && !claims.is_empty() {
+            changes.tell_others(Urgency::Claim);
+        }
+        changes.finish(&mut session).await?;
+        let outcome = match lanes {
+            Some((entries, lanes)) => Some(lanes.finish(session.get(entries).await?)),
+            None => None,
+        };
+        drop(session);
+        let mut has_changes = changes.has_changes;
+        node.follow_up(changes);
+        if let Some(outcome) = outcome {
+            (has_changes, is_full) =
+                (has_changes || outcome.has_changes, is_full || outcome.has_more);
+            memory
+                .next_look(&outcome, has_changes, node.now().wall)
+                .inspect(|at| node.polling.set_alarm(*at));
+            claims.sort_by_key(|claim| Reverse(claim.priority()));
+        }
+        self.lanes = memory;
+        share.inspect(|share| node.sharing.end(share, is_full));
+        retry_at.inspect(|at| node.polling.set_alarm(*at));
+        Ok((claims, Yield { has_changes, is_full, has_shared: retry_at.is_some() }))
     }
 
-    /// Also returns the first fence to give. Most claims do all this in one round trip.
-    async fn lock_rows(
+    /// Most claims do all this in one round trip.
+    async fn lock_due(
         &mut self,
         session: &mut Session<'_>,
         job: Option<&SmolStr>,
         limit: usize,
-    ) -> Result<(Rows, u64), Error> {
+        uses_lanes: bool,
+    ) -> Result<DueRows, Error> {
         let (node, asked_at) = (self.node, self.node.now().steady);
         let except = node.refused.passed_over(asked_at);
         let (job_routes, run_routes) =
@@ -254,37 +301,124 @@ impl<'a> Claimer<'a> {
                 RunSelection::Due(Due { routes: &run_routes, limit: run_limit, ..due }),
             ),
         };
+        let routes = job_routes.iter().filter(|_| uses_lanes);
+        let routes =
+            Vec::from_iter(routes.map(|(route, _)| (route.clone(), Bookmark::at(Micros::MIN))));
+        let firing = session.lock_jobs(&Selection::DueForLanes(Due {
+            routes: &routes,
+            limit: self.most,
+            ..due
+        }));
         let (jobs, runs) = (session.lock_jobs(&jobs), session.lock_runs(runs));
         // Fences are drawn under the locks, so that a job's only rise.
-        let drawn = session.is_remote().then(|| fences::draw(session));
+        let fences = session.is_remote().then(|| fences::draw(session));
         let context = session.begin_context();
-        let (mut jobs, runs) = (session.get(jobs).await?, session.get(runs).await?);
-        let mut context = session.context(context, groups_of(&jobs, &runs)).await?;
+        let (firing, mut jobs, mut runs) =
+            (session.get(firing).await?, session.get(jobs).await?, session.get(runs).await?);
+        let mut context =
+            session.context(context, &groups_of(&jobs, &runs) | &groups_of(&firing, &[])).await?;
         // So that no run seems to start before it was claimed.
         node.note_contact(context.now, asked_at);
 
-        let is_paused = |row: &RunRow, context: &TransactionContext| {
-            row.kind == RunKind::Enqueued && context.pauses(row.group.as_ref())
-        };
-        self.is_parking = runs.iter().any(|row| is_paused(row, &context));
-        if self.is_parking {
-            session.lock_pauses(&mut context, groups_of(&[], &runs)).await?;
+        let is_full = jobs.len() + runs.len() >= limit || firing.len() >= self.most;
+        let paused = take_paused(session, &mut runs, &mut context).await?;
+        self.is_parking = !paused.is_empty();
+        leave_out(&mut jobs, &firing);
+        Ok(DueRows {
+            rows: Rows { jobs, runs, paused, from_lanes: None },
+            firing,
+            context,
+            fences,
+            is_full,
+        })
+    }
+
+    /// Leases up to `limit` runs from the lanes, but for the permits that the `due` rows come first for. Returns
+    /// how many permits those may have.
+    async fn lease_lanes(
+        &mut self,
+        session: &mut Session<'_>,
+        lanes: &mut LaneClaim<'_>,
+        due: &mut DueRows,
+        limit: usize,
+        leasing: &mut Leasing<'_>,
+    ) -> Result<usize, Error> {
+        // The runs that are about to join lanes may outrank all others, and the next claim will see them.
+        self.has_reserved = !self.has_reserved && !due.firing.is_empty();
+        let mut left = limit.saturating_sub(if self.has_reserved { due.firing.len() } else { 0 });
+        leasing.is_full |= self.has_reserved;
+        while let Some(priority) = lanes.priority() {
+            let is_ahead = priority > 0 || (priority == 0 && self.are_lanes_first);
+            let most = left.saturating_sub(if is_ahead {
+                0
+            } else {
+                due.rows.jobs.len() + due.rows.runs.len()
+            });
+            if most == 0 || lanes.is_spent() {
+                self.are_lanes_first |= priority == 0 && left > 0;
+                return Ok(if is_ahead { 0 } else { left });
+            }
+            let Some(Picked { rows, context, first_fence, priority }) =
+                lanes.pick(session, most).await?
+            else {
+                continue;
+            };
+            self.are_lanes_first &= priority != 0;
+            leave_out(&mut due.rows.jobs, &rows.jobs);
+            leave_out(&mut due.firing, &rows.jobs);
+            self.note_taken(&rows);
+            let earlier = leasing.claims.len();
+            leasing.lease(session, rows, &context, first_fence..first_fence + most as u64).await?;
+            lanes.count(&mut leasing.claims[earlier..]);
+            left -= leasing.claims.len() - earlier;
+            // Its lanes may have more than was read, and then the next claim needs the permits.
+            if lanes.was_cut_short() && leasing.claims.len() > earlier {
+                return Ok(if priority > 0 { 0 } else { left });
+            }
         }
-        let is_full = jobs.len() + runs.len() >= limit;
-        let (paused, mut runs): (Vec<_>, _) =
-            runs.into_iter().partition(|row| is_paused(row, &context));
-        self.take_turns(&mut jobs, &mut runs, limit);
-        let is_all = keep_within_budget(&mut runs, RunRow::bytes)
-            & session.fetch_within_budget(&mut jobs).await?;
+        Ok(left)
+    }
+
+    async fn lease_due(
+        &mut self,
+        session: &mut Session<'_>,
+        DueRows { mut rows, mut firing, context, fences, is_full }: DueRows,
+        limit: usize,
+        leasing: &mut Leasing<'_>,
+    ) -> Result<(), Error> {
+        let Rows { jobs, runs, .. } = &mut rows;
+        let is_all =
+            (jobs.len() + runs.len() <= limit) & session.fetch_within_budget(&mut firing).await?;
+        self.take_turns(jobs, runs, limit);
+        let is_all = is_all
+            & keep_within_budget(runs, RunRow::bytes)
+            & session.fetch_within_budget(jobs).await?;
+        leasing.is_full |= is_full || !is_all;
         jobs.iter().for_each(|row| self.jobs.mark(&row.route, row.into()));
         runs.iter().for_each(|row| self.runs.mark(&row.state.route, row.into()));
-        jobs.sort_by_cached_key(|row| (row.wake_at, row.id.clone()));
+        for jobs in [jobs, &mut firing] {
+            jobs.sort_by_cached_key(|row| (row.wake_at, row.id.clone()));
+        }
         runs.sort_by_cached_key(|row| (row.state.wake_at, row.parent, row.position, row.id.number));
-        let ids =
-            jobs.iter().map(|row| &row.id).chain(runs.iter().chain(&paused).map(|row| &row.job_id));
-        self.taken = ids.clone().next().map(|first| (ids.count(), first.clone()));
-        let first = if self.taken.is_some() { fences::first(session, drawn).await? } else { 0 };
-        Ok((Rows { jobs, runs, paused, context, is_full: is_full || !is_all }, first))
+        if self.note_taken(&rows) {
+            let first = fences::first(session, fences).await?;
+            leasing.lease(session, rows, &context, first..first + limit as u64).await?;
+        }
+        let firing = Rows { jobs: firing, ..Rows::default() };
+        if self.note_taken(&firing) {
+            leasing.lease(session, firing, &context, 0..0).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether there are any rows.
+    fn note_taken(&mut self, Rows { jobs, runs, paused, .. }: &Rows) -> bool {
+        let mut ids =
+            jobs.iter().map(|row| &row.id).chain(runs.iter().chain(paused).map(|row| &row.job_id));
+        let count = jobs.len() + runs.len() + paused.len();
+        ids.next()
+            .inspect(|&first| self.taken.get_or_insert((0, first.clone())).0 += count)
+            .is_some()
     }
 
     /// Keeps `limit` rows in all. The kind that is served last here comes second in the next claim.
@@ -295,96 +429,12 @@ impl<'a> Claimer<'a> {
             self.are_jobs_first = jobs.is_empty();
         }
     }
+}
 
-    /// Also returns whether some of the work that was due is left.
-    async fn lease(
-        &self,
-        session: &mut Session<'_>,
-        Rows { jobs, mut runs, paused, context, is_full }: Rows,
-        mut terms: Terms<'_>,
-        changes: &mut Changes,
-        services: &Services,
-    ) -> Result<(Vec<Claim>, bool), Error> {
-        let (node, mut claims, count) = (self.node, Vec::new(), jobs.len());
-        // A pending action is about to end the steps of a run that is cancelled or out of time.
-        let workflows = Vec::from_iter(runs.iter().filter_map(|row| row.parent));
-        let stopping = session.with_pending_actions(&workflows).await?;
-        runs.retain(|row| row.parent.is_none_or(|run| !stopping.contains(&run)));
-        session.fetch_data(Vec::from_iter(&mut runs)).await?;
-        let leases = Vec::from_iter(runs.iter().chain(&paused).filter_map(|row| row.state.lease));
-        let expired = node.expired_among(session, &leases, &context).await?;
-        let mut reader = node.run_reader(session, &runs, context.now).await?;
-        let rows = runs
-            .into_iter()
-            .map(|row| (row, false))
-            .chain(paused.into_iter().map(|row| (row, true)));
-        for (row, is_paused) in rows {
-            let mut run = reader.read(row);
-            run.is_paused = is_paused;
-            claims.extend(run.contain(|run| self.claim_run(run, &expired, &mut terms, services)));
-            changes.stage_run(run);
-        }
-
-        let depth = Depth { starts: terms.fences.clone().count().max(1), ..Depth::HEAD };
-        let jobs = node.read_jobs(session, jobs, Vec::new(), depth, &context).await?;
-        let (is_full, mut others) = (is_full || jobs.len() < count, jobs.len());
-        for mut job in jobs {
-            others -= 1;
-            if node.leases.has_report_for(&job) {
-                continue;
-            }
-            // Each of the other jobs gets to start a run.
-            let (most, before) =
-                (terms.fences.clone().count().saturating_sub(others), terms.clone());
-            let mut own = job.contain(|job| self.claim_job(job, most, &mut terms, services));
-            if job.needs_whole_queue() {
-                (own, terms) = (Vec::new(), before);
-                node.read_whole(session, &mut job, depth, &context).await?;
-                own.extend(job.contain(|job| self.claim_job(job, most, &mut terms, services)));
-            }
-            claims.append(&mut own);
-            changes.stage(job);
-        }
-        Ok((claims, is_full))
-    }
-
-    fn claim_run(
-        &self,
-        run: &mut StandaloneRun,
-        expired: &Expired,
-        terms: &mut Terms<'_>,
-        services: &Services,
-    ) -> Option<Claim> {
-        run.fail_if_unreadable();
-        run.as_owner().recover_runs(expired);
-        let is_due = |at: Micros| at <= terms.until - self.node.lease();
-        run.run.as_ref()?.progress.waits_until().filter(|at| is_due(*at) && !run.is_paused)?;
-        let code = Runnable::of_run(self.node, run, services);
-        if code.is_none() && !run.is_workflow() {
-            return None;
-        }
-        let leased = run.as_owner().begin_attempt(0, terms)?;
-        Claim::new(self.node, run, (&run.row).into(), leased, code?)
-    }
-
-    fn claim_job(
-        &self,
-        job: &mut StoredJob,
-        most: usize,
-        terms: &mut Terms<'_>,
-        services: &Services,
-    ) -> Vec<Claim> {
-        let code = Runnable::of_job(self.node, job, services);
-        if !job.is_movable() || (code.is_none() && !job.is_workflow()) {
-            return Vec::new();
-        }
-        let now = job.now.wall;
-        job.as_owner().take_slots(now);
-        let leased = job.lease_runs(most, terms).into_iter();
-        let claim = |leased: Leased| {
-            let run = job.run_ref(leased.position);
-            Claim::new(self.node, job, run, leased, code.clone()?)
-        };
-        leased.filter_map(claim).collect()
+/// A transaction may read and write each job only once.
+fn leave_out(jobs: &mut Vec<JobRow>, others: &[JobRow]) {
+    if !others.is_empty() {
+        let keys = HashSet::<_>::from_iter(others.iter().map(|row| row.key));
+        jobs.retain(|row| !keys.contains(&row.key));
     }
 }

@@ -97,10 +97,8 @@ impl<'a> PatientClaimer<'a> {
     async fn claim(&mut self, job: SmolStr) {
         let node = self.node;
         // It leaves permits for the claims that go on while it waits.
-        let free = node.engine.run_permits.as_ref().map(|permits| permits.available_permits() / 2);
-        let result = Claimer::new(node)
-            .claim(Some(&job), free.unwrap_or(RUNS_AT_ONCE).clamp(1, RUNS_AT_ONCE))
-            .await;
+        let free = node.engine.limiter.read(|waitlist, _| waitlist.free() / 2);
+        let result = Claimer::new(node).claim(Some(&job), free.clamp(1, RUNS_AT_ONCE)).await;
         if result.as_ref().is_ok_and(|claimed| claimed.has_changes) {
             self.fruitless.remove(&job);
             node.polling.claims.note_result(true);

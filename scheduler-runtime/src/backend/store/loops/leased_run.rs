@@ -2,16 +2,19 @@
 
 use std::collections::HashMap;
 use std::future::poll_fn;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use scheduler_core::internal::Micros;
+use scheduler_core::Zone;
+use scheduler_core::internal::{LimitKeys, Micros, Payload};
 use smol_str::SmolStr;
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::attempt_writes::{load_checkpoint, report_unless_completed, store_checkpoint};
 use super::report::Report;
 use super::runnable::Runnable;
 use crate::backend::store::StoreNode;
@@ -22,6 +25,7 @@ use crate::backend::store::sql::queue::RunFlags;
 use crate::backend::store::transaction::owners::RunRef;
 use crate::backend::store::workflow::manage::ends_of;
 use crate::environment::Environment;
+use crate::environment::limiter::Permit;
 use crate::environment::run_control::{Flag, Lease, RunControl};
 use crate::environment::shutdown::ShutdownEffect;
 use crate::executor::run_future::RunFuture;
@@ -32,6 +36,8 @@ use crate::model::error::Error;
 use crate::model::outcome::{Outcome, SkipReason};
 use crate::model::plan::{StepEnd, WorkflowPlan};
 use crate::model::run::RunInfo;
+use crate::model::settings::Settings;
+use crate::state::lane::Lane;
 use crate::state::run::Firing;
 
 /// A run that reaches its handler sooner than this doesn't ask whether its job has been paused.
@@ -48,18 +54,25 @@ pub(crate) struct Grant {
 }
 
 pub(crate) struct LeasedRun {
-    node: StoreNode,
+    pub node: StoreNode,
     pub grant: Arc<Grant>,
     pub control: Arc<RunControl>,
     /// Whether it has started and not ended. Shutdown takes this lock as it takes a job's in memory.
     pub is_active: Mutex<bool>,
     is_paused: AtomicBool,
+    /// Its handler has written its success in a transaction, which may or may not have committed.
+    pub may_be_completed: AtomicBool,
+    zone: Option<Zone>,
 }
 
 /// A run that will be this node's if the transaction commits.
 pub(crate) struct Claim {
     pub run: Arc<LeasedRun>,
     pub isolation: Option<OwnedSemaphorePermit>,
+    /// Its place under the limits that are per node.
+    pub permit: Option<Permit>,
+    /// Under a rate, when it was counted and when it must have started, on the monotonic clock.
+    pub start_within: Option<Range<Micros>>,
     firing: Firing,
     code: Runnable,
 }
@@ -77,7 +90,8 @@ impl Claim {
         let mut control =
             RunControl::new(firing.number, firing.slot.scheduled, run.details.clone());
         control.job_data = code.data.clone();
-        control.lease = Some(Box::new(Lease { fence, attempt, grace: node.grace() }));
+        let has_snoozed = run.progress.has_snoozed;
+        control.lease = Some(Box::new(Lease { fence, attempt, has_snoozed, grace: node.grace() }));
         let (label, claimed) = (owner.label().into(), run.clone());
         let run = Arc::new(LeasedRun {
             node: node.clone(),
@@ -85,30 +99,52 @@ impl Claim {
             control: Arc::new(control),
             is_active: Mutex::new(false),
             is_paused: false.into(),
+            may_be_completed: false.into(),
+            zone: owner.zone(position),
         });
-        Some(Self { run, isolation, firing, code })
+        Some(Self { run, isolation, permit: None, start_within: None, firing, code })
+    }
+
+    pub fn limits(&self) -> &LimitKeys {
+        Settings::or_default(&self.code.settings).limits()
+    }
+
+    pub fn priority(&self) -> i32 {
+        Settings::or_default(&self.code.settings).policy.priority
     }
 
     /// Gives the run a task. It is given back unstarted once `lost_at` has come, on the monotonic clock.
-    /// Without a `permit` of `max_concurrent_runs`, it waits for one if it needs one.
-    pub fn launch(
-        self,
-        lost_at: Micros,
-        mut permit: Option<OwnedSemaphorePermit>,
-        services: Arc<Services>,
-    ) {
-        let Self { run, firing, code: Runnable { handler, settings, .. }, .. } = self;
+    /// Without a `run_permit` of `max_concurrent_runs`, it waits for one if it needs one.
+    pub fn launch(self, lost_at: Micros, mut run_permit: Option<Permit>, services: Arc<Services>) {
+        let Self {
+            run,
+            permit,
+            start_within,
+            firing,
+            code: Runnable { handler, settings, .. },
+            ..
+        } = self;
         let engine = Arc::clone(&run.node.engine);
         // Shutdown waits for the user's state to be let go of.
         let awaited = engine.shutdown.hold();
         engine.runtime.clone().spawn(async move {
-            if permit.is_none() {
-                permit = engine.wait_for_permit().await;
+            if run_permit.is_none() && engine.limiter.max_concurrent_runs.is_some() {
+                run_permit =
+                    engine.shutdown.unless_begun(engine.limiter.acquire(Lane::default(), 1)).await;
             }
+            let permit = permit.into_iter().chain(run_permit).reduce(Permit::merge);
+            let is_ready =
+                !run.grant.claimed.has_checkpoint || Box::pin(load_checkpoint(&run)).await;
             let mut now = run.node.now();
+            let is_in_time = start_within.is_none_or(|within| {
+                run.node.start_delay.note(now.steady - within.start);
+                now.steady <= within.end
+            });
             {
                 let mut is_active = run.is_active.lock();
-                if engine.shutdown.has_begun() || now.steady >= lost_at {
+                if engine.shutdown.has_begun() || now.steady >= lost_at || !is_ready || !is_in_time
+                {
+                    drop(permit);
                     return run.report(Completion::Unstarted);
                 }
                 *is_active = true;
@@ -137,7 +173,11 @@ impl Claim {
 impl LeasedRun {
     fn report(&self, completion: Completion) {
         self.node.leases.mark_ended(self.grant.fence);
-        self.node.outbox.push(Report::new(Arc::clone(&self.grant), completion));
+        let report = Report::new(Arc::clone(&self.grant), completion);
+        match self.may_be_completed.load(Relaxed) {
+            true => report_unless_completed(&self.node, report),
+            false => self.node.outbox.push(report),
+        }
     }
 }
 
@@ -172,6 +212,14 @@ impl RunHost for LeasedRun {
         self.is_paused.load(Relaxed)
     }
 
+    fn zone(&self, _: &RunSpec) -> Option<Zone> {
+        self.zone
+    }
+
+    async fn store_checkpoint(&self, value: &Payload) -> Result<(), Error> {
+        store_checkpoint(self, value).await
+    }
+
     async fn step_ends(
         &self,
         plan: &Arc<WorkflowPlan>,
@@ -193,7 +241,9 @@ impl RunHost for LeasedRun {
         #[cfg(feature = "metrics")]
         crate::environment::metrics::ended(&self.grant.label, end.duration);
 
-        let is_dropped_by_pause = run.firing.is_dropped_by_pause(run.first_attempt() == 1);
+        self.node.sharing.note_end(self.node.route_of(&self.grant.label), end.duration);
+
+        let is_dropped_by_pause = run.firing.is_dropped_by_pause(run.is_at_first_attempt());
         // Before the ledger, so that a shutdown which sees the run end also finds its report.
         self.report(match &end.outcome {
             _ if shutdown_effect == ShutdownEffect::Abandoned => Completion::Abandoned,
@@ -203,6 +253,7 @@ impl RunHost for LeasedRun {
                 outcome: outcome.clone(),
                 was_attempted: end.attempts > 0,
                 is_last: self.control.is(Flag::LAST_ATTEMPT),
+                waits: self.control.take_waits(),
                 started: end.started,
                 ended: end.started + end.duration,
                 results: Results {

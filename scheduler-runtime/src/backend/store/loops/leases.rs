@@ -57,6 +57,10 @@ enum Renewal {
 }
 
 impl Leases {
+    pub fn count(&self) -> usize {
+        self.held.lock().len()
+    }
+
     pub fn holds(&self, fence: u64) -> bool {
         self.held.lock().contains_key(&fence)
     }

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::backend::store::calls::declare::{reconcile, register_node};
 use crate::backend::store::calls::manage::finish_resume;
 use crate::backend::store::calls::registrations::prune_registrations;
-use crate::backend::store::sql::schema;
+use crate::backend::store::sql::{limits, orphans, schema};
 use crate::backend::store::{BATCH, StoreNode};
 use crate::environment::failures::Duty;
 use crate::model::error::Error;
@@ -68,7 +68,9 @@ impl Maintainer<'_> {
             let jobs = session.expire_jobs(before, EXPIRED_AT_ONCE).await?;
             let runs = session.expire_runs(before, EXPIRED_AT_ONCE).await?;
             let workflows = session.expire_workflows(before, WORKFLOWS_AT_ONCE).await?;
-            let is_done = jobs.max(runs) < EXPIRED_AT_ONCE && workflows < WORKFLOWS_AT_ONCE;
+            let rates = limits::expire_rates(&mut session, now, EXPIRED_AT_ONCE).await?;
+            let is_done =
+                jobs.max(runs).max(rates) < EXPIRED_AT_ONCE && workflows < WORKFLOWS_AT_ONCE;
             if is_done {
                 session.forget_nodes(None, now - NODE_KEPT).await?;
                 session.tidy_quiet_jobs(now - self.node.lease() / 3);
@@ -104,7 +106,7 @@ impl Maintainer<'_> {
         let before = self.node.now().wall - self.node.lease();
         loop {
             let (mut session, began) = (self.node.store.write().await?, Instant::now());
-            let count = session.park_orphans(before, EXPIRED_AT_ONCE).await?;
+            let count = orphans::park(&mut session, before, EXPIRED_AT_ONCE).await?;
             session.commit().await?;
             if count < EXPIRED_AT_ONCE {
                 return Ok(());
@@ -118,7 +120,7 @@ impl Maintainer<'_> {
 pub(crate) async fn unpark_jobs(node: &StoreNode) -> Result<(), Error> {
     loop {
         let mut session = node.store.write().await?;
-        let count = session.unpark_jobs(node.identity.id, EXPIRED_AT_ONCE).await?;
+        let count = orphans::unpark(&mut session, node.identity.id, EXPIRED_AT_ONCE).await?;
         session.commit().await?;
         node.polling.poll_now();
         if count < EXPIRED_AT_ONCE {

@@ -8,7 +8,8 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use crate::backend::store::StoreNode;
-use crate::backend::store::sql::polling::PollResult;
+use crate::backend::store::calls::limits;
+use crate::backend::store::sql::polling::{Heartbeat, PollResult};
 use crate::environment::failures::Duty;
 use crate::model::error::Error;
 use crate::support::backoff::Backoff;
@@ -36,10 +37,13 @@ pub(crate) struct PollState {
     /// No run was waiting from before this time at the last poll. While some session holds an old snapshot,
     /// the index before it is full of deleted rows, and only polls need pass over those.
     runs_from: AtomicI64,
+    /// When the node last had word that lanes are in use, on the monotonic clock.
+    lanes_seen_at: AtomicI64,
     wants_poll: Notify,
     wants_poll_soon: Notify,
     is_eager: AtomicBool,
-    /// On the monotonic clock.
+    /// These two are on the monotonic clock.
+    last_poll: AtomicI64,
     last_contact: AtomicI64,
     /// Until when leases that have run out are spared, by the database's clock.
     grace_until: AtomicI64,
@@ -53,9 +57,11 @@ impl Default for PollState {
             claims: Alarm::default(),
             expiries: Alarm::default(),
             runs_from: Micros::MIN.into(),
+            lanes_seen_at: Micros::MIN.into(),
             wants_poll: Notify::new(),
             wants_poll_soon: Notify::new(),
             is_eager: false.into(),
+            last_poll: 0.into(),
             last_contact: 0.into(),
             grace_until: Micros::MIN.into(),
             last_complaint: Micros::MIN.into(),
@@ -165,6 +171,19 @@ impl StoreNode {
         polling.last_contact.store(steady, Relaxed);
     }
 
+    /// Has the node claim now, from the lanes too.
+    pub(crate) fn look_at_lanes(&self) {
+        self.polling.lanes_seen_at.store(self.now().steady, Relaxed);
+        self.polling.set_alarm(Micros::MIN);
+    }
+
+    /// Claims leave the lanes out unless they have been in use lately.
+    pub(crate) fn uses_lanes(&self) -> bool {
+        let seen_at = self.polling.lanes_seen_at.load(Relaxed);
+        self.polling.last_poll.load(Relaxed) <= seen_at.saturating_add(COMMIT_TIME)
+            && seen_at > Micros::MIN
+    }
+
     pub(crate) fn begin_contact(&self) {
         self.polling.last_contact.store(self.now().steady, Relaxed);
     }
@@ -229,12 +248,20 @@ impl Poller<'_> {
         let (mut retry, mut eager) =
             (Backoff::new(EAGER, interval), Backoff::new(EAGER, interval).spent());
         let mut steps = self.node.engine.clock.announced_steps();
-        let (mut last_beat, mut published) = (self.node.now().steady, Vec::new());
+        let (mut last_beat, mut published) =
+            (self.node.now().steady, Heartbeat { problems: Vec::new(), runs: 0 });
+        let mut lanes_due_at = Micros::MIN;
         loop {
             let asked_at = self.node.now().steady;
-            let problems = self.node.engine.failures.problems();
-            let is_due = asked_at + to_micros(interval) > last_beat + beat || problems != published;
-            let heartbeat = (is_due && !self.node.is_client).then_some(&problems[..]);
+            let state = Heartbeat {
+                problems: self.node.engine.failures.problems(),
+                runs: self.node.leases.count(),
+            };
+            let is_due = asked_at + to_micros(interval) > last_beat + beat
+                || state.problems != published.problems
+                || (asked_at >= last_beat + to_micros(interval)
+                    && self.node.sharing.is_news(state.runs, published.runs));
+            let heartbeat = (is_due && !self.node.is_client).then_some(&state);
             match self
                 .node
                 .reserved
@@ -244,12 +271,21 @@ impl Poller<'_> {
                 Ok(poll) => {
                     retry.reset();
                     if heartbeat.is_some() {
-                        (last_beat, published) = (asked_at, problems);
+                        (last_beat, published) = (asked_at, state);
                         if !poll.needs_maintenance {
                             self.node.engine.failures.note_success(&Duty::Upkeep);
                         }
                     }
+                    // A poll can't tell whether a lane has room, and one follows each claim.
+                    if poll.has_lanes && asked_at >= lanes_due_at {
+                        lanes_due_at = asked_at + to_micros(interval);
+                        self.node.look_at_lanes();
+                    }
+                    let has_new_limits = poll.limits_version > *self.node.limits_version.lock();
                     self.follow(poll, asked_at);
+                    if has_new_limits && let Err(error) = limits::reload(self.node).await {
+                        self.node.log_store_error("poll", &error);
+                    }
                 }
                 Err(error) => {
                     self.node.log_store_error("poll", &error);
@@ -271,8 +307,8 @@ impl Poller<'_> {
             tokio::select! {
                 () = soon => {}
                 () = self.node.polling.wants_poll.notified() => {}
-                () = sleep(eager.next()) => {}
-                Some(()) = stepped => {}
+                () = sleep(eager.next()) => lanes_due_at = Micros::MIN,
+                Some(()) = stepped => lanes_due_at = Micros::MIN,
             }
         }
     }
@@ -280,11 +316,18 @@ impl Poller<'_> {
     fn follow(&self, poll: PollResult, asked_at: Micros) {
         let (node, PollState { claims, expiries, .. }) = (self.node, &self.node.polling);
         node.note_contact(poll.now, asked_at);
+        if poll.has_lanes || poll.has_jobs_for_lanes {
+            node.polling.lanes_seen_at.fetch_max(asked_at, Relaxed);
+        }
+        node.polling.last_poll.store(asked_at, Relaxed);
+        // Simulated time would show the delays, and has no load to share.
+        node.sharing.note_peers(poll.least_peer_load.filter(|_| !node.store.is_simulated()));
         let work_at = poll.job_at.into_iter().chain(poll.run_at).min();
         let runs_from = poll.run_at.unwrap_or(Micros::MAX).min(poll.now - COMMIT_TIME);
         node.polling.runs_from.store(runs_from, Relaxed);
         claims.set(claims.next_try(work_at, poll.now));
         if work_at.is_none_or(|at| at > poll.now) {
+            claims.note_result(true);
             node.refused.forget_jobs(Micros::MAX);
             node.engine.failures.note_success(&Duty::Claims);
         }

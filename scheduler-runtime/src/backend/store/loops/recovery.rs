@@ -1,6 +1,7 @@
-//! Recovering the runs of jobs whose leases have run out. It takes no code and no permit, so any node
-//! does it. A run without a job is recovered by the claim that finds it.
+//! Recovering the runs of jobs and of lanes whose leases have run out. It takes no code and no permit, so
+//! any node does it. Any other run is recovered by the claim that finds it.
 
+use crate::backend::store::sql::polling::Urgency;
 use crate::backend::store::sql::queue::{RunColumns, RunRow, RunWrite};
 use crate::backend::store::sql::queue_search::RunSelection;
 use crate::backend::store::transaction::Changes;
@@ -43,9 +44,11 @@ impl Recoverer<'_> {
         let rows = session.get(rows).await?;
         let runs = Vec::from_iter(rows.iter().map(RunRef::from));
         let mut owners = node.lock_owners(&mut session, &runs, Locking::Skip).await?;
-        let leases = Vec::from_iter(rows.iter().filter_map(|row| row.state.lease));
+        let leases = Vec::from_iter(rows.iter().filter_map(RunRow::lease));
         let expired = node.expired_among(&mut session, &leases, &owners.context).await?;
         owners.runs.iter_mut().for_each(|run| run.fail_if_unreadable());
+
+        let has_limits = rows.iter().any(|row| row.state.limits.is_some());
 
         let (set_aside, now) = (owners.set_aside(), owners.context.now);
         for row in
@@ -66,6 +69,9 @@ impl Recoverer<'_> {
         recovering.await?;
         node.flush(&mut session, &mut changes).await?;
         let has_changes = changes.has_changes;
+        if has_changes && has_limits {
+            changes.tell_others(Urgency::Lanes);
+        }
         // This node may lack the code for what it has recovered.
         node.commit_for_caller(session, changes).await.map(|()| has_changes)
     }

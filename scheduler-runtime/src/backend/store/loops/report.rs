@@ -15,6 +15,7 @@ use super::leased_run::Grant;
 use crate::backend::store::run::lifecycle::{Completion, RunOwner};
 use crate::backend::store::sql::history::{Recording, RunExit};
 use crate::backend::store::sql::locking::count_within_budget;
+use crate::backend::store::sql::polling::Urgency;
 use crate::backend::store::sql::session::Session;
 use crate::backend::store::transaction::Changes;
 use crate::backend::store::transaction::notices::{JobNotice, StoreNotice};
@@ -97,12 +98,17 @@ impl Report {
         Self { grant, completion, bytes, is_in_doubt: false, deferrals: (0, 2) }
     }
 
+    /// Whether the run ends with it, and has succeeded.
+    pub fn is_success(&self) -> bool {
+        matches!(&self.completion, Completion::Ended(own) if own.outcome.is_success() && own.waits.snooze.is_none())
+    }
+
     /// Nothing that can have happened to an enqueued run since its claim matters if it succeeds, but for
     /// the loss of its lease. So its row needn't be read.
     fn unread_exit(&self) -> Option<RunExit> {
         let Completion::Ended(ended) = &self.completion else { return None };
         let Grant { info, claimed, .. } = &*self.grant;
-        let is_plain = info.is_enqueued() && info.step.is_none() && ended.outcome.is_success();
+        let is_plain = info.is_enqueued() && info.step.is_none() && self.is_success();
         let mut run = is_plain.then(|| claimed.clone())?;
         run.note_survival(ended.started);
         run.progress.attempts -= u32::from(!ended.was_attempted);
@@ -212,6 +218,9 @@ impl Reporter<'_> {
         ));
         let tentative = Vec::from_iter(unrecorded.iter().map(|(grant, _)| grant.fence));
         exits.append(&mut unrecorded);
+        if reports.iter().any(|report| report.grant.claimed.limits.is_some()) {
+            changes.tell_others(Urgency::Lanes);
+        }
         // What a node that is leaving gives back, it won't claim itself.
         if node.engine.shutdown.has_begun() {
             node.share_work(&mut changes);

@@ -2,16 +2,17 @@
 //! [`RunProgress`](crate::state::progress::RunProgress) decides, to the runs of jobs and to those that
 //! have none alike.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use scheduler_core::Zone;
 use scheduler_core::internal::Micros;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::suspects::Suspects;
 use super::{Results, StoredRun};
 use crate::backend::store::sql::nodes::NodeIdentity;
-use crate::backend::store::sql::queue::{Lease, RunFlags};
+use crate::backend::store::sql::queue::{Lease, RunFlags, limits_json};
 use crate::backend::store::transaction::effects::StoreEffects;
 use crate::backend::store::transaction::notices::StoreNotice;
 use crate::backend::store::workflow::WorkflowChangeKind;
@@ -22,7 +23,7 @@ use crate::model::outcome::{CancelReason, Outcome};
 use crate::model::run::RunInfo;
 use crate::model::settings::Settings;
 use crate::state::effects::Notice;
-use crate::state::progress::{AttemptEnd, Clearance, NextStep, RunPhase};
+use crate::state::progress::{AttemptEnd, Clearance, NextStep, RunPhase, Waits};
 use crate::state::run::{Firing, RunEnd};
 
 /// What a run belongs to, under its lock: its job or, if it has none, its own row.
@@ -35,6 +36,10 @@ pub(crate) trait RunOwner: Send {
     fn info(&self, position: usize) -> RunInfo;
     /// The value of the metrics' `job` label.
     fn label(&self) -> &str;
+    /// The zone of the run's trigger, if it has a job.
+    fn zone(&self, _position: usize) -> Option<Zone> {
+        None
+    }
     fn workflow_input(&self, position: usize) -> WorkflowInput;
     /// Asks a run to stop, or takes it out of the queue. Returns whether there was one.
     fn request_cancel(&mut self, number: u64) -> bool;
@@ -74,6 +79,8 @@ pub(crate) struct Leased {
 pub(crate) struct Expired {
     /// Their rows are locked, so they can't be renewed meanwhile.
     pub fences: HashSet<u64>,
+    /// Those whose handlers have [committed](super::completion) their success.
+    pub completed: HashMap<u64, Ended>,
     /// Those of their nodes that had no other run.
     pub alone: HashSet<NodeId>,
     /// They are extended to this time instead, if it is still to come.
@@ -97,6 +104,7 @@ pub(crate) struct Ended {
     pub was_attempted: bool,
     /// The handler itself has ruled out another attempt.
     pub is_last: bool,
+    pub waits: Waits,
     pub started: Micros,
     pub ended: Micros,
     pub results: Results,
@@ -122,6 +130,7 @@ impl dyn RunOwner + '_ {
         run.lease = Some(Lease { fence, node_id, until: terms.until });
         run.node = Some(terms.identity.name.clone());
         run.flags -= RunFlags::OUTDATED;
+        run.limits = limits_json(settings.limits());
         Some(Leased { position, isolation })
     }
 
@@ -132,7 +141,11 @@ impl dyn RunOwner + '_ {
         };
         while let Some(position) = self.position(is_expired) {
             let run = &mut self.parts().0[position];
-            if expired.grace_until > now {
+            if let Some((&fence, ended)) =
+                run.fence().and_then(|own| expired.completed.get_key_value(&own))
+            {
+                self.complete(fence, Completion::Ended(Box::new(ended.clone())));
+            } else if expired.grace_until > now {
                 run.lease.iter_mut().for_each(|lease| lease.until = expired.grace_until);
             } else if run.flags.contains(RunFlags::ABANDONED) {
                 self.recover(position, CancelReason::Shutdown, now);
@@ -177,9 +190,9 @@ impl dyn RunOwner + '_ {
         let is_meant = |run: &StoredRun| run.firing.number == number && run.is_orchestrating();
         let Some(position) = self.position(is_meant) else { return false };
         self.take_slots(ended - 1);
-        let (started, results) = (ended, Results::default());
+        let (started, (waits, results)) = (ended, Default::default());
         let attempt =
-            Ended { outcome, was_attempted: true, is_last: false, started, ended, results };
+            Ended { outcome, was_attempted: true, is_last: false, waits, started, ended, results };
         self.end_attempt(position, attempt);
         true
     }
@@ -215,7 +228,7 @@ impl dyn RunOwner + '_ {
     }
 
     fn end_attempt(&mut self, position: usize, attempt: Ended) {
-        let Ended { outcome, was_attempted, is_last, ended, results, .. } = attempt;
+        let Ended { outcome, was_attempted, is_last, waits, ended, results, .. } = attempt;
         if let Outcome::Cancelled(reason @ (CancelReason::Shutdown | CancelReason::LeaseLost)) =
             outcome
         {
@@ -224,7 +237,7 @@ impl dyn RunOwner + '_ {
         let (runs, settings, effects) = self.parts();
         let run = &mut runs[position];
         run.progress.attempts = run.progress.attempts.saturating_sub((!was_attempted).into());
-        let end = AttemptEnd { outcome, is_last: is_last || !was_attempted, at: ended };
+        let end = AttemptEnd { outcome, is_last: is_last || !was_attempted, waits, at: ended };
         let conditions = run.conditions();
         let next = run.progress.end_attempt(end, conditions, settings, (&effects.id, &run.firing));
         self.proceed(position, next, results, ended, StoreNotice::Failed);
@@ -250,6 +263,11 @@ impl dyn RunOwner + '_ {
         match next {
             NextStep::Retry { attempt, outcome, delay } => {
                 let notice = Notice::Retrying { run: self.info(position), attempt, outcome, delay };
+                self.parts().2.notices.push(StoreNotice::Common(notice));
+                self.release_lease(position);
+            }
+            NextStep::Snooze(delay) => {
+                let notice = Notice::Snoozed { run: self.info(position), delay };
                 self.parts().2.notices.push(StoreNotice::Common(notice));
                 self.release_lease(position);
             }

@@ -1,5 +1,6 @@
 //! A stored run for the length of one transaction, and the columns that it is read from and written to.
 
+pub(crate) mod completion;
 pub(crate) mod lifecycle;
 pub(crate) mod standalone;
 pub(crate) mod suspects;
@@ -34,6 +35,9 @@ pub(crate) struct StoredRun {
     /// Those that its firing has too are taken from there when it is written.
     pub flags: RunFlags,
     pub is_cancelling: bool,
+    /// The JSON of the limits that it was last leased or made to wait under.
+    pub limits: Option<SmolStr>,
+    pub has_checkpoint: bool,
 }
 
 /// What an attempt leaves besides its outcome.
@@ -93,8 +97,20 @@ impl StoredRun {
     pub fn new(firing: Firing, details: Option<Box<RunDetails>>, due: Micros) -> Self {
         let progress =
             RunProgress { phase: RunPhase::Retrying { until: due }, ..Default::default() };
-        let (started, lease, node, flags) = Default::default();
-        Self { firing, details, progress, started, lease, node, flags, is_cancelling: false }
+        let (started, lease, node, flags, limits) = Default::default();
+        let (is_cancelling, has_checkpoint) = (false, false);
+        Self {
+            firing,
+            details,
+            progress,
+            started,
+            lease,
+            node,
+            flags,
+            is_cancelling,
+            limits,
+            has_checkpoint,
+        }
     }
 
     /// `data` is that of its trigger or its request.
@@ -110,6 +126,7 @@ impl StoredRun {
             losses: state.losses,
             crashes: state.crashes,
             failure: state.failure.as_deref().map(read_failure),
+            has_snoozed: state.flags.contains(RunFlags::SNOOZED),
         };
         let due = state.retry_at.or(state.started_at.is_none().then_some(row.slot.due));
         if let Some(due) = due.filter(|_| state.lease.is_none()) {
@@ -125,6 +142,8 @@ impl StoredRun {
             node: state.node.clone(),
             flags: state.flags,
             is_cancelling: state.is_cancelling,
+            limits: state.limits.clone(),
+            has_checkpoint: row.has_checkpoint,
         }
     }
 
@@ -134,7 +153,9 @@ impl StoredRun {
         flags.set(RunFlags::AWAITED, self.firing.is_awaited);
         flags.set(RunFlags::DEFIES_PAUSE, self.firing.defies_pause);
         flags.set(RunFlags::RETRY, self.firing.is_retry);
+        flags.set(RunFlags::SNOOZED, progress.has_snoozed);
         RunColumns {
+            limits: self.limits.clone(),
             started_at: self.started,
             retry_at: self.started.and(progress.waits_until()),
             lease: self.lease,
@@ -186,8 +207,8 @@ impl StoredRun {
 
     /// Whether no attempt has begun before the one that it is at.
     pub fn is_first_lease(&self) -> bool {
-        let RunProgress { attempts, losses, crashes, .. } = self.progress;
-        (attempts, losses, crashes) == (1, 0, 0)
+        let RunProgress { attempts, losses, crashes, has_snoozed, .. } = self.progress;
+        (attempts, losses, crashes, has_snoozed) == (1, 0, 0, false)
     }
 
     /// Takes in an attempt that its node saw to the end, and that began at `started`.

@@ -12,7 +12,10 @@ use super::lifecycle::RunOwner;
 use super::{Results, StoredRun};
 use crate::backend::store::format::RunDefinition;
 use crate::backend::store::sql::history::{Recording, RunExit};
-use crate::backend::store::sql::queue::{RunColumns, RunData, RunFlags, RunKind, RunRow, RunWrite};
+use crate::backend::store::sql::lanes::{LANE_PREFIX, StoredLane};
+use crate::backend::store::sql::queue::{
+    ANY_NODE, RunColumns, RunData, RunFlags, RunKind, RunRow, RunWrite,
+};
 use crate::backend::store::transaction::effects::{Reader, StoreEffects};
 use crate::backend::store::transaction::notices::StoreNotice;
 use crate::backend::store::workflow::format::{IdKind, StoredStep};
@@ -23,6 +26,7 @@ use crate::model::history::RunRecord;
 use crate::model::outcome::Outcome;
 use crate::model::run::RunInfo;
 use crate::model::settings::Settings;
+use crate::state::lane::Lane;
 use crate::state::run::{Firing, RunEnd};
 
 pub(crate) struct StandaloneRun {
@@ -117,6 +121,24 @@ impl StandaloneRun {
             || self.row.state.flags.contains(RunFlags::WORKFLOW)
     }
 
+    /// The lane in which it waits, if it needs one. A workflow's run that is retried starts no step itself,
+    /// and has none.
+    pub fn lane(&self) -> Option<Arc<StoredLane>> {
+        let settings =
+            self.settings.as_deref().filter(|_| !self.row.state.flags.contains(RunFlags::RETRY))?;
+        StoredLane::new(Lane::new(Some(&self.own_route()), settings), self.row.holding.as_ref())
+    }
+
+    /// Its route if it had no lane.
+    fn own_route(&self) -> SmolStr {
+        let (state, steps) = (&self.row.state, &Settings::or_default(&self.settings).steps);
+        if !state.route.starts_with(LANE_PREFIX) && state.route != ANY_NODE {
+            return state.route.clone();
+        }
+        let handler = state.handler.as_ref().or_else(|| steps.as_ref()?.first()?.handler.as_ref());
+        handler.filter(|_| self.row.holding.is_none()).cloned().unwrap_or_default()
+    }
+
     pub fn data(&self) -> Option<Payload> {
         match &Settings::or_default(&self.settings).step {
             Some(role) => role.plan.as_ref()?.data_for(role.position),
@@ -153,23 +175,32 @@ impl StandaloneRun {
             return StepId::of(&self.row).map(|_| RunWrite::Delete(self.row.id));
         };
         let old = &self.row.state;
+        // A run from a lane is leased, and recovered, out of the way of those that still wait there.
+        let is_from_lane = old.route.starts_with(LANE_PREFIX) || old.route == ANY_NODE;
+        let lane = run.lease.is_none().then(|| self.lane()).flatten();
+        let route = match &lane {
+            Some(lane) => lane.name.clone(),
+            None if is_from_lane && run.lease.is_some() => ANY_NODE.into(),
+            None => self.own_route(),
+        };
         let wake_at = match (run.lease, old.lease) {
+            (Some(new), _) if is_from_lane => Some(new.until),
             (Some(new), Some(old)) if new.fence == old.fence && new.until != old.until => {
                 Some(new.until)
             }
             (Some(_), _) => old.wake_at,
             (None, _) => run.progress.waits_until().filter(|_| !self.is_paused),
         };
-        let (route, handler, is_paused) = (old.route.clone(), old.handler.clone(), self.is_paused);
+        let (handler, is_paused) = (old.handler.clone(), self.is_paused);
         let state = RunColumns { route, handler, wake_at, is_paused, ..run.columns() };
         let is_only_leased = (old.lease, old.wake_at, old.flags, old.is_paused)
             == (None, state.wake_at, state.flags, state.is_paused);
         match self.row.place.clone() {
             _ if state == *old => None,
-            Some(place) if is_only_leased && state.lease.is_some() => {
+            Some(place) if is_only_leased && !is_from_lane && state.lease.is_some() => {
                 Some(RunWrite::Lease(place, state))
             }
-            _ => Some(RunWrite::Update(RunRow { state, data: RunData::None, ..self.row })),
+            _ => Some(RunWrite::Update(RunRow { state, lane, data: RunData::None, ..self.row })),
         }
     }
 }

@@ -39,6 +39,8 @@ pub(super) struct Dialect {
     pub join: Option<&'static str>,
     /// A statement that limits how long the rest of the transaction waits. Zero means no limit.
     pub timeouts: fn(Duration) -> Option<String>,
+    /// A statement that limits how long the rest of the transaction may be idle, if nothing does yet.
+    pub idle_timeout: fn(Duration) -> Option<String>,
     /// Present if the database is across a network. Statements then go several to a round trip, and
     /// this writes their values.
     pub literal: Option<fn(&Value, &mut String)>,
@@ -54,6 +56,9 @@ pub(super) struct Dialect {
     pub row_id: (&'static str, &'static str),
     /// Returns a `FOR UPDATE` clause as it is, or nothing if a writer locks the whole database.
     pub row_lock: fn(&'static str) -> &'static str,
+    /// The functions that take a numbered lock until the transaction ends: one that waits, and one that
+    /// returns whether it was free. Absent if a writer locks the whole database.
+    pub advisory_lock: Option<[&'static str; 2]>,
     /// Forces the use of an index, if the planner needs that.
     pub index_hint: fn(index: &str) -> String,
     /// Selects `columns` from the rows that `search` finds in `table`, once for each row of `r`, in order.

@@ -10,7 +10,8 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::Store;
-use super::locking::{ALL_ROUTES, NEVER, WAKE_AT};
+use super::lanes::{self, Class};
+use super::locking::{ALL_ROUTES, NEVER, OWN_ROUTE, WAKE_AT};
 use super::nodes::live_registrations;
 use super::session::Session;
 use crate::model::error::Error;
@@ -55,14 +56,16 @@ impl Store {
                 format!("j.parked_wake_at IS NULL AND j.phase <> 'unreadable' AND {is_orphaned}");
             let held = count_where(&mut session, Some("scheduler_jobs_held"), &held).await?;
             let parked = parked_jobs(&mut session).await?;
+            let classes = lanes::classes(&mut session);
+            let classes = session.get(classes).await?;
             let health = StoreHealth {
-                lag: lag(&mut session).await?,
+                lag: lag(&mut session, &classes).await?,
                 unreadable: count_where(&mut session, None, "j.alert = 'unreadable'").await?,
                 orphaned: JobCount {
                     count: held.count + parked.count,
                     example: held.example.into_iter().chain(parked.example).min(),
                 },
-                missing_handlers: missing_handlers(&mut session, &nodes).await?,
+                missing_handlers: missing_handlers(&mut session, &nodes, &classes).await?,
                 nodes,
             };
             session.commit().await.map(|()| health)
@@ -103,6 +106,7 @@ async fn parked_jobs(session: &mut Session<'_>) -> Result<JobCount, Error> {
 async fn missing_handlers(
     session: &mut Session<'_>,
     nodes: &[NodeInfo],
+    classes: &[Class],
 ) -> Result<Vec<MissingHandler>, Error> {
     let mut absent = session.known_handlers().await?;
     for name in nodes.iter().flat_map(NodeInfo::handlers) {
@@ -123,17 +127,18 @@ async fn missing_handlers(
     );
     let mut missing = Vec::new();
     for row in session.run(sql, params).await?.0 {
-        let job = row.maybe_text::<SmolStr>(1)?;
-        if job.is_some() || row.lossy(2)?.is_some() {
-            missing.push(MissingHandler { name: row.text(0)?, job });
+        let (name, job) = (row.text::<SmolStr>(0)?, row.maybe_text::<SmolStr>(1)?);
+        let has_lane = classes.iter().any(|class| class.example.handler == name);
+        if job.is_some() || row.lossy(2)?.is_some() || has_lane {
+            missing.push(MissingHandler { name, job });
         }
     }
     Ok(missing)
 }
 
 /// How long the most overdue job or run has waited. Those that no live node has the closure for
-/// are left out.
-async fn lag(session: &mut Session<'_>) -> Result<Duration, Error> {
+/// are left out, and so are those under limits, which are meant to wait.
+async fn lag(session: &mut Session<'_>, classes: &[Class]) -> Result<Duration, Error> {
     let (mut params, now) = (session.params(), session.now_sql());
     let sql = format!(
         "SELECT {now} - min((
@@ -146,7 +151,8 @@ async fn lag(session: &mut Session<'_>) -> Result<Duration, Error> {
                 SELECT COALESCE(q.lease_until, q.wake_at) FROM scheduler_queue q
                 WHERE q.namespace = $1 AND q.route = r.value AND {}
                   AND (q.route <> '' OR EXISTS ({} LIMIT 1 OFFSET 0))
-                ORDER BY q.wake_at LIMIT 1))
+                ORDER BY q.wake_at LIMIT 1)),
+            {now}
          FROM (SELECT value FROM {ALL_ROUTES} UNION ALL SELECT {}) r",
         live_registrations("$1", "j.id", &now),
         is_due(&now),
@@ -154,5 +160,9 @@ async fn lag(session: &mut Session<'_>) -> Result<Duration, Error> {
         params.text(ANY_NODE)
     );
     let row = session.run(sql, params).await?.only()?;
-    Ok(to_duration(row.maybe_int(0)?.max(row.maybe_int(1)?).unwrap_or(0)))
+    let counts =
+        |class: &&Class| class.example.limits.is_empty() && class.example.handler != OWN_ROUTE;
+    let of_lanes = classes.iter().filter(counts).map(|class| class.first_at).min();
+    let of_lanes = of_lanes.zip(row.maybe_int(2)?).map(|(at, now)| now.saturating_sub(at));
+    Ok(to_duration(row.maybe_int(0)?.max(row.maybe_int(1)?).max(of_lanes).unwrap_or(0)))
 }

@@ -62,6 +62,8 @@ pub(crate) enum Selection<'a> {
         limit: usize,
     },
     Due(Due<'a>),
+    /// Those of the due jobs whose runs wait in lanes, whatever other jobs are ahead of them.
+    DueForLanes(Due<'a>),
 }
 
 /// What is due and can run on `node`, from each route in order, but for the ids in `except`.
@@ -228,7 +230,10 @@ impl Session<'_> {
         let sql = match *selection {
             Selection::Ids([])
             | Selection::FreeIds([])
-            | Selection::Due(Due { routes: [], .. }) => return Pending::empty(JobRow::read_all),
+            | Selection::Due(Due { routes: [], .. })
+            | Selection::DueForLanes(Due { routes: [], .. }) => {
+                return Pending::empty(JobRow::read_all);
+            }
             Selection::Ids(ids) => for_each(&params.texts(ids), "j.id = r.value", wait),
             Selection::FreeIds(ids) => for_each(&params.texts(ids), "j.id = r.value", skip),
             Selection::Page { group, after, limit } => {
@@ -243,8 +248,10 @@ impl Session<'_> {
                     listed_from("", after, &mut params)
                 )
             }
-            Selection::Due(due) => {
-                let search = self.due_jobs(due, &self.now_sql(), &mut params);
+            Selection::Due(due) | Selection::DueForLanes(due) => {
+                let time =
+                    if matches!(selection, Selection::Due(_)) { "wake_at" } else { "lane_at" };
+                let search = self.due_jobs(due, time, &self.now_sql(), &mut params);
                 format!("{} LIMIT {}", for_each(&due.table(&mut params), &search, skip), due.limit)
             }
         };
@@ -254,16 +261,14 @@ impl Session<'_> {
     fn due_jobs(
         &self,
         due @ Due { except, limit, .. }: Due<'_>,
+        time: &str,
         by: &str,
         params: &mut Params,
     ) -> String {
-        let except = match except {
-            [] => String::new(),
-            ids => format!("AND NOT (j.id {})", params.one_of(ids)),
-        };
+        let except = params.none_of("j.id", except);
         format!(
-            "j.route = r.value AND j.wake_at BETWEEN r.wake_at AND {by} AND {WAKE_AT} <= {by} AND {} {except}
-             ORDER BY j.wake_at LIMIT {limit}",
+            "j.route = r.value AND j.{time} BETWEEN r.wake_at AND {by} AND {WAKE_AT} <= {by} AND {} {except}
+             ORDER BY j.{time} LIMIT {limit}",
             due.code_test(may_run)
         )
     }
@@ -271,7 +276,7 @@ impl Session<'_> {
     /// The ids of the jobs that were due by `by`. It locks nothing.
     pub async fn overdue_jobs(&mut self, due: Due<'_>, by: Micros) -> Result<Vec<SmolStr>, Error> {
         let mut params = self.params();
-        let search = self.due_jobs(due, &params.int(by), &mut params);
+        let search = self.due_jobs(due, "wake_at", &params.int(by), &mut params);
         let (r, search) = (due.table(&mut params), format!("j.namespace = $1 AND {search}"));
         let sql = (self.dialect().search_each)("j.id", &r, JOBS, &search, "");
         self.run(format!("{sql} LIMIT {}", due.limit), params).await?.map(|row| row.text(0))

@@ -34,24 +34,41 @@ pub(super) fn parked_for(namespace: &str, node: NodeId) -> String {
     )
 }
 
-impl Session<'_> {
-    /// Parks some of the orphans that were due before `before`, and returns how many.
-    pub async fn park_orphans(&mut self, before: Micros, limit: usize) -> Result<usize, Error> {
-        let orphans = overdue_orphans("$1", &before.to_string(), &self.now_sql());
-        self.move_wake_at("parked_wake_at = wake_at, wake_at = NULL", &orphans, limit).await
-    }
+/// Parks some of the orphans that were due before `before`, and returns how many.
+pub(crate) async fn park(
+    session: &mut Session<'_>,
+    before: Micros,
+    limit: usize,
+) -> Result<usize, Error> {
+    let orphans = overdue_orphans("$1", &before.to_string(), &session.now_sql());
+    move_wake_at(
+        session,
+        "parked_wake_at = wake_at, wake_at = NULL, lane_at = NULL",
+        &orphans,
+        limit,
+    )
+    .await
+}
 
-    /// Unparks some of the jobs whose code `node` has, and returns how many.
-    pub async fn unpark_jobs(&mut self, node: NodeId, limit: usize) -> Result<usize, Error> {
-        let parked = parked_for("$1", node);
-        self.move_wake_at("wake_at = parked_wake_at, parked_wake_at = NULL", &parked, limit).await
-    }
+/// Unparks some of the jobs whose code `node` has, and returns how many.
+pub(crate) async fn unpark(
+    session: &mut Session<'_>,
+    node: NodeId,
+    limit: usize,
+) -> Result<usize, Error> {
+    let parked = parked_for("$1", node);
+    move_wake_at(session, "wake_at = parked_wake_at, parked_wake_at = NULL", &parked, limit).await
+}
 
-    async fn move_wake_at(&mut self, set: &str, from: &str, limit: usize) -> Result<usize, Error> {
-        let (dialect, (place, _)) = (self.dialect(), self.dialect().row_id);
-        let lock = (dialect.row_lock)("FOR UPDATE OF j SKIP LOCKED");
-        let rows = (dialect.one_of)(&format!("SELECT j.{place} {from} LIMIT {limit} {lock}"));
-        let sql = format!("UPDATE scheduler_jobs SET {set} WHERE {place} {rows} RETURNING 1");
-        Ok(self.run(sql, self.params()).await?.0.len())
-    }
+async fn move_wake_at(
+    session: &mut Session<'_>,
+    set: &str,
+    from: &str,
+    limit: usize,
+) -> Result<usize, Error> {
+    let (dialect, (place, _)) = (session.dialect(), session.dialect().row_id);
+    let lock = (dialect.row_lock)("FOR UPDATE OF j SKIP LOCKED");
+    let rows = (dialect.one_of)(&format!("SELECT j.{place} {from} LIMIT {limit} {lock}"));
+    let sql = format!("UPDATE scheduler_jobs SET {set} WHERE {place} {rows} RETURNING 1");
+    Ok(session.run(sql, session.params()).await?.0.len())
 }

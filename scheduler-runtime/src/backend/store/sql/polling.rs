@@ -6,6 +6,7 @@ use smol_str::SmolStr;
 
 use super::Store;
 use super::health::write_problems;
+use super::limits::VERSION as LIMITS_VERSION;
 use super::locking::{SEPARATOR, may_run};
 use super::nodes::takeovers;
 use super::orphans::{overdue_orphans, parked_for};
@@ -23,7 +24,7 @@ pub(crate) struct PollResult {
     pub job_at: Option<Micros>,
     /// When its next run without a job is due. One under its first lease counts once that has ended.
     pub run_at: Option<Micros>,
-    /// When the next lease on a job's run ends.
+    /// When the next lease ends, of a job's run or one from a lane.
     pub lease_at: Option<Micros>,
     /// When the next pending action of a workflow's run is due.
     pub action_at: Option<Micros>,
@@ -32,6 +33,13 @@ pub(crate) struct PollResult {
     /// The node's row is gone, it should take over a declaration, a resume is unfinished, or jobs
     /// are to be parked or unparked.
     pub needs_maintenance: bool,
+    /// Some run waits in a lane.
+    pub has_lanes: bool,
+    /// Some job has a slot to come, whose run will wait in a lane.
+    pub has_jobs_for_lanes: bool,
+    pub limits_version: i64,
+    /// The fewest leases that another live node with the same handlers has, if there is one.
+    pub least_peer_load: Option<i64>,
 }
 
 /// What a notification tells the other nodes.
@@ -41,6 +49,25 @@ pub(crate) enum Urgency {
     Poll,
     /// A run can start now, so they claim without asking first.
     Claim,
+    /// The same, and the claim has to look at the lanes.
+    Lanes,
+}
+
+impl Urgency {
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            Self::Poll => "poll",
+            Self::Claim => "claim",
+            Self::Lanes => "lanes",
+        }
+    }
+}
+
+/// What a node records about itself from time to time.
+pub(crate) struct Heartbeat {
+    pub problems: Vec<HealthProblem>,
+    /// How many leases it has.
+    pub runs: usize,
 }
 
 impl Store {
@@ -49,7 +76,7 @@ impl Store {
     pub(crate) async fn poll(
         &self,
         node: NodeId,
-        heartbeat: Option<&[HealthProblem]>,
+        heartbeat: Option<&Heartbeat>,
         held_back: &[SmolStr],
     ) -> Result<PollResult, Error> {
         let mut session = self.without_transaction(heartbeat.is_some()).await?;
@@ -57,15 +84,16 @@ impl Store {
         let (mut params, me) = (session.params(), node.0.to_string());
         let mut needs_maintenance =
             format!("NOT EXISTS (SELECT 1 FROM scheduler_nodes WHERE id = {me})");
-        if let Some(problems) = heartbeat {
+        if let Some(Heartbeat { problems, runs }) = heartbeat {
             let mut params = session.no_params();
-            let problems = match problems {
+            let problems = match &problems[..] {
                 [] => "NULL".to_owned(),
                 problems => params.text(&write_problems(problems)),
             };
             let sql = format!(
                 "UPDATE scheduler_nodes
-                 SET seen_at = {now}, expires_at = {now} + {lease}, problems = {problems}, lost_runs = NULL
+                 SET seen_at = {now}, expires_at = {now} + {lease}, problems = {problems},
+                     runs = {runs}, lost_runs = NULL
                  WHERE id = {me} AND ({OLDEST_READER}) <= {VERSION}"
             );
             session.queue(sql, params);
@@ -80,10 +108,7 @@ impl Store {
                 parked_for("$1", node),
             );
         }
-        let is_open = match held_back {
-            [] => String::new(),
-            routes => format!("AND NOT (r.value {})", params.one_of(routes)),
-        };
+        let is_open = params.none_of("r.value", held_back);
         let earliest = |search: String| {
             let routes = (dialect.json_elements)("me.routes");
             format!(
@@ -97,7 +122,14 @@ impl Store {
                (SELECT errand_at FROM scheduler_workflows
                 WHERE namespace = $1 AND errand_at IS NOT NULL ORDER BY errand_at LIMIT 1),
                (SELECT {} FROM scheduler_queue WHERE namespace = $1 AND is_cancelling = 1 AND node_id = {me}),
-               CAST(CASE WHEN {needs_maintenance} THEN 1 ELSE 0 END AS bigint)",
+               CAST(CASE WHEN {needs_maintenance} THEN 1 ELSE 0 END AS bigint),
+               (SELECT class FROM scheduler_lanes WHERE namespace = $1 ORDER BY class LIMIT 1),
+               (SELECT lane_at FROM scheduler_jobs
+                WHERE namespace = $1 AND lane_at IS NOT NULL ORDER BY route, lane_at LIMIT 1),
+               ({LIMITS_VERSION}),
+               (SELECT min(COALESCE(n.runs, 0)) FROM scheduler_nodes n
+                WHERE n.namespace = $1 AND n.id <> {me} AND n.expires_at > {now}
+                  AND n.routes = (SELECT routes FROM scheduler_nodes WHERE id = {me}))",
             earliest(format!(
                 "SELECT j.wake_at FROM scheduler_jobs j
                  WHERE j.namespace = $1 AND j.route = r.value
@@ -126,6 +158,10 @@ impl Store {
             action_at: row.maybe_int(5)?,
             cancelling: row.json(6)?,
             needs_maintenance: row.is_set(7)?,
+            has_lanes: row.maybe_int(8)?.is_some(),
+            has_jobs_for_lanes: row.maybe_int(9)?.is_some(),
+            limits_version: row.int(10)?,
+            least_peer_load: row.maybe_int(11)?,
         })
     }
 
@@ -147,7 +183,10 @@ impl Store {
                     .and_then(|id| id.parse().ok())
                     .is_some_and(|id| self.node == Some(NodeId(id)));
                 if namespace == Some(&self.namespace) && !is_own {
-                    on_change(if word == Some("claim") { Urgency::Claim } else { Urgency::Poll });
+                    let known = [Urgency::Claim, Urgency::Lanes]
+                        .into_iter()
+                        .find(|own| word == Some(own.word()));
+                    on_change(known.unwrap_or(Urgency::Poll));
                 }
             }
         }

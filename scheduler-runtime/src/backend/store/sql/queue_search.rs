@@ -6,7 +6,7 @@ use smol_str::SmolStr;
 
 use super::locking::{Bookmark, Due};
 use super::pauses::EVERY_GROUP;
-use super::queue::{ANY_NODE, KEY, RunData, RunRow};
+use super::queue::{ANY_NODE, KEY, RunData, RunFlags, RunRow};
 use super::row::Rows;
 use super::session::{Pending, Session};
 use super::statement::{Column, Params};
@@ -25,7 +25,9 @@ pub(crate) enum RunSelection<'a> {
     FreeIds(&'a [RunId]),
     /// The runs that have no job, and are due or have lost their lease.
     Due(Due<'a>),
-    /// The runs of jobs whose leases have run out.
+    /// The first runs of each of these lanes that are due, but for the ids in `except`.
+    Lanes { lanes: &'a [SmolStr], except: &'a [SmolStr], each: usize },
+    /// The runs of jobs and of lanes whose leases have run out.
     Expired { limit: usize },
     /// The next enqueued runs by id, in a group or in [`EVERY_GROUP`].
     Page { group: &'a str, is_paused: bool, after: Option<RunId>, limit: usize },
@@ -72,13 +74,24 @@ fn after_sql(after: Option<RunId>, params: &mut Params) -> String {
 }
 
 impl Session<'_> {
+    /// Tests that the row `table` is that of the run in `r`.
+    pub(super) fn is_that_run(&self, table: &str) -> String {
+        let key = (self.dialect().look_up)(&format!("{table}.job_key"), "r.job_key");
+        format!("{key} AND {table}.number = r.number")
+    }
+
+    /// The same for `q`, in this namespace. That is tested in a way that no index can serve.
+    pub(super) fn is_that_queued_run(&self) -> String {
+        format!("{} AND q.namespace || '' = $1", self.is_that_run("q"))
+    }
+
     /// Large data is left for [`fetch_data`](Self::fetch_data).
     pub fn lock_runs(&mut self, selection: RunSelection<'_>) -> Pending<Vec<RunRow>> {
         let (dialect, mut params, now) = (self.dialect(), self.params(), self.now_sql());
         let columns = RunRow::columns(dialect, true);
         let [wait, skip] = ["FOR UPDATE OF q", "FOR UPDATE OF q SKIP LOCKED"].map(dialect.row_lock);
         let sql = match selection {
-            RunSelection::Ids([]) | RunSelection::FreeIds([]) | RunSelection::Due(Due { routes: [], .. }) => {
+            RunSelection::Ids([]) | RunSelection::FreeIds([]) | RunSelection::Lanes { lanes: [], .. } | RunSelection::Due(Due { routes: [], .. }) => {
                 return Pending::empty(RunRow::read_all);
             }
             RunSelection::Ids(ids) | RunSelection::FreeIds(ids) => format!(
@@ -91,10 +104,7 @@ impl Session<'_> {
                 }
             ),
             RunSelection::Due(due @ Due { except, limit, .. }) => {
-                let except = match except {
-                    [] => String::new(),
-                    ids => format!("AND NOT (q.job_id {})", params.one_of(ids)),
-                };
+                let except = params.none_of("q.job_id", except);
                 let search = format!(
                     "q.namespace = $1 AND q.route = r.value AND {} AND {} {except}
                        AND (q.wake_at, q.number) >= (r.wake_at, r.number)
@@ -104,6 +114,14 @@ impl Session<'_> {
                 );
                 let r = due.table(&mut params);
                 format!("{} LIMIT {limit}", (dialect.search_each)(&columns, &r, QUEUE, &search, skip))
+            }
+            RunSelection::Lanes { lanes, except, each } => {
+                let search = format!(
+                    "q.namespace = $1 AND q.route = r.value AND q.wake_at <= {now} {}
+                     ORDER BY q.wake_at, q.number LIMIT {each}",
+                    params.none_of("q.job_id", except)
+                );
+                (dialect.search_each)(&columns, &params.texts(lanes), QUEUE, &search, skip)
             }
             RunSelection::Expired { limit } => format!(
                 "SELECT {columns} FROM scheduler_queue q
@@ -225,9 +243,11 @@ impl Session<'_> {
         let is_live = format!(
             "(q.lease_until > {now} AND q.node_id IN (SELECT id FROM scheduler_nodes WHERE expires_at > {now}))"
         );
+        let snoozed = RunFlags::SNOOZED.bits();
         tests.extend(filter.state.map(|state| match state {
             RunState::Waiting => "q.started_at IS NULL".to_owned(),
-            RunState::Retrying => "q.retry_at IS NOT NULL".to_owned(),
+            RunState::Retrying => format!("q.retry_at IS NOT NULL AND q.flags & {snoozed} = 0"),
+            RunState::Snoozed => format!("q.retry_at IS NOT NULL AND q.flags & {snoozed} <> 0"),
             RunState::NodeLost => format!("q.fence IS NOT NULL AND NOT {is_live}"),
             RunState::Running => format!(
                 "q.started_at IS NOT NULL AND q.retry_at IS NULL AND (q.fence IS NULL OR {is_live})"

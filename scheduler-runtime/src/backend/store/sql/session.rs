@@ -210,7 +210,7 @@ impl<'a> Session<'a> {
     pub fn notify(&mut self, urgency: Urgency) {
         if let Some(sql) = self.dialect().notify {
             let mut params = self.no_params();
-            let word = if urgency == Urgency::Claim { "claim" } else { "poll" };
+            let word = urgency.word();
             // A node doesn't know when the application's transaction commits.
             let sender = self.store.node.filter(|_| !self.is_borrowed()).map_or(-1, |node| node.0);
             params.text(&format!("{}{SEPARATOR}{word}{SEPARATOR}{sender}", self.namespace));

@@ -80,6 +80,14 @@ impl Params {
         (self.dialect.one_of)(&format!("SELECT value FROM {}", self.texts(values)))
     }
 
+    /// A further condition that `column` is none of `values`, if there are any.
+    pub fn none_of(&mut self, column: &str, values: &[SmolStr]) -> String {
+        match values {
+            [] => String::new(),
+            values => format!("AND NOT ({column} {})", self.one_of(values)),
+        }
+    }
+
     /// A table named `r`, with `values` in the column `value`.
     pub fn texts(&mut self, values: &[SmolStr]) -> String {
         self.table(values, &[&[VALUE]])

@@ -43,6 +43,8 @@ pub(crate) struct Status {
     pub is_failing: bool,
     /// When a node next has to process the job.
     pub wake_at: Option<Micros>,
+    /// Its runs wait in a lane, so its `wake_at` is only for its slots.
+    pub has_lane: bool,
     /// When its retention began.
     pub finished_at: Option<Micros>,
     pub progress: String,
@@ -85,6 +87,7 @@ const STATUS: &[Column<RowToWrite>] = &[
     Column::Text("alert", |row| row.status.alert.map(Alert::word)),
     Column::Int("is_failing", |row| row.status.is_failing.then_some(1)),
     Column::Int("wake_at", |row| row.status.wake_at),
+    Column::Int("lane_at", |row| row.status.wake_at.filter(|_| row.status.has_lane)),
     Column::Int("finished_at", |row| row.status.finished_at),
     Column::Content("progress", |row| Some(&row.status.progress)),
 ];
@@ -169,7 +172,8 @@ impl Session<'_> {
             &set_aside,
             &format!(
                 "UPDATE scheduler_jobs
-                 SET phase = 'unreadable', alert = 'unreadable', wake_at = NULL, finished_at = NULL, {awake}"
+                 SET phase = 'unreadable', alert = 'unreadable', wake_at = NULL, lane_at = NULL,
+                     finished_at = NULL, {awake}"
             ),
         );
         let (columns, suffix) =

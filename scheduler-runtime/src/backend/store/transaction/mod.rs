@@ -19,9 +19,10 @@ use crate::backend::store::job::runs::Depth;
 use crate::backend::store::run::lifecycle::RunOwner;
 use crate::backend::store::run::standalone::StandaloneRun;
 use crate::backend::store::sql::history::Recording;
+use crate::backend::store::sql::lanes::{self, LaneEntry};
 use crate::backend::store::sql::locking::{Selection, count_within_budget};
 use crate::backend::store::sql::polling::Urgency;
-use crate::backend::store::sql::queue::RunWrite;
+use crate::backend::store::sql::queue::{RunRow, RunWrite};
 use crate::backend::store::sql::session::{Pending, Session};
 use crate::backend::store::sql::writing::Write;
 use crate::backend::store::workflow::WorkflowChange;
@@ -45,6 +46,8 @@ pub(crate) struct Changes {
     pub workflow_changes: Vec<WorkflowChange>,
     jobs: Vec<Write>,
     runs: Vec<RunWrite>,
+    /// One for each run that is put in a lane.
+    lanes: Vec<LaneEntry>,
     /// How many jobs each statement was to insert, and how many it did.
     insertions: Vec<(usize, Pending<usize>)>,
     notices: Vec<JobNotice>,
@@ -71,9 +74,19 @@ pub(crate) async fn yield_after(bytes: usize) {
 
 impl Changes {
     pub fn stage(&mut self, mut job: StoredJob) {
-        let write = job.write(&mut self.runs);
+        let (earlier, mut runs) = (self.runs.len(), std::mem::take(&mut self.runs));
+        let write = job.write(&mut runs);
+        for write in &runs[earlier..] {
+            if let RunWrite::Insert(row) | RunWrite::Update(row) = write {
+                self.note_lane(row, row.state.wake_at, job.now.wall);
+            }
+        }
+        self.runs = runs;
         if let Some(Write::Insert { status, .. } | Write::Update { status, .. }) = &write {
             self.note_work(status.wake_at, job.now.wall);
+            if status.has_lane && job.is_redefined {
+                self.tell_others(Urgency::Lanes);
+            }
         }
         self.jobs.extend(write);
         job.forget_faults_of_others();
@@ -89,8 +102,17 @@ impl Changes {
     pub fn stage_row(&mut self, write: RunWrite, now: Micros) {
         if let RunWrite::Insert(row) | RunWrite::Update(row) = &write {
             self.note_work(row.state.wake_at.filter(|_| row.state.lease.is_none()), now);
+            self.note_lane(row, row.state.wake_at, now);
         }
         self.runs.push(write);
+    }
+
+    /// Takes in a row that is written to wait until `due`. If that is in a lane, claims are to look there.
+    pub fn note_lane(&mut self, row: &RunRow, due: Option<Micros>, now: Micros) {
+        if let Some((lane, due)) = row.lane.clone().zip(due) {
+            self.lanes.push(LaneEntry::new(lane, due.max(now)));
+            self.tell_others(Urgency::Lanes);
+        }
     }
 
     pub fn note_work(&mut self, at: Option<Micros>, now: Micros) {
@@ -138,6 +160,9 @@ impl Changes {
         self.insertions.push((new, inserted));
         _ = session.end_runs(exits.into_iter());
         session.write_runs(std::mem::take(&mut self.runs));
+        for some in std::mem::take(&mut self.lanes).chunks(16 * BATCH) {
+            _ = lanes::add_entries(session, some.to_vec());
+        }
     }
 
     /// Commits, and leaves the results of the statements to be read.
@@ -210,6 +235,9 @@ impl StoreNode {
         changes.notices.into_iter().for_each(|notice| self.publish(notice));
         changes.action_at.into_iter().for_each(|at| self.pending_actions.set(at));
         self.leases.cancel(&changes.cancelling);
+        if changes.urgency == Some(Urgency::Lanes) {
+            self.look_at_lanes();
+        }
         // Whether this node can run what was written, it finds out by claiming.
         if let Some(at) =
             changes.wake_at.filter(|_| changes.is_due || self.is_near(changes.wake_at))

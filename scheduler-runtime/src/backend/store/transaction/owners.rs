@@ -1,6 +1,6 @@
 //! Changing particular runs, whatever they belong to.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use smol_str::SmolStr;
 
@@ -9,9 +9,11 @@ use super::reading::groups_of;
 use crate::backend::store::StoreNode;
 use crate::backend::store::job::StoredJob;
 use crate::backend::store::job::runs::Depth;
+use crate::backend::store::run::completion::StoredCompletion;
 use crate::backend::store::run::lifecycle::{Expired, RunOwner};
 use crate::backend::store::run::standalone::StandaloneRun;
-use crate::backend::store::sql::locking::{Selection, TransactionContext};
+use crate::backend::store::sql::locking::{Selection, TransactionContext, keep_within_budget};
+use crate::backend::store::sql::queue::attempts::Note;
 use crate::backend::store::sql::queue::{Lease, RunRow};
 use crate::backend::store::sql::queue_search::RunSelection;
 use crate::backend::store::sql::session::Session;
@@ -42,7 +44,7 @@ pub(crate) struct Owners {
     /// The runs whose owners exist, but were left out.
     pub skipped: HashSet<RunId>,
     /// The leases of the runs whose own rows are locked.
-    pub leases: Vec<Lease>,
+    pub leases: Vec<(RunId, Lease)>,
 }
 
 impl From<&RunRow> for RunRef {
@@ -96,7 +98,7 @@ impl StoreNode {
             session.get(skipped).await?.iter().map(|row| row.id).collect();
         skipped.extend(of_skipped.map(|run| run.id));
 
-        let leases = of_jobs.iter().chain(&rows).filter_map(|row| row.state.lease).collect();
+        let leases = of_jobs.iter().chain(&rows).filter_map(RunRow::lease).collect();
         let depth = Depth { recalls: locking == Locking::Skip, ..Depth::HEAD };
         let jobs = self.read_jobs(session, jobs, of_jobs, depth, &context).await?;
         let mut reader = self.run_reader(session, &rows, context.now).await?;
@@ -108,18 +110,29 @@ impl StoreNode {
     pub(crate) async fn expired_among(
         &self,
         session: &mut Session<'_>,
-        leases: &[Lease],
+        leases: &[(RunId, Lease)],
         context: &TransactionContext,
     ) -> Result<Expired, Error> {
-        let is_expired = |own: &&Lease| own.until <= context.now && !self.leases.holds(own.fence);
-        let (fences, nodes): (_, HashSet<_>) =
-            leases.iter().filter(is_expired).map(|own| (own.fence, own.node_id)).unzip();
+        let expired = leases
+            .iter()
+            .filter(|(_, own)| own.until <= context.now && !self.leases.holds(own.fence));
+        let (mut leases, nodes): (Vec<_>, HashSet<_>) =
+            expired.map(|(run, own)| ((*run, own.fence), own.node_id)).unzip();
+        let sizes = Note::Completion.sizes(session, &leases);
+        let sizes = session.get(sizes).await?;
+        keep_within_budget(&mut leases, |(_, fence)| sizes.get(fence).copied().unwrap_or(0));
+        let fences = leases.iter().map(|(_, fence)| *fence).collect();
+        leases.retain(|(_, fence)| sizes.contains_key(fence));
+        let completed = Note::Completion.read(session, &leases);
+        let read =
+            |(fence, json): (u64, String)| (fence, StoredCompletion::read(&json, context.now));
+        let completed = HashMap::from_iter(session.get(completed).await?.into_iter().map(read));
         let grace_until = self.grace_until();
         let alone = match nodes.is_empty() || grace_until > context.now {
             true => HashSet::new(),
             false => session.nodes_with_one_run(&Vec::from_iter(nodes)).await?,
         };
-        Ok(Expired { fences, alone, grace_until })
+        Ok(Expired { fences, completed, alone, grace_until })
     }
 }
 

@@ -120,6 +120,7 @@ impl Firing {
             attempts: attempt.attempt,
             losses: attempt.crashes,
             crashes: 0,
+            has_snoozed: false,
             failure: attempt.setback.map(Into::into),
         };
         if attempt.lease.is_none() && !attempt.conducting {
@@ -144,6 +145,8 @@ impl Firing {
             node: attempt.lease.map(|lease| lease.node).or(attempt.last_node),
             flags,
             is_cancelling: attempt.cancelling,
+            limits: None,
+            has_checkpoint: false,
         }
     }
 }

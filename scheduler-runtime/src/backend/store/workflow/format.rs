@@ -8,7 +8,7 @@ use scheduler_core::internal::{Micros, Policy, StoredPolicy, is_default, present
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::plans::{EnqueuedAs, LoadedPlan};
+use super::plans::LoadedPlan;
 use crate::model::plan::WorkflowPlan;
 use crate::model::run::{RunId, RunInfo};
 use crate::model::step_info::StepInfo;
@@ -42,9 +42,11 @@ pub(crate) struct StoredWorkflowPlan {
     pub(super) run: StoredRunInfo,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) group: Option<SmolStr>,
-    /// The job's, of which the steps take `recovery`.
+    /// The job's, of which the steps take `recovery`, `priority` and `limits`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) policy: StoredPolicy,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) zone: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) has_middleware: bool,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
@@ -100,11 +102,11 @@ impl StoredWorkflowPlan {
             graph: Arc::new(StepInfo::graph_of(steps.iter()).map_err(|faults| faults.join("; "))?),
             steps: Arc::new(steps),
             group: self.group,
-            recovery: policy.recovery,
+            policy,
+            zone: self.zone.and_then(|name| name.parse().ok()),
             data: self.data,
         };
-        let enqueued =
-            self.enqueued.map(|id| EnqueuedAs { policy, is_unique: id == IdKind::Given });
-        Ok(LoadedPlan { plan: Arc::new(plan), has_middleware: self.has_middleware, enqueued })
+        let Self { has_middleware, enqueued, .. } = self;
+        Ok(LoadedPlan { plan: Arc::new(plan), has_middleware, enqueued })
     }
 }

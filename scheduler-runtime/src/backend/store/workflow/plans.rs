@@ -7,9 +7,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use quick_cache::Weighter;
 use quick_cache::unsync::Cache;
-use scheduler_core::internal::Policy;
 
-use super::format::StoredWorkflowPlan;
+use super::format::{IdKind, StoredWorkflowPlan};
 use crate::backend::store::sql::session::Session;
 use crate::model::error::Error;
 use crate::model::plan::WorkflowPlan;
@@ -28,15 +27,7 @@ pub(crate) struct LoadedPlan {
     /// If so, its steps run only on the nodes that have its job's middleware.
     pub has_middleware: bool,
     /// Present if the run has no job.
-    pub enqueued: Option<EnqueuedAs>,
-}
-
-/// What it takes to enqueue a workflow's run again.
-#[derive(Clone)]
-pub(crate) struct EnqueuedAs {
-    pub policy: Policy,
-    /// No other enqueued run may have its id.
-    pub is_unique: bool,
+    pub enqueued: Option<IdKind>,
 }
 
 /// For each requested run, its plan or the reason that the plan can't be read.

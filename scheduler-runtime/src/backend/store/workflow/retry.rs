@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use scheduler_core::internal::{Micros, Slot};
 
 use super::advance::{lock_workflows, write_workflows};
-use super::plans::EnqueuedAs;
+use super::format::IdKind;
 use crate::backend::store::StoreNode;
 use crate::backend::store::format::{RunDefinition, to_json};
 use crate::backend::store::job::runs::Depth;
@@ -48,10 +48,11 @@ async fn request_retry(
     let end = workflow.row.end.take();
     let (outcome, after) = (end.as_ref().map(|end| &end.0), end.as_ref().map(|end| end.1));
     let handle = if let Ok((stored, _)) = &workflow.body
-        && let Some(enqueued) = &stored.enqueued
+        && let Some(id) = stored.enqueued
     {
         Error::check_retry(run, outcome)?;
-        let row = row_for_retry(session, &stored.plan, enqueued, batch.context.now).await?;
+        let row =
+            row_for_retry(session, &stored.plan, id == IdKind::Given, batch.context.now).await?;
         changes.stage_row(RunWrite::Insert(row), batch.context.now);
         let handle = node.waiters.handle(stored.plan.run.clone(), Trace::Uncertain, after);
         RunHandle { queued: node.engine.is_full(), ..handle }
@@ -73,7 +74,7 @@ async fn request_retry(
 async fn row_for_retry(
     session: &mut Session<'_>,
     plan: &WorkflowPlan,
-    &EnqueuedAs { ref policy, is_unique }: &EnqueuedAs,
+    is_unique: bool,
     now: Micros,
 ) -> Result<RunRow, Error> {
     let (run, id) = (plan.run.id, plan.run.job_id.clone());
@@ -83,7 +84,7 @@ async fn row_for_retry(
     {
         return Err(Error::id_taken_from_retry(&plan.run, other.id));
     }
-    let definition = RunDefinition { policy: policy.into(), steps: Vec::new() };
+    let definition = RunDefinition { policy: (&plan.policy).into(), steps: Vec::new() };
     let slot = Slot { scheduled: plan.run.scheduled_at.timestamp_micros(), due: now };
     let mut row = RunRow {
         position: Some(session.get(ends).await?.len() as u64),

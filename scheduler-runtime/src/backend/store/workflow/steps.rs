@@ -1,18 +1,20 @@
 //! The rows that steps run as, and what a workflow's own run does in place of taking a lease.
 
-use scheduler_core::internal::{Micros, Payload, Slot, to_duration, to_micros};
+use scheduler_core::internal::{Micros, Payload, Policy, Slot, to_duration, to_micros};
 use smol_str::{SmolStr, format_smolstr};
 
 use super::WorkflowChangeKind;
 use super::format::{IdKind, StoredWorkflowPlan};
 use super::plans::LoadedPlan;
 use crate::backend::store::run::lifecycle::RunOwner;
+use crate::backend::store::sql::lanes::StoredLane;
 use crate::backend::store::sql::locking::{OWN_ROUTE, SEPARATOR};
 use crate::backend::store::sql::queue::{RunFlags, RunKind, RunRow};
 use crate::backend::store::transaction::notices::StoreNotice;
 use crate::model::run::{RunId, RunInfo};
 use crate::model::settings::Settings;
 use crate::state::effects::Notice;
+use crate::state::lane::Lane;
 
 /// A workflow's run, and the position of one of its steps.
 #[derive(Clone, Copy)]
@@ -62,7 +64,11 @@ impl LoadedPlan {
     pub(super) fn release(&self, step: usize, now: Micros) -> RunRow {
         let (run, info) = (&self.plan.run, &self.plan.steps[step]);
         let code = (info.handler.clone(), info.handler.is_none() || self.has_middleware);
-        StepId { run: run.id, step }.row(run, info.name.clone(), code, now)
+        let mut row = StepId { run: run.id, step }.row(run, info.name.clone(), code, now);
+        let Policy { priority, limits, .. } = self.plan.policy_of(step);
+        let lane = Lane { handler: row.state.route.clone(), priority, limits };
+        row.enter(StoredLane::new(lane, row.holding.as_ref()));
+        row
     }
 }
 
@@ -76,7 +82,7 @@ pub(crate) struct WorkflowInput {
 impl dyn RunOwner + '_ {
     /// Opens the attempt that a workflow's run has just begun.
     pub(crate) fn orchestrate(&mut self, position: usize) {
-        let (info, now) = (self.info(position), self.now());
+        let (info, zone, now) = (self.info(position), self.zone(position), self.now());
         let input = (!self.runs()[position].is_workflow()).then(|| self.workflow_input(position));
         let (runs, Settings { group, policy, steps, .. }, effects) = self.parts();
         let run = &mut runs[position];
@@ -86,6 +92,7 @@ impl dyn RunOwner + '_ {
                     run: (&info).into(),
                     group: group.clone(),
                     policy: policy.into(),
+                    zone: zone.map(|zone| zone.to_string()),
                     has_middleware,
                     enqueued,
                     data,

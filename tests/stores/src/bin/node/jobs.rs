@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use scheduler_runtime::{Error, Job, Recovery, Step, Trigger, blocking};
-use scheduler_store_tests::protocol::{Manner, ON_TASK, ON_THREAD, Plan, StepPlan, When, Work};
+use scheduler_store_tests::protocol::{
+    CPU, Manner, ON_TASK, ON_THREAD, POOL, Plan, StepPlan, TENANT, When, Work,
+};
 
 use crate::work::{on_task, on_thread};
 
@@ -48,7 +50,11 @@ fn workflow(plan: &Plan, new_step: impl Fn(&StepPlan) -> Step) -> Option<Job> {
 
 fn fill(job: Job, plan: &Plan) -> Result<Job, Error> {
     let recovery = if plan.abandons { Recovery::Abandon } else { Recovery::Rerun };
-    let mut job = job.data(&plan.work).retries(plan.retries).recovery(recovery);
+    let mut job =
+        job.data(&plan.work).retries(plan.retries).recovery(recovery).priority(plan.priority);
+    if let Some(tenant) = &plan.work.tenant {
+        job = job.limit_by(TENANT.0, tenant).limit(POOL.0).limit(CPU.0);
+    }
     if let Some(backoff) = plan.backoff {
         job = job.backoff(backoff);
     }

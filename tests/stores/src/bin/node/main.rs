@@ -8,8 +8,12 @@ mod work;
 
 use std::time::Duration;
 
-use scheduler_runtime::{Error, ErrorKind, Event, Events, Scheduler, Store, blocking, serde_json};
-use scheduler_store_tests::protocol::{Fact, ON_TASK, ON_THREAD, Run, Setup, Verdict};
+use scheduler_runtime::{
+    Error, ErrorKind, Event, Events, Limit, Scheduler, Store, blocking, serde_json,
+};
+use scheduler_store_tests::protocol::{
+    CPU, Fact, ON_TASK, ON_THREAD, POOL, Run, Setup, TENANT, Verdict,
+};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::log::Log;
@@ -21,7 +25,7 @@ async fn main() -> anyhow::Result<()> {
     let setup: Setup = serde_json::from_str(&std::env::args().nth(1).unwrap_or_default())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let orders = orders::read();
-    let bench = Bench::new(Log::new(&setup.label));
+    let bench = Bench::new(Log::new(&setup.label), &setup.url);
     if !setup.holds_runs {
         bench.released.cancel();
     }
@@ -50,6 +54,9 @@ async fn start(setup: &Setup, bench: &Bench) -> Result<(Scheduler, Events), Erro
         .lease(setup.lease)
         .poll_interval(Duration::from_millis(200));
     let mut builder = Scheduler::builder().no_discovery().store(store).state(bench.clone());
+    let [tenant, pool, cpu] =
+        [TENANT, POOL, CPU].map(|(name, runs)| Limit::new(name).concurrency(runs));
+    builder = builder.limit(tenant).limit(pool).limit(cpu.per_node());
     if setup.has_handlers {
         builder =
             builder.handler(ON_TASK, work::on_task).handler(ON_THREAD, blocking(work::on_thread));

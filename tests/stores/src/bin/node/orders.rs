@@ -55,6 +55,14 @@ async fn carry_out(order: Order, scheduler: &Scheduler, bench: &Bench) -> anyhow
         Order::Cancel(run) => scheduler.cancel(run.parse()?).await?,
         Order::Release => bench.released.cancel(),
         Order::Open(gate) => bench.gate(&gate).cancel(),
+        Order::CountPermits => {
+            return Ok(scheduler
+                .limits()
+                .await?
+                .iter()
+                .map(|own| (own.name(), own.running()))
+                .collect());
+        }
         Order::IsReachable => return Ok(scheduler.health().await.is_reachable().into()),
         Order::Describe(job) => {
             let job = scheduler.job(job).await?.context("no such job")?;

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, raise};
-use scheduler_runtime::{CancellationToken, Data, JobContext, Outcome, State};
+use scheduler_runtime::sqlx::{self, Connection, PgConnection};
+use scheduler_runtime::{CancellationToken, Data, Error, ErrorKind, JobContext, Outcome, State};
 use scheduler_store_tests::protocol::{Ending, Fact, Manner, Run, Slot, Verdict, Work};
 use tokio::runtime::Handle;
 
@@ -16,12 +17,13 @@ pub struct Bench {
     pub log: Log,
     /// Runs wait for this before they succeed.
     pub released: CancellationToken,
+    url: Arc<str>,
     gates: Arc<Mutex<HashMap<String, CancellationToken>>>,
 }
 
 impl Bench {
-    pub fn new(log: Log) -> Self {
-        Self { log, released: CancellationToken::new(), gates: Arc::default() }
+    pub fn new(log: Log, url: &str) -> Self {
+        Self { log, released: CancellationToken::new(), url: url.into(), gates: Arc::default() }
     }
 
     /// Cancelling it opens the gate.
@@ -65,6 +67,10 @@ pub async fn on_task(
     let run = Run { id: ctx.run_id().to_string(), slot, workflow };
     let (note, after) = (work.note.clone(), work.after.clone());
     bench.log.write(Fact::Start { run: run.clone(), fence, attempt, note, after });
+    work.tenant
+        .clone()
+        .into_iter()
+        .for_each(|tenant| bench.log.write(Fact::Limited { fence, tenant }));
     if work.aborts {
         bench.log.write(Fact::Aborting(run.id.clone()));
         // Unlike `abort`, this leaves no core file.
@@ -97,11 +103,41 @@ pub async fn on_task(
         anyhow::bail!("{fence}");
     }
     if let Some(note) = work.next_note.clone() {
-        ctx.save_data(Work { note, ..work })?;
+        ctx.save_data(Work { note, ..work.clone() })?;
     }
     ctx.set_output(fence);
+    if work.credits {
+        bench.log.write(Fact::Crediting(fence));
+        if let Err(refusal) = credit(&ctx, &bench.url).await {
+            going.end(Ending::Cancelled(Verdict::LeaseLost));
+            return Err(refusal.into());
+        }
+    }
     going.end(Ending::Succeeded);
     Ok(())
+}
+
+/// Tries until it knows that it has committed, or is refused. So it repeats a commit whose answer is lost.
+async fn credit(ctx: &JobContext, url: &str) -> Result<(), Error> {
+    loop {
+        let crediting = async {
+            let mut connection = PgConnection::connect(url).await?;
+            let mut tx = connection.begin().await?;
+            let insert =
+                sqlx::query("INSERT INTO credits VALUES ($1)").bind(ctx.run_id().to_string());
+            insert.execute(&mut *tx).await?;
+            ctx.complete_in(&mut tx).await?;
+            anyhow::Ok(tx.commit().await?)
+        };
+        match tokio::time::timeout(Duration::from_secs(3), crediting)
+            .await
+            .map(|own| own.map_err(anyhow::Error::downcast::<Error>))
+        {
+            Ok(Ok(())) => return Ok(()),
+            Ok(Err(Ok(refusal))) if refusal.kind() == ErrorKind::LeaseLost => return Err(refusal),
+            _ => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
+    }
 }
 
 /// An outage of the store must not pass for one of the step's planned failures.

@@ -15,12 +15,13 @@ use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use scheduler_runtime::chrono::Utc;
+use scheduler_runtime::serde_json;
 use scheduler_store_tests::protocol::Order;
 use scheduler_store_tests::{Postgres, Proxy};
 
 use self::dice::Dice;
 use self::victim::Victim;
-use crate::checker::{Counts, Evidence, check};
+use crate::checker::{Counts, Evidence, judge};
 use crate::harness::{Cluster, Database, Node, PATIENCE, ms};
 
 const LEASE: Duration = ms(1500);
@@ -51,6 +52,7 @@ fn the_guarantees_hold_under_kills_freezes_cuts_and_database_crashes() {
     let proxies = ["a", "b", "c"].map(|name| (name, Proxy::new(&server)));
     let (mut dice, tally, is_over) = (Dice(seed), Tally::default(), AtomicBool::new(false));
 
+    database.postgres("CREATE TABLE credits (run text)");
     let poison = workload::poison(seconds);
     cluster.client().ask(Order::Enqueue(poison.clone()));
 
@@ -67,11 +69,18 @@ fn the_guarantees_hold_under_kills_freezes_cuts_and_database_crashes() {
         threads.map(|thread| thread.join().unwrap())
     });
     let calm = Instant::now();
-    settle(&cluster, nodes);
+    let permits = settle(&cluster, nodes);
     println!("chaos: the nodes took {:.1?} to finish what was left", calm.elapsed());
 
     println!("chaos: {:?}", tally.0.lock().unwrap());
-    let counts = check(&cluster, LEASE);
+    let mut evidence = Evidence::of(&cluster, LEASE);
+    (evidence.ledger.permits, evidence.ledger.credits) =
+        (permits, database.postgres("SELECT run FROM credits"));
+    let peaks = evidence.peaks();
+    let counts = judge(&cluster, evidence);
+    let reached = peaks.values().filter(|(most, peak)| peak == most).count();
+    println!("chaos: {reached} of {} keys reached their limits", peaks.len());
+    assert!(counts.credits > 0 && counts.limited_starts > 0);
     println!("chaos: {counts:?}");
     assert_eq!(counts.poisoned, poison.len());
     assert!(is_varied(&counts, &tally), "too little happened to prove anything");
@@ -109,7 +118,8 @@ fn is_varied(counts: &Counts, tally: &Tally) -> bool {
 ///
 /// Runs that have lost three nodes take their turns one by one, so that can take minutes after a long
 /// test. It waits for as long as they get fewer, and replaces the nodes that the poison kills meanwhile.
-fn settle(cluster: &Cluster, mut nodes: [(Victim, Node); 3]) {
+/// Returns how many permits of each limit each node then counts.
+fn settle(cluster: &Cluster, mut nodes: [(Victim, Node); 3]) -> Vec<(String, String, u64)> {
     nodes.iter_mut().for_each(|(_, node)| node.wait_for_answers());
     let mut outstanding = || {
         nodes.iter_mut().for_each(|(victim, node)| victim.replace_if_poisoned(node));
@@ -128,7 +138,21 @@ fn settle(cluster: &Cluster, mut nodes: [(Victim, Node); 3]) {
     }
     let calm = Utc::now();
     workload::recurring().iter().for_each(|plan| _ = cluster.slot_after(&plan.id, calm));
+    // A run whose `enqueue` was never acknowledged may still be going, or a handler that has lost its lease.
+    let mut permits = Vec::new();
+    allow_time(|| {
+        permits.clear();
+        for (_, node) in &mut nodes {
+            let counts: BTreeMap<String, u64> =
+                serde_json::from_value(node.ask(Order::CountPermits)).unwrap();
+            permits.extend(
+                counts.into_iter().map(|(limit, count)| (node.label.clone(), limit, count)),
+            );
+        }
+        permits.iter().all(|(.., count)| *count == 0)
+    });
     nodes.into_iter().for_each(|(_, node)| node.kill());
+    permits
 }
 
 /// Doesn't fail if it waits in vain, since the checker has more to say about why.

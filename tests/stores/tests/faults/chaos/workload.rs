@@ -29,9 +29,15 @@ pub fn poison(seconds: u64) -> Vec<Plan> {
     (0..seconds.max(1)).step_by(60).map(|second| plan(second).aborting()).collect()
 }
 
-/// Adds a one-shot, and as often enqueues a run, of which half are delayed.
+/// Adds a one-shot, and as often enqueues a run, of which half are delayed. Some have limits, a
+/// priority or a credit to add.
 pub fn order(id: String, dice: &mut Dice) -> Order {
     let mut plan = one_shot(id, dice);
+    plan.priority = [0, 0, 0, 1, -1][dice.below(5)];
+    if plan.steps.is_empty() {
+        plan.work.tenant = (dice.below(4) == 0).then(|| ["a", "a", "b", "c"][dice.below(4)].into());
+        plan.work.credits = dice.below(3) == 0;
+    }
     if dice.below(2) == 0 {
         return Order::Add(vec![plan]);
     }
@@ -42,7 +48,7 @@ pub fn order(id: String, dice: &mut Dice) -> Order {
     match dice.below(3) {
         0 if is_plain && plan.work.manner != Manner::Blocking => plan.id.clear(),
         // All the nodes use these ids, again and again.
-        1 if is_plain => plan.id = format!("shared-{}", dice.below(4)),
+        1 if is_plain && !plan.work.credits => plan.id = format!("shared-{}", dice.below(4)),
         _ => {}
     }
     Order::Enqueue(vec![plan])

@@ -11,6 +11,7 @@
 //! Every job is taken to forbid overlap, and every workflow to take all its branches. Runs that are
 //! enqueued with one id count as one job's, since that id is unique until its run ends.
 
+mod limits;
 mod rules;
 mod tests;
 mod workflows;
@@ -20,6 +21,7 @@ use std::time::Duration;
 
 use scheduler_store_tests::protocol::{Ending, Entry, Fact, Run, Slot, Verdict};
 
+use self::limits::Ledger;
 use crate::harness::{Attempt, Cluster, Record, attempts};
 
 pub struct Evidence {
@@ -44,6 +46,7 @@ pub struct Evidence {
     accepted: BTreeSet<u64>,
     /// The nodes' `Finished` events.
     finished: Vec<(String, Run, Verdict)>,
+    pub ledger: Ledger,
 }
 
 /// How much there was to check.
@@ -71,12 +74,20 @@ pub struct Counts {
     pub step_recoveries: usize,
     /// Steps that started and had waited for more than one.
     pub joins: usize,
+    /// Those of the starts that were under limits, and the runs that completed with a credit.
+    pub limited_starts: usize,
+    pub credits: usize,
 }
 
 /// Panics with what is wrong, if anything is.
 #[track_caller]
 pub fn check(cluster: &Cluster, lease: Duration) -> Counts {
-    let evidence = Evidence::of(cluster, lease);
+    judge(cluster, Evidence::of(cluster, lease))
+}
+
+/// The same, for evidence that the test has added to.
+#[track_caller]
+pub fn judge(cluster: &Cluster, evidence: Evidence) -> Counts {
     let steps = cluster.steps(evidence.workflow_runs());
     let evidence = evidence.with_steps(steps);
     let violations = evidence.violations();
@@ -128,6 +139,7 @@ impl Evidence {
             inputs,
             accepted,
             finished,
+            ledger: Ledger::of(log),
         }
     }
 
@@ -175,6 +187,8 @@ impl Evidence {
             step_starts: steps().count(),
             step_recoveries: step_restarts.filter(|(old, new)| new.number == old.number).count(),
             joins: joins.collect::<HashSet<_>>().len(),
+            limited_starts: self.ledger.tenants.len(),
+            credits: self.ledger.credits.len(),
         }
     }
 

@@ -17,6 +17,9 @@ pub enum Rule {
     StepsCompleteOnce,
     StepsWaitTheirTurn,
     StepsAreReleasedOnce,
+    LimitsHold,
+    NoPermitLeaks,
+    CreditsComeExactlyOnce,
 }
 
 impl Evidence {
@@ -32,6 +35,9 @@ impl Evidence {
             (Rule::StepsCompleteOnce, self.double_step_results()),
             (Rule::StepsWaitTheirTurn, [self.early_steps(), self.missing_inputs()].concat()),
             (Rule::StepsAreReleasedOnce, self.second_releases()),
+            (Rule::LimitsHold, self.excesses()),
+            (Rule::NoPermitLeaks, self.leaks()),
+            (Rule::CreditsComeExactlyOnce, self.wrong_credits()),
         ];
         let tag = |(rule, whys): (Rule, Vec<_>)| whys.into_iter().map(move |why| (rule, why));
         found.into_iter().flat_map(tag).collect()
@@ -48,7 +54,9 @@ impl Evidence {
         for record in self.history.iter().chain(&self.steps) {
             if let Verdict::Succeeded { fence } = record.verdict
                 && !by_fence.get(&fence).is_some_and(|attempt| {
-                    attempt.run == record.run && attempt.ending() == Some(&Ending::Succeeded)
+                    let is_credited = self.ledger.crediting.contains_key(&fence);
+                    attempt.run == record.run
+                        && (attempt.ending() == Some(&Ending::Succeeded) || is_credited)
                 })
             {
                 found.push(format!("{} is recorded as done, but wasn't", name(&record.run.slot)));

@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use scheduler_runtime::Store;
-use scheduler_runtime::sqlx::{self, Connection, SqliteConnection};
+use scheduler_runtime::sqlx::{self, Connection, PgConnection, SqliteConnection};
 use scheduler_store_tests::Postgres;
 use tempfile::TempDir;
 use tokio::net::TcpSocket;
@@ -74,6 +74,14 @@ impl Database {
             act();
             connection.close().await.unwrap();
         });
+    }
+
+    /// Runs a statement on PostgreSQL, and returns the first column, which must be text.
+    pub fn postgres(&self, sql: &'static str) -> Vec<String> {
+        self.runtime.block_on(async {
+            let mut connection = PgConnection::connect(&self.url).await.unwrap();
+            sqlx::query_scalar(sql).fetch_all(&mut connection).await.unwrap()
+        })
     }
 
     /// Crashes the server, acts, and starts it again.

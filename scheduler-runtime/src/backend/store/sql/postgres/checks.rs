@@ -5,10 +5,11 @@ pub(super) const MISSING_GRANTS: &str = "
     SELECT 'GRANT ' || missing || ' TO ' || quote_ident(current_user) || ';' FROM (
         SELECT string_agg(privilege, ', ') || ' ON ' || name AS missing
         FROM (VALUES
-            ('scheduler_handlers', 'SELECT INSERT UPDATE'),
+            ('scheduler_handlers scheduler_limits', 'SELECT INSERT UPDATE'),
             ('scheduler_holdings scheduler_plans', 'SELECT INSERT DELETE'),
             ('scheduler_jobs scheduler_queue scheduler_runs', 'SELECT INSERT UPDATE DELETE'),
-            ('scheduler_workflows', 'SELECT INSERT UPDATE DELETE'),
+            ('scheduler_workflows scheduler_lanes scheduler_rates', 'SELECT INSERT UPDATE DELETE'),
+            ('scheduler_lost_leases', 'INSERT'),
             ('scheduler_steps scheduler_nodes scheduler_pauses', 'SELECT INSERT UPDATE DELETE')
         ) AS needs (names, rights),
         unnest(string_to_array(names, ' ')) AS name, unnest(string_to_array(rights, ' ')) AS privilege

@@ -38,6 +38,13 @@ pub(super) static DIALECT: Dialect = Dialect {
             limit.as_millis()
         ))
     },
+    idle_timeout: |limit| {
+        Some(format!(
+            "SELECT set_config('idle_in_transaction_session_timeout', '{}', true)
+             WHERE current_setting('idle_in_transaction_session_timeout') = '0'",
+            limit.as_millis().min(i32::MAX as u128)
+        ))
+    },
     literal: Some(values::literal),
     table: values::table,
     one_of: |query| format!("= ANY (ARRAY({query}))"),
@@ -45,6 +52,7 @@ pub(super) static DIALECT: Dialect = Dialect {
     clock: || "CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS bigint)".into(),
     row_id: ("ctid", "tid"),
     row_lock: |clause| clause,
+    advisory_lock: Some(["pg_advisory_xact_lock", "pg_try_advisory_xact_lock"]),
     index_hint: |_| String::new(),
     search_each: |columns, r, (table, alias), search, lock| {
         format!(

@@ -71,7 +71,7 @@ pub(super) fn lease_columns<T: AsRef<RunColumns>>() -> [Column<T>; 7] {
     ]
 }
 
-pub(super) fn state_columns<'a>() -> [Column<RowToWrite<'a>>; 9] {
+pub(super) fn state_columns<'a>() -> [Column<RowToWrite<'a>>; 10] {
     [
         Column::Int("wake_at", |row| row.0.state.wake_at),
         Column::Text("route", |row| Some(&row.0.state.route)),
@@ -82,6 +82,7 @@ pub(super) fn state_columns<'a>() -> [Column<RowToWrite<'a>>; 9] {
         Column::Int("is_cancelling", |row| set(row.0.state.is_cancelling)),
         Column::Int("is_paused", |row| set(row.0.state.is_paused)),
         Column::Content("failure", |row| row.0.state.failure.as_deref()),
+        Column::Text("limits", |row| row.0.state.limits.as_deref()),
     ]
 }
 
@@ -105,7 +106,7 @@ impl RunRow {
     /// The columns of the run `q` that [`read`](Self::read) expects.
     pub(in crate::backend::store::sql) fn columns(dialect: &Dialect, is_locked: bool) -> String {
         format!(
-            "{}, CAST(octet_length(q.data) AS bigint), {}",
+            "{}, CAST(octet_length(q.data) AS bigint), {}, CAST(octet_length(q.checkpoint) AS bigint)",
             names_in("q", &[&key_columns(), &fixed_columns(), &lease_columns(), &state_columns()]),
             match is_locked {
                 true => format!(
@@ -158,9 +159,12 @@ impl RunRow {
                 is_cancelling: row.is_set(29)?,
                 is_paused: row.is_set(30)?,
                 failure: row.maybe_text(31)?,
+                limits: row.maybe_text(32)?,
             },
-            place: row.maybe_text(33)?.map(RowId),
-            data: match (row.maybe_int(32)?, row.lossy(34)?) {
+            has_checkpoint: row.maybe_int(36)?.is_some(),
+            lane: None,
+            place: row.maybe_text(34)?.map(RowId),
+            data: match (row.maybe_int(33)?, row.lossy(35)?) {
                 (None, _) => RunData::None,
                 (Some(bytes), None) => RunData::Unread(bytes as usize),
                 (Some(_), Some(text)) => RunData::parse(&text),

@@ -9,7 +9,7 @@ use crate::backend::store::sql::session::{Pending, Session};
 use crate::backend::store::sql::statement::Column;
 use crate::model::run::RunId;
 
-const LEASES: &[Column<(RunId, u64)>] = &[
+pub(super) const LEASES: &[Column<(RunId, u64)>] = &[
     Column::Key("job_key", |(run, _)| Some(run.job.cast_signed())),
     Column::Key("number", |(run, _)| Some(run.number.cast_signed())),
     Column::Int("fence", |(_, fence)| Some(fence.cast_signed())),

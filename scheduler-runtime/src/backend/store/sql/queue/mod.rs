@@ -1,25 +1,29 @@
 //! The rows of `scheduler_queue`, one for each run that hasn't ended.
 //!
 //! A run that has no job is guarded by its own row's lock. A job's run is guarded by the job's, and
-//! only its lease's end and `is_watched` change without that.
+//! only its lease's end, `is_watched` and what its handler [writes](attempts) change without that.
 //!
 //! Leasing a run that has no job changes no indexed column. Its row still looks due in the index until
-//! it ends or its first renewal moves `wake_at`.
+//! it ends or its first renewal moves `wake_at`. A run that waits in a [lane](super::lanes) leaves that when it
+//! is leased.
 
+pub(crate) mod attempts;
 mod columns;
 mod leases;
 mod writes;
 
-use scheduler_core::internal::{Micros, Payload, Slot};
+use std::sync::Arc;
+
+use scheduler_core::internal::{LimitKeys, Micros, Payload, Slot};
 use smol_str::SmolStr;
 
+use super::lanes::StoredLane;
 use super::locking::RowId;
-use super::session::Session;
 use super::statement::Column;
 use crate::model::node::NodeId;
 use crate::model::run::RunId;
 
-/// The route of the runs of jobs. They are started through their job's row, so all that a node finds
+/// The route of the runs that are started through their job's row or from a lane. All that a node finds
 /// there are leases that have run out, which takes no code. No handler can have this name.
 pub(crate) const ANY_NODE: &str = "\x1f";
 
@@ -48,6 +52,9 @@ pub(crate) struct RunRow {
     pub definition: Option<SmolStr>,
     pub data: RunData,
     pub state: RunColumns,
+    pub has_checkpoint: bool,
+    /// The lane that its route names. It is absent from a row that has been read.
+    pub lane: Option<Arc<StoredLane>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,7 +82,7 @@ pub(crate) enum RunData {
 /// The columns that change while a run is in the queue.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct RunColumns {
-    /// The handler that a node needs, [`OWN_ROUTE`](super::locking::OWN_ROUTE) or [`ANY_NODE`].
+    /// The handler that a node needs, [`OWN_ROUTE`](super::locking::OWN_ROUTE), a lane's name or [`ANY_NODE`].
     pub route: SmolStr,
     pub handler: Option<SmolStr>,
     /// When a node next has something to do for it.
@@ -93,6 +100,8 @@ pub(crate) struct RunColumns {
     pub is_cancelling: bool,
     /// It is enqueued, and a pause has taken it out of the way of claims.
     pub is_paused: bool,
+    /// The JSON of the limits that it waits for or, while it is leased, has permits of.
+    pub limits: Option<SmolStr>,
     /// The JSON of how its latest attempt to fail ended.
     pub failure: Option<String>,
 }
@@ -125,6 +134,8 @@ bitflags::bitflags! {
         const WORKFLOW = 1 << 7;
         /// It goes into the history, whatever its node's setting.
         const RECORDED = 1 << 8;
+        /// An attempt has snoozed, and none has failed since.
+        const SNOOZED = 1 << 9;
     }
 }
 
@@ -143,6 +154,13 @@ pub(super) const KEY: &[Column<RunId>] = &[
     Column::Key("job_key", |run| Some(run.job.cast_signed())),
     Column::Key("number", |run| Some(run.number.cast_signed())),
 ];
+
+/// The value of [`RunColumns::limits`].
+#[inline]
+pub(crate) fn limits_json(limits: &LimitKeys) -> Option<SmolStr> {
+    limits.first()?;
+    serde_json::to_string(limits).ok().map(Into::into)
+}
 
 impl RunKind {
     /// Whether a job's row accounts for it.
@@ -195,24 +213,26 @@ impl RunRow {
             definition,
             data,
             state,
+            has_checkpoint: false,
+            lane: None,
         }
+    }
+
+    /// Has a new run wait in `lane`, if it needs one.
+    pub fn enter(&mut self, lane: Option<Arc<StoredLane>>) {
+        if let Some(lane) = &lane {
+            (self.state.route, self.state.limits) =
+                (lane.name.clone(), limits_json(&lane.lane.limits));
+        }
+        self.lane = lane;
+    }
+
+    pub fn lease(&self) -> Option<(RunId, Lease)> {
+        Some((self.id, self.state.lease?))
     }
 
     /// The size of its JSON.
     pub fn bytes(&self) -> usize {
         self.data.bytes() + self.definition.as_ref().map_or(0, |json| json.len())
-    }
-}
-
-impl Session<'_> {
-    /// Tests that the row `table` is that of the run in `r`.
-    pub(super) fn is_that_run(&self, table: &str) -> String {
-        let key = (self.dialect().look_up)(&format!("{table}.job_key"), "r.job_key");
-        format!("{key} AND {table}.number = r.number")
-    }
-
-    /// The same for `q`, in this namespace. That is tested in a way that no index can serve.
-    pub(super) fn is_that_queued_run(&self) -> String {
-        format!("{} AND q.namespace || '' = $1", self.is_that_run("q"))
     }
 }

@@ -94,6 +94,7 @@ impl Session<'_> {
             Column::Text("route", |row| Some(&row.0.0.state.route)),
             Column::Text("handler", |row| row.0.0.state.handler.as_deref()),
             Column::Text("group_name", |row| row.0.0.group.as_deref()),
+            Column::Text("limits", |row| row.0.0.state.limits.as_deref()),
             Column::Int("flags", |row| Some(row.0.0.state.flags.bits())),
             Column::Content("definition", |row| row.0.0.definition.as_deref()),
             Column::Content("data", |row| row.0.1.as_deref()),

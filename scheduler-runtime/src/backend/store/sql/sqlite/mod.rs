@@ -32,6 +32,7 @@ pub(super) static DIALECT: Dialect = Dialect {
     // Takes the write lock now. SQLite refuses it after a read, if anyone has written since.
     join: Some("UPDATE scheduler_fence SET next = next"),
     timeouts: |_| None,
+    idle_timeout: |_| None,
     literal: None,
     table,
     one_of: |query| format!("IN ({query})"),
@@ -39,6 +40,7 @@ pub(super) static DIALECT: Dialect = Dialect {
     clock: now,
     row_id: ("rowid", "INTEGER"),
     row_lock: |_| "",
+    advisory_lock: None,
     // With no statistics, the planner would go through every job by its primary key.
     index_hint: |index| format!("INDEXED BY {index}"),
     search_each: |columns, r, (table, alias), search, _| {

@@ -1,5 +1,6 @@
 //! The checker on small logs, each with one thing wrong.
 
+mod limits;
 mod workflows;
 
 use scheduler_store_tests::protocol::{Ending, Entry, Fact, Run, Slot, Time, Verdict};
@@ -14,6 +15,8 @@ struct Story {
     log: Vec<Entry>,
     history: Vec<Record>,
     steps: Vec<Record>,
+    credits: Vec<String>,
+    permits: Vec<(String, String, u64)>,
 }
 
 fn run(id: &str, slot: u64) -> Run {
@@ -49,7 +52,9 @@ impl Story {
     }
 
     fn evidence(self) -> Evidence {
-        Evidence::new(&self.log, self.history, ms(100)).with_steps(self.steps)
+        let mut evidence = Evidence::new(&self.log, self.history, ms(100)).with_steps(self.steps);
+        (evidence.ledger.credits, evidence.ledger.permits) = (self.credits, self.permits);
+        evidence
     }
 
     #[track_caller]

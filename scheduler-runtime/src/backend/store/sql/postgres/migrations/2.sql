@@ -38,9 +38,12 @@ CREATE TABLE scheduler_queue (
     trigger_id    text,
     step          text,
     node          text,
+    limits        text COLLATE "C",
     failure       text,
     definition    text,
     data          text,
+    checkpoint    text,
+    completion    text,
     PRIMARY KEY (job_key, number)
 ) WITH (fillfactor = 40, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
 CREATE INDEX scheduler_queue_due ON scheduler_queue (namespace, route, wake_at, number) WHERE wake_at IS NOT NULL;
@@ -48,9 +51,53 @@ CREATE UNIQUE INDEX scheduler_queue_unique ON scheduler_queue (job_id, namespace
 CREATE INDEX scheduler_queue_cancelling ON scheduler_queue (namespace) WHERE is_cancelling = 1;
 CREATE INDEX scheduler_queue_paused ON scheduler_queue (namespace, job_key, number) WHERE is_paused = 1;
 
+-- A lane that has a waiting run has at least one row here. Anyone adds rows, and only claims delete them.
+CREATE TABLE scheduler_lanes (
+    id           bigint NOT NULL,
+    class        bigint NOT NULL,
+    wake_at      bigint NOT NULL,
+    is_throttled bigint,
+    namespace    text COLLATE "C" NOT NULL,
+    lane         text COLLATE "C" NOT NULL,
+    holding      text COLLATE "C",
+    definition   text COLLATE "C" NOT NULL,
+    PRIMARY KEY (lane, id)
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
+CREATE INDEX scheduler_lanes_due ON scheduler_lanes (namespace, class, wake_at, id);
+CREATE INDEX scheduler_lanes_throttled ON scheduler_lanes (is_throttled) WHERE is_throttled = 1;
+
+CREATE TABLE scheduler_limits (
+    namespace   text COLLATE "C" NOT NULL,
+    name        text COLLATE "C" NOT NULL,
+    concurrency bigint,
+    rate        bigint,
+    period      bigint,
+    is_per_node bigint NOT NULL,
+    declared    text COLLATE "C" NOT NULL,
+    version     bigint NOT NULL DEFAULT 1,
+    PRIMARY KEY (namespace, name)
+);
+
+CREATE TABLE scheduler_rates (
+    namespace  text COLLATE "C" NOT NULL,
+    limit_key  text COLLATE "C" NOT NULL,
+    limit_name text COLLATE "C" NOT NULL,
+    starts     text COLLATE "C" NOT NULL,
+    expires_at bigint NOT NULL,
+    PRIMARY KEY (limit_key, limit_name, namespace)
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
+CREATE INDEX scheduler_rates_expiry ON scheduler_rates (expires_at);
+
+-- It stays empty. A row breaks the constraint, and so keeps its transaction from committing.
+CREATE TABLE scheduler_lost_leases (
+    fence   bigint PRIMARY KEY,
+    missing bigint NOT NULL CONSTRAINT the_run_has_lost_its_lease
+        REFERENCES scheduler_lost_leases DEFERRABLE INITIALLY DEFERRED
+);
+
 ALTER TABLE scheduler_handlers ADD COLUMN defaults text;
 
--- Whoever may use the jobs may use their runs, and whoever may change them may set a handler's defaults.
+-- Whoever may use the jobs may use their runs and limits, and whoever may change them may set a handler's defaults.
 DO $$
 DECLARE
     given record;
@@ -59,7 +106,9 @@ BEGIN
         SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS regrole) AS text) END AS role
         FROM pg_class, aclexplode(relacl) WHERE oid = CAST('scheduler_jobs' AS regclass)
     LOOP
-        EXECUTE format('GRANT %s ON scheduler_queue TO %s', given.privilege_type, given.role);
+        EXECUTE format(
+            'GRANT %s ON scheduler_queue, scheduler_lanes, scheduler_limits, scheduler_rates, scheduler_lost_leases TO %s',
+            given.privilege_type, given.role);
         IF given.privilege_type = 'UPDATE' THEN
             EXECUTE format('GRANT UPDATE ON scheduler_handlers TO %s', given.role);
         END IF;
@@ -75,9 +124,12 @@ ALTER TABLE scheduler_steps ADD COLUMN run_key bigint;
 CREATE INDEX scheduler_steps_run ON scheduler_steps (run_key) WHERE run_key IS NOT NULL;
 
 ALTER TABLE scheduler_nodes
-    ADD COLUMN zone text, ADD COLUMN zone_rules text, ADD COLUMN problems text, ADD COLUMN lost_runs bigint;
+    ADD COLUMN zone text, ADD COLUMN zone_rules text, ADD COLUMN problems text, ADD COLUMN lost_runs bigint,
+    ADD COLUMN runs bigint;
 
-ALTER TABLE scheduler_jobs DROP COLUMN active_key, ADD COLUMN is_failing bigint, ADD COLUMN parked_wake_at bigint;
+ALTER TABLE scheduler_jobs DROP COLUMN active_key, ADD COLUMN is_failing bigint, ADD COLUMN parked_wake_at bigint,
+    ADD COLUMN lane_at bigint;
+CREATE INDEX scheduler_jobs_lane ON scheduler_jobs (namespace, route, lane_at) WHERE lane_at IS NOT NULL;
 CREATE INDEX scheduler_jobs_held ON scheduler_jobs (namespace, id)
     WHERE route = '' AND finished_at IS NULL AND parked_wake_at IS NULL;
 CREATE INDEX scheduler_jobs_parked ON scheduler_jobs (namespace, id) WHERE parked_wake_at IS NOT NULL;

@@ -33,15 +33,62 @@ CREATE TABLE scheduler_queue (
     trigger_id    TEXT,
     step          TEXT,
     node          TEXT,
+    limits        TEXT,
     failure       TEXT,
     definition    TEXT,
     data          TEXT,
+    checkpoint    TEXT,
+    completion    TEXT,
     PRIMARY KEY (job_key, number)
 ) STRICT;
 CREATE INDEX scheduler_queue_due ON scheduler_queue (namespace, route, wake_at, number) WHERE wake_at IS NOT NULL;
 CREATE UNIQUE INDEX scheduler_queue_unique ON scheduler_queue (job_id, namespace) WHERE is_unique = 1;
 CREATE INDEX scheduler_queue_cancelling ON scheduler_queue (namespace) WHERE is_cancelling = 1;
 CREATE INDEX scheduler_queue_paused ON scheduler_queue (namespace, job_key, number) WHERE is_paused = 1;
+
+-- A lane that has a waiting run has at least one row here. Anyone adds rows, and only claims delete them.
+CREATE TABLE scheduler_lanes (
+    id           INTEGER NOT NULL,
+    class        INTEGER NOT NULL,
+    wake_at      INTEGER NOT NULL,
+    is_throttled INTEGER,
+    namespace    TEXT NOT NULL,
+    lane         TEXT NOT NULL,
+    holding      TEXT,
+    definition   TEXT NOT NULL,
+    PRIMARY KEY (lane, id)
+) STRICT;
+CREATE INDEX scheduler_lanes_due ON scheduler_lanes (namespace, class, wake_at, id);
+CREATE INDEX scheduler_lanes_throttled ON scheduler_lanes (is_throttled) WHERE is_throttled = 1;
+
+CREATE TABLE scheduler_limits (
+    namespace   TEXT NOT NULL,
+    name        TEXT NOT NULL,
+    concurrency INTEGER,
+    rate        INTEGER,
+    period      INTEGER,
+    is_per_node INTEGER NOT NULL,
+    declared    TEXT NOT NULL,
+    version     INTEGER NOT NULL DEFAULT 1,
+    PRIMARY KEY (namespace, name)
+) STRICT;
+
+CREATE TABLE scheduler_rates (
+    namespace  TEXT NOT NULL,
+    limit_key  TEXT NOT NULL,
+    limit_name TEXT NOT NULL,
+    starts     TEXT NOT NULL,
+    expires_at INTEGER NOT NULL,
+    PRIMARY KEY (limit_key, limit_name, namespace)
+) STRICT;
+CREATE INDEX scheduler_rates_expiry ON scheduler_rates (expires_at);
+
+-- It stays empty. A row breaks the constraint, and so keeps its transaction from committing.
+CREATE TABLE scheduler_lost_leases (
+    fence   INTEGER PRIMARY KEY,
+    missing INTEGER NOT NULL CONSTRAINT the_run_has_lost_its_lease
+        REFERENCES scheduler_lost_leases DEFERRABLE INITIALLY DEFERRED
+) STRICT;
 
 ALTER TABLE scheduler_runs ADD COLUMN retry INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE scheduler_runs ADD COLUMN earlier_error TEXT;
@@ -61,11 +108,14 @@ ALTER TABLE scheduler_nodes ADD COLUMN zone TEXT;
 ALTER TABLE scheduler_nodes ADD COLUMN zone_rules TEXT;
 ALTER TABLE scheduler_nodes ADD COLUMN problems TEXT;
 ALTER TABLE scheduler_nodes ADD COLUMN lost_runs INTEGER;
+ALTER TABLE scheduler_nodes ADD COLUMN runs INTEGER;
 
 -- The column is left, as dropping it would rewrite the table.
 DROP INDEX scheduler_jobs_active;
 ALTER TABLE scheduler_jobs ADD COLUMN is_failing INTEGER;
 ALTER TABLE scheduler_jobs ADD COLUMN parked_wake_at INTEGER;
+ALTER TABLE scheduler_jobs ADD COLUMN lane_at INTEGER;
+CREATE INDEX scheduler_jobs_lane ON scheduler_jobs (namespace, route, lane_at) WHERE lane_at IS NOT NULL;
 CREATE INDEX scheduler_jobs_held ON scheduler_jobs (namespace, id)
     WHERE route = '' AND finished_at IS NULL AND parked_wake_at IS NULL;
 CREATE INDEX scheduler_jobs_parked ON scheduler_jobs (namespace, id) WHERE parked_wake_at IS NOT NULL;

@@ -1,0 +1,51 @@
+//! Looking at limits, and changing them while the scheduler runs.
+
+use scheduler_core::Limit;
+
+use super::scheduler::Scheduler;
+use crate::model::error::{Error, ErrorKind};
+use crate::model::limit::LimitInfo;
+
+impl Scheduler {
+    /// Replaces the [declared](crate::SchedulerBuilder::limit) limit of the same name, on every node.
+    /// Runs that are going carry on, even if there are now too many.
+    ///
+    /// With a store the change lasts until a node starts with a new declaration of the limit. Without
+    /// one it lasts until the process ends.
+    ///
+    /// ```
+    /// use scheduler_runtime::{Limit, Scheduler};
+    ///
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), scheduler_runtime::Error> {
+    /// let scheduler = Scheduler::builder().limit(Limit::new("tenant").concurrency(2)).start().await?;
+    ///
+    /// scheduler.set_limit(Limit::new("tenant").concurrency(5)).await?;
+    /// assert_eq!(scheduler.limits().await?[0].limit().max_concurrent(), Some(5));
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the limit isn't valid, or none of that name has been declared.
+    pub async fn set_limit(&self, limit: Limit) -> Result<(), Error> {
+        self.engine.check_not_over()?;
+        limit.check().map_err(Error::invalid)?;
+        if let Some(store) = &self.store {
+            return store.set_limit(limit).await;
+        }
+        let limiter = &self.engine.limiter;
+        limiter.check_name(limit.name()).map_err(|why| Error::new(ErrorKind::NotFound, why))?;
+        limiter.set_limits([limit]);
+        Ok(())
+    }
+
+    /// Lists the limits by name, each with its runs that are going and waiting.
+    pub async fn limits(&self) -> Result<Vec<LimitInfo>, Error> {
+        self.engine.check_not_over()?;
+        match &self.store {
+            Some(store) => store.limits().await,
+            None => Ok(self.engine.limits()),
+        }
+    }
+}

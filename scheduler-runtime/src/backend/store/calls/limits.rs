@@ -1,0 +1,140 @@
+//! Declaring, changing and listing the limits in a store.
+//!
+//! The store has the numbers that are in force. A node keeps a copy in its limiter, for the limits that it
+//! counts by itself and for checking names.
+
+use std::collections::HashMap;
+
+use scheduler_core::Limit;
+
+use crate::backend::store::StoreNode;
+use crate::backend::store::sql::lanes;
+use crate::backend::store::sql::limits::{self, StoredLimits};
+use crate::backend::store::sql::polling::Urgency;
+use crate::backend::store::sql::session::Session;
+use crate::handler::job::Job;
+use crate::model::error::{Error, ErrorKind};
+use crate::model::limit::LimitInfo;
+
+/// Brings the node's copy up to date, unless it has seen a later one.
+pub(crate) fn take_in(node: &StoreNode, stored: &StoredLimits) {
+    let mut version = node.limits_version.lock();
+    if stored.version > *version {
+        *version = stored.version;
+        node.engine.limiter.set_limits(stored.limits.iter().cloned());
+    }
+}
+
+pub(crate) async fn reload(node: &StoreNode) -> Result<(), Error> {
+    let mut session = node.reserved.read().await?;
+    let stored = limits::read(&mut session);
+    session.finish().await?;
+    session.get(stored).await.map(|stored| take_in(node, &stored))
+}
+
+pub(crate) async fn declare_limits(node: &StoreNode) -> Result<(), Error> {
+    let services = node.engine.services()?;
+    if services.limits.is_empty() {
+        return Ok(());
+    }
+    let mut session = node.store.write().await?;
+    lanes::lock(&mut session);
+    let changed = limits::declare(&mut session, &services.limits);
+    let changed = session.get(changed).await?;
+    commit(node, session, !changed.is_empty()).await?;
+    for limit in changed {
+        tracing::info!(limit, "this node's declaration of the limit is now in force");
+    }
+    Ok(())
+}
+
+pub(crate) async fn set_limit(node: &StoreNode, limit: Limit) -> Result<(), Error> {
+    node.call(|node| async move {
+        let mut session = node.store.write().await?;
+        lanes::lock(&mut session);
+        limits::change(&mut session, limit.clone());
+        commit(&node, session, true).await?;
+        node.engine
+            .limiter
+            .check_name(limit.name())
+            .map_err(|why| Error::new(ErrorKind::NotFound, why))
+    })
+    .await
+}
+
+async fn commit(
+    node: &StoreNode,
+    mut session: Session<'_>,
+    has_changes: bool,
+) -> Result<(), Error> {
+    if has_changes {
+        lanes::wake_throttled(&mut session);
+        session.notify(Urgency::Lanes);
+    }
+    let stored = limits::read(&mut session);
+    session.finish().await?;
+    take_in(node, &session.get(stored).await?);
+    if has_changes {
+        node.look_at_lanes();
+    }
+    Ok(())
+}
+
+/// Refuses a job that names a limit which no node has declared.
+pub(super) async fn check_limits(
+    node: &StoreNode,
+    jobs: &[Job],
+    transaction: Option<&mut Session<'_>>,
+) -> Result<(), Error> {
+    let check = || {
+        jobs.iter().try_for_each(|job| {
+            let mut names = job.settings.iter().flat_map(|settings| settings.limit_names());
+            let checked = names.try_for_each(|name| node.engine.limiter.check_name(name));
+            checked.map_err(|fault| Error::invalid(format!("job {:?}: {fault}", job.id)))
+        })
+    };
+    match (check(), transaction) {
+        (Ok(()), _) => return Ok(()),
+        (Err(_), None) => reload(node).await?,
+        (Err(_), Some(session)) => {
+            let stored = limits::read(session);
+            take_in(node, &session.get(stored).await?);
+        }
+    }
+    check()
+}
+
+/// Adds the stored runs to those that this process has counted.
+pub(crate) async fn list_limits(node: &StoreNode) -> Result<Vec<LimitInfo>, Error> {
+    node.call(|node| async move {
+        let mut session = node.store.snapshot().await?;
+        let (stored, leased) = (limits::read(&mut session), limits::leased(&mut session));
+        let classes = lanes::classes(&mut session);
+        take_in(&node, &session.get(stored).await?);
+        let mut classes = session.get(classes).await?;
+        classes.retain(|class| !class.example.limits.is_empty());
+        let counts =
+            Vec::from_iter(classes.iter().map(|class| lanes::count_due(&mut session, class.id)));
+        session.finish().await?;
+
+        let mut infos = node.engine.limits();
+        let mut by_name =
+            HashMap::<String, _>::from_iter(infos.iter_mut().map(|own| (own.name().into(), own)));
+        for (class, count) in classes.iter().zip(counts) {
+            let count = session.get(count).await?;
+            for name in class.example.limit_names() {
+                by_name.get_mut(name.as_str()).into_iter().for_each(|info| info.waiting += count);
+            }
+        }
+        for leased in session.get(leased).await? {
+            for key in leased.limits.iter() {
+                let Some(info) = by_name.get_mut(key.limit.as_str()) else { continue };
+                if !(info.limit.is_per_node() && leased.node == node.identity.id) {
+                    info.running += leased.count as usize;
+                }
+            }
+        }
+        Ok(infos)
+    })
+    .await
+}
