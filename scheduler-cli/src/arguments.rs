@@ -8,7 +8,7 @@ use scheduler_core::internal::parse_duration;
 use scheduler_runtime::{RunId, Zone};
 use serde_json::Value;
 
-use crate::commands::{console, enqueue, health, jobs, next, pending, request, runs, wait};
+use crate::commands::{console, enqueue, health, jobs, limits, next, pending, request, runs, wait};
 use crate::exit::Failure;
 use crate::store::Location;
 
@@ -17,7 +17,7 @@ Exit codes:
   0  Done
   1  The awaited run failed, panicked or timed out, or `health` found a problem
   2  The arguments are invalid
-  3  There is no such job or run, or no next time
+  3  There is no such job, run or limit, or no next time
   4  The store can't be used
   5  The awaited run was cancelled or skipped
   6  The awaited run hadn't ended by --timeout
@@ -99,6 +99,10 @@ pub enum Command {
     },
     /// Take up a workflow's run from the steps that fell short
     Retry(request::Retry),
+    /// List the limits, with their runs that are going and waiting
+    Limits,
+    /// Change a limit on every node; what isn't given stays as it is
+    SetLimit(limits::Change),
     /// List the live nodes
     Nodes,
     /// Check that the store answers, that a node is live and that no work is overdue

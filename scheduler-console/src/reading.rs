@@ -62,10 +62,11 @@ fn in_plain_words(message: &str, value: &Value) -> Option<String> {
         _ if message.starts_with("a duration ") => message,
         _ => return None,
     };
-    let is_quoted_number = value.as_str().is_some_and(|text| text.parse::<u32>().is_ok());
+    let is_quoted_number = value.as_str().is_some_and(|text| text.parse::<i64>().is_ok());
     let wanted = match expected {
-        "u32" if is_quoted_number => "a number; write it without quotes",
+        "u32" | "i32" if is_quoted_number => "a number; write it without quotes",
         "u32" => "a whole number from 0 to 4294967295; write one in digits, as in 3",
+        "i32" => "a whole number from -2147483648 to 2147483647; write one in digits, as in 10",
         "a string" => "text; put it in double quotes",
         "a sequence" => "a list; put it in square brackets",
         _ if expected == "a map" || expected.starts_with("struct ") => "a JSON object",

@@ -8,6 +8,7 @@ import { enqueue } from "./views/enqueue.js";
 import { form } from "./views/form.js";
 import { job } from "./views/job.js";
 import { jobs } from "./views/jobs.js";
+import { limits } from "./views/limits.js";
 import { nodes } from "./views/nodes.js";
 import { overview } from "./views/overview.js";
 import { pending } from "./views/pending.js";
@@ -25,6 +26,7 @@ const VIEWS = new Map(
     run,
     enqueue,
     workflow,
+    limits,
     nodes,
     new: form,
     edit: form,

@@ -66,6 +66,23 @@ struct Policies {
     /// What becomes of the run if its node dies: rerun or abandon
     #[arg(long, value_name = "POLICY")]
     recovery: Option<Recovery>,
+
+    /// Among runs that wait, higher goes first
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<i32>,
+
+    /// A limit to run under; repeat it for more
+    #[arg(long, value_name = "NAME")]
+    limit: Vec<String>,
+
+    /// A limit to run under, with the run's key; repeat it for more
+    #[arg(long, value_name = "NAME=KEY", value_parser = name_and_key)]
+    limit_by: Vec<(String, String)>,
+}
+
+fn name_and_key(text: &str) -> Result<(String, String), &'static str> {
+    let (name, key) = text.split_once('=').ok_or("give a name and a key, as in `tenant=acme`")?;
+    Ok((name.trim().into(), key.trim().into()))
 }
 
 impl Policies {
@@ -74,6 +91,9 @@ impl Policies {
         job = self.retries.into_iter().fold(job, Job::retries);
         job = self.backoff.into_iter().fold(job, Job::backoff);
         job = self.max_backoff.into_iter().fold(job, Job::max_backoff);
+        job = self.priority.into_iter().fold(job, Job::priority);
+        job = self.limit.into_iter().fold(job, Job::limit);
+        job = self.limit_by.into_iter().fold(job, |job, (name, key)| job.limit_by(name, key));
         self.recovery.into_iter().fold(job, Job::recovery)
     }
 }

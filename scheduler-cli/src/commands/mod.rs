@@ -5,6 +5,7 @@ pub mod enqueue;
 pub mod health;
 mod job;
 pub mod jobs;
+pub mod limits;
 pub mod next;
 mod nodes;
 mod obstacle;
@@ -73,6 +74,8 @@ pub async fn run(Arguments { command, location, zone, .. }: Arguments, output: O
         Command::Workflow { run } => workflow::show(&attach().await?, run).await,
         Command::Cancel { run } => request::cancel(&attach().await?, run).await,
         Command::Retry(options) => request::retry(&attach().await?, options).await,
+        Command::Limits => limits::list(&attach().await?).await,
+        Command::SetLimit(change) => limits::set(&attach().await?, change).await,
         Command::Nodes => nodes::list(&attach().await?).await,
         Command::Health(options) => health::check(&attach().await?, options).await,
         Command::Console(options) => console::serve(attach().await?, options).await,

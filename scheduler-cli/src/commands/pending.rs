@@ -19,7 +19,7 @@ pub struct Options {
     #[arg(long)]
     handler: Option<String>,
 
-    /// Only in this state: waiting, running, retrying or node_lost
+    /// Only in this state: waiting, running, retrying, snoozed or node_lost
     #[arg(long, value_parser = parse_run_state)]
     state: Option<RunState>,
 
@@ -82,6 +82,10 @@ pub(super) fn waits_for(own: &PendingRun, nodes: &[NodeInfo], clock: Clock) -> O
         ("capacity", _) => match obstacle::among(nodes, own.handler.as_deref()) {
             Some(why) => format!("a node: {why}"),
             None => "a node with its code and room".into(),
+        },
+        ("limit", _) => match (own.limit.as_ref()?, &own.limit_key) {
+            (limit, Some(key)) => format!("the limit {limit:?} for {key:?}"),
+            (limit, None) => format!("the limit {limit:?}"),
         },
         ("recovery", _) => "a node to recover it".into(),
         (other, _) => other.into(),

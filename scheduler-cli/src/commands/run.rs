@@ -36,17 +36,17 @@ pub(super) async fn show(context: &Context, id: RunId) -> Ending {
 
 fn progress(own: &PendingRun, nodes: &[NodeInfo], clock: Clock) -> Fields {
     let run = &own.run;
-    let is_retrying = run.state == "retrying";
+    let is_between_attempts = matches!(run.state, "retrying" | "snoozed");
     vec![
         ("Handler", own.handler.clone()),
         ("State", Some(pending::state(own))),
         ("Waits for", pending::waits_for(own, nodes, clock)),
         ("Started", run.started_at.map(|at| clock.both(at))),
         (
-            if is_retrying { "Next attempt" } else { "Attempt" },
+            if is_between_attempts { "Next attempt" } else { "Attempt" },
             (run.state != "waiting").then(|| run.attempt.to_string()),
         ),
-        (if is_retrying { "Last node" } else { "Node" }, run.node.clone()),
+        (if is_between_attempts { "Last node" } else { "Node" }, run.node.clone()),
         ("Last error", run.last_error.clone()),
     ]
 }

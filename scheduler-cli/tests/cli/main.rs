@@ -5,6 +5,7 @@ mod background;
 mod console;
 mod files;
 mod health;
+mod limits;
 mod looking;
 mod next;
 mod program;

@@ -87,16 +87,22 @@ fn name(field: &str, text: Option<String>) -> Result<Option<String>, Problem> {
 fn with_policies(job: Job, mut given: Map<String, Value>) -> Result<Job, Problem> {
     given.retain(|_, value| !value.is_null());
     let UnderKey { policies } = read(&json!({ "policies": given }))?;
+    let job = policies.limits().fold(job, |job, (limit, key)| match key {
+        Some(key) => job.limit_by(limit, key),
+        None => job.limit(limit),
+    });
     given.keys().try_fold(job, |job, key| match key.as_str() {
         "timeout" => Ok(policies.timeout().into_iter().fold(job, Job::timeout)),
         "retries" => Ok(job.retries(policies.retries())),
         "backoff" => Ok(job.backoff(policies.backoff())),
         "max_backoff" => Ok(job.max_backoff(policies.max_backoff())),
         "recovery" => Ok(job.recovery(policies.recovery())),
+        "priority" => Ok(job.priority(policies.priority())),
+        "limit" | "limit_by" => Ok(job),
         _ => Err(Problem::invalid_field(
             format!("policies.{key}"),
             "it applies only to a job; an enqueued run takes `timeout`, `retries`, `backoff`, \
-             `max_backoff` and `recovery`",
+             `max_backoff`, `recovery`, `priority`, `limit` and `limit_by`",
         )),
     })
 }

@@ -7,6 +7,7 @@ mod enqueue;
 mod events;
 mod idempotency;
 mod jobs;
+mod limits;
 mod overview;
 mod pending;
 mod runs;
@@ -27,6 +28,7 @@ pub(crate) fn looks() -> Router<Console> {
         .route("/api/info", get(status::info))
         .route("/api/health", get(status::health))
         .route("/api/nodes", get(status::nodes))
+        .route("/api/limits", get(limits::list))
         .route("/api/overview", get(overview::overview))
         .route("/api/timeline", get(timeline::timeline))
         .route("/api/events", get(events::events))
@@ -47,6 +49,7 @@ pub(crate) fn changes() -> Router<Console> {
         .route("/api/job/resume", post(jobs::resume))
         .route("/api/job/run", post(jobs::run))
         .route("/api/enqueue", post(enqueue::enqueue))
+        .route("/api/limit", put(limits::put))
         .route("/api/run/cancel", post(runs::cancel))
         .route("/api/run/retry", post(runs::retry))
 }

@@ -57,6 +57,7 @@ impl From<&Event> for EventView {
                 Self::of_run("step_finished", run.info(), Some(run.outcome()))
             }
             Event::Retrying { run, outcome, .. } => Self::of_run("retrying", run, Some(outcome)),
+            Event::Snoozed { run, .. } => Self::of_run("snoozed", run, None),
             Event::Misfired { job_id, dropped, .. } => {
                 Self { count: Some(*dropped), ..Self::of_job("misfired", job_id) }
             }

@@ -10,6 +10,8 @@ pub struct PendingRun {
     #[serde(flatten)]
     pub run: ActiveRun,
     pub waits_for: Option<&'static str>,
+    pub limit: Option<String>,
+    pub limit_key: Option<String>,
     pub handler: Option<String>,
     pub step: Option<String>,
     pub workflow_run_id: Option<RunId>,
@@ -28,11 +30,14 @@ impl From<&RunStatus> for PendingRun {
             WaitsFor::Job => "job",
             WaitsFor::Resume => "resume",
             WaitsFor::Capacity => "capacity",
+            WaitsFor::Limit => "limit",
             _ => "other",
         });
         Self {
             run: run.into(),
             waits_for: cause.or((run.state() == RunState::NodeLost).then_some("recovery")),
+            limit: run.limit().map(Into::into),
+            limit_key: run.limit_key().map(Into::into),
             handler: run.handler().map(Into::into),
             step: run.info().step().map(Into::into),
             workflow_run_id: run.info().workflow_run_id(),

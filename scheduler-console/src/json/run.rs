@@ -7,10 +7,11 @@ use serde_json::Value;
 
 use super::{millis, parse_among};
 
-const RUN_STATES: [(&str, RunState); 4] = [
+const RUN_STATES: [(&str, RunState); 5] = [
     ("waiting", RunState::Waiting),
     ("running", RunState::Running),
     ("retrying", RunState::Retrying),
+    ("snoozed", RunState::Snoozed),
     ("node_lost", RunState::NodeLost),
 ];
 

@@ -5,6 +5,7 @@ mod client;
 mod editing;
 mod enqueuing;
 mod guards;
+mod limits;
 mod looking;
 mod mounting;
 mod patching;

@@ -128,7 +128,7 @@ async fn an_enqueued_workflow_and_its_step_lead_to_each_other() {
 async fn a_bad_query_is_refused() {
     let client = client().await;
     for (path, status, part) in [
-        ("pending-runs?state=ended", 400, "waiting, running, retrying, node_lost"),
+        ("pending-runs?state=ended", 400, "waiting, running, retrying, snoozed, node_lost"),
         ("pending-runs?after=7", 400, "`next` of the page before"),
         ("pending-runs?limit=0", 400, "from 1 to 1000"),
         ("pending-runs?errors=true", 400, "unknown field"),

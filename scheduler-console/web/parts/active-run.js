@@ -7,7 +7,7 @@ import { when } from "./widgets.js";
 
 /**
  * @typedef {object} ActiveRun
- * @property {"running" | "retrying" | "node_lost" | "waiting"} state
+ * @property {"running" | "retrying" | "snoozed" | "node_lost" | "waiting"} state
  * @property {number} attempt The one under way or, while it is retrying, the next.
  * @property {string | null} node
  * @property {string | null} started_at
@@ -39,6 +39,12 @@ export function markAsWaiting(runs) {
  */
 export const runKind = (run) =>
   run.is_cancelling && run.state === "running" ? "cancelling" : run.state;
+
+/**
+ * @param {ActiveRun | null} [run]
+ * @returns {boolean}
+ */
+export const isBetweenAttempts = (run) => run?.state === "retrying" || run?.state === "snoozed";
 
 /**
  * @param {Job} job
@@ -82,6 +88,7 @@ export function progress(run, { isPaused = false, attempts = 0 } = {}) {
     return [`${attempt(run.attempt)} was${where || " lost"}`, "waits for a node to recover it"];
   if (run.state === "waiting") return ["waits for a node"];
   if (run.state === "running") return [attempt(run.attempt) + where];
+  if (run.state === "snoozed") return [`snoozed${where}`, ["next try ", nextTry(run, isPaused)]];
   return [
     run.last_error ? `${attempt(run.attempt - 1)} failed${where}` : `was cut off${where}`,
     ["next try ", nextTry(run, isPaused)],

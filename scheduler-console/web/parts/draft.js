@@ -7,6 +7,7 @@
  * @property {string} label
  * @property {Record<string, string>} [choices] The label of each value.
  * @property {boolean} [isCount]
+ * @property {boolean} [isSigned] Whether it is a whole number that may be negative.
  * @property {boolean} [isDuration]
  * @property {boolean} [isDate]
  * @property {boolean} [isVerbatim] Whether full-width characters are left as they are.
@@ -63,12 +64,13 @@ export class Draft {
    * @param {string} path What comes before the field's name in a `Mistake`.
    * @returns {string | number | null}
    */
-  read({ name, isCount, isDuration, isVerbatim }, path) {
+  read({ name, isCount, isSigned, isDuration, isVerbatim }, path) {
     // Input methods for Chinese and Japanese give full-width digits, letters and colons.
     const text = trimmed(isVerbatim ? this.typed[name] : this.typed[name]?.normalize("NFKC"));
     if (isCount && /^\+?(\d+|\d{1,3}([, _]\d{3})+)$/.test(text)) {
       return Number(text.replace(/\D/g, ""));
     }
+    if (isSigned && /^[-+−]?\d+$/.test(text)) return Number(text.replace("−", "-"));
     // The API would take it for milliseconds, which people seldom mean.
     if (isDuration && /^\d+(\.\d+)?$/.test(text) && Number(text) > 0) {
       const why = `give a unit, as in ${text}s or ${text}m; a bare number would be milliseconds`;

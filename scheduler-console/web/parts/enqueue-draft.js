@@ -3,7 +3,7 @@
 import { viewerZone } from "../time.js";
 import { Draft, Mistake } from "./draft.js";
 import { readData } from "./job-draft.js";
-import { POLICIES } from "./policies.js";
+import { POLICIES, readPolicies } from "./policies.js";
 
 /** @import { Spec } from "./draft.js" */
 
@@ -41,7 +41,7 @@ export const FIELDS = {
  */
 export const RUN_POLICIES = [
   ...POLICIES.filter(({ name }) =>
-    ["timeout", "retries", "backoff", "max_backoff"].includes(name),
+    ["timeout", "retries", "backoff", "max_backoff", "priority", "limit"].includes(name),
   ).map((spec) => ({ ...spec, usual: "Default" })),
   {
     name: "recovery",
@@ -60,14 +60,13 @@ export class EnqueueDraft extends Draft {
 
   /** @returns {Record<string, unknown>} The body of the request. */
   body() {
-    const policies = RUN_POLICIES.map((spec) => [spec.name, this.read(spec, "policies.")]);
     return {
       handler: this.typed.handler,
       id: this.read(FIELDS.id, ""),
       group: this.read(FIELDS.group, ""),
       data: readData(this.typed.data ?? ""),
       ...this.#start(),
-      policies: Object.fromEntries(policies),
+      policies: readPolicies(this, RUN_POLICIES),
     };
   }
 

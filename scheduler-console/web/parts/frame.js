@@ -10,6 +10,7 @@ const SECTIONS = [
   ["", "Overview"],
   ["jobs", "Jobs"],
   ["runs", "Runs"],
+  ["limits", "Limits"],
   ["nodes", "Nodes"],
 ];
 const STATUS = {

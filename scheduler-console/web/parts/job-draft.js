@@ -2,7 +2,7 @@
 
 import { isSame, parse, stringify } from "../json.js";
 import { Draft, Mistake, textsOf } from "./draft.js";
-import { POLICIES } from "./policies.js";
+import { POLICIES, policyTexts, readPolicies } from "./policies.js";
 import { triggerEditor } from "./trigger-editor.js";
 
 /** @import { Change, Spec } from "./draft.js" */
@@ -59,7 +59,7 @@ export class JobDraft {
   discard() {
     const { old, handlers, zone } = this;
     this.basics = new Draft(basicTexts(old ?? { handler: handlers[0] }));
-    this.policies = new Draft(textsOf(old?.policies ?? {}, POLICIES));
+    this.policies = new Draft(policyTexts(old?.policies ?? {}));
     const triggers = old?.why_not_editable ? [] : old ? triggersOf(old) : [undefined];
     this.triggers = triggers.map((own) => triggerEditor(own, zone));
     this.discardsSavedData = false;
@@ -89,9 +89,7 @@ export class JobDraft {
   /** @returns {Record<string, unknown>} */
   #changedPolicies() {
     const changed = POLICIES.filter(({ name }) => this.policies.isChanged(name));
-    return Object.fromEntries(
-      changed.map((own) => [own.name, this.policies.read(own, "policies.")]),
-    );
+    return readPolicies(this.policies, changed);
   }
 
   /**
@@ -123,7 +121,7 @@ export class JobDraft {
     const changes = [
       ...this.basics.rebase(basicTexts(theirs), BASICS),
       ...this.#rebaseTriggers(triggersOf(theirs)),
-      ...this.policies.rebase(textsOf(theirs.policies, POLICIES), POLICIES),
+      ...this.policies.rebase(policyTexts(theirs.policies), POLICIES),
     ];
     this.handlers = [...new Set([...this.handlers, theirs.handler])];
     this.old = theirs;

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { href } from "../route.js";
 import { dateTime, now } from "../time.js";
 import { cancelButton } from "./actions.js";
-import { markAsWaiting, runKind } from "./active-run.js";
+import { isBetweenAttempts, markAsWaiting, runKind } from "./active-run.js";
 import { badge, earlierError } from "./status.js";
 import { table, when } from "./widgets.js";
 
@@ -19,6 +19,8 @@ import { table, when } from "./widgets.js";
  * @property {string | null} handler
  * @property {string | null} step
  * @property {string | null} waits_for
+ * @property {string | null} limit
+ * @property {string | null} limit_key
  *
  * @typedef {object} Cluster
  * @property {boolean} hasNoNode
@@ -63,6 +65,11 @@ export function waitsFor(run, cluster) {
     job: "Another run of its job",
     resume: "The end of a pause",
     capacity: capacity(run, cluster),
+    limit: [
+      "The limit ",
+      h("a.name", { href: href("limits") }, run.limit),
+      run.limit_key && [" for ", h("bdi", run.limit_key)],
+    ],
     recovery: "A node to recover it",
   };
   const isAhead = at && Date.parse(at) > now();
@@ -79,7 +86,7 @@ export function waitsFor(run, cluster) {
 export function attemptLine({ state, attempt, node, started_at: startedAt }) {
   if (state === "waiting") return null;
   const text =
-    state === "retrying"
+    isBetweenAttempts({ state })
       ? `attempt ${attempt} is next${node ? `; the last was on ${node}` : ""}`
       : `attempt ${attempt}${node ? ` on ${node}` : ""}`;
   const since = attempt > 1 ? " · first started " : " · started ";

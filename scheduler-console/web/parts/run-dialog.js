@@ -46,7 +46,7 @@ export function askForData(id) {
     draw(
       dialog,
       h(
-        "form.run-data",
+        "form.dialog-form",
         { key: id, onsubmit },
         h("h2", { id: "dialog-title" }, `Run ${id} with data`),
         h("p", { id: "dialog-text" }, about),

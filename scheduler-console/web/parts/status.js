@@ -28,6 +28,7 @@ const KINDS = {
   scheduled: ["Scheduled", "quiet", "clock"],
   running: ["Running", "busy", "play"],
   retrying: ["Retrying", "warn", "clock"],
+  snoozed: ["Snoozed", "quiet", "clock"],
   cancelling: ["Cancelling", "warn", "stop"],
   node_lost: ["Node lost", "bad", "warning"],
   failing: ["Failing", "bad", "cross"],

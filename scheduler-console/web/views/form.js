@@ -8,7 +8,7 @@ import { Mistake, reason } from "../parts/draft.js";
 import { field, markMistake } from "../parts/fields.js";
 import { JobDraft } from "../parts/job-draft.js";
 import { toast } from "../parts/notices.js";
-import { POLICIES } from "../parts/policies.js";
+import { POLICIES, policyTexts } from "../parts/policies.js";
 import { icon } from "../parts/status.js";
 import { triggerEditor } from "../parts/trigger-editor.js";
 import { card, empty, heading, json, toggle } from "../parts/widgets.js";
@@ -170,7 +170,7 @@ export function form({ id }) {
         specs.map((spec) => field(policies.typed, spec)),
       );
     const others = POLICIES.filter(({ isMain }) => !isMain);
-    const open = others.some(({ name }) => old?.policies[name] != null);
+    const open = others.some(({ name }) => old && policyTexts(old.policies)[name]);
     return card(
       "Policies",
       null,

@@ -3,6 +3,7 @@ import { h } from "../dom.js";
 import { notes } from "../history-entry.js";
 import { cancelButton, pauseButton, removeButton, runButton } from "../parts/actions.js";
 import {
+  isBetweenAttempts,
   jobKinds,
   markAsWaiting,
   nextTry,
@@ -15,7 +16,7 @@ import { graph } from "../parts/graph.js";
 import { hasNoLiveNode, noLiveNodeNotice } from "../parts/health.js";
 import { errorsOnly, graphLink, history, loadHistory } from "../parts/history.js";
 import { drawJobless, loadJobless } from "../parts/jobless.js";
-import { POLICIES } from "../parts/policies.js";
+import { POLICIES, policyTexts } from "../parts/policies.js";
 import { badge, earlierError, isError, look, message } from "../parts/status.js";
 import { card, count, facts, heading, json, nextTimes, pager, when } from "../parts/widgets.js";
 import { href } from "../route.js";
@@ -57,7 +58,7 @@ function answers(job, hasNoNode) {
   const { label, tone } = look(last?.outcome.kind);
   function coming() {
     const note = (at) => (hasNoNode ? "It needs a live node." : at && dateTime(at));
-    if (run?.state === "retrying")
+    if (isBetweenAttempts(run))
       return tile("Next try", "warn", nextTry(run, job.is_paused), note(run.next_attempt_at));
     if (next) return tile("Next run", null, when(next), note(next));
     const why =
@@ -155,10 +156,11 @@ function schedule({ triggers }) {
 }
 
 function settings(job) {
-  const policies = POLICIES.filter(({ name, isMain }) => isMain || name in job.policies).map(
+  const texts = policyTexts(job.policies);
+  const policies = POLICIES.filter(({ name, isMain }) => isMain || texts[name]).map(
     ({ name, label, usual, choices }) => {
-      const value = job.policies[name];
-      return [label, value == null ? h("span.muted", usual) : (choices?.[value] ?? value)];
+      const value = texts[name].replaceAll("\n", ", ");
+      return [label, value ? (choices?.[value] ?? value) : h("span.muted", usual)];
     },
   );
   return card(

@@ -1,7 +1,7 @@
 import { get, mayChange, session } from "../api.js";
 import { h } from "../dom.js";
 import { jobButtons } from "../parts/actions.js";
-import { currentError, jobKinds, markAsWaiting, nextTry } from "../parts/active-run.js";
+import { currentError, isBetweenAttempts, jobKinds, markAsWaiting, nextTry } from "../parts/active-run.js";
 import { hasNoLiveNode, noLiveNodeNotice } from "../parts/health.js";
 import { badge, icon, look, mark } from "../parts/status.js";
 import {
@@ -61,7 +61,7 @@ function row(job) {
         : !error && h("span.muted", "None yet"),
       error && h("p.error", { title: error }, error),
     ],
-    run?.state === "retrying"
+    isBetweenAttempts(run)
       ? [nextTry(run, job.is_paused), h("p.muted", "next try")]
       : (job.next_time && when(job.next_time)) || "–",
   ];

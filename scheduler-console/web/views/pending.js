@@ -13,7 +13,7 @@ import { refresh } from "../screen.js";
 /** @import { Cluster, PendingRun } from "../parts/pending.js" */
 /** @typedef {Record<string, string | undefined>} Params */
 
-const STATES = ["waiting", "running", "retrying", "node_lost"];
+const STATES = ["waiting", "running", "retrying", "snoozed", "node_lost"];
 const TYPING_PAUSE = 150;
 
 /**

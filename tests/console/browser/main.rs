@@ -13,6 +13,7 @@ mod geometry;
 mod health;
 mod in_use;
 mod jobs;
+mod limits;
 mod live;
 mod page;
 mod site;

@@ -63,6 +63,7 @@ fn no_view_is_wider_than_a_phone() {
         (format!("/run?id={enqueued}"), ".facts"),
         ("/enqueue".to_owned(), ".start"),
         (format!("/workflow?id={}", site.run("pipeline")), ".graph"),
+        ("/limits".to_owned(), "[aria-label=Limits]"),
         ("/nodes".to_owned(), "[aria-label=Nodes]"),
     ];
     let page = site.open("/");
