@@ -27,6 +27,16 @@ pub enum Workload {
     DistantAdded,
     /// 500 runs a second while another session holds an old snapshot. It runs only if named
     Snapshot,
+    /// Runs of one key, while 1,000,000 of another are held back
+    Held,
+    /// 100,000 runs over 10,000 keys with a concurrency of 2, and as many with no limit
+    Keyed,
+    /// A rate of 1,000 a second, on three nodes
+    Rate,
+    /// Runs with a high priority, behind 1,000,000 others on a full node
+    Priority,
+    /// 60 runs of 5 s, on three idle nodes
+    Sharing,
     /// Opening a store in format 1 that has 1,000,000 jobs and as many runs in its history
     Upgrade,
     /// The queries of a node whose 1,000 jobs wait for next month
@@ -90,6 +100,9 @@ impl Workload {
             Self::Backlog | Self::Lone | Self::Upgrade => &[Engine::Postgres, Engine::Sqlite],
             Self::Cron => &[Engine::Postgres, Engine::PostgresNoHistory],
             Self::Idle | Self::DistantAdded => &[Engine::Postgres],
+            Self::Held | Self::Keyed | Self::Rate | Self::Priority | Self::Sharing => {
+                &[Engine::Postgres]
+            }
             Self::Console => &[Engine::Memory, Engine::Postgres, Engine::Sqlite],
             Self::Poll => &[Engine::Memory, Engine::Postgres],
             Self::Notify | Self::Workflow => &[Engine::Memory, Engine::Postgres, Engine::Sqlite],
@@ -98,13 +111,16 @@ impl Workload {
 
     pub fn sizes(self) -> &'static [u32] {
         match self {
-            Self::Enqueued | Self::Drain | Self::Backlog | Self::Console => &[100_000],
+            Self::Enqueued | Self::Drain | Self::Backlog | Self::Keyed | Self::Console => {
+                &[100_000]
+            }
             Self::Cron => &[5_000],
             Self::Lone => &[200],
-            Self::Pickup | Self::Idle | Self::Notify => &[1_000],
+            Self::Pickup | Self::Rate | Self::Idle | Self::Notify => &[1_000],
             Self::Distant | Self::DistantAdded => &[2_000],
             Self::Snapshot => &[500],
-            Self::Upgrade => &[1_000_000],
+            Self::Upgrade | Self::Held | Self::Priority => &[1_000_000],
+            Self::Sharing => &[60],
             Self::Poll => &[10_000, 100_000],
             Self::Workflow => &[10, 100, 1_000],
         }

@@ -44,6 +44,15 @@ pub enum Measure {
     TablesMb(Phase),
     HistoryMb(Phase),
     UpgradeSeconds,
+    /// The same drain with no limit.
+    UnlimitedPerSecond,
+    /// The starts, as a share of those that a rate allows.
+    RatePercent,
+    MostInAPeriod,
+    /// The most runs that started while one of a higher priority waited.
+    MostOvertaking,
+    /// Of the node with this rank, the busiest first.
+    NodeRuns(usize),
 }
 
 /// A part of the `snapshot` workload. A size is taken at its end.

@@ -3,6 +3,7 @@
 mod distant;
 mod drain;
 mod idle;
+mod limits;
 mod pickup;
 mod self_timed;
 mod setup;
@@ -14,6 +15,7 @@ mod upgrade;
 use anyhow::Result;
 use bench_common::clock::{Micros, SECOND};
 
+pub use self::limits::ROOM;
 use self::slots::Plan;
 use crate::case::{Case, Workload};
 use crate::child::{Schedule, Task};
@@ -36,6 +38,11 @@ pub async fn run(case: Case, database: &Database, options: &Options) -> Result<R
         Workload::Pickup => return pickup::measure(case, database, options).await,
         Workload::Snapshot => return snapshot::measure(case, database, options).await,
         Workload::Upgrade => return upgrade::measure(case, database).await,
+        Workload::Held => return limits::held(case.size, database).await,
+        Workload::Keyed => return limits::keyed(case.size, database).await,
+        Workload::Rate => return limits::rate(case.size, database, options).await,
+        Workload::Priority => return limits::priority(case.size, database).await,
+        Workload::Sharing => return limits::sharing(case.size, database).await,
         Workload::Idle => return idle::measure(case, database, options).await,
         Workload::Console => {
             let task = Task::Console { jobs: case.size, seconds: options.seconds.unwrap_or(10) };

@@ -1,5 +1,6 @@
 //! The Markdown that a run prints.
 
+mod limit_targets;
 mod targets;
 mod workloads;
 

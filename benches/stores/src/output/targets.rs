@@ -3,17 +3,17 @@
 use bench_common::markdown::{MISSING, count, number, percent, print_table};
 use clap::ValueEnum;
 
-use super::base;
+use super::{base, limit_targets};
 use crate::case::{Case, Engine, Workload};
 use crate::cli::{Options, name};
 use crate::results::Measure::*;
 use crate::results::{Phase, Results};
 
-struct Target {
-    what: String,
-    bound: &'static str,
+pub(super) struct Target {
+    pub what: String,
+    pub bound: &'static str,
     /// The figure, and whether it is within the bound.
-    measured: Option<(String, bool)>,
+    pub measured: Option<(String, bool)>,
 }
 
 pub fn print(results: &Results, options: &Options) {
@@ -77,7 +77,7 @@ fn targets(results: &Results, case: Case, base: Case) -> Vec<Target> {
             measured: median(QueriesPerSecond).map(|rate| (number(rate), rate <= 2.0)),
         },
         (Workload::Workflow, _) if case.size > base.size => return workflow(results, case, base),
-        _ => return Vec::new(),
+        _ => return limit_targets::of(results, case),
     }]
 }
 

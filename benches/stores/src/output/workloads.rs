@@ -14,7 +14,8 @@ enum Column {
     Waiting,
     Median(Measure),
     RateToBase,
-    Shares,
+    /// One figure for each node.
+    ByRank(fn(usize) -> Measure),
 }
 
 pub fn print(results: &Results, workload: Workload, options: &Options) {
@@ -78,7 +79,7 @@ fn layout(workload: Workload) -> (&'static str, Vec<(&'static str, Column)>) {
         ),
         Workload::Cron => (
             "jobs that are each due every second",
-            [&[jobs][..], &slots, &[("Nodes' shares, %", Shares)]].concat(),
+            [&[jobs][..], &slots, &[("Nodes' shares, %", ByRank(SharePercent))]].concat(),
         ),
         Workload::Lone => ("one job on one node", [&[("Starts", Size)][..], &slots].concat()),
         Workload::Pickup => (
@@ -106,6 +107,44 @@ fn layout(workload: Workload) -> (&'static str, Vec<(&'static str, Column)>) {
                 ("At the release", Median(TablesMb(Phase::Held))),
                 ("After", Median(TablesMb(Phase::After))),
                 ("History after, MB", Median(HistoryMb(Phase::After))),
+            ],
+        ),
+        Workload::Held => (
+            "runs of one key, while those of another are held back",
+            [
+                &[("Held", Size)][..],
+                &slots[2..],
+                &[("Queries a second when idle", Median(QueriesPerSecond))],
+            ]
+            .concat(),
+        ),
+        Workload::Keyed => (
+            "ten runs for each key, with a concurrency of 2",
+            vec![("Runs", Size), rate, ("With no limit", Median(UnlimitedPerSecond))],
+        ),
+        Workload::Rate => (
+            "a rate on three nodes",
+            vec![
+                ("Allowed a second", Size),
+                ("Started, % of that", Median(RatePercent)),
+                ("Most in any second", Median(MostInAPeriod)),
+            ],
+        ),
+        Workload::Priority => (
+            "runs with a high priority, on a node that is full of runs of 20 ms",
+            [
+                &[("Waiting", Size)][..],
+                &slots[2..],
+                &[("Most that started first", Median(MostOvertaking))],
+            ]
+            .concat(),
+        ),
+        Workload::Sharing => (
+            "runs of 5 s on three idle nodes",
+            vec![
+                ("Runs", Size),
+                ("On each node", ByRank(NodeRuns)),
+                ("Last start, ms", Median(MaxMs)),
             ],
         ),
         Workload::Upgrade => (
@@ -178,8 +217,8 @@ fn cell(results: &Results, case: Case, column: Column, options: &Options) -> Opt
         Column::RateToBase => {
             number(results.ratio(case, base(case, options), DrainedPerSecond)?) + "×"
         }
-        Column::Shares => {
-            let shares = (0..).map_while(|rank| results.median(case, SharePercent(rank)));
+        Column::ByRank(measure) => {
+            let shares = (0..).map_while(|rank| results.median(case, measure(rank)));
             shares.map(number).collect::<Vec<_>>().join(" / ")
         }
     })
