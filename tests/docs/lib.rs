@@ -12,6 +12,7 @@ pages! {
     readme "README.md"
     attributes "docs/attributes.md"
     background "docs/background.md"
+    limits "docs/limits.md"
     console "docs/console.md"
     console_proxies "docs/console-proxies.md"
     cron "docs/cron.md"

@@ -102,6 +102,15 @@ fn the_background_example_retries_deduplicates_and_cancels() {
 }
 
 #[test]
+fn the_webhooks_example_bills_each_hook_once_and_lets_none_wait_for_the_import() {
+    let exit = Program::start(&mut example("webhooks")).exit();
+    let line = |text| exit.lines.iter().position(|line| line.contains(text)).expect(text);
+    assert!(line("globex has").max(line("a fraud alert")) < line("order 40"), "{:#?}", exit.lines);
+    assert!(line("initech asks") < line("initech has"));
+    assert_eq!((exit.code, line("43 webhooks were billed")), (Some(0), exit.lines.len() - 1));
+}
+
+#[test]
 fn the_console_example_prints_an_address_that_serves_the_page() {
     let mut program = Program::start(example("console").arg("0"));
     let address = program.expect("The console is at").replace("The console is at ", "");
