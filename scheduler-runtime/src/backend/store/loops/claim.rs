@@ -15,6 +15,7 @@ use super::lanes::{LaneClaim, LaneMemory, Picked};
 use super::leased_run::Claim;
 use super::leasing::{Leasing, Rows, take_paused};
 use super::polling::Ring;
+use super::sharing;
 use super::turns::Turns;
 use crate::backend::store::sql::fences::{self, FENCES_PER_CLAIM};
 use crate::backend::store::sql::locking::{
@@ -84,6 +85,8 @@ pub(crate) struct Claimer<'a> {
     most: usize,
     /// The rows that the last claim took: how many, and the id of the first.
     taken: Option<(usize, SmolStr)>,
+    /// Only one claim at a time can take from lanes, so a second loop would be of no help with those.
+    taken_outside_lanes: usize,
 }
 
 impl<'a> Claimer<'a> {
@@ -101,6 +104,7 @@ impl<'a> Claimer<'a> {
             lanes,
             most: BATCH,
             taken,
+            taken_outside_lanes: 0,
         }
     }
 
@@ -136,11 +140,11 @@ impl<'a> Claimer<'a> {
         node.outbox.caught_up().await;
         let is_from_start = self.jobs.is_at_start();
         let result = self.claim(None, node.batch_size.rows()).await;
-        let taken = self.taken.take();
+        let (taken, took) = (self.taken.take(), node.now().steady - asked_at.steady);
         if !result.as_ref().is_ok_and(|own| own.is_full && own.has_changes && !own.has_shared) {
             self.jobs.forget_bookmarks();
             self.runs.forget_bookmarks();
-        } else if taken.as_ref().is_some_and(|(count, _)| *count >= BACKLOG) {
+        } else if self.taken_outside_lanes >= BACKLOG {
             node.has_backlog.notify_one();
         }
         let error = match result {
@@ -152,6 +156,9 @@ impl<'a> Claimer<'a> {
                     if node.refused.forget_jobs(asked_at.steady) {
                         node.engine.failures.note_success(&Duty::Claims);
                     }
+                }
+                if has_shared {
+                    tokio::time::sleep(sharing::pause_after(took)).await;
                 }
                 return is_full && has_changes;
             }
@@ -400,6 +407,8 @@ impl<'a> Claimer<'a> {
             jobs.sort_by_cached_key(|row| (row.wake_at, row.id.clone()));
         }
         runs.sort_by_cached_key(|row| (row.state.wake_at, row.parent, row.position, row.id.number));
+        self.taken_outside_lanes =
+            rows.jobs.len() + rows.runs.len() + rows.paused.len() + firing.len();
         if self.note_taken(&rows) {
             let first = fences::first(session, fences).await?;
             leasing.lease(session, rows, &context, first..first + limit as u64).await?;

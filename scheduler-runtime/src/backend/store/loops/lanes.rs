@@ -37,6 +37,9 @@ const PRIORITIES_AT_ONCE: usize = 8;
 /// How many runs one claim starts under a rate, at most, so that the last starts soon after it is counted.
 const PACED_AT_ONCE: usize = 128;
 
+/// How many short runs a lane may give in one turn.
+const RUNS_PER_TURN: u32 = 4;
+
 /// How many entries are read at once from one class.
 const PAGE: Range<usize> = 16..8 * BATCH;
 
@@ -227,7 +230,8 @@ impl<'a> LaneClaim<'a> {
         let Some(priority) = self.priority() else { return Ok(None) };
         let from = self.classes.partition_point(|class| class.example.priority < priority);
         let classes = self.classes.split_off(from);
-        let mut entries = self.find_lanes(session, &classes, most).await?;
+        let mut entries =
+            self.find_lanes(session, &classes, most / self.runs_per_turn(&classes, most)).await?;
         if entries.is_empty() {
             return Ok(None);
         }
@@ -238,6 +242,19 @@ impl<'a> LaneClaim<'a> {
         self.priorities_served += 1;
         entries.truncate(most);
         self.lock_runs(session, entries, most, priority).await.map(Some)
+    }
+
+    /// A turn costs about as much as a run. In a large claim of runs that are known to be short, nobody waits
+    /// long for another's turn, so a lane gives several runs in one.
+    fn runs_per_turn(&self, classes: &[Class], most: usize) -> usize {
+        let of_class = |Class { example, .. }: &Class| {
+            let are_short =
+                self.node.sharing.short_runs(self.node.route_of(&example.handler)) >= most as i64;
+            let bounds =
+                example.limits.iter().filter_map(|key| self.usage.limit(key)?.max_concurrent());
+            if are_short { bounds.fold(RUNS_PER_TURN, u32::min) as usize } else { 1 }
+        };
+        classes.iter().map(of_class).min().filter(|_| most >= BATCH / 4).unwrap_or(1).max(1)
     }
 
     /// Whether the rest has to wait for the next claim.
@@ -339,6 +356,7 @@ impl<'a> LaneClaim<'a> {
             (entries.iter().map(room).max().unwrap_or(0), most.div_ceil(entries.len()));
         let each = match self.memory.is_parking {
             true => BATCH.div_ceil(entries.len()),
+            false if entries.len() >= most => 1,
             // One more shows whether a lane could use what others leave.
             false => room.min(fair_share + 1),
         };

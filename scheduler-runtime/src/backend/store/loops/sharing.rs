@@ -5,9 +5,10 @@
 //! and doesn't apply to a node without peers, to a backlog, or to runs that are known to be short.
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use scheduler_core::internal::Micros;
+use scheduler_core::internal::{Micros, to_duration};
 
 /// No run is left alone for this long.
 const LONGEST_DELAY: Micros = 180_000;
@@ -44,6 +45,12 @@ pub(super) struct Share {
     now: Micros,
     /// When the first of the runs that it has left may be taken.
     pub retry_at: Option<Micros>,
+}
+
+/// A claim hides the runs that it leaves until it commits. So after one that took this long, the node makes
+/// none for a while, in which its peers can see them.
+pub(super) fn pause_after(claim: Micros) -> Duration {
+    to_duration((2 * claim).clamp(5_000, 20_000))
 }
 
 impl Sharing {
