@@ -31,14 +31,6 @@ pub struct Change {
     /// The rate's period, such as `1s` or `1h`
     #[arg(long, value_name = "DURATION", value_parser = duration, group = "change")]
     period: Option<Duration>,
-
-    /// Count each node's runs apart
-    #[arg(long, group = "change", conflicts_with = "cluster")]
-    per_node: bool,
-
-    /// Count the runs of all nodes together
-    #[arg(long, group = "change")]
-    cluster: bool,
 }
 
 /// A number, or `none`.
@@ -67,8 +59,7 @@ impl Change {
             (None, _) if self.period.is_none() => limit,
             _ => return Err(Failure::invalid("a rate needs both --rate and --period")),
         };
-        let is_per_node = self.per_node || old.is_per_node() && !self.cluster;
-        Ok(if is_per_node { limit.per_node() } else { limit })
+        Ok(if old.is_per_node() { limit.per_node() } else { limit })
     }
 }
 

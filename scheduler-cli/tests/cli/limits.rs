@@ -10,7 +10,7 @@ use crate::support::*;
 async fn node(site: &Site) -> Scheduler {
     let builder = (site.bare_node().await)
         .limit(Limit::new("tenant").concurrency(0))
-        .limit(Limit::new("mail").rate(10, Duration::from_secs(1)))
+        .limit(Limit::new("mail").rate(10, Duration::from_secs(1)).per_node())
         .handler("idle", || async {});
     builder.start().await.unwrap()
 }
@@ -44,11 +44,11 @@ async fn a_change_leaves_what_it_does_not_mention() {
     };
     let all =
         json!({"name": "mail", "concurrency": 3, "rate": 10, "period": "1s", "per_node": true});
-    assert_eq!(set(&["--concurrency", "3", "--per-node"]).await, all);
+    assert_eq!(set(&["--concurrency", "3"]).await, all);
     assert_eq!(set(&["--period", "1 minute"]).await["rate"], 10);
     assert_eq!(set(&["--rate", "5"]).await["period"], "1m");
-    let lifted = json!({"name": "mail", "concurrency": 3});
-    assert_eq!(set(&["--rate", "None", "--cluster"]).await, lifted);
+    let lifted = json!({"name": "mail", "concurrency": 3, "per_node": true});
+    assert_eq!(set(&["--rate", "None"]).await, lifted);
 }
 
 #[tokio::test]

@@ -53,6 +53,7 @@ async fn a_mistake_names_its_cause_and_changes_nothing() {
         (json!({"name": "tennant", "concurrency": 2}), 404, "did you mean \"tenant\""),
         (json!({"name": "tenant", "concurency": 2}), 400, "unknown field `concurency`"),
         (json!({"name": "tenant", "concurrency": -1}), 400, "`concurrency`"),
+        (json!({"name": "mail", "concurrency": 5}), 400, "is declared with `per_node`"),
         (json!({"name": "mail", "rate": 5}), 400, "go together"),
         (json!({"name": "mail", "rate": 5, "period": "0s"}), 400, "period"),
     ] {

@@ -21,19 +21,18 @@ import { toast } from "./notices.js";
 /** @type {(import("./draft.js").Spec & Record<string, unknown>)[]} */
 const FIELDS = [
   { name: "concurrency", label: "Runs at once", usual: "No limit", isCount: true },
-  { name: "per_node", label: "Counted", usual: "Over all nodes", choices: { true: "On each node" } },
   { name: "rate", label: "Starts", usual: "No limit", isCount: true },
   { name: "period", label: "In any", isDuration: true },
 ];
 
 /**
- * @param {string} name
+ * @param {Limit} limit
  * @param {Draft} draft
  * @returns {Record<string, unknown>} The body of the request.
  */
-function body(name, draft) {
-  const [concurrency, perNode, rate, period] = FIELDS.map((spec) => draft.read(spec, ""));
-  return { name, concurrency, per_node: Boolean(perNode), ...(rate !== null && { rate, period }) };
+function body({ name, per_node: perNode = false }, draft) {
+  const [concurrency, rate, period] = FIELDS.map((spec) => draft.read(spec, ""));
+  return { name, concurrency, per_node: perNode, ...(rate !== null && { rate, period }) };
 }
 
 /**
@@ -59,7 +58,7 @@ export function askForLimit(limit) {
     isSending = true;
     show();
     try {
-      await send("PUT", "limit", {}, body(limit.name, draft));
+      await send("PUT", "limit", {}, body(limit, draft));
       toast(`Changed ${limit.name}.`);
       if (isOpen) dialog.close();
       refresh();

@@ -3,7 +3,7 @@
 use scheduler_core::Limit;
 
 use super::scheduler::Scheduler;
-use crate::model::error::{Error, ErrorKind};
+use crate::model::error::Error;
 use crate::model::limit::LimitInfo;
 
 impl Scheduler {
@@ -27,7 +27,8 @@ impl Scheduler {
     ///
     /// # Errors
     ///
-    /// If the limit isn't valid, or none of that name has been declared.
+    /// If the limit isn't valid, if none of that name has been declared, or if it differs from that in
+    /// [`per_node`](Limit::per_node).
     pub async fn set_limit(&self, limit: Limit) -> Result<(), Error> {
         self.engine.check_not_over()?;
         limit.check().map_err(Error::invalid)?;
@@ -35,7 +36,7 @@ impl Scheduler {
             return store.set_limit(limit).await;
         }
         let limiter = &self.engine.limiter;
-        limiter.check_name(limit.name()).map_err(|why| Error::new(ErrorKind::NotFound, why))?;
+        limiter.check_change(&limit)?;
         limiter.set_limits([limit]);
         Ok(())
     }

@@ -18,6 +18,7 @@ use scheduler_core::internal::{LimitKey, LimitKeys, Micros};
 use tokio::sync::Notify;
 
 use super::clock::Clock;
+use crate::model::error::{Error, ErrorKind};
 use crate::model::limit::unknown_limit;
 use crate::model::settings::Settings;
 use crate::state::lane::Lane;
@@ -74,6 +75,20 @@ impl Limiter {
         match waitlist.limits() {
             known if known.contains_key(name) => Ok(()),
             known => Err(unknown_limit(name, known.values())),
+        }
+    }
+
+    /// Whether `set_limit` may put this in force.
+    pub fn check_change(&self, limit: &Limit) -> Result<(), Error> {
+        let name = limit.name();
+        self.check_name(name).map_err(|why| Error::new(ErrorKind::NotFound, why))?;
+        // The runs that are going have been counted the other way, and so would be missed.
+        match self.waitlist.lock().limits().get(name).map(Limit::is_per_node) {
+            Some(declared) if declared != limit.is_per_node() => Err(Error::invalid(format!(
+                "limit {name:?} is declared {} `per_node`, and only a new declaration can change that",
+                if declared { "with" } else { "without" }
+            ))),
+            _ => Ok(()),
         }
     }
 

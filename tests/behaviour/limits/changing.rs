@@ -111,3 +111,13 @@ async fn the_start_names_every_mistake() {
         assert!(error.contains(words), "{error}");
     }
 }
+
+#[apply(everywhere)]
+async fn a_change_cannot_move_a_limit_between_the_cluster_and_the_nodes() {
+    let rig = limited([at_once("cluster", 1), at_once("node", 1).per_node()]).await;
+    for limit in [at_once("cluster", 2).per_node(), at_once("node", 2)] {
+        let error = rig.set_limit(limit).await.unwrap_err();
+        assert!(error.to_string().contains("`per_node`"), "{error}");
+    }
+    assert!(rig.limits().await.unwrap().iter().all(|own| own.limit().max_concurrent() == Some(1)));
+}

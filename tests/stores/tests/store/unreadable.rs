@@ -1,6 +1,6 @@
 //! A row that can't be decoded is set aside, and the other jobs go on.
 
-use scheduler_runtime::{ErrorKind, Event, Job, JobFilter, JobState, Scheduler, Trigger};
+use scheduler_runtime::{ErrorKind, Event, Job, JobFilter, JobState, Limit, Scheduler, Trigger};
 
 use crate::listing::listed;
 use crate::support::*;
@@ -10,6 +10,7 @@ on_both_stores!(in_virtual_time:
     a_bad_row_can_be_replaced_removed_or_repaired,
     a_bad_row_of_a_declared_job_does_not_stop_the_start,
     no_extreme_number_stops_the_other_jobs,
+    a_bad_row_does_not_hold_up_the_runs_behind_it_under_a_limit,
 );
 
 /// A job's id, and an assignment that spoils its row.
@@ -155,4 +156,23 @@ fn invalid_utf8_in_sqlite_stops_no_other_job() {
         world.pass(4).await;
         assert_eq!(world.starts("good"), [2, 4]);
     });
+}
+
+async fn a_bad_row_does_not_hold_up_the_runs_behind_it_under_a_limit(world: &World<'_>) {
+    let one = Limit::new("one").concurrency(1);
+    let node = world.node().limit(one.clone().concurrency(0)).start().await.unwrap();
+    for (id, second) in [("bad", 1), ("gone", 2), ("good", 3)] {
+        node.add(once(id, second).limit("one")).await.unwrap();
+    }
+    world.reach(4).await;
+    alter(world, "bad", "definition = '!' || definition").await;
+    world.database.sql("DELETE FROM scheduler_jobs WHERE id = 'gone'").await;
+    node.set_limit(one).await.unwrap();
+    world.pass(6).await;
+    assert_eq!((world.starts("good"), set_aside(&node).await), (vec![4], vec!["bad".into()]));
+
+    alter(world, "bad", "definition = substr(definition, 2)").await;
+    node.resume("bad").await.unwrap();
+    world.pass(8).await;
+    assert_eq!(world.starts("bad"), [6]);
 }

@@ -13,7 +13,7 @@ use crate::backend::store::sql::limits::{self, StoredLimits};
 use crate::backend::store::sql::polling::Urgency;
 use crate::backend::store::sql::session::Session;
 use crate::handler::job::Job;
-use crate::model::error::{Error, ErrorKind};
+use crate::model::error::Error;
 use crate::model::limit::LimitInfo;
 
 /// Brings the node's copy up to date, unless it has seen a later one.
@@ -52,12 +52,11 @@ pub(crate) async fn set_limit(node: &StoreNode, limit: Limit) -> Result<(), Erro
     node.call(|node| async move {
         let mut session = node.store.write().await?;
         lanes::lock(&mut session);
-        limits::change(&mut session, limit.clone());
-        commit(&node, session, true).await?;
-        node.engine
-            .limiter
-            .check_name(limit.name())
-            .map_err(|why| Error::new(ErrorKind::NotFound, why))
+        let stored = limits::read(&mut session);
+        take_in(&node, &session.get(stored).await?);
+        node.engine.limiter.check_change(&limit)?;
+        limits::change(&mut session, limit);
+        commit(&node, session, true).await
     })
     .await
 }

@@ -61,10 +61,11 @@ pub(crate) async fn complete_in(
 ) -> Result<(), Error> {
     let (node, grant) = (&run.node, &run.grant);
     let mut session = node.store.join(link).await?;
+    let _completing = grant.completing.read().await;
     // Under the lock that the run's end takes, so that its report can't miss this.
     let is_active = {
         let is_active = run.is_active.lock();
-        run.may_be_completed.store(true, Relaxed);
+        grant.may_be_completed.store(true, Relaxed);
         *is_active
     };
     if is_active {
@@ -96,6 +97,8 @@ pub(super) fn report_unless_completed(node: &StoreNode, report: Report) {
     }
     let own = node.clone();
     node.engine.runtime.spawn(node.gone.clone().run_until_cancelled_owned(async move {
+        // A task that has outlived the handler may be in the call still.
+        drop(report.grant.completing.write().await);
         let mut backoff = Backoff::new(Duration::from_millis(1), Duration::from_secs(1));
         loop {
             match settle(&own, &report).await {

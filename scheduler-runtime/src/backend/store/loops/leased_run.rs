@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use scheduler_core::Zone;
 use scheduler_core::internal::{LimitKeys, Micros, Payload};
 use smol_str::SmolStr;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, RwLock};
 
 use super::attempt_writes::{load_checkpoint, report_unless_completed, store_checkpoint};
 use super::report::Report;
@@ -51,6 +51,10 @@ pub(crate) struct Grant {
     /// The value of the metrics' `job` label.
     pub label: SmolStr,
     pub claimed: StoredRun,
+    /// Its handler has written its success in a transaction, which may or may not have committed.
+    pub may_be_completed: AtomicBool,
+    /// It is read-locked by each call of `complete_in` whose write may have yet to lock the run's row.
+    pub completing: RwLock<()>,
 }
 
 pub(crate) struct LeasedRun {
@@ -60,8 +64,6 @@ pub(crate) struct LeasedRun {
     /// Whether it has started and not ended. Shutdown takes this lock as it takes a job's in memory.
     pub is_active: Mutex<bool>,
     is_paused: AtomicBool,
-    /// Its handler has written its success in a transaction, which may or may not have committed.
-    pub may_be_completed: AtomicBool,
     zone: Option<Zone>,
 }
 
@@ -95,11 +97,18 @@ impl Claim {
         let (label, claimed) = (owner.label().into(), run.clone());
         let run = Arc::new(LeasedRun {
             node: node.clone(),
-            grant: Arc::new(Grant { run: run_ref, info, fence, label, claimed }),
+            grant: Arc::new(Grant {
+                run: run_ref,
+                info,
+                fence,
+                label,
+                claimed,
+                may_be_completed: false.into(),
+                completing: RwLock::new(()),
+            }),
             control: Arc::new(control),
             is_active: Mutex::new(false),
             is_paused: false.into(),
-            may_be_completed: false.into(),
             zone: owner.zone(position),
         });
         Some(Self { run, isolation, permit: None, start_within: None, firing, code })
@@ -137,7 +146,7 @@ impl Claim {
                 !run.grant.claimed.has_checkpoint || Box::pin(load_checkpoint(&run)).await;
             let mut now = run.node.now();
             let is_in_time = start_within.is_none_or(|within| {
-                run.node.start_delay.note(now.steady - within.start);
+                run.node.start_delay.note(&within, now.steady);
                 now.steady <= within.end
             });
             {
@@ -174,7 +183,7 @@ impl LeasedRun {
     fn report(&self, completion: Completion) {
         self.node.leases.mark_ended(self.grant.fence);
         let report = Report::new(Arc::clone(&self.grant), completion);
-        match self.may_be_completed.load(Relaxed) {
+        match self.grant.may_be_completed.load(Relaxed) {
             true => report_unless_completed(&self.node, report),
             false => self.node.outbox.push(report),
         }

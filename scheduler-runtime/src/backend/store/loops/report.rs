@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -287,8 +288,8 @@ impl Reporter<'_> {
         let Completion::Ended(ended) = completion else { return };
         let (info, fence) = (grant.info.clone(), grant.fence);
         let (job, outcome) = (grant.info.job_id(), ended.outcome.to_string());
-        if *is_in_doubt {
-            // It may have been refused only because it had been accepted already.
+        if *is_in_doubt || grant.may_be_completed.load(Relaxed) {
+            // It may have been refused only because it had been accepted already, or a recovery found its success.
             let finding = async {
                 let mut session = self.node.reserved.read().await?;
                 let records = session.find_runs(&[info.id]);
@@ -296,16 +297,16 @@ impl Reporter<'_> {
                 session.get(records).await
             };
             let records = finding.await.unwrap_or_default();
-            match records.into_iter().find(|record| record.fence() == Some(fence)) {
-                Some(record) => self.node.engine.events.emit(|| Event::of_end(record.run)),
-                None => tracing::warn!(
+            if let Some(record) = records.into_iter().find(|own| own.fence() == Some(fence)) {
+                return self.node.engine.events.emit(|| Event::of_end(record.run));
+            } else if *is_in_doubt {
+                return tracing::warn!(
                     job,
                     fence,
                     outcome,
                     "the store may not have taken the run's outcome"
-                ),
+                );
             }
-            return;
         }
         tracing::warn!(
             job,

@@ -7,25 +7,23 @@
 //! 2. A run under a rate starts by the time from which it is counted, or is given back.
 //! 3. A lane that has no room is only read, so what waits in it costs nothing.
 
-use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet, VecDeque};
+mod runs;
+mod search;
+
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
-use scheduler_core::internal::{LimitKey, Micros, Room, to_micros};
+use scheduler_core::internal::{Micros, Room, to_micros};
 use smol_str::SmolStr;
 
 use super::leased_run::Claim;
-use super::leasing::{FromLanes, Rows, take_paused};
-use crate::backend::store::sql::fences;
-use crate::backend::store::sql::lanes::{self, Class, LaneEntry, StoredLane, Turn};
-use crate::backend::store::sql::locking::{Selection, TransactionContext, keep_within_budget};
-use crate::backend::store::sql::queue::RunRow;
-use crate::backend::store::sql::queue_search::RunSelection;
+use super::leasing::Rows;
+use crate::backend::store::sql::lanes::{self, Class, LaneEntry, StoredLane};
+use crate::backend::store::sql::locking::TransactionContext;
 use crate::backend::store::sql::session::{Pending, Session};
-use crate::backend::store::transaction::reading::groups_of;
 use crate::backend::store::usage::{AskedUsage, LimitUsage};
 use crate::backend::store::{BATCH, StoreNode};
 use crate::model::error::Error;
@@ -33,18 +31,6 @@ use crate::support::backoff::Backoff;
 
 /// How many priorities one claim serves, at most.
 const PRIORITIES_AT_ONCE: usize = 8;
-
-/// How many runs one claim starts under a rate, at most, so that the last starts soon after it is counted.
-const PACED_AT_ONCE: usize = 128;
-
-/// How many short runs a lane may give in one turn.
-const RUNS_PER_TURN: u32 = 4;
-
-/// How many entries are read at once from one class.
-const PAGE: Range<usize> = 16..8 * BATCH;
-
-/// A claim reads no further once it has met this many entries for lanes that it had seen already.
-const MOST_REPEATS: usize = 4 * BATCH;
 
 /// How long this node's claims have lately taken from counting a run to starting it, at worst.
 #[derive(Default)]
@@ -56,6 +42,8 @@ pub(super) struct LaneMemory {
     is_busy: bool,
     /// The last claim met paused runs, of which there may be many more.
     is_parking: bool,
+    /// The jobs that the last claims found locked, set aside or gone. The next looks at the runs behind theirs.
+    passed_over: Vec<SmolStr>,
     backoff: Backoff,
 }
 
@@ -90,6 +78,8 @@ pub(super) struct LaneOutcome {
     pub has_more: bool,
     /// Entries have been merged, dropped or put off.
     pub has_changes: bool,
+    /// The jobs to pass over.
+    unusable: Vec<SmolStr>,
     next_at: Option<Micros>,
 }
 
@@ -102,7 +92,11 @@ pub(super) struct Picked {
 }
 
 impl StartDelay {
-    pub fn note(&self, delay: Micros) {
+    /// Takes in a run that was to start `within` some time, and is ready `now`. One stall raises the delay only
+    /// a little, since it would otherwise keep every node from the rate for as long again.
+    pub fn note(&self, within: &Range<Micros>, now: Micros) {
+        let margin = within.end.saturating_sub(within.start);
+        let delay = (now - within.start).min(margin.saturating_mul(2).max(100_000));
         _ = self.0.fetch_update(Relaxed, Relaxed, |last| Some(delay.max(last - last / 8)));
     }
 
@@ -115,7 +109,7 @@ impl StartDelay {
 impl Default for LaneMemory {
     fn default() -> Self {
         let backoff = Backoff::new(Duration::from_millis(1), Duration::from_millis(256));
-        Self { is_busy: false, is_parking: false, backoff }
+        Self { is_busy: false, is_parking: false, passed_over: Vec::new(), backoff }
     }
 }
 
@@ -132,6 +126,11 @@ impl LaneMemory {
         has_changes: bool,
         now: Micros,
     ) -> Option<Micros> {
+        if !outcome.unusable.is_empty() && self.passed_over.len() < BATCH {
+            self.passed_over.extend_from_slice(&outcome.unusable);
+            return Some(now);
+        }
+        self.passed_over.clear();
         // What could start and didn't is mostly locked by another transaction.
         let retry_at =
             (outcome.has_more && !has_changes).then(|| now + to_micros(self.backoff.next()));
@@ -244,19 +243,6 @@ impl<'a> LaneClaim<'a> {
         self.lock_runs(session, entries, most, priority).await.map(Some)
     }
 
-    /// A turn costs about as much as a run. In a large claim of runs that are known to be short, nobody waits
-    /// long for another's turn, so a lane gives several runs in one.
-    fn runs_per_turn(&self, classes: &[Class], most: usize) -> usize {
-        let of_class = |Class { example, .. }: &Class| {
-            let are_short =
-                self.node.sharing.short_runs(self.node.route_of(&example.handler)) >= most as i64;
-            let bounds =
-                example.limits.iter().filter_map(|key| self.usage.limit(key)?.max_concurrent());
-            if are_short { bounds.fold(RUNS_PER_TURN, u32::min) as usize } else { 1 }
-        };
-        classes.iter().map(of_class).min().filter(|_| most >= BATCH / 4).unwrap_or(1).max(1)
-    }
-
     /// Whether the rest has to wait for the next claim.
     pub fn is_spent(&self) -> bool {
         self.priorities_served >= PRIORITIES_AT_ONCE
@@ -283,166 +269,6 @@ impl<'a> LaneClaim<'a> {
             self.outcome.has_more = true;
         }
         Ok(())
-    }
-
-    /// The entries of about `most` lanes that have room as far as is known, in turn. Lanes that have several
-    /// entries are among them in any case, so that those are merged.
-    async fn find_lanes(
-        &mut self,
-        session: &mut Session<'_>,
-        classes: &[Class],
-        most: usize,
-    ) -> Result<Vec<LaneEntry>, Error> {
-        // For each class: how far it has been read, and how many more of its lanes could start a run.
-        let mut open = HashMap::new();
-        for class in classes {
-            let room = self.room_of(class);
-            if self.outcome.note(room) {
-                open.insert(class.id, (Turn::FIRST, room.starts().min(most)));
-            }
-        }
-        let wanted = open.values().map(|(_, wanted)| *wanted).max().unwrap_or(0);
-        let mut page = wanted.min(most / open.len().max(1)).clamp(PAGE.start, PAGE.end);
-        let (mut found, mut seen, mut full, mut repeats) =
-            (Vec::new(), HashSet::new(), HashMap::new(), 0);
-        while !open.is_empty() && found.len() < most && repeats < MOST_REPEATS {
-            let from = Vec::from_iter(open.iter().map(|(class, (turn, _))| (*class, *turn)));
-            let mut entries =
-                lanes::due_entries(session, self.node.identity.id, &from, self.usage.now, page)
-                    .await?;
-            entries.sort_unstable_by_key(|(_, entry)| entry.turn);
-            let mut read = HashMap::<_, usize>::new();
-            for (class, entry) in entries {
-                let Some((turn, wanted)) = open.get_mut(&class) else { continue };
-                *turn = entry.turn;
-                *read.entry(class).or_default() += 1;
-                if !seen.insert(entry.lane.name.clone()) {
-                    repeats += 1;
-                    found.extend(full.remove(&entry.lane.name));
-                } else if !self.outcome.note(self.usage.room_under(entry.lane.lane.limits.iter())) {
-                    full.insert(entry.lane.name.clone(), entry);
-                } else if *wanted > 0 {
-                    *wanted -= 1;
-                    found.push(entry);
-                } else {
-                    self.outcome.has_more = true;
-                }
-            }
-            open.retain(|class, _| read.get(class) == Some(&page));
-            self.outcome.has_more |= open.values().any(|(_, wanted)| *wanted == 0);
-            open.retain(|_, (_, wanted)| *wanted > 0);
-            page = PAGE.end.min(page * 2);
-        }
-        self.outcome.has_more |= !open.is_empty() || found.len() > most;
-        self.outcome.has_changes |= self.is_locked && repeats > 0;
-        found.sort_unstable_by_key(|entry| entry.turn);
-        Ok(found)
-    }
-
-    async fn lock_runs(
-        &mut self,
-        session: &mut Session<'_>,
-        mut entries: Vec<LaneEntry>,
-        most: usize,
-        priority: i32,
-    ) -> Result<Picked, Error> {
-        let keys = || entries.iter().flat_map(|entry| entry.lane.lane.limits.iter());
-        let is_paced =
-            keys().any(|key| self.usage.limit(key).is_some_and(|own| own.max_rate().is_some()));
-        let most = if is_paced { most.min(PACED_AT_ONCE.max(entries.len())) } else { most };
-        let room =
-            |entry: &LaneEntry| self.usage.room_under(entry.lane.lane.limits.iter()).starts();
-        let (room, fair_share) =
-            (entries.iter().map(room).max().unwrap_or(0), most.div_ceil(entries.len()));
-        let each = match self.memory.is_parking {
-            true => BATCH.div_ceil(entries.len()),
-            false if entries.len() >= most => 1,
-            // One more shows whether a lane could use what others leave.
-            false => room.min(fair_share + 1),
-        };
-        let lanes = Vec::from_iter(entries.iter().map(|entry| entry.lane.name.clone()));
-        self.asked_at = self.node.now().steady;
-        let except = self.node.refused.passed_over(self.asked_at);
-        lanes::delete_entries(session, &lanes);
-        let runs = session.lock_runs(RunSelection::Lanes { lanes: &lanes, except: &except, each });
-        let starts = self.usage.ask_starts(session, keys());
-        let (mut drawn, context) = (fences::draw(session), session.begin_context());
-        let mut runs = session.get(runs).await?;
-        self.usage.add_starts(session.get(starts).await?);
-        let mut context = session.context(context, groups_of(&[], &runs)).await?;
-        self.usage.now = context.now;
-
-        let paused = take_paused(session, &mut runs, &mut context).await?;
-        self.memory.is_parking = !paused.is_empty();
-        let picked = self.take_turns(&mut entries, runs, (each, most));
-        self.visited.append(&mut entries);
-        let (of_jobs, mut runs): (Vec<_>, Vec<_>) =
-            picked.into_iter().partition(|row| row.kind.is_of_job());
-        keep_within_budget(&mut runs, RunRow::bytes);
-
-        let (mut jobs, mut starts) = (Vec::new(), HashMap::new());
-        if !of_jobs.is_empty() {
-            let mut ids = Vec::from_iter(of_jobs.iter().map(|row| row.job_id.clone()));
-            ids.sort_unstable();
-            ids.dedup();
-            let locked = session.lock_jobs(&Selection::FreeIds(&ids));
-            // Fences are drawn under the locks, so that a job's only rise.
-            drawn = fences::draw(session);
-            let begun = session.begin_context();
-            jobs = session.get(locked).await?;
-            context = session.context(begun, groups_of(&jobs, &[])).await?;
-            let places =
-                HashMap::<_, usize>::from_iter(of_jobs.iter().map(|row| row.id.job).zip(0..));
-            jobs.sort_by_key(|row| places.get(&row.key).copied());
-            session.fetch_within_budget(&mut jobs).await?;
-            of_jobs.iter().for_each(|row| *starts.entry(row.id.job).or_default() += 1);
-        }
-        let rows = Rows { jobs, runs, paused, from_lanes: Some(FromLanes { starts, is_paced }) };
-        Ok(Picked {
-            rows,
-            context,
-            first_fence: fences::first(session, Some(drawn)).await?,
-            priority,
-        })
-    }
-
-    /// Takes a run from each lane in turn, and round again, as far as there is room. A lane that has been
-    /// served goes behind the others.
-    fn take_turns(
-        &mut self,
-        entries: &mut [LaneEntry],
-        mut runs: Vec<RunRow>,
-        (each, most): (usize, usize),
-    ) -> Vec<RunRow> {
-        runs.sort_by_cached_key(|row| {
-            Reverse((row.state.wake_at, row.parent, row.position, row.id.number))
-        });
-        let mut by_lane = HashMap::<SmolStr, Vec<RunRow>>::new();
-        runs.into_iter()
-            .for_each(|row| by_lane.entry(row.state.route.clone()).or_default().push(row));
-        let is_unfinished = |entry: &&LaneEntry| {
-            by_lane.get(&entry.lane.name).is_some_and(|runs| runs.len() >= each)
-        };
-        self.unfinished =
-            entries.iter().filter(is_unfinished).map(|entry| Arc::clone(&entry.lane)).collect();
-        let mut turns = VecDeque::from_iter(
-            entries.iter_mut().filter_map(|entry| Some((by_lane.remove(&entry.lane.name)?, entry))),
-        );
-        let (mut rooms, mut picked) = (HashMap::<LimitKey, usize>::new(), Vec::new());
-        while picked.len() < most
-            && let Some((mut runs, entry)) = turns.pop_front()
-        {
-            let keys = &entry.lane.lane.limits;
-            let has_room = keys.iter().all(|key| {
-                *rooms.entry(key.clone()).or_insert_with(|| self.usage.room(key).starts()) > 0
-            });
-            let Some(run) = runs.pop().filter(|_| has_room) else { continue };
-            keys.iter().for_each(|key| _ = rooms.entry(key.clone()).and_modify(|room| *room -= 1));
-            picked.push(run);
-            entry.turn = Turn::new(self.usage.now);
-            turns.push_back((runs, entry));
-        }
-        picked
     }
 
     /// Counts the runs that have been leased from the last rows.
@@ -493,5 +319,22 @@ impl<'a> LaneClaim<'a> {
             }
         }
         self.outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_stall_widens_the_margin_little_and_lasting_slowness_enough() {
+        let (delay, period) = (StartDelay::default(), Duration::from_secs(1));
+        let claim = |took| {
+            let within = 0..delay.margin(period);
+            (0..128).for_each(|_| delay.note(&within, took));
+            delay.margin(period)
+        };
+        assert_eq!([claim(60_000_000), claim(1_000)], [125_000, 20_000]);
+        assert_eq!([(); 4].map(|()| claim(1_000_000)), [125_000, 312_500, 781_250, 1_250_000]);
     }
 }
