@@ -170,7 +170,8 @@ impl Rig {
     pub async fn crash(&self) {
         let own = self.directory.as_ref().unwrap().path().display();
         let rename = async |from, to| {
-            for table in ["scheduler_jobs", "scheduler_queue", "scheduler_nodes"] {
+            for table in ["scheduler_lanes", "scheduler_jobs", "scheduler_queue", "scheduler_nodes"]
+            {
                 let set = format!("SET namespace = '{own}{to}' WHERE namespace = '{own}{from}'");
                 self.tamper(format!("UPDATE {table} {set}")).await;
             }

@@ -62,6 +62,8 @@ async fn a_crash_frees_the_permit_when_its_lease_runs_out() {
     lost.submit(hanging("lost").limit("one").recovery(scheduler_runtime::Recovery::Abandon)).await;
     rig.until(1.0).await;
     lost.submit(task("next", 0.0).limit("one")).await;
+    // The rig's crash hides the tables one by one, which a claim must not see.
+    rig.until(1.5).await;
     lost.crash().await;
     let _other = rig.another(short, handlers).await;
     rig.until(20.0).await;
