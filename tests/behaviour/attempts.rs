@@ -163,7 +163,8 @@ async fn a_checkpoint_reaches_the_later_attempts_of_its_own_run_only() {
         if seen.len() == 2 {
             ctx.snooze(secs(1.0));
         }
-        Ok(ctx.set_output(seen))
+        ctx.set_output(seen);
+        Ok(())
     });
     rig.put(job.retries(1)).await;
     for _ in 0..2 {
@@ -181,7 +182,8 @@ async fn a_run_resumes_from_its_checkpoint_after_a_deploy() {
                 why = ctx.cancelled() => bail!(why),
             }
         }
-        Ok(ctx.set_output(first))
+        ctx.set_output(first);
+        Ok(())
     }
     let old = Rig::with(MIDNIGHT, |builder| builder.handler("pages", pages)).await;
     let run = old.submit(Job::for_handler("export", "pages")).await.run_id();

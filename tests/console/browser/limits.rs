@@ -48,7 +48,7 @@ fn the_forms_take_limits_and_a_priority() {
     let policies = json!({"priority": -5, "limit": "<b>mail", "limit_by": {"tenant": "a = b"}});
     assert_eq!(json!(site.job("a").unwrap().policies()), policies);
 
-    let page = site.open("/enqueue");
+    page.visit(&site.address("/enqueue"));
     page.fill("Under limits", "tennant");
     page.click("Enqueue run");
     page.sees_in(".faults", "did you mean \"tenant\"");

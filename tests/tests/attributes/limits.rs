@@ -86,7 +86,7 @@ mod tasks {
         let panicking = std::panic::AssertUnwindSafe(resize(true)).catch_unwind();
         let starts = join_all([false; 4].map(resize)).await;
         assert_eq!(
-            Vec::from_iter(starts.iter().map(|at| (*at - began).as_secs())),
+            starts.iter().map(|at| (*at - began).as_secs()).collect::<Vec<_>>(),
             [0, 10, 10, 20]
         );
         assert!(panicking.await.is_err());
