@@ -139,7 +139,11 @@ async fn a_workflow_waits_for_its_snoozed_step() {
 #[apply(everywhere)]
 async fn the_longest_wait_is_no_error() {
     let rig = Rig::new().await;
-    rig.put(rig.doing("job", async |ctx, _| Ok(ctx.snooze(std::time::Duration::MAX)))).await;
+    rig.put(rig.doing("job", async |ctx, _| {
+        ctx.snooze(std::time::Duration::MAX);
+        Ok(())
+    }))
+    .await;
     let run = rig.run_now("job").await.unwrap();
     rig.until(1.0).await;
     assert_eq!(
