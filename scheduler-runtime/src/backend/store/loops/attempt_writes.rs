@@ -12,7 +12,7 @@ use crate::backend::store::StoreNode;
 use crate::backend::store::format::to_json;
 use crate::backend::store::run::Results;
 use crate::backend::store::run::completion::StoredCompletion;
-use crate::backend::store::run::lifecycle::Completion;
+use crate::backend::store::run::lifecycle::LeaseEnd;
 use crate::backend::store::sql::queue::attempts::{Note, forbid_commit, limit_silence};
 use crate::backend::store::sql::queue_search::RunSelection;
 use crate::backend::store::sql::session::Link;
@@ -119,13 +119,13 @@ async fn settle(node: &StoreNode, report: &Report) -> Result<Option<Report>, Err
     let (json, good) = (Note::Completion.read(&mut session, &lease), session.good_leases(&lease));
     session.finish().await?;
     if let Some(json) = session.get(json).await?.get(&grant.fence) {
-        if let Completion::Ended(ended) = &report.completion
+        if let LeaseEnd::Ended(ended) = &report.end
             && let Some(error) = ended.outcome.error()
         {
             let job = grant.info.job_id();
             tracing::warn!(job, error, "the handler failed after its success was committed");
         }
-        let success = Completion::Ended(Box::new(StoredCompletion::read(json, node.now().wall)));
+        let success = LeaseEnd::Ended(Box::new(StoredCompletion::read(json, node.now().wall)));
         return Ok(Some(Report::new(grant.clone(), success)));
     }
     let is_open = session.get(locked).await?.is_empty() && !session.get(good).await?.is_empty();

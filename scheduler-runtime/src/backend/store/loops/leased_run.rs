@@ -19,7 +19,7 @@ use super::report::Report;
 use super::runnable::Runnable;
 use crate::backend::store::StoreNode;
 use crate::backend::store::calls::run_queries::look_up;
-use crate::backend::store::run::lifecycle::{Completion, Ended, Leased, RunOwner};
+use crate::backend::store::run::lifecycle::{Ended, LeaseEnd, Leased, RunOwner};
 use crate::backend::store::run::{Results, StoredRun};
 use crate::backend::store::sql::queue::RunFlags;
 use crate::backend::store::transaction::owners::RunRef;
@@ -154,7 +154,7 @@ impl Claim {
                 if engine.shutdown.has_begun() || now.steady >= lost_at || !is_ready || !is_in_time
                 {
                     drop(permit);
-                    return run.report(Completion::Unstarted);
+                    return run.report(LeaseEnd::Unstarted);
                 }
                 *is_active = true;
             }
@@ -180,9 +180,9 @@ impl Claim {
 }
 
 impl LeasedRun {
-    fn report(&self, completion: Completion) {
+    fn report(&self, end: LeaseEnd) {
         self.node.leases.mark_ended(self.grant.fence);
-        let report = Report::new(Arc::clone(&self.grant), completion);
+        let report = Report::new(Arc::clone(&self.grant), end);
         match self.grant.may_be_completed.load(Relaxed) {
             true => report_unless_completed(&self.node, report),
             false => self.node.outbox.push(report),
@@ -255,10 +255,10 @@ impl RunHost for LeasedRun {
         let is_dropped_by_pause = run.firing.is_dropped_by_pause(run.is_at_first_attempt());
         // Before the ledger, so that a shutdown which sees the run end also finds its report.
         self.report(match &end.outcome {
-            _ if shutdown_effect == ShutdownEffect::Abandoned => Completion::Abandoned,
-            Outcome::Skipped(SkipReason::Paused) if !is_dropped_by_pause => Completion::Unstarted,
-            Outcome::Skipped(SkipReason::Shutdown | SkipReason::Removed) => Completion::Unstarted,
-            outcome => Completion::Ended(Box::new(Ended {
+            _ if shutdown_effect == ShutdownEffect::Abandoned => LeaseEnd::Abandoned,
+            Outcome::Skipped(SkipReason::Paused) if !is_dropped_by_pause => LeaseEnd::Unstarted,
+            Outcome::Skipped(SkipReason::Shutdown | SkipReason::Removed) => LeaseEnd::Unstarted,
+            outcome => LeaseEnd::Ended(Box::new(Ended {
                 outcome: outcome.clone(),
                 was_attempted: end.attempts > 0,
                 is_last: self.control.is(Flag::LAST_ATTEMPT),

@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use super::report::{Report, Reporter};
 use crate::backend::store::BATCH;
 use crate::backend::store::run::Results;
-use crate::backend::store::run::lifecycle::{Completion, Ended};
+use crate::backend::store::run::lifecycle::{Ended, LeaseEnd};
 use crate::backend::store::transaction::owners::Locking;
 use crate::environment::failures::Duty;
 use crate::model::error::Error;
@@ -103,12 +103,11 @@ impl Reporter<'_> {
         let ([report], Some(why)) = (&mut reports[..], error.row_refusal()) else {
             return Err(error);
         };
-        let Completion::Ended(ended) = &report.completion else { return Err(error) };
+        let LeaseEnd::Ended(ended) = &report.end else { return Err(error) };
         let (Some(simple), outcome) = (without_texts(ended, why), ended.outcome.to_string()) else {
             return Err(error);
         };
-        let mut simplified =
-            vec![Report::new(Arc::clone(&report.grant), Completion::Ended(simple))];
+        let mut simplified = vec![Report::new(Arc::clone(&report.grant), LeaseEnd::Ended(simple))];
         simplified[0].is_in_doubt = report.is_in_doubt;
         let result = self.write_batch(&mut simplified, Locking::Skip).await;
         report.is_in_doubt |= simplified.iter().any(|own| own.is_in_doubt);

@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 
 use super::contention::PATIENCE;
 use super::leased_run::Grant;
-use crate::backend::store::run::lifecycle::{Completion, RunOwner};
+use crate::backend::store::run::lifecycle::{LeaseEnd, RunOwner};
 use crate::backend::store::sql::history::{Recording, RunExit};
 use crate::backend::store::sql::locking::count_within_budget;
 use crate::backend::store::sql::polling::Urgency;
@@ -77,7 +77,7 @@ impl Outbox {
 #[derive(Clone)]
 pub(crate) struct Report {
     pub grant: Arc<Grant>,
-    pub completion: Completion,
+    pub end: LeaseEnd,
     /// The size of its output, its saved data and its error.
     bytes: usize,
     /// It was sent in a transaction that may have committed unseen.
@@ -87,27 +87,27 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    pub fn new(grant: Arc<Grant>, completion: Completion) -> Self {
-        let bytes = match &completion {
-            Completion::Ended(ended) => {
+    pub fn new(grant: Arc<Grant>, end: LeaseEnd) -> Self {
+        let bytes = match &end {
+            LeaseEnd::Ended(ended) => {
                 ended.results.output.as_ref().map_or(0, |output| output.to_string().len())
                     + ended.results.saved.as_ref().map_or(0, |saved| saved.to_text().len())
                     + ended.outcome.error().map_or(0, str::len)
             }
-            Completion::Unstarted | Completion::Abandoned => 0,
+            LeaseEnd::Unstarted | LeaseEnd::Abandoned => 0,
         };
-        Self { grant, completion, bytes, is_in_doubt: false, deferrals: (0, 2) }
+        Self { grant, end, bytes, is_in_doubt: false, deferrals: (0, 2) }
     }
 
     /// Whether the run ends with it, and has succeeded.
     pub fn is_success(&self) -> bool {
-        matches!(&self.completion, Completion::Ended(own) if own.outcome.is_success() && own.waits.snooze.is_none())
+        matches!(&self.end, LeaseEnd::Ended(own) if own.outcome.is_success() && own.waits.snooze.is_none())
     }
 
     /// Nothing that can have happened to an enqueued run since its claim matters if it succeeds, but for
     /// the loss of its lease. So its row needn't be read.
     fn unread_exit(&self) -> Option<RunExit> {
-        let Completion::Ended(ended) = &self.completion else { return None };
+        let LeaseEnd::Ended(ended) = &self.end else { return None };
         let Grant { info, claimed, .. } = &*self.grant;
         let is_plain = info.is_enqueued() && info.step.is_none() && self.is_success();
         let mut run = is_plain.then(|| claimed.clone())?;
@@ -275,8 +275,7 @@ impl Reporter<'_> {
             let mut own: Vec<usize> = own.collect();
             own.sort_unstable();
             let own = own.into_iter().map(|place| reports[place]);
-            let accepted =
-                own.filter(|own| owner.complete(own.grant.fence, own.completion.clone()));
+            let accepted = own.filter(|own| owner.complete(own.grant.fence, own.end.clone()));
             accepted.map(|report| report.grant.fence).collect()
         };
         let accepted = owners.change(self.node, session, changes, complete).await?;
@@ -284,8 +283,8 @@ impl Reporter<'_> {
         Ok((accepted.into_iter().collect(), deferred))
     }
 
-    async fn tell_of_refusal(&self, Report { grant, completion, is_in_doubt, .. }: &Report) {
-        let Completion::Ended(ended) = completion else { return };
+    async fn tell_of_refusal(&self, Report { grant, end, is_in_doubt, .. }: &Report) {
+        let LeaseEnd::Ended(ended) = end else { return };
         let (info, fence) = (grant.info.clone(), grant.fence);
         let (job, outcome) = (grant.info.job_id(), ended.outcome.to_string());
         if *is_in_doubt || grant.may_be_completed.load(Relaxed) {

@@ -89,7 +89,7 @@ pub(crate) struct Expired {
 
 /// How a node saw a leased run end.
 #[derive(Clone)]
-pub(crate) enum Completion {
+pub(crate) enum LeaseEnd {
     /// Its handler was never called.
     Unstarted,
     /// It holds a thread of a node that is shutting down.
@@ -144,7 +144,7 @@ impl dyn RunOwner + '_ {
             if let Some((&fence, ended)) =
                 run.fence().and_then(|own| expired.completed.get_key_value(&own))
             {
-                self.complete(fence, Completion::Ended(Box::new(ended.clone())));
+                self.complete(fence, LeaseEnd::Ended(Box::new(ended.clone())));
             } else if expired.grace_until > now {
                 run.lease.iter_mut().for_each(|lease| lease.until = expired.grace_until);
             } else if run.flags.contains(RunFlags::ABANDONED) {
@@ -158,12 +158,12 @@ impl dyn RunOwner + '_ {
     }
 
     /// Returns whether the lease was still good.
-    pub fn complete(&mut self, fence: u64, completion: Completion) -> bool {
+    pub fn complete(&mut self, fence: u64, end: LeaseEnd) -> bool {
         let Some(position) = self.position(|run| run.fence() == Some(fence)) else { return false };
         let now = self.now();
         let run = &mut self.parts().0[position];
-        match completion {
-            Completion::Unstarted => {
+        match end {
+            LeaseEnd::Unstarted => {
                 let is_first = run.is_first_lease();
                 run.progress.give_back(now);
                 if is_first {
@@ -171,8 +171,8 @@ impl dyn RunOwner + '_ {
                 }
                 self.release_lease(position);
             }
-            Completion::Abandoned => run.flags |= RunFlags::ABANDONED,
-            Completion::Ended(ended) => {
+            LeaseEnd::Abandoned => run.flags |= RunFlags::ABANDONED,
+            LeaseEnd::Ended(ended) => {
                 let is_lost = ended.outcome == Outcome::Cancelled(CancelReason::LeaseLost);
                 if !is_lost || run.is_first_lease() {
                     run.note_survival(ended.started);
