@@ -48,11 +48,19 @@ pub(super) enum Cell<'a> {
 pub(super) struct Table<'a> {
     pub names: Vec<&'static str>,
     /// Says of a column whether it is a [`Column::Key`].
-    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
-    pub is_key: &'a dyn Fn(usize) -> bool,
+    is_key: &'a dyn Fn(usize) -> bool,
     pub rows: usize,
     /// Takes a row and a column.
     pub cell: &'a dyn Fn(usize, usize) -> Cell<'a>,
+}
+
+impl<'a> Table<'a> {
+    /// The value of a column that is the same in every row, and so needs passing only once. Part of a key
+    /// is never passed that way, since the planner would scan for it and join on the rest.
+    pub fn constant(&self, column: usize) -> Option<Cell<'a>> {
+        let (first, is_key) = ((self.cell)(0, column), (self.is_key)(column));
+        (1..self.rows).all(|row| !is_key && (self.cell)(row, column) == first).then_some(first)
+    }
 }
 
 const VALUE: Column<SmolStr> = Column::Text("value", |value| Some(value));

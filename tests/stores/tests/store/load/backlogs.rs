@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use scheduler_runtime::{Job, JobContext, Misfire, State, Trigger};
+use scheduler_runtime::{Job, JobContext, Limit, Misfire, State, Trigger};
 use scheduler_store_tests::load_size;
 use tokio::time::sleep;
 
@@ -13,6 +13,7 @@ on_both_stores!(with_meter:
     a_run_costs_the_same_before_ten_thousand_catch_up_slots,
     a_run_costs_the_same_before_a_hundred_slots_with_large_data,
     an_enqueued_run_costs_the_same_before_many_others,
+    a_run_under_a_limit_costs_the_same_before_many_others,
 );
 
 /// How many runs are measured.
@@ -75,6 +76,30 @@ fn an_enqueued_run_costs_the_same_before_many_others(meter: &Meter) {
                 node
             });
             cost_of_runs(store, || (0..runs).map(|n| world.starts(&n.to_string()).len()).sum())
+        })
+    });
+    many.assert_level_with(&few, "a run");
+}
+
+/// Two start at once, so that one statement writes several of the rows that one call has enqueued.
+fn a_run_under_a_limit_costs_the_same_before_many_others(meter: &Meter) {
+    let [few, many] = [100, 10_000].map(|runs| {
+        meter.on_new_store(|store| {
+            let node = store.run(async {
+                let node = store.world.node().handler("brief", brief);
+                let node = node.limit(Limit::new("pool").concurrency(0)).start().await.unwrap();
+                let jobs =
+                    (0..runs).map(|n| Job::for_handler(n.to_string(), "brief").limit("pool"));
+                node.enqueue_all(jobs).await.unwrap();
+                node
+            });
+            let cost = store.cost(async {
+                node.set_limit(Limit::new("pool").concurrency(2)).await.unwrap();
+                sleep(LENGTH * RUNS + LENGTH / 2).await;
+            });
+            let started = (0..100).filter(|n| !store.world.starts(&n.to_string()).is_empty());
+            assert_eq!(started.count(), 2 * (RUNS as usize + 1));
+            cost
         })
     });
     many.assert_level_with(&few, "a run");

@@ -29,10 +29,8 @@ pub(super) fn table(table: &Table<'_>, params: &mut Params) -> String {
         let cells = (0..table.rows).map(|row| (table.cell)(row, column));
         let first = (table.cell)(0, column);
         let kind = if let Cell::Int(_) = first { "bigint" } else { "text" };
-        // Given half of a key as a constant, the planner would scan for that and join on the rest.
-        let may_fold = table.rows == 1 || !(table.is_key)(column);
-        if may_fold && cells.clone().all(|cell| cell == first) {
-            let value = match first {
+        if let Some(constant) = table.constant(column) {
+            let value = match constant {
                 Cell::Int(Some(number)) => params.int(number),
                 Cell::Text(Some(text)) => params.text(text),
                 Cell::Int(None) | Cell::Text(None) => "NULL".into(),

@@ -103,15 +103,14 @@ fn table(table: &Table<'_>, params: &mut Params) -> String {
     }
     let (mut fields, mut varying) = (Vec::new(), Vec::new());
     for (column, name) in table.names.iter().enumerate() {
-        let first = (table.cell)(0, column);
-        let value = match first {
-            _ if (1..table.rows).any(|row| (table.cell)(row, column) != first) => {
+        let value = match table.constant(column) {
+            None => {
                 varying.push(column);
                 format!("value ->> {}", varying.len() - 1)
             }
-            Cell::Int(Some(number)) => params.int(number),
-            Cell::Text(Some(text)) => params.text(text),
-            Cell::Int(None) | Cell::Text(None) => "NULL".into(),
+            Some(Cell::Int(Some(number))) => params.int(number),
+            Some(Cell::Text(Some(text))) => params.text(text),
+            Some(Cell::Int(None) | Cell::Text(None)) => "NULL".into(),
         };
         fields.push(format!("{value} AS {name}"));
     }
