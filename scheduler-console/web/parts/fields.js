@@ -1,6 +1,7 @@
 // Form fields, each of which edits one key of an object and leaves its other keys alone.
 
 import { h } from "../dom.js";
+import { redraw } from "../screen.js";
 import { options } from "./widgets.js";
 
 /** The field that the last save was refused for, until it is typed in. */
@@ -20,6 +21,8 @@ export function field(object, spec, changed) {
     if (why) mistake = null;
     object[name] = event.target.value;
     changed?.();
+    // At the next tick instead, the note's going would move a button just as it is aimed at.
+    if (why) redraw();
   }
   const own = { name, value: String(object[name] ?? ""), oninput, ...attributes };
   if (why) own["aria-invalid"] = true;

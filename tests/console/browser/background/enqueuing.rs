@@ -53,6 +53,7 @@ fn a_mistake_is_pointed_out_and_loses_nothing() {
     page.fill("Time", "tomorrow");
     refused("at", "not a date");
     page.fill("Time", "2090-01-01 09:00");
+    assert_eq!(page.count(".mistake"), 0);
     page.fill("Zone", "Asia/Tokio");
     refused("zone", "Asia/Tokio");
     page.fill("Zone", "Asia/Tokyo");
