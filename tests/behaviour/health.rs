@@ -1,6 +1,6 @@
 //! Each thing that makes a scheduler unhealthy shows with its reason, on a node and from outside.
 
-use scheduler_runtime::{Health, HealthProblemKind, Job, JobState, Scheduler, Zone};
+use scheduler_runtime::{Health, HealthProblemKind, Job, JobState, Limit, Scheduler, Zone};
 
 use crate::rig::*;
 
@@ -31,6 +31,21 @@ async fn work_that_waits_past_the_limit_is_a_problem() {
     rig.until(62.0).await;
     let reason = "due work has waited 61s for a node or for room, and the limit is 60s";
     assert_eq!(problems(&rig.health().await), [(HealthProblemKind::Lagging, reason.into())]);
+}
+
+#[apply(everywhere)]
+async fn a_run_under_a_limit_lags_only_while_that_has_room() {
+    let limit = Limit::new("tenant").concurrency(1);
+    let rig = Rig::with(MIDNIGHT, |builder| builder.max_concurrent_runs(1).limit(limit)).await;
+    rig.put(rig.lasting("long", 100.0).limit_by("tenant", "a").trigger(once(0.0))).await;
+    rig.until(1.0).await;
+    for key in ["a", "b"] {
+        assert_eq!(rig.health().await.lag(), secs(0.0));
+        rig.put(rig.quick(key).limit_by("tenant", key)).await;
+        rig.run_now(key).await.unwrap();
+        tokio::time::sleep(secs(7.0)).await;
+    }
+    assert_eq!(rig.health().await.lag(), secs(7.0));
 }
 
 #[tokio::test(start_paused = true)]

@@ -16,6 +16,7 @@ mod limits;
 mod listing;
 mod long_queues;
 mod management;
+mod metadata;
 mod middleware;
 mod misfire;
 mod model;

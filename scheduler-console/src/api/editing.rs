@@ -111,7 +111,9 @@ pub(super) async fn put(
         let (mut new, changes) = prepare(&console, &old, new).await?;
         // `replace` keeps what runs have saved if it is given the same data as before.
         new.data = new.data.or_else(|| old.given_data().cloned());
-        console.scheduler.replace(new.into_job(&id).scope(old.scope())).await?;
+        let job = new.into_job(&id).scope(old.scope());
+        let job = old.metadata().fold(job, |job, (key, value)| job.metadata(key, value));
+        console.scheduler.replace(job).await?;
         log_edit(&id, &changes);
     } else if !edit(&console, &old, new).await? {
         return Err(outdated(&id));

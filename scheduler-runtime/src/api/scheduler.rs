@@ -129,8 +129,8 @@ impl Scheduler {
     /// steps, group, policies, given data and triggers are still as they are in `seen`.
     ///
     /// If `job` was given no [`data`](Job::data), the data stays as it is, with whatever runs have
-    /// saved. If it was, that replaces both. The job keeps its scope, and a finished job runs again
-    /// only for a trigger that is new or changed.
+    /// saved. If it was, that replaces both. The job keeps its scope and its metadata, and a finished job
+    /// runs again only for a trigger that is new or changed.
     ///
     /// ```
     /// use scheduler_runtime::{ErrorKind, Job, Scheduler};
@@ -161,6 +161,7 @@ impl Scheduler {
         let sets_data = Settings::or_default(&job.settings).data.is_some();
         let job = job.give(Keys::SCOPE | Keys::DATA, |settings| {
             settings.scope = seen.scope;
+            settings.metadata = settings.metadata.over(&seen.metadata);
             settings.data = settings.data.take().or_else(|| seen.given_data.clone());
         });
         self.put(job, IfPresent::Edit(Arc::new(Edit { seen: seen.clone(), sets_data }))).await

@@ -57,10 +57,10 @@ impl Limiter {
         Arc::new(Self { waitlist, clock, max_concurrent_runs, has_priorities, timer_changed })
     }
 
-    /// Whether a run with these settings needs a permit.
+    /// Whether a run under these limits needs a permit.
     #[inline]
-    pub fn applies_to(&self, settings: &Settings) -> bool {
-        self.max_concurrent_runs.is_some() || !settings.limits().is_empty()
+    pub fn applies_to(&self, limits: &LimitKeys) -> bool {
+        self.max_concurrent_runs.is_some() || !limits.is_empty()
     }
 
     pub fn set_limits(&self, limits: impl IntoIterator<Item = Limit>) {

@@ -10,6 +10,7 @@ pub(crate) mod metrics;
 pub(crate) mod run_control;
 pub(crate) mod runtime;
 pub(crate) mod shutdown;
+pub(crate) mod snoozes;
 pub(crate) mod source_inbox;
 pub(crate) mod start_barrier;
 
@@ -26,6 +27,7 @@ use self::clock::Clock;
 use self::failures::Failures;
 use self::limiter::Limiter;
 use self::shutdown::Shutdown;
+use self::snoozes::Snoozes;
 use self::source_inbox::Inboxes;
 use self::start_barrier::StartBarrier;
 use crate::model::error::Error;
@@ -43,9 +45,7 @@ pub(crate) struct Environment {
     pub sources: Inboxes,
     pub failures: Failures,
     pub limiter: Arc<Limiter>,
-    /// An attempt that has snoozed holds a copy until it ends. While there is none, a run that succeeds at
-    /// its first poll needn't be asked whether it has.
-    pub snoozes: Arc<()>,
+    pub snoozes: Snoozes,
     pub start_barrier: StartBarrier,
     /// Numbers enqueued runs. It starts at random, so that no two schedulers give the same id.
     next_enqueued: AtomicU64,

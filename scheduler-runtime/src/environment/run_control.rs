@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::ReplySender;
 use super::limiter::Permit;
 use super::shutdown::Shutdown;
+use super::snoozes::Snoozing;
 use crate::state::progress::{RunProgress, Waits};
 use crate::state::run::RunDetails;
 
@@ -86,8 +87,7 @@ pub(crate) struct Extras {
     pub saved: Option<Payload>,
     pub checkpoint: Option<Payload>,
     pub waits: Waits,
-    /// A copy of [`Environment::snoozes`](super::Environment::snoozes).
-    pub snoozing: Option<Arc<()>>,
+    pub snoozing: Option<Snoozing>,
     /// Tells a run that waits for an attempt that its job was resumed or removed.
     pub job_changed: Option<Arc<Notify>>,
     /// Its next attempt waits for the job to be resumed.

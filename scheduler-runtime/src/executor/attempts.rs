@@ -168,7 +168,7 @@ async fn wait_to_begin(
 ) -> Result<(), Outcome> {
     let (control, limiter) = (run.control(), &environment.limiter);
     // A leased run has had its permits since its claim.
-    let needs_permit = limiter.applies_to(run.settings()) && run.lease().is_none();
+    let needs_permit = limiter.applies_to(run.settings().limits()) && run.lease().is_none();
     let mut backoff = backoff.map(|delay| Box::pin(sleep(delay)));
     let job_changed = Arc::clone(control.extras().job_changed.get_or_insert_default());
     loop {

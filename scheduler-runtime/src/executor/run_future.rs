@@ -74,8 +74,7 @@ impl RunFuture {
         *now = environment.clock.read();
         let elapsed = now.steady - run.started.steady;
 
-        let is_snoozed =
-            || Arc::strong_count(&environment.snoozes) > 1 && run.control().wants_snooze();
+        let is_snoozed = || environment.snoozes.any() && run.control().wants_snooze();
         if matches!(polled, Poll::Ready(Outcome::Succeeded)) && !has_middleware && !is_snoozed() {
             // It may be the last reference to a removed job's handler.
             drop_contained(handler);

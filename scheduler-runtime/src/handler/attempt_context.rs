@@ -1,7 +1,6 @@
 //! What a handler can do about its run's further attempts.
 
 use std::any::type_name;
-use std::sync::Arc;
 use std::time::Duration;
 
 use scheduler_core::internal::{Payload, encode_data};
@@ -49,7 +48,7 @@ impl JobContext {
     /// }
     /// ```
     pub fn snooze(&self, wait: Duration) {
-        let snoozing = self.run.host.environment().map(|own| Arc::clone(&own.snoozes));
+        let snoozing = self.run.host.environment().map(|own| own.snoozes.begin());
         let mut extras = self.run.control().extras();
         (extras.waits.snooze, extras.snoozing) = (Some(wait.min(LONGEST_WAIT)), snoozing);
     }

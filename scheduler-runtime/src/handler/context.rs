@@ -110,6 +110,11 @@ impl JobContext {
         self.run.data().into_owned()
     }
 
+    /// The text that its job was given under this key, by [`Job::metadata`](crate::Job::metadata).
+    pub fn metadata(&self, key: impl AsRef<str>) -> Option<&str> {
+        self.run.settings().metadata.get(key.as_ref())
+    }
+
     /// When the run started.
     pub fn started_at(&self) -> DateTime<Utc> {
         to_instant(self.run.started.wall)

@@ -167,6 +167,19 @@ impl Job {
         }
     }
 
+    /// Attaches text that its runs read with [`JobContext::metadata`], such as a trace's context or a
+    /// request's id. A workflow's steps have it too. Keys and values may have 16 KiB together.
+    ///
+    /// ```
+    /// use scheduler_runtime::{Job, JobContext};
+    ///
+    /// let greet = |ctx: JobContext| async move { println!("{:?}", ctx.metadata("request_id")) };
+    /// let job = Job::new("greet", greet).metadata("request_id", "7f3a");
+    /// ```
+    pub fn metadata(self, key: impl AsRef<str>, value: impl Into<String>) -> Self {
+        self.with(|settings| settings.metadata.set(key.as_ref(), value.into()))
+    }
+
     /// Sets what happens when a slot comes while a run is going. Unset, it follows the slot's
     /// trigger: cron skips and the others queue.
     pub fn overlap(self, overlap: Overlap) -> Self {

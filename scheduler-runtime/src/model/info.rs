@@ -10,6 +10,7 @@ use scheduler_core::{Policies, Scope, Trigger, Zone};
 use serde_json::Value;
 use smol_str::SmolStr;
 
+use super::metadata::Metadata;
 use super::outcome::Outcome;
 use super::run::RunInfo;
 use super::source_object::Origin;
@@ -32,6 +33,7 @@ pub struct JobInfo {
     pub(crate) is_paused: bool,
     pub(crate) data: Option<Payload>,
     pub(crate) given_data: Option<Payload>,
+    pub(crate) metadata: Metadata,
     pub(crate) triggers: Vec<TriggerInfo>,
     pub(crate) running: Vec<RunInfo>,
     pub(crate) statuses: Vec<RunStatus>,
@@ -118,6 +120,11 @@ impl JobInfo {
     /// The object that it follows, if it is a [source](crate::Source)'s.
     pub fn origin(&self) -> Option<&Origin> {
         self.origin.as_deref()
+    }
+
+    /// Its [metadata](crate::Job::metadata), in the order of the keys.
+    pub fn metadata(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.metadata.iter()
     }
 
     /// Its steps, if it is a [workflow](crate::Job::workflow).
@@ -225,6 +232,7 @@ impl JobInfo {
             is_paused: false,
             data: None,
             given_data: None,
+            metadata: Metadata::NONE,
             triggers: Vec::new(),
             running: Vec::new(),
             statuses: Vec::new(),

@@ -7,6 +7,7 @@ pub(crate) mod health;
 pub(crate) mod history;
 pub(crate) mod info;
 pub(crate) mod limit;
+pub(crate) mod metadata;
 pub(crate) mod node;
 pub(crate) mod notification;
 pub(crate) mod outcome;

@@ -8,6 +8,7 @@ use scheduler_core::Zone;
 use scheduler_core::internal::{Graph, Micros, Policy, merge_data};
 use smol_str::SmolStr;
 
+use super::metadata::Metadata;
 use super::run::{FinishedRun, RunId, RunInfo};
 use super::settings::Settings;
 use super::step_info::Steps;
@@ -26,6 +27,7 @@ pub(crate) struct WorkflowPlan {
     pub zone: Option<Zone>,
     /// The job's, with the trigger's or the request's laid over it.
     pub data: Option<Payload>,
+    pub metadata: Metadata,
 }
 
 /// What makes a run a step.
@@ -104,6 +106,7 @@ impl WorkflowPlan {
         Settings {
             group: self.group.clone(),
             policy: self.policy_of(position),
+            metadata: self.metadata.clone(),
             step: Some(StepRole::new(self.step_info(position), position, Some(Arc::clone(self)))),
             ..Settings::or_default(&None).clone()
         }

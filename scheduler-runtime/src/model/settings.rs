@@ -8,9 +8,10 @@ use scheduler_core::Scope;
 use scheduler_core::internal::{LimitKeys, Micros, Policy};
 use smol_str::SmolStr;
 
+use super::metadata::Metadata;
 use super::plan::StepRole;
 use super::source_object::Origin;
-use super::step_info::Steps;
+use super::step_info::{StepInfo, Steps};
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Settings {
@@ -18,6 +19,7 @@ pub(crate) struct Settings {
     pub scope: Scope,
     pub policy: Policy,
     pub data: Option<Payload>,
+    pub metadata: Metadata,
     pub origin: Option<Arc<Origin>>,
     /// Present in a workflow.
     pub steps: Option<Steps>,
@@ -39,9 +41,14 @@ impl Settings {
         if self.steps.is_some() { &NONE } else { &self.policy.limits }
     }
 
+    /// Empty unless it is a workflow.
+    pub fn step_list(&self) -> &[StepInfo] {
+        self.steps.as_ref().map_or(&[], |steps| steps)
+    }
+
     /// The limits that it and its steps name.
     pub fn limit_names(&self) -> impl Iterator<Item = &SmolStr> {
-        let steps = self.steps.iter().flat_map(|steps| steps.iter()).map(|step| &step.policy);
+        let steps = self.step_list().iter().map(|step| &step.policy);
         steps.chain([&self.policy]).flat_map(|policy| policy.limits.iter()).map(|own| &own.limit)
     }
 
@@ -52,6 +59,7 @@ impl Settings {
             scope: Scope::Cluster,
             policy: Policy::DEFAULT,
             data: None,
+            metadata: Metadata::NONE,
             origin: None,
             steps: None,
             step: None,

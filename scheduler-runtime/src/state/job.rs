@@ -334,6 +334,7 @@ impl<E: Effects> JobMachine<E> {
             is_paused: self.is_paused(),
             data: self.data().cloned(),
             given_data: settings.data.clone(),
+            metadata: settings.metadata.clone(),
             triggers: self.triggers.iter().map(describe).collect(),
             running: statuses.iter().map(|status| status.info.clone()).collect(),
             statuses,

@@ -50,12 +50,12 @@ impl<H> Prepared<H> {
     ) -> Result<Self, Vec<String>> {
         let JobSpec { id, triggers: given, settings, unfit_data } = job;
         check_id("job id", &id).map_err(|error| vec![error.to_string()])?;
-        let Settings { group, policy, .. } = Settings::or_default(&settings);
+        let Settings { group, policy, metadata, .. } = Settings::or_default(&settings);
         let mut faults = unfit_data.map_or_else(Vec::new, |fault| vec![fault]);
         if let Some(Err(error)) = group.as_ref().map(|group| check_id("group", group)) {
             faults.push(error.to_string());
         }
-        if let Some(Err(fault)) = settings.as_ref().map(|_| policy.check()) {
+        if let Some(Err(fault)) = settings.as_ref().map(|_| policy.check().and(metadata.check())) {
             faults.push(fault);
         }
 

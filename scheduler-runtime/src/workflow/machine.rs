@@ -168,6 +168,7 @@ mod tests {
             group: None,
             policy: Policy::DEFAULT,
             zone: None,
+            metadata: Default::default(),
             data: None,
         }));
         assert_eq!(machine.open().released, [0]);

@@ -186,7 +186,7 @@ impl<'a> Effects for MemoryEffects<'a> {
         let limiter = &self.0.engine.limiter;
         match job.local.pace {
             Pace::Slow => None,
-            _ if limiter.applies_to(job.settings()) => {
+            _ if limiter.applies_to(job.settings().limits()) => {
                 limiter.try_acquire(job.settings()).map(Some)
             }
             _ => Some(None),
@@ -198,7 +198,7 @@ impl<'a> Effects for MemoryEffects<'a> {
         if engine.shutdown.has_begun() {
             return;
         }
-        if engine.limiter.applies_to(job.settings()) {
+        if engine.limiter.applies_to(job.settings().limits()) {
             let lane = Lane::new(job.handler_name(), job.settings());
             let ticket = &mut job.extra().local.ticket;
             if ticket.as_ref().is_none_or(|ticket| ticket.lane != lane) {

@@ -65,21 +65,22 @@ impl Entry {
         engine.check_open().ok()?;
         job.first_startable()?;
         let waker = || Dispatcher::Job(Arc::downgrade(&self)).into_waker(engine);
-        let permit = match ticket.as_ref().filter(|_| engine.limiter.applies_to(job.settings())) {
-            Some(own) => match own.redeem(1, waker) {
-                Some(permit) => Some(permit),
-                None => {
-                    job.extra().local.ticket = ticket;
+        let permit =
+            match ticket.as_ref().filter(|_| engine.limiter.applies_to(job.settings().limits())) {
+                Some(own) => match own.redeem(1, waker) {
+                    Some(permit) => Some(permit),
+                    None => {
+                        job.extra().local.ticket = ticket;
+                        return None;
+                    }
+                },
+                // The job has been given a limit since this task was spawned.
+                None if engine.limiter.applies_to(job.settings().limits()) => {
+                    job.dispatch();
                     return None;
                 }
-            },
-            // The job has been given a limit since this task was spawned.
-            None if engine.limiter.applies_to(job.settings()) => {
-                job.dispatch();
-                return None;
-            }
-            None => None,
-        };
+                None => None,
+            };
         let run = job.start_next(now)?;
         let Start { spec, handler } = job.activate(run, permit, now)?;
         job.dispatch();

@@ -15,6 +15,7 @@ use super::upgrade::format_1;
 use super::workflow::format::StoredStep;
 use crate::handler::defaults::Defaults;
 use crate::model::info::{FailureCounts, JobStats};
+use crate::model::metadata::Metadata;
 use crate::model::outcome::Outcome;
 use crate::model::settings::Settings;
 use crate::state::binding::{Binding, Kept, PlanRun, Sequence};
@@ -32,6 +33,8 @@ pub(crate) struct Definition {
     pub policy: StoredPolicy,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub data: Option<Payload>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub metadata: Metadata,
     pub triggers: Vec<StoredTrigger>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object: Option<StoredObject>,
@@ -170,6 +173,8 @@ pub(crate) struct RunDefinition {
     pub policy: StoredPolicy,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<StoredStep>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub metadata: Metadata,
 }
 
 /// What a handler's attribute sets, for the processes that lack the handler.
@@ -217,6 +222,17 @@ pub(crate) struct StoredStats {
     total_duration: Micros,
     #[serde(skip_serializing_if = "is_default")]
     max_duration: Micros,
+}
+
+impl RunDefinition {
+    /// `None` if there is nothing to store.
+    pub fn write(settings: &Settings) -> Option<SmolStr> {
+        let Settings { policy, metadata, .. } = settings;
+        let steps = settings.step_list().iter().map(Into::into).collect();
+        let own = Self { policy: policy.into(), steps, metadata: metadata.clone() };
+        let is_plain = is_default(&own.policy) && own.steps.is_empty() && is_default(metadata);
+        (!is_plain).then(|| to_json(&own).into())
+    }
 }
 
 impl StoredDefaults {

@@ -62,7 +62,7 @@ use self::loops::sharing::Sharing;
 use self::loops::waiters::{Waiters, Watcher};
 use self::run::suspects::Suspects;
 use self::sql::Store;
-use self::sql::locking::OWN_ROUTE;
+use self::sql::locking::{CODELESS_ROUTE, OWN_ROUTE};
 use self::sql::nodes::NodeIdentity;
 use self::sql::polling::Urgency;
 use self::workflow::pending_actions::ActionRunner;
@@ -134,8 +134,12 @@ pub(crate) struct StoreNode {
 impl Node {
     fn new(store: Store, engine: &Engine, is_client: bool) -> Result<Self, Error> {
         let (services, zone) = (engine.services()?, engine.zone);
-        let mut routes: Vec<_> =
-            services.handlers.keys().cloned().chain([OWN_ROUTE.into()]).collect();
+        let mut routes: Vec<_> = services
+            .handlers
+            .keys()
+            .cloned()
+            .chain([OWN_ROUTE.into(), CODELESS_ROUTE.into()])
+            .collect();
         routes.sort();
         let name = store.node_name.clone().unwrap_or_else(|| {
             format!("{}:{}", gethostname::gethostname().display(), std::process::id()).into()

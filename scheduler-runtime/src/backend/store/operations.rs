@@ -169,7 +169,7 @@ impl StoreBackend for StoreNode {
     }
 
     async fn health(&self, own: Health) -> Health {
-        own.with_store(self.store.health(self.identity.id).await)
+        own.with_store(self.store.health(self.identity.id, limits::lag_in_lanes(self)).await)
     }
 
     fn enter_runs(&self) {

@@ -1,7 +1,7 @@
 //! `complete_in`: a run's success in its handler's own transaction.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
@@ -40,6 +40,7 @@ with_both_pools!(
     a_handler_that_repeats_a_commit_whose_answer_was_lost_is_refused,
     without_its_lease_the_call_fails_and_so_does_the_commit,
     a_run_whose_node_is_lost_after_the_commit_is_not_run_again,
+    a_task_that_outlives_its_handler_is_refused,
     a_run_in_memory_is_refused,
 );
 
@@ -56,6 +57,8 @@ struct Shared {
     calls: AtomicU32,
     waits: mpsc::UnboundedSender<()>,
     go_on: Notify,
+    /// The context of a handler that has returned.
+    left: OnceLock<JobContext>,
 }
 
 async fn credit<DB: sqlx::Database>(
@@ -78,6 +81,10 @@ where
         shared.waits.send(()).unwrap();
         shared.go_on.notified().await;
     };
+    if how == "leave a task" {
+        _ = shared.left.set(ctx);
+        bail!("left");
+    }
     if how == "wait, and commit in any case" {
         wait().await;
         let mut tx = begin().await?;
@@ -129,7 +136,12 @@ impl<'a> Bank<'a> {
         database.sql("CREATE TABLE credits (what text)").await;
         let (pool, (waits, waiting)) =
             (Pool::<DB>::connect(&database.url).await.unwrap(), mpsc::unbounded_channel());
-        let shared = Arc::new(Shared { calls: 0.into(), waits, go_on: Notify::new() });
+        let shared = Arc::new(Shared {
+            calls: 0.into(),
+            waits,
+            go_on: Notify::new(),
+            left: OnceLock::new(),
+        });
         let own = Arc::clone(&shared);
         let handler = move |ctx: JobContext, Data(how): Data<String>| {
             credit(ctx, pool.clone(), Arc::clone(&own), how)
@@ -240,6 +252,23 @@ async fn a_run_whose_node_is_lost_after_the_commit_is_not_run_again(mut bank: Ba
         (bank.counts().await, info(&bank.node, "job").await.stats().succeeded()),
         ((2, 2), 1)
     );
+}
+
+async fn a_task_that_outlives_its_handler_is_refused(bank: Bank<'_>) {
+    let run = bank.node.enqueue(job("leave a task")).await.unwrap().await;
+    let (ctx, url) = (bank.shared.left.get().unwrap(), &bank.database.url);
+    let result = match url.starts_with("sqlite") {
+        true => {
+            let pool = Pool::<sqlx::Sqlite>::connect(url).await.unwrap();
+            ctx.complete_in(&mut pool.begin().await.unwrap()).await
+        }
+        false => {
+            let pool = Pool::<sqlx::Postgres>::connect(url).await.unwrap();
+            ctx.complete_in(&mut pool.begin().await.unwrap()).await
+        }
+    };
+    assert_eq!(result.unwrap_err().kind(), ErrorKind::LeaseLost);
+    assert_eq!(bank.node.wait_for(run.info().run_id()).await.unwrap().last_error(), Some("left"));
 }
 
 async fn a_run_in_memory_is_refused(bank: Bank<'_>) {

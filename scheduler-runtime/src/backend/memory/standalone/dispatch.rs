@@ -73,9 +73,8 @@ impl Engine {
     /// timer than before.
     fn dispatch(self: &Arc<Self>, mut queue: MutexGuard<'_, RunQueue>) -> bool {
         let Wakeups { mut lanes, has_earlier_timer, spent } = queue.take_wakeups();
-        let is_bounded = self.limiter.max_concurrent_runs.is_some();
         lanes.retain(|lane| {
-            let needs_permit = is_bounded || !lane.limits.is_empty();
+            let needs_permit = self.limiter.applies_to(&lane.limits);
             if let Some(ticket) = queue.ticket(lane).filter(|_| needs_permit) {
                 let waker = Dispatcher::Standalone(lane.clone()).into_waker(self);
                 *ticket = Some(self.limiter.join(lane.clone(), Some(waker)));

@@ -76,7 +76,7 @@ impl Orchestrator {
     }
 
     fn workflow(&self, owner: Owner, run: &ActiveRun, steps: &Steps) -> WorkflowState {
-        let Settings { group, policy, .. } = run.settings();
+        let Settings { group, policy, metadata, .. } = run.settings();
         let plan = Arc::new(WorkflowPlan {
             run: run.info(),
             graph: Arc::clone(&self.graph),
@@ -84,6 +84,7 @@ impl Orchestrator {
             group: group.clone(),
             policy: policy.clone(),
             zone: run.host.zone(run),
+            metadata: metadata.clone(),
             data: Some(run.data().into_owned()).filter(|data| !data.is_null()).map(Into::into),
         });
         let (machine, active, ends) =

@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 
-use scheduler_core::internal::{Micros, Now, TriggerParts, is_default};
-use smol_str::SmolStr;
+use scheduler_core::internal::{Micros, Now, TriggerParts};
 
 use crate::backend::store::StoreNode;
 use crate::backend::store::calls::group_commit::enqueue_in_group;
 use crate::backend::store::calls::handlers::{check_handlers, complete_jobs};
-use crate::backend::store::format::{RunDefinition, to_json};
+use crate::backend::store::format::RunDefinition;
 use crate::backend::store::job::submission::Submission;
 use crate::backend::store::loops::waiters::Trace;
+use crate::backend::store::run::route::route;
 use crate::backend::store::sql::lanes::StoredLane;
 use crate::backend::store::sql::queue::{RunData, RunFlags, RunKind, RunRow};
 use crate::backend::store::sql::session::{Link, Session};
@@ -116,24 +116,16 @@ async fn request(node: &StoreNode, jobs: Vec<Job>, flags: RunFlags) -> Result<Re
 }
 
 fn row_for(node: &StoreNode, run: Enqueued<HandlerName>, flags: RunFlags, now: Micros) -> RunRow {
-    let Settings { group, policy, data, steps, .. } = Settings::or_default(&run.settings);
-    let steps = steps.iter().flat_map(|steps| steps.iter()).map(Into::into).collect();
-    let definition = RunDefinition { policy: policy.into(), steps };
-    // Starting a workflow takes no code. It is left to the nodes that can run its first step.
-    let first_step = definition.steps.first().and_then(|step| step.handler.clone());
-    let is_plain = is_default(&definition.policy) && definition.steps.is_empty();
+    let settings = Settings::or_default(&run.settings);
     let mut row = RunRow {
-        group: group.clone(),
-        definition: (!is_plain).then(|| SmolStr::new(to_json(&definition))),
-        data: RunData::new(data.as_ref()),
+        group: settings.group.clone(),
+        definition: RunDefinition::write(settings),
+        data: RunData::new(settings.data.as_ref()),
         ..RunRow::new(node.engine.enqueued_run_id(now), RunKind::Enqueued, run.id, run.slot)
     };
-    row.state.route = run.handler.0.clone().or(first_step).unwrap_or_default();
+    row.state.route = route(run.handler.0.as_ref(), settings.step_list(), false);
     (row.state.handler, row.state.flags) = (run.handler.0, flags);
-    row.enter(StoredLane::new(
-        Lane::new(Some(&row.state.route), Settings::or_default(&run.settings)),
-        None,
-    ));
+    row.enter(StoredLane::new(Lane::new(Some(&row.state.route), settings), None));
     row
 }
 

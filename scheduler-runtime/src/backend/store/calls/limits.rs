@@ -4,17 +4,22 @@
 //! counts by itself and for checking names.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use scheduler_core::Limit;
+use scheduler_core::internal::{Micros, to_duration};
 
-use crate::backend::store::StoreNode;
-use crate::backend::store::sql::lanes;
+use crate::backend::store::sql::lanes::{self, Turn};
 use crate::backend::store::sql::limits::{self, StoredLimits};
 use crate::backend::store::sql::polling::Urgency;
 use crate::backend::store::sql::session::Session;
+use crate::backend::store::usage::LimitUsage;
+use crate::backend::store::{BATCH, StoreNode};
 use crate::handler::job::Job;
 use crate::model::error::Error;
 use crate::model::limit::LimitInfo;
+
+const SECOND_LOOK: Duration = Duration::from_millis(250);
 
 /// Brings the node's copy up to date, unless it has seen a later one.
 pub(crate) fn take_in(node: &StoreNode, stored: &StoredLimits) {
@@ -77,6 +82,40 @@ async fn commit(
         node.look_at_lanes();
     }
     Ok(())
+}
+
+/// How long the oldest lane that no limit holds back has waited for its turn.
+///
+/// A limit also has room for the moment between one run's end and the next claim. That claim serves the
+/// oldest lane, so one counts only if it is still there a little later.
+pub(crate) async fn lag_in_lanes(node: &StoreNode) -> Result<Duration, Error> {
+    let Some((turn, now)) = first_lane_with_room(node).await? else { return Ok(Duration::ZERO) };
+    let lag = to_duration(now - turn.at);
+    if lag <= SECOND_LOOK || node.store.is_simulated() {
+        return Ok(lag);
+    }
+    tokio::time::sleep(SECOND_LOOK).await;
+    let is_stuck = first_lane_with_room(node).await?.is_some_and(|(again, _)| again == turn);
+    Ok(if is_stuck { lag } else { Duration::ZERO })
+}
+
+/// Its turn, and the database's time. It looks at the first page of each class.
+async fn first_lane_with_room(node: &StoreNode) -> Result<Option<(Turn, Micros)>, Error> {
+    let mut session = node.store.snapshot().await?;
+    let (clock, classes) = (session.read_clock(), lanes::classes(&mut session));
+    let usage = LimitUsage::ask(&mut session);
+    let now = session.get(clock).await?.now;
+    let mut usage = usage.get(node, &mut session, now).await?;
+    let classes = session.get(classes).await?;
+    let from = Vec::from_iter(classes.iter().map(|class| (class.id, Turn::FIRST)));
+    let entries = lanes::due_entries(&mut session, None, &from, now, BATCH).await?;
+    let keys = entries.iter().flat_map(|(_, entry)| entry.lane.lane.limits.iter());
+    let starts = usage.ask_starts(&mut session, keys);
+    usage.add_starts(session.get(starts).await?);
+    session.commit().await?;
+    let open = entries.iter().map(|(_, entry)| entry);
+    let open = open.filter(|entry| !entry.lane.lane.limits.iter().any(|key| usage.holds_back(key)));
+    Ok(open.map(|entry| (entry.turn, now)).min())
 }
 
 /// Refuses a job that names a limit which no node has declared.

@@ -154,6 +154,7 @@ impl StoredJob {
             group,
             policy,
             data,
+            metadata,
             triggers,
             object,
             steps,
@@ -177,7 +178,7 @@ impl StoredJob {
         let steps =
             Some(StoredStep::read_all(steps)?).filter(|steps| !steps.is_empty()).map(Arc::new);
         let policy = policy.try_into()?;
-        let settings = Settings { group, policy, data, origin, steps, ..usual.clone() };
+        let settings = Settings { group, policy, data, metadata, origin, steps, ..usual.clone() };
         (self.has_middleware, self.unknown_definition) = (has_middleware, unknown);
         job.settings = (settings != *usual).then(|| Arc::new(settings));
         job.handler = Some(HandlerName(handler));

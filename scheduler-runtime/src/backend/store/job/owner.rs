@@ -9,8 +9,8 @@ use smol_str::SmolStr;
 use super::StoredJob;
 use crate::backend::store::run::StoredRun;
 use crate::backend::store::run::lifecycle::{Leased, RunOwner, Terms};
+use crate::backend::store::run::route::route;
 use crate::backend::store::sql::lanes::StoredLane;
-use crate::backend::store::sql::locking::OWN_ROUTE;
 use crate::backend::store::transaction::effects::StoreEffects;
 use crate::backend::store::transaction::owners::RunRef;
 use crate::backend::store::workflow::steps::WorkflowInput;
@@ -35,11 +35,8 @@ impl StoredJob {
         self.machine.settings().steps.is_some()
     }
 
-    /// Starting a workflow takes no code. It is left to the nodes that can run its first step.
     pub fn route(&self) -> SmolStr {
-        let first_step = || self.machine.settings().steps.as_ref()?.first()?.handler.as_ref();
-        let handler = self.machine.handler_name().or_else(first_step);
-        handler.filter(|_| !self.is_held).cloned().unwrap_or(OWN_ROUTE.into())
+        route(self.machine.handler_name(), self.machine.settings().step_list(), self.is_held)
     }
 
     /// The lane in which its runs wait once they may start, if they need one.

@@ -156,7 +156,7 @@ impl Submission {
     /// The size of its data, which is most of what a large job writes.
     pub(crate) fn bytes(&self) -> usize {
         let settings = Settings::or_default(&self.job.settings);
-        let steps = settings.steps.iter().flat_map(|steps| steps.iter());
+        let steps = settings.step_list().iter();
         let data = (settings.data.iter().chain(steps.filter_map(|step| step.data.as_ref())))
             .chain(self.job.triggers.iter().filter_map(|trigger| trigger.given_data()));
         *self.bytes.get_or_init(|| data.map(|data| data.to_text().len()).sum())
@@ -172,8 +172,7 @@ impl Submission {
 
 /// The named handlers of a workflow's steps.
 pub(crate) fn step_handlers(settings: &Option<Arc<Settings>>) -> impl Iterator<Item = &SmolStr> {
-    let steps = Settings::or_default(settings).steps.iter().flat_map(|steps| steps.iter());
-    steps.filter_map(|step| step.handler.as_ref())
+    Settings::or_default(settings).step_list().iter().filter_map(|step| step.handler.as_ref())
 }
 
 pub(crate) fn describe<'a>(
@@ -188,10 +187,11 @@ pub(crate) fn describe<'a>(
         group: settings.group.clone(),
         policy: (&settings.policy).into(),
         data: settings.data.clone(),
+        metadata: settings.metadata.clone(),
         triggers: triggers.map(StoredTrigger::from).collect(),
         object: (settings.origin.as_ref())
             .map(|origin| StoredObject { version: origin.version, name: origin.name.clone() }),
-        steps: settings.steps.iter().flat_map(|steps| steps.iter()).map(Into::into).collect(),
+        steps: settings.step_list().iter().map(Into::into).collect(),
         has_middleware: false,
         unknown: UnknownFields::new(),
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod completion;
 pub(crate) mod lifecycle;
+pub(crate) mod route;
 pub(crate) mod standalone;
 pub(crate) mod suspects;
 

@@ -9,6 +9,7 @@ use scheduler_core::internal::{Micros, Payload, panic_message};
 use smol_str::SmolStr;
 
 use super::lifecycle::RunOwner;
+use super::route::route;
 use super::{Results, StoredRun};
 use crate::backend::store::format::RunDefinition;
 use crate::backend::store::sql::history::{Recording, RunExit};
@@ -93,10 +94,10 @@ impl RunReader {
 
 fn read_settings(row: &RunRow) -> Result<Arc<Settings>, Box<dyn StdError>> {
     let definition = row.definition.as_deref().map(serde_json::from_str).transpose()?;
-    let RunDefinition { policy, steps } = definition.unwrap_or_default();
+    let RunDefinition { policy, steps, metadata } = definition.unwrap_or_default();
     let steps = Some(StoredStep::read_all(steps)?).filter(|steps| !steps.is_empty()).map(Arc::new);
     let (group, policy) = (row.group.clone(), policy.try_into()?);
-    Ok(Arc::new(Settings { group, policy, steps, ..Settings::or_default(&None).clone() }))
+    Ok(Arc::new(Settings { group, policy, steps, metadata, ..Settings::or_default(&None).clone() }))
 }
 
 impl RunExit {
@@ -131,12 +132,11 @@ impl StandaloneRun {
 
     /// Its route if it had no lane.
     fn own_route(&self) -> SmolStr {
-        let (state, steps) = (&self.row.state, &Settings::or_default(&self.settings).steps);
+        let (state, steps) = (&self.row.state, Settings::or_default(&self.settings).step_list());
         if !state.route.starts_with(LANE_PREFIX) && state.route != ANY_NODE {
             return state.route.clone();
         }
-        let handler = state.handler.as_ref().or_else(|| steps.as_ref()?.first()?.handler.as_ref());
-        handler.filter(|_| self.row.holding.is_none()).cloned().unwrap_or_default()
+        route(state.handler.as_ref(), steps, self.row.holding.is_some())
     }
 
     pub fn data(&self) -> Option<Payload> {

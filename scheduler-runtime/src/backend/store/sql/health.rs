@@ -11,7 +11,7 @@ use smol_str::SmolStr;
 
 use super::Store;
 use super::lanes::{self, Class};
-use super::locking::{ALL_ROUTES, NEVER, OWN_ROUTE, WAKE_AT};
+use super::locking::{ALL_ROUTES, NEVER, WAKE_AT};
 use super::nodes::live_registrations;
 use super::session::Session;
 use crate::model::error::Error;
@@ -46,7 +46,12 @@ pub(super) fn read_problems(json: &str) -> Vec<HealthProblem> {
 
 impl Store {
     /// Waits two seconds at most. It omits the stored problems of `me`, which has fresher ones.
-    pub(crate) async fn health(&self, me: NodeId) -> Result<StoreHealth, Error> {
+    /// `lag_in_lanes` is awaited only if some run waits in a lane.
+    pub(crate) async fn health(
+        &self,
+        me: NodeId,
+        lag_in_lanes: impl Future<Output = Result<Duration, Error>>,
+    ) -> Result<StoreHealth, Error> {
         let querying = async {
             let mut session = self.read_within(TIMEOUT).await?;
             let mut nodes = session.live_nodes().await?;
@@ -58,8 +63,8 @@ impl Store {
             let parked = parked_jobs(&mut session).await?;
             let classes = lanes::classes(&mut session);
             let classes = session.get(classes).await?;
-            let health = StoreHealth {
-                lag: lag(&mut session, &classes).await?,
+            let mut health = StoreHealth {
+                lag: lag(&mut session).await?,
                 unreadable: count_where(&mut session, None, "j.alert = 'unreadable'").await?,
                 orphaned: JobCount {
                     count: held.count + parked.count,
@@ -68,7 +73,11 @@ impl Store {
                 missing_handlers: missing_handlers(&mut session, &nodes, &classes).await?,
                 nodes,
             };
-            session.commit().await.map(|()| health)
+            session.commit().await?;
+            if !classes.is_empty() {
+                health.lag = health.lag.max(lag_in_lanes.await?);
+            }
+            Ok(health)
         };
         tokio::time::timeout(TIMEOUT, querying)
             .await
@@ -137,8 +146,8 @@ async fn missing_handlers(
 }
 
 /// How long the most overdue job or run has waited. Those that no live node has the closure for
-/// are left out, and so are those under limits, which are meant to wait.
-async fn lag(session: &mut Session<'_>, classes: &[Class]) -> Result<Duration, Error> {
+/// are left out, and so are those in [lanes].
+async fn lag(session: &mut Session<'_>) -> Result<Duration, Error> {
     let (mut params, now) = (session.params(), session.now_sql());
     let sql = format!(
         "SELECT {now} - min((
@@ -151,8 +160,7 @@ async fn lag(session: &mut Session<'_>, classes: &[Class]) -> Result<Duration, E
                 SELECT COALESCE(q.lease_until, q.wake_at) FROM scheduler_queue q
                 WHERE q.namespace = $1 AND q.route = r.value AND {}
                   AND (q.route <> '' OR EXISTS ({} LIMIT 1 OFFSET 0))
-                ORDER BY q.wake_at LIMIT 1)),
-            {now}
+                ORDER BY q.wake_at LIMIT 1))
          FROM (SELECT value FROM {ALL_ROUTES} UNION ALL SELECT {}) r",
         live_registrations("$1", "j.id", &now),
         is_due(&now),
@@ -160,9 +168,5 @@ async fn lag(session: &mut Session<'_>, classes: &[Class]) -> Result<Duration, E
         params.text(ANY_NODE)
     );
     let row = session.run(sql, params).await?.only()?;
-    let counts =
-        |class: &&Class| class.example.limits.is_empty() && class.example.handler != OWN_ROUTE;
-    let of_lanes = classes.iter().filter(counts).map(|class| class.first_at).min();
-    let of_lanes = of_lanes.zip(row.maybe_int(2)?).map(|(at, now)| now.saturating_sub(at));
-    Ok(to_duration(row.maybe_int(0)?.max(row.maybe_int(1)?).max(of_lanes).unwrap_or(0)))
+    Ok(to_duration(row.maybe_int(0)?.max(row.maybe_int(1)?).unwrap_or(0)))
 }

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::{SmolStr, format_smolstr};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
+use super::nodes::live_registrations;
 use super::row::{Row, Rows};
 use super::session::{Pending, Session};
 use super::statement::Column;
@@ -175,11 +176,11 @@ pub(crate) fn classes(session: &mut Session<'_>) -> Pending<Vec<Class>> {
     })
 }
 
-/// For each class, the next `limit` entries after a turn that are due by `now` and whose code `node` has.
-/// Each comes with its class.
+/// For each class, the next `limit` entries after a turn that are due by `now` and whose code `node` has
+/// or, without one, any live node. Each comes with its class.
 pub(crate) async fn due_entries(
     session: &mut Session<'_>,
-    node: NodeId,
+    node: Option<NodeId>,
     classes: &[(i64, Turn)],
     now: Micros,
     limit: usize,
@@ -189,12 +190,16 @@ pub(crate) async fn due_entries(
         Column::Int("wake_at", |(_, turn)| Some(turn.at)),
         Column::Int("id", |(_, turn)| Some(turn.id)),
     ];
+    let holders = match node {
+        Some(NodeId(node)) => format!(
+            "SELECT 1 FROM scheduler_holdings h WHERE h.node_id = {node} AND h.job_id = l.holding"
+        ),
+        None => live_registrations("$1", "l.holding", &now.to_string()),
+    };
     let search = format!(
         "l.namespace = $1 AND l.class = r.class AND (l.wake_at, l.id) > (r.wake_at, r.id) AND l.wake_at <= {now}
-           AND (l.holding IS NULL OR EXISTS (
-               SELECT 1 FROM scheduler_holdings h WHERE h.node_id = {} AND h.job_id = l.holding LIMIT 1 OFFSET 0))
-         ORDER BY l.wake_at, l.id LIMIT {limit}",
-        node.0
+           AND (l.holding IS NULL OR EXISTS ({holders} LIMIT 1 OFFSET 0))
+         ORDER BY l.wake_at, l.id LIMIT {limit}"
     );
     let mut params = session.params();
     let (r, selected) =

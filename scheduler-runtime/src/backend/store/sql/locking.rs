@@ -18,6 +18,9 @@ use crate::model::node::NodeId;
 /// name of a handler, which is never blank.
 pub(crate) const OWN_ROUTE: &str = "";
 
+/// The route of the workflows that have no handler at all, which any node may start. No handler can have this name.
+pub(crate) const CODELESS_ROUTE: &str = "\x1e";
+
 /// Separates the job from the step in a registration's name. No user's id can contain it.
 pub(crate) const SEPARATOR: char = '\x1f';
 
@@ -194,7 +197,8 @@ pub(super) fn listed_from(first: &str, after: &str, params: &mut Params) -> Stri
 
 /// A table `r` of all the routes in the namespace.
 pub(super) const ALL_ROUTES: &str =
-    "(SELECT name AS value FROM scheduler_handlers WHERE namespace = $1 UNION ALL SELECT '') r";
+    "(SELECT name AS value FROM scheduler_handlers WHERE namespace = $1
+      UNION ALL SELECT '' UNION ALL SELECT '\x1e') r";
 
 /// Tests that `node`, which serves the route of `j`, has the job's code. The offset keeps PostgreSQL from reading all of the
 /// node's registrations to test one job.

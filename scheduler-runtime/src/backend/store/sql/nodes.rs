@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 use super::Store;
 use super::dialect::Dialect;
 use super::health::read_problems;
-use super::locking::{OWN_ROUTE, SEPARATOR};
+use super::locking::{CODELESS_ROUTE, OWN_ROUTE, SEPARATOR};
 use super::session::{Pending, Session};
 use super::statement::{Column, comma_separated};
 use crate::model::error::Error;
@@ -20,7 +20,7 @@ pub(crate) struct NodeIdentity {
     pub id: NodeId,
     pub name: SmolStr,
     pub zone: Zone,
-    /// [`OWN_ROUTE`], and the names of its handlers.
+    /// [`OWN_ROUTE`], [`CODELESS_ROUTE`], and the names of its handlers.
     pub routes: Vec<SmolStr>,
 }
 
@@ -97,7 +97,9 @@ impl Session<'_> {
                 name: row.text(1)?,
                 started_at: to_instant(row.int(2)?),
                 last_seen_at: to_instant(row.int(3)?),
-                handlers: routes.into_iter().filter(|route| route != OWN_ROUTE).collect(),
+                handlers: (routes.into_iter())
+                    .filter(|route| route != OWN_ROUTE && route != CODELESS_ROUTE)
+                    .collect(),
                 zone: row.lossy(5)?.and_then(|name| name.parse().ok()),
                 zone_rules: row.maybe_text(6)?,
                 problems: read_problems(&row.lossy(7)?.unwrap_or_default()),

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::plans::LoadedPlan;
+use crate::model::metadata::Metadata;
 use crate::model::plan::WorkflowPlan;
 use crate::model::run::{RunId, RunInfo};
 use crate::model::step_info::StepInfo;
@@ -51,6 +52,8 @@ pub(crate) struct StoredWorkflowPlan {
     pub(super) has_middleware: bool,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub(super) data: Option<Payload>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) metadata: Metadata,
     pub(super) steps: Vec<StoredStep>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) enqueued: Option<IdKind>,
@@ -105,6 +108,7 @@ impl StoredWorkflowPlan {
             policy,
             zone: self.zone.and_then(|name| name.parse().ok()),
             data: self.data,
+            metadata: self.metadata,
         };
         let Self { has_middleware, enqueued, .. } = self;
         Ok(LoadedPlan { plan: Arc::new(plan), has_middleware, enqueued })

@@ -10,6 +10,7 @@ use crate::backend::store::StoreNode;
 use crate::backend::store::format::{RunDefinition, to_json};
 use crate::backend::store::job::runs::Depth;
 use crate::backend::store::loops::waiters::{Trace, await_run};
+use crate::backend::store::run::route::route;
 use crate::backend::store::sql::locking::Selection;
 use crate::backend::store::sql::queue::{RunFlags, RunKind, RunRow, RunWrite};
 use crate::backend::store::sql::session::Session;
@@ -84,7 +85,7 @@ async fn row_for_retry(
     {
         return Err(Error::id_taken_from_retry(&plan.run, other.id));
     }
-    let definition = RunDefinition { policy: (&plan.policy).into(), steps: Vec::new() };
+    let definition = RunDefinition { policy: (&plan.policy).into(), ..RunDefinition::default() };
     let slot = Slot { scheduled: plan.run.scheduled_at.timestamp_micros(), due: now };
     let mut row = RunRow {
         position: Some(session.get(ends).await?.len() as u64),
@@ -93,7 +94,7 @@ async fn row_for_retry(
         definition: Some(to_json(&definition).into()),
         ..RunRow::new(run, RunKind::Enqueued, id, slot)
     };
-    row.state.route = plan.steps.first().and_then(|step| step.handler.clone()).unwrap_or_default();
+    row.state.route = route(None, &plan.steps, false);
     row.state.flags = RunFlags::WORKFLOW | RunFlags::RETRY | RunFlags::RECORDED;
     row.state.wake_at = Some(now);
     Ok(row)

@@ -7,8 +7,9 @@ use super::WorkflowChangeKind;
 use super::format::{IdKind, StoredWorkflowPlan};
 use super::plans::LoadedPlan;
 use crate::backend::store::run::lifecycle::RunOwner;
+use crate::backend::store::run::route::route;
 use crate::backend::store::sql::lanes::StoredLane;
-use crate::backend::store::sql::locking::{OWN_ROUTE, SEPARATOR};
+use crate::backend::store::sql::locking::SEPARATOR;
 use crate::backend::store::sql::queue::{RunFlags, RunKind, RunRow};
 use crate::backend::store::transaction::notices::StoreNotice;
 use crate::model::run::{RunId, RunInfo};
@@ -48,7 +49,7 @@ impl StepId {
         let mut row = self.blank_row(workflow.job_id.clone(), slot);
         row.holding = is_held.then(|| registration_of(&workflow.job_id, &name));
         (row.step, row.trigger_id) = (Some(name), workflow.trigger_id.clone());
-        row.state.route = handler.clone().filter(|_| !is_held).unwrap_or(OWN_ROUTE.into());
+        row.state.route = route(handler.as_ref(), &[], is_held);
         row.state.handler = handler;
         row
     }
@@ -84,7 +85,7 @@ impl dyn RunOwner + '_ {
     pub(crate) fn orchestrate(&mut self, position: usize) {
         let (info, zone, now) = (self.info(position), self.zone(position), self.now());
         let input = (!self.runs()[position].is_workflow()).then(|| self.workflow_input(position));
-        let (runs, Settings { group, policy, steps, .. }, effects) = self.parts();
+        let (runs, Settings { group, policy, steps, metadata, .. }, effects) = self.parts();
         let run = &mut runs[position];
         let plan = steps.as_ref().zip(input).map(
             |(steps, WorkflowInput { data, has_middleware, enqueued })| {
@@ -96,6 +97,7 @@ impl dyn RunOwner + '_ {
                     has_middleware,
                     enqueued,
                     data,
+                    metadata: metadata.clone(),
                     steps: steps.iter().map(Into::into).collect(),
                 })
             },

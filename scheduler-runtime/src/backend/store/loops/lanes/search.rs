@@ -41,9 +41,14 @@ impl LaneClaim<'_> {
             (Vec::new(), HashSet::new(), HashMap::new(), 0);
         while !open.is_empty() && found.len() < most && repeats < MOST_REPEATS {
             let from = Vec::from_iter(open.iter().map(|(class, (turn, _))| (*class, *turn)));
-            let mut entries =
-                lanes::due_entries(session, self.node.identity.id, &from, self.usage.now, page)
-                    .await?;
+            let mut entries = lanes::due_entries(
+                session,
+                Some(self.node.identity.id),
+                &from,
+                self.usage.now,
+                page,
+            )
+            .await?;
             entries.sort_unstable_by_key(|(_, entry)| entry.turn);
             let mut read = HashMap::<_, usize>::new();
             for (class, entry) in entries {
