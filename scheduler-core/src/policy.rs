@@ -37,7 +37,7 @@ pub enum Misfire {
     CatchUp,
 }
 
-/// Where a job lives when the scheduler has a store. Without one it makes no difference.
+/// Where a job lives when the scheduler has a store.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Scope {
@@ -46,6 +46,9 @@ pub enum Scope {
     Cluster,
     /// It stays in memory, so each node that has it runs every slot.
     Node,
+    /// It is stored, and each slot is one run with a copy on every node that is live and has its handler. The
+    /// run is a workflow's with one step, called `broadcast`. Without a store there is one copy.
+    Broadcast,
 }
 
 /// What happens to a stored run that is interrupted by a crash, a lost lease or shutdown.
@@ -79,7 +82,7 @@ macro_rules! keywords {
     };
 }
 
-keywords!(Scope, "scope", "cluster" => Cluster, "node" => Node);
+keywords!(Scope, "scope", "cluster" => Cluster, "node" => Node, "broadcast" => Broadcast);
 keywords!(Recovery, "recovery policy", "rerun" => Rerun, "abandon" => Abandon);
 keywords!(Overlap, "overlap policy", "skip" => Skip, "queue" => Queue, "allow" => Allow);
 keywords!(Misfire, "misfire policy", "run_once" => RunOnce, "skip" => Skip, "catch_up" => CatchUp);

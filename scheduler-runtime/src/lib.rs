@@ -23,6 +23,7 @@
 //! | bound how much runs, and what goes first | [`Limit`], [`Job::limit`], [`Job::priority`] |
 //! | follow schedules in your own data | [`JobSource`], [`Source`] |
 //! | run a graph of steps | [`Job::workflow`], [`Step`] |
+//! | fan out, sleep or wait for an event | [`Step::for_each`], [`Step::sleep`], [`Scheduler::signal`] |
 //! | pass things to a handler | [`JobContext`], [`State`], [`Data`] |
 //! | watch and wrap runs | [`Events`], [`JobInfo`], [`Next`] |
 //! | test in virtual time | [`Clock`], [`Scheduler::fast_forward`] |
@@ -70,6 +71,7 @@ pub use crate::handler::call::JobFunction;
 pub use crate::handler::context::{Cancelled, JobContext};
 pub use crate::handler::extract::{Data, Extractor, State};
 pub use crate::handler::function::{Blocking, Handler, HandlerOutput, blocking};
+pub use crate::handler::item_context::ItemStream;
 pub use crate::handler::job::Job;
 pub use crate::handler::middleware::Next;
 pub use crate::handler::step::Step;
@@ -89,12 +91,13 @@ pub use crate::model::run::{FinishedRun, RunHandle, RunId, RunInfo};
 pub use crate::model::shutdown_report::ShutdownReport;
 pub use crate::model::source_object::{HandledPlan, Mode, Origin, SourceObject};
 pub use crate::model::status::{RunState, RunStatus, WaitsFor};
-pub use crate::model::step_info::StepInfo;
+pub use crate::model::step_info::{StepInfo, StepKind};
 pub use crate::source::{JobSource, Source};
 #[cfg(feature = "postgres")]
 pub use crate::subscribers::PostgresSubscriber;
 #[cfg(feature = "redis")]
 pub use crate::subscribers::RedisSubscriber;
+pub use crate::workflow::items::{ItemCounts, ItemFilter, ItemPage, ItemRun};
 pub use crate::workflow::snapshot::{StepRun, StepState, WorkflowRun};
 
 /// What the attributes expand to. It may change in any release.

@@ -12,3 +12,4 @@ pub(crate) mod startup;
 mod tests;
 #[cfg(feature = "_store")]
 pub(crate) mod with_store;
+pub(crate) mod workflows;

@@ -28,7 +28,6 @@ use crate::model::shutdown_report::ShutdownReport;
 use crate::model::source_object::HANDLER_PREFIX;
 use crate::state::edit::{Edit, IfPresent};
 use crate::state::prepared::PreparedTrigger;
-use crate::workflow::snapshot::WorkflowRun;
 
 /// A handle to a running scheduler. Cloning is cheap, and dropping every handle doesn't stop it.
 ///
@@ -294,35 +293,6 @@ impl Scheduler {
             return store.cancel(run).await;
         }
         result
-    }
-
-    /// Looks at a [workflow](Job::workflow)'s run, step by step. `None` if it hasn't started, or
-    /// is no longer kept: a store keeps runs for its retention, and memory the latest 1,000, as far as
-    /// their data, outputs and errors fit in 64 MiB.
-    pub async fn workflow_run(&self, run: RunId) -> Result<Option<WorkflowRun>, Error> {
-        self.engine.check_not_over()?;
-        let view = self.engine.workflow_run(run);
-        if let Some(store) = self.store.as_ref().filter(|_| view.is_none()) {
-            return store.workflow_run(run).await;
-        }
-        Ok(view)
-    }
-
-    /// Takes up a workflow's run that has ended without succeeding, from where it fell short. It
-    /// keeps its id, slot, data and graph, and repeats no step that succeeded. It waits its turn
-    /// as a [manual run](Self::run_now) does or, if it was [enqueued](Self::enqueue), as it did then.
-    ///
-    /// # Errors
-    ///
-    /// If the run isn't a workflow's that is still kept, hasn't ended or has succeeded; if its
-    /// job is gone or is no longer a workflow; or if it was enqueued, and another run has its id now.
-    pub async fn retry(&self, run: RunId) -> Result<RunHandle, Error> {
-        self.engine.check_open()?;
-        let result = self.engine.retry(run);
-        if let Some(store) = self.store.as_ref().filter(|_| result.is_none()) {
-            return store.retry(run).await;
-        }
-        result.unwrap_or_else(|| Err(Error::no_workflow_run(run)))
     }
 
     /// Polls a [source](crate::Source) now, and waits until its jobs are in line with the listing.

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use scheduler_core::Zone;
+use scheduler_core::internal::Payload;
+use serde::Serialize;
 
 use super::background::only_handle;
 use super::routing::{check_ids_differ, check_none_disabled};
 use super::scheduler::Scheduler;
+use super::workflows::signal_value;
 use crate::backend::memory::engine::Engine;
 use crate::backend::store::StoreNode;
 use crate::backend::store::calls::{enqueue, job_queries, manage, put};
@@ -16,6 +19,7 @@ use crate::backend::store::loops::attempt_writes::complete_in;
 use crate::backend::store::sql::Store;
 use crate::backend::store::sql::sealed::StoreTransaction;
 use crate::backend::store::sql::session::Link;
+use crate::backend::store::workflow::signals::signal_in;
 use crate::environment::Environment;
 use crate::environment::clock::Clock;
 use crate::environment::runtime::current_runtime;
@@ -27,7 +31,9 @@ use crate::handler::services::Services;
 use crate::model::error::Error;
 use crate::model::info::JobInfo;
 use crate::model::run::RunHandle;
+use crate::model::run::RunId;
 use crate::state::edit::IfPresent;
+use crate::workflow::signals::Recipient;
 
 impl Scheduler {
     /// A handle on the jobs in a store, for a tool or a web tier. It looks at them and changes them
@@ -220,6 +226,70 @@ impl Scheduler {
             jobs.iter().try_for_each(|job| self.engine.check_for_transaction(job))?;
         }
         Ok(stored)
+    }
+
+    /// As [`signal`](Self::signal), in the application's own transaction: the run has the signal if that commits.
+    ///
+    /// It locks nothing of the run. So if the step's timeout comes between this call and the commit, the step may
+    /// still time out.
+    ///
+    /// ```no_run
+    /// # #[cfg(feature = "postgres")] {
+    /// use scheduler_runtime::{RunId, Scheduler, sqlx};
+    ///
+    /// async fn approve(scheduler: &Scheduler, pool: &sqlx::PgPool, run: RunId) -> anyhow::Result<()> {
+    ///     let mut tx = pool.begin().await?;
+    ///     sqlx::query("UPDATE orders SET is_approved = true").execute(&mut *tx).await?;
+    ///     scheduler.signal_in(&mut tx, run, "approved", true).await?;
+    ///     Ok(tx.commit().await?)
+    /// }
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As `signal`, but a run that is kept in memory isn't found. A refusal leaves the transaction as it was.
+    pub async fn signal_in(
+        &self,
+        transaction: &mut impl StoreTransaction,
+        run: RunId,
+        name: impl AsRef<str>,
+        value: impl Serialize,
+    ) -> Result<(), Error> {
+        let (to, value) = (Recipient::Run(run), signal_value(value)?);
+        self.send_signal_in(transaction.lend(), to, name.as_ref(), value).await.map(drop)
+    }
+
+    /// As [`signal_job`](Self::signal_job), in the application's own transaction, as with
+    /// [`signal_in`](Self::signal_in).
+    ///
+    /// # Errors
+    ///
+    /// As those two.
+    pub async fn signal_job_in(
+        &self,
+        transaction: &mut impl StoreTransaction,
+        id: impl AsRef<str>,
+        name: impl AsRef<str>,
+        value: impl Serialize,
+    ) -> Result<RunId, Error> {
+        let (to, value) = (Recipient::Job(id.as_ref().into()), signal_value(value)?);
+        self.send_signal_in(transaction.lend(), to, name.as_ref(), value).await
+    }
+
+    async fn send_signal_in(
+        &self,
+        link: Link<'_>,
+        to: Recipient,
+        name: &str,
+        value: Payload,
+    ) -> Result<RunId, Error> {
+        let no_store =
+            |_| Error::invalid("a signal can't be part of a transaction without a store");
+        match self.store_node(name).map_err(no_store)? {
+            Some(stored) => signal_in(stored, link, to, name, value).await,
+            None => self.send_signal(to, name, value).await,
+        }
     }
 
     /// `id` is that of a job to name in the error.

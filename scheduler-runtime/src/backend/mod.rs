@@ -1,6 +1,7 @@
 //! Where jobs are kept, and what starts their runs: this process's memory, and perhaps a store.
 
 pub(crate) mod memory;
+mod nesting;
 pub(crate) mod operations;
 #[cfg(feature = "_store")]
 pub(crate) mod store;

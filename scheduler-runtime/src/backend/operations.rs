@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use scheduler_core::internal::Now;
+use scheduler_core::internal::{Now, Payload};
 use scheduler_core::{Limit, Trigger, Zone};
 use serde_json::Value;
 use smol_str::SmolStr;
@@ -25,6 +25,8 @@ use crate::model::source_object::HandledPlan;
 use crate::model::status::RunStatus;
 use crate::state::binding::{Reading, Response, Sequence, Sighting, Survey};
 use crate::state::edit::IfPresent;
+use crate::workflow::items::{ItemEnds, ItemFilter};
+use crate::workflow::signals::Recipient;
 use crate::workflow::snapshot::WorkflowRun;
 
 /// The jobs that a call is about.
@@ -78,6 +80,8 @@ pub(crate) trait StoreBackend: Backend + Any {
     async fn set_paused(&self, target: Target<'_>, is_paused: bool) -> Result<usize, Error>;
     async fn cancel(&self, run: RunId) -> Result<(), Error>;
     async fn retry(&self, run: RunId) -> Result<RunHandle, Error>;
+    /// Returns the run that has been sent the signal.
+    async fn signal(&self, to: Recipient, name: &str, value: Payload) -> Result<RunId, Error>;
     async fn set_limit(&self, limit: Limit) -> Result<(), Error>;
 
     /// Those of these jobs that exist, by id.
@@ -96,6 +100,7 @@ pub(crate) trait StoreBackend: Backend + Any {
     /// The first runs that `filter` matches: a page, and one more if there are more.
     async fn pending_runs(&self, filter: PendingRunFilter) -> Result<Vec<RunStatus>, Error>;
     async fn workflow_run(&self, run: RunId) -> Result<Option<WorkflowRun>, Error>;
+    async fn items(&self, run: RunId, step: &str, filter: ItemFilter) -> Result<ItemEnds, Error>;
     /// The counts include the runs in this node's memory.
     async fn limits(&self) -> Result<Vec<LimitInfo>, Error>;
     async fn nodes(&self) -> Result<Vec<NodeInfo>, Error>;

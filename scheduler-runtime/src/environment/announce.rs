@@ -32,7 +32,7 @@ impl Environment {
                 let (job_id, trigger_id) = (job.into(), trigger.into());
                 self.events.emit(|| Event::TriggerFailed { job_id, trigger_id, error });
             }
-            Notice::Started { run, .. } if run.step.is_some() => {
+            Notice::Started { run, .. } if run.is_step() => {
                 self.events.emit(|| Event::StepStarted { run });
             }
             Notice::Started { run, lateness } => {

@@ -61,7 +61,7 @@ pub(super) async fn supervise(
         let is_snoozed = control.wants_snooze();
         if !outcome.is_success() || is_snoozed {
             control.extras().saved = None;
-            run.role().inspect(|role| *role.chosen.lock() = None);
+            run.role().inspect(|role| _ = role.take_results());
         }
         if !outcome.is_worth_retrying() {
             control.set(Flag::LAST_ATTEMPT, true);
@@ -100,7 +100,7 @@ async fn attempt(
     state: &StateMap,
     polled: Option<Polled>,
 ) -> Outcome {
-    let (run_token, mut timeout) = (run.token(), run.settings().policy.timeout);
+    let (run_token, mut timeout) = (run.token(), run.settings().timeout());
     let (attempt, resumed) = match polled {
         Some(Polled { result: Poll::Ready(outcome), .. }) => return judge(run, outcome),
         Some(Polled { body, elapsed, .. }) => {

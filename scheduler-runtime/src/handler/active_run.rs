@@ -55,7 +55,7 @@ impl RunSpec {
     /// A workflow's run lasts as long as its steps, whatever it is asked.
     #[inline]
     pub fn is_workflow(&self) -> bool {
-        self.settings().steps.is_some()
+        self.settings().is_workflow()
     }
 
     #[inline]
@@ -140,7 +140,7 @@ impl ActiveRun {
     pub fn for_test(now: Micros) -> Self {
         let firing = Firing::manual(now.unsigned_abs(), now);
         let mut control = RunControl::default();
-        control.details = Some(Box::new(RunDetails { trigger_id: None, data: None }));
+        control.details = Some(Box::default());
         let (started, control) = (Now { wall: now, steady: 0 }, Arc::new(control).into());
         let spec = RunSpec { firing, started, settings: None, control };
         Self { host: Arc::new(TestHost), spec }

@@ -100,7 +100,7 @@ impl JobContext {
     /// manual run has that of its job's first trigger, and a run without a job the scheduler's.
     pub fn zone(&self) -> Zone {
         let ActiveRun { host, spec } = &self.run;
-        let of_workflow = spec.role().and_then(|role| role.plan.as_ref()?.zone);
+        let of_workflow = spec.role().and_then(|role| role.plan.zone);
         let default = host.environment().map_or(Zone::UTC, |environment| environment.zone);
         of_workflow.or_else(|| host.zone(spec)).unwrap_or(default)
     }

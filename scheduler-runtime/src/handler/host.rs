@@ -16,7 +16,8 @@ use crate::environment::run_control::RunControl;
 use crate::environment::shutdown::ShutdownEffect;
 use crate::model::error::Error;
 use crate::model::outcome::Outcome;
-use crate::model::plan::{StepEnd, WorkflowPlan};
+use crate::model::plan::{StepEnd, StepRole, WorkflowPlan};
+use crate::workflow::items::{ItemEnds, ItemFilter};
 
 /// A job in memory, or this node's lease on a stored run.
 #[async_trait]
@@ -54,14 +55,38 @@ pub(crate) trait RunHost: Any + Send + Sync {
         Ok(())
     }
 
-    /// The ends of these steps of a workflow's run, but for those that didn't run.
+    /// Present if the run may be a step.
+    fn step_host(&self) -> Option<&dyn StepHost> {
+        None
+    }
+
+    fn finish(self: Arc<Self>, run: &RunSpec, ending: Ending);
+}
+
+/// What a step asks of the backend that keeps its workflow's run.
+#[async_trait]
+pub(crate) trait StepHost: Send + Sync {
+    /// The ends of these steps, but for those that didn't run.
     async fn step_ends(
         &self,
         plan: &Arc<WorkflowPlan>,
         steps: Vec<usize>,
     ) -> Result<HashMap<usize, StepEnd>, Error>;
 
-    fn finish(self: Arc<Self>, run: &RunSpec, ending: Ending);
+    async fn item_ends(
+        &self,
+        plan: &Arc<WorkflowPlan>,
+        step: usize,
+        filter: ItemFilter,
+    ) -> Result<ItemEnds, Error>;
+
+    /// Keeps some of the step's list, from the index `first` on. At 0 it drops what earlier attempts have added.
+    async fn add_items(
+        &self,
+        role: &StepRole,
+        first: usize,
+        items: Vec<Payload>,
+    ) -> Result<(), Error>;
 }
 
 /// How a run's task saw it end.
@@ -104,14 +129,6 @@ impl RunHost for TestHost {
 
     fn is_paused(&self) -> bool {
         false
-    }
-
-    async fn step_ends(
-        &self,
-        _: &Arc<WorkflowPlan>,
-        _: Vec<usize>,
-    ) -> Result<HashMap<usize, StepEnd>, Error> {
-        Ok(HashMap::new())
     }
 
     fn finish(self: Arc<Self>, _: &RunSpec, _: Ending) {}

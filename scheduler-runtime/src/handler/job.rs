@@ -95,7 +95,7 @@ impl Job {
 
     /// Whether a store would keep it.
     pub(crate) fn is_shared(&self) -> bool {
-        Settings::or_default(&self.settings).scope == Scope::Cluster
+        Settings::or_default(&self.settings).scope != Scope::Node
     }
 
     pub(crate) fn with(mut self, set: impl FnOnce(&mut Settings)) -> Self {
@@ -271,7 +271,8 @@ impl Job {
         self.give(Keys::POLICIES, |settings| settings.policy = Policy::of(policies))
     }
 
-    /// Sets whether the job is stored, as it is by default, or stays in this node's memory.
+    /// Sets whether the job is stored, as it is by default, stays in this node's memory, or is broadcast
+    /// to every node.
     pub fn scope(self, scope: Scope) -> Self {
         self.give(Keys::SCOPE, |settings| settings.scope = scope)
     }

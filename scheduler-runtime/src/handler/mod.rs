@@ -11,6 +11,7 @@ pub(crate) mod defaults;
 pub(crate) mod extract;
 pub(crate) mod function;
 pub(crate) mod host;
+pub(crate) mod item_context;
 pub(crate) mod job;
 pub(crate) mod middleware;
 pub(crate) mod services;

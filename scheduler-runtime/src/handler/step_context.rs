@@ -2,19 +2,19 @@
 
 use std::any::type_name;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use scheduler_core::internal::closest;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::context::JobContext;
-use crate::model::error::{Error, ErrorKind};
-use crate::model::plan::{StepEnd, StepRole, WorkflowPlan};
+use super::host::StepHost;
+use crate::model::error::Error;
+use crate::model::outcome::{Outcome, SkipReason};
+use crate::model::plan::{StepEnd, StepRole};
 use crate::model::run::RunId;
 
 impl JobContext {
-    /// The step's name, if this run is a step of a [workflow](crate::Job::workflow).
+    /// The step's name, if this run is a step of a [workflow](crate::Job::workflow) or one of a step's items.
     pub fn step(&self) -> Option<&str> {
         self.run.step()
     }
@@ -27,20 +27,28 @@ impl JobContext {
     /// What an earlier step passed to [`set_output`](Self::set_output). That of a step which set
     /// none, or didn't succeed, is `null`, so ask for an `Option` if that may be.
     ///
+    /// The output of a [fan-out](crate::Step::for_each) or a broadcast is the list of its items' outputs, with
+    /// `null` for each that didn't succeed. [`outputs_of`](Self::outputs_of) reads that as a stream.
+    ///
     /// # Errors
     ///
     /// If this step doesn't wait for that one, directly or through others; if the output isn't a
-    /// `T`; or if the store can't be reached.
+    /// `T`, or is a list of over 64 MiB; or if the store can't be reached.
     pub async fn output_of<T: DeserializeOwned>(&self, step: impl AsRef<str>) -> Result<T, Error> {
-        let (role, plan) = self.as_step()?;
-        let earlier = plan.find(step.as_ref())?;
-        if !plan.graph.leads_to(earlier, role.position) {
-            let (own, step) = (&plan.steps[role.position].name, step.as_ref());
-            let message =
-                format!("step {own:?} doesn't wait for {step:?}, so it can't read its output");
-            return Err(Error::invalid(message));
-        }
-        plan.decode(earlier, self.run.host.step_ends(plan, vec![earlier]).await?.get(&earlier))
+        let (earlier, end) = self.end_of(step.as_ref()).await?;
+        self.decode(earlier, end.as_ref()).await
+    }
+
+    /// How an earlier step ended. It tells a [signal](crate::Step::signal) from its timeout, or any success from a
+    /// failure that was allowed.
+    ///
+    /// # Errors
+    ///
+    /// If this step doesn't wait for that one, directly or through others, or if the store can't be reached.
+    pub async fn outcome_of(&self, step: impl AsRef<str>) -> Result<Outcome, Error> {
+        let (_, end) = self.end_of(step.as_ref()).await?;
+        // Any other reason to skip a step would have kept this one from running too.
+        Ok(end.map_or(Outcome::Skipped(SkipReason::BranchNotTaken), |end| end.run.outcome))
     }
 
     /// The outputs of the steps that this one waits for directly and that succeeded, by name.
@@ -49,14 +57,19 @@ impl JobContext {
     ///
     /// If this run isn't a step, an output isn't a `T`, or the store can't be reached.
     pub async fn inputs<T: DeserializeOwned>(&self) -> Result<BTreeMap<String, T>, Error> {
-        let (role, plan) = self.as_step()?;
-        let ends = self.run.host.step_ends(plan, plan.graph.before(role.position).to_vec()).await?;
-        let succeeded = ends.iter().filter(|(_, end)| end.run.outcome.is_success());
-        succeeded
-            .map(|(step, end)| {
-                Ok((plan.steps[*step].name.to_string(), plan.decode(*step, Some(end))?))
-            })
-            .collect()
+        let (StepRole { plan, position, .. }, host) = self.as_step()?;
+        let mut inputs = BTreeMap::new();
+        for (step, end) in host.step_ends(plan, plan.graph.before(*position).to_vec()).await? {
+            if end.run.outcome.is_success() {
+                let output = self.output_in(step, &end).await?;
+                inputs.insert(step, (output, end));
+            }
+        }
+        let decode = |(step, (output, end)): (usize, (Option<Value>, StepEnd))| {
+            let name = plan.steps[step].name();
+            Ok((name.to_owned(), decode(name, output, Some(&end))?))
+        };
+        inputs.into_iter().map(decode).collect()
     }
 
     /// Chooses which of the steps that wait for this one are taken, provided that it succeeds. The
@@ -64,9 +77,9 @@ impl JobContext {
     ///
     /// # Errors
     ///
-    /// If one of these steps doesn't wait for this one directly.
+    /// If one of these steps doesn't wait for this one directly, or this run is one of a step's items.
     pub fn choose(&self, steps: impl IntoIterator<Item: AsRef<str>>) -> Result<(), Error> {
-        let (role, plan) = self.as_step()?;
+        let (role @ StepRole { plan, .. }, _) = self.as_whole_step("choose a branch")?;
         let find = |name: &str| {
             let step = plan.find(name)?;
             plan.graph.next(role.position).binary_search(&step).map(|_| step).map_err(|_| {
@@ -77,37 +90,75 @@ impl JobContext {
             })
         };
         let chosen = steps.into_iter().map(|name| find(name.as_ref())).collect::<Result<_, _>>()?;
-        *role.chosen.lock() = Some(chosen);
+        role.results.lock().chosen = Some(chosen);
         Ok(())
     }
 
-    fn as_step(&self) -> Result<(&StepRole, &Arc<WorkflowPlan>), Error> {
-        let step = self.run.role().and_then(|role| Some((role, role.plan.as_ref()?)));
+    pub(super) fn as_step(&self) -> Result<(&StepRole, &dyn StepHost), Error> {
+        let step = self.run.role().zip(self.run.host.step_host());
         step.ok_or_else(|| Error::invalid(format!("job {:?} is not a workflow", self.job_id())))
+    }
+
+    /// Refuses an item, which can't do what is `wanted`.
+    pub(super) fn as_whole_step(&self, wanted: &str) -> Result<(&StepRole, &dyn StepHost), Error> {
+        Some(self.as_step()?).filter(|(role, _)| role.item_count.is_none()).ok_or_else(|| {
+            Error::invalid(format!("an item of a fan-out or a broadcast can't {wanted}"))
+        })
+    }
+
+    /// Refuses a step that this one doesn't wait for.
+    pub(super) fn check_is_earlier(&self, earlier: usize) -> Result<(), Error> {
+        let (StepRole { plan, position, .. }, _) = self.as_step()?;
+        plan.graph.leads_to(earlier, *position).then_some(()).ok_or_else(|| {
+            let (own, step) = (plan.steps[*position].name(), plan.steps[earlier].name());
+            Error::invalid(format!(
+                "step {own:?} doesn't wait for {step:?}, so it can't read its output"
+            ))
+        })
+    }
+
+    /// An earlier step's position, and its end unless it was skipped.
+    async fn end_of(&self, name: &str) -> Result<(usize, Option<StepEnd>), Error> {
+        let (StepRole { plan, .. }, host) = self.as_step()?;
+        let earlier = plan.find(name)?;
+        self.check_is_earlier(earlier)?;
+        Ok((earlier, host.step_ends(plan, vec![earlier]).await?.remove(&earlier)))
+    }
+
+    async fn decode<T: DeserializeOwned>(
+        &self,
+        step: usize,
+        end: Option<&StepEnd>,
+    ) -> Result<T, Error> {
+        let output = match end {
+            Some(end) => self.output_in(step, end).await?,
+            None => None,
+        };
+        decode(self.as_step()?.0.plan.steps[step].name(), output, end)
+    }
+
+    async fn output_in(&self, step: usize, end: &StepEnd) -> Result<Option<Value>, Error> {
+        let output = end.run.output().filter(|_| end.run.outcome.is_success());
+        match output.is_none() && self.as_step()?.0.plan.steps[step].has_items() {
+            true => self.gather_outputs(step).await.map(Some),
+            false => Ok(output.cloned()),
+        }
     }
 }
 
-impl WorkflowPlan {
-    fn find(&self, name: &str) -> Result<usize, Error> {
-        self.graph.position(name).ok_or_else(|| {
-            let near = closest(name, self.steps.iter().map(|step| step.name()));
-            let hint = near.map(|near| format!("; did you mean {near:?}?")).unwrap_or_default();
-            Error::new(ErrorKind::NotFound, format!("there is no step {name:?}{hint}"))
+fn decode<T: DeserializeOwned>(
+    name: &str,
+    output: Option<Value>,
+    end: Option<&StepEnd>,
+) -> Result<T, Error> {
+    let has_output = output.is_some();
+    T::deserialize(output.unwrap_or_default()).map_err(|error| {
+        Error::invalid(match end {
+            _ if has_output => {
+                format!("the output of step {name:?} is not a `{}`: {error}", type_name::<T>())
+            }
+            Some(end) => format!("step {name:?} left no output ({})", end.run.outcome),
+            None => format!("step {name:?} left no output, as it was skipped"),
         })
-    }
-
-    fn decode<T: DeserializeOwned>(&self, step: usize, end: Option<&StepEnd>) -> Result<T, Error> {
-        let run = end.map(|end| &end.run);
-        let output = run.filter(|run| run.outcome.is_success()).and_then(|run| run.output());
-        T::deserialize(output.unwrap_or(&Value::Null)).map_err(|error| {
-            let name = &self.steps[step].name;
-            Error::invalid(match (output, run) {
-                (Some(_), _) => {
-                    format!("the output of step {name:?} is not a `{}`: {error}", type_name::<T>())
-                }
-                (None, Some(run)) => format!("step {name:?} left no output ({})", run.outcome),
-                (None, None) => format!("step {name:?} left no output, as it was skipped"),
-            })
-        })
-    }
+    })
 }

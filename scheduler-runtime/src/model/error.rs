@@ -28,9 +28,9 @@ type Source = AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>;
 pub enum ErrorKind {
     /// A job, trigger, setting or piece of data isn't valid.
     Invalid,
-    /// A job or trigger already has that id.
+    /// A job or trigger already has that id, or a run has had that signal with another value.
     AlreadyExists,
-    /// There is no such job, trigger, run, source or limit.
+    /// There is no such job, trigger, run, step, signal, source or limit.
     NotFound,
     /// Too many manual runs of the job are waiting.
     LineFull,
@@ -46,7 +46,8 @@ pub enum ErrorKind {
     Store,
     /// A call of a [`JobSource`](crate::JobSource) failed, panicked or timed out.
     Source,
-    /// The job was changed by someone else before an [edit](crate::Scheduler::edit) of it arrived.
+    /// The job was changed by someone else before an [edit](crate::Scheduler::edit) of it arrived, or a
+    /// [signal](crate::Scheduler::signal) has come too late.
     Conflict,
     /// The run is no longer this node's, so the store has refused what its handler wrote.
     LeaseLost,

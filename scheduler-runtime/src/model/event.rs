@@ -127,7 +127,7 @@ pub enum Event {
 impl Event {
     pub(crate) fn of_end(run: FinishedRun) -> Self {
         match run {
-            run if run.info.step.is_some() => Self::StepFinished(run),
+            run if run.info.is_step() => Self::StepFinished(run),
             FinishedRun { info, outcome: Outcome::Skipped(reason), .. } => {
                 Self::Skipped { run: info, reason }
             }

@@ -33,8 +33,25 @@ pub struct RunInfo {
     pub(crate) job_id: SmolStr,
     pub(crate) trigger_id: Option<SmolStr>,
     pub(crate) scheduled_at: DateTime<Utc>,
-    /// A step's name, and the run of its workflow.
-    pub(crate) step: Option<Arc<(SmolStr, RunId)>>,
+    pub(crate) parent: Option<Arc<Parent>>,
+}
+
+/// The workflow's run and the step that a child run is for.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Parent {
+    pub run: RunId,
+    pub step: SmolStr,
+    pub relation: Relation,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Relation {
+    /// The child is the step itself.
+    Step,
+    /// It is an item of a fan-out, or a copy of a broadcast.
+    Item,
+    /// It is a run of another job.
+    Nested,
 }
 
 /// A run that has ended, and how.
@@ -71,6 +88,12 @@ impl RunId {
     pub(crate) const FIRST_ENQUEUED: u64 = 1 << 62;
 }
 
+impl Parent {
+    pub fn new(run: RunId, step: SmolStr, relation: Relation) -> Arc<Self> {
+        Arc::new(Self { run, step, relation })
+    }
+}
+
 impl RunInfo {
     /// The run's id.
     pub fn run_id(&self) -> RunId {
@@ -98,15 +121,37 @@ impl RunInfo {
         self.scheduled_at
     }
 
-    /// The step's name, if the run is a step of a workflow. Its job, trigger and slot are then
-    /// the workflow's.
+    /// The step's name, if the run is a step of a workflow or one of a step's items. Its job, trigger
+    /// and slot are then the workflow's.
     pub fn step(&self) -> Option<&str> {
-        self.step.as_ref().map(|step| step.0.as_str())
+        Some(&self.as_step()?.step)
     }
 
-    /// The id of the workflow's run, if this run is one of its steps.
+    /// The id of the workflow's run, if this run is one of its steps or their items.
     pub fn workflow_run_id(&self) -> Option<RunId> {
-        self.step.as_ref().map(|step| step.1)
+        Some(self.as_step()?.run)
+    }
+
+    /// Its position, from 0, if it is an item of a [fan-out](crate::Step::for_each) or a copy of a
+    /// [broadcast](crate::Step::broadcast).
+    pub fn item_index(&self) -> Option<usize> {
+        self.parent.as_ref().filter(|own| own.relation == Relation::Item)?;
+        self.id.item_index()
+    }
+
+    /// The workflow's run and the name of the step that [started it](crate::Step::for_job), if one did.
+    pub fn nested_in(&self) -> Option<(RunId, &str)> {
+        let parent = self.parent.as_ref().filter(|own| own.relation == Relation::Nested)?;
+        Some((parent.run, &parent.step))
+    }
+
+    /// Whether it is a step or an item, whose end its workflow keeps.
+    pub(crate) fn is_step(&self) -> bool {
+        self.as_step().is_some()
+    }
+
+    fn as_step(&self) -> Option<&Parent> {
+        self.parent.as_deref().filter(|own| own.relation != Relation::Nested)
     }
 }
 

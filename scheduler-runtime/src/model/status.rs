@@ -38,7 +38,7 @@ pub enum RunState {
     /// Its node has not been heard from within its lease. It waits for a node to
     /// [recover](crate::Recovery) it.
     NodeLost,
-    /// It hasn't started.
+    /// It hasn't started, or is a step that only [waits](RunStatus::waits_for).
     Waiting,
     /// Its handler has [put it off](crate::JobContext::snooze), and it waits to run again.
     Snoozed,
@@ -58,6 +58,10 @@ pub enum WaitsFor {
     Capacity,
     /// Room under the limit given by [`RunStatus::limit`].
     Limit,
+    /// A [signal](crate::Step::signal). Its timeout, if it has one, is [`RunStatus::next_attempt_at`].
+    Signal,
+    /// The runs that it has started as a step: its items, its copies or a nested job's run.
+    Children,
 }
 
 impl RunStatus {
@@ -77,6 +81,12 @@ impl RunStatus {
             next_attempt_at: Some(to_instant(due)),
             is_cancelling: false,
         }
+    }
+
+    /// A step that has no attempts of its own, and whose wait ends `until` at the latest.
+    pub(crate) fn of_wait(info: RunInfo, waits_for: WaitsFor, until: Option<Micros>) -> Self {
+        let next_attempt_at = until.filter(|_| waits_for != WaitsFor::Children).map(to_instant);
+        Self { waits_for: Some(waits_for), next_attempt_at, ..Self::waiting(info, 0) }
     }
 
     /// Adds its handler, and what it waits for. `hold` is what would stop it even if it were due.

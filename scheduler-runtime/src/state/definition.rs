@@ -97,7 +97,7 @@ impl<E: Effects> JobMachine<E> {
             && old == new
             && self.handler.as_ref().is_some_and(|old| old.has_same_middleware(&handler))
             && old_triggers.eq(triggers.iter().map(|new| &new.trigger));
-        let is_workflow = new.steps.is_some();
+        let is_workflow = new.is_workflow();
         if !is_same_data {
             self.forget_saved_data();
             self.running.signal(RunSignal::DataReplaced);

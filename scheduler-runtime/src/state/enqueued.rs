@@ -54,7 +54,7 @@ impl<H> Enqueued<H> {
     /// Like a manual run it names no trigger, since there is no job to have one.
     pub fn info(&self, id: RunId) -> RunInfo {
         let (job_id, scheduled_at) = (self.id.clone(), to_instant(self.slot.scheduled));
-        RunInfo { id, job_id, trigger_id: None, scheduled_at, step: None }
+        RunInfo { id, job_id, trigger_id: None, scheduled_at, parent: None }
     }
 
     /// No misfire or overlap policy applies to it, as none does to a manual run. A pause holds it.

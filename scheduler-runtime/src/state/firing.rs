@@ -20,6 +20,7 @@ impl<Timer> ActiveTrigger<Timer> {
         let details = || RunDetails {
             trigger_id: Some(trigger_id(trigger).into()),
             data: trigger.given_data().cloned(),
+            parent: None,
         };
         QueuedRun {
             firing: Firing {

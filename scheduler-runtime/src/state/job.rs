@@ -20,6 +20,7 @@ use super::run::{Firing, JobRef, QueuedRun, RunDetails};
 use super::stats::{FailureStats, Stats};
 use crate::model::info::{JobInfo, JobState, TriggerInfo};
 use crate::model::settings::Settings;
+use crate::model::step_info::StepInfo;
 
 /// A job under its lock, with the means of acting on it. Its rules are in `definition`, `firing`,
 /// `queue` and `binding`.
@@ -313,7 +314,7 @@ impl<E: Effects> JobMachine<E> {
         };
         let (settings, handler, job) = (self.settings(), self.handler.as_ref()?, self.job_ref());
         let has_closure = match &settings.steps {
-            Some(steps) => steps.iter().any(|step| step.handler.is_none()),
+            Some(steps) => steps.iter().any(StepInfo::has_closure),
             None => handler.handler_name().is_none(),
         };
         let statuses = self.active_statuses(now);

@@ -59,6 +59,8 @@ impl<H> Prepared<H> {
             faults.push(fault);
         }
 
+        faults.extend(settings.as_ref().and_then(|settings| settings.check_steps(&id).err()));
+
         let handler = find_handler(&mut faults);
 
         let mut triggers = SmallVec::<[PreparedTrigger; 1]>::new();

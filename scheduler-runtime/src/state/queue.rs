@@ -45,9 +45,19 @@ impl<E: Effects> JobMachine<E> {
         reply: ReplyOf<E>,
         now: Now,
     ) -> Result<Requested, Error> {
+        let details = RunDetails { data: data.map(Into::into), ..RunDetails::default() };
+        self.request_with(details, reply, now)
+    }
+
+    pub fn request_with(
+        &mut self,
+        details: RunDetails,
+        reply: ReplyOf<E>,
+        now: Now,
+    ) -> Result<Requested, Error> {
         self.check_queue()?;
         let firing = Firing::manual(self.next_serial(), now.wall);
-        Ok(self.request(firing, data, reply))
+        Ok(self.request(firing, details, reply))
     }
 
     /// Asks for another attempt at a workflow's run that has ended.
@@ -59,12 +69,13 @@ impl<E: Effects> JobMachine<E> {
     ) -> Result<Requested, Error> {
         if self.extra.as_ref().is_some_and(|extra| run.id.number <= extra.removed_serial) {
             return Err(Error::job_of_run_removed(run.id));
-        } else if self.settings().steps.is_none() {
+        } else if !self.settings().is_workflow() {
             return Err(Error::invalid(format!("job {:?} is no longer a workflow", self.id())));
         }
         self.check_queue()?;
         let firing = Firing { is_retry: true, ..Firing::within(run, run.id.number, now) };
-        Ok(self.request(firing, None, reply))
+        let details = RunDetails { parent: run.parent.clone(), ..RunDetails::default() };
+        Ok(self.request(firing, details, reply))
     }
 
     fn check_queue(&self) -> Result<(), Error> {
@@ -78,11 +89,13 @@ impl<E: Effects> JobMachine<E> {
         Ok(())
     }
 
-    fn request(&mut self, firing: Firing, data: Option<Value>, reply: ReplyOf<E>) -> Requested {
+    fn request(&mut self, firing: Firing, details: RunDetails, reply: ReplyOf<E>) -> Requested {
         let ahead = self.running.count() + self.count_queued(|firing| !self.is_held_back(firing));
         let must_wait = self.policy().admit(Arrival::Manual, ahead) != Admission::Start;
-        let details = Some(Box::new(RunDetails { trigger_id: None, data: data.map(Into::into) }));
-        let firing = Firing { defies_pause: self.is_paused(), ..firing };
+        // Whoever asks for a run of a paused job means it to run. A workflow waits for the resume.
+        let firing =
+            Firing { defies_pause: self.is_paused() && details.parent.is_none(), ..firing };
+        let details = Some(Box::new(details));
         let info = self.job_ref().info_of(&firing, details.as_deref());
         self.enqueue(QueuedRun { firing, details, reply });
         Requested { info, must_wait }

@@ -10,7 +10,7 @@ use smol_str::SmolStr;
 use super::job::{FIRST_TRIGGER_ID, TriggerKey};
 use crate::model::outcome::Outcome;
 use crate::model::plan::StepRole;
-use crate::model::run::{FinishedRun, RunId, RunInfo};
+use crate::model::run::{FinishedRun, Parent, RunId, RunInfo};
 
 /// Why a run is wanted, and for when.
 #[derive(Clone, Copy)]
@@ -29,11 +29,13 @@ pub(crate) struct Firing {
 
 /// What a run takes from its request, or from a trigger that has an id or data. A run without
 /// details comes from a trigger that is first in its job and has no id of its own.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct RunDetails {
     /// Absent for a manual run.
     pub trigger_id: Option<SmolStr>,
     pub data: Option<Payload>,
+    /// Present if a workflow's step has asked for it.
+    pub parent: Option<Arc<Parent>>,
 }
 
 /// A run that hasn't started.
@@ -109,7 +111,7 @@ impl JobRef<'_> {
             job_id: self.id.clone(),
             trigger_id: RunDetails::trigger_id(details).map(SmolStr::new),
             scheduled_at: to_instant(scheduled),
-            step: None,
+            parent: details.and_then(|details| details.parent.clone()),
         };
         self.role.map_or_else(own, |role| role.info.clone())
     }

@@ -39,3 +39,28 @@ async fn start_names_every_fault_of_a_declared_workflow() {
     let message = starting.await.unwrap_err().to_string();
     assert!(message.contains(r#""a" -> "a""#) && message.contains(r#""missing""#), "{message}");
 }
+
+#[apply(everywhere)]
+async fn a_setting_that_does_not_go_with_a_steps_kind_is_refused() {
+    use scheduler_runtime::{Scope, Step};
+
+    let rig = Rig::new().await;
+    let (handler, nap) = (|| step("s", "", 0.0), || Step::sleep("s", secs(1.0)));
+    for (step, why) in [
+        (handler().for_each("plann"), r#"waits for "plann", which is no step"#),
+        (handler().for_each("plan").parallelism(0), "`parallelism` must be at least 1"),
+        (handler().parallelism(2), "`parallelism` needs `for_each`"),
+        (handler().for_each("plan").broadcast(), "only one `for_each` or `broadcast`"),
+        (nap().for_each("plan"), "need a step with a handler"),
+        (nap().timeout(secs(1.0)), "a sleep has no timeout"),
+        (Step::sleep("s", std::time::Duration::MAX), "100 years"),
+        (Step::signal("s").retries(1), "it only waits"),
+        (Step::for_job("s", "other").priority(1), "its own limits and priority"),
+        (Step::for_job("s", ""), "job id"),
+    ] {
+        let error = rig.add(workflow([listing(0.into()), step])).await.unwrap_err();
+        assert!(error.to_string().contains(why), "{error}");
+    }
+    let error = rig.add(workflow([handler()]).scope(Scope::Broadcast)).await.unwrap_err();
+    assert!(error.to_string().contains("use `Step::broadcast`"), "{error}");
+}

@@ -2,8 +2,8 @@
 
 use scheduler_runtime::serde_json::Value;
 use scheduler_runtime::{
-    CancelReason, FinishedRun, Job, JobContext, Outcome, RunHandle, RunId, SkipReason, State, Step,
-    StepState, WorkflowRun,
+    CancelReason, FinishedRun, Job, JobContext, Outcome, PendingRunFilter, RunHandle, RunId,
+    SkipReason, State, Step, StepState, Store, WorkflowRun,
 };
 use tokio::time::sleep;
 
@@ -50,6 +50,19 @@ pub fn hanging(name: &str, after: &str) -> Step {
     })
 }
 
+/// The step `plan`, whose output is this.
+pub fn listing(output: Value) -> Step {
+    Step::new("plan", move |ctx: JobContext| {
+        ctx.set_output(&output);
+        async {}
+    })
+}
+
+/// For a further node of a store. No notification is sent in virtual time.
+pub fn node(name: &'static str) -> impl Fn(Store) -> Store {
+    move |store| store.poll_interval(secs(1.0)).lease(secs(30.0)).node_name(name)
+}
+
 pub fn workflow(steps: impl IntoIterator<Item = Step>) -> Job {
     Job::workflow("w", steps)
 }
@@ -84,6 +97,21 @@ impl Rig {
 
     pub async fn view(&self, run: RunId) -> WorkflowRun {
         self.workflow_run(run).await.unwrap().unwrap()
+    }
+
+    /// A step's items in all, and those that are active, have succeeded and have failed.
+    pub async fn item_counts(&self, run: RunId, step: &str) -> [usize; 4] {
+        let items = self.view(run).await.step(step).unwrap().items().unwrap();
+        [items.total(), items.active(), items.succeeded(), items.failed()]
+    }
+
+    pub async fn step_id(&self, run: RunId, step: &str) -> RunId {
+        self.view(run).await.step(step).unwrap().run_id()
+    }
+
+    /// How many runs haven't ended, steps and items included.
+    pub async fn unended(&self) -> usize {
+        self.pending_runs(PendingRunFilter::new()).await.unwrap().runs().len()
     }
 
     /// Each step as `name:state`.

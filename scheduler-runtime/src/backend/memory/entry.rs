@@ -210,8 +210,8 @@ impl<'a> Effects for MemoryEffects<'a> {
     }
 
     fn end_unstarted(&mut self, job: &Record<Self>, run: Queued<Self>, end: FinishedRun, now: Now) {
-        if run.firing.is_retry {
-            self.0.engine.close_workflow(end.info.id, &end.outcome, now.wall);
+        if run.firing.is_retry || job.settings().is_workflow() || !job.exists() {
+            self.0.engine.close_unstarted(&end, run.firing.is_retry, now.wall);
         }
         self.report_end(job, end, run.reply, now.wall);
     }

@@ -40,7 +40,7 @@ impl Recent {
 
     /// Ignores a workflow's steps, which are recorded with the workflow's run.
     pub fn record(&self, run: &FinishedRun, ended_at: Micros) {
-        if !self.is_kept() || run.info.step.is_some() {
+        if !self.is_kept() || run.info.is_step() {
             return;
         }
         let output = run.output.clone().filter(|own| own.to_string().len() <= MAX_OUTPUT_BYTES);

@@ -31,7 +31,7 @@ impl Locked<'_> {
         statuses
     }
 
-    fn status_of(&self, run: RunId, now: Now) -> Option<RunStatus> {
+    pub fn status_of(&self, run: RunId, now: Now) -> Option<RunStatus> {
         self.pending(now, |number| number == run.number).pop()
     }
 }

@@ -41,6 +41,7 @@ pub(crate) fn prepare_job(
 ) -> Result<Ready, Vec<String>> {
     let (spec, handler, middleware) = job.split();
     let mut limit_faults = services.limit_faults(spec.settings.as_deref());
+    let broadcast = spec.settings.as_ref().filter(|own| own.is_broadcast()).cloned();
     Prepared::new(spec, zone, now, |faults| {
         faults.append(&mut limit_faults);
         let handler = match handler {
@@ -59,6 +60,10 @@ pub(crate) fn prepare_job(
             HandlerRef::Steps(steps) => {
                 Orchestrator::prepare(&steps, &middleware, services, faults)?
             }
+        };
+        let handler = match broadcast {
+            Some(settings) => Orchestrator::broadcast(handler, &middleware, &settings)?,
+            None => handler,
         };
         Some(wrap_handler(handler, &middleware))
     })

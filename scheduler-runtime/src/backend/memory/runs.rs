@@ -3,7 +3,6 @@
 //! A due run starts on the worker that fired it. For queued runs a job has at most one
 //! [dispatcher](super::dispatcher) or ticket. So jobs take turns, however long their queues.
 
-use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::task::Context;
 
@@ -25,8 +24,6 @@ use crate::handler::active_run::{ActiveRun, RunSpec};
 use crate::handler::function::Callable;
 use crate::handler::host::{Ending, Pace, RunHost};
 use crate::handler::services::Services;
-use crate::model::error::Error;
-use crate::model::plan::{StepEnd, WorkflowPlan};
 use crate::state::effects::ActiveRuns;
 use crate::state::run::{QueuedRun, RunEnd};
 
@@ -199,14 +196,6 @@ impl RunHost for Entry {
 
     fn services(&self) -> Option<Arc<Services>> {
         self.engine.services().ok()
-    }
-
-    async fn step_ends(
-        &self,
-        plan: &Arc<WorkflowPlan>,
-        steps: Vec<usize>,
-    ) -> Result<HashMap<usize, StepEnd>, Error> {
-        Ok(self.engine.workflows.ends_of(plan.run.id, steps))
     }
 
     fn finish(

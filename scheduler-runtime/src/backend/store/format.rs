@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use scheduler_core::Overlap;
 use scheduler_core::internal::{
     Arrival, Micros, Payload, StoredCursor, StoredPolicy, StoredTrigger, is_default, present,
     to_duration, to_instant, to_micros,
 };
+use scheduler_core::{Overlap, Scope};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
@@ -43,6 +43,9 @@ pub(crate) struct Definition {
     /// It is a workflow whose steps are wrapped in middleware of its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_middleware: bool,
+    /// Its scope is a broadcast.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub broadcast: bool,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
@@ -175,6 +178,9 @@ pub(crate) struct RunDefinition {
     pub steps: Vec<StoredStep>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub metadata: Metadata,
+    /// Its scope is a broadcast.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub broadcast: bool,
 }
 
 /// What a handler's attribute sets, for the processes that lack the handler.
@@ -186,6 +192,9 @@ pub(crate) struct StoredDefaults {
     policy: StoredPolicy,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     data: Option<Payload>,
+    /// Its scope is a broadcast.
+    #[serde(default, skip_serializing_if = "is_default")]
+    broadcast: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -229,23 +238,31 @@ impl RunDefinition {
     pub fn write(settings: &Settings) -> Option<SmolStr> {
         let Settings { policy, metadata, .. } = settings;
         let steps = settings.step_list().iter().map(Into::into).collect();
-        let own = Self { policy: policy.into(), steps, metadata: metadata.clone() };
-        let is_plain = is_default(&own.policy) && own.steps.is_empty() && is_default(metadata);
+        let broadcast = settings.is_broadcast();
+        let own = Self { policy: policy.into(), steps, metadata: metadata.clone(), broadcast };
+        let is_plain = is_default(&own.policy) && !settings.is_workflow() && is_default(metadata);
         (!is_plain).then(|| to_json(&own).into())
     }
 }
 
 impl StoredDefaults {
     pub fn write(defaults: &Defaults) -> String {
-        let Settings { group, policy, data, .. } = defaults.settings();
-        to_json(&Self { group: group.clone(), policy: policy.into(), data: data.clone() })
+        let settings @ Settings { group, policy, data, .. } = defaults.settings();
+        let (policy, broadcast) = (policy.into(), settings.is_broadcast());
+        to_json(&Self { group: group.clone(), policy, data: data.clone(), broadcast })
     }
 
     /// `None` if they can't be read.
     pub fn read(json: &str) -> Option<Defaults> {
-        let Self { group, policy, data } = serde_json::from_str(json).ok()?;
+        let Self { group, policy, data, broadcast } = serde_json::from_str(json).ok()?;
         let (policy, usual) = (policy.try_into().ok()?, Settings::or_default(&None).clone());
-        Defaults::new(Arc::new(Settings { group, policy, data, ..usual }))
+        Defaults::new(Arc::new(Settings {
+            group,
+            scope: stored_scope(broadcast),
+            policy,
+            data,
+            ..usual
+        }))
     }
 }
 
@@ -398,7 +415,11 @@ impl From<StoredStats> for JobStats {
     }
 }
 
-/// The stored types have no map whose keys aren't text, so this can't fail.
+pub(crate) fn stored_scope(is_broadcast: bool) -> Scope {
+    if is_broadcast { Scope::Broadcast } else { Scope::Cluster }
+}
+
+/// The stored types have no map whose keys aren't text or numbers, so this can't fail.
 pub(crate) fn to_json(stored: &impl Serialize) -> String {
     let mut json = Vec::with_capacity(384);
     _ = serde_json::to_writer(&mut json, stored);

@@ -27,7 +27,7 @@ pub(crate) mod sql;
 mod transaction;
 mod upgrade;
 mod usage;
-mod workflow;
+pub(crate) mod workflow;
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
-use scheduler_core::internal::Now;
+use scheduler_core::internal::{Now, Payload};
 use scheduler_core::{Limit, Zone};
 use smol_str::SmolStr;
 
@@ -13,8 +13,9 @@ use super::calls::sources::StoredSourceJobs;
 use super::calls::{declare, enqueue, job_queries, limits, manage, put, run_queries};
 use super::job::submission::Submission;
 use super::sql::Store;
-use super::workflow::manage::workflow_run;
+use super::workflow::manage::{items, workflow_run};
 use super::workflow::retry::retry;
+use super::workflow::signals::signal;
 use crate::backend::memory::engine::Engine;
 use crate::backend::operations::{SourceJobs, StoreBackend, StoreSetup, Target};
 use crate::handler::job::Job;
@@ -31,6 +32,8 @@ use crate::model::run::{FinishedRun, RunHandle, RunId};
 use crate::model::status::RunStatus;
 use crate::state::edit::IfPresent;
 use crate::support::panics::drop_contained;
+use crate::workflow::items::{ItemEnds, ItemFilter};
+use crate::workflow::signals::Recipient;
 use crate::workflow::snapshot::WorkflowRun;
 
 pub(crate) struct Joining {
@@ -123,6 +126,10 @@ impl StoreBackend for StoreNode {
         retry(self, run).await
     }
 
+    async fn signal(&self, to: Recipient, name: &str, value: Payload) -> Result<RunId, Error> {
+        signal(self, to, name.into(), value).await
+    }
+
     async fn set_limit(&self, limit: Limit) -> Result<(), Error> {
         limits::set_limit(self, limit).await
     }
@@ -154,6 +161,10 @@ impl StoreBackend for StoreNode {
 
     async fn workflow_run(&self, run: RunId) -> Result<Option<WorkflowRun>, Error> {
         workflow_run(self, run).await
+    }
+
+    async fn items(&self, run: RunId, step: &str, filter: ItemFilter) -> Result<ItemEnds, Error> {
+        items(self, run, step.into(), filter).await
     }
 
     async fn nodes(&self) -> Result<Vec<NodeInfo>, Error> {

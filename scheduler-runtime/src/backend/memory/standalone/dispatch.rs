@@ -3,7 +3,6 @@
 //! A lane has one [dispatcher](crate::backend::memory::dispatcher) or ticket. So handlers and keys take
 //! turns with each other and with the jobs, however long their lanes.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::task::Context;
 use std::time::Duration;
@@ -22,10 +21,8 @@ use crate::environment::limiter::Permit;
 use crate::environment::run_control::RunControl;
 use crate::executor::run_future::RunFuture;
 use crate::handler::active_run::{ActiveRun, RunSpec};
-use crate::handler::host::{Ending, RunHost};
+use crate::handler::host::{Ending, RunHost, StepHost};
 use crate::handler::services::Services;
-use crate::model::error::Error;
-use crate::model::plan::{StepEnd, WorkflowPlan};
 use crate::model::run::{RunId, RunInfo};
 use crate::state::lane::Lane;
 use crate::state::run::RunDetails;
@@ -127,7 +124,7 @@ impl Engine {
 }
 
 fn new_control(run: &StandaloneRun, permit: Option<Permit>, started: Now) -> Arc<RunControl> {
-    let details = Box::new(RunDetails { trigger_id: None, data: None });
+    let details = Box::<RunDetails>::default();
     let control = RunControl::new(run.firing.number, run.firing.slot.scheduled, Some(details));
     _ = control.started.set(started.wall);
     if permit.is_some() {
@@ -164,12 +161,8 @@ impl RunHost for StandaloneHost {
         self.engine.services().ok()
     }
 
-    async fn step_ends(
-        &self,
-        plan: &Arc<WorkflowPlan>,
-        steps: Vec<usize>,
-    ) -> Result<HashMap<usize, StepEnd>, Error> {
-        Ok(self.engine.workflows.ends_of(plan.run.id, steps))
+    fn step_host(&self) -> Option<&dyn StepHost> {
+        Some(&*self.engine)
     }
 
     fn finish(self: Arc<Self>, run: &RunSpec, ending: Ending) {

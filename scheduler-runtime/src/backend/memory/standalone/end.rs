@@ -4,7 +4,7 @@ use scheduler_core::internal::Micros;
 
 use super::dispatch::StandaloneHost;
 use super::queue::RunQueue;
-use super::run::{Kind, StandaloneRun};
+use super::run::{Kind, Phase, StandaloneRun};
 use crate::backend::memory::ended::Measured;
 use crate::backend::memory::engine::Engine;
 use crate::environment::run_control::Flag;
@@ -13,6 +13,7 @@ use crate::handler::host::Ending;
 use crate::model::history::RunRecord;
 use crate::model::outcome::Outcome;
 use crate::model::run::{FinishedRun, RunId};
+use crate::model::settings::Settings;
 use crate::state::effects::Notice;
 use crate::support::panics::drop_contained;
 
@@ -56,7 +57,7 @@ impl StandaloneHost {
 }
 
 impl Engine {
-    /// Ends a run, unless it has started.
+    /// Ends a run, unless it has started or is a wait.
     pub(super) fn end_unstarted(
         &self,
         queue: &mut RunQueue,
@@ -64,8 +65,8 @@ impl Engine {
         outcome: Outcome,
         now: Micros,
     ) -> Option<Unreported> {
-        let info = queue.get(run).filter(|run| run.control().is_none())?.info.clone();
-        let record = RunRecord::new(FinishedRun::unstarted(info, outcome), now, None);
+        let run = queue.get(run).filter(|run| matches!(run.phase, Phase::Timed(_) | Phase::Due))?;
+        let record = RunRecord::new(FinishedRun::unstarted(run.info.clone(), outcome), now, None);
         self.take_out(queue, Measured::new(record))
     }
 
@@ -81,8 +82,9 @@ impl Engine {
     /// Records and announces each end, and answers those who wait for it. No lock may be held.
     pub fn report_standalone(&self, ended: impl IntoIterator<Item = Unreported>) {
         for Unreported { run, record: RunRecord { run: finished, ended_at, .. } } in ended {
-            if run.firing.is_retry && run.control().is_none() {
-                self.close_workflow(run.info.id, &finished.outcome, ended_at);
+            let is_workflow = Settings::or_default(&run.work.settings).is_workflow();
+            if is_workflow && run.control().is_none() {
+                self.close_unstarted(&finished, run.firing.is_retry, ended_at);
             }
             self.history.record(&finished, ended_at);
             self.announce(&run.info.job_id, &run.work.label(), Notice::Ended(finished.clone()));

@@ -108,13 +108,16 @@ impl Engine {
         let (mut queue, now) = (self.standalone.0.lock(), self.clock.sync());
         let (mut withdrawn, mut has_asked) = (Vec::new(), false);
         for &run in runs {
-            if let Some(control) = queue.get(run).and_then(StandaloneRun::control) {
-                control.stop(Flag::CANCEL_REQUESTED);
-                has_asked = true;
-            } else {
-                let outcome = Outcome::Cancelled(CancelReason::Requested);
-                withdrawn.extend(self.end_unstarted(&mut queue, run, outcome, now.wall));
+            match queue.get(run).map(|run| &run.phase) {
+                Some(Phase::Started(control)) => control.stop(Flag::CANCEL_REQUESTED),
+                Some(Phase::Waiting(wait)) => wait.token.cancel(),
+                _ => {
+                    let outcome = Outcome::Cancelled(CancelReason::Requested);
+                    withdrawn.extend(self.end_unstarted(&mut queue, run, outcome, now.wall));
+                    continue;
+                }
             }
+            has_asked = true;
         }
         drop(queue);
         let has_found = has_asked || !withdrawn.is_empty();

@@ -1,4 +1,4 @@
-//! Runs that have no job: enqueued runs, and the steps of workflows.
+//! Runs that have no job: enqueued runs, and the steps and items of workflows.
 //!
 //! Until it starts, such a run is only an entry in the [`queue`]. From then on the executor treats
 //! it as it does a job's run.
@@ -16,3 +16,4 @@ pub(crate) mod end;
 pub(crate) mod manage;
 pub(crate) mod queue;
 pub(crate) mod run;
+mod waits;

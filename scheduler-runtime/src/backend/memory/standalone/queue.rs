@@ -67,7 +67,7 @@ impl RunQueue {
     }
 
     /// The run that was enqueued with this id.
-    pub(super) fn holder_of(&mut self, id: &str) -> Option<&mut StandaloneRun> {
+    pub fn holder_of(&mut self, id: &str) -> Option<&mut StandaloneRun> {
         self.get_mut(*self.unique.get(id)?)
     }
 
@@ -198,7 +198,7 @@ impl StartOrder {
                 });
                 due.runs.insert((run.firing.slot.due, run.sequence), run.info.id);
             }
-            Phase::Started(_) => {}
+            Phase::Started(_) | Phase::Waiting(_) => {}
         }
     }
 
@@ -215,7 +215,7 @@ impl StartOrder {
                     }
                 }
             }
-            Phase::Started(_) => {}
+            Phase::Started(_) | Phase::Waiting(_) => {}
         }
     }
 }

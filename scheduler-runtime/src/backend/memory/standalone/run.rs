@@ -6,6 +6,7 @@ use scheduler_core::internal::{Deadline, LimitKey, Micros, Now};
 use smol_str::SmolStr;
 use tokio::sync::oneshot;
 
+use super::waits::Wait;
 use crate::backend::memory::running::status_of_control;
 use crate::backend::memory::waiters::Waiters;
 use crate::environment::limiter::Limiter;
@@ -43,14 +44,18 @@ pub(crate) enum Kind {
     Unique,
     /// Enqueued with an id that was made up.
     Anonymous,
-    /// A step, whose workflow keeps its end here.
-    Step(Arc<OnceLock<RunRecord>>),
+    /// A step or an item.
+    Step(KeptEnd),
 }
+
+/// Where a step's end is until its workflow has acted on it.
+pub(crate) type KeptEnd = Arc<OnceLock<RunRecord>>;
 
 pub(crate) enum Phase {
     Timed(Deadline),
     Due,
     Started(Arc<RunControl>),
+    Waiting(Box<Wait>),
 }
 
 impl Work {
@@ -100,7 +105,7 @@ impl StandaloneRun {
     pub fn due_at(&self, now: Now) -> Micros {
         match self.phase {
             Phase::Timed(deadline) => now.wall_of(deadline),
-            Phase::Due | Phase::Started(_) => self.firing.slot.due,
+            Phase::Due | Phase::Started(_) | Phase::Waiting(_) => self.firing.slot.due,
         }
     }
 
@@ -110,9 +115,10 @@ impl StandaloneRun {
     }
 
     pub fn status(&self, limiter: &Limiter, now: Now) -> RunStatus {
-        let status = match self.control() {
-            Some(control) => status_of_control(self.info.clone(), control),
-            None => RunStatus::waiting(self.info.clone(), self.due_at(now)),
+        let status = match &self.phase {
+            Phase::Started(control) => status_of_control(self.info.clone(), control),
+            Phase::Waiting(wait) => return wait.status.clone(),
+            Phase::Timed(_) | Phase::Due => RunStatus::waiting(self.info.clone(), self.due_at(now)),
         };
         let hold = self.is_paused.then_some(WaitsFor::Resume);
         let mut status = status.with(self.work.handler.name().cloned(), hold, now.wall);

@@ -1,25 +1,19 @@
-//! The handler of a workflow in memory. It makes a [standalone](crate::backend::memory::standalone) run of each step
-//! that is ready; so a step waits, runs and is retried as any run is.
+//! The handler of a workflow in memory. Each call of it is an [orchestration](super::orchestration).
 
 use std::any::{Any, TypeId};
-use std::collections::HashMap;
-use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
 
-use futures::future::{BoxFuture, FutureExt};
-use futures::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
 use scheduler_core::internal::Graph;
-use tokio::task::coop::{consume_budget, unconstrained};
+use smol_str::SmolStr;
+use tokio::sync::Notify;
 
-use super::runs::{ActiveStep, Owner, WorkflowProgress, WorkflowState};
-use crate::backend::memory::ended::Measured;
+use super::orchestration::Orchestration;
+use super::progress::WorkflowProgress;
+use super::runs::{Owner, WorkflowState};
 use crate::backend::memory::engine::Engine;
 use crate::backend::memory::entry::Entry;
 use crate::backend::memory::standalone::dispatch::StandaloneHost;
-use crate::backend::memory::standalone::run::{Kind, Work};
 use crate::handler::active_run::ActiveRun;
 use crate::handler::context::JobContext;
 use crate::handler::extract::StateMap;
@@ -27,33 +21,21 @@ use crate::handler::function::{Body, Callable, Invocation};
 use crate::handler::middleware::{Layer, wrap_handler};
 use crate::handler::services::{Services, unknown_handler};
 use crate::handler::step::{Step, check_steps};
-use crate::model::event::Event;
-use crate::model::history::RunRecord;
-use crate::model::outcome::{CancelReason, Outcome, SkipReason};
+use crate::model::outcome::{Outcome, SkipReason};
 use crate::model::plan::WorkflowPlan;
-use crate::model::run::FinishedRun;
 use crate::model::settings::Settings;
-use crate::model::step_info::Steps;
-use crate::workflow::machine::{StepEffects, WorkflowMachine};
+use crate::model::step_info::StepInfo;
 
 pub(crate) struct Orchestrator {
     graph: Arc<Graph>,
+    /// One for each step.
     handlers: Arc<[Arc<dyn Callable>]>,
+    /// In a broadcast job, the handler that it stands in for.
+    broadcasts: Option<Arc<dyn Callable>>,
 }
 
-/// One attempt at a workflow's run.
-struct Orchestration {
-    engine: Arc<Engine>,
-    workflow: Arc<WorkflowState>,
-    steps: FuturesUnordered<BoxFuture<'static, (usize, FinishedRun)>>,
-    /// The last request to stop that has been acted on.
-    stop: Option<CancelReason>,
-}
-
-enum Wakeup {
-    Stop(CancelReason),
-    Ended(usize, Box<FinishedRun>),
-}
+/// Takes the place of the handler in a step that only waits, and is never called.
+struct NoHandler;
 
 impl Orchestrator {
     /// Adds a sentence to `faults` for each.
@@ -65,6 +47,9 @@ impl Orchestrator {
     ) -> Option<Arc<dyn Callable>> {
         let graph = check_steps(steps, &services.state, faults);
         let handler = |step: &Step| {
+            if !step.info.has_handler() {
+                return Some(Arc::new(NoHandler) as _);
+            }
             let handler = step.handler(services);
             if let (None, Some(name)) = (&handler, &step.info.handler) {
                 faults.push(step.info.fault(unknown_handler(name, services.handlers.keys())));
@@ -72,29 +57,39 @@ impl Orchestrator {
             Some(wrap_handler(handler?, middleware))
         };
         let handlers = steps.iter().filter_map(handler).collect();
-        Some(Arc::new(Self { graph: Arc::new(graph?), handlers }))
+        Some(Arc::new(Self { graph: Arc::new(graph?), handlers, broadcasts: None }))
     }
 
-    fn workflow(&self, owner: Owner, run: &ActiveRun, steps: &Steps) -> WorkflowState {
-        let Settings { group, policy, metadata, .. } = run.settings();
+    /// For a job with these settings, whose scope is a broadcast.
+    pub fn broadcast(
+        handler: Arc<dyn Callable>,
+        middleware: &[Layer],
+        settings: &Settings,
+    ) -> Option<Arc<dyn Callable>> {
+        let graph = Arc::new(StepInfo::graph_of(settings.steps_for_run(None).iter()).ok()?);
+        let handlers = [wrap_handler(Arc::clone(&handler), middleware)].into();
+        Some(Arc::new(Self { graph, handlers, broadcasts: Some(handler) }))
+    }
+
+    fn workflow(&self, owner: Owner, run: &ActiveRun) -> WorkflowState {
+        let settings @ Settings { group, policy, metadata, .. } = run.settings();
         let plan = Arc::new(WorkflowPlan {
             run: run.info(),
             graph: Arc::clone(&self.graph),
-            steps: Arc::clone(steps),
+            steps: settings.steps_for_run(self.name()),
             group: group.clone(),
             policy: policy.clone(),
             zone: run.host.zone(run),
             metadata: metadata.clone(),
             data: Some(run.data().into_owned()).filter(|data| !data.is_null()).map(Into::into),
         });
-        let (machine, active, ends) =
-            (WorkflowMachine::new(Arc::clone(&plan)), HashMap::new(), HashMap::new());
         WorkflowState {
+            progress: Mutex::new(WorkflowProgress::new(Arc::clone(&plan))),
             plan,
             owner,
             handlers: Arc::clone(&self.handlers),
             started: run.started.wall,
-            progress: Mutex::new(WorkflowProgress { machine, active, ends, end: None }),
+            signalled: Notify::new(),
         }
     }
 }
@@ -114,15 +109,30 @@ fn owner_of(run: &ActiveRun) -> Option<(Arc<Engine>, Owner)> {
 impl Callable for Orchestrator {
     fn start(&self, call: &Invocation<'_>) -> Result<Body, Outcome> {
         let run = call.run;
-        let ((engine, owner), steps) = (owner_of(run).zip(run.settings().steps.as_ref()))
-            .ok_or(Outcome::Skipped(SkipReason::Removed))?;
+        let (engine, owner) = owner_of(run).ok_or(Outcome::Skipped(SkipReason::Removed))?;
         // Only its steps take permits.
         run.control().extras().permit = None;
-        let workflow =
-            engine.workflows.get_or_insert(run.info().id, || self.workflow(owner, run, steps));
-        let steps = FuturesUnordered::new();
+        let workflow = engine.workflows.get_or_insert(run.info().id, || self.workflow(owner, run));
         let context = JobContext { run: run.clone(), attempt: call.attempt.clone() };
-        Ok(Box::pin(Orchestration { engine, workflow, steps, stop: None }.orchestrate(context)))
+        Ok(Box::pin(Orchestration::new(engine, workflow).orchestrate(context)))
+    }
+
+    fn missing_state(&self, _: &StateMap) -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    fn function(&self) -> TypeId {
+        self.broadcasts.as_ref().map_or(TypeId::of::<Self>(), |handler| handler.function())
+    }
+
+    fn name(&self) -> Option<&SmolStr> {
+        self.broadcasts.as_ref()?.name()
+    }
+}
+
+impl Callable for NoHandler {
+    fn start(&self, _: &Invocation<'_>) -> Result<Body, Outcome> {
+        Err(Outcome::failed("the step has no handler"))
     }
 
     fn missing_state(&self, _: &StateMap) -> Vec<&'static str> {
@@ -131,79 +141,5 @@ impl Callable for Orchestrator {
 
     fn function(&self) -> TypeId {
         TypeId::of::<Self>()
-    }
-}
-
-impl Orchestration {
-    async fn orchestrate(mut self, context: JobContext) -> Outcome {
-        let (workflow, mut cancelled) =
-            (Arc::clone(&self.workflow), pin!(context.cancelled().fuse()));
-        self.advance(|progress| progress.machine.open());
-        loop {
-            // A cancel request may follow a shutdown, which has used up the token.
-            let wakeup = poll_fn(|cx| {
-                _ = cancelled.poll_unpin(cx);
-                match context.cancel_reason().filter(|reason| self.stop != Some(*reason)) {
-                    Some(reason) => Poll::Ready(Some(Wakeup::Stop(reason))),
-                    None => (self.steps.poll_next_unpin(cx))
-                        .map(|ended| ended.map(|(step, run)| Wakeup::Ended(step, Box::new(run)))),
-                }
-            });
-            let (wakeup, now) = (wakeup.await, self.engine.clock.read());
-            match wakeup {
-                Some(Wakeup::Stop(reason)) => self.halt(reason),
-                Some(Wakeup::Ended(step, run)) => self.advance(|progress| {
-                    let active = progress.active.remove(&step);
-                    let chosen = active.as_ref().and_then(|own| own.role.chosen.lock().take());
-                    let effects = progress.machine.end_step(step, &run.outcome, chosen.as_deref());
-                    // A step that shutdown has abandoned leaves no record.
-                    let record = active.and_then(|own| own.end.get().cloned());
-                    let record = record.unwrap_or_else(|| RunRecord::new(*run, now.wall, None));
-                    progress.ends.insert(step, Measured::new(record));
-                    effects
-                }),
-                None => break,
-            }
-            consume_budget().await;
-        }
-        let WorkflowProgress { machine, ends, .. } = &*workflow.progress.lock();
-        let failure = machine.first_failure().and_then(|step| ends.get(&step));
-        machine.outcome(failure.map(|end| end.record.outcome()))
-    }
-
-    /// Moves the graph on, and acts on what that decides.
-    fn advance(&mut self, change: impl FnOnce(&mut WorkflowProgress) -> StepEffects) {
-        let (workflow, engine) = (&self.workflow, &self.engine);
-        let mut progress = workflow.progress.lock();
-        let StepEffects { released, skipped } = change(&mut progress);
-        for (_, run) in skipped {
-            engine.events.emit(|| Event::of_end(run));
-        }
-        for step in released {
-            let (plan, end) = (&workflow.plan, Arc::default());
-            let settings = Settings { data: plan.data_for(step), ..plan.settings(step) };
-            progress.ends.remove(&step);
-            let active = |role| (step, ActiveStep { role, end: Arc::clone(&end) });
-            progress.active.extend(settings.step.clone().map(active));
-            let handler = Arc::clone(&workflow.handlers[step]);
-            let work = Work { handler, settings: Some(Arc::new(settings)), kind: Kind::Step(end) };
-            let handle = engine.enqueue_step(plan.step_info(step), work);
-            // Otherwise every step that has ended is polled in vain each time the budget runs out.
-            let ended = unconstrained(handle.into_future());
-            self.steps.push(Box::pin(ended.map(move |run| (step, run))));
-        }
-    }
-
-    /// At shutdown the steps that are active get the time that any run does.
-    fn halt(&mut self, reason: CancelReason) {
-        self.stop = Some(reason);
-        let active = self.workflow.progress.lock().machine.active_steps();
-        let runs =
-            Vec::from_iter(active.iter().map(|step| self.workflow.plan.run.id.of_step(*step)));
-        match reason {
-            CancelReason::Shutdown => self.engine.skip_standalone(runs, &SkipReason::Shutdown),
-            _ => _ = self.engine.cancel_standalone(&runs),
-        }
-        self.advance(|progress| progress.machine.stop(reason));
     }
 }

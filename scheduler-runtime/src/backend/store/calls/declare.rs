@@ -21,6 +21,7 @@ use crate::backend::store::sql::polling::Urgency;
 use crate::backend::store::sql::schema;
 use crate::backend::store::sql::session::Session;
 use crate::backend::store::transaction::Changes;
+use crate::backend::store::workflow::steps::registration_of_node;
 use crate::backend::store::{BATCH, StoreNode};
 use crate::model::error::Error;
 use crate::state::edit::IfPresent;
@@ -69,8 +70,10 @@ pub(crate) async fn register_node(
     let started_at = session.register_node(&node.identity, started_at, node.lease()).await?;
     let hash =
         |registration: &Registration| registration.declared.as_ref().map(|declared| declared.hash);
-    let held: Vec<_> =
+    let mut held: Vec<_> =
         node.registrations.lock().iter().map(|(id, own)| (id.clone(), hash(own))).collect();
+    // It counts as declared, so that it is never pruned.
+    held.push((registration_of_node(node.identity.id), Some(0)));
     for some in held.chunks(BATCH) {
         session.hold(node.identity.id, some).await?;
     }

@@ -19,19 +19,19 @@ use crate::backend::store::run::standalone::StandaloneRun;
 use crate::backend::store::sql::locking::Selection;
 use crate::backend::store::sql::pauses::EVERY_GROUP;
 use crate::backend::store::sql::polling::Urgency;
-use crate::backend::store::sql::queue::RunFlags;
+use crate::backend::store::sql::queue::{RunFlags, RunKind};
 use crate::backend::store::sql::queue_search::RunSelection;
 use crate::backend::store::sql::session::Link;
 use crate::backend::store::transaction::Changes;
 use crate::backend::store::transaction::owners::{Locking, RunRef};
+use crate::backend::store::workflow::WorkflowChangeKind;
+use crate::backend::store::workflow::steps::StepId;
 use crate::backend::store::{BATCH, StoreNode};
-use crate::model::error::{Error, ErrorKind};
+use crate::model::error::Error;
 use crate::model::filter::JobFilter;
 use crate::model::info::JobInfo;
 use crate::model::run::{RunHandle, RunId};
-
-/// A claim may read the data of all the runs that wait for one job.
-const MAX_WAITING_DATA_BYTES: usize = 16 << 20;
+use crate::state::run::RunDetails;
 
 async fn with_job<T: Send + 'static>(
     node: &StoreNode,
@@ -203,13 +203,22 @@ pub(crate) async fn cancel(node: &StoreNode, run: RunId) -> Result<(), Error> {
     node.call(|node| async move {
         let (mut session, mut changes) = (node.store.write().await?, Changes::default());
         let rows = session.find_queued(&[run]);
-        let runs = Vec::from_iter(session.get(rows).await?.iter().map(RunRef::from));
+        let (waits, rows): (Vec<_>, Vec<_>) = session
+            .get(rows)
+            .await?
+            .into_iter()
+            .partition(|row| matches!(row.kind, RunKind::Wait(_)));
+        let runs = Vec::from_iter(rows.iter().map(RunRef::from));
         let owners = node.lock_owners(&mut session, &runs, Locking::Wait).await?;
         let expired = node.expired_among(&mut session, &owners.leases, &owners.context).await?;
+        let (wait, now) = (waits.first().and_then(StepId::of), owners.context.now);
+        changes
+            .workflow_changes
+            .extend(wait.map(|own| own.change(now, WorkflowChangeKind::CancelWait(own.step))));
         let cancelling = owners.change(&node, &mut session, &mut changes, |owner| {
             vec![owner.parts().2.key == run.job && owner.cancel(run.number, &expired)]
         });
-        let is_found = cancelling.await?.contains(&true);
+        let is_found = cancelling.await?.contains(&true) || wait.is_some();
         if is_found {
             changes.tell_others(Urgency::Poll);
         }
@@ -250,19 +259,9 @@ impl Backend for StoreNode {
 
     async fn run_now(&self, id: &str, data: Option<Value>) -> Result<RunHandle, Error> {
         self.engine.check_open()?;
+        let details = RunDetails { data: data.map(Into::into), ..RunDetails::default() };
         with_job(self, id, Depth::HEAD, |node, job| {
-            job.check()?;
-            let (machine, now) = (&mut job.machine, job.now);
-            let bytes =
-                job.run_rows.waiting_bytes() + data.as_ref().map_or(0, |own| own.to_string().len());
-            if bytes > MAX_WAITING_DATA_BYTES {
-                let message = format!(
-                    "the runs that wait for job {:?} have 16 MiB of data already",
-                    machine.id()
-                );
-                return Err(Error::new(ErrorKind::LineFull, message));
-            }
-            await_run(node, None, || machine.request_run(data, (), now))
+            await_run(node, None, || job.request_run(details))
         })
         .await
     }

@@ -21,7 +21,8 @@ impl StoredJob {
         let is_named = self.machine.handler_name().is_some();
         let is_like = self.exists()
             && self.is_held
-            && (is_named, self.is_workflow()) == (new.is_named(), new.is_workflow());
+            && (is_named, self.machine.settings().steps.is_some())
+                == (new.is_named(), new.has_steps());
         new.code.is_some() && !is_like
     }
 }

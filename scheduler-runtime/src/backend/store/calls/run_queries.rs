@@ -123,6 +123,10 @@ pub(crate) async fn see(
     let jobs: HashMap<_, &StoredJob> = jobs.iter().map(|job| (job.key(), job)).collect();
 
     let see = |row: RunRow| {
+        if let RunKind::Wait(waits_for) = row.kind {
+            let status = RunStatus::of_wait(row.info(), waits_for, row.state.wake_at);
+            return Seen { row, status, is_paused: false };
+        }
         let (run, job) =
             (StoredRun::read(&row, None), jobs.get(&row.id.job).filter(|_| row.kind.is_of_job()));
         let is_paused = match job {

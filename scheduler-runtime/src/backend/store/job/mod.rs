@@ -14,7 +14,9 @@ use scheduler_core::internal::{Cursor, Micros, Now, Storable, panic_message};
 use smol_str::SmolStr;
 
 use self::runs::RunRows;
-use crate::backend::store::format::{Definition, Progress, StoredObject, UnknownFields};
+use crate::backend::store::format::{
+    Definition, Progress, StoredObject, UnknownFields, stored_scope,
+};
 use crate::backend::store::sql::locking::JobRow;
 use crate::backend::store::transaction::effects::{HandlerName, Reader, StoreEffects};
 use crate::backend::store::workflow::format::StoredStep;
@@ -159,6 +161,7 @@ impl StoredJob {
             object,
             steps,
             has_middleware,
+            broadcast,
             unknown,
         } = serde_json::from_str(row.definition())
             .map_err(|error| format!("`definition`: {error}"))?;
@@ -177,8 +180,9 @@ impl StoredJob {
         });
         let steps =
             Some(StoredStep::read_all(steps)?).filter(|steps| !steps.is_empty()).map(Arc::new);
-        let policy = policy.try_into()?;
-        let settings = Settings { group, policy, data, metadata, origin, steps, ..usual.clone() };
+        let (policy, scope) = (policy.try_into()?, stored_scope(broadcast));
+        let settings =
+            Settings { group, scope, policy, data, metadata, origin, steps, ..usual.clone() };
         (self.has_middleware, self.unknown_definition) = (has_middleware, unknown);
         job.settings = (settings != *usual).then(|| Arc::new(settings));
         job.handler = Some(HandlerName(handler));

@@ -15,6 +15,7 @@ use crate::backend::store::transaction::effects::StoreEffects;
 use crate::backend::store::transaction::owners::RunRef;
 use crate::backend::store::workflow::steps::WorkflowInput;
 use crate::model::history::RunRecord;
+use crate::model::plan::StepResults;
 use crate::model::run::{RunId, RunInfo};
 use crate::model::settings::Settings;
 use crate::state::job::{JobMachine, JobRecord};
@@ -32,7 +33,7 @@ impl StoredJob {
     }
 
     pub fn is_workflow(&self) -> bool {
-        self.machine.settings().steps.is_some()
+        self.machine.settings().is_workflow()
     }
 
     pub fn route(&self) -> SmolStr {
@@ -101,7 +102,14 @@ impl RunOwner for StoredJob {
         let over = details.and_then(|details| details.data.as_deref());
         let data = merge_data(self.machine.data().map(|data| &**data), over).into_owned();
         let data = (!data.is_null()).then(|| data.into());
-        WorkflowInput { data, has_middleware: self.has_middleware, enqueued: None }
+        let is_held =
+            if self.machine.settings().is_broadcast() { self.is_held } else { self.has_middleware };
+        WorkflowInput {
+            data,
+            handler: self.machine.handler_name().cloned(),
+            is_held,
+            enqueued: None,
+        }
     }
 
     fn request_cancel(&mut self, number: u64) -> bool {
@@ -125,13 +133,7 @@ impl RunOwner for StoredJob {
         self.machine.running.remove(position)
     }
 
-    fn note_end(
-        &mut self,
-        firing: &Firing,
-        mut end: RunEnd,
-        record: RunRecord,
-        _: Option<Vec<usize>>,
-    ) {
+    fn note_end(&mut self, firing: &Firing, mut end: RunEnd, record: RunRecord, _: StepResults) {
         self.machine.end_run(firing, &mut end, record.ended_at, self.now);
         self.machine.effects.record_end(record);
     }

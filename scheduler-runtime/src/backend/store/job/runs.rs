@@ -16,10 +16,14 @@ use crate::backend::store::sql::queue::{
 };
 use crate::backend::store::sql::queue_search::{RangeEnd, RunRange};
 use crate::backend::store::transaction::notices::StoreNotice;
+use crate::model::error::{Error, ErrorKind};
 use crate::model::run::RunId;
 use crate::state::job::TriggerKey;
-use crate::state::queue::Unread;
+use crate::state::queue::{Requested, Unread};
 use crate::state::run::{Firing, RunDetails};
+
+/// A claim may read the data of all the runs that wait for one job.
+const MAX_WAITING_DATA_BYTES: usize = 16 << 20;
 
 /// How much of a job's queue to read.
 #[derive(Clone, Copy)]
@@ -61,11 +65,6 @@ impl RunRows {
         let position = self.rows.binary_search_by_key(&number, |row| row.id.number).ok()?;
         Some(&self.rows[position])
     }
-
-    /// The size of the data of the runs that were waiting.
-    pub fn waiting_bytes(&self) -> usize {
-        self.index.bytes
-    }
 }
 
 fn takes_its_turn(row: &RunRow) -> bool {
@@ -85,6 +84,18 @@ fn add_count(counts: &mut Vec<(Cause, Option<u32>, usize)>, firing: &Firing, cou
 }
 
 impl StoredJob {
+    /// Queues a manual run, unless the job has too many waiting, or too much of their data.
+    pub fn request_run(&mut self, details: RunDetails) -> Result<Requested, Error> {
+        self.check()?;
+        let bytes = details.data.as_ref().map_or(0, |data| data.to_text().len());
+        if self.run_rows.index.bytes + bytes > MAX_WAITING_DATA_BYTES {
+            let message =
+                format!("the runs that wait for job {:?} have 16 MiB of data already", self.id());
+            return Err(Error::new(ErrorKind::LineFull, message));
+        }
+        self.machine.request_with(details, (), self.now)
+    }
+
     /// The rows of those untouched runs that `claimed` knows by their fences.
     pub fn recall_runs(
         &self,
@@ -273,7 +284,10 @@ impl StoredJob {
         state.flags |= old_flags.unwrap_or_default() - RunFlags::all();
         state.flags.set(RunFlags::TRIGGER_DATA, is_triggers);
         let id = RunId { job: self.key(), number: firing.number };
+        let parent = details.and_then(|own| own.parent.as_deref());
         RunRow {
+            parent: parent.map(|own| own.run),
+            step: parent.map(|own| own.step.clone()),
             trigger_key: firing.trigger.map(|key| key.0),
             trigger_id: RunDetails::trigger_id(details).map(Into::into),
             position: old.and_then(|old| old.position),

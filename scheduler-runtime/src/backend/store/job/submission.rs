@@ -103,7 +103,9 @@ impl Submission {
         let code_with = |handler| Code { handler, middleware: middleware.clone() };
         // A named step's handler too, for a run that began when that step had another.
         let step_code: Vec<_> = (steps.iter())
-            .filter(|step| step.code.is_some() || !middleware.is_empty())
+            .filter(|step| {
+                step.code.is_some() || (step.info.has_handler() && !middleware.is_empty())
+            })
             .map(|step| {
                 (registration_of(&job.id, step.info.name()), code_with(step.handler(services)))
             })
@@ -130,7 +132,7 @@ impl Submission {
         self.handler_name.is_some()
     }
 
-    pub(crate) fn is_workflow(&self) -> bool {
+    pub(crate) fn has_steps(&self) -> bool {
         Settings::or_default(&self.job.settings).steps.is_some()
     }
 
@@ -193,6 +195,7 @@ pub(crate) fn describe<'a>(
             .map(|origin| StoredObject { version: origin.version, name: origin.name.clone() }),
         steps: settings.step_list().iter().map(Into::into).collect(),
         has_middleware: false,
+        broadcast: settings.is_broadcast(),
         unknown: UnknownFields::new(),
     }
 }

@@ -1,4 +1,4 @@
-//! What a leased run writes to the store while its handler is running: checkpoints, and its
+//! What a leased run writes to the store while its handler is running: checkpoints, a list of items, and its
 //! [success](crate::backend::store::run::completion) in the handler's own transaction.
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -35,6 +35,28 @@ pub(super) async fn store_checkpoint(run: &LeasedRun, value: &Payload) -> Result
         let is_written = Note::Checkpoint.write(&mut session, lease, &value.to_text());
         session.finish().await?;
         session.get(is_written).await
+    });
+    writing.await?.then_some(()).ok_or_else(|| lease_lost(&run.grant))
+}
+
+pub(super) async fn add_items(
+    run: &LeasedRun,
+    first: usize,
+    items: Vec<Payload>,
+) -> Result<(), Error> {
+    let (step, fence) = (run.grant.info.id, run.grant.fence);
+    let writing = run.node.call(|node| async move {
+        let mut session = node.store.write().await?;
+        // The lock keeps the lease from being recovered, and another attempt from starting its list.
+        let rows = session.lock_runs(RunSelection::Ids(&[step]));
+        let completed = Note::Completion.sizes(&mut session, &[(step, fence)]);
+        let lease = session.get(rows).await?.pop().and_then(|row| row.state.lease);
+        let is_good =
+            lease.is_some_and(|own| own.fence == fence) && session.get(completed).await?.is_empty();
+        if is_good {
+            session.add_to_list(step, first, &items);
+        }
+        session.commit().await.map(|()| is_good)
     });
     writing.await?.then_some(()).ok_or_else(|| lease_lost(&run.grant))
 }
@@ -76,7 +98,7 @@ pub(crate) async fn complete_in(
         let results = Results {
             output,
             saved,
-            chosen: spec.role().and_then(|role| role.chosen.lock().clone()),
+            step: spec.role().map(|role| role.results.lock().clone()).unwrap_or_default(),
         };
         let ended = spec.started.wall + (node.now().steady - spec.started.steady);
         let json = to_json(&StoredCompletion::new(spec.started.wall, ended, results));

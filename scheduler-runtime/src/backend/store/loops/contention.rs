@@ -86,7 +86,7 @@ impl<'a> PatientClaimer<'a> {
         except.extend(
             self.fruitless.iter().filter(|(_, (at, _))| *at > now).map(|(id, _)| id.clone()),
         );
-        let routes = Turns::default().routes(node, Micros::MIN);
+        let routes = Turns::default().job_routes(node);
         let due =
             Due { node: node.identity.id, routes: &routes, except: &except, limit: JOBS_AT_ONCE };
         let mut session = node.reserved.read().await?;

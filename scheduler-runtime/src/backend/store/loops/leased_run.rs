@@ -14,7 +14,9 @@ use scheduler_core::internal::{LimitKeys, Micros, Payload};
 use smol_str::SmolStr;
 use tokio::sync::{OwnedSemaphorePermit, RwLock};
 
-use super::attempt_writes::{load_checkpoint, report_unless_completed, store_checkpoint};
+use super::attempt_writes::{
+    add_items, load_checkpoint, report_unless_completed, store_checkpoint,
+};
 use super::report::Report;
 use super::runnable::Runnable;
 use crate::backend::store::StoreNode;
@@ -23,22 +25,23 @@ use crate::backend::store::run::lifecycle::{Ended, LeaseEnd, Leased, RunOwner};
 use crate::backend::store::run::{Results, StoredRun};
 use crate::backend::store::sql::queue::RunFlags;
 use crate::backend::store::transaction::owners::RunRef;
-use crate::backend::store::workflow::manage::ends_of;
+use crate::backend::store::workflow::manage::{ends_of, item_ends};
 use crate::environment::Environment;
 use crate::environment::limiter::Permit;
 use crate::environment::run_control::{Flag, Lease, RunControl};
 use crate::environment::shutdown::ShutdownEffect;
 use crate::executor::run_future::RunFuture;
 use crate::handler::active_run::{ActiveRun, RunSpec};
-use crate::handler::host::{Ending, RunHost};
+use crate::handler::host::{Ending, RunHost, StepHost};
 use crate::handler::services::Services;
 use crate::model::error::Error;
 use crate::model::outcome::{Outcome, SkipReason};
-use crate::model::plan::{StepEnd, WorkflowPlan};
+use crate::model::plan::{StepEnd, StepRole, WorkflowPlan};
 use crate::model::run::RunInfo;
 use crate::model::settings::Settings;
 use crate::state::lane::Lane;
 use crate::state::run::Firing;
+use crate::workflow::items::{ItemEnds, ItemFilter};
 
 /// A run that reaches its handler sooner than this doesn't ask whether its job has been paused.
 const WORTH_ASKING: Micros = 50_000;
@@ -229,12 +232,8 @@ impl RunHost for LeasedRun {
         store_checkpoint(self, value).await
     }
 
-    async fn step_ends(
-        &self,
-        plan: &Arc<WorkflowPlan>,
-        steps: Vec<usize>,
-    ) -> Result<HashMap<usize, StepEnd>, Error> {
-        ends_of(&self.node, Arc::clone(plan), steps).await
+    fn step_host(&self) -> Option<&dyn StepHost> {
+        Some(self)
     }
 
     /// What the end comes to is decided when it is written.
@@ -268,7 +267,7 @@ impl RunHost for LeasedRun {
                 results: Results {
                     output: output.clone(),
                     saved: end.saved.take(),
-                    chosen: run.role().and_then(|role| role.chosen.lock().take()),
+                    step: run.role().map(StepRole::take_results).unwrap_or_default(),
                 },
             })),
         });
@@ -278,5 +277,34 @@ impl RunHost for LeasedRun {
             let finished = end.finished(self.grant.info.clone(), &run.firing, output, false);
             shutdown.record(finished, shutdown_effect);
         }
+    }
+}
+
+#[async_trait]
+impl StepHost for LeasedRun {
+    async fn step_ends(
+        &self,
+        plan: &Arc<WorkflowPlan>,
+        steps: Vec<usize>,
+    ) -> Result<HashMap<usize, StepEnd>, Error> {
+        ends_of(&self.node, Arc::clone(plan), steps).await
+    }
+
+    async fn item_ends(
+        &self,
+        plan: &Arc<WorkflowPlan>,
+        step: usize,
+        filter: ItemFilter,
+    ) -> Result<ItemEnds, Error> {
+        item_ends(&self.node, Arc::clone(plan), step, filter).await
+    }
+
+    async fn add_items(
+        &self,
+        _: &StepRole,
+        first: usize,
+        items: Vec<Payload>,
+    ) -> Result<(), Error> {
+        add_items(self, first, items).await
     }
 }

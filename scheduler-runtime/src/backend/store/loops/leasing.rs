@@ -80,7 +80,8 @@ impl Leasing<'_> {
         let is_shared =
             self.share.is_some() && !from_lanes.as_ref().is_some_and(|own| own.is_paced);
         // A pending action is about to end the steps of a run that is cancelled or out of time.
-        let workflows = Vec::from_iter(runs.iter().filter_map(|row| row.parent));
+        let mut workflows = Vec::from_iter(runs.iter().filter_map(|row| row.parent));
+        workflows.dedup();
         let stopping = session.with_pending_actions(&workflows).await?;
         runs.retain(|row| row.parent.is_none_or(|run| !stopping.contains(&run)));
         session.fetch_data(Vec::from_iter(&mut runs)).await?;
@@ -98,6 +99,7 @@ impl Leasing<'_> {
             if is_shared
                 && !is_paused
                 && !run.is_workflow()
+                && !run.is_for_one_node()
                 && !self.admits(&run, run.row.state.wake_at)
             {
                 continue;

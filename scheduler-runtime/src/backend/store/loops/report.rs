@@ -109,7 +109,7 @@ impl Report {
     fn unread_exit(&self) -> Option<RunExit> {
         let LeaseEnd::Ended(ended) = &self.end else { return None };
         let Grant { info, claimed, .. } = &*self.grant;
-        let is_plain = info.is_enqueued() && info.step.is_none() && self.is_success();
+        let is_plain = info.is_enqueued() && !info.is_step() && self.is_success();
         let mut run = is_plain.then(|| claimed.clone())?;
         run.note_survival(ended.started);
         run.progress.attempts -= u32::from(!ended.was_attempted);

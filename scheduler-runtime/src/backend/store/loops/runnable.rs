@@ -38,7 +38,7 @@ impl Runnable {
 
     /// A step of an older graph has whatever code this node has for a step of its name.
     pub fn of_run(node: &StoreNode, run: &StandaloneRun, services: &Services) -> Option<Self> {
-        let registration = match &run.row.holding {
+        let registration = match &run.registration {
             Some(name) => Some(node.registration(name)?),
             None => None,
         };

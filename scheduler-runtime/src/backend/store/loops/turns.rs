@@ -24,6 +24,14 @@ pub(super) struct Turns {
 }
 
 impl Turns {
+    /// The [routes](Self::routes) on which the node may find jobs.
+    pub fn job_routes(&mut self, node: &StoreNode) -> Vec<(SmolStr, Bookmark)> {
+        let mut routes = self.routes(node, Micros::MIN);
+        let has_code = !node.registrations.lock().is_empty();
+        routes.retain(|(route, _)| has_code || route != OWN_ROUTE);
+        routes
+    }
+
     /// The routes that the node serves now, in the order for the next claim. One without a bookmark is
     /// searched from the time `from`.
     pub fn routes(&mut self, node: &StoreNode, from: Micros) -> Vec<(SmolStr, Bookmark)> {
@@ -32,10 +40,8 @@ impl Turns {
             (self.bookmarks, self.since) = (HashMap::new(), now);
         }
         let (earlier, later) = all.split_at(all.partition_point(|route| *route <= self.served));
-        let has_code = !node.registrations.lock().is_empty();
         let open =
             later.iter().chain(earlier).filter(|route| !node.engine.sources.is_held_back(route));
-        let open = open.filter(|route| has_code || *route != OWN_ROUTE);
         let start = |route| self.bookmarks.get(route).copied().unwrap_or(Bookmark::at(from));
         open.map(|route| (route.clone(), start(route))).collect()
     }

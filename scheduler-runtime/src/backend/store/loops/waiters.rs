@@ -174,7 +174,7 @@ impl Watcher<'_> {
         let ids = |select: fn(&(RunInfo, Trace)) -> bool| {
             Vec::from_iter(runs.iter().filter(|own| select(own)).map(|(info, _)| info.id))
         };
-        let unwatched = ids(|(info, trace)| *trace != Trace::Certain && info.step.is_none());
+        let unwatched = ids(|(info, trace)| *trace != Trace::Certain && !info.is_step());
         let unwatched = if may_write { unwatched } else { Vec::new() };
         let transactions = runs.iter().filter(|_| may_write).filter_map(|(_, trace)| match trace {
             Trace::InTransaction(id) => Some(*id),
@@ -189,7 +189,7 @@ impl Watcher<'_> {
         let ended = session.ended_transactions(&transactions);
         let watched = session.watch_runs(&unwatched);
         let queued = session.find_queued(&ids(|(_, trace)| *trace != Trace::Certain));
-        let records = session.find_runs(&ids(|(info, _)| info.step.is_none()));
+        let records = session.find_runs(&ids(|(info, _)| !info.is_step()));
         session.finish().await?;
         let (ended, watched) = (session.get(ended).await?, session.get(watched).await?);
         let queued: HashSet<_> = session.get(queued).await?.iter().map(|row| row.id).collect();
@@ -208,7 +208,7 @@ impl Watcher<'_> {
             if watched.contains(&id) {
                 waiters.runs.lock().entry(id).and_modify(|own| own.trace = Trace::Certain);
             } else if queued.contains(&id) || is_uncommitted {
-                is_settled &= info.step.is_some();
+                is_settled &= info.is_step();
             } else if let Some(run) =
                 self.unrecorded_end(info, trace).await?.filter(|_| !recorded.contains(&id))
             {
@@ -228,7 +228,7 @@ impl Watcher<'_> {
     ) -> Result<Option<FinishedRun>, Error> {
         let kept_since = self.node.now().wall - to_micros(self.node.store.retention);
         Ok(Some(match trace {
-            _ if info.step.is_some() => {
+            _ if info.is_step() => {
                 return Ok(ended_step(self.node, info.id).await?.map(|record| record.run));
             }
             Trace::Enqueued(at) if at > kept_since => {

@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::Results;
 use super::lifecycle::Ended;
 use crate::model::outcome::Outcome;
+use crate::model::plan::{Listing, StepResults};
 use crate::state::progress::Waits;
 
 /// The JSON in a run's `completion`. It is a file format: a field is never renamed or given another meaning.
@@ -26,17 +27,19 @@ pub(crate) struct StoredCompletion {
     saved: Option<Payload>,
     #[serde(skip_serializing_if = "Option::is_none")]
     chosen: Option<Vec<usize>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    listing: Option<Listing>,
 }
 
 impl StoredCompletion {
-    pub fn new(started: Micros, ended: Micros, Results { output, saved, chosen }: Results) -> Self {
-        Self { started, ended, output, saved, chosen }
+    pub fn new(started: Micros, ended: Micros, Results { output, saved, step }: Results) -> Self {
+        Self { started, ended, output, saved, chosen: step.chosen, listing: step.listing }
     }
 
     /// One that can't be read is a success all the same, at `now`.
     pub fn read(json: &str, now: Micros) -> Ended {
         let blank = |_| Self::new(now, now, Results::default());
-        let Self { started, ended, output, saved, chosen } =
+        let Self { started, ended, output, saved, chosen, listing } =
             serde_json::from_str(json).unwrap_or_else(blank);
         Ended {
             outcome: Outcome::Succeeded,
@@ -45,7 +48,7 @@ impl StoredCompletion {
             waits: Waits::default(),
             started,
             ended,
-            results: Results { output, saved, chosen },
+            results: Results { output, saved, step: StepResults { chosen, listing } },
         }
     }
 }

@@ -20,6 +20,7 @@ use crate::backend::store::workflow::steps::WorkflowInput;
 use crate::model::history::RunRecord;
 use crate::model::node::NodeId;
 use crate::model::outcome::{CancelReason, Outcome};
+use crate::model::plan::StepResults;
 use crate::model::run::RunInfo;
 use crate::model::settings::Settings;
 use crate::state::effects::Notice;
@@ -48,13 +49,7 @@ pub(crate) trait RunOwner: Send {
     /// The run's first lease has been given back unused.
     fn note_unstarted(&mut self) {}
     fn take_run(&mut self, position: usize) -> StoredRun;
-    fn note_end(
-        &mut self,
-        firing: &Firing,
-        end: RunEnd,
-        record: RunRecord,
-        chosen: Option<Vec<usize>>,
-    );
+    fn note_end(&mut self, firing: &Firing, end: RunEnd, record: RunRecord, results: StepResults);
 }
 
 /// What a claim has to give.
@@ -117,7 +112,7 @@ impl dyn RunOwner + '_ {
         let (runs, settings, _) = self.parts();
         let run = &mut runs[position];
         run.started.get_or_insert(now);
-        if settings.steps.is_some() || run.is_workflow() {
+        if settings.is_workflow() || run.is_workflow() {
             run.progress.begin_attempt();
             self.orchestrate(position);
             return None;
@@ -289,12 +284,13 @@ impl dyn RunOwner + '_ {
 
     pub fn end_run(&mut self, position: usize, outcome: Outcome, mut results: Results, at: Micros) {
         let (info, run) = (self.info(position), self.take_run(position));
-        let (firing, is_workflow, chosen) = (run.firing, run.is_workflow(), results.chosen.take());
+        let (firing, is_workflow, of_step) =
+            (run.firing, run.is_workflow(), std::mem::take(&mut results.step));
         let (end, record) = run.end(info, outcome, results, at);
         if is_workflow {
             let close = WorkflowChangeKind::Close(end.outcome.clone());
             self.parts().2.change_workflow(firing.number, record.ended_at, close);
         }
-        self.note_end(&firing, end, record, chosen);
+        self.note_end(&firing, end, record, of_step);
     }
 }

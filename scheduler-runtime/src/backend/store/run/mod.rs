@@ -17,7 +17,8 @@ use crate::backend::store::sql::outcome::StoredOutcome;
 use crate::backend::store::sql::queue::{Lease, RunColumns, RunFlags, RunKind, RunRow};
 use crate::model::history::RunRecord;
 use crate::model::outcome::{CancelReason, Outcome};
-use crate::model::run::{FinishedRun, RunInfo};
+use crate::model::plan::StepResults;
+use crate::model::run::{FinishedRun, Parent, Relation, RunInfo};
 use crate::model::status::{RunState, RunStatus};
 use crate::state::effects::{ActiveRuns, RunSignal};
 use crate::state::job::{FIRST_TRIGGER_ID, TriggerKey};
@@ -46,19 +47,26 @@ pub(crate) struct StoredRun {
 pub(crate) struct Results {
     pub output: Option<Arc<Value>>,
     pub saved: Option<Payload>,
-    /// The branches that a step chose.
-    pub chosen: Option<Vec<usize>>,
+    pub step: StepResults,
 }
 
 impl RunRow {
+    fn parent(&self) -> Option<Arc<Parent>> {
+        let relation = match self.kind {
+            RunKind::Item => Relation::Item,
+            kind if kind.is_of_job() => Relation::Nested,
+            _ => Relation::Step,
+        };
+        Some(Parent::new(self.parent?, self.step.clone().unwrap_or_default(), relation))
+    }
+
     pub(crate) fn info(&self) -> RunInfo {
-        let step = self.parent.map(|run| Arc::new((self.step.clone().unwrap_or_default(), run)));
         RunInfo {
             id: self.id,
             job_id: self.job_id.clone(),
             trigger_id: self.trigger_id.clone(),
             scheduled_at: to_instant(self.slot.scheduled),
-            step,
+            parent: self.parent(),
         }
     }
 
@@ -133,10 +141,11 @@ impl StoredRun {
         if let Some(due) = due.filter(|_| state.lease.is_none()) {
             progress.give_back(due);
         }
+        let parent = row.kind.is_of_job().then(|| row.parent()).flatten();
         let has_details = data.is_some() || trigger_id.as_deref() != Some(FIRST_TRIGGER_ID);
         Self {
             firing: row.firing(),
-            details: has_details.then(|| Box::new(RunDetails { trigger_id, data })),
+            details: has_details.then(|| Box::new(RunDetails { trigger_id, data, parent })),
             progress,
             started: state.started_at,
             lease: state.lease,

@@ -1,4 +1,4 @@
-//! A run that has no job, for the length of one transaction: an enqueued run, or a workflow's step.
+//! A run that has no job, for the length of one transaction: an enqueued run, or a workflow's step or item.
 
 use std::collections::HashMap;
 use std::error::Error as StdError;
@@ -11,7 +11,7 @@ use smol_str::SmolStr;
 use super::lifecycle::RunOwner;
 use super::route::route;
 use super::{Results, StoredRun};
-use crate::backend::store::format::RunDefinition;
+use crate::backend::store::format::{RunDefinition, stored_scope};
 use crate::backend::store::sql::history::{Recording, RunExit};
 use crate::backend::store::sql::lanes::{LANE_PREFIX, StoredLane};
 use crate::backend::store::sql::queue::{
@@ -19,12 +19,13 @@ use crate::backend::store::sql::queue::{
 };
 use crate::backend::store::transaction::effects::{Reader, StoreEffects};
 use crate::backend::store::transaction::notices::StoreNotice;
-use crate::backend::store::workflow::format::{IdKind, StoredStep};
+use crate::backend::store::workflow::format::{IdKind, ItemDefinition, StoredStep};
 use crate::backend::store::workflow::plans::Found;
 use crate::backend::store::workflow::steps::{StepId, WorkflowInput};
 use crate::backend::store::workflow::{WorkflowChange, WorkflowChangeKind};
 use crate::model::history::RunRecord;
 use crate::model::outcome::Outcome;
+use crate::model::plan::StepResults;
 use crate::model::run::RunInfo;
 use crate::model::settings::Settings;
 use crate::state::lane::Lane;
@@ -35,6 +36,8 @@ pub(crate) struct StandaloneRun {
     /// Absent once it has ended.
     pub run: Option<StoredRun>,
     pub settings: Option<Arc<Settings>>,
+    /// The name under which nodes hold its code, if it needs more than a named handler.
+    pub registration: Option<SmolStr>,
     /// Why it can't be run.
     fault: Option<String>,
     /// A pause holds it, so it is taken out of the way of claims.
@@ -60,7 +63,12 @@ impl RunReader {
 
     pub fn read(&mut self, row: RunRow) -> StandaloneRun {
         let settings = self.settings_of(&row);
+        // A broadcast's copy is held by its node instead.
+        let of_item = StepId::of(&row).filter(|_| row.kind == RunKind::Item && settings.is_ok());
+        let of_item = of_item
+            .and_then(|id| Some(self.plans.get(&id.run)?.as_ref().ok()?.registration(id.step)));
         StandaloneRun {
+            registration: of_item.unwrap_or_else(|| row.holding.clone()),
             run: Some(StoredRun::read(&row, None)),
             fault: settings.as_ref().err().cloned(),
             settings: settings.ok().flatten(),
@@ -76,8 +84,20 @@ impl RunReader {
             let plan = &self.plans.get(&run).ok_or("its plan is gone")?.as_ref()?.plan;
             let is_known =
                 plan.steps.get(step).is_some_and(|own| Some(&own.name) == row.step.as_ref());
-            let settings = is_known.then(|| Some(Arc::new(plan.settings(step))));
-            return settings.ok_or_else(|| "its row can't be read".into());
+            let unreadable = || "its row can't be read".to_owned();
+            let item = || {
+                let ItemDefinition { items } =
+                    serde_json::from_str(row.definition.as_ref()?).ok()?;
+                row.id
+                    .item_index()
+                    .zip(Some(items))
+                    .filter(|_| !matches!(row.data, RunData::Invalid))
+            };
+            let item =
+                (row.kind == RunKind::Item).then(|| item().ok_or_else(unreadable)).transpose()?;
+            return is_known
+                .then(|| Some(Arc::new(plan.settings(step, item))))
+                .ok_or_else(unreadable);
         }
         match (row.kind, &row.data, &row.definition, &row.group) {
             (RunKind::Enqueued, RunData::Invalid, ..) => Err("its `data` isn't JSON".into()),
@@ -94,10 +114,17 @@ impl RunReader {
 
 fn read_settings(row: &RunRow) -> Result<Arc<Settings>, Box<dyn StdError>> {
     let definition = row.definition.as_deref().map(serde_json::from_str).transpose()?;
-    let RunDefinition { policy, steps, metadata } = definition.unwrap_or_default();
+    let RunDefinition { policy, steps, metadata, broadcast } = definition.unwrap_or_default();
     let steps = Some(StoredStep::read_all(steps)?).filter(|steps| !steps.is_empty()).map(Arc::new);
-    let (group, policy) = (row.group.clone(), policy.try_into()?);
-    Ok(Arc::new(Settings { group, policy, steps, metadata, ..Settings::or_default(&None).clone() }))
+    let (group, scope, policy) = (row.group.clone(), stored_scope(broadcast), policy.try_into()?);
+    Ok(Arc::new(Settings {
+        group,
+        scope,
+        policy,
+        steps,
+        metadata,
+        ..Settings::or_default(&None).clone()
+    }))
 }
 
 impl RunExit {
@@ -118,8 +145,13 @@ impl StandaloneRun {
     }
 
     pub fn is_workflow(&self) -> bool {
-        Settings::or_default(&self.settings).steps.is_some()
+        Settings::or_default(&self.settings).is_workflow()
             || self.row.state.flags.contains(RunFlags::WORKFLOW)
+    }
+
+    /// Whether it is a broadcast's copy, which only one node may take.
+    pub fn is_for_one_node(&self) -> bool {
+        self.row.holding != self.registration
     }
 
     /// The lane in which it waits, if it needs one. A workflow's run that is retried starts no step itself,
@@ -141,8 +173,10 @@ impl StandaloneRun {
 
     pub fn data(&self) -> Option<Payload> {
         match &Settings::or_default(&self.settings).step {
-            Some(role) => role.plan.as_ref()?.data_for(role.position),
-            None => self.row.data.payload().cloned(),
+            Some(role) if role.plan.steps[role.position].for_each().is_none() => {
+                role.plan.data_for(role.position)
+            }
+            _ => self.row.data.payload().cloned(),
         }
     }
 
@@ -162,7 +196,12 @@ impl StandaloneRun {
         let (Some(fault), now) = (self.fault.take(), self.now) else { return };
         if let Some(step) = StepId::of(&self.row) {
             self.run = None;
-            return self.effects.workflow_changes.push(WorkflowChange::lost(step, now, &fault));
+            return self.effects.workflow_changes.push(WorkflowChange::lost(
+                step,
+                self.row.id.item_index(),
+                now,
+                &fault,
+            ));
         }
         self.run = Some(StoredRun::new(self.row.firing(), None, now));
         let outcome = Outcome::failed(format!("the run's row can't be read: {fault}"));
@@ -223,13 +262,14 @@ impl RunOwner for StandaloneRun {
     }
 
     fn label(&self) -> &str {
-        let nameless = if self.row.kind == RunKind::Step { "step" } else { "dynamic" };
+        let nameless = if self.row.parent.is_some() { "step" } else { "dynamic" };
         self.row.state.handler.as_deref().unwrap_or(nameless)
     }
 
     fn workflow_input(&self, _: usize) -> WorkflowInput {
         let id = if self.row.is_unique { IdKind::Given } else { IdKind::MadeUp };
-        WorkflowInput { data: self.data(), has_middleware: false, enqueued: Some(id) }
+        let handler = self.row.state.handler.clone();
+        WorkflowInput { data: self.data(), handler, is_held: false, enqueued: Some(id) }
     }
 
     fn request_cancel(&mut self, _: u64) -> bool {
@@ -247,13 +287,15 @@ impl RunOwner for StandaloneRun {
     }
 
     /// A step's end goes to its workflow's run, and is in no history but that.
-    fn note_end(&mut self, _: &Firing, _: RunEnd, record: RunRecord, chosen: Option<Vec<usize>>) {
+    fn note_end(&mut self, _: &Firing, _: RunEnd, record: RunRecord, results: StepResults) {
         let Some(StepId { run, step }) = StepId::of(&self.row) else {
             let retry = self.row.position.unwrap_or(0);
             let exit = RunExit { retry, ..RunExit::of_enqueued(record, self.row.state.flags) };
             return self.effects.notices.push(StoreNotice::Ended(Box::new(exit)));
         };
-        let kind = WorkflowChangeKind::StepEnded { step, record: Ok(Box::new(record)), chosen };
+        let item = record.info().item_index();
+        let kind =
+            WorkflowChangeKind::StepEnded { step, item, record: Ok(Box::new(record)), results };
         self.effects.workflow_changes.push(WorkflowChange { run, at: self.now, kind });
     }
 }

@@ -1,6 +1,6 @@
 //! The queries behind a store's health.
 
-use super::queue::ANY_NODE;
+use super::queue::{ANY_NODE, WAITS};
 use super::queue_search::is_due;
 use std::time::Duration;
 
@@ -161,11 +161,12 @@ async fn lag(session: &mut Session<'_>) -> Result<Duration, Error> {
                 WHERE q.namespace = $1 AND q.route = r.value AND {}
                   AND (q.route <> '' OR EXISTS ({} LIMIT 1 OFFSET 0))
                 ORDER BY q.wake_at LIMIT 1))
-         FROM (SELECT value FROM {ALL_ROUTES} UNION ALL SELECT {}) r",
+         FROM (SELECT value FROM {ALL_ROUTES} UNION ALL SELECT {} UNION ALL SELECT {}) r",
         live_registrations("$1", "j.id", &now),
         is_due(&now),
         live_registrations("$1", "q.holding", &now),
-        params.text(ANY_NODE)
+        params.text(ANY_NODE),
+        params.text(WAITS)
     );
     let row = session.run(sql, params).await?.only()?;
     Ok(to_duration(row.maybe_int(0)?.max(row.maybe_int(1)?).unwrap_or(0)))

@@ -16,7 +16,7 @@ use crate::model::error::Error;
 use crate::model::history::{RunFilter, RunRecord};
 use crate::model::node::NodeId;
 use crate::model::outcome::Failure;
-use crate::model::run::{FinishedRun, RunId, RunInfo};
+use crate::model::run::{FinishedRun, Parent, Relation, RunId, RunInfo};
 
 /// How a run that has ended leaves the queue.
 pub(crate) struct RunExit {
@@ -48,7 +48,7 @@ struct RowToWrite<'a> {
 }
 
 /// In the order that [`read`] expects.
-fn columns<'a>() -> [Column<RowToWrite<'a>>; 16] {
+fn columns<'a>() -> [Column<RowToWrite<'a>>; 19] {
     [
         Column::Text("job_id", |row| Some(row.record.run.info.job_id())),
         Column::Key("job_key", |row| Some(row.record.run.info.id.job.cast_signed())),
@@ -70,6 +70,11 @@ fn columns<'a>() -> [Column<RowToWrite<'a>>; 16] {
         Column::Content("earlier_error", |row| {
             Some(row.record.run.earlier_error.as_ref()?.message())
         }),
+        Column::Int("parent_key", |row| Some(row.record.info().nested_in()?.0.job.cast_signed())),
+        Column::Int("parent_number", |row| {
+            Some(row.record.info().nested_in()?.0.number.cast_signed())
+        }),
+        Column::Text("step", |row| Some(row.record.info().nested_in()?.1)),
     ]
 }
 
@@ -88,7 +93,10 @@ fn read(row: &Row) -> Result<RunRecord, Error> {
         job_id: row.text(0)?,
         trigger_id: row.maybe_text(3)?,
         scheduled_at: to_instant(row.int(4)?),
-        step: None,
+        parent: match row.maybe_text(18)? {
+            Some(step) => Some(Parent::new(row.run_id(16)?, step, Relation::Nested)),
+            None => None,
+        },
     };
     let run = FinishedRun {
         info,
@@ -99,7 +107,7 @@ fn read(row: &Row) -> Result<RunRecord, Error> {
         attempts: row.int(8)? as u32,
         output: row.json(11).ok().map(Arc::new),
         earlier_error: row.maybe_text(15)?.map(Failure::new),
-        is_workflow: row.maybe_int(16)?.is_some(),
+        is_workflow: row.maybe_int(19)?.is_some(),
     };
     let lease = row.maybe_int(12)?.zip(row.maybe_text(13)?).zip(row.maybe_int(14)?);
     let lease = lease.map(|((id, name), fence)| (NodeId(id), name, fence.cast_unsigned()));
@@ -168,8 +176,8 @@ impl Session<'_> {
         let terms =
             [Column::Int("is_recorded", |row: &RowToWrite<'_>| Some(row.is_recorded.into()))];
         // What the queue's row has already isn't sent again.
-        let copied =
-            "namespace, job_id, trigger_id, scheduled_at, handler, group_name, definition, data";
+        let copied = "namespace, job_id, trigger_id, scheduled_at, handler, group_name, definition, data, \
+                      parent_key, parent_number, step";
         let sent = Vec::from_iter(
             all.into_iter().filter(|own| !copied.split(", ").any(|name| name == own.name())),
         );

@@ -9,6 +9,7 @@ mod failure;
 pub(crate) mod fences;
 mod health;
 pub(crate) mod history;
+mod items;
 pub(crate) mod lanes;
 pub(crate) mod limits;
 pub(crate) mod listing;
@@ -27,6 +28,7 @@ mod row;
 pub(crate) mod schema;
 pub(crate) mod sealed;
 pub(crate) mod session;
+pub(crate) mod signals;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod statement;

@@ -11,7 +11,7 @@ use super::dialect::Dialect;
 use super::health::read_problems;
 use super::locking::{CODELESS_ROUTE, OWN_ROUTE, SEPARATOR};
 use super::session::{Pending, Session};
-use super::statement::{Column, comma_separated};
+use super::statement::{Column, Params, comma_separated};
 use crate::model::error::Error;
 use crate::model::node::{NodeId, NodeInfo};
 
@@ -35,7 +35,7 @@ impl Store {
     /// The zone of the node that started last, whether or not it is still live.
     pub(crate) async fn newest_zone(&self) -> Result<Option<Zone>, Error> {
         let mut session = self.read().await?;
-        let nodes = session.nodes_where("zone IS NOT NULL").await?;
+        let nodes = session.nodes_where("zone IS NOT NULL", session.params()).await?;
         session.commit().await?;
         Ok(nodes.last().and_then(NodeInfo::zone).filter(|zone| *zone != Zone::LOCAL))
     }
@@ -81,16 +81,34 @@ fn is_undeclared(dialect: &Dialect) -> String {
 
 impl Session<'_> {
     pub async fn live_nodes(&mut self) -> Result<Vec<NodeInfo>, Error> {
-        self.nodes_where(&format!("expires_at > {}", self.now_sql())).await
+        self.live_holders(None).await
+    }
+
+    /// The live nodes, or those of them that have the code with this name.
+    pub async fn live_holders(&mut self, name: Option<&str>) -> Result<Vec<NodeInfo>, Error> {
+        let (mut params, mut condition) =
+            (self.params(), format!("expires_at > {}", self.now_sql()));
+        if let Some(name) = name {
+            condition += &format!(
+                " AND EXISTS (SELECT 1 FROM scheduler_holdings h WHERE h.node_id = id AND h.job_id = {}
+                              LIMIT 1 OFFSET 0)",
+                params.text(name)
+            );
+        }
+        self.nodes_where(&condition, params).await
     }
 
     /// Oldest first.
-    async fn nodes_where(&mut self, condition: &str) -> Result<Vec<NodeInfo>, Error> {
+    async fn nodes_where(
+        &mut self,
+        condition: &str,
+        params: Params,
+    ) -> Result<Vec<NodeInfo>, Error> {
         let sql = format!(
             "SELECT id, name, started_at, seen_at, routes, zone, zone_rules, problems
              FROM scheduler_nodes WHERE namespace = $1 AND {condition} ORDER BY started_at, id"
         );
-        self.run(sql, self.params()).await?.map(|row| {
+        self.run(sql, params).await?.map(|row| {
             let routes: Vec<String> = row.json(4)?;
             Ok(NodeInfo {
                 id: NodeId(row.int(0)?),

@@ -10,7 +10,7 @@ use super::limits::VERSION as LIMITS_VERSION;
 use super::locking::{SEPARATOR, may_run};
 use super::nodes::takeovers;
 use super::orphans::{overdue_orphans, parked_for};
-use super::queue::ANY_NODE;
+use super::queue::{ANY_NODE, WAITS};
 use super::queue_search::may_take;
 use super::schema::{OLDEST_READER, VERSION, check_format};
 use crate::model::error::Error;
@@ -26,7 +26,7 @@ pub(crate) struct PollResult {
     pub run_at: Option<Micros>,
     /// When the next lease ends, of a job's run or one from a lane.
     pub lease_at: Option<Micros>,
-    /// When the next pending action of a workflow's run is due.
+    /// When the next pending action of a workflow's run is due, or the next wait or signal.
     pub action_at: Option<Micros>,
     /// The fences of this node's runs that are asked to stop.
     pub cancelling: Vec<u64>,
@@ -129,7 +129,11 @@ impl Store {
                ({LIMITS_VERSION}),
                (SELECT min(COALESCE(n.runs, 0)) FROM scheduler_nodes n
                 WHERE n.namespace = $1 AND n.id <> {me} AND n.expires_at > {now}
-                  AND n.routes = (SELECT routes FROM scheduler_nodes WHERE id = {me}))",
+                  AND n.routes = (SELECT routes FROM scheduler_nodes WHERE id = {me})),
+               (SELECT wake_at FROM scheduler_queue
+                WHERE namespace = $1 AND route = {} AND wake_at IS NOT NULL ORDER BY wake_at LIMIT 1),
+               (SELECT look_at FROM scheduler_signals
+                WHERE namespace = $1 AND look_at IS NOT NULL ORDER BY look_at LIMIT 1)",
             earliest(format!(
                 "SELECT j.wake_at FROM scheduler_jobs j
                  WHERE j.namespace = $1 AND j.route = r.value
@@ -146,6 +150,7 @@ impl Store {
             )),
             params.text(ANY_NODE),
             (dialect.json_array)("fence"),
+            params.text(WAITS),
         );
         let row = session.run(sql, params).await?.only()?;
         session.is_reusable = true;
@@ -155,7 +160,10 @@ impl Store {
             job_at: row.maybe_int(2)?,
             run_at: row.maybe_int(3)?,
             lease_at: row.maybe_int(4)?,
-            action_at: row.maybe_int(5)?,
+            action_at: [row.maybe_int(5)?, row.maybe_int(12)?, row.maybe_int(13)?]
+                .into_iter()
+                .flatten()
+                .min(),
             cancelling: row.json(6)?,
             needs_maintenance: row.is_set(7)?,
             has_lanes: row.maybe_int(8)?.is_some(),

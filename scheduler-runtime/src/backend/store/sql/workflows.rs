@@ -1,7 +1,6 @@
 //! Reads and writes workflow runs: their progress, their plans and their ended steps. A released
 //! step is a row of `scheduler_queue` until it ends.
 
-use super::queue::KEY;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -9,13 +8,14 @@ use scheduler_core::internal::{Micros, to_duration, to_instant, to_micros};
 use smol_str::SmolStr;
 
 use super::outcome::StoredOutcome;
+use super::queue::{KEY, WAITS};
 use super::row::Row;
 use super::session::{Pending, Session};
 use super::statement::{Column, assignments, names, names_in};
 use crate::model::error::Error;
 use crate::model::outcome::{CancelReason, Outcome};
 use crate::model::plan::{STEP_RUN, StepEnd, WorkflowPlan};
-use crate::model::run::{FinishedRun, RunId};
+use crate::model::run::{FinishedRun, RunId, RunInfo};
 
 pub(crate) struct WorkflowRow {
     pub run: RunId,
@@ -28,20 +28,25 @@ pub(crate) struct WorkflowRow {
     /// Its job is waiting for this attempt's outcome.
     pub is_open: bool,
     pub end: Option<(Outcome, Micros)>,
+    /// The JSON of its [waits](crate::workflow::waits::Waits), if it has any.
+    pub waits: Option<String>,
 }
 
 /// A row, with the strings that its columns borrow.
 struct WorkflowToWrite<'a>(&'a WorkflowRow, Option<StoredOutcome>);
 
-struct StepToWrite<'a> {
-    key: (RunId, usize),
+/// The end of a step or an item, with its row's key and the strings that its columns borrow.
+pub(super) struct EndToWrite<'a, Key> {
+    pub key: Key,
     end: &'a StepEnd,
     outcome: StoredOutcome,
     output: Option<String>,
 }
 
+type StepToWrite<'a> = EndToWrite<'a, (RunId, usize)>;
+
 /// In the order that [`read_workflow`] expects.
-fn workflow_columns<'a>() -> [Column<WorkflowToWrite<'a>>; 11] {
+fn workflow_columns<'a>() -> [Column<WorkflowToWrite<'a>>; 12] {
     [
         Column::Key("job_key", |row| Some(row.0.run.job.cast_signed())),
         Column::Key("number", |row| Some(row.0.run.number.cast_signed())),
@@ -56,6 +61,7 @@ fn workflow_columns<'a>() -> [Column<WorkflowToWrite<'a>>; 11] {
         Column::Int("ended_at", |row| Some(row.0.end.as_ref()?.1)),
         Column::Text("outcome", |row| Some(&row.1.as_ref()?.kind)),
         Column::Content("detail", |row| row.1.as_ref()?.detail.as_deref()),
+        Column::Content("waits", |row| row.0.waits.as_deref()),
     ]
 }
 
@@ -78,6 +84,7 @@ fn read_workflow(row: &Row) -> Result<WorkflowRow, Error> {
         action_at: row.maybe_int(6)?,
         is_open: row.int(7)? == 1,
         end: row.maybe_int(8)?.map(|at| (outcome.into(), at)),
+        waits: row.maybe_text(11)?,
     })
 }
 
@@ -85,12 +92,18 @@ fn read_key(row: &Row) -> Result<RunId, Error> {
     row.run_id(0)
 }
 
-/// In the order that [`Session::step_ends`] expects.
-fn step_columns<'a>() -> [Column<StepToWrite<'a>>; 12] {
+fn step_key_columns<'a>() -> [Column<StepToWrite<'a>>; 4] {
     [
         Column::Int("job_key", |row| Some(row.key.0.job.cast_signed())),
         Column::Int("number", |row| Some(row.key.0.number.cast_signed())),
         Column::Int("step", |row| Some(row.key.1 as i64)),
+        Column::Int("run_key", |row| Some(row.key.0.of_step(row.key.1).job.cast_signed())),
+    ]
+}
+
+/// In the order that [`read_end`] expects.
+pub(super) fn end_columns<'a, Key>() -> [Column<EndToWrite<'a, Key>>; 8] {
+    [
         Column::Int("started_at", |row| Some(row.end.run.started_at?.timestamp_micros())),
         Column::Int("duration", |row| Some(to_micros(row.end.run.duration))),
         Column::Int("lateness", |row| Some(to_micros(row.end.run.lateness))),
@@ -99,8 +112,33 @@ fn step_columns<'a>() -> [Column<StepToWrite<'a>>; 12] {
         Column::Text("outcome", |row| Some(&row.outcome.kind)),
         Column::Content("detail", |row| row.outcome.detail.as_deref()),
         Column::Content("output", |row| row.output.as_deref()),
-        Column::Int("run_key", |row| Some(row.key.0.of_step(row.key.1).job.cast_signed())),
     ]
+}
+
+/// Reads a row's first columns.
+pub(super) fn read_end(row: &Row, info: RunInfo) -> Result<StepEnd, Error> {
+    let outcome = StoredOutcome { kind: row.text(5)?, detail: row.maybe_text(6)? }.into();
+    let run = FinishedRun {
+        started_at: row.maybe_int(0)?.map(to_instant),
+        duration: to_duration(row.int(1)?),
+        lateness: to_duration(row.int(2)?),
+        attempts: row.int(3)? as u32,
+        output: row.json(7).ok().map(Arc::new),
+        ..FinishedRun::unstarted(info, outcome)
+    };
+    Ok(StepEnd { run, node: row.maybe_text(4)? })
+}
+
+/// Sets the columns of a row that is there already from those that were to be inserted.
+pub(super) fn overwrite<T>(columns: &[&[Column<T>]]) -> String {
+    assignments(columns).replace("= r.", "= excluded.")
+}
+
+impl<'a, Key> EndToWrite<'a, Key> {
+    pub fn new(key: Key, end: &'a StepEnd) -> Self {
+        let output = end.run.output().map(ToString::to_string);
+        Self { key, end, outcome: end.run.outcome().into(), output }
+    }
 }
 
 impl Session<'_> {
@@ -197,24 +235,21 @@ impl Session<'_> {
     }
 
     /// A step that is retried with its workflow overwrites its earlier end.
-    pub fn record_steps(&mut self, ends: &[(RunId, usize, StepEnd)]) {
+    pub fn record_steps(&mut self, ends: &[(RunId, usize, &StepEnd)]) {
         if ends.is_empty() {
             return;
         }
         let mut params = self.no_params();
-        let rows = Vec::from_iter(ends.iter().map(|(run, step, end)| StepToWrite {
-            key: (*run, *step),
-            end,
-            outcome: end.run.outcome().into(),
-            output: end.run.output().map(ToString::to_string),
-        }));
-        let columns = step_columns();
+        let rows = Vec::from_iter(
+            ends.iter().map(|(run, step, end)| StepToWrite::new((*run, *step), end)),
+        );
+        let (key, end) = (step_key_columns(), end_columns());
         let sql = format!(
             "INSERT INTO scheduler_steps ({0}) SELECT {0} FROM {1} WHERE true
              ON CONFLICT (job_key, number, step) DO UPDATE SET {2}",
-            names(&[&columns]),
-            params.table(&rows, &[&columns]),
-            assignments(&[&columns[3..]]).replace("= r.", "= excluded.")
+            names(&[&key, &end]),
+            params.table(&rows, &[&key, &end]),
+            overwrite(&[&key[3..], &end])
         );
         self.queue(sql, params);
     }
@@ -240,28 +275,29 @@ impl Session<'_> {
     ) -> Result<Vec<(usize, StepEnd)>, Error> {
         let mut params = self.no_params();
         let sql = format!(
-            "SELECT {} FROM {} CROSS JOIN scheduler_steps w
+            "SELECT {}, w.step FROM {} CROSS JOIN scheduler_steps w
              WHERE w.job_key = {} AND w.number = {} AND w.step = r.step",
-            names_in("w", &[&step_columns()]),
+            names_in("w", &[&end_columns::<()>()]),
             params.table(steps, &[&[Column::Int("step", |step| Some(*step as i64))]]),
             params.int(plan.run.id.job.cast_signed()),
             params.int(plan.run.id.number.cast_signed()),
         );
         self.run(sql, params).await?.map(|row| {
-            let step = row.int(2)? as usize;
-            let run = FinishedRun {
-                info: plan.step_info(step),
-                outcome: StoredOutcome { kind: row.text(8)?, detail: row.maybe_text(9)? }.into(),
-                started_at: row.maybe_int(3)?.map(to_instant),
-                duration: to_duration(row.int(4)?),
-                lateness: to_duration(row.int(5)?),
-                attempts: row.int(6)? as u32,
-                output: row.json(10).ok().map(Arc::new),
-                earlier_error: None,
-                is_workflow: false,
-            };
-            Ok((step, StepEnd { run, node: row.maybe_text(7)? }))
+            let step = row.int(8)? as usize;
+            Ok((step, read_end(row, plan.step_info(step))?))
         })
+    }
+
+    /// The waits that are the most overdue, by their workflows' runs and their positions. It locks nothing.
+    pub fn due_waits(&mut self, limit: usize) -> Pending<Vec<(RunId, usize)>> {
+        let mut params = self.params();
+        let sql = format!(
+            "SELECT parent_key, parent_number, position FROM scheduler_queue
+             WHERE namespace = $1 AND route = {} AND wake_at <= {} ORDER BY wake_at LIMIT {limit}",
+            params.text(WAITS),
+            self.now_sql()
+        );
+        self.ask(sql, params, |rows| rows.map(|row| Ok((row.run_id(0)?, row.int(2)? as usize))))
     }
 
     /// Deletes some of the runs that ended before `before`, and returns how many.
@@ -270,15 +306,24 @@ impl Session<'_> {
             .expire("scheduler_workflows", "ended_at", before, limit, "job_key, number")
             .await?;
         let runs: Vec<_> = expired.map(read_key)?;
-        for table in ["scheduler_plans", "scheduler_steps"].iter().filter(|_| !runs.is_empty()) {
-            let mut params = self.no_params();
-            let sql = format!(
-                "DELETE FROM {table} WHERE (job_key, number) IN (SELECT job_key, number FROM {})",
-                params.table(&runs, &[KEY])
-            );
-            self.run(sql, params).await?;
+        self.note_expired_steps(&runs);
+        for table in ["scheduler_plans", "scheduler_steps", "scheduler_signals"] {
+            self.delete_for_runs(table, &runs);
         }
         Ok(runs.len())
+    }
+
+    /// Deletes the rows that `table` has for these runs.
+    pub fn delete_for_runs(&mut self, table: &'static str, runs: &[RunId]) {
+        if runs.is_empty() {
+            return;
+        }
+        let mut params = self.no_params();
+        let sql = format!(
+            "DELETE FROM {table} WHERE (job_key, number) IN (SELECT job_key, number FROM {})",
+            params.table(runs, &[KEY])
+        );
+        self.queue(sql, params);
     }
 }
 

@@ -81,6 +81,10 @@ impl StoreEffects {
 
     /// For a job's run. Whether it has a row is filled in when the job is written.
     pub fn record_end(&mut self, record: RunRecord) {
+        if let Some((run, _)) = record.info().nested_in() {
+            let kind = WorkflowChangeKind::JobEnded(Box::new(record.run.clone()));
+            self.workflow_changes.push(WorkflowChange { run, at: record.ended_at, kind });
+        }
         let is_manual = record.info().trigger_id.is_none();
         let recording = if is_manual { Recording::Announced } else { Recording::IfWanted };
         let exit = RunExit { record, has_row: false, retry: 0, recording };

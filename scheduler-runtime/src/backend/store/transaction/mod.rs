@@ -36,8 +36,8 @@ pub(crate) struct Changes {
     /// The earliest work that it left for a claim, and whether that is due.
     wake_at: Option<Micros>,
     is_due: bool,
-    /// The earliest pending action that it left.
-    pub action_at: Option<Micros>,
+    /// The earliest pending action that it left, or time to wake a wait.
+    action_at: Option<Micros>,
     pub has_changes: bool,
     /// Another node may be waiting to hear of it.
     pub urgency: Option<Urgency>,
@@ -105,6 +105,18 @@ impl Changes {
             self.note_lane(row, row.state.wake_at, now);
         }
         self.runs.push(write);
+    }
+
+    /// For the row of a step that only waits, which is no work for a claim.
+    pub fn stage_wait(&mut self, write: RunWrite) {
+        if let RunWrite::Insert(row) | RunWrite::Update(row) = &write {
+            self.note_action(row.state.wake_at);
+        }
+        self.runs.push(write);
+    }
+
+    pub fn note_action(&mut self, at: Option<Micros>) {
+        self.action_at = self.action_at.into_iter().chain(at).min();
     }
 
     /// Takes in a row that is written to wait until `due`. If that is in a lane, claims are to look there.

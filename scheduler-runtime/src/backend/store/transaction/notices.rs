@@ -24,8 +24,8 @@ pub(crate) enum StoreNotice {
     Failed(RunInfo, Outcome),
     /// A run has failed with its node, which can't say so.
     GivenUp(RunInfo, Outcome),
-    /// A step has ended without an attempt, so the metrics leave it out.
-    StepSkipped(FinishedRun),
+    /// A step has ended without a handler's attempt, so the metrics leave it out.
+    StepEnded(FinishedRun),
     SetAside(String),
 }
 
@@ -92,7 +92,7 @@ impl StoreNode {
             StoreNotice::GivenUp(run, outcome) => {
                 log_failure(&Span::none(), run.job_id(), run.step(), &outcome);
             }
-            StoreNotice::StepSkipped(run) => engine.events.emit(|| Event::of_end(run)),
+            StoreNotice::StepEnded(run) => engine.events.emit(|| Event::of_end(run)),
             StoreNotice::SetAside(error) => {
                 tracing::error!(
                     job = job.as_str(),

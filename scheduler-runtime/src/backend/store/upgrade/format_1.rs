@@ -10,7 +10,7 @@ use crate::backend::store::sql::locking::{JobRow, SEPARATOR};
 use crate::backend::store::sql::outcome::StoredOutcome;
 use crate::backend::store::sql::queue::{self, ANY_NODE, RunColumns, RunFlags, RunRow};
 use crate::backend::store::workflow::format::StoredRunInfo;
-use crate::backend::store::workflow::steps::StepId;
+use crate::backend::store::workflow::steps::{StepId, registration_of};
 use crate::model::node::NodeId;
 use crate::model::run::RunId;
 use crate::state::job::TriggerKey;
@@ -108,7 +108,8 @@ impl Firing {
             is_retry: self.retry,
         };
         let has_details = self.trigger_id.is_some() || firing.arrival == Arrival::Manual;
-        let details = || Box::new(RunDetails { trigger_id: self.trigger_id, data: self.data });
+        let details =
+            || Box::new(RunDetails { trigger_id: self.trigger_id, data: self.data, parent: None });
         QueuedRun { firing, details: has_details.then(details), reply: () }
     }
 
@@ -166,7 +167,8 @@ pub(super) fn step(job: &JobRow, now: Micros) -> Option<RunRow> {
                 StoredRun::new(firing, None, firing.slot.due)
             }
         };
-        let row = id.row(&step.of.read(id.run), step.name, (handler, held), run.firing.slot.due);
+        let holding = held.then(|| registration_of(&step.of.job, &step.name));
+        let row = id.row(&step.of.read(id.run), step.name, (handler, holding), run.firing.slot.due);
         let (route, handler) = (row.state.route.clone(), row.state.handler.clone());
         let state = RunColumns { route, handler, wake_at: run.until(), ..run.columns() };
         Some(RunRow { state, ..row })

@@ -8,9 +8,7 @@ use std::time::Duration;
 use scheduler_core::internal::to_micros;
 
 use super::WorkflowChange;
-use super::advance::{
-    LoadedWorkflow, lock_workflows, read_workflows, stop_workflow, write_workflows,
-};
+use super::advance::{LoadedWorkflow, lock_workflows, read_workflows, write_workflows};
 use super::steps::StepId;
 use crate::backend::store::StoreNode;
 use crate::backend::store::run::lifecycle::RunOwner;
@@ -26,9 +24,18 @@ use crate::model::run::RunId;
 use crate::support::backoff::Backoff;
 
 /// How many pending actions are taken on at once.
-const ACTIONS_AT_ONCE: usize = 256;
+pub(super) const ACTIONS_AT_ONCE: usize = 256;
 
-/// The loop that does the pending actions.
+/// How far a round has got. A later one outweighs an earlier.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Progress {
+    Done,
+    /// Something has to wait for a job's row, or the database refuses it.
+    Deferred,
+    HasMore,
+}
+
+/// The loop that does the pending actions, and [wakes](super::waking) the waits.
 pub(crate) struct ActionRunner<'a> {
     pub node: &'a StoreNode,
 }
@@ -39,18 +46,33 @@ impl ActionRunner<'_> {
         loop {
             self.node.wait_until(&self.node.pending_actions).await;
             let _busy = self.node.actions_in_progress.lock().await;
-            let is_done = self.do_pending_actions().await.unwrap_or_else(|error| {
+            let progress = self.do_round().await.unwrap_or_else(|error| {
                 self.node.note_failure(Duty::Workflows, "workflow", &error);
-                false
+                Progress::Deferred
             });
-            if is_done {
-                backoff.reset();
-                self.node.engine.failures.note_success(&Duty::Workflows);
-                self.node.polling.poll_now();
-            } else {
-                self.node.pending_actions.set(self.node.now().wall + to_micros(backoff.next()));
+            let now = self.node.now().wall;
+            match progress {
+                Progress::Done => {
+                    backoff.reset();
+                    self.node.engine.failures.note_success(&Duty::Workflows);
+                    self.node.polling.poll_now();
+                }
+                Progress::Deferred => {
+                    self.node.pending_actions.set(now + to_micros(backoff.next()))
+                }
+                Progress::HasMore => self.node.pending_actions.set(now),
             }
         }
+    }
+
+    /// Waking comes first, so that a stopped run's items are cancelled before a claim can take them.
+    async fn do_round(&self) -> Result<Progress, Error> {
+        let woken = self.wake_waits().await?;
+        Ok(woken.max(if self.do_pending_actions().await? {
+            Progress::Done
+        } else {
+            Progress::Deferred
+        }))
     }
 
     /// Returns `false` if one has to wait for a job's row, or the database refuses it.
@@ -84,7 +106,7 @@ impl ActionRunner<'_> {
 
     /// A pending action that the database refuses counts as one that has to wait, so that the
     /// others go on.
-    fn defer_if_refused(&self, deferred: Result<usize, Error>) -> Result<usize, Error> {
+    pub(super) fn defer_if_refused(&self, deferred: Result<usize, Error>) -> Result<usize, Error> {
         match deferred {
             Err(error) if error.row_refusal().is_some() => {
                 self.node.note_failure(Duty::Workflows, "workflow", &error);
@@ -96,7 +118,7 @@ impl ActionRunner<'_> {
 
     /// Cancels the active steps of a run that is stopped, or whose time is up.
     async fn halt(&self, seen: LoadedWorkflow) -> Result<(), Error> {
-        let (node, run, steps) = (self.node, seen.row.run, seen.active_steps());
+        let (node, run, steps) = (self.node, seen.row.run, seen.handler_steps());
         let runs =
             Vec::from_iter(steps.iter().map(|&step| RunRef { id: run.of_step(step), job: None }));
         let (mut session, mut changes) = (node.store.write().await?, Changes::default());
@@ -109,10 +131,12 @@ impl ActionRunner<'_> {
         });
         let Some(workflow) = workflows.first_mut() else { return session.commit().await };
         // Unless it is stopped already, the pending action is its timeout.
-        stop_workflow(node, workflow, CancelReason::Timeout, now, &mut changes);
+        workflow.stop(CancelReason::Timeout, now);
         let found: HashSet<_> = owners.runs.iter().map(|step| step.row.id).collect();
-        let (seen, unseen): (Vec<_>, Vec<_>) =
-            workflow.active_steps().into_iter().partition(|step| steps.binary_search(step).is_ok());
+        let (seen, unseen): (Vec<_>, Vec<_>) = workflow
+            .handler_steps()
+            .into_iter()
+            .partition(|step| steps.binary_search(step).is_ok());
         let expired = node.expired_among(&mut session, &owners.leases, &owners.context).await?;
         let cancel = |step: &mut dyn RunOwner| {
             step.cancel(STEP_RUN, &expired);
@@ -128,11 +152,12 @@ impl ActionRunner<'_> {
         for step in seen.into_iter().filter(|step| !found.contains(&run.of_step(*step))) {
             changes.workflow_changes.push(WorkflowChange::lost(
                 StepId { run, step },
+                None,
                 now,
                 "its row is gone",
             ));
         }
-        write_workflows(&mut session, workflows, &mut changes);
+        write_workflows(node, &mut session, &mut workflows, &mut changes).await?;
         changes.tell_others(Urgency::Poll);
         node.flush(&mut session, &mut changes).await?;
         node.commit(session, changes).await
@@ -149,10 +174,14 @@ impl ActionRunner<'_> {
         let (set_aside, deferred, now) =
             (owners.set_aside(), owners.skipped.len(), owners.context.now);
 
-        let free = Vec::from_iter(ids.into_iter().filter(|run| !owners.skipped.contains(run)));
+        let free: HashSet<_> =
+            ids.into_iter().filter(|run| !owners.skipped.contains(run)).collect();
+        // Those that they are nested in will hear of their ends, and have to be locked in the same order.
+        let parents = seen.iter().filter_map(|own| Some(own.machine()?.plan.run.nested_in()?.0));
+        let locked = Vec::from_iter(parents.chain(free.iter().copied()));
         let (mut workflows, mut ends) =
-            (lock_workflows(node, &mut session, free).await?, HashMap::new());
-        workflows.retain(LoadedWorkflow::is_over);
+            (lock_workflows(node, &mut session, locked).await?, HashMap::new());
+        workflows.retain(|own| own.is_over() && free.contains(&own.row.run));
         for workflow in &mut workflows {
             let Some(ended) = workflow.row.action_at.take() else { continue };
             // A row that is mended will still have the run, and wait for its end.
@@ -185,7 +214,7 @@ impl ActionRunner<'_> {
         for workflow in &mut workflows {
             workflow.row.end = ends.remove(&workflow.row.run).or(workflow.row.end.take());
         }
-        write_workflows(&mut session, workflows, &mut changes);
+        write_workflows(node, &mut session, &mut workflows, &mut changes).await?;
         node.flush(&mut session, &mut changes).await?;
         node.commit_for_caller(session, changes).await.map(|()| deferred)
     }

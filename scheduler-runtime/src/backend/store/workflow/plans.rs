@@ -24,8 +24,9 @@ const MAX_WEIGHT: u64 = CAPACITY / 16 * 15;
 #[derive(Clone)]
 pub(crate) struct LoadedPlan {
     pub plan: Arc<WorkflowPlan>,
-    /// If so, its steps run only on the nodes that have its job's middleware.
-    pub has_middleware: bool,
+    /// If so, even its steps with named handlers run only on the nodes that hold its job.
+    pub is_held: bool,
+    pub is_broadcast: bool,
     /// Present if the run has no job.
     pub enqueued: Option<IdKind>,
 }

@@ -6,6 +6,7 @@ use scheduler_core::internal::{Micros, Slot};
 
 use super::advance::{lock_workflows, write_workflows};
 use super::format::IdKind;
+use super::plans::LoadedPlan;
 use crate::backend::store::StoreNode;
 use crate::backend::store::format::{RunDefinition, to_json};
 use crate::backend::store::job::runs::Depth;
@@ -16,7 +17,6 @@ use crate::backend::store::sql::queue::{RunFlags, RunKind, RunRow, RunWrite};
 use crate::backend::store::sql::session::Session;
 use crate::backend::store::transaction::Changes;
 use crate::model::error::Error;
-use crate::model::plan::WorkflowPlan;
 use crate::model::run::{RunHandle, RunId};
 
 pub(crate) async fn retry(node: &StoreNode, run: RunId) -> Result<RunHandle, Error> {
@@ -52,8 +52,7 @@ async fn request_retry(
         && let Some(id) = stored.enqueued
     {
         Error::check_retry(run, outcome)?;
-        let row =
-            row_for_retry(session, &stored.plan, id == IdKind::Given, batch.context.now).await?;
+        let row = row_for_retry(session, stored, id == IdKind::Given, batch.context.now).await?;
         changes.stage_row(RunWrite::Insert(row), batch.context.now);
         let handle = node.waiters.handle(stored.plan.run.clone(), Trace::Uncertain, after);
         RunHandle { queued: node.engine.is_full(), ..handle }
@@ -67,14 +66,14 @@ async fn request_retry(
         let (stored, _) = workflow.body.as_ref().map_err(Error::store)?;
         await_run(node, after, || job.machine.request_retry(&stored.plan.run, (), job.now))?
     };
-    write_workflows(session, workflows, changes);
+    write_workflows(node, session, &mut workflows, changes).await?;
     node.write(session, batch.jobs, changes).await.map(|()| handle)
 }
 
 /// The row that puts an enqueued workflow's run back in the queue.
 async fn row_for_retry(
     session: &mut Session<'_>,
-    plan: &WorkflowPlan,
+    LoadedPlan { plan, is_broadcast, .. }: &LoadedPlan,
     is_unique: bool,
     now: Micros,
 ) -> Result<RunRow, Error> {
@@ -85,7 +84,11 @@ async fn row_for_retry(
     {
         return Err(Error::id_taken_from_retry(&plan.run, other.id));
     }
-    let definition = RunDefinition { policy: (&plan.policy).into(), ..RunDefinition::default() };
+    let definition = RunDefinition {
+        policy: (&plan.policy).into(),
+        broadcast: *is_broadcast,
+        ..RunDefinition::default()
+    };
     let slot = Slot { scheduled: plan.run.scheduled_at.timestamp_micros(), due: now };
     let mut row = RunRow {
         position: Some(session.get(ends).await?.len() as u64),

@@ -108,7 +108,7 @@ impl Claimer<'_> {
         let (node, asked_at) = (self.node, self.node.now().steady);
         let except = node.refused.passed_over(asked_at);
         let (job_routes, run_routes) =
-            (self.jobs.routes(node, Micros::MIN), self.runs.routes(node, node.polling.runs_from()));
+            (self.jobs.job_routes(node), self.runs.routes(node, node.polling.runs_from()));
         let due = Due { node: node.identity.id, routes: &job_routes, except: &except, limit };
         let run_limit = if self.is_parking { self.most } else { limit };
         let (jobs, runs) = match job {

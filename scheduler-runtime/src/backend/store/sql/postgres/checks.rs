@@ -6,9 +6,10 @@ pub(super) const MISSING_GRANTS: &str = "
         SELECT string_agg(privilege, ', ') || ' ON ' || name AS missing
         FROM (VALUES
             ('scheduler_handlers scheduler_limits', 'SELECT INSERT UPDATE'),
-            ('scheduler_holdings scheduler_plans', 'SELECT INSERT DELETE'),
+            ('scheduler_holdings scheduler_plans scheduler_lists', 'SELECT INSERT DELETE'),
             ('scheduler_jobs scheduler_queue scheduler_runs', 'SELECT INSERT UPDATE DELETE'),
             ('scheduler_workflows scheduler_lanes scheduler_rates', 'SELECT INSERT UPDATE DELETE'),
+            ('scheduler_items scheduler_expired_steps scheduler_signals', 'SELECT INSERT UPDATE DELETE'),
             ('scheduler_lost_leases', 'INSERT'),
             ('scheduler_steps scheduler_nodes scheduler_pauses', 'SELECT INSERT UPDATE DELETE')
         ) AS needs (names, rights),

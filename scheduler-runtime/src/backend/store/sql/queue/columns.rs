@@ -10,12 +10,17 @@ use crate::backend::store::sql::statement::{Column, names_in};
 use crate::model::error::Error;
 use crate::model::node::NodeId;
 use crate::model::run::RunId;
+use crate::model::status::WaitsFor;
 
-const KINDS: [(&str, RunKind); 6] = [
+const KINDS: [(&str, RunKind); 10] = [
     ("enqueued", RunKind::Enqueued),
     ("one_shot", RunKind::OneShot),
     ("recurring", RunKind::Recurring),
     ("step", RunKind::Step),
+    ("item", RunKind::Item),
+    ("sleep", RunKind::Wait(WaitsFor::Time)),
+    ("signal", RunKind::Wait(WaitsFor::Signal)),
+    ("parent", RunKind::Wait(WaitsFor::Children)),
     ("manual", RunKind::Manual),
     ("catch_up", RunKind::CatchUp),
 ];

@@ -22,10 +22,14 @@ use super::locking::RowId;
 use super::statement::Column;
 use crate::model::node::NodeId;
 use crate::model::run::RunId;
+use crate::model::status::WaitsFor;
 
 /// The route of the runs that are started through their job's row or from a lane. All that a node finds
 /// there are leases that have run out, which takes no code. No handler can have this name.
 pub(crate) const ANY_NODE: &str = "\x1f";
+
+/// The route of the steps that only wait. No node claims from it, and no handler can have this name.
+pub(crate) const WAITS: &str = "\x1c";
 
 #[derive(Clone)]
 pub(crate) struct RunRow {
@@ -40,7 +44,7 @@ pub(crate) struct RunRow {
     pub trigger_id: Option<SmolStr>,
     /// A step's position in its graph, or the number that places a workflow's retry in its job's queue.
     pub position: Option<u64>,
-    /// A step's name, and the run of its workflow.
+    /// The step that it is, is an item of or is nested in, and the run of that step's workflow.
     pub step: Option<SmolStr>,
     pub parent: Option<RunId>,
     /// No other enqueued run may have its `job_id`.
@@ -65,6 +69,10 @@ pub(crate) enum RunKind {
     Manual,
     Enqueued,
     Step,
+    /// An item of a fan-out, or a copy of a broadcast.
+    Item,
+    /// A step that only waits.
+    Wait(WaitsFor),
     /// Someone else wrote it.
     Unknown,
 }

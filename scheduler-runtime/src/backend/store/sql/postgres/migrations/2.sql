@@ -88,6 +88,50 @@ CREATE TABLE scheduler_rates (
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
 CREATE INDEX scheduler_rates_expiry ON scheduler_rates (expires_at);
 
+-- The rows of a list have its items from first_index to last_index, as a JSON array.
+CREATE TABLE scheduler_lists (
+    step_key    bigint NOT NULL,
+    first_index bigint NOT NULL,
+    last_index  bigint NOT NULL,
+    items       text NOT NULL,
+    PRIMARY KEY (step_key, last_index)
+);
+
+CREATE TABLE scheduler_items (
+    job_key    bigint NOT NULL,
+    number     bigint NOT NULL,
+    started_at bigint,
+    duration   bigint NOT NULL,
+    lateness   bigint NOT NULL,
+    attempts   bigint NOT NULL,
+    node       text,
+    outcome    text NOT NULL,
+    detail     text,
+    output     text,
+    data       text,
+    PRIMARY KEY (job_key, number)
+);
+CREATE INDEX scheduler_items_failed ON scheduler_items (job_key, number) WHERE outcome <> 'succeeded';
+
+-- The steps of runs that have expired, until their lists and items have been deleted.
+CREATE TABLE scheduler_expired_steps (
+    step_key bigint PRIMARY KEY
+);
+
+CREATE TABLE scheduler_signals (
+    job_key   bigint NOT NULL,
+    number    bigint NOT NULL,
+    sent_at   bigint NOT NULL,
+    look_at   bigint,
+    namespace text COLLATE "C" NOT NULL,
+    name      text COLLATE "C" NOT NULL,
+    value     text NOT NULL,
+    PRIMARY KEY (job_key, number, name)
+);
+CREATE INDEX scheduler_signals_due ON scheduler_signals (namespace, look_at) WHERE look_at IS NOT NULL;
+
+ALTER TABLE scheduler_workflows ADD COLUMN waits text;
+
 -- It stays empty. A row breaks the constraint, and so keeps its transaction from committing.
 CREATE TABLE scheduler_lost_leases (
     fence   bigint PRIMARY KEY,
@@ -107,7 +151,8 @@ BEGIN
         FROM pg_class, aclexplode(relacl) WHERE oid = CAST('scheduler_jobs' AS regclass)
     LOOP
         EXECUTE format(
-            'GRANT %s ON scheduler_queue, scheduler_lanes, scheduler_limits, scheduler_rates, scheduler_lost_leases TO %s',
+            'GRANT %s ON scheduler_queue, scheduler_lanes, scheduler_limits, scheduler_rates, scheduler_lost_leases, '
+            'scheduler_lists, scheduler_items, scheduler_expired_steps, scheduler_signals TO %s',
             given.privilege_type, given.role);
         IF given.privilege_type = 'UPDATE' THEN
             EXECUTE format('GRANT UPDATE ON scheduler_handlers TO %s', given.role);
@@ -118,6 +163,7 @@ END $$;
 ALTER TABLE scheduler_runs
     ADD COLUMN retry bigint NOT NULL DEFAULT 0, ADD COLUMN earlier_error text, ADD COLUMN handler text,
     ADD COLUMN group_name text, ADD COLUMN definition text, ADD COLUMN data text,
+    ADD COLUMN parent_key bigint, ADD COLUMN parent_number bigint, ADD COLUMN step text,
     ADD PRIMARY KEY (job_key, number, ended_at, retry);
 
 ALTER TABLE scheduler_steps ADD COLUMN run_key bigint;

@@ -83,6 +83,50 @@ CREATE TABLE scheduler_rates (
 ) STRICT;
 CREATE INDEX scheduler_rates_expiry ON scheduler_rates (expires_at);
 
+-- The rows of a list have its items from first_index to last_index, as a JSON array.
+CREATE TABLE scheduler_lists (
+    step_key    INTEGER NOT NULL,
+    first_index INTEGER NOT NULL,
+    last_index  INTEGER NOT NULL,
+    items       TEXT NOT NULL,
+    PRIMARY KEY (step_key, last_index)
+) STRICT;
+
+CREATE TABLE scheduler_items (
+    job_key    INTEGER NOT NULL,
+    number     INTEGER NOT NULL,
+    started_at INTEGER,
+    duration   INTEGER NOT NULL,
+    lateness   INTEGER NOT NULL,
+    attempts   INTEGER NOT NULL,
+    node       TEXT,
+    outcome    TEXT NOT NULL,
+    detail     TEXT,
+    output     TEXT,
+    data       TEXT,
+    PRIMARY KEY (job_key, number)
+) STRICT;
+CREATE INDEX scheduler_items_failed ON scheduler_items (job_key, number) WHERE outcome <> 'succeeded';
+
+-- The steps of runs that have expired, until their lists and items have been deleted.
+CREATE TABLE scheduler_expired_steps (
+    step_key INTEGER PRIMARY KEY
+) STRICT;
+
+CREATE TABLE scheduler_signals (
+    job_key   INTEGER NOT NULL,
+    number    INTEGER NOT NULL,
+    sent_at   INTEGER NOT NULL,
+    look_at   INTEGER,
+    namespace TEXT NOT NULL,
+    name      TEXT NOT NULL,
+    value     TEXT NOT NULL,
+    PRIMARY KEY (job_key, number, name)
+) STRICT;
+CREATE INDEX scheduler_signals_due ON scheduler_signals (namespace, look_at) WHERE look_at IS NOT NULL;
+
+ALTER TABLE scheduler_workflows ADD COLUMN waits TEXT;
+
 -- It stays empty. A row breaks the constraint, and so keeps its transaction from committing.
 CREATE TABLE scheduler_lost_leases (
     fence   INTEGER PRIMARY KEY,
@@ -96,6 +140,9 @@ ALTER TABLE scheduler_runs ADD COLUMN handler TEXT;
 ALTER TABLE scheduler_runs ADD COLUMN group_name TEXT;
 ALTER TABLE scheduler_runs ADD COLUMN definition TEXT;
 ALTER TABLE scheduler_runs ADD COLUMN data TEXT;
+ALTER TABLE scheduler_runs ADD COLUMN parent_key INTEGER;
+ALTER TABLE scheduler_runs ADD COLUMN parent_number INTEGER;
+ALTER TABLE scheduler_runs ADD COLUMN step TEXT;
 -- A primary key can't be added to a table in place. This is the index that one would have made.
 CREATE UNIQUE INDEX scheduler_runs_key ON scheduler_runs (job_key, number, ended_at, retry);
 

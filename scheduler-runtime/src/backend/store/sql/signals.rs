@@ -1,0 +1,85 @@
+//! The rows of `scheduler_signals`: a run's first signal of each name, kept for as long as the run is.
+
+use scheduler_core::internal::{Micros, Payload};
+use smol_str::SmolStr;
+
+use super::session::{Pending, Session};
+use super::statement::Column;
+use crate::model::error::Error;
+use crate::model::run::RunId;
+use crate::workflow::signals::Signal;
+
+/// A signal whose run a node has yet to wake for it.
+pub(crate) struct DueSignal {
+    pub run: RunId,
+    name: SmolStr,
+    pub sent_at: Micros,
+}
+
+impl Session<'_> {
+    /// Returns `false` if the run has this signal already.
+    pub async fn insert_signal(
+        &mut self,
+        run: RunId,
+        name: &str,
+        value: &Payload,
+    ) -> Result<bool, Error> {
+        let (mut params, now, json) = (self.params(), self.clock_sql(), value.to_text());
+        let r = params.table(&[&*json], &[&[Column::Content("json", |json| Some(json))]]);
+        let [job, number] = [run.job, run.number].map(|own| params.int(own.cast_signed()));
+        let sql = format!(
+            "INSERT INTO scheduler_signals (namespace, job_key, number, name, value, sent_at, look_at)
+             SELECT $1, {job}, {number}, {}, r.json, {now}, {now} FROM {r} WHERE true
+             ON CONFLICT DO NOTHING RETURNING 1",
+            params.text(name)
+        );
+        Ok(!self.run(sql, params).await?.is_empty())
+    }
+
+    pub async fn find_signal(&mut self, run: RunId, name: &str) -> Result<Option<Signal>, Error> {
+        let mut params = self.params();
+        let [job, number] = [run.job, run.number].map(|own| params.int(own.cast_signed()));
+        let sql = format!(
+            "SELECT value, sent_at FROM scheduler_signals
+             WHERE job_key = {job} AND number = {number} AND name = {} AND namespace || '' = $1",
+            params.text(name)
+        );
+        let Some(row) = self.run(sql, params).await?.0.pop() else { return Ok(None) };
+        let value = row.json(0).unwrap_or_else(|_| serde_json::Value::Null.into());
+        Ok(Some(Signal { value, sent_at: row.int(1)? }))
+    }
+
+    /// It locks nothing.
+    pub fn due_signals(&mut self, limit: usize) -> Pending<Vec<DueSignal>> {
+        let sql = format!(
+            "SELECT job_key, number, name, sent_at FROM scheduler_signals
+             WHERE namespace = $1 AND look_at <= {} ORDER BY look_at LIMIT {limit}",
+            self.now_sql()
+        );
+        self.ask(sql, self.params(), |rows| {
+            rows.map(|row| {
+                Ok(DueSignal { run: row.run_id(0)?, name: row.text(2)?, sent_at: row.int(3)? })
+            })
+        })
+    }
+
+    /// Sets when each is to be looked at again, if ever.
+    pub fn put_off_signals(&mut self, signals: &[(&DueSignal, Option<Micros>)]) {
+        if signals.is_empty() {
+            return;
+        }
+        let columns: &[Column<(&DueSignal, Option<Micros>)>] = &[
+            Column::Key("job_key", |(own, _)| Some(own.run.job.cast_signed())),
+            Column::Key("number", |(own, _)| Some(own.run.number.cast_signed())),
+            Column::Text("name", |(own, _)| Some(&own.name)),
+            Column::Int("look_at", |(_, at)| *at),
+        ];
+        let mut params = self.no_params();
+        let sql = format!(
+            "UPDATE scheduler_signals AS s SET look_at = r.look_at FROM {} WHERE {} AND s.name = r.name",
+            params.table(signals, &[columns]),
+            self.is_that_run("s")
+        );
+        self.queue(sql, params);
+    }
+}

@@ -1,0 +1,255 @@
+//! What the steps around a fan-out can do: list its items, be one, and read what they came to.
+
+use std::any::type_name;
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use futures::stream::{self, Stream, StreamExt, TryStreamExt};
+use scheduler_core::internal::{Payload, encode_data};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::context::JobContext;
+use crate::model::error::Error;
+use crate::model::plan::{Listing, MAX_ITEMS, StepRole};
+use crate::model::sync_stream::SyncStream;
+use crate::workflow::items::{ItemEnd, ItemFilter, ItemRun};
+
+/// How many items are written at once, and how many bytes end such a batch early.
+const BATCH: (usize, usize) = (8192, 4 << 20);
+
+/// How many ends are read at once.
+const PAGE: usize = 1000;
+
+/// The size of the JSON of the longest list that is read whole.
+const MAX_GATHERED_BYTES: usize = 64 << 20;
+
+/// What a step's items came to, read a page at a time and in order.
+#[must_use = "a stream does nothing until it is read"]
+pub struct ItemStream<T>(SyncStream<Result<T, Error>>);
+
+impl JobContext {
+    /// Its position, from 0, if this run is an item of a [fan-out](crate::Step::for_each) or a copy of a broadcast.
+    pub fn item_index(&self) -> Option<usize> {
+        self.run.role()?.info.item_index()
+    }
+
+    /// How many items or copies its step has, if this run is one of them.
+    pub fn item_count(&self) -> Option<usize> {
+        self.run.role()?.item_count
+    }
+
+    /// The workflow's data with the step's merged over it. An item reads that here, as its own
+    /// [`Data`](crate::Data) is the item. It is `null` if there is none.
+    pub fn step_data(&self) -> Value {
+        let data = self.run.role().and_then(|role| role.plan.data_for(role.position));
+        data.map(|data| data.decoded().into_owned()).unwrap_or_default()
+    }
+
+    /// Adds to the list that the [fan-outs](crate::Step::for_each) after this step run over, which then takes the
+    /// place of its output. So the list can be longer than one output: it may have a million items, of 1 MiB each.
+    ///
+    /// The items are written in batches as the iterator yields them, and are released once the step has succeeded.
+    /// Each attempt starts a new list.
+    ///
+    /// ```
+    /// use scheduler_runtime::{Error, JobContext};
+    ///
+    /// async fn plan(ctx: JobContext) -> Result<(), Error> {
+    ///     ctx.add_items((0..250_000).map(|user| format!("users/{user}"))).await
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If no step runs for each of this one's items, a limit is passed, an item isn't JSON, or the store can't be
+    /// reached; and with [`ErrorKind::LeaseLost`](crate::ErrorKind::LeaseLost) if the run is no longer this node's.
+    /// A list that has had an error is never run over, even if the step then succeeds.
+    pub async fn add_items(&self, items: impl IntoIterator<Item: Serialize>) -> Result<(), Error> {
+        let (role, _) = self.as_whole_step("add items")?;
+        if !role.plan.is_listing(role.position) {
+            let name = role.plan.steps[role.position].name();
+            return Err(Error::invalid(format!("no step has `for_each({name:?})`")));
+        }
+        let _alone = role.adding.lock().await;
+        // It stays so if this future is dropped.
+        let unfinished = Listing::Fault("a call of `add_items` didn't finish".into());
+        let earlier = role.results.lock().listing.replace(unfinished);
+        let added = match earlier.unwrap_or(Listing::Count(0)) {
+            Listing::Count(count) => self.write_items(role, count, items.into_iter()).await,
+            Listing::Fault(why) => {
+                let error = Error::invalid(format!("the list can't be added to, as {why}"));
+                role.results.lock().listing = Some(Listing::Fault(why));
+                return Err(error);
+            }
+        };
+        role.results.lock().listing = Some(match &added {
+            Ok(count) => Listing::Count(*count),
+            Err(error) => Listing::Fault(format!("`add_items` failed: {error}")),
+        });
+        added.map(drop)
+    }
+
+    /// Returns the list's new length.
+    async fn write_items(
+        &self,
+        role: &StepRole,
+        mut count: usize,
+        mut items: impl Iterator<Item: Serialize>,
+    ) -> Result<usize, Error> {
+        loop {
+            let batch = next_batch(&mut items, count).map_err(Error::invalid)?;
+            if batch.is_empty() {
+                return Ok(count);
+            }
+            let first = count;
+            count += batch.len();
+            self.as_step()?.1.add_items(role, first, batch).await?;
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// The outputs of an earlier [fan-out's](crate::Step::for_each) items or a broadcast's copies, in order. That of
+    /// one which set none, or didn't succeed, is `null`. Only a page is in memory at a time.
+    ///
+    /// ```
+    /// use scheduler_runtime::{Error, JobContext};
+    ///
+    /// async fn sum(ctx: JobContext) -> Result<(), Error> {
+    ///     let (mut counts, mut sum) = (ctx.outputs_of::<u64>("count"), 0);
+    ///     while let Some(count) = counts.try_next().await? {
+    ///         sum += count;
+    ///     }
+    ///     Ok(ctx.set_output(sum))
+    /// }
+    /// ```
+    ///
+    /// The stream yields an error if this step doesn't wait for that one, that one has no items, an output isn't a
+    /// `T`, or the store can't be reached.
+    pub fn outputs_of<T: DeserializeOwned + 'static>(
+        &self,
+        step: impl AsRef<str>,
+    ) -> ItemStream<T> {
+        let name = step.as_ref().to_owned();
+        let ends = self.item_ends(&name, ItemFilter::new());
+        let decode = move |item: ItemEnd| {
+            T::deserialize(item.output().unwrap_or(&Value::Null)).map_err(|error| {
+                let (index, outcome) = (item.index, &item.end.run.outcome);
+                Error::invalid(match item.output() {
+                    Some(_) => format!(
+                        "the output of item {index} of step {name:?} is not a `{}`: {error}",
+                        type_name::<T>()
+                    ),
+                    None => format!("item {index} of step {name:?} left no output ({outcome})"),
+                })
+            })
+        };
+        ItemStream(SyncStream::new(ends.map(move |item| decode(item?)).boxed()))
+    }
+
+    /// The items of an earlier fan-out or broadcast that didn't succeed, in order. There can be some only if that
+    /// step [allows failure](crate::Step::allow_failure).
+    ///
+    /// ```
+    /// use scheduler_runtime::{Error, JobContext};
+    ///
+    /// async fn report(ctx: JobContext) -> Result<(), Error> {
+    ///     let mut failed = ctx.failed_items_of("send");
+    ///     while let Some(item) = failed.try_next().await? {
+    ///         println!("{:?}: {:?}", item.data(), item.outcome());
+    ///     }
+    ///     Ok(())
+    /// }
+    /// ```
+    ///
+    /// The stream yields errors as that of [`outputs_of`](Self::outputs_of) does.
+    pub fn failed_items_of(&self, step: impl AsRef<str>) -> ItemStream<ItemRun> {
+        let ends = self.item_ends(step.as_ref(), ItemFilter::new().failed_only());
+        ItemStream(SyncStream::new(ends.map_ok(ItemRun::from).boxed()))
+    }
+
+    /// The list of the outputs of a step's items.
+    pub(super) async fn gather_outputs(&self, step: usize) -> Result<Value, Error> {
+        let name = self.as_step()?.0.plan.steps[step].name();
+        let (mut ends, mut outputs, mut bytes) =
+            (self.item_ends(name, ItemFilter::new()).boxed(), Vec::new(), 0);
+        while let Some(item) = ends.try_next().await? {
+            let output = item.output().cloned().unwrap_or_default();
+            bytes += output.to_string().len();
+            if bytes > MAX_GATHERED_BYTES {
+                return Err(Error::invalid(format!(
+                    "the outputs of step {name:?} are over 64 MiB together; read them with `outputs_of`"
+                )));
+            }
+            outputs.push(output);
+        }
+        Ok(outputs.into())
+    }
+
+    fn item_ends(
+        &self,
+        name: &str,
+        filter: ItemFilter,
+    ) -> impl Stream<Item = Result<ItemEnd, Error>> + Send + use<> {
+        let step = self.as_step().and_then(|(role, _)| role.plan.find_fan_out(name));
+        let step = step.and_then(|step| self.check_is_earlier(step).map(|()| step));
+        let context = self.clone();
+        let pages = stream::try_unfold(Some(filter.limit(PAGE)), move |filter| {
+            let (context, step) = (context.clone(), step.clone());
+            async move {
+                let Some(filter) = filter else { return Ok::<_, Error>(None) };
+                let (role, host) = context.as_step()?;
+                let page = host.item_ends(&role.plan, step?, filter).await?;
+                let next = page.next_index().map(|index| filter.from_index(index));
+                Ok(Some((stream::iter(page.ends).map(Ok), next)))
+            }
+        });
+        pages.try_flatten()
+    }
+}
+
+/// Encodes the next items of a list that has `count` so far.
+fn next_batch(
+    items: &mut impl Iterator<Item: Serialize>,
+    count: usize,
+) -> Result<Vec<Payload>, String> {
+    let too_many = || "a list has 1,000,000 items at most".to_owned();
+    if count.saturating_add(items.size_hint().0) > MAX_ITEMS {
+        return Err(too_many());
+    }
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    while batch.len() < BATCH.0
+        && bytes < BATCH.1
+        && let Some(item) = items.next()
+    {
+        let index =
+            Some(count + batch.len()).filter(|own| *own < MAX_ITEMS).ok_or_else(too_many)?;
+        let json = encode_data(&item).map_err(|why| format!("item {index}: {why}"))?.to_string();
+        bytes += json.len();
+        batch.push(Payload::parse(&json).map_err(|error| error.to_string())?);
+    }
+    Ok(batch)
+}
+
+impl<T> ItemStream<T> {
+    /// The next one, or `None` after the last.
+    pub async fn try_next(&mut self) -> Result<Option<T>, Error> {
+        self.0.next().await.transpose()
+    }
+}
+
+impl<T> Stream for ItemStream<T> {
+    type Item = Result<T, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_next_unpin(cx)
+    }
+}
+
+impl<T> fmt::Debug for ItemStream<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ItemStream").finish_non_exhaustive()
+    }
+}
