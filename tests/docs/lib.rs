@@ -16,6 +16,7 @@ pages! {
     console "docs/console.md"
     console_proxies "docs/console-proxies.md"
     cron "docs/cron.md"
+    fan_out "docs/fan-out.md"
     from_powerjob "docs/from-powerjob.md"
     from_quartz "docs/from-quartz.md"
     from_spring "docs/from-spring.md"
@@ -32,5 +33,6 @@ pages! {
     subscribers "docs/subscribers.md"
     testing "docs/testing.md"
     triggers "docs/triggers.md"
+    waiting "docs/waiting.md"
     workflows "docs/workflows.md"
 }

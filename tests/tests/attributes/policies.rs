@@ -162,3 +162,23 @@ mod middleware {
         assert_eq!(running.output("wrapped").await, "outer, inner, body");
     }
 }
+
+mod broadcast {
+    use scheduler_runtime::{JobContext, Scope, scheduled};
+
+    use crate::harness::Running;
+
+    #[scheduled(on_request, scope = "Broadcast")]
+    async fn clear(ctx: JobContext) {
+        ctx.set_output(ctx.item_count());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_scope_makes_a_copy_for_the_one_node() {
+        let running = Running::module(module_path!()).await;
+        assert_eq!(running.info("clear").await.scope(), Scope::Broadcast);
+        let run = running.scheduler.run_now("clear").await.unwrap().await.info().run_id();
+        let view = running.scheduler.workflow_run(run).await.unwrap().unwrap();
+        assert_eq!(view.steps()[0].copies()[0].output().unwrap(), 1);
+    }
+}

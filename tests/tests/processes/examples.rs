@@ -87,6 +87,28 @@ fn the_workflow_example_retries_a_step_and_succeeds() {
 }
 
 #[test]
+fn the_map_reduce_example_repeats_only_the_item_that_failed() {
+    let exit = Program::start(&mut example("map_reduce")).exit();
+    let [failure, item, sum, retry] = &exit.lines[..] else { panic!("{:#?}", exit.lines) };
+    assert!(failure.contains("1 of 10000 items") && item.contains("424200"), "{failure}, {item}");
+    assert_eq!(
+        [sum, retry],
+        ["there are 78498 primes", "the retry succeeded, after 10001 calls in all"]
+    );
+    assert_eq!(exit.code, Some(0));
+}
+
+#[test]
+fn the_onboarding_example_mails_tips_to_one_user_and_a_reminder_to_the_other() {
+    let exit = Program::start(&mut example("onboarding")).exit();
+    let mut mails =
+        Vec::from_iter(exit.lines.iter().filter_map(|line| line.strip_prefix("mailing ")));
+    mails.sort_unstable();
+    assert_eq!(mails, ["user-1: tips", "user-1: welcome", "user-2: reminder", "user-2: welcome"]);
+    assert_eq!(exit.code, Some(0));
+}
+
+#[test]
 fn the_background_example_retries_deduplicates_and_cancels() {
     let exit = Program::start(&mut example("background")).exit();
     for text in [

@@ -3,7 +3,7 @@
 use scheduler_runtime::ErrorKind::{AlreadyExists, Invalid, NotFound};
 use scheduler_runtime::sqlx::{self, Pool, Transaction};
 use scheduler_runtime::{
-    Clock, Job, JobFilter, JobState, Outcome, Scheduler, Scope, SkipReason, Store, StorePool,
+    Clock, Job, JobFilter, JobState, Outcome, Scheduler, Scope, SkipReason, Step, Store, StorePool,
     StoreTransaction, Trigger,
 };
 
@@ -39,6 +39,7 @@ with_both_pools!(
     a_tests_scheduler_acts_at_once,
     a_run_is_enqueued_only_by_a_commit,
     add_all_in_adds_all_or_none,
+    a_signal_is_sent_only_by_a_commit,
 );
 
 fn with_pool<DB: sqlx::Database>(backend: Backend, test: impl AsyncFnOnce(Pool<DB>, Scheduler))
@@ -101,6 +102,33 @@ where
 
     assert!(node.run_now("removed").await.unwrap().await.outcome().is_success());
     assert_unchanged(&node).await;
+}
+
+async fn a_signal_is_sent_only_by_a_commit<DB: sqlx::Database>(pool: Pool<DB>, node: Scheduler)
+where
+    Transaction<'static, DB>: StoreTransaction,
+{
+    let order = |id| Job::workflow(id, [Step::signal("paid")]);
+    let waiting = node.enqueue(order("a")).await.unwrap().run_id();
+    until(async || node.workflow_run(waiting).await.unwrap().is_some()).await;
+    let mut transaction = pool.begin().await.unwrap();
+    node.signal_in(&mut transaction, waiting, "paid", "undone").await.unwrap();
+    transaction.rollback().await.unwrap();
+
+    let mut transaction = pool.begin().await.unwrap();
+    let new = node.enqueue_in(&mut transaction, order("b")).await.unwrap().run_id();
+    let unknown = node.signal_in(&mut transaction, waiting, "payed", "kept").await;
+    assert_eq!(unknown.unwrap_err().kind(), NotFound);
+    node.signal_in(&mut transaction, waiting, "paid", "kept").await.unwrap();
+    assert_eq!(node.signal_job_in(&mut transaction, "b", "paid", "kept").await.unwrap(), new);
+    let second = node.signal_in(&mut transaction, new, "paid", "other").await;
+    assert_eq!(second.unwrap_err().kind(), AlreadyExists);
+    transaction.commit().await.unwrap();
+    for run in [waiting, new] {
+        assert!(node.wait_for(run).await.unwrap().outcome().is_success());
+        let view = node.workflow_run(run).await.unwrap().unwrap();
+        assert_eq!(view.steps()[0].output(), Some(&json!("kept")));
+    }
 }
 
 async fn a_run_is_enqueued_only_by_a_commit<DB: sqlx::Database>(pool: Pool<DB>, node: Scheduler)

@@ -62,7 +62,7 @@ impl Orchestration {
             if workflow.progress.lock().machine.is_over() {
                 return workflow.progress.lock().outcome();
             }
-            self.set_timer();
+            self.set_timer(now);
             // A cancel request may follow a shutdown, which has used up the token.
             let wakeup = poll_fn(|cx| {
                 _ = cancelled.poll_unpin(cx);
@@ -107,10 +107,10 @@ impl Orchestration {
         self.engine.clock.read().wall
     }
 
-    fn set_timer(&mut self) {
+    fn set_timer(&mut self, now: Micros) {
         let at = self.workflow.progress.lock().machine.wake_times().filter_map(|own| own.1).min();
         if at != self.timer.as_ref().map(|(at, _)| *at) {
-            self.timer = at.map(|at| (at, Box::pin(sleep(to_duration(at - self.now())))));
+            self.timer = at.map(|at| (at, Box::pin(sleep(to_duration(at - now)))));
         }
     }
 

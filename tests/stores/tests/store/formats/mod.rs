@@ -5,6 +5,7 @@ mod enqueued;
 mod fixture;
 mod jobs;
 pub mod sources;
+mod waits;
 mod workflows;
 #[cfg(feature = "servers")]
 mod writing;
