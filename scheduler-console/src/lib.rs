@@ -1,5 +1,5 @@
 //! A web page and a JSON API for a [`Scheduler`]: what has run, why it failed and what runs next,
-//! with the means to pause, run, enqueue, cancel, retry and edit.
+//! with the means to pause, run, enqueue, cancel, retry, signal and edit.
 //!
 //! ```no_run
 //! use scheduler_console::Console;

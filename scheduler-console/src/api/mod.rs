@@ -6,12 +6,14 @@ mod editing;
 mod enqueue;
 mod events;
 mod idempotency;
+mod items;
 mod jobs;
 mod limits;
 mod overview;
 mod pending;
 mod runs;
 mod shown_data;
+mod signals;
 mod status;
 mod timeline;
 mod versions;
@@ -38,6 +40,7 @@ pub(crate) fn looks() -> Router<Console> {
         .route("/api/pending-runs", get(pending::list))
         .route("/api/run", get(runs::show))
         .route("/api/workflow-run", get(runs::workflow_run))
+        .route("/api/workflow-run/items", get(items::list))
         .route("/api/preview", post(editing::preview))
 }
 
@@ -48,8 +51,10 @@ pub(crate) fn changes() -> Router<Console> {
         .route("/api/job/pause", post(jobs::pause))
         .route("/api/job/resume", post(jobs::resume))
         .route("/api/job/run", post(jobs::run))
+        .route("/api/job/signal", post(signals::to_job))
         .route("/api/enqueue", post(enqueue::enqueue))
         .route("/api/limit", put(limits::put))
         .route("/api/run/cancel", post(runs::cancel))
         .route("/api/run/retry", post(runs::retry))
+        .route("/api/run/signal", post(signals::to_run))
 }

@@ -14,7 +14,7 @@ use crate::problem::{Answer, Problem, Query};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Which {
-    id: RunId,
+    pub id: RunId,
 }
 
 #[derive(Default, Deserialize)]

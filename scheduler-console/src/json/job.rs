@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use scheduler_runtime::chrono::{DateTime, FixedOffset, TimeDelta, Utc};
 use scheduler_runtime::{
     JobFilter, JobInfo, JobPage, JobState, Policies, RunState, RunStatus, Trigger, TriggerInfo,
@@ -71,6 +73,7 @@ pub struct JobDetail {
     pub scope: String,
     pub data: Option<Value>,
     pub given_data: Option<Value>,
+    pub metadata: BTreeMap<String, String>,
     pub version: String,
     pub running: Vec<ActiveRun>,
     pub waiting: Vec<RunRef>,
@@ -213,6 +216,7 @@ impl JobDetail {
             scope: job.scope().to_string(),
             data: job.data().cloned(),
             given_data: job.given_data().cloned(),
+            metadata: job.metadata().map(|(key, value)| (key.into(), value.into())).collect(),
             version: version(job),
             running: job.run_statuses().iter().map(Into::into).collect(),
             waiting: job.waiting().iter().map(Into::into).collect(),

@@ -6,6 +6,7 @@
 mod definition;
 mod enqueued;
 mod event;
+mod item;
 mod job;
 mod limit;
 mod pending;
@@ -19,6 +20,7 @@ use std::time::Duration;
 pub(crate) use self::definition::{DATE_KEYS, hash, version};
 pub use self::enqueued::*;
 pub use self::event::*;
+pub use self::item::*;
 pub use self::job::*;
 pub use self::limit::*;
 pub use self::pending::*;

@@ -23,19 +23,25 @@ pub struct PendingRunList {
     pub next: Option<RunId>,
 }
 
+pub(super) fn waits_for(run: &RunStatus) -> Option<&'static str> {
+    let cause = run.waits_for().map(|cause| match cause {
+        WaitsFor::Time => "time",
+        WaitsFor::Job => "job",
+        WaitsFor::Resume => "resume",
+        WaitsFor::Capacity => "capacity",
+        WaitsFor::Limit => "limit",
+        WaitsFor::Signal => "signal",
+        WaitsFor::Children => "children",
+        _ => "other",
+    });
+    cause.or((run.state() == RunState::NodeLost).then_some("recovery"))
+}
+
 impl From<&RunStatus> for PendingRun {
     fn from(run: &RunStatus) -> Self {
-        let cause = run.waits_for().map(|cause| match cause {
-            WaitsFor::Time => "time",
-            WaitsFor::Job => "job",
-            WaitsFor::Resume => "resume",
-            WaitsFor::Capacity => "capacity",
-            WaitsFor::Limit => "limit",
-            _ => "other",
-        });
         Self {
             run: run.into(),
-            waits_for: cause.or((run.state() == RunState::NodeLost).then_some("recovery")),
+            waits_for: waits_for(run),
             limit: run.limit().map(Into::into),
             limit_key: run.limit_key().map(Into::into),
             handler: run.handler().map(Into::into),

@@ -28,6 +28,15 @@ pub struct RunRef {
     pub job_id: String,
     pub trigger_id: Option<String>,
     pub scheduled_at: DateTime<Utc>,
+    pub item_index: Option<usize>,
+    pub nested_in: Option<NestedIn>,
+}
+
+/// The workflow's run and the step that started a run of another job.
+#[derive(Debug, Serialize)]
+pub struct NestedIn {
+    pub run_id: RunId,
+    pub step: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -94,6 +103,8 @@ impl From<&RunInfo> for RunRef {
             job_id: run.job_id().into(),
             trigger_id: run.trigger_id().map(Into::into),
             scheduled_at: run.scheduled_at(),
+            item_index: run.item_index(),
+            nested_in: run.nested_in().map(|(run_id, step)| NestedIn { run_id, step: step.into() }),
         }
     }
 }

@@ -24,7 +24,8 @@ impl RunDetail {
         let info = run.info();
         let (pending, ended, is_workflow) = match &run {
             Run::Pending(status) => {
-                let may_have_steps = status.handler().is_none() && info.step().is_none();
+                // A handler doesn't rule them out, since a broadcast has one.
+                let may_have_steps = info.step().is_none();
                 let has_steps = may_have_steps && scheduler.workflow_run(id).await?.is_some();
                 (Some(status.into()), None, has_steps)
             }

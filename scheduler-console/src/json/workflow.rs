@@ -1,9 +1,11 @@
 use scheduler_runtime::chrono::{DateTime, Utc};
-use scheduler_runtime::{Error, RunId, Scheduler, StepInfo, StepRun, StepState};
+use scheduler_runtime::{Error, RunId, Scheduler, StepInfo, StepKind, StepRun};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{ActiveRun, OutcomeView, RunRef, has_job};
+use super::item::state_name;
+use super::pending::waits_for;
+use super::{ActiveRun, ItemCountsView, ItemView, OutcomeView, RunRef, has_job, millis};
 
 #[derive(Debug, Serialize)]
 pub struct StepView {
@@ -11,6 +13,12 @@ pub struct StepView {
     pub handler: Option<String>,
     pub after: Vec<String>,
     pub allow_failure: bool,
+    pub kind: &'static str,
+    pub for_each: Option<String>,
+    pub parallelism: Option<u32>,
+    pub job: Option<String>,
+    pub sleep_ms: Option<f64>,
+    pub timeout_ms: Option<f64>,
 }
 
 #[derive(Debug, Serialize)]
@@ -26,6 +34,11 @@ pub struct StepRunView {
     pub node: Option<String>,
     pub output: Option<Value>,
     pub active_run: Option<ActiveRun>,
+    pub waits_for: Option<&'static str>,
+    pub waits_until: Option<DateTime<Utc>>,
+    pub items: Option<ItemCountsView>,
+    pub copies: Vec<ItemView>,
+    pub nested_run_id: Option<RunId>,
 }
 
 #[derive(Debug, Serialize)]
@@ -39,6 +52,11 @@ pub struct WorkflowRunView {
     pub steps: Vec<StepRunView>,
 }
 
+#[derive(Debug, Serialize)]
+pub struct Signalled {
+    pub run_id: RunId,
+}
+
 impl From<&StepInfo> for StepView {
     fn from(step: &StepInfo) -> Self {
         Self {
@@ -46,6 +64,20 @@ impl From<&StepInfo> for StepView {
             handler: step.handler().map(Into::into),
             after: step.after().map(Into::into).collect(),
             allow_failure: step.allows_failure(),
+            kind: match step.kind() {
+                StepKind::Handler => "handler",
+                StepKind::ForEach => "for_each",
+                StepKind::Broadcast => "broadcast",
+                StepKind::Job => "job",
+                StepKind::Sleep => "sleep",
+                StepKind::Signal => "signal",
+                _ => "other",
+            },
+            for_each: step.for_each().map(Into::into),
+            parallelism: step.parallelism(),
+            job: step.job().map(Into::into),
+            sleep_ms: step.sleep().map(millis),
+            timeout_ms: step.timeout().map(millis),
         }
     }
 }
@@ -55,12 +87,7 @@ impl From<&StepRun> for StepRunView {
         Self {
             step: step.definition().into(),
             run_id: step.run_id(),
-            state: match step.state() {
-                StepState::Waiting => "waiting",
-                StepState::Running => "running",
-                StepState::Ended(_) => "ended",
-                _ => "pending",
-            },
+            state: state_name(step.state()),
             outcome: step.outcome().map(Into::into),
             started_at: step.started_at(),
             ended_at: step.ended_at(),
@@ -68,6 +95,11 @@ impl From<&StepRun> for StepRunView {
             node: step.node().map(Into::into),
             output: step.output().cloned(),
             active_run: step.status().map(Into::into),
+            waits_for: step.status().and_then(waits_for),
+            waits_until: step.waits_until(),
+            items: step.items().map(Into::into),
+            copies: step.copies().iter().map(Into::into).collect(),
+            nested_run_id: step.nested_run_id(),
         }
     }
 }

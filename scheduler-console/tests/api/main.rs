@@ -11,5 +11,7 @@ mod mounting;
 mod patching;
 mod pending;
 mod schema;
+mod signals;
 mod steering;
+mod steps;
 mod stored;
