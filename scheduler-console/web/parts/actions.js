@@ -80,10 +80,12 @@ export function removeButton({ id }) {
   );
 }
 
-export function cancelButton({ run_id: id, job_id: job, step, state }, size = "") {
-  const what = step ? `The step ${step} of ${job}` : `This run of ${job}`;
+export function cancelButton(run, size = "") {
+  const { run_id: id, job_id: job, step, item_index: item, state, waits_for: cause } = run;
+  const part = item == null ? "The step" : `Item ${item} of the step`;
+  const what = step ? `${part} ${step} of ${job}` : `This run of ${job}`;
   const text =
-    state === "waiting"
+    state === "waiting" && cause !== "signal" && cause !== "children"
       ? `${what} won't start, or will be stopped if it has by then.`
       : `${what} will be stopped. What it has already done stays done.`;
   const question = { title: "Cancel this run?", text, yes: "Cancel run", no: "Let it run" };

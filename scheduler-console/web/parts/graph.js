@@ -3,46 +3,37 @@
 import { h } from "../dom.js";
 import { notes } from "../history-entry.js";
 import { redraw } from "../screen.js";
-import { duration, now } from "../time.js";
-import { notesLine, progress, runKind } from "./active-run.js";
 import { edge, layOut } from "./layout.js";
-import { badge, earlierError, isError, look, message } from "./status.js";
-import { facts, json, moment, options, toggle } from "./widgets.js";
+import { badge, isError, look } from "./status.js";
+import { stepDetails } from "./step-details.js";
+import { stepItems } from "./step-items.js";
+import { caption, kindOf, shorten, took, widestCaption } from "./step-summary.js";
+import { options, toggle } from "./widgets.js";
 import { wrap } from "./wrap.js";
 
 /** With more than this, only the edges of the chosen step are drawn. */
 const MOST_EDGES = 4000;
-const LONGEST_NOTE = 17;
 const SMALLEST_BOX = { width: 168, height: 48 };
 /** In pixels: a name's widest line, the room beside it, and the height of each further line. */
 const NAME = { width: 230, margins: 42, line: 16 };
 /** A graph with more steps than this gets tools for finding one. */
 const SMALL = 12;
 
-const kindOf = (step) =>
-  step.outcome?.kind ?? (step.active_run ? runKind(step.active_run) : step.state);
-
-function took({ started_at: started, ended_at: ended, active_run: run }) {
-  if (run?.state === "node_lost") return null;
-  return started && duration((ended ? new Date(ended) : now()) - new Date(started));
-}
-
-function shorten(name) {
-  const letters = [...name];
-  // Names that are made in a loop differ at their ends.
-  return letters.length > LONGEST_NOTE
-    ? [...letters.slice(0, 10), "…", ...letters.slice(-6)].join("")
-    : name;
-}
-
 /** Names are shown whole, since any part may be the one that tells two of them apart. */
 function fitNames(steps) {
-  const font = `600 13px ${getComputedStyle(document.body).fontFamily}`;
+  const { fontFamily } = getComputedStyle(document.body);
+  const font = `600 13px ${fontFamily}`;
   const names = new Map(steps.map(({ name }) => [name, wrap(name, NAME.width, font)]));
-  const most = (measure) => Math.max(...[...names.values()].map(measure));
+  const captions = steps.map(widestCaption).filter(Boolean);
+  const texts = [
+    ...names.values(),
+    ...captions.map((text) => wrap(text, Infinity, `12px ${fontFamily}`)),
+  ];
+  const most = (measure) => Math.max(...texts.map(measure));
+  const moreLines = most(({ lines }) => lines.length) - 1 + (captions.length ? 1 : 0);
   const size = {
     width: Math.max(SMALLEST_BOX.width, Math.ceil(most(({ width }) => width)) + NAME.margins),
-    height: SMALLEST_BOX.height + NAME.line * (most(({ lines }) => lines.length) - 1),
+    height: SMALLEST_BOX.height + NAME.line * moreLines,
   };
   return { names, size };
 }
@@ -56,33 +47,13 @@ function mostTelling(steps, outcome) {
     needed.find((step) => isError(step.outcome)) ??
     needed.find((step) => step.outcome?.message?.startsWith("vetoed")) ??
     steps.find(({ active_run: run }) => run?.last_error || run?.state === "node_lost") ??
+    steps.find(({ state, items }) => state === "running" && items?.failed) ??
     steps.find(({ state }) => state === "running") ??
     // When a run is cancelled or times out, these are the steps that it was at.
     steps.find((step) => kindOf(step) === "cancelled") ??
     steps.find(({ state }) => state !== "ended" && state !== "pending") ??
     steps.find((step) => isError(step.outcome)) ??
     steps[0]
-  );
-}
-
-function details(step) {
-  return h(
-    "div.step-details",
-    { role: "group", "aria-label": "The chosen step" },
-    h("h3", step.name, step.state && badge(kindOf(step))),
-    step.active_run && kindOf(step) !== "running" && h("p", notesLine(progress(step.active_run))),
-    message(step.outcome),
-    earlierError("Last failed attempt", step.active_run?.last_error),
-    facts([
-      ["Started", step.started_at && moment(step.started_at)],
-      [step.ended_at ? "Took" : "Going for", took(step)],
-      ["Attempts", step.attempts || null],
-      ["Waits for", h("div.clipped", step.after.join(", ") || "Nothing")],
-      ["If it fails", step.allow_failure && "The run goes on"],
-      ["Handler", step.handler],
-      ["Node", step.node],
-      ["Output", step.output != null && json(step.output)],
-    ]),
   );
 }
 
@@ -105,6 +76,7 @@ export function graph() {
   let isFitted = false;
   /** Few of a thousand boxes change at a time, and `draw` skips a description that it has seen. */
   const boxes = new Map();
+  const drawItems = stepItems();
 
   function choose(name, { focus }) {
     notes().step = centred = name;
@@ -137,7 +109,8 @@ export function graph() {
     const note = step.state
       ? [label, isAllowed ? "allowed" : took(step)].filter(Boolean).join(" · ")
       : (step.handler ?? "Step");
-    const gist = `${note} ${isChosen}`;
+    const more = caption(step);
+    const gist = `${note} ${more} ${isChosen}`;
     if (boxes.get(step.name)?.gist === gist) return boxes.get(step.name).description;
     const attributes = {
       key: step.name,
@@ -146,6 +119,7 @@ export function graph() {
       role: "button",
       tabindex: isChosen ? 0 : -1,
       "aria-label": step.state ? `${step.name}: ${label}` : step.name,
+      "aria-description": more || null,
       "aria-pressed": isChosen,
       onclick: () => choose(step.name, { focus: true }),
       // Or the choice would follow the running step away from the focus.
@@ -163,6 +137,12 @@ export function graph() {
         lines.map((line, index) => h("tspan", { x: 30, y: 21 + NAME.line * index }, line)),
       ),
       h("text", { x: 30, y: 22 + NAME.line * lines.length }, step.state ? note : shorten(note)),
+      more &&
+        h(
+          "text",
+          { class: step.items?.failed > 0 && "failures", x: 30, y: 38 + NAME.line * lines.length },
+          more,
+        ),
     );
     boxes.set(step.name, { gist, description });
     return description;
@@ -194,8 +174,9 @@ export function graph() {
     );
   }
 
-  return ({ steps, outcome }) => {
-    const latest = JSON.stringify(steps.map(({ name, after }) => [name, after]));
+  return (run) => {
+    const { steps, outcome } = run;
+    const latest = JSON.stringify(steps.map((own) => [own.name, own.after, widestCaption(own)]));
     if (latest !== shape) {
       ({ names, size } = fitNames(steps));
       [shape, layout, centred] = [latest, layOut(steps, size), null];
@@ -236,7 +217,8 @@ export function graph() {
       ),
       edges === null &&
         h("p.muted", "There are too many edges to draw, so these are the chosen step's."),
-      details(step),
+      stepDetails(step, run),
+      drawItems(step, run),
     ];
   };
 }

@@ -7,7 +7,7 @@ import { href, setParams } from "../route.js";
 import { refresh } from "../screen.js";
 import { dateTime, duration } from "../time.js";
 import { badge, earlierError, isError, message } from "./status.js";
-import { empty, facts, jobLink, json, table, toggle, when } from "./widgets.js";
+import { empty, facts, jobLink, json, parentLink, table, toggle, when } from "./widgets.js";
 
 const DROPPED_OUTPUT = "It was too large to keep in the history.";
 
@@ -44,7 +44,7 @@ function more(run) {
     h("summary", run.attempts > 1 ? `Details (${run.attempts} attempts)` : "Details"),
     facts([
       ["Run", h("a", { href: href("run", { id: run.run_id }) }, h("code", run.run_id))],
-      ["Trigger", run.trigger_id ?? "On request"],
+      run.nested_in ? ["Parent", parentLink(run)] : ["Trigger", run.trigger_id ?? "On request"],
       ["Due", dateTime(run.scheduled_at)],
       [
         "Started",

@@ -1,11 +1,10 @@
 // The dialog that changes a limit.
 
 import { isUncertain, send } from "../api.js";
-import { draw, h } from "../dom.js";
-import { refresh } from "../screen.js";
+import { h } from "../dom.js";
 import { Draft, reason, textsOf } from "./draft.js";
 import { field } from "./fields.js";
-import { toast } from "./notices.js";
+import { openForm } from "./form-dialog.js";
 
 /**
  * @typedef {object} Limit
@@ -36,7 +35,7 @@ function body({ name, per_node: perNode = false }, draft) {
 }
 
 /**
- * @param {Error & { status?: number, field?: string }} problem
+ * @param {import("./form-dialog.js").Fault} problem
  * @returns {string}
  */
 function explain(problem) {
@@ -47,55 +46,20 @@ function explain(problem) {
 
 /** @param {Limit} limit */
 export function askForLimit(limit) {
-  const dialog = document.getElementById("dialog");
   const draft = new Draft(textsOf(limit, FIELDS));
-  let [isOpen, isSending] = [true, false];
-
-  /** @param {SubmitEvent} event */
-  async function onsubmit(event) {
-    event.preventDefault();
-    if (isSending) return;
-    isSending = true;
-    show();
-    try {
-      await send("PUT", "limit", {}, body(limit, draft));
-      toast(`Changed ${limit.name}.`);
-      if (isOpen) dialog.close();
-      refresh();
-    } catch (problem) {
-      isSending = false;
-      if (isOpen) show(explain(problem));
-      else toast(explain(problem), "bad");
-    }
-  }
-
-  /** @param {string} [fault] */
-  function show(fault) {
-    const about = "This applies at once, on every node. 0 holds every run that hasn't started.";
-    draw(
-      dialog,
+  openForm({
+    title: ["Change ", h("bdi", limit.name)],
+    about: "This applies at once, on every node. 0 holds every run that hasn't started.",
+    fields: () =>
       h(
-        "form.dialog-form",
-        { key: `limit ${limit.name}`, onsubmit },
-        h("h2", { id: "dialog-title" }, "Change ", h("bdi", limit.name)),
-        h("p", { id: "dialog-text" }, about),
-        h(
-          "div.fields",
-          FIELDS.map((spec) => field(draft.typed, spec)),
-        ),
-        h("div", { role: "alert" }, fault && h("p.error", fault)),
-        h(
-          "div.actions",
-          h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
-          h("button.solid", { "aria-disabled": isSending }, "Save"),
-        ),
+        "div.fields",
+        FIELDS.map((spec) => field(draft.typed, spec)),
       ),
-    );
-  }
-
-  // The element is shared, so it may hold an earlier form's text, or later another question.
-  draw(dialog, null);
-  show();
-  dialog.onclose = () => (isOpen = false);
-  dialog.showModal();
+    action: "Save",
+    async submit() {
+      await send("PUT", "limit", {}, body(limit, draft));
+      return [`Changed ${limit.name}.`];
+    },
+    explain,
+  });
 }

@@ -18,6 +18,7 @@ import { table, when } from "./widgets.js";
  * @property {string} scheduled_at
  * @property {string | null} handler
  * @property {string | null} step
+ * @property {number | null} item_index
  * @property {string | null} waits_for
  * @property {string | null} limit
  * @property {string | null} limit_key
@@ -70,12 +71,15 @@ export function waitsFor(run, cluster) {
       h("a.name", { href: href("limits") }, run.limit),
       run.limit_key && [" for ", h("bdi", run.limit_key)],
     ],
+    signal: ["The signal ", h("bdi", run.step)],
+    children: "The runs that it has started",
     recovery: "A node to recover it",
   };
+  const verb = cause === "signal" ? "times out " : "due ";
   const isAhead = at && Date.parse(at) > now();
   return [
     h("p", words[cause] ?? "Its turn"),
-    at && h("p.muted", "due ", when(at), isAhead && ` · ${dateTime(at)}`),
+    at && h("p.muted", verb, when(at), isAhead && ` · ${dateTime(at)}`),
   ];
 }
 
@@ -106,6 +110,7 @@ export function pendingTable(runs, cluster) {
       [
         h("a.name", { href: href("run", { id: run.run_id }) }, run.job_id),
         run.step && h("p.muted", "step ", h("bdi", run.step)),
+        run.item_index != null && h("p.muted", `item ${run.item_index}`),
         run.handler && h("p.muted", "handler ", h("bdi", run.handler)),
       ],
       [badge(runKind(run)), attemptLine(run), earlierError("Last error", run.last_error)],

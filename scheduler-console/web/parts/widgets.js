@@ -14,6 +14,17 @@ export const jobLink = (id) => h("a.name", { href: href("job", { id }) }, id);
 /** An enqueued run has an id but no job to link to. */
 export const jobName = (run) => (run.has_job ? jobLink(run.job_id) : h("bdi", run.job_id));
 
+/** Leads from a nested run to the workflow's run that started it. */
+export const parentLink = ({ nested_in: parent }) =>
+  parent &&
+  h(
+    "a",
+    { href: href("workflow", { id: parent.run_id }) },
+    "Step ",
+    h("bdi", parent.step),
+    " of its parent run",
+  );
+
 export const when = (instant) =>
   h("time", { datetime: instant, title: dateTime(instant) }, relative(instant));
 

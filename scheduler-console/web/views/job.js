@@ -25,6 +25,10 @@ import { dateTime, duration } from "../time.js";
 
 const PAGE = 20;
 const MOST_IN_PROGRESS = 20;
+const RUNS_ON = { node: "Each node", broadcast: "Every live node, as one run" };
+
+/** A broadcast job has no steps, but each of its runs has one. */
+const hasGraph = (job) => job.is_workflow || job.scope === "broadcast";
 
 function top(job) {
   const filter = (name) =>
@@ -37,6 +41,7 @@ function top(job) {
       filter("group"),
       filter("handler"),
       job.is_workflow && h("span.tag", "workflow"),
+      job.scope === "broadcast" && h("span.tag", "broadcast"),
     ],
     runButton(job, "solid"),
     pauseButton(job),
@@ -115,7 +120,7 @@ function inProgress(job, hasNoNode) {
           badge(state),
           h("span", run.trigger_id ? "due " : "requested ", when(run.scheduled_at)),
           notesLine(run.state ? progress(run, limits) : [hasNoNode && "waits for a node"]),
-          job.is_workflow && run.state && graphLink(run),
+          hasGraph(job) && run.state && graphLink(run),
         ),
         run.last_error && h("p.error", run.last_error),
       ),
@@ -168,12 +173,13 @@ function settings(job) {
     null,
     facts([
       ...policies,
-      ["Runs on", job.scope === "node" ? "Each node" : "One node"],
+      ["Runs on", RUNS_ON[job.scope] ?? "One node"],
       [
         "Source",
         job.origin && `${job.origin.source}: ${job.origin.name}, version ${job.origin.version}`,
       ],
       ["Data", job.data != null && json(job.data)],
+      ["Metadata", Object.keys(job.metadata).length > 0 && json(job.metadata)],
     ]),
     mayChange() &&
       job.why_not_editable &&
@@ -269,7 +275,7 @@ export function job({ id = "" }) {
       const page = await loadHistory({ job: id, limit: PAGE, errors, after });
       const latest = errors || after ? await get("runs", { job: id, limit: PAGE }) : page;
       const newest = (own.running[0] ?? latest.runs.find((run) => run.started_at))?.run_id;
-      const run = own.is_workflow && (await loadSteps(newest));
+      const run = hasGraph(own) && (await loadSteps(newest));
       const hasNoNode = await hasNoLiveNode();
       if (hasNoNode) markAsWaiting([own.active_run, ...own.running]);
       return { own, latest, page, run, newest, hasNoNode };
@@ -282,7 +288,7 @@ export function job({ id = "" }) {
         hasNoNode && noLiveNodeNotice(),
         answers(own, hasNoNode),
         h("div.strip", inProgress(own, hasNoNode)),
-        own.is_workflow && steps(own, run, newest),
+        (own.is_workflow || run) && steps(own, run, newest),
         h("div.columns", schedule(own), statistics(own, latest.runs)),
         h("div.settings", settings(own)),
         card(

@@ -7,8 +7,9 @@ import { runKind } from "../parts/active-run.js";
 import { noLiveNodeNotice } from "../parts/health.js";
 import { outputOf } from "../parts/history.js";
 import { attemptLine, loadCluster, waitsFor } from "../parts/pending.js";
+import { signalButton } from "../parts/signal-dialog.js";
 import { badge, earlierError, isError, message } from "../parts/status.js";
-import { card, facts, heading, jobName, moment } from "../parts/widgets.js";
+import { card, facts, heading, jobName, moment, parentLink } from "../parts/widgets.js";
 import { href } from "../route.js";
 import { duration } from "../time.js";
 
@@ -66,10 +67,12 @@ export function run({ id }) {
     /** @param {{ own: Run, cluster: Cluster | null }} data */
     draw({ own, cluster }) {
       const { pending, ended } = own;
+      const part = own.item_index == null ? "Step " : `Item ${own.item_index} of step `;
       return [
         heading(
-          [own.step ? ["Step ", h("bdi", own.step), " of "] : "A run of ", jobName(own)],
+          [own.step ? [part, h("bdi", own.step), " of "] : "A run of ", jobName(own)],
           [badge(pending ? runKind(pending) : ended.outcome.kind), h("code.tag", own.run_id)],
+          pending?.waits_for === "signal" && signalButton(own.workflow_run_id, own.step),
           stepsLink(own),
           pending && cancelButton(pending),
         ),
@@ -84,6 +87,7 @@ export function run({ id }) {
           "Details",
           null,
           facts([
+            ["Started by", parentLink(own)],
             ["Trigger", own.trigger_id],
             ["Scheduled for", moment(own.scheduled_at)],
             ...(pending ? progress(pending, cluster) : ending(ended)),

@@ -3,17 +3,20 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { cancelButton, retryButton } from "../parts/actions.js";
-import { runKind } from "../parts/active-run.js";
 import { graph } from "../parts/graph.js";
 import { hasNoLiveNode, noLiveNodeNotice } from "../parts/health.js";
 import { badge, message } from "../parts/status.js";
-import { card, count, heading, jobName } from "../parts/widgets.js";
+import { kindOf as stepKind } from "../parts/step-summary.js";
+import { card, count, heading, jobName, parentLink } from "../parts/widgets.js";
 import { dateTime, duration, now } from "../time.js";
 
 /** A run that hasn't ended is running only while one of its steps is. */
 function kindOf({ outcome, steps }, hasNoNode) {
   if (outcome) return outcome.kind;
-  const active = steps.flatMap(({ active_run: run }) => (run ? [runKind(run)] : []));
+  // A step with children counts as running even while no node is there to run them.
+  const active = steps
+    .filter((step) => step.active_run && !(hasNoNode && step.waits_for === "children"))
+    .map(stepKind);
   return active.includes("running")
     ? "running"
     : (active[0] ?? (hasNoNode ? "waiting" : "running"));
@@ -44,6 +47,7 @@ export function workflow({ id }) {
               `Started ${dateTime(run.started_at)} · ${run.outcome ? "took" : "going for"} ${length}`,
             ),
             h("code.tag", run.run_id),
+            parentLink(run),
           ],
           run.outcome ? run.outcome.kind !== "succeeded" && retryButton(run) : cancelButton(run),
         ),
