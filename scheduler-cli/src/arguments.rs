@@ -8,7 +8,9 @@ use scheduler_core::internal::parse_duration;
 use scheduler_runtime::{RunId, Zone};
 use serde_json::Value;
 
-use crate::commands::{console, enqueue, health, jobs, limits, next, pending, request, runs, wait};
+use crate::commands::{
+    console, enqueue, health, items, jobs, limits, next, pending, request, runs, signal, wait,
+};
 use crate::exit::Failure;
 use crate::store::Location;
 
@@ -17,7 +19,7 @@ Exit codes:
   0  Done
   1  The awaited run failed, panicked or timed out, or `health` found a problem
   2  The arguments are invalid
-  3  There is no such job, run or limit, or no next time
+  3  There is no such job, run, step or limit, or no next time
   4  The store can't be used
   5  The awaited run was cancelled or skipped
   6  The awaited run hadn't ended by --timeout
@@ -91,6 +93,10 @@ pub enum Command {
         #[arg(value_parser = run_id)]
         run: RunId,
     },
+    /// List the items of a fan-out, or the copies of a broadcast, that have ended
+    Items(items::Options),
+    /// Send a workflow's run the signal that one of its steps waits for
+    Signal(signal::Options),
     /// Ask a run to stop, or keep one that waits from starting
     Cancel {
         /// The run's id

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Context, Ending, jobs, pending};
 use crate::exit::{Exit, Failure};
 use crate::text::time::{Clock, length, local};
-use crate::text::{Text, outcome};
+use crate::text::{Text, outcome, step};
 
 pub(super) async fn find(context: &Context, id: &str) -> Result<JobInfo, Failure> {
     let job = context.scheduler.job(id).await?;
@@ -94,6 +94,7 @@ fn describe(job: &JobDetail, last_id: Option<RunId>, clock: Clock) -> Text {
         ("Counts", counts(stats)),
         ("Group", summary.group.clone()),
         ("Handler", summary.handler.clone()),
+        ("Runs on", (job.scope == "broadcast").then(|| "every live node, as one run".into())),
         (
             "Source",
             summary
@@ -101,9 +102,10 @@ fn describe(job: &JobDetail, last_id: Option<RunId>, clock: Clock) -> Text {
                 .as_ref()
                 .map(|own| format!("{}, object {}, version {}", own.source, own.id, own.version)),
         ),
-        ("Steps", lines(&job.steps, step)),
+        ("Steps", lines(&job.steps, step_line)),
         ("Policies", serde_json::to_string(&job.policies).ok().filter(|own| own != "{}")),
         ("Data", job.data.as_ref().map(Value::to_string)),
+        ("Metadata", (!job.metadata.is_empty()).then(|| json!(job.metadata).to_string())),
     ]);
     for TriggerView { id, description, next_times, .. } in &job.triggers {
         let times = lines(next_times, |at| format!("{} {}", at.format("%a"), local(*at)));
@@ -142,10 +144,11 @@ fn lines<T>(items: &[T], line: impl Fn(&T) -> String) -> Option<String> {
     (!items.is_empty()).then(|| items.iter().map(line).collect::<Vec<_>>().join("\n"))
 }
 
-fn step(step: &StepView) -> String {
-    match step.after.is_empty() {
-        true => step.name.clone(),
-        false => format!("{}, after {}", step.name, step.after.join(", ")),
+fn step_line(own: &StepView) -> String {
+    let kind = step::kind(own).map(|kind| format!(" ({kind})")).unwrap_or_default();
+    match own.after.is_empty() {
+        true => format!("{}{kind}", own.name),
+        false => format!("{}{kind}, after {}", own.name, own.after.join(", ")),
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod console;
 pub mod enqueue;
 pub mod health;
+pub mod items;
 mod job;
 pub mod jobs;
 pub mod limits;
@@ -13,6 +14,7 @@ pub mod pending;
 pub mod request;
 mod run;
 pub mod runs;
+pub mod signal;
 pub mod wait;
 mod workflow;
 
@@ -72,6 +74,8 @@ pub async fn run(Arguments { command, location, zone, .. }: Arguments, output: O
         Command::ShowRun { run } => run::show(&attach().await?, run).await,
         Command::Wait(options) => wait::wait(&attach().await?, options).await,
         Command::Workflow { run } => workflow::show(&attach().await?, run).await,
+        Command::Items(options) => items::list(&attach().await?, options).await,
+        Command::Signal(options) => signal::send(&attach().await?, options).await,
         Command::Cancel { run } => request::cancel(&attach().await?, run).await,
         Command::Retry(options) => request::retry(&attach().await?, options).await,
         Command::Limits => limits::list(&attach().await?).await,

@@ -45,7 +45,11 @@ pub(super) async fn list(context: &Context, options: Options) -> Ending {
         let (run, id) = (&own.run, &own.run.info.job_id);
         [
             run.info.run_id.to_string(),
-            own.step.as_ref().map_or_else(|| id.clone(), |step| format!("{id}, step {step}")),
+            match (&own.step, run.info.item_index) {
+                (Some(step), Some(index)) => format!("{id}, step {step}, item {index}"),
+                (Some(step), None) => format!("{id}, step {step}"),
+                (None, _) => id.clone(),
+            },
             or_none(own.handler.as_ref()),
             state(own),
             run.attempt.to_string(),
@@ -87,6 +91,11 @@ pub(super) fn waits_for(own: &PendingRun, nodes: &[NodeInfo], clock: Clock) -> O
             (limit, Some(key)) => format!("the limit {limit:?} for {key:?}"),
             (limit, None) => format!("the limit {limit:?}"),
         },
+        ("signal", None) => format!("the signal {:?}", own.step.as_ref()?),
+        ("signal", Some(at)) => {
+            format!("the signal {:?}, until {}", own.step.as_ref()?, clock.both(at))
+        }
+        ("children", _) => "the runs that it has started".into(),
         ("recovery", _) => "a node to recover it".into(),
         (other, _) => other.into(),
     })

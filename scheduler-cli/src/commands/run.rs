@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Context, Ending, pending};
 use crate::exit::{Exit, Failure};
 use crate::text::time::{Clock, length};
-use crate::text::{Text, outcome};
+use crate::text::{Text, outcome, step};
 
 type Fields = Vec<(&'static str, Option<String>)>;
 
@@ -21,6 +21,8 @@ pub(super) async fn show(context: &Context, id: RunId) -> Ending {
             ("Run", Some(id.to_string())),
             (if run.has_job { "Job" } else { "Id" }, Some(run.info.job_id.clone())),
             ("Step", step.map(|(name, workflow)| format!("{name}, of run {workflow}"))),
+            ("Item", run.info.item_index.map(|index| index.to_string())),
+            ("Nested in", run.info.nested_in.as_ref().map(step::parent)),
             ("Trigger", run.info.trigger_id.clone()),
             ("Due", Some(clock.both(run.info.scheduled_at))),
         ];

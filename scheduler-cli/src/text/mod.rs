@@ -1,6 +1,7 @@
 //! Text for a terminal. Ids, data and errors come from anywhere, so whatever enters a [`Text`] is
 //! first made [harmless].
 
+pub mod step;
 pub mod time;
 
 use std::fmt::Display;

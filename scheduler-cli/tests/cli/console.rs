@@ -2,7 +2,7 @@
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use scheduler_runtime::Job;
+use scheduler_runtime::{Job, Step};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
@@ -132,6 +132,22 @@ async fn each_change_is_logged_on_one_line_without_the_token() {
     ];
     assert_eq!(changes, expected);
     assert!(!log.contains(token));
+}
+
+#[tokio::test]
+async fn a_signal_is_logged_without_its_value() {
+    let site = Site::new();
+    let node = site.node([]).await;
+    let run = node.enqueue(Job::workflow("order", [Step::signal("paid")])).await.unwrap().run_id();
+    let (child, url) = start(&mut site.program(&ON_A_FREE_PORT)).await;
+    let (root, token) = url.split_once("#token=").unwrap();
+    for (name, status) in [("payed", 404), ("paid", 200)] {
+        let request = Request::post(format!("{root}api/job/signal?id=order"));
+        assert_eq!(exchange(request, token, &json!({"name": name, "value": "private"})).0, status);
+    }
+    let log = stop(child, Signal::SIGTERM).await;
+    let expected = format!(r#"the console sent a signal job="order" run={run} signal="paid""#);
+    assert_eq!(log.trim_end().split_once(" INFO ").unwrap().1, expected);
 }
 
 #[tokio::test]

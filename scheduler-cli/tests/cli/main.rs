@@ -10,4 +10,5 @@ mod looking;
 mod next;
 mod program;
 mod steering;
+mod steps;
 mod support;
