@@ -49,6 +49,10 @@ pub enum Workload {
     Notify,
     /// Workflows of 10, 100 and 1,000 steps that do nothing
     Workflow,
+    /// Fan-outs of 1,000, 10,000 and 100,000 items that do nothing, beside as many enqueued runs
+    FanOut,
+    /// 1,000,000 workflows' runs that sleep for three days
+    Sleeping,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -99,7 +103,7 @@ impl Workload {
             }
             Self::Backlog | Self::Lone | Self::Upgrade => &[Engine::Postgres, Engine::Sqlite],
             Self::Cron => &[Engine::Postgres, Engine::PostgresNoHistory],
-            Self::Idle | Self::DistantAdded => &[Engine::Postgres],
+            Self::Idle | Self::DistantAdded | Self::FanOut | Self::Sleeping => &[Engine::Postgres],
             Self::Held | Self::Keyed | Self::Rate | Self::Priority | Self::Sharing => {
                 &[Engine::Postgres]
             }
@@ -119,10 +123,11 @@ impl Workload {
             Self::Pickup | Self::Rate | Self::Idle | Self::Notify => &[1_000],
             Self::Distant | Self::DistantAdded => &[2_000],
             Self::Snapshot => &[500],
-            Self::Upgrade | Self::Held | Self::Priority => &[1_000_000],
+            Self::Upgrade | Self::Held | Self::Priority | Self::Sleeping => &[1_000_000],
             Self::Sharing => &[60],
             Self::Poll => &[10_000, 100_000],
             Self::Workflow => &[10, 100, 1_000],
+            Self::FanOut => &[1_000, 10_000, 100_000],
         }
     }
 

@@ -53,6 +53,15 @@ pub enum Measure {
     MostOvertaking,
     /// Of the node with this rank, the busiest first.
     NodeRuns(usize),
+    /// The time from a fan-out's enqueue to its end, for each item.
+    ItemMicros,
+    /// The same for as many plain enqueued runs.
+    RunMicros,
+    /// Before the store has any run.
+    IdleResidentMb,
+    /// Of a node that starts once the runs are asleep.
+    RestartedResidentMb,
+    Leases,
 }
 
 /// A part of the `snapshot` workload. A size is taken at its end.

@@ -4,6 +4,7 @@
 #[cfg(feature = "apalis")]
 mod apalis;
 mod console;
+mod fan_out;
 mod lateness;
 mod scheduler;
 mod sources;
@@ -13,6 +14,9 @@ use anyhow::Result;
 use bench_common::clock::Micros;
 use bench_protocol::{Role, URL_VARIABLE};
 use serde::{Deserialize, Serialize};
+
+pub use self::fan_out::run_fan_out;
+pub use self::scheduler::HANDLER;
 
 #[derive(Serialize, Deserialize)]
 pub enum Task {
@@ -48,6 +52,15 @@ pub enum Task {
         steps: u32,
         seconds: u32,
     },
+    TimeItems {
+        items: u32,
+        seconds: u32,
+    },
+    TimeRuns {
+        runs: u32,
+        seconds: u32,
+    },
+    CountItems,
     #[cfg(feature = "apalis")]
     FillApalis {
         jobs: u32,
@@ -89,6 +102,9 @@ pub async fn run(task: Task) -> Result<()> {
         Task::Poll { objects, seconds } => sources::poll(&url, objects, seconds).await,
         Task::Notify { ids } => sources::notify(&url, ids).await,
         Task::Workflow { steps, seconds } => workflow::run(&url, steps, seconds).await,
+        Task::TimeItems { items, seconds } => fan_out::time_items(&url, items, seconds).await,
+        Task::TimeRuns { runs, seconds } => fan_out::time_runs(&url, runs, seconds).await,
+        Task::CountItems => fan_out::count_items(&url).await,
         #[cfg(feature = "apalis")]
         Task::FillApalis { jobs } => apalis::fill(&url, jobs).await,
         #[cfg(feature = "apalis")]

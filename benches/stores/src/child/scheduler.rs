@@ -11,7 +11,7 @@ use scheduler_runtime::{Data, Job, JobContext, Scheduler, SchedulerBuilder, Stor
 
 use super::{Schedule, Submission};
 
-const HANDLER: &str = "job";
+pub const HANDLER: &str = "job";
 
 pub async fn play(url: &str, role: Role, submission: Submission, history: bool) -> Result<()> {
     match role {

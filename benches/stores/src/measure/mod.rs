@@ -2,11 +2,13 @@
 
 mod distant;
 mod drain;
+mod fan_out;
 mod idle;
 mod limits;
 mod pickup;
 mod self_timed;
 mod setup;
+mod sleeping;
 mod slots;
 mod snapshot;
 mod stream;
@@ -44,6 +46,8 @@ pub async fn run(case: Case, database: &Database, options: &Options) -> Result<R
         Workload::Priority => return limits::priority(case.size, database).await,
         Workload::Sharing => return limits::sharing(case.size, database).await,
         Workload::Idle => return idle::measure(case, database, options).await,
+        Workload::FanOut => return fan_out::measure(case.size, database, options).await,
+        Workload::Sleeping => return sleeping::measure(case.size, database, options).await,
         Workload::Console => {
             let task = Task::Console { jobs: case.size, seconds: options.seconds.unwrap_or(10) };
             return self_timed::measure(task, database).await;

@@ -1,6 +1,7 @@
 //! The Markdown that a run prints.
 
 mod limit_targets;
+mod step_targets;
 mod targets;
 mod workloads;
 

@@ -3,7 +3,7 @@
 use bench_common::markdown::{MISSING, count, number, percent, print_table};
 use clap::ValueEnum;
 
-use super::{base, limit_targets};
+use super::{base, limit_targets, step_targets};
 use crate::case::{Case, Engine, Workload};
 use crate::cli::{Options, name};
 use crate::results::Measure::*;
@@ -14,6 +14,17 @@ pub(super) struct Target {
     pub bound: &'static str,
     /// The figure, and whether it is within the bound.
     pub measured: Option<(String, bool)>,
+}
+
+impl Target {
+    pub fn new(
+        what: &str,
+        bound: &'static str,
+        figure: Option<f64>,
+        is_met: impl Fn(f64) -> bool,
+    ) -> Self {
+        Self { what: what.into(), bound, measured: figure.map(|own| (number(own), is_met(own))) }
+    }
 }
 
 pub fn print(results: &Results, options: &Options) {
@@ -77,6 +88,8 @@ fn targets(results: &Results, case: Case, base: Case) -> Vec<Target> {
             measured: median(QueriesPerSecond).map(|rate| (number(rate), rate <= 2.0)),
         },
         (Workload::Workflow, _) if case.size > base.size => return workflow(results, case, base),
+        (Workload::FanOut, _) => return step_targets::fan_out(results, case),
+        (Workload::Sleeping, _) => return step_targets::sleeping(results, case),
         _ => return limit_targets::of(results, case),
     }]
 }

@@ -205,6 +205,27 @@ fn layout(workload: Workload) -> (&'static str, Vec<(&'static str, Column)>) {
                 ("In a fan-out with a join, µs", Median(FanOutStepMicros)),
             ],
         ),
+        Workload::FanOut => (
+            "items that do nothing, from the enqueue to the end",
+            vec![
+                ("Items", Size),
+                ("An item, µs", Median(ItemMicros)),
+                ("A plain enqueued run, µs", Median(RunMicros)),
+                peak,
+                ("Items on each of three nodes", ByRank(NodeRuns)),
+            ],
+        ),
+        Workload::Sleeping => (
+            "workflows' runs that sleep for three days",
+            vec![
+                ("Runs", Size),
+                ("Resident with none, MB", Median(IdleResidentMb)),
+                ("Once it has put them to sleep", Median(ResidentMb)),
+                ("After a restart", Median(RestartedResidentMb)),
+                ("Leases", Median(Leases)),
+                ("Queries a second", Median(QueriesPerSecond)),
+            ],
+        ),
     }
 }
 
