@@ -64,6 +64,26 @@ pub struct StepPlan {
     /// One of some node's [`Setup::own_handlers`], in place of the usual.
     pub handler: Option<String>,
     pub work: Work,
+    #[serde(default)]
+    pub kind: StepKind,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub enum StepKind {
+    #[default]
+    Handler,
+    /// It runs the items of that step's [`Work::lists`].
+    ForEach { step: String, parallelism: u32 },
+    /// Its workflow goes on if it times out.
+    Signal { timeout: Duration },
+}
+
+/// The items of the fan-out with this name. Each has its index for a note.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct List {
+    pub fan_out: String,
+    pub parallelism: u32,
+    pub items: Vec<Work>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -97,6 +117,17 @@ pub struct Work {
     /// It adds its run's id to PostgreSQL's table `credits`, in the transaction that completes it.
     #[serde(default)]
     pub credits: bool,
+    #[serde(default)]
+    pub lists: Option<List>,
+    /// A fan-out that it waits for, and whose outputs it logs.
+    #[serde(default)]
+    pub reduces: Option<String>,
+    /// A step of its own workflow, which it signals at its end.
+    #[serde(default)]
+    pub signals: Option<String>,
+    /// A signal's step that it waits for, and whose end it logs.
+    #[serde(default)]
+    pub follows: Option<String>,
 }
 
 /// How a run takes being cancelled.
@@ -171,6 +202,8 @@ pub enum Fact {
         attempt: u32,
         note: String,
         after: Vec<String>,
+        #[serde(default)]
+        reduces: Option<String>,
     },
     /// A step has read the outputs of those before it, which are their fences.
     Inputs(Run, BTreeMap<String, u64>),
@@ -192,6 +225,33 @@ pub enum Fact {
     },
     /// The handler with this fence is about to add its credit, which may complete its run.
     Crediting(u64),
+    /// A step is about to list a fan-out's items.
+    Listing {
+        fan_out: Slot,
+        items: usize,
+        parallelism: u32,
+    },
+    /// A reduce step has read the outputs of a fan-out's items.
+    Outputs {
+        fan_out: Slot,
+        fences: Vec<Option<u64>>,
+    },
+    /// Is logged before the call with no reply, and again if one comes.
+    Signal {
+        step: Slot,
+        value: String,
+        reply: Option<Reply>,
+    },
+    /// A later step has read how this signal's step ended.
+    Followed(Slot, Verdict),
+}
+
+/// What the sender of a signal is told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reply {
+    Acknowledged,
+    TooLate,
+    NotTheFirst,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -208,6 +268,9 @@ pub struct Slot {
     pub trigger: Option<String>,
     pub time: Time,
     pub step: Option<String>,
+    /// The index of one of that step's items or copies.
+    #[serde(default)]
+    pub item: Option<usize>,
 }
 
 /// How a handler saw itself end.
@@ -238,6 +301,13 @@ pub enum Verdict {
     CancelledByShutdown,
     Skipped,
     Other(String),
+    /// The success of a fan-out or a broadcast, whose output is the list of its items'.
+    Gathered,
+    /// The success of a signal's step, with the value.
+    Signalled(String),
+    TimedOut,
+    /// The failure of a broadcast's copy, and so of its step and its run.
+    NodeGone,
 }
 
 impl Run {
@@ -246,7 +316,7 @@ impl Run {
         let step = info.step().map(Into::into);
         Self {
             id: info.run_id().to_string(),
-            slot: Slot { job, trigger, time: info.scheduled_at(), step },
+            slot: Slot { job, trigger, time: info.scheduled_at(), step, item: info.item_index() },
             workflow: info.workflow_run_id().map(|id| id.to_string()),
         }
     }
@@ -255,12 +325,17 @@ impl Run {
 impl Slot {
     /// That of the workflow's run to which this one belongs.
     pub fn whole(&self) -> Self {
-        Self { step: None, ..self.clone() }
+        Self { step: None, item: None, ..self.clone() }
     }
 
     /// That of a step in the same workflow's run.
     pub fn with_step(&self, step: &str) -> Self {
-        Self { step: Some(step.into()), ..self.clone() }
+        Self { step: Some(step.into()), ..self.whole() }
+    }
+
+    /// That of one of this step's items.
+    pub fn with_item(&self, index: usize) -> Self {
+        Self { item: Some(index), ..self.clone() }
     }
 }
 
@@ -270,8 +345,11 @@ impl Verdict {
     }
 
     pub fn of_end(outcome: &Outcome, output: Option<&Value>) -> Self {
-        match output.and_then(Value::as_u64) {
-            Some(fence) if outcome.is_success() => Self::Succeeded { fence },
+        let output = output.filter(|_| outcome.is_success());
+        match (output.and_then(Value::as_u64), output) {
+            (Some(fence), _) => Self::Succeeded { fence },
+            (_, Some(Value::Array(_))) => Self::Gathered,
+            (_, Some(Value::String(value))) => Self::Signalled(value.clone()),
             _ => Self::of(outcome),
         }
     }
@@ -281,6 +359,8 @@ impl Verdict {
         match (outcome, error.parse()) {
             (Outcome::Failed(_), Ok(fence)) => Self::Failed { fence },
             (Outcome::Failed(_), _) if error.contains("given up") => Self::GivenUp,
+            (Outcome::Failed(_), _) if error.contains("its node is gone") => Self::NodeGone,
+            (Outcome::TimedOut, _) => Self::TimedOut,
             (Outcome::Succeeded, _) => Self::Completed,
             (Outcome::Cancelled(CancelReason::LeaseLost), _) => Self::LeaseLost,
             (Outcome::Cancelled(CancelReason::Requested), _) => Self::CancelledOnRequest,
@@ -339,7 +419,21 @@ impl Plan {
 impl StepPlan {
     pub fn new(name: impl Into<String>, after: &[&str]) -> Self {
         let work = Work { after: after.iter().map(|&own| own.into()).collect(), ..Work::default() };
-        Self { name: name.into(), handler: None, work }
+        Self { name: name.into(), work, ..Self::default() }
+    }
+
+    /// `list`, then `map` for each of these items, then `reduce`.
+    pub fn map_reduce(mut items: Vec<Work>, parallelism: u32) -> [Self; 3] {
+        for (index, item) in items.iter_mut().enumerate() {
+            (item.note, item.after) = (index.to_string(), vec!["list".into()]);
+        }
+        let [mut list, mut map, mut reduce] =
+            ["list", "map", "reduce"].map(|name| Self::new(name, &[]));
+        map.kind = StepKind::ForEach { step: "list".into(), parallelism };
+        map.work.failures = items.iter().map(|item| item.failures).max().unwrap_or(0);
+        list.work.lists = Some(List { fan_out: "map".into(), parallelism, items });
+        reduce.work.reduces = Some("map".into());
+        [list, map, reduce]
     }
 
     pub fn handler(self, handler: &str) -> Self {

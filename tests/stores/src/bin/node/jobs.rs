@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use scheduler_runtime::{Error, Job, Recovery, Step, Trigger, blocking};
 use scheduler_store_tests::protocol::{
-    CPU, Manner, ON_TASK, ON_THREAD, POOL, Plan, StepPlan, TENANT, When, Work,
+    CPU, Manner, ON_TASK, ON_THREAD, POOL, Plan, StepKind, StepPlan, TENANT, When, Work,
 };
 
 use crate::work::{on_task, on_thread};
+
+/// An attempt to list items fails if the store is out of reach.
+const LISTING_RETRIES: u32 = 20;
 
 /// A job that only the nodes that declare it can run.
 pub fn declared(plan: &Plan) -> Result<Job, Error> {
@@ -42,8 +45,19 @@ fn handler(work: &Work) -> &'static str {
 
 fn workflow(plan: &Plan, new_step: impl Fn(&StepPlan) -> Step) -> Option<Job> {
     let steps = plan.steps.iter().map(|own| {
-        let step = new_step(own).after(&own.work.after).data(&own.work);
-        step.retries(own.work.failures).backoff(Duration::from_millis(100))
+        let Work { after, reduces, follows, lists, failures, .. } = &own.work;
+        let step = match &own.kind {
+            StepKind::Handler => new_step(own),
+            StepKind::ForEach { step, parallelism } => {
+                new_step(own).for_each(step).parallelism(*parallelism)
+            }
+            StepKind::Signal { timeout } => {
+                return Step::signal(&own.name).after(after).timeout(*timeout).allow_failure();
+            }
+        };
+        let retries = failures + if lists.is_some() { LISTING_RETRIES } else { 0 };
+        let step = step.after(after).after(reduces).after(follows).data(&own.work);
+        step.retries(retries).backoff(Duration::from_millis(100))
     });
     (!plan.steps.is_empty()).then(|| Job::workflow(&plan.id, steps))
 }

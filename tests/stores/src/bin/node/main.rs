@@ -4,6 +4,7 @@
 mod jobs;
 mod log;
 mod orders;
+mod steps;
 mod work;
 
 use std::time::Duration;

@@ -1,16 +1,19 @@
 //! What runs and steps do.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, raise};
 use scheduler_runtime::sqlx::{self, Connection, PgConnection};
-use scheduler_runtime::{CancellationToken, Data, Error, ErrorKind, JobContext, Outcome, State};
+use scheduler_runtime::{
+    CancellationToken, Data, Error, ErrorKind, JobContext, Outcome, Scheduler, State,
+};
 use scheduler_store_tests::protocol::{Ending, Fact, Manner, Run, Slot, Verdict, Work};
 use tokio::runtime::Handle;
 
 use crate::log::Log;
+use crate::steps;
 
 #[derive(Clone)]
 pub struct Bench {
@@ -51,22 +54,29 @@ impl Drop for Going {
     }
 }
 
-pub fn on_thread(ctx: JobContext, bench: State<Bench>, work: Data<Work>) -> anyhow::Result<()> {
-    Handle::current().block_on(on_task(ctx, bench, work))
+pub fn on_thread(
+    ctx: JobContext,
+    scheduler: Scheduler,
+    bench: State<Bench>,
+    work: Data<Work>,
+) -> anyhow::Result<()> {
+    Handle::current().block_on(on_task(ctx, scheduler, bench, work))
 }
 
 pub async fn on_task(
     ctx: JobContext,
+    scheduler: Scheduler,
     State(bench): State<Bench>,
     Data(work): Data<Work>,
 ) -> anyhow::Result<()> {
     let (fence, attempt) = (ctx.fence(), ctx.attempt());
     let (job, trigger) = (ctx.job_id().into(), ctx.trigger_id().map(Into::into));
-    let slot = Slot { job, trigger, time: ctx.scheduled_at(), step: ctx.step().map(Into::into) };
+    let (step, item) = (ctx.step().map(Into::into), ctx.item_index());
+    let slot = Slot { job, trigger, time: ctx.scheduled_at(), step, item };
     let workflow = ctx.workflow_run_id().map(|id| id.to_string());
     let run = Run { id: ctx.run_id().to_string(), slot, workflow };
-    let (note, after) = (work.note.clone(), work.after.clone());
-    bench.log.write(Fact::Start { run: run.clone(), fence, attempt, note, after });
+    let Work { note, after, reduces, .. } = work.clone();
+    bench.log.write(Fact::Start { run: run.clone(), fence, attempt, note, after, reduces });
     work.tenant
         .clone()
         .into_iter()
@@ -80,9 +90,7 @@ pub async fn on_task(
 
     let fails = attempt <= work.failures;
     let working = async {
-        if !work.after.is_empty() {
-            bench.log.write(Fact::Inputs(run, inputs(&ctx).await));
-        }
+        steps::read_earlier(&ctx, &run, &work, &bench.log).await;
         if !fails {
             bench.released.cancelled().await;
         }
@@ -90,15 +98,22 @@ pub async fn on_task(
             bench.gate(gate).cancelled().await;
         }
         tokio::time::sleep(work.length).await;
+        if let Some(step) = &work.signals {
+            steps::signal(&ctx, &scheduler, run.slot.with_step(step), &bench.log).await;
+        }
+        match &work.lists {
+            Some(list) => steps::list(&ctx, &run.slot, list, &bench.log).await,
+            None => Ok(()),
+        }
     };
-    tokio::select! {
-        () = working => {}
+    let worked = tokio::select! {
+        worked = working => worked.inspect_err(|error| eprintln!("can't list the items: {error}")),
         why = ctx.cancelled(), if work.manner == Manner::Polite => {
             going.end(Ending::Cancelled(Verdict::of(&Outcome::Cancelled(why.reason()))));
             return Err(why.into());
         }
-    }
-    if fails {
+    };
+    if fails || worked.is_err() {
         going.end(Ending::Failed);
         anyhow::bail!("{fence}");
     }
@@ -137,16 +152,5 @@ async fn credit(ctx: &JobContext, url: &str) -> Result<(), Error> {
             Ok(Err(Ok(refusal))) if refusal.kind() == ErrorKind::LeaseLost => return Err(refusal),
             _ => tokio::time::sleep(Duration::from_millis(100)).await,
         }
-    }
-}
-
-/// An outage of the store must not pass for one of the step's planned failures.
-async fn inputs(ctx: &JobContext) -> BTreeMap<String, u64> {
-    loop {
-        match ctx.inputs().await {
-            Ok(inputs) => return inputs,
-            Err(error) => eprintln!("can't read the inputs: {error}"),
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
     }
 }

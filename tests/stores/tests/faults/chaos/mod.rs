@@ -107,8 +107,10 @@ fn crash_now_and_then(server: &Postgres, length: Duration, dice: &mut Dice, tall
 fn is_varied(counts: &Counts, tally: &Tally) -> bool {
     let Counts { successes, retries, recoveries, refused_successes, .. } = *counts;
     let Counts { workflows, step_recoveries, joins, enqueued, duplicates, .. } = *counts;
+    let Counts { fan_outs, signalled, timeouts, late_signals, .. } = *counts;
     let of_runs = [successes, retries, recoveries, refused_successes, enqueued, duplicates];
-    let of_workflows = [workflows, step_recoveries, joins];
+    let of_workflows =
+        [workflows, step_recoveries, joins, fan_outs, signalled, timeouts, late_signals];
     !of_runs.contains(&0)
         && !of_workflows.contains(&0)
         && tally.0.lock().unwrap().len() == Fault::DatabaseCrash as usize + 1

@@ -1,5 +1,5 @@
 use scheduler_runtime::chrono::Utc;
-use scheduler_store_tests::protocol::{Manner, Order, Plan, StepPlan, When, Work};
+use scheduler_store_tests::protocol::{Manner, Order, Plan, StepKind, StepPlan, When, Work};
 
 use super::dice::Dice;
 use crate::harness::ms;
@@ -56,8 +56,11 @@ pub fn order(id: String, dice: &mut Dice) -> Order {
 
 fn one_shot(id: String, dice: &mut Dice) -> Plan {
     let plan = Plan::new(id, When::At(Utc::now() + dice.millis(0..500)));
-    if dice.below(8) == 0 {
-        return plan.with_steps(steps(dice));
+    match dice.below(16) {
+        0 | 1 => return plan.with_steps(steps(dice)),
+        2 => return plan.with_steps(fan_out(dice)),
+        3 => return plan.with_steps(signal(dice)),
+        _ => {}
     }
     let work = work(true, dice);
     let failures = work.failures;
@@ -74,11 +77,43 @@ fn steps(dice: &mut Dice) -> Vec<StepPlan> {
             dice.shuffle(&mut before);
             let after = before.iter().take(1 + dice.below(4)).cloned().collect();
             let work = Work { after, ..work(layer == "middle", dice) };
-            steps.push(StepPlan { name, handler: None, work });
+            steps.push(StepPlan { name, work, ..StepPlan::default() });
         }
         before = names;
     }
     steps
+}
+
+/// Now and then it has no items. They last long enough for faults to find them going, but only one is ever long, so
+/// that it takes little longer than a job.
+fn fan_out(dice: &mut Dice) -> [StepPlan; 3] {
+    // The items share their step's handler, which is on a thread or isn't.
+    let (count, shared) = (dice.below(10), manner(dice));
+    let item = |index| {
+        let work = work(index == 0, dice);
+        Work { length: work.length + dice.millis(0..200), manner: shared, ..work }
+    };
+    let items = (0..count).map(item).collect();
+    let mut steps = StepPlan::map_reduce(items, 2 + dice.below(3) as u32);
+    steps.iter_mut().for_each(|step| step.work.manner = manner(dice));
+    steps[1].work.manner = shared;
+    steps
+}
+
+/// `send` signals `wait`, which begins after `first`. So the signal may come before its step, during it, about when
+/// it times out, or after the run's other steps have ended.
+fn signal(dice: &mut Dice) -> [StepPlan; 4] {
+    let mut step = |name: &str, millis| {
+        let work = Work { manner: manner(dice), length: dice.millis(millis), ..Work::default() };
+        StepPlan { name: name.into(), work, ..StepPlan::default() }
+    };
+    let (first, mut send, mut last) =
+        (step("first", 0..300), step("send", 0..1000), step("last", 0..20));
+    (send.work.signals, last.work.follows) = (Some("wait".into()), Some("wait".into()));
+    // Even the long one has to end, as its sender may be given up.
+    let timeout = if dice.below(4) == 0 { ms(10_000) } else { dice.millis(50..500) };
+    let wait = StepPlan { kind: StepKind::Signal { timeout }, ..StepPlan::new("wait", &["first"]) };
+    [first, send, wait, last]
 }
 
 /// The long ones are still going on their new node when a frozen one thaws and reports.
@@ -88,7 +123,11 @@ fn work(may_be_long: bool, dice: &mut Dice) -> Work {
         1 if may_be_long => dice.millis(100..600),
         _ => dice.millis(0..20),
     };
-    let manner = [Manner::Polite, Manner::Deaf, Manner::Blocking, Manner::Blocking][dice.below(4)];
+    let manner = manner(dice);
     let failures = if length < ms(1000) { [0, 0, 0, 1, 2][dice.below(5)] } else { 0 };
     Work { manner, length, failures, ..Work::default() }
+}
+
+fn manner(dice: &mut Dice) -> Manner {
+    [Manner::Polite, Manner::Deaf, Manner::Blocking, Manner::Blocking][dice.below(4)]
 }

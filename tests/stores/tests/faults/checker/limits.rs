@@ -40,27 +40,17 @@ impl Evidence {
     /// For each limit and key: its concurrency, and the most leases that were live under it at once. An attempt
     /// whose result was accepted had a live lease until it ended, or began the transaction that completed it.
     pub fn peaks(&self) -> BTreeMap<String, (u32, u32)> {
-        let mut changes = BTreeMap::<_, Vec<(Time, i32)>>::new();
+        let mut spans = BTreeMap::<_, Vec<_>>::new();
         for Attempt { node, fence, started, end, .. } in
             self.attempts.iter().filter(|own| self.accepted.contains(&own.fence))
         {
             let ended = self.ledger.crediting.get(fence).copied().or(end.as_ref().map(|end| end.0));
             let Some((tenant, ended)) = self.ledger.tenants.get(fence).zip(ended) else { continue };
             for ((name, most), key) in [(TENANT, tenant.as_str()), (POOL, ""), (CPU, node)] {
-                changes
-                    .entry((format!("{name}/{key}"), most))
-                    .or_default()
-                    .extend([(*started, 1), (ended, -1)]);
+                spans.entry((format!("{name}/{key}"), most)).or_default().push((*started, ended));
             }
         }
-        let peak = |((key, most), mut changes): (_, Vec<(Time, i32)>)| {
-            changes.sort();
-            let live = changes
-                .iter()
-                .scan(0, |live, (_, change)| Some(*live + change).inspect(|now| *live = *now));
-            (key, (most, live.max().unwrap_or(0) as u32))
-        };
-        changes.into_iter().map(peak).collect()
+        spans.into_iter().map(|((key, most), spans)| (key, (most, most_at_once(spans)))).collect()
     }
 
     pub(super) fn excesses(&self) -> Vec<String> {
@@ -94,4 +84,15 @@ impl Evidence {
             })
             .collect()
     }
+}
+
+/// The most of these spans, each a start and an end, that overlap.
+pub fn most_at_once(spans: impl IntoIterator<Item = (Time, Time)>) -> u32 {
+    let mut changes =
+        Vec::from_iter(spans.into_iter().flat_map(|(start, end)| [(start, 1), (end, -1)]));
+    changes.sort();
+    let live = changes
+        .iter()
+        .scan(0, |live, (_, change)| Some(*live + change).inspect(|now| *live = *now));
+    live.max().unwrap_or(0) as u32
 }

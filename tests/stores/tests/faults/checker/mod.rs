@@ -11,17 +11,21 @@
 //! Every job is taken to forbid overlap, and every workflow to take all its branches. Runs that are
 //! enqueued with one id count as one job's, since that id is unique until its run ends.
 
+mod fan_outs;
 mod limits;
 mod rules;
+mod signals;
 mod tests;
 mod workflows;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
-use scheduler_store_tests::protocol::{Ending, Entry, Fact, Run, Slot, Verdict};
+use scheduler_store_tests::protocol::{Ending, Entry, Fact, Reply, Run, Slot, Verdict};
 
+use self::fan_outs::FanOuts;
 use self::limits::Ledger;
+use self::signals::Signals;
 use crate::harness::{Attempt, Cluster, Record, attempts};
 
 pub struct Evidence {
@@ -36,7 +40,7 @@ pub struct Evidence {
     /// In order of fence.
     attempts: Vec<Attempt>,
     history: Vec<Record>,
-    /// The steps of workflows' runs, as the store has them at the end.
+    /// The steps of workflows' runs and their items, as the store has them at the end.
     steps: Vec<Record>,
     /// The fences that each step's accepted successes are signed with.
     step_results: BTreeMap<Slot, BTreeSet<u64>>,
@@ -46,6 +50,8 @@ pub struct Evidence {
     accepted: BTreeSet<u64>,
     /// The nodes' `Finished` events.
     finished: Vec<(String, Run, Verdict)>,
+    fan_outs: FanOuts,
+    signals: Signals,
     pub ledger: Ledger,
 }
 
@@ -74,6 +80,14 @@ pub struct Counts {
     pub step_recoveries: usize,
     /// Steps that started and had waited for more than one.
     pub joins: usize,
+    /// Fan-outs whose outputs were read, and those of the steps' starts and recoveries that were items' or copies'.
+    pub fan_outs: usize,
+    pub item_starts: usize,
+    pub item_recoveries: usize,
+    /// Steps that got their signals, those that timed out, and signals that were refused as too late.
+    pub signalled: usize,
+    pub timeouts: usize,
+    pub late_signals: usize,
     /// Those of the starts that were under limits, and the runs that completed with a credit.
     pub limited_starts: usize,
     pub credits: usize,
@@ -139,6 +153,8 @@ impl Evidence {
             inputs,
             accepted,
             finished,
+            fan_outs: FanOuts::of(log),
+            signals: Signals::of(log),
             ledger: Ledger::of(log),
         }
     }
@@ -168,7 +184,11 @@ impl Evidence {
             .collect();
         let steps = || self.attempts.iter().filter(|own| own.run.workflow.is_some());
         let joins = steps().filter(|own| own.after.len() > 1).map(|own| &own.run.id);
-        let step_restarts = restarts.iter().filter(|(old, _)| old.run.workflow.is_some());
+        let recovered = || {
+            restarts.iter().filter(|(old, new)| new.number == old.number).map(|(old, _)| &old.run)
+        };
+        let waits = self.wait_ends();
+        let timeouts = waits.values().filter(|ends| ends.contains(&&Verdict::TimedOut)).count();
         let duplicates = self.enqueued.iter().filter(|(_, was_duplicate)| *was_duplicate).count();
         let poisoned = self.given_up().filter(|run| self.poisonous.contains(*run)).count();
         Counts {
@@ -185,8 +205,14 @@ impl Evidence {
             refused_successes: refused.iter().filter(|own| vain_successes.contains(own)).count(),
             workflows: verdicts().filter(|own| **own == Verdict::Completed).count(),
             step_starts: steps().count(),
-            step_recoveries: step_restarts.filter(|(old, new)| new.number == old.number).count(),
+            step_recoveries: recovered().filter(|run| run.workflow.is_some()).count(),
             joins: joins.collect::<HashSet<_>>().len(),
+            fan_outs: self.fan_outs.reduced().collect::<BTreeSet<_>>().len(),
+            item_starts: steps().filter(|own| own.run.slot.item.is_some()).count(),
+            item_recoveries: recovered().filter(|run| run.slot.item.is_some()).count(),
+            signalled: waits.len() - timeouts,
+            timeouts,
+            late_signals: self.signals.count(Reply::TooLate),
             limited_starts: self.ledger.tenants.len(),
             credits: self.ledger.credits.len(),
         }

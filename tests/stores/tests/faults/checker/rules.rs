@@ -17,6 +17,13 @@ pub enum Rule {
     StepsCompleteOnce,
     StepsWaitTheirTurn,
     StepsAreReleasedOnce,
+    ItemsSucceedOnce,
+    ReduceStepsWaitForAllItems,
+    ReduceStepsSeeEveryOutput,
+    ParallelismHolds,
+    NoSignalIsLost,
+    WaitsEndOnce,
+    RefusedSignalsDoNotCount,
     LimitsHold,
     NoPermitLeaks,
     CreditsComeExactlyOnce,
@@ -35,6 +42,13 @@ impl Evidence {
             (Rule::StepsCompleteOnce, self.double_step_results()),
             (Rule::StepsWaitTheirTurn, [self.early_steps(), self.missing_inputs()].concat()),
             (Rule::StepsAreReleasedOnce, self.second_releases()),
+            (Rule::ItemsSucceedOnce, self.wrong_items()),
+            (Rule::ReduceStepsWaitForAllItems, self.early_reductions()),
+            (Rule::ReduceStepsSeeEveryOutput, self.wrong_outputs()),
+            (Rule::ParallelismHolds, self.crowded_fan_outs()),
+            (Rule::NoSignalIsLost, self.lost_signals()),
+            (Rule::WaitsEndOnce, self.double_wait_ends()),
+            (Rule::RefusedSignalsDoNotCount, self.counted_refusals()),
             (Rule::LimitsHold, self.excesses()),
             (Rule::NoPermitLeaks, self.leaks()),
             (Rule::CreditsComeExactlyOnce, self.wrong_credits()),
@@ -145,7 +159,8 @@ impl Evidence {
 
 pub fn name(slot: &Slot) -> String {
     let step = slot.step.as_ref().map(|step| format!("step {step} of ")).unwrap_or_default();
-    format!("{step}{} at {}", slot.job, slot.time.format("%T%.3f"))
+    let item = slot.item.map(|index| format!("item {index} of ")).unwrap_or_default();
+    format!("{item}{step}{} at {}", slot.job, slot.time.format("%T%.3f"))
 }
 
 pub fn both(old: &Attempt, new: &Attempt) -> String {

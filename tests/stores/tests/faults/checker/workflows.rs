@@ -46,9 +46,16 @@ impl Evidence {
         let judge = |Record { run, verdict, .. }: &Record| {
             let steps = steps.get(&run.slot).map_or(&[][..], Vec::as_slice);
             let follows = match verdict {
-                Verdict::Completed => {
-                    steps.iter().all(|own| matches!(own, Verdict::Succeeded { .. }))
-                }
+                // Only a signal's step has a timeout, and it allows that failure.
+                Verdict::Completed => steps.iter().all(|own| {
+                    matches!(
+                        own,
+                        Verdict::Succeeded { .. }
+                            | Verdict::Gathered
+                            | Verdict::Signalled(_)
+                            | Verdict::TimedOut
+                    )
+                }),
                 _ => steps.contains(&verdict),
             };
             let have_ended = !steps.iter().any(|own| matches!(own, Verdict::Other(_)));
@@ -116,7 +123,7 @@ impl Evidence {
     }
 
     /// The fence of the step's first accepted success.
-    fn result_of(&self, step: &Slot) -> Option<u64> {
+    pub(super) fn result_of(&self, step: &Slot) -> Option<u64> {
         self.step_results.get(step)?.first().copied()
     }
 }

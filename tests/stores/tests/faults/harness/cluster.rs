@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use scheduler_runtime::{RunFilter, Scheduler, WorkflowRun};
+use scheduler_runtime::{ItemFilter, RunFilter, Scheduler, WorkflowRun};
 use scheduler_store_tests::protocol::{Plan, Run, Setup, Time, Verdict};
 
 use super::log::Log;
@@ -131,13 +131,36 @@ impl<'a> Cluster<'a> {
         })
     }
 
-    /// The steps of these workflows' runs. One that hasn't ended has its state for a verdict.
+    /// The steps of these workflows' runs, and their items that have ended. A step that hasn't ended has its state
+    /// for a verdict.
     pub fn steps(&self, runs: BTreeSet<&String>) -> Vec<Record> {
         let look = |id: &String| {
             self.call(async |own| own.workflow_run(id.parse().unwrap()).await).unwrap()
         };
         let runs: Vec<_> = runs.into_iter().filter_map(look).collect();
-        runs.iter().flat_map(Record::of_steps).collect()
+        runs.iter().flat_map(|run| Record::of_steps(run).chain(self.items(run))).collect()
+    }
+
+    fn items(&self, run: &WorkflowRun) -> Vec<Record> {
+        let (id, whole, mut records) = (run.info().run_id(), Run::of(run.info()), Vec::new());
+        for step in run.steps().iter().filter(|step| step.items().is_some()) {
+            let mut filter = Some(ItemFilter::new());
+            while let Some(next) = filter {
+                let page = self.call(async |own| own.items(id, step.name(), next).await).unwrap();
+                filter = page.next_page();
+                records.extend(page.items().iter().map(|item| Record {
+                    run: Run {
+                        id: item.run_id().to_string(),
+                        slot: whole.slot.with_step(step.name()).with_item(item.index()),
+                        workflow: Some(whole.id.clone()),
+                    },
+                    verdict: Verdict::of_end(item.outcome().unwrap(), item.output()),
+                    fence: None,
+                    attempts: item.attempts(),
+                }));
+            }
+        }
+        records
     }
 
     pub fn live_nodes(&self) -> Vec<String> {

@@ -18,6 +18,8 @@ pub struct Attempt {
     pub note: String,
     /// The steps that it waits for.
     pub after: Vec<String>,
+    /// The fan-out that it waits for.
+    pub reduces: Option<String>,
     pub started: Time,
     /// Absent while it is going, or if its node was killed.
     pub end: Option<(Time, Ending)>,
@@ -48,7 +50,7 @@ pub fn attempts(log: &[Entry]) -> Vec<Attempt> {
     let (mut attempts, mut positions) = (Vec::new(), HashMap::new());
     for Entry { node, at, fact } in log {
         match fact {
-            Fact::Start { run, fence, attempt, note, after } => {
+            Fact::Start { run, fence, attempt, note, after, reduces } => {
                 positions.insert((node, fence), attempts.len());
                 attempts.push(Attempt {
                     node: node.clone(),
@@ -57,6 +59,7 @@ pub fn attempts(log: &[Entry]) -> Vec<Attempt> {
                     number: *attempt,
                     note: note.clone(),
                     after: after.clone(),
+                    reduces: reduces.clone(),
                     started: *at,
                     end: None,
                 });

@@ -3,6 +3,7 @@
 mod changes;
 #[cfg(feature = "servers")]
 mod interruptions;
+mod items;
 mod spreading;
 
 use scheduler_store_tests::protocol::{Fact, StepPlan, Verdict};

@@ -1,6 +1,8 @@
 //! The checker on small logs, each with one thing wrong.
 
+mod fan_outs;
 mod limits;
+mod signals;
 mod workflows;
 
 use scheduler_store_tests::protocol::{Ending, Entry, Fact, Run, Slot, Time, Verdict};
@@ -20,8 +22,13 @@ struct Story {
 }
 
 fn run(id: &str, slot: u64) -> Run {
-    let slot =
-        Slot { job: "job".into(), trigger: None, time: Time::UNIX_EPOCH + ms(slot), step: None };
+    let slot = Slot {
+        job: "job".into(),
+        trigger: None,
+        time: Time::UNIX_EPOCH + ms(slot),
+        step: None,
+        item: None,
+    };
     Run { id: id.into(), slot, workflow: None }
 }
 
@@ -32,8 +39,10 @@ impl Story {
     }
 
     fn start(self, at: u64, run: &Run, fence: u64, attempt: u32) -> Self {
-        let (run, note, after) = (run.clone(), String::new(), workflows::after(run));
-        self.log(at, fence, Fact::Start { run, fence, attempt, note, after })
+        let note = run.slot.item.map(|index| index.to_string()).unwrap_or_default();
+        let reduces = (run.slot.step.as_deref() == Some("reduce")).then(|| "map".into());
+        let (run, after) = (run.clone(), workflows::after(run));
+        self.log(at, fence, Fact::Start { run, fence, attempt, note, after, reduces })
     }
 
     fn end(self, at: u64, fence: u64, ending: Ending) -> Self {

@@ -16,7 +16,7 @@ fn step_of(whole: &Run, name: &str) -> Run {
     Run { id, slot: whole.slot.with_step(name), workflow: Some(whole.id.clone()) }
 }
 
-fn step(name: &str) -> Run {
+pub fn step(name: &str) -> Run {
     step_of(&run("a", 0), name)
 }
 
@@ -39,18 +39,18 @@ impl Story {
         self.log(0, 0, Fact::Inputs(step("join"), inputs))
     }
 
-    fn tell_of_success(self, at: u64, run: &Run, fence: u64) -> Self {
+    pub fn tell_of_success(self, at: u64, run: &Run, fence: u64) -> Self {
         let told = Fact::Finished(run.clone(), Verdict::Succeeded { fence });
         self.end(at, fence, Ending::Succeeded).log(at, fence, told)
     }
 
-    fn conclude(self, verdict: Verdict) -> Self {
+    pub fn conclude(self, verdict: Verdict) -> Self {
         self.record(&run("a", 0), 0, verdict)
     }
 
     /// For a fault that can't help breaking other rules too.
     #[track_caller]
-    fn also_breaks(self, rule: Rule, words: &str) {
+    pub fn also_breaks(self, rule: Rule, words: &str) {
         let found = self.evidence().violations();
         assert!(found.iter().any(|(own, why)| *own == rule && why.contains(words)), "{found:?}");
     }
