@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use smol_str::SmolStr;
 
-use super::operations::Backend;
 use crate::model::error::Error;
+use crate::model::info::JobInfo;
 use crate::model::outcome::Outcome;
 use crate::model::run::RunInfo;
 
@@ -14,8 +14,8 @@ use crate::model::run::RunInfo;
 ///
 /// It goes by the jobs' definitions, and not only by the runs so far. Otherwise two jobs that nest each other, and
 /// that started together, would each wait in the other's queue.
-pub(crate) async fn find_cycle(
-    backend: &dyn Backend,
+pub(crate) async fn find_cycle<F: Future<Output = Result<Option<JobInfo>, Error>>>(
+    definition_of: impl Fn(SmolStr) -> F,
     callers: &[RunInfo],
     job: &str,
 ) -> Result<Option<Outcome>, Error> {
@@ -28,7 +28,7 @@ pub(crate) async fn find_cycle(
             let message = format!("job {last:?} would nest itself, through {path}");
             return Ok(Some(Outcome::failed_for_good(message)));
         }
-        for step in backend.job(last).await?.iter().flat_map(|job| job.steps()) {
+        for step in definition_of(last.clone()).await?.iter().flat_map(|job| job.steps()) {
             paths.extend(step.job().map(|next| [&path[..], &[next.into()]].concat()));
         }
     }

@@ -2,6 +2,7 @@
 
 use std::any::type_name;
 use std::fmt;
+use std::future::ready;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -13,7 +14,8 @@ use serde_json::Value;
 
 use super::context::JobContext;
 use crate::model::error::Error;
-use crate::model::plan::{Listing, MAX_ITEMS, StepRole};
+use crate::model::outcome::Outcome;
+use crate::model::plan::{Listing, MAX_ITEMS, StepEnd, StepRole};
 use crate::model::sync_stream::SyncStream;
 use crate::workflow::items::{ItemEnd, ItemFilter, ItemRun};
 
@@ -126,8 +128,8 @@ impl JobContext {
     /// }
     /// ```
     ///
-    /// The stream yields an error if this step doesn't wait for that one, that one has no items, an output isn't a
-    /// `T`, or the store can't be reached.
+    /// The stream yields an error if this step doesn't wait for that one, that one has no items, was cancelled or had
+    /// no list, an output isn't a `T`, or the store can't be reached.
     pub fn outputs_of<T: DeserializeOwned + 'static>(
         &self,
         step: impl AsRef<str>,
@@ -194,14 +196,44 @@ impl JobContext {
         filter: ItemFilter,
     ) -> impl Stream<Item = Result<ItemEnd, Error>> + Send + use<> {
         let step = self.as_step().and_then(|(role, _)| role.plan.find_fan_out(name));
-        let step = step.and_then(|step| self.check_is_earlier(step).map(|()| step));
-        let context = self.clone();
+        let (context, name) = (self.clone(), name.to_owned());
+        let checked = async move {
+            let (step, (_, end)) = (step?, context.end_of(&name).await?);
+            match end {
+                Some(end) if !context.has_all_results(step, &end).await? => {
+                    let outcome = &end.run.outcome;
+                    Err(Error::invalid(format!("step {name:?} left no results ({outcome})")))
+                }
+                // A broadcast that has succeeded may still have the failures of nodes that had gone by its retry.
+                end => {
+                    let is_success = end.is_some_and(|end| end.run.outcome.is_success());
+                    let counts = move |item: &ItemEnd| ready(!is_success || item.is_success());
+                    Ok(context.read_ends(step, filter).try_filter(counts))
+                }
+            }
+        };
+        stream::once(checked).try_flatten()
+    }
+
+    /// Whether each of a step's items came to an end of its own. It is not so if the step was cancelled, or failed
+    /// for want of a list or a node.
+    pub(super) async fn has_all_results(&self, step: usize, end: &StepEnd) -> Result<bool, Error> {
+        let Outcome::Failed(_) = end.run.outcome else { return Ok(end.run.outcome.is_success()) };
+        let ((role, host), failed) = (self.as_step()?, ItemFilter::new().failed_only().limit(1));
+        Ok(!host.item_ends(&role.plan, step, failed).await?.ends.is_empty())
+    }
+
+    fn read_ends(
+        self,
+        step: usize,
+        filter: ItemFilter,
+    ) -> impl Stream<Item = Result<ItemEnd, Error>> + Send {
         let pages = stream::try_unfold(Some(filter.limit(PAGE)), move |filter| {
-            let (context, step) = (context.clone(), step.clone());
+            let context = self.clone();
             async move {
                 let Some(filter) = filter else { return Ok::<_, Error>(None) };
                 let (role, host) = context.as_step()?;
-                let page = host.item_ends(&role.plan, step?, filter).await?;
+                let page = host.item_ends(&role.plan, step, filter).await?;
                 let next = page.next_index().map(|index| filter.from_index(index));
                 Ok(Some((stream::iter(page.ends).map(Ok), next)))
             }

@@ -107,7 +107,7 @@ impl JobContext {
     }
 
     /// Refuses a step that this one doesn't wait for.
-    pub(super) fn check_is_earlier(&self, earlier: usize) -> Result<(), Error> {
+    fn check_is_earlier(&self, earlier: usize) -> Result<(), Error> {
         let (StepRole { plan, position, .. }, _) = self.as_step()?;
         plan.graph.leads_to(earlier, *position).then_some(()).ok_or_else(|| {
             let (own, step) = (plan.steps[*position].name(), plan.steps[earlier].name());
@@ -118,7 +118,7 @@ impl JobContext {
     }
 
     /// An earlier step's position, and its end unless it was skipped.
-    async fn end_of(&self, name: &str) -> Result<(usize, Option<StepEnd>), Error> {
+    pub(super) async fn end_of(&self, name: &str) -> Result<(usize, Option<StepEnd>), Error> {
         let (StepRole { plan, .. }, host) = self.as_step()?;
         let earlier = plan.find(name)?;
         self.check_is_earlier(earlier)?;
@@ -139,7 +139,8 @@ impl JobContext {
 
     async fn output_in(&self, step: usize, end: &StepEnd) -> Result<Option<Value>, Error> {
         let output = end.run.output().filter(|_| end.run.outcome.is_success());
-        match output.is_none() && self.as_step()?.0.plan.steps[step].has_items() {
+        let has_items = self.as_step()?.0.plan.steps[step].has_items();
+        match output.is_none() && has_items && self.has_all_results(step, end).await? {
             true => self.gather_outputs(step).await.map(Some),
             false => Ok(output.cloned()),
         }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use scheduler_core::internal::{MAX_DATA_BYTES, Micros, Payload, is_default};
+use scheduler_core::internal::{MAX_DATA_BYTES, Mark, Micros, Payload, is_default};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smol_str::SmolStr;
@@ -13,6 +13,7 @@ use smol_str::SmolStr;
 use super::effects::{ItemRequest, ItemSource, NewItem, StepEffect};
 use super::items::{ItemCounts, ItemEnd};
 use super::machine::WorkflowMachine;
+use super::waits::Wait;
 use crate::model::node::NodeId;
 use crate::model::outcome::Outcome;
 use crate::model::plan::Listing;
@@ -64,7 +65,20 @@ pub(super) enum CopyState {
     Failed,
 }
 
+impl Copy {
+    fn has_succeeded(&self) -> bool {
+        self.state == CopyState::Succeeded
+    }
+}
+
 impl FanOut {
+    /// The index of a result, in a step that has succeeded. A broadcast's may have gaps, where nodes had gone by
+    /// its retry.
+    fn nth_success(&self, n: usize) -> usize {
+        let mut successes = self.copies.iter().enumerate().filter(|(_, copy)| copy.has_succeeded());
+        successes.nth(n).map_or(n, |(index, _)| index)
+    }
+
     pub fn counts(&self) -> ItemCounts {
         let Self { count, active, succeeded, failed, .. } = *self;
         ItemCounts { total: count, active, succeeded, failed }
@@ -120,9 +134,10 @@ impl WorkflowMachine {
     pub(super) fn begin_fan_out(&mut self, step: usize, now: Micros) {
         let Some(source) = self.source_of(step) else { return };
         let of_items = self.waits.steps.get(&source).map(|wait| &wait.items);
-        let of_items =
-            of_items.filter(|own| self.plan.steps[source].has_items() && own.is_all_released());
-        let listing = of_items.map(|own| Listing::Count(own.count));
+        let of_items = of_items.filter(|_| {
+            self.plan.steps[source].has_items() && self.mark(source) == Mark::Succeeded
+        });
+        let listing = of_items.map(|own| Listing::Count(own.succeeded));
         let why = match listing.or_else(|| self.waits.lists.get(&source).cloned()) {
             Some(Listing::Count(count)) => {
                 let Some(wait) = self.active_wait(step) else { return };
@@ -155,14 +170,13 @@ impl WorkflowMachine {
             }
             let (source, from, left) = match (items.to_repeat, self.source_of(step)?) {
                 ((left @ 1.., from), _) => (ItemSource::Failures, from, left),
-                (_, source) => (
-                    match self.plan.steps[source].has_items() {
-                        true => ItemSource::Outputs(source),
-                        false => ItemSource::List(source),
-                    },
-                    items.released,
-                    items.count - items.released,
-                ),
+                (_, source) if self.plan.steps[source].has_items() => {
+                    let from = self.waits.steps.get(&source)?.items.nth_success(items.released);
+                    (ItemSource::Outputs(source), from, items.count - items.released)
+                }
+                (_, source) => {
+                    (ItemSource::List(source), items.released, items.count - items.released)
+                }
             };
             Some(ItemRequest { step, source, from, most: room.min(left) })
         })
@@ -172,11 +186,16 @@ impl WorkflowMachine {
     pub fn release_items(
         &mut self,
         ItemRequest { step, source, from, .. }: ItemRequest,
-        found: Vec<(usize, Option<Payload>)>,
+        mut found: Vec<(usize, Option<Payload>)>,
         now: Micros,
     ) {
-        let Some(items) = self.active_wait(step).map(|wait| &mut wait.items) else { return };
         let is_whole = found.iter().zip(from..).all(|((index, _), expected)| *index == expected);
+        if let ItemSource::Outputs(source) = source
+            && let Some(Wait { items, .. }) = self.waits.steps.get(&source)
+        {
+            found.retain(|(index, _)| items.copies.get(*index).is_none_or(Copy::has_succeeded));
+        }
+        let Some(items) = self.active_wait(step).map(|wait| &mut wait.items) else { return };
         let Some((last, _)) = found.last().filter(|_| is_whole || source == ItemSource::Failures)
         else {
             // Only a damaged store comes to this. The items that are going still have to end.
@@ -187,7 +206,10 @@ impl WorkflowMachine {
         };
         match source {
             ItemSource::Failures => items.to_repeat = (items.to_repeat.0 - found.len(), last + 1),
-            ItemSource::List(_) | ItemSource::Outputs(_) => items.released = last + 1,
+            ItemSource::List(_) | ItemSource::Outputs(_) => {
+                found.iter_mut().zip(items.released..).for_each(|((index, _), own)| *index = own);
+                items.released += found.len();
+            }
         }
         items.active += found.len();
         let count = items.count;
@@ -215,7 +237,7 @@ impl WorkflowMachine {
                     items.copies.push(Copy { node, name, state: CopyState::Failed });
                     items.copies.len() - 1
                 });
-            if items.copies[index].state != CopyState::Succeeded {
+            if !items.copies[index].has_succeeded() {
                 items.copies[index].state = CopyState::Active;
                 released.push((index, NodeId(node)));
             }
@@ -261,7 +283,7 @@ impl WorkflowMachine {
         true
     }
 
-    fn end_if_done(&mut self, step: usize, now: Micros) {
+    pub(super) fn end_if_done(&mut self, step: usize, now: Micros) {
         let Some(wait) = self.active_wait(step).filter(|wait| wait.items.active == 0) else {
             return;
         };
@@ -280,8 +302,10 @@ impl WorkflowMachine {
         self.end_wait(step, outcome, None, now);
     }
 
+    /// Ends a step that has succeeded. Any of its `ends` that hasn't is of a copy whose node had gone by the retry.
     pub fn end_fan_out(&mut self, step: usize, ends: &[ItemEnd], now: Micros) {
-        let outputs = ends.iter().map(|item| item.output().cloned().unwrap_or_default());
+        let ends = ends.iter().filter(|item| item.is_success());
+        let outputs = ends.map(|item| item.output().cloned().unwrap_or_default());
         self.end_wait(step, Outcome::Succeeded, Some(Arc::new(outputs.collect())), now);
     }
 }

@@ -197,9 +197,13 @@ impl ItemEnds {
 }
 
 impl ItemEnd {
+    pub fn is_success(&self) -> bool {
+        self.end.run.outcome.is_success()
+    }
+
     /// Its output, if it has succeeded and has one.
     pub fn output(&self) -> Option<&Value> {
-        self.end.run.output().filter(|_| self.end.run.outcome.is_success())
+        self.end.run.output().filter(|_| self.is_success())
     }
 
     /// Its index, with the data that it stands for in a fan-out: its own if that repeats it, and else its output.

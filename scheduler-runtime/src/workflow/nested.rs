@@ -76,6 +76,21 @@ impl WorkflowMachine {
         }
     }
 
+    /// Takes in that a job's run was removed before it could end, if a step is waiting for it.
+    #[cfg(feature = "_store")]
+    pub fn lose_nested(&mut self, run: RunId, now: Micros) {
+        let waiting =
+            self.active_waits().find(|(_, own)| own.job.is_going && own.job.run == Some(run));
+        if let Some(step) = waiting.map(|(step, _)| step) {
+            let removed = Outcome::Skipped(crate::SkipReason::Removed);
+            self.end_attempt(
+                step,
+                &FinishedRun::unstarted(self.plan.step_info(step), removed),
+                now,
+            );
+        }
+    }
+
     fn end_attempt(&mut self, step: usize, run: &FinishedRun, now: Micros) {
         let (policy, name) = (self.plan.policy_of(step), self.plan.steps[step].name.clone());
         let Some(wait) = self.active_wait(step) else { return };

@@ -133,10 +133,15 @@ impl WorkflowMachine {
             let is_up = wait.until.is_some_and(|until| until <= now);
             match kind {
                 StepKind::Sleep if is_up => self.end_wait(step, Outcome::Succeeded, None, now),
-                StepKind::Signal => self.effects.push_back(StepEffect::FindSignal(step)),
+                StepKind::Signal => {
+                    wait.due_at = None;
+                    self.effects.push_back(StepEffect::FindSignal(step));
+                }
                 StepKind::Job if is_up => self.stop_wait(step, CancelReason::Timeout, now),
-                StepKind::ForEach if wait.stop.is_none() => {
-                    _ = wait.due_at.take_if(|at| *at <= now)
+                StepKind::ForEach | StepKind::Broadcast if wait.stop.is_none() => {
+                    // A broadcast's time is that of the next look at its nodes.
+                    wait.due_at.take_if(|at| kind == StepKind::ForEach && *at <= now);
+                    self.end_if_done(step, now);
                 }
                 _ => {}
             }
@@ -175,7 +180,7 @@ impl WorkflowMachine {
         due.filter_map(action).collect()
     }
 
-    /// Sets when to come back to a step's children, if ever. Until then a fan-out releases no more items.
+    /// Sets when to come back to a step, if ever. Until then a fan-out releases no more items.
     pub fn put_off(&mut self, step: usize, until: Option<Micros>) {
         self.active_wait(step).into_iter().for_each(|wait| wait.due_at = until);
     }

@@ -129,6 +129,43 @@ async fn a_node_that_leaves_fails_its_copy_and_a_retry_goes_to_those_that_have_y
 }
 
 #[apply(on_stores)]
+async fn the_failure_of_a_node_that_had_gone_by_the_retry_is_not_among_the_results() {
+    let rig = Rig::new().await;
+    let (leaving, good) = (rig.add_node("leaving").await, rig.add_node("good").await);
+    let report = |ctx: JobContext| async move {
+        let has_failed = ctx.failed_items_of("clear").try_next().await?.is_some();
+        let first = ctx.outputs_of::<String>("clear").try_next().await?;
+        ctx.set_output((ctx.output_of::<Vec<String>>("clear").await?, first, has_failed));
+        Ok::<_, scheduler_runtime::Error>(())
+    };
+    let clear = || Step::for_handler("clear", "clear").broadcast().data(10.0);
+    let each = Step::new("each", |ctx: JobContext, Data(name): Data<String>| async move {
+        ctx.set_output(name.len());
+    });
+    let steps = [clear(), Step::new("report", report).after(["clear"]), each.for_each("clear")];
+    let run = good.begin(workflow(steps)).await.run_id();
+    rig.until(4.0).await;
+    leaving.shutdown().await;
+    rig.until(20.0).await;
+    let run = good.retry(run).await.unwrap().await;
+    assert_eq!(rig.output(&run, "report").await, json!([["good"], "good", false]));
+    assert_eq!(rig.output(&run, "each").await, json!([4]));
+}
+
+#[apply(on_stores)]
+async fn removing_a_job_with_a_closure_fails_the_copies_that_wait() {
+    let rig = Rig::new().await;
+    let job = Job::new("w", || async { Err::<(), _>("no") }).scope(Scope::Broadcast);
+    let job = job.retries(1).backoff(secs(60.0));
+    let handle = rig.begin(job).await;
+    rig.until(5.5).await;
+    rig.remove("w").await.unwrap();
+    let error = handle.await.outcome().to_string();
+    assert!(error.ends_with("its job was removed"), "{error}");
+    assert_eq!((rig.elapsed(), rig.unended().await), (6.0, 0));
+}
+
+#[apply(on_stores)]
 async fn a_node_that_dies_fails_its_copy_whether_or_not_that_had_started() {
     for paused in [0, 1] {
         let rig = Rig::new().await;

@@ -151,6 +151,42 @@ async fn where_failure_is_allowed_the_reduce_step_can_tell_which_items_failed() 
 }
 
 #[apply(everywhere)]
+async fn a_fan_out_that_was_cancelled_or_had_no_list_leaves_no_results() {
+    let report = |ctx: JobContext| async move {
+        ctx.set_output([
+            ctx.failed_items_of("each").try_next().await.unwrap_err().to_string(),
+            ctx.outputs_of::<Value>("each").try_next().await.unwrap_err().to_string(),
+            ctx.output_of::<Vec<Value>>("each").await.unwrap_err().to_string(),
+        ]);
+    };
+    for (list, outcome) in [
+        (json!([1, 9, 1]), "cancelled: cancellation was requested"),
+        (json!(7), r#"failed: step "plan" has left no list, as its output is not a list"#),
+    ] {
+        let rig = Rig::new().await;
+        let each = each().parallelism(1).allow_failure();
+        let steps = [listing(list), each, Step::new("sum", report).after(["each"])];
+        let handle = rig.begin(workflow(steps)).await;
+        rig.until(2.0).await;
+        _ = rig.cancel(rig.step_id(handle.run_id(), "each").await).await;
+        let errors = ["results", "results", "output"]
+            .map(|what| format!(r#"step "each" left no {what} ({outcome})"#));
+        assert_eq!(rig.output(&handle.await, "sum").await, json!(errors));
+    }
+}
+
+#[apply(everywhere)]
+async fn a_fan_out_over_one_that_has_failed_fails() {
+    for list in [json!([1, -2]), json!(7)] {
+        let rig = Rig::new().await;
+        let again = Step::new("again", double).for_each("each");
+        let run = rig.run(workflow([listing(list), each().allow_failure(), again])).await;
+        let why = r#"step "again" failed: step "each" has left no list, as it didn't succeed"#;
+        assert_eq!((run.outcome(), rig.starts("again").len()), (&Outcome::failed(why), 0));
+    }
+}
+
+#[apply(everywhere)]
 async fn one_list_serves_several_fan_outs_and_their_outputs_are_a_list_too() {
     let rig = Rig::new().await;
     let [other, again] = ["other", "again"].map(|name| Step::new(name, double));

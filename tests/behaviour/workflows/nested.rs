@@ -203,3 +203,19 @@ async fn a_step_whose_nested_run_has_lost_its_row_can_be_cancelled() {
     rig.cancel(handle.run_id()).await.unwrap();
     assert_eq!(handle.await.outcome(), &REQUESTED);
 }
+
+#[apply(on_stores)]
+async fn removing_a_job_that_cannot_be_read_fails_the_step_that_waits_for_it() {
+    let rig = Rig::new().await;
+    rig.put(rig.quick("inner")).await;
+    rig.pause("inner").await.unwrap();
+    let handle = rig.begin(outer(call())).await;
+    rig.until(1.0).await;
+    let key =
+        u64::from_str_radix(&rig.nested(handle.run_id()).await.to_string()[..16], 16).unwrap();
+    let key = key.cast_signed();
+    rig.tamper(format!("UPDATE scheduler_jobs SET progress = '!' WHERE job_key = {key}")).await;
+    rig.remove("inner").await.unwrap();
+    let view = rig.view(id(&handle.await)).await;
+    assert_eq!(view.steps()[0].state(), &StepState::Ended(Outcome::Skipped(SkipReason::Removed)));
+}

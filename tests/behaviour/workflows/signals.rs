@@ -51,6 +51,25 @@ async fn a_signal_ends_its_step_and_is_its_output() {
 }
 
 #[apply(everywhere)]
+async fn more_signals_and_outputs_than_one_transaction_may_read_all_arrive() {
+    let rig = Rig::new().await;
+    let (value, names) = ("x".repeat(1_000_000), Vec::from_iter((0..20).map(|at| at.to_string())));
+    let waits = names.iter().map(|name| Step::signal(name).after(["plan"]));
+    let large =
+        |ctx: scheduler_runtime::JobContext| async move { ctx.set_output("y".repeat(1_000_000)) };
+    let fan_outs = names.iter().map(|name| Step::new(format!("f{name}"), large).for_each("plan"));
+    let first = [Step::sleep("nap", secs(1.0)), listing(json!([0])).after(["nap"])];
+    let handle = rig.begin(workflow(first.into_iter().chain(waits).chain(fan_outs))).await;
+    for name in &names {
+        rig.signal(handle.run_id(), name, &value).await.unwrap();
+    }
+    let run = handle.await;
+    assert_eq!((run.outcome().is_success(), rig.elapsed()), (true, 1.0));
+    assert!(rig.output(&run, "19").await == json!(value));
+    assert!(rig.output(&run, "f19").await == json!(["y".repeat(1_000_000)]));
+}
+
+#[apply(everywhere)]
 async fn one_that_comes_before_its_step_or_its_run_is_kept() {
     let rig = Rig::new().await;
     let (going, queued) = (rig.begin(approval()).await, rig.run_now("w").await.unwrap());

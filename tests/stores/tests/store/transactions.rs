@@ -40,6 +40,7 @@ with_both_pools!(
     a_run_is_enqueued_only_by_a_commit,
     add_all_in_adds_all_or_none,
     a_signal_is_sent_only_by_a_commit,
+    removing_a_nested_job_fails_its_step_at_the_commit,
 );
 
 fn with_pool<DB: sqlx::Database>(backend: Backend, test: impl AsyncFnOnce(Pool<DB>, Scheduler))
@@ -129,6 +130,31 @@ where
         let view = node.workflow_run(run).await.unwrap().unwrap();
         assert_eq!(view.steps()[0].output(), Some(&json!("kept")));
     }
+}
+
+async fn removing_a_nested_job_fails_its_step_at_the_commit<DB: sqlx::Database>(
+    pool: Pool<DB>,
+    node: Scheduler,
+) where
+    Transaction<'static, DB>: StoreTransaction,
+{
+    node.add(job("inner")).await.unwrap();
+    node.pause("inner").await.unwrap();
+    let steps = [Step::for_job("call", "inner"), Step::signal("beside")];
+    let run = node.enqueue(Job::workflow("outer", steps)).await.unwrap().run_id();
+    let step = async |at: usize| Some(node.workflow_run(run).await.unwrap()?.steps()[at].clone());
+    until(async || step(0).await.is_some_and(|call| call.nested_run_id().is_some())).await;
+    let mut transaction = pool.begin().await.unwrap();
+    node.remove_in(&mut transaction, "inner").await.unwrap();
+    // SQLite has one writer at a time, so only PostgreSQL can go on with the workflow meanwhile.
+    if DB::NAME == "PostgreSQL" {
+        node.signal(run, "beside", ()).await.unwrap();
+        until(async || step(1).await.unwrap().outcome().is_some()).await;
+        assert_eq!(step(0).await.unwrap().outcome(), None);
+    }
+    transaction.commit().await.unwrap();
+    until(async || step(0).await.unwrap().outcome().is_some()).await;
+    assert_eq!(step(0).await.unwrap().outcome(), Some(&Outcome::Skipped(SkipReason::Removed)));
 }
 
 async fn a_run_is_enqueued_only_by_a_commit<DB: sqlx::Database>(pool: Pool<DB>, node: Scheduler)

@@ -8,12 +8,14 @@ use scheduler_core::internal::Micros;
 use super::orchestration::{Orchestration, Wakeup};
 use crate::backend::memory::engine::Engine;
 use crate::backend::nesting::find_cycle;
+use crate::backend::operations::Backend;
 use crate::model::error::{Error, ErrorKind};
 use crate::model::outcome::{CancelReason, Outcome};
 use crate::model::plan::WorkflowPlan;
 use crate::model::run::{FinishedRun, RunHandle, RunId};
 use crate::state::run::RunDetails;
 use crate::workflow::nested::Resumption;
+use smol_str::SmolStr;
 
 /// A run, and its end. Or else the outcome that takes the place of a run.
 type Started = Result<(RunId, BoxFuture<'static, FinishedRun>), Outcome>;
@@ -48,7 +50,8 @@ async fn start(
     let callers = Vec::from_iter(std::iter::successors(Some(plan.run.clone()), |run| {
         Some(engine.workflows.get(run.nested_in()?.0)?.plan.run.clone())
     }));
-    if let Some(failure) = find_cycle(&**engine, &callers, job).await? {
+    let definition_of = |id: SmolStr| async move { engine.job(&id).await };
+    if let Some(failure) = find_cycle(definition_of, &callers, job).await? {
         return Ok(Err(failure));
     }
     let awaited = |handle: RunHandle| Ok((handle.run_id(), handle.into_future()));

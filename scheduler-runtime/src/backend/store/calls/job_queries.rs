@@ -25,7 +25,7 @@ pub(crate) async fn job_in(
     let rows = session.lock_jobs(&Selection::Ids(&ids));
     let is_there = !session.get(rows).await?.is_empty();
     let listed = if is_there { session.find_jobs(&ids).await? } else { Vec::new() };
-    Ok(snapshots(node, session, listed).await?.pop())
+    Ok(snapshots(node, session, listed, Depth::WHOLE).await?.pop())
 }
 
 /// Those of these jobs that exist, by id.
@@ -37,9 +37,19 @@ pub(crate) async fn jobs_named(node: &StoreNode, ids: Vec<SmolStr>) -> Result<Ve
     node.call(|node| async move {
         let mut session = node.store.snapshot().await?;
         let listed = session.find_jobs(&ids).await?;
-        snapshots(&node, session, listed).await
+        snapshots(&node, session, listed, Depth::WHOLE).await
     })
     .await
+}
+
+/// The job, without the runs behind the head of its queue.
+pub(crate) async fn job_definition(
+    node: &StoreNode,
+    id: SmolStr,
+) -> Result<Option<JobInfo>, Error> {
+    let mut session = node.store.snapshot().await?;
+    let listed = session.find_jobs(&[id]).await?;
+    Ok(snapshots(node, session, listed, Depth::HEAD).await?.pop())
 }
 
 /// The first `limit` jobs that `filter` matches, but for those in `hidden`.
@@ -52,7 +62,7 @@ pub(crate) async fn jobs(
     node.call(|node| async move {
         let mut session = node.store.snapshot().await?;
         let listed = session.list_jobs(&filter, &hidden, limit).await?;
-        snapshots(&node, session, listed).await
+        snapshots(&node, session, listed, Depth::WHOLE).await
     })
     .await
 }
@@ -85,6 +95,7 @@ async fn snapshots(
     node: &StoreNode,
     mut session: Session<'_>,
     listed: Vec<Listed>,
+    depth: Depth,
 ) -> Result<Vec<JobInfo>, Error> {
     let split = |own: Listed| {
         let facts = (own.row.group.clone(), own.handler, own.is_orphaned);
@@ -92,7 +103,7 @@ async fn snapshots(
     };
     let ((rows, facts), now): ((_, Vec<_>), _) =
         (listed.into_iter().map(split).unzip(), node.now().wall);
-    let jobs = node.read_with_pauses(&mut session, rows, Vec::new(), Depth::WHOLE, now).await?;
+    let jobs = node.read_with_pauses(&mut session, rows, Vec::new(), depth, now).await?;
     let mut jobs = Vec::from_iter(jobs.into_iter().zip(facts).filter_map(snapshot));
     mark_lost(&mut session, jobs.iter_mut().flat_map(|job| &mut job.statuses).collect()).await?;
     session.commit().await.map(|()| jobs)

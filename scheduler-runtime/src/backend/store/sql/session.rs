@@ -38,6 +38,8 @@ pub(crate) struct Session<'a> {
     /// The statement that reads the tables' format, until its result has been looked at.
     format_check: Option<usize>,
     has_savepoint: bool,
+    /// The transaction is the application's.
+    pub is_joined: bool,
     pub(super) timeout: Duration,
     /// The connection can go back to the pool.
     pub(super) is_reusable: bool,
@@ -126,7 +128,7 @@ impl Store {
             return Err(Error::invalid(format!("the transaction is not on the store, {name}")));
         }
         let mut session = Session::new(self, link, (None, None));
-        session.timeout = Duration::MAX;
+        (session.timeout, session.is_joined) = (Duration::MAX, true);
         if let Some(join) = session.dialect().join {
             session.queue(join.into(), session.no_params());
         }
@@ -166,6 +168,7 @@ impl<'a> Session<'a> {
             results: Vec::new(),
             format_check: None,
             has_savepoint: false,
+            is_joined: false,
             timeout: TIMEOUT,
             is_reusable: false,
             _guards: guards,

@@ -1,8 +1,12 @@
 //! The rows of `scheduler_signals`: a run's first signal of each name, kept for as long as the run is.
+//!
+//! A signal locks nothing of its run. So it is also how a workflow hears that a run which it has nested was
+//! removed, where that workflow's row can't be locked. Such a signal has a name that no step can have.
 
 use scheduler_core::internal::{Micros, Payload};
 use smol_str::SmolStr;
 
+use super::locking::SEPARATOR;
 use super::session::{Pending, Session};
 use super::statement::Column;
 use crate::model::error::Error;
@@ -16,7 +20,33 @@ pub(crate) struct DueSignal {
     pub sent_at: Micros,
 }
 
+impl DueSignal {
+    /// The nested run whose removal it tells of, if it does.
+    pub fn removed_run(&self) -> Option<RunId> {
+        let (job, number) = self.name.strip_prefix(SEPARATOR)?.split_once('/')?;
+        let [job, number] = [job, number].map(|own| own.parse().map(i64::cast_unsigned).ok());
+        Some(RunId { job: job?, number: number? })
+    }
+}
+
 impl Session<'_> {
+    /// Signals the workflows that have nested the job's runs, or its run with this number. It has to come before
+    /// their rows are deleted.
+    pub fn signal_removal(&mut self, job: u64, number: Option<u64>) {
+        let (mut params, now) = (self.params(), self.clock_sql());
+        let number = number.map(|own| format!("AND number = {}", own.cast_signed()));
+        let sql = format!(
+            "INSERT INTO scheduler_signals (namespace, job_key, number, name, value, sent_at, look_at)
+             SELECT namespace, parent_key, parent_number, CAST({} AS text) || job_key || '/' || number, 'null', {now}, {now}
+             FROM scheduler_queue WHERE job_key = {} {} AND parent_key IS NOT NULL AND namespace || '' = $1
+             ON CONFLICT (job_key, number, name) DO UPDATE SET look_at = excluded.look_at",
+            params.text(&SEPARATOR.to_string()),
+            job.cast_signed(),
+            number.unwrap_or_default()
+        );
+        self.queue(sql, params);
+    }
+
     /// Returns `false` if the run has this signal already.
     pub async fn insert_signal(
         &mut self,

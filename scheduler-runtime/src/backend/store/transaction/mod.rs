@@ -25,8 +25,8 @@ use crate::backend::store::sql::polling::Urgency;
 use crate::backend::store::sql::queue::{RunRow, RunWrite};
 use crate::backend::store::sql::session::{Pending, Session};
 use crate::backend::store::sql::writing::Write;
-use crate::backend::store::workflow::WorkflowChange;
 use crate::backend::store::workflow::advance::advance_workflows;
+use crate::backend::store::workflow::{WorkflowChange, WorkflowChangeKind};
 use crate::backend::store::{BATCH, StoreNode};
 use crate::model::error::Error;
 
@@ -201,7 +201,15 @@ impl StoreNode {
         session: &mut Session<'_>,
         changes: &mut Changes,
     ) -> Result<(), Error> {
-        let workflow_changes = std::mem::take(&mut changes.workflow_changes);
+        let mut workflow_changes = std::mem::take(&mut changes.workflow_changes);
+        // The application may hold its locks for as long as it likes, so it gets none on another job's workflow.
+        workflow_changes.retain(|change| match &change.kind {
+            WorkflowChangeKind::JobEnded(run) if session.is_joined => {
+                session.signal_removal(run.info.id.job, Some(run.info.id.number));
+                false
+            }
+            _ => true,
+        });
         if !workflow_changes.is_empty() {
             Box::pin(advance_workflows(self, session, workflow_changes, changes)).await?;
         }

@@ -9,7 +9,7 @@ use scheduler_core::internal::Micros;
 
 use super::WorkflowChangeKind;
 use super::advance::{LoadedWorkflow, lock_workflows, read_workflows};
-use super::effects::CHECK_INTERVAL;
+use super::effects::{CHECK_INTERVAL, nodes_for};
 use super::pending_actions::ActionRunner;
 use super::steps::StepId;
 use crate::backend::store::BATCH;
@@ -89,14 +89,17 @@ impl ActionRunner<'_> {
         let (mut session, mut changes) = (node.store.write().await?, Changes::default());
         let rows = session.workflows(&[id.run], false).await?;
         let seen = read_workflows(node, &mut session, rows).await?;
+        let Some(LoadedWorkflow { body: Ok((stored, machine)), .. }) = seen.first() else {
+            return session.commit().await;
+        };
+        // A node lets go of a job's closure when the job is removed, and then can't run its copy either.
+        let able = nodes_for(&mut session, stored, id.step).await?;
+        let able: HashSet<_> = able.into_iter().map(|(node, _)| node).collect();
         let live: HashSet<_> = session.live_nodes().await?.iter().map(|own| own.id).collect();
         // What has kept this node from the store may have kept the others' heartbeats from it too.
         let is_sure = node.grace_until() <= node.now().wall;
-        let copies = seen
-            .iter()
-            .filter_map(LoadedWorkflow::machine)
-            .flat_map(|own| own.active_copies(id.step));
-        let lost = copies.filter(|(_, node)| is_sure && !live.contains(node));
+        let lost =
+            machine.active_copies(id.step).filter(|(_, node)| is_sure && !able.contains(node));
         let lost = Vec::from_iter(
             lost.map(|(index, _)| RunRef { id: id.run_id().of_item(index), job: None }),
         );
@@ -114,7 +117,12 @@ impl ActionRunner<'_> {
         let fail = |copy: &mut dyn RunOwner| {
             copy.recover_runs(&expired);
             if copy.runs().first().is_some_and(|run| run.lease.is_none()) {
-                copy.end_run(0, Outcome::failed("its node is gone"), Results::default(), now);
+                let index = copy.info(0).item_index();
+                let is_live = machine
+                    .active_copies(id.step)
+                    .any(|(own, node)| Some(own) == index && live.contains(&node));
+                let why = if is_live { "its job was removed" } else { "its node is gone" };
+                copy.end_run(0, Outcome::failed(why), Results::default(), now);
             }
             Vec::<()>::new()
         };

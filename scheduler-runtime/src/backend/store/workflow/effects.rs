@@ -22,7 +22,8 @@ use crate::workflow::fan_out::MOST_GATHERED;
 /// How often a node looks again at the nodes of a broadcast, and at children that have yet to stop.
 pub(super) const CHECK_INTERVAL: Micros = 1_000_000;
 
-/// How many more items one transaction may release, and how many bytes of their data. It leaves the rest to the next.
+/// How many more items one transaction may release, and how many bytes of items, outputs and signals it may read.
+/// It leaves the rest to the next.
 pub(super) struct Allowance {
     items: usize,
     bytes: usize,
@@ -31,6 +32,12 @@ pub(super) struct Allowance {
 impl Default for Allowance {
     fn default() -> Self {
         Self { items: 4 * BATCH, bytes: BATCH_BYTES }
+    }
+}
+
+impl Allowance {
+    fn spend(&mut self, sizes: impl Iterator<Item = usize>) {
+        self.bytes = self.bytes.saturating_sub(sizes.sum());
     }
 }
 
@@ -66,29 +73,35 @@ impl LoadedWorkflow {
                 StepEffect::KeepList(step, items) => {
                     session.add_to_list(plan.run.id.of_step(step), 0, &items);
                 }
+                StepEffect::FindSignal(step)
+                | StepEffect::GatherOutputs(step)
+                | StepEffect::ReadItems(ItemRequest { step, .. })
+                    if allowance.items == 0 || allowance.bytes == 0 =>
+                {
+                    machine.put_off(step, Some(now));
+                }
                 StepEffect::FindSignal(step) => {
                     let signal = session.find_signal(plan.run.id, plan.steps[step].name()).await?;
+                    allowance.spend(signal.iter().map(|own| own.value.to_text().len()));
                     machine.take_signal(step, signal, now);
                 }
                 StepEffect::FindNodes(step) => {
                     machine.put_off(step, Some(now + CHECK_INTERVAL));
                     machine.begin_broadcast(step, nodes_for(session, stored, step).await?, now);
                 }
-                StepEffect::ReadItems(request) if allowance.items == 0 || allowance.bytes == 0 => {
-                    machine.put_off(request.step, Some(now));
-                }
                 StepEffect::ReadItems(request) => {
                     let request =
                         ItemRequest { most: request.most.min(allowance.items), ..request };
                     let found = read_items(session, plan, request).await?;
                     let data = found.iter().filter_map(|(_, data)| data.as_ref());
-                    let bytes = data.map(|data| data.to_text().len()).sum();
+                    allowance.spend(data.map(|data| data.to_text().len()));
                     allowance.items -= found.len();
-                    allowance.bytes = allowance.bytes.saturating_sub(bytes);
                     machine.release_items(request, found, now);
                 }
                 StepEffect::GatherOutputs(step) => {
                     let ends = session.item_ends(plan, step, 0, false, MOST_GATHERED).await?.ends;
+                    allowance
+                        .spend(ends.iter().filter_map(|own| Some(own.output()?.to_string().len())));
                     machine.end_fan_out(step, &ends, now);
                 }
             }
@@ -112,7 +125,7 @@ fn could_start(node: &StoreNode, step: &RunRow) -> bool {
 }
 
 /// The live nodes that have a step's code.
-async fn nodes_for(
+pub(super) async fn nodes_for(
     session: &mut Session<'_>,
     stored: &LoadedPlan,
     step: usize,

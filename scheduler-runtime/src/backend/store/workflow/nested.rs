@@ -11,6 +11,7 @@ use super::children::is_due;
 use super::pending_actions::ActionRunner;
 use super::steps::StepId;
 use crate::backend::nesting::find_cycle;
+use crate::backend::store::calls::job_queries::job_definition;
 use crate::backend::store::job::StoredJob;
 use crate::backend::store::job::runs::Depth;
 use crate::backend::store::sql::locking::Selection;
@@ -29,7 +30,8 @@ impl ActionRunner<'_> {
     pub(super) async fn start_job(&self, id: StepId, earlier: Option<RunId>) -> Result<(), Error> {
         let node = self.node;
         let Some((job_id, callers)) = self.callers(id).await? else { return Ok(()) };
-        let (cycle, ids) = (find_cycle(node, &callers, &job_id).await?, [job_id]);
+        let (cycle, ids) =
+            (find_cycle(|id| job_definition(node, id), &callers, &job_id).await?, [job_id]);
 
         let (mut session, mut changes) = (node.store.write().await?, Changes::default());
         let mut batch =

@@ -11,7 +11,7 @@ use crate::backend::store::job::runs::Depth;
 use crate::backend::store::sql::polling::Urgency;
 use crate::backend::store::sql::session::{Link, Session};
 use crate::backend::store::transaction::Changes;
-use crate::model::error::Error;
+use crate::model::error::{Error, ErrorKind};
 use crate::model::run::RunId;
 use crate::model::settings::Settings;
 use crate::model::step_info::Steps;
@@ -77,7 +77,11 @@ async fn insert(
     };
     let mut first = session.find_signal(run, name).await?;
     if first.is_none() {
-        check(node, session, run, name, false).await?;
+        match check(node, session, run, name, false).await {
+            // An earlier call that came in time may be about to commit. The insert waits for that.
+            Err(error) if error.kind() == ErrorKind::Conflict && !session.is_joined => {}
+            checked => checked?,
+        }
         if session.insert_signal(run, name, value).await? {
             return Ok((run, true));
         }

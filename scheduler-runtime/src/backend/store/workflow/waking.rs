@@ -91,7 +91,11 @@ impl ActionRunner<'_> {
             };
             // So that a row which its machine doesn't account for is deleted.
             waits.iter().for_each(|step| _ = workflow.wait_rows.entry(*step).or_default());
-            workflow.change(now, |machine| machine.wake(now));
+            workflow.change(now, |machine| {
+                let removed = signals.iter().filter_map(DueSignal::removed_run);
+                removed.for_each(|run| machine.lose_nested(run, now));
+                machine.wake(now);
+            });
             seen.extend(signals.iter().map(|own| (own, None)));
         }
         write_workflows(node, &mut session, &mut workflows, &mut changes).await?;

@@ -33,6 +33,7 @@ impl Session<'_> {
                 RunWrite::Lease(place, state) => leased.push(LeaseToWrite(place, state)),
                 RunWrite::Delete(run) => deleted.push(run),
                 RunWrite::DeleteAll(job) => {
+                    self.signal_removal(job, None);
                     let sql = format!(
                         "DELETE FROM scheduler_queue WHERE job_key = {} AND namespace || '' = $1",
                         job.cast_signed()
