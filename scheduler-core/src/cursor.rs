@@ -64,6 +64,8 @@ pub struct Cursor {
     /// Whether the trigger has started `max_runs` runs. A skipped run can undo that, so it is kept
     /// apart from the phase.
     pub(crate) is_exhausted: bool,
+    /// No slot comes due meanwhile.
+    pub is_paused: bool,
     pub(crate) phase: Phase,
 }
 
@@ -90,8 +92,14 @@ impl Situation<'_> {
 
 #[doc(hidden)]
 impl Cursor {
-    pub const ENDED: Self =
-        Self { slot: 0, jitter: 0, runs: 0, is_exhausted: false, phase: Phase::Ended };
+    pub const ENDED: Self = Self {
+        slot: 0,
+        jitter: 0,
+        runs: 0,
+        is_exhausted: false,
+        is_paused: false,
+        phase: Phase::Ended,
+    };
 
     /// Validates the trigger, and returns a cursor at its first slot.
     pub fn start(situation: &Situation<'_>) -> Result<Self, TriggerError> {
@@ -117,7 +125,7 @@ impl Cursor {
     #[inline]
     fn timeline(&self) -> Option<Timeline> {
         match self.phase {
-            Phase::Pending(timeline) if !self.is_exhausted => Some(timeline),
+            Phase::Pending(timeline) if !(self.is_exhausted || self.is_paused) => Some(timeline),
             _ => None,
         }
     }

@@ -13,6 +13,7 @@ mod days;
 mod describe;
 mod error;
 mod limit;
+mod past;
 mod payload;
 mod policy;
 mod schedule;
@@ -42,8 +43,10 @@ pub use crate::zone::Zone;
 pub mod internal {
     pub use crate::cursor::{Cursor, Due, Situation, Slot};
     pub use crate::data::{MAX_DATA_BYTES, encode_data, merge_data, unmerge_data};
+    pub use crate::describe::length as describe_length;
     pub use crate::error::panic_message;
     pub use crate::limit::{LimitKey, LimitKeys, Room, Starts, Usage};
+    pub use crate::past::{has_fixed_slots, slot_before, slots_from};
     pub use crate::payload::Payload;
     pub use crate::policy::{Admission, Arrival, Policy, RecoveryAction};
     pub use crate::stored::{

@@ -4,9 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use smol_str::SmolStr;
+
 use crate::error::ParseError;
 use crate::limit::LimitKeys;
-use crate::text::parse_keyword;
+use crate::text::{is_disabled, parse_keyword};
 use crate::time::{Micros, to_duration, to_micros};
 use crate::trigger::{check_period, check_span};
 
@@ -22,6 +24,10 @@ pub enum Overlap {
     Queue,
     /// Both run, up to the job's `max_concurrent`; past that the slot is skipped.
     Allow,
+    /// The run is cancelled, and the slot starts once it has ended.
+    Replace,
+    /// Every slot waits its turn, while fewer than the job's `max_queued` runs do; past that it is skipped.
+    QueueAll,
 }
 
 /// What happens to slots that passed during a stall, a suspend or a step of the clock.
@@ -84,7 +90,7 @@ macro_rules! keywords {
 
 keywords!(Scope, "scope", "cluster" => Cluster, "node" => Node, "broadcast" => Broadcast);
 keywords!(Recovery, "recovery policy", "rerun" => Rerun, "abandon" => Abandon);
-keywords!(Overlap, "overlap policy", "skip" => Skip, "queue" => Queue, "allow" => Allow);
+keywords!(Overlap, "overlap policy", "skip" => Skip, "queue" => Queue, "allow" => Allow, "replace" => Replace, "queue_all" => QueueAll);
 keywords!(Misfire, "misfire policy", "run_once" => RunOnce, "skip" => Skip, "catch_up" => CatchUp);
 
 /// A job's policies.
@@ -93,6 +99,7 @@ keywords!(Misfire, "misfire policy", "run_once" => RunOnce, "skip" => Skip, "cat
 pub struct Policy {
     pub overlap: Option<Overlap>,
     pub max_concurrent: Option<u32>,
+    pub max_queued: u32,
     pub misfire: Misfire,
     pub misfire_grace: Duration,
     pub max_catch_up: u32,
@@ -103,6 +110,9 @@ pub struct Policy {
     pub recovery: Recovery,
     pub priority: i32,
     pub limits: LimitKeys,
+    /// The handler that is sent its alerts, or `"-"` for none. Unset, it is the scheduler's.
+    pub on_failure: Option<SmolStr>,
+    pub expect_success_within: Option<Duration>,
 }
 
 /// What to do with an interrupted run.
@@ -124,6 +134,7 @@ pub enum Arrival {
     OneShot,
     CatchUp,
     Manual,
+    Backfill,
 }
 
 /// The answer to an [`Arrival`].
@@ -136,6 +147,8 @@ pub enum Admission {
     Wait,
     /// The run joins the queue, and any recurring run that waits there is skipped.
     Supersede,
+    /// The same, and the active runs are cancelled.
+    Replace,
     Skip,
 }
 
@@ -144,6 +157,7 @@ impl Policy {
     pub const DEFAULT: Self = Self {
         overlap: None,
         max_concurrent: None,
+        max_queued: 100,
         misfire: Misfire::RunOnce,
         misfire_grace: Duration::from_secs(60),
         max_catch_up: 100,
@@ -154,10 +168,13 @@ impl Policy {
         recovery: Recovery::Rerun,
         priority: 0,
         limits: LimitKeys::NONE,
+        on_failure: None,
+        expect_success_within: None,
     };
 
     const DEFAULT_CONCURRENCY: u32 = 256;
     const MAX_CATCH_UP: u32 = 10_000;
+    const MAX_QUEUED: u32 = 1_000;
     const MAX_CRASHES: u32 = 3;
 
     pub fn check(&self) -> Result<(), String> {
@@ -166,12 +183,17 @@ impl Policy {
         check_span("backoff", self.backoff)?;
         check_span("max_backoff", self.max_backoff)?;
         self.limits.check()?;
+        self.expect_success_within
+            .map_or(Ok(()), |own| check_period("expect_success_within", own))?;
+        if !(1..=Self::MAX_QUEUED).contains(&self.max_queued) {
+            return Err(format!("`max_queued` must be from 1 to {}", Self::MAX_QUEUED));
+        }
         if !(1..=Self::MAX_CATCH_UP).contains(&self.max_catch_up) {
             return Err(format!("`max_catch_up` must be from 1 to {}", Self::MAX_CATCH_UP));
         }
         match (self.max_concurrent, self.overlap) {
             (Some(0), _) => Err("`max_concurrent` must be at least 1".to_owned()),
-            (Some(2..), Some(Overlap::Skip | Overlap::Queue)) => {
+            (Some(2..), Some(overlap)) if overlap != Overlap::Allow => {
                 Err("`max_concurrent` above 1 needs `overlap` to be \"allow\"; the others run one at a time".to_owned())
             }
             _ => Ok(()),
@@ -182,6 +204,11 @@ impl Policy {
     #[inline]
     pub fn chosen_overlap(&self) -> Option<Overlap> {
         self.overlap.or(matches!(self.max_concurrent, Some(2..)).then_some(Overlap::Allow))
+    }
+
+    /// The handler that it names for its alerts.
+    pub fn alert_handler(&self) -> Option<&SmolStr> {
+        self.on_failure.as_ref().filter(|name| !is_disabled(name))
     }
 
     /// How many runs of the job may be active at once.
@@ -203,9 +230,13 @@ impl Policy {
             _ if ahead < self.capacity() => Admission::Start,
             Arrival::Recurring(default) => match self.chosen_overlap().unwrap_or(default) {
                 Overlap::Queue => Admission::Supersede,
-                Overlap::Skip | Overlap::Allow => Admission::Skip,
+                Overlap::Replace => Admission::Replace,
+                Overlap::QueueAll if ahead <= self.max_queued as usize => Admission::Wait,
+                Overlap::Skip | Overlap::Allow | Overlap::QueueAll => Admission::Skip,
             },
-            Arrival::OneShot | Arrival::CatchUp | Arrival::Manual => Admission::Wait,
+            Arrival::OneShot | Arrival::CatchUp | Arrival::Manual | Arrival::Backfill => {
+                Admission::Wait
+            }
         }
     }
 

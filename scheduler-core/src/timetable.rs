@@ -101,6 +101,23 @@ impl<'a> Timetable<'a> {
         Ok(slot.ok_or(TriggerErrorKind::NothingLeft)?)
     }
 
+    /// The first slot at or after `from`, if the trigger has [fixed](crate::past::has_fixed_slots) ones.
+    pub fn fixed_from(self, from: Micros) -> SlotResult {
+        let from = from.max(self.start());
+        let candidate = match &self.trigger.kind {
+            Kind::Cron(cron) => cron.slot_after(from - 1, self.zone),
+            Kind::Anchored(rate) => Some(rate.first_from(from, self.zone)),
+            Kind::At(instant) => Some(*instant),
+            _ => None,
+        };
+        candidate.map_or(Ok(None), |candidate| self.slot_from(candidate, from))
+    }
+
+    /// Whether no window or calendar leaves slots out.
+    pub fn is_unbroken(self) -> bool {
+        self.hours().is_none() && self.options.is_none_or(|options| options.calendars.is_empty())
+    }
+
     /// The slot that follows `slot`.
     #[inline(always)]
     pub fn after(self, slot: Micros, now: Micros, history: Option<History>) -> SlotResult {

@@ -93,6 +93,7 @@ keys! {
     Data: "data", Job, Kind::Expression, "Limits { rows: 100 }";
     Overlap: "overlap", Job, Kind::Overlap, r#""skip""#;
     MaxConcurrent: "max_concurrent", Job, Kind::Count, "4";
+    MaxQueued: "max_queued", Job, Kind::Count, "10";
     Misfire: "misfire", Job, Kind::Misfire, r#""catch_up""#;
     MisfireGrace: "misfire_grace", Job, Kind::Span, r#""5m""#;
     MaxCatchUp: "max_catch_up", Job, Kind::Count, "10";
@@ -105,6 +106,8 @@ keys! {
     Priority: "priority", Job, Kind::Priority, "10";
     Limit: "limit", Job, Kind::Name, r#""mail-api""#;
     LimitBy: "limit_by", Job, Kind::KeyedLimit, r#"("tenant", "acme")"#;
+    OnFailure: "on_failure", Job, Kind::Name, r#""page-someone""#;
+    ExpectSuccessWithin: "expect_success_within", Job, Kind::Period, r#""25h""#;
     Middleware: "middleware", Job, Kind::Expression, "take_lock";
     Name: "name", Handler, Kind::Name, r#""remind""#;
 }

@@ -53,7 +53,7 @@ use crate::marker::Attribute;
 /// |---|---|
 /// | The schedule: one of | `cron`, `fixed_rate`, `fixed_delay`, `at`, `schedule`, `initial_delay` alone, or the bare word `on_request` |
 /// | This attribute's trigger | `initial_delay`, `anchor`, `zone`, `dialect`, `window`, `days`, `start`, `end`, `max_runs`, `jitter`, `calendar`, `trigger_id`, `trigger_data` |
-/// | The job | `id`, `group`, `data`, `overlap`, `max_concurrent`, `misfire`, `misfire_grace`, `max_catch_up`, `timeout`, `retries`, `backoff`, `max_backoff`, `scope`, `recovery`, `priority`, `limit`, `limit_by`, `middleware` |
+/// | The job | `id`, `group`, `data`, `overlap`, `max_concurrent`, `max_queued`, `misfire`, `misfire_grace`, `max_catch_up`, `timeout`, `retries`, `backoff`, `max_backoff`, `scope`, `recovery`, `on_failure`, `expect_success_within`, `priority`, `limit`, `limit_by`, `middleware` |
 /// | The expansion | `crate = path`, where `scheduler_runtime` goes by another name |
 ///
 /// A key means what the setter of that name on `Trigger` or `Job` does. `limit_by` takes a pair, as
@@ -142,7 +142,7 @@ pub fn async_task(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | Keys | Meaning |
 /// |---|---|
 /// | `name` | The handler's name. The default is the function's |
-/// | `group`, `data`, `overlap`, `max_concurrent`, `misfire`, `misfire_grace`, `max_catch_up`, `timeout`, `retries`, `backoff`, `max_backoff`, `scope`, `recovery`, `priority` | Defaults for every job and enqueued run that names the handler. What the `Job` sets itself wins. A workflow's step takes `timeout`, `retries`, `backoff`, `max_backoff` and `priority` |
+/// | `group`, `data`, `overlap`, `max_concurrent`, `max_queued`, `misfire`, `misfire_grace`, `max_catch_up`, `timeout`, `retries`, `backoff`, `max_backoff`, `scope`, `recovery`, `on_failure`, `expect_success_within`, `priority` | Defaults for every job and enqueued run that names the handler. What the `Job` sets itself wins. A workflow's step takes `timeout`, `retries`, `backoff`, `max_backoff` and `priority` |
 /// | `limit`, `limit_by` | Limits for all of the handler's runs, besides those that a job or a step names. Repeatable |
 /// | `middleware` | Wraps every run of the handler, inside any middleware of the job's. Repeatable |
 /// | `crate = path` | Where `scheduler_runtime` goes by another name |

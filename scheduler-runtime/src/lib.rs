@@ -26,12 +26,16 @@
 //! | fan out, sleep or wait for an event | [`Step::for_each`], [`Step::sleep`], [`Scheduler::signal`] |
 //! | pass things to a handler | [`JobContext`], [`State`], [`Data`] |
 //! | watch and wrap runs | [`Events`], [`JobInfo`], [`Next`] |
+//! | hear of failures, and of jobs that have stopped | [`Job::on_failure`], [`Job::expect_success_within`] |
+//! | see how far a run has got, and its log | [`JobContext::progress`], [`Scheduler::describe_run`], [`Scheduler::logs`] |
+//! | run again what failed, or past slots | [`Scheduler::retry_all`], [`Scheduler::backfill`] |
 //! | test in virtual time | [`Clock`], [`Scheduler::fast_forward`] |
 //!
 //! | Feature | Adds |
 //! |---|---|
 //! | `sqlite`, `postgres` | `Store`, which makes jobs durable and shares them among nodes |
 //! | `postgres`, `redis` | `PostgresSubscriber` and `RedisSubscriber`, which tell a source of changes |
+//! | `logs` | `RunLogs`, which keeps the `tracing` events of handlers with their runs |
 //! | `metrics` | Reports of runs through the `metrics` crate |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -67,6 +71,8 @@ pub use crate::backend::store::sql::Store;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use crate::backend::store::sql::sealed::{StorePool, StoreTransaction};
 pub use crate::environment::clock::Clock;
+#[cfg(feature = "logs")]
+pub use crate::executor::log_layer::RunLogs;
 pub use crate::handler::call::JobFunction;
 pub use crate::handler::context::{Cancelled, JobContext};
 pub use crate::handler::extract::{Data, Extractor, State};
@@ -76,18 +82,23 @@ pub use crate::handler::job::Job;
 pub use crate::handler::middleware::Next;
 pub use crate::handler::step::Step;
 pub use crate::handler::task::TaskHandle;
+pub use crate::model::alert::{Alert, AlertKind};
+pub use crate::model::description::{AttemptInfo, Progress, RunDescription};
 pub use crate::model::error::{Error, ErrorKind};
 pub use crate::model::event::{Event, Events, JobChange};
 pub use crate::model::filter::{JobFilter, JobPage};
 pub use crate::model::health::{Health, HealthProblem, HealthProblemKind};
-pub use crate::model::history::{RunFilter, RunPage, RunRecord};
+pub use crate::model::history::{RunPage, RunRecord};
 pub use crate::model::info::{JobInfo, JobState, JobStats, TriggerInfo};
 pub use crate::model::limit::LimitInfo;
+pub use crate::model::log::{LogLine, LogPage, LogPosition};
 pub use crate::model::node::NodeInfo;
 pub use crate::model::notification::Notification;
-pub use crate::model::outcome::{CancelReason, Failure, Outcome, SkipReason};
+pub use crate::model::outcome::{CancelReason, Failure, Outcome, OutcomeKind, SkipReason};
 pub use crate::model::pending::{PendingRunFilter, PendingRunPage, Run};
+pub use crate::model::retry_report::RetryReport;
 pub use crate::model::run::{FinishedRun, RunHandle, RunId, RunInfo};
+pub use crate::model::run_filter::RunFilter;
 pub use crate::model::shutdown_report::ShutdownReport;
 pub use crate::model::source_object::{HandledPlan, Mode, Origin, SourceObject};
 pub use crate::model::status::{RunState, RunStatus, WaitsFor};

@@ -28,6 +28,8 @@ struct PoliciesConfig {
     #[serde(skip_serializing_if = "Option::is_none")]
     max_concurrent: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    max_queued: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     misfire: Option<Text<Misfire>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     misfire_grace: Option<DurationConfig>,
@@ -49,6 +51,10 @@ struct PoliciesConfig {
     limit: Option<Names>,
     #[serde(skip_serializing_if = "Option::is_none")]
     limit_by: Option<KeysByLimit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    on_failure: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expect_success_within: Option<DurationConfig>,
 }
 
 impl Policies {
@@ -61,6 +67,11 @@ impl Policies {
     /// How many runs may be active at once.
     pub fn max_concurrent(&self) -> u32 {
         self.0.capacity().try_into().unwrap_or(u32::MAX)
+    }
+
+    /// How many runs may wait under [`Overlap::QueueAll`].
+    pub fn max_queued(&self) -> u32 {
+        self.0.max_queued
     }
 
     /// What happens to missed slots.
@@ -112,6 +123,16 @@ impl Policies {
     pub fn limits(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
         self.0.limits.iter().map(|own| (own.limit.as_str(), own.key.as_deref()))
     }
+
+    /// The handler that is sent its alerts, or `"-"` if none is. `None` leaves that to the scheduler.
+    pub fn on_failure(&self) -> Option<&str> {
+        self.0.on_failure.as_deref()
+    }
+
+    /// For how long it may go without a success before it is overdue.
+    pub fn expect_success_within(&self) -> Option<Duration> {
+        self.0.expect_success_within
+    }
 }
 
 impl Default for Policies {
@@ -149,6 +170,9 @@ impl From<Policies> for PoliciesConfig {
             max_backoff: unless(policy.max_backoff, defaults.max_backoff).map(DurationConfig),
             recovery: unless(policy.recovery, defaults.recovery).map(Text),
             priority: unless(policy.priority, defaults.priority),
+            max_queued: unless(policy.max_queued, defaults.max_queued),
+            on_failure: policy.on_failure.map(Into::into),
+            expect_success_within: policy.expect_success_within.map(DurationConfig),
             limit,
             limit_by: (!limit_by.is_empty()).then_some(limit_by),
         }
@@ -172,6 +196,9 @@ impl TryFrom<PoliciesConfig> for Policies {
             max_backoff: config.max_backoff.map_or(defaults.max_backoff, |value| value.0),
             recovery: config.recovery.map_or(defaults.recovery, |value| value.0),
             priority: config.priority.unwrap_or(defaults.priority),
+            max_queued: config.max_queued.unwrap_or(defaults.max_queued),
+            on_failure: config.on_failure.map(|name| name.trim().into()),
+            expect_success_within: config.expect_success_within.map(|value| value.0),
             limits: read_keys(config.limit, config.limit_by.unwrap_or_default()),
         };
         policy.check().map(|()| Self(policy))

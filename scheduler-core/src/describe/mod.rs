@@ -70,7 +70,8 @@ const UNITS: [(Micros, &str); 6] = [
 ];
 
 /// `1 hour 30 minutes`.
-fn length(mut rest: Micros) -> String {
+#[doc(hidden)]
+pub fn length(mut rest: Micros) -> String {
     let mut parts = Vec::new();
     for (size, unit) in UNITS {
         if rest >= size {

@@ -17,6 +17,8 @@ pub struct StoredCursor {
     runs: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     used_up: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    paused: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,13 +31,13 @@ enum StoredPhase {
 
 /// The cursor must only have been advanced with a `Now` whose two clocks are equal.
 impl From<Cursor> for StoredCursor {
-    fn from(Cursor { slot, jitter, runs, is_exhausted, phase }: Cursor) -> Self {
+    fn from(Cursor { slot, jitter, runs, is_exhausted, is_paused, phase }: Cursor) -> Self {
         let phase = match phase {
             Phase::Pending(_) => StoredPhase::Pending,
             Phase::AwaitingRun => StoredPhase::AwaitingRun,
             Phase::Ended => StoredPhase::Ended,
         };
-        Self { phase, slot, jitter, runs, used_up: is_exhausted }
+        Self { phase, slot, jitter, runs, used_up: is_exhausted, paused: is_paused }
     }
 }
 
@@ -43,7 +45,7 @@ impl TryFrom<StoredCursor> for Cursor {
     type Error = &'static str;
 
     fn try_from(stored: StoredCursor) -> Result<Self, Self::Error> {
-        let StoredCursor { phase, slot, jitter, runs, used_up } = stored;
+        let StoredCursor { phase, slot, jitter, runs, used_up, paused } = stored;
         if DateTime::from_timestamp_micros(slot).is_none() || slot.checked_add(jitter).is_none() {
             return Err("a cursor's time is out of range");
         }
@@ -52,6 +54,6 @@ impl TryFrom<StoredCursor> for Cursor {
             StoredPhase::AwaitingRun => Phase::AwaitingRun,
             StoredPhase::Ended => Phase::Ended,
         };
-        Ok(Self { slot, jitter, runs, is_exhausted: used_up, phase })
+        Ok(Self { slot, jitter, runs, is_exhausted: used_up, is_paused: paused, phase })
     }
 }

@@ -34,6 +34,12 @@ pub struct StoredPolicy {
     priority: i32,
     #[serde(default, skip_serializing_if = "is_default")]
     limits: LimitKeys,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_queued: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    on_failure: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expect_success_within: Option<Micros>,
 }
 
 impl From<&Policy> for StoredPolicy {
@@ -53,6 +59,9 @@ impl From<&Policy> for StoredPolicy {
             recovery: (policy.recovery != defaults.recovery).then(|| policy.recovery.to_string()),
             priority: policy.priority,
             limits: policy.limits.clone(),
+            max_queued: Some(policy.max_queued).filter(|runs| *runs != defaults.max_queued),
+            on_failure: policy.on_failure.as_deref().map(Into::into),
+            expect_success_within: policy.expect_success_within.map(to_micros),
         }
     }
 }
@@ -75,6 +84,9 @@ impl TryFrom<StoredPolicy> for Policy {
             recovery: stored.recovery.map_or(Ok(defaults.recovery), |keyword| keyword.parse())?,
             priority: stored.priority,
             limits: stored.limits,
+            max_queued: stored.max_queued.unwrap_or(defaults.max_queued),
+            on_failure: stored.on_failure.map(Into::into),
+            expect_success_within: stored.expect_success_within.map(to_duration),
         };
         policy.check()?;
         Ok(policy)

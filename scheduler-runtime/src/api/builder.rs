@@ -2,6 +2,7 @@ use std::fmt;
 use std::time::Duration;
 
 use scheduler_core::{Limit, Zone};
+use smol_str::SmolStr;
 use tokio_util::sync::CancellationToken;
 
 use super::scheduler::Scheduler;
@@ -11,6 +12,7 @@ use crate::backend::operations::StoreSetup;
 use crate::environment::clock::Clock;
 use crate::environment::runtime::current_runtime;
 use crate::handler::annotated::{self, Lookup};
+use crate::handler::catalog::MetadataHook;
 use crate::handler::context::JobContext;
 use crate::handler::extract::StateMap;
 use crate::handler::function::{Handler, NamedHandler};
@@ -18,6 +20,7 @@ use crate::handler::job::Job;
 use crate::handler::middleware::{Layer, Next};
 use crate::model::error::Error;
 use crate::model::event::{Events, Publisher};
+use crate::model::metadata::Metadata;
 use crate::model::outcome::Outcome;
 use crate::source::Source;
 
@@ -30,6 +33,8 @@ pub struct SchedulerBuilder {
     pub(crate) handlers: Vec<NamedHandler>,
     pub(crate) sources: Vec<Source>,
     pub(crate) limits: Vec<Limit>,
+    pub(crate) on_failure: Option<SmolStr>,
+    pub(crate) metadata_hook: Option<MetadataHook>,
     pub(crate) state: StateMap,
     pub(crate) middleware: Vec<Layer>,
     pub(crate) lookup: Lookup,
@@ -51,6 +56,8 @@ impl Default for SchedulerBuilder {
             handlers: Vec::new(),
             sources: Vec::new(),
             limits: Vec::new(),
+            on_failure: None,
+            metadata_hook: None,
             state: StateMap::default(),
             middleware: Vec::new(),
             lookup: Box::new(annotated::from_environment),
@@ -112,6 +119,54 @@ impl SchedulerBuilder {
     pub fn limit(mut self, limit: Limit) -> Self {
         self.limits.push(limit);
         self
+    }
+
+    /// Names the handler that is sent the [alerts](crate::Alert) of every job and enqueued run that
+    /// [names none](Job::on_failure) itself. With a store, give every node the same, as it is the node that writes a
+    /// run's end which raises its alert.
+    ///
+    /// ```
+    /// use scheduler_runtime::{Alert, Data, Scheduler};
+    ///
+    /// async fn page(Data(alert): Data<Alert>) {
+    ///     eprintln!("{alert}");
+    /// }
+    ///
+    /// let builder = Scheduler::builder().handler("page-someone", page).on_failure("page-someone");
+    /// ```
+    pub fn on_failure(self, handler: impl AsRef<str>) -> Self {
+        Self { on_failure: Some(SmolStr::new(handler)), ..self }
+    }
+
+    /// Fills in the [metadata](Job::metadata) of each job that is added, replaced or enqueued from then on. `hook` is
+    /// called once for each such call, on the caller's task, so it can read the current trace. A job's own value for
+    /// a key stands.
+    ///
+    /// ```
+    /// use scheduler_runtime::Scheduler;
+    ///
+    /// tokio::task_local! {
+    ///     static REQUEST_ID: String;
+    /// }
+    ///
+    /// let builder = Scheduler::builder()
+    ///     .fill_metadata(|| REQUEST_ID.try_with(|id| ("request_id", id.clone())).ok());
+    /// ```
+    pub fn fill_metadata<Pairs, Key, Value>(
+        self,
+        hook: impl Fn() -> Pairs + Send + Sync + 'static,
+    ) -> Self
+    where
+        Pairs: IntoIterator<Item = (Key, Value)>,
+        Key: AsRef<str>,
+        Value: Into<String>,
+    {
+        let hook = move || {
+            let mut metadata = Metadata::NONE;
+            hook().into_iter().for_each(|(key, value)| metadata.set(key.as_ref(), value.into()));
+            metadata
+        };
+        Self { metadata_hook: Some(Box::new(hook)), ..self }
     }
 
     /// Provides the value that handlers take as [`State<T>`](crate::State), or `#[jobs]` methods

@@ -1,7 +1,10 @@
 //! The scheduler as users hold it.
 
+pub(crate) mod backfill;
 pub(crate) mod background;
 pub(crate) mod builder;
+pub(crate) mod bulk;
+pub(crate) mod describe;
 pub(crate) mod fast_forward;
 pub(crate) mod limits;
 pub(crate) mod routing;

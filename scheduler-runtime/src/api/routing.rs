@@ -20,7 +20,10 @@ impl Scheduler {
     /// so it comes before anything else.
     #[inline]
     pub(super) fn resolve(&self, jobs: &mut [Job]) -> Result<(), Error> {
-        jobs.iter_mut().try_for_each(|job| self.engine.catalog.resolve(job)).map_err(Error::invalid)
+        let catalog = &self.engine.catalog;
+        jobs.iter_mut().try_for_each(|job| catalog.resolve(job)).map_err(Error::invalid)?;
+        catalog.fill_metadata(jobs);
+        Ok(())
     }
 
     #[inline]

@@ -18,11 +18,12 @@ use crate::model::error::Error;
 use crate::model::event::Events;
 use crate::model::filter::{JobFilter, JobPage};
 use crate::model::health::Health;
-use crate::model::history::{RunFilter, RunPage};
+use crate::model::history::RunPage;
 use crate::model::info::{JobInfo, TriggerInfo};
 use crate::model::node::NodeInfo;
 use crate::model::outcome::Outcome;
 use crate::model::run::{RunHandle, RunId};
+use crate::model::run_filter::{Counted, RunFilter};
 use crate::model::settings::Settings;
 use crate::model::shutdown_report::ShutdownReport;
 use crate::model::source_object::HANDLER_PREFIX;
@@ -256,6 +257,36 @@ impl Scheduler {
         self.backend_of(id).remove_trigger(id, trigger_id.as_ref()).await
     }
 
+    /// Pauses one of a job's triggers, as [`pause`](Self::pause) does them all. The job's other triggers, its manual
+    /// runs and its retries go on. The trigger stays paused if it is replaced by one with its id.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such job or trigger.
+    pub async fn pause_trigger(
+        &self,
+        job_id: impl AsRef<str>,
+        trigger_id: impl AsRef<str>,
+    ) -> Result<(), Error> {
+        let id = job_id.as_ref();
+        self.backend_of(id).set_trigger_paused(id, trigger_id.as_ref(), true).await
+    }
+
+    /// Undoes [`pause_trigger`](Self::pause_trigger). The slots that passed meanwhile are treated as
+    /// [`resume`](Self::resume) treats them.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such job or trigger.
+    pub async fn resume_trigger(
+        &self,
+        job_id: impl AsRef<str>,
+        trigger_id: impl AsRef<str>,
+    ) -> Result<(), Error> {
+        let id = job_id.as_ref();
+        self.backend_of(id).set_trigger_paused(id, trigger_id.as_ref(), false).await
+    }
+
     /// Runs a job as soon as its overlap limit allows, even if it is paused. Await the handle for
     /// the outcome.
     ///
@@ -290,7 +321,8 @@ impl Scheduler {
     pub async fn cancel(&self, run: RunId) -> Result<(), Error> {
         let result = self.engine.cancel(run);
         if let Some(store) = self.store.as_ref().filter(|_| result.is_err()) {
-            return store.cancel(run).await;
+            let count = store.cancel(vec![run]).await?;
+            return (count > 0).then_some(()).ok_or_else(|| Error::no_run(run));
         }
         result
     }
@@ -341,13 +373,26 @@ impl Scheduler {
     ///
     /// # Errors
     ///
-    /// If the filter's limit is out of range.
+    /// If the filter has a state, or its limit is out of range.
     pub async fn runs(&self, filter: RunFilter) -> Result<RunPage, Error> {
+        filter.check_is_for_ended()?;
         let runs = self.engine.history.latest(&filter, filter.page_size()? + 1);
         if let Some(store) = &self.store {
             return Ok(RunPage::of([runs, store.runs(&filter).await?].concat(), filter));
         }
         Ok(RunPage::of(runs, filter))
+    }
+
+    /// Counts what [`runs`](Self::runs) would list, on all pages. A run that was retried counts once for each end.
+    ///
+    /// # Errors
+    ///
+    /// If the filter has a state.
+    pub async fn count_runs(&self, filter: RunFilter) -> Result<usize, Error> {
+        filter.check_is_for_ended()?;
+        let count = self.engine.history.count(&filter);
+        let Some(store) = &self.store else { return Ok(count) };
+        Ok(count + store.count_runs(filter, Counted::All).await?)
     }
 
     /// From now on, keeps a history of the jobs that no store has: the latest 100 runs of each, and
@@ -415,7 +460,11 @@ impl Scheduler {
     /// seconds at most for a store.
     pub async fn health(&self) -> Health {
         let engine = &self.engine;
-        let own = Health::of_node(engine.lag().await, engine.failures.problems());
+        let own = Health::of_node(
+            engine.lag().await,
+            engine.overdue_jobs().await,
+            engine.failures.problems(),
+        );
         if let Some(store) = &self.store {
             return store.health(own).await;
         }

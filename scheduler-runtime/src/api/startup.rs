@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use scheduler_core::internal::{Now, TriggerParts, check_id, to_instant};
+use scheduler_core::internal::{Now, TriggerParts, check_id, is_disabled, to_instant};
 use smol_str::SmolStr;
 use tokio_util::sync::CancellationToken;
 
@@ -52,7 +52,8 @@ pub(crate) async fn start_scheduler(
         &mut problems,
     );
     find_duplicates("sources", sources.iter().map(|source| (&source.name, None)), &mut problems);
-    let catalog = Catalog::new(&handlers, builder.lookup);
+    let mut catalog = Catalog::new(&handlers, builder.lookup);
+    catalog.metadata_hook = builder.metadata_hook;
     handlers.extend(sources.iter().filter_map(|source| Some((source.named_handler()?, None))));
     for (handler, _) in &handlers {
         problems
@@ -74,6 +75,8 @@ pub(crate) async fn start_scheduler(
         has_store: builder.store.is_some(),
     };
     check_limits(&services, &mut problems);
+    let on_failure = builder.on_failure.filter(|name| !is_disabled(name));
+    problems.extend(on_failure.as_ref().and_then(|name| services.check_on_failure(name).err()));
 
     let mut setup = builder.store;
     problems.extend(setup.iter().flat_map(|setup| setup.problems(builder.clock.is_some())));
@@ -131,6 +134,7 @@ pub(crate) async fn start_scheduler(
     let mut environment =
         Environment::new(runtime, clock, builder.zone, builder.max_concurrent_runs);
     (environment.events, environment.sources) = (builder.events, Inboxes::new(routes));
+    environment.on_failure = on_failure;
     environment.limiter.set_limits(services.limits.iter().cloned());
     let mut scheduler =
         Scheduler { engine: Engine::new(environment, services, catalog), store: None };
@@ -179,7 +183,7 @@ fn check_limits(services: &Services, problems: &mut Vec<String>) {
     let names = Vec::from_iter(services.limits.iter().map(|limit| SmolStr::new(limit.name())));
     find_duplicates("limits", names.iter().map(|name| (name, None)), problems);
     for (name, handler) in BTreeMap::from_iter(&services.handlers) {
-        let faults = services.limit_faults(handler.defaults().map(Defaults::settings));
+        let faults = services.unknown_names(handler.defaults().map(Defaults::settings));
         problems.extend(faults.into_iter().map(|fault| format!("handler {name:?}: {fault}")));
     }
 }

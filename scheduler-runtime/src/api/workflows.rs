@@ -1,11 +1,11 @@
-//! Looking at a workflow's run, retrying it, and sending it signals.
+//! Looking at a workflow's run, and sending it signals.
 
 use scheduler_core::internal::{Payload, encode_data};
 use serde::Serialize;
 
 use super::scheduler::Scheduler;
 use crate::model::error::Error;
-use crate::model::run::{RunHandle, RunId};
+use crate::model::run::RunId;
 use crate::workflow::items::{ItemFilter, ItemPage};
 use crate::workflow::signals::Recipient;
 use crate::workflow::snapshot::WorkflowRun;
@@ -21,23 +21,6 @@ impl Scheduler {
             return store.workflow_run(run).await;
         }
         Ok(view)
-    }
-
-    /// Takes up a workflow's run that has ended without succeeding, from where it fell short. It
-    /// keeps its id, slot, data and graph, and repeats no step that succeeded. It waits its turn
-    /// as a [manual run](Self::run_now) does or, if it was [enqueued](Self::enqueue), as it did then.
-    ///
-    /// # Errors
-    ///
-    /// If the run isn't a workflow's that is still kept, hasn't ended or has succeeded; if its
-    /// job is gone or is no longer a workflow; or if it was enqueued, and another run has its id now.
-    pub async fn retry(&self, run: RunId) -> Result<RunHandle, Error> {
-        self.engine.check_open()?;
-        let result = self.engine.retry(run);
-        if let Some(store) = self.store.as_ref().filter(|_| result.is_none()) {
-            return store.retry(run).await;
-        }
-        result.unwrap_or_else(|| Err(Error::no_workflow_run(run)))
     }
 
     /// Lists a page of the items of a [fan-out](crate::Step::for_each), or the copies of a broadcast, that have

@@ -1,10 +1,11 @@
 //! What the API and the sources ask of a backend.
 
 use std::any::Any;
+use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use scheduler_core::internal::{Now, Payload};
+use scheduler_core::internal::{Micros, Now, Payload};
 use scheduler_core::{Limit, Trigger, Zone};
 use serde_json::Value;
 use smol_str::SmolStr;
@@ -12,15 +13,19 @@ use smol_str::SmolStr;
 use super::memory::engine::Engine;
 use crate::handler::job::Job;
 use crate::handler::services::Services;
+use crate::model::description::RunDescription;
 use crate::model::error::Error;
 use crate::model::filter::JobFilter;
 use crate::model::health::Health;
-use crate::model::history::{RunFilter, RunRecord};
+use crate::model::history::RunRecord;
 use crate::model::info::JobInfo;
 use crate::model::limit::LimitInfo;
+use crate::model::log::{LogPage, LogPosition};
 use crate::model::node::NodeInfo;
 use crate::model::pending::{PendingRunFilter, Run};
+use crate::model::retry_report::RetryReport;
 use crate::model::run::{FinishedRun, RunHandle, RunId};
+use crate::model::run_filter::{Counted, RunFilter};
 use crate::model::source_object::HandledPlan;
 use crate::model::status::RunStatus;
 use crate::state::binding::{Reading, Response, Sequence, Sighting, Survey};
@@ -43,7 +48,15 @@ pub(crate) trait Backend: Send + Sync {
     async fn job(&self, id: &str) -> Result<Option<JobInfo>, Error>;
     async fn add_trigger(&self, id: &str, trigger: Trigger) -> Result<String, Error>;
     async fn remove_trigger(&self, id: &str, trigger: &str) -> Result<(), Error>;
+    async fn set_trigger_paused(
+        &self,
+        id: &str,
+        trigger: &str,
+        is_paused: bool,
+    ) -> Result<(), Error>;
     async fn run_now(&self, id: &str, data: Option<Value>) -> Result<RunHandle, Error>;
+    async fn backfill(&self, id: &str, range: Range<Micros>) -> Result<Vec<RunHandle>, Error>;
+    async fn cancel_backfill(&self, id: &str) -> Result<usize, Error>;
 }
 
 /// A store that a scheduler is about to join.
@@ -78,8 +91,11 @@ pub(crate) trait StoreBackend: Backend + Any {
     async fn enqueue(&self, jobs: Vec<Job>) -> Result<Vec<RunHandle>, Error>;
     async fn remove(&self, target: Target<'_>) -> Result<usize, Error>;
     async fn set_paused(&self, target: Target<'_>, is_paused: bool) -> Result<usize, Error>;
-    async fn cancel(&self, run: RunId) -> Result<(), Error>;
+    /// Returns how many of these runs, which fit in a batch, had yet to end.
+    async fn cancel(&self, runs: Vec<RunId>) -> Result<usize, Error>;
     async fn retry(&self, run: RunId) -> Result<RunHandle, Error>;
+    /// Retries the runs that `count_runs` counts as [retryable](Counted::Retryable).
+    async fn retry_all(&self, filter: RunFilter) -> Result<RetryReport, Error>;
     /// Returns the run that has been sent the signal.
     async fn signal(&self, to: Recipient, name: &str, value: Payload) -> Result<RunId, Error>;
     async fn set_limit(&self, limit: Limit) -> Result<(), Error>;
@@ -95,6 +111,10 @@ pub(crate) trait StoreBackend: Backend + Any {
     ) -> Result<Vec<JobInfo>, Error>;
     async fn count_jobs(&self, filter: JobFilter, hidden: Vec<SmolStr>) -> Result<usize, Error>;
     async fn runs(&self, filter: &RunFilter) -> Result<Vec<RunRecord>, Error>;
+    async fn count_runs(&self, filter: RunFilter, counted: Counted) -> Result<usize, Error>;
+    async fn count_pending_runs(&self, filter: PendingRunFilter) -> Result<usize, Error>;
+    async fn describe_run(&self, run: RunId) -> Result<Option<RunDescription>, Error>;
+    async fn logs(&self, run: RunId, from: LogPosition) -> Result<LogPage, Error>;
     async fn find_run(&self, run: RunId) -> Result<Option<Run>, Error>;
     async fn wait_for(&self, run: RunId) -> Result<FinishedRun, Error>;
     /// The first runs that `filter` matches: a page, and one more if there are more.

@@ -68,6 +68,7 @@ impl Environment {
                 }
                 self.events.emit(|| Event::of_end(run));
             }
+            Notice::Overdue(reason) => tracing::error!(job, "the job is overdue, as it {reason}"),
             Notice::PlanEnded => self.sources.plan_ended(job),
         }
     }

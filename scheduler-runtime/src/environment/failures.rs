@@ -34,6 +34,8 @@ pub(crate) enum Duty {
     /// Writing the outcomes that are tried apart from the others.
     RefusedOutcomes,
     Workflows,
+    /// Finding the jobs that have become overdue.
+    Alerts,
 }
 
 #[derive(Default)]
@@ -85,6 +87,7 @@ impl Duty {
                 (WritesFailing, "writing the outcomes of runs".into())
             }
             Self::Workflows => (WritesFailing, "ending the runs of workflows".into()),
+            Self::Alerts => (WritesFailing, "alerting for overdue jobs".into()),
         };
         HealthProblem { kind, reason: format!("{what} keeps failing: {error}") }
     }

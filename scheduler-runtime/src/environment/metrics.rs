@@ -60,16 +60,7 @@ pub(crate) fn ended(job: &str, duration: Micros) {
 }
 
 pub(crate) fn count(job: &str, outcome: &Outcome) {
-    let [succeeded, failed, panicked, timed_out, cancelled, skipped] = OUTCOMES;
-    let outcome = match outcome {
-        Outcome::Succeeded => succeeded,
-        Outcome::Failed(_) => failed,
-        Outcome::Panicked(_) => panicked,
-        Outcome::TimedOut => timed_out,
-        Outcome::Cancelled(_) => cancelled,
-        Outcome::Skipped(_) => skipped,
-    };
-    runs(job, outcome).increment(1);
+    runs(job, outcome.kind().word()).increment(1);
 }
 
 pub(crate) fn misfired(job: &str, dropped: u64) {

@@ -4,10 +4,12 @@ pub(crate) mod announce;
 pub(crate) mod clock;
 pub(crate) mod failures;
 pub(crate) mod id_queue;
+pub(crate) mod kept_logs;
 pub(crate) mod limiter;
 #[cfg(feature = "metrics")]
 pub(crate) mod metrics;
 pub(crate) mod run_control;
+pub(crate) mod run_log;
 pub(crate) mod runtime;
 pub(crate) mod shutdown;
 pub(crate) mod snoozes;
@@ -19,12 +21,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use scheduler_core::Zone;
-use scheduler_core::internal::Micros;
+use scheduler_core::internal::{Micros, is_disabled};
+use smol_str::SmolStr;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use self::clock::Clock;
 use self::failures::Failures;
+use self::kept_logs::KeptLogs;
 use self::limiter::Limiter;
 use self::shutdown::Shutdown;
 use self::snoozes::Snoozes;
@@ -40,11 +44,14 @@ pub(crate) struct Environment {
     pub clock: Clock,
     /// The zone of the triggers that name none.
     pub zone: Zone,
+    /// The handler for the alerts of the jobs that name none.
+    pub on_failure: Option<SmolStr>,
     pub events: Publisher,
     pub shutdown: Shutdown,
     pub sources: Inboxes,
     pub failures: Failures,
     pub limiter: Arc<Limiter>,
+    pub logs: KeptLogs,
     pub snoozes: Snoozes,
     pub start_barrier: StartBarrier,
     /// Numbers enqueued runs. It starts at random, so that no two schedulers give the same id.
@@ -67,10 +74,12 @@ impl Environment {
             limiter: Limiter::new(clock.clone(), max_concurrent_runs),
             clock,
             zone,
+            on_failure: None,
             events,
             shutdown,
             sources,
             failures,
+            logs: KeptLogs::default(),
             snoozes,
             start_barrier,
             next_enqueued: (RunId::FIRST_ENQUEUED + (RandomState::new().hash_one(()) >> 3)).into(),
@@ -80,6 +89,11 @@ impl Environment {
     /// The id for a run that is enqueued at `now`.
     pub fn enqueued_run_id(&self, now: Micros) -> RunId {
         RunId { job: now.unsigned_abs(), number: self.next_enqueued.fetch_add(1, Relaxed) }
+    }
+
+    /// The handler that is sent the alerts of a job with this `on_failure`.
+    pub fn alert_handler(&self, own: Option<SmolStr>) -> Option<SmolStr> {
+        own.or_else(|| self.on_failure.clone()).filter(|name| !is_disabled(name))
     }
 
     pub fn check_open(&self) -> Result<(), Error> {

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::ReplySender;
 use super::limiter::Permit;
+use super::run_log::RunLog;
 use super::shutdown::Shutdown;
 use super::snoozes::Snoozing;
 use crate::state::progress::{RunProgress, Waits};
@@ -69,6 +70,7 @@ bitflags::bitflags! {
         const MADE_LATE = 1 << 9;
         /// It was asked for while its job was paused.
         const DEFIES_PAUSE = 1 << 10;
+        const BACKFILL = 1 << 11;
 
         const ASKED_TO_STOP = Self::CANCEL_REQUESTED.bits() | Self::LEASE_LOST.bits();
     }
@@ -86,6 +88,7 @@ pub(crate) struct Extras {
     pub output: Option<Arc<Value>>,
     pub saved: Option<Payload>,
     pub checkpoint: Option<Payload>,
+    pub log: Option<Arc<RunLog>>,
     pub waits: Waits,
     pub snoozing: Option<Snoozing>,
     /// Tells a run that waits for an attempt that its job was resumed or removed.

@@ -21,6 +21,7 @@ use crate::handler::context::AttemptRef;
 use crate::handler::extract::StateMap;
 use crate::handler::function::{Callable, Invocation};
 use crate::handler::services::Services;
+use crate::model::description::AttemptInfo;
 use crate::model::outcome::{CancelReason, Outcome, SkipReason};
 use crate::state::effects::Notice;
 use crate::state::lane::Lane;
@@ -75,6 +76,10 @@ pub(super) async fn supervise(
         let next = control.extras().progress.end_attempt(end, conditions, run.settings(), seed);
         let (notice, delay) = match next {
             NextStep::Retry { attempt, outcome, delay } => {
+                if let Some(log) = run.log() {
+                    let failed = AttemptInfo::ended(attempt, None, outcome.clone(), at);
+                    run.host.note_logged(&log, log.note_failure(failed));
+                }
                 (Notice::Retrying { run: run.info(), attempt, outcome, delay }, delay)
             }
             NextStep::Snooze(delay) => (Notice::Snoozed { run: run.info(), delay }, delay),

@@ -56,7 +56,10 @@ impl RunFuture {
         cx: &mut Context<'_>,
         now: &mut Now,
     ) -> Option<Self> {
-        let span = tracing::info_span!(parent: None, "job", id = run.job_id(), step = run.step(), run = %run.info().id);
+        let span = || tracing::info_span!(parent: None, "job", id = run.job_id(), step = run.step(), run = %run.info().id);
+        #[cfg(feature = "logs")]
+        let span = || super::log_layer::tie(&run, span);
+        let span = span();
         let entered = span.enter();
         let has_middleware = !services.middleware.is_empty() || !handler.middleware().is_empty();
         let mut body = Contained::new(|| {

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::host::{RunHost, TestHost};
 use crate::environment::run_control::{Attempt, Flag, Lease, RunControl};
+use crate::environment::run_log::RunLog;
 use crate::model::outcome::{CancelReason, Outcome};
 use crate::model::plan::StepRole;
 use crate::model::run::RunInfo;
@@ -79,7 +80,8 @@ impl RunSpec {
     }
 
     pub fn trigger_id(&self) -> Option<&str> {
-        let own = self.firing.trigger.and(RunDetails::trigger_id(self.details()));
+        let has_id = self.firing.trigger.is_some() || self.details().is_some();
+        let own = RunDetails::trigger_id(self.details()).filter(|_| has_id);
         self.role().map_or(own, |role| role.info.trigger_id())
     }
 
@@ -204,6 +206,15 @@ impl ActiveRun {
     pub fn clearance(&self) -> Clearance {
         let conditions = self.conditions();
         self.control().extras().progress.clearance(&self.firing, conditions)
+    }
+
+    /// Its log, made now if need be. Unless this copy has the control already, that locks the job.
+    pub fn log(&self) -> Option<Arc<RunLog>> {
+        let known = self.control().extras().log.clone();
+        known.or_else(|| {
+            let log = self.host.log(self)?;
+            Some(Arc::clone(self.control().extras().log.insert(log)))
+        })
     }
 
     pub fn mark_begun(&self) {

@@ -1,4 +1,4 @@
-//! What a handler can do about its run's further attempts.
+//! What a handler can say of its attempt, and do about further ones.
 
 use std::any::type_name;
 use std::time::Duration;
@@ -19,6 +19,24 @@ impl JobContext {
     pub fn is_last_attempt(&self) -> bool {
         self.attempt() > self.run.settings().policy.retries
             || self.run.control().is(Flag::LAST_ATTEMPT)
+    }
+
+    /// Says how far the run has got, for [`describe_run`](crate::Scheduler::describe_run) and the console. A `total`
+    /// of 0 stands for one that isn't known. It only notes the numbers, so it may be called for every item of a loop.
+    ///
+    /// ```
+    /// # use scheduler_runtime::JobContext;
+    /// async fn export(ctx: JobContext) {
+    ///     for row in 1..=50_000 {
+    ///         ctx.progress(row, 50_000);
+    ///     }
+    /// }
+    /// ```
+    pub fn progress(&self, done: u64, total: u64) {
+        if let Some(log) = self.run.log() {
+            log.set_progress(done, total);
+            self.run.host.note_logged(&log, 0);
+        }
     }
 
     /// Makes this attempt the last, for an error that another would only repeat.

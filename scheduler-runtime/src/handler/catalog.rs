@@ -16,10 +16,14 @@ use super::annotated::{self, Lookup, Site, Wanted};
 use super::defaults::Defaults;
 use super::function::NamedHandler;
 use super::job::{HandlerRef, Job};
+use crate::model::metadata::Metadata;
 
 const ID_DIGITS: usize = 16;
 
+pub(crate) type MetadataHook = Box<dyn Fn() -> Metadata + Send + Sync>;
+
 pub(crate) struct Catalog {
+    pub metadata_hook: Option<MetadataHook>,
     /// Those of the scheduler's handlers that have any, by name.
     defaults: HashMap<SmolStr, Defaults>,
     /// The name of each function among the scheduler's handlers, or why it has none to go by.
@@ -60,7 +64,15 @@ impl Catalog {
             }
         }
         let next_id = RandomState::new().hash_one(()).into();
-        Self { defaults, names, discovered, linked: RwLock::default(), lookup, next_id }
+        Self {
+            metadata_hook: None,
+            defaults,
+            names,
+            discovered,
+            linked: RwLock::default(),
+            lookup,
+            next_id,
+        }
     }
 
     /// Gives the job of a [`Job::call`] its handler's name and an id, and any job the defaults of
@@ -77,6 +89,16 @@ impl Catalog {
             job.take_defaults(|name| self.defaults.get(name));
         }
         Ok(())
+    }
+
+    /// Gives the jobs of one call what the builder's hook makes of the caller's context.
+    #[inline]
+    pub fn fill_metadata(&self, jobs: &mut [Job]) {
+        let Some(found) = self.metadata_hook.as_ref().map(|hook| hook()) else { return };
+        for job in jobs.iter_mut().filter(|_| found != Metadata::NONE) {
+            let settings = job.settings_mut();
+            settings.metadata = settings.metadata.over(&found);
+        }
     }
 
     fn name_handler(&self, job: &mut Job, function: TypeId) -> Result<(), String> {

@@ -96,13 +96,25 @@ impl JobContext {
         to_instant(self.run.firing.slot.scheduled)
     }
 
+    /// The slot before [`scheduled_at`](Self::scheduled_at), by the run's trigger, whether or not that one ran. So a
+    /// run covers the time between the two, even if it is late, is retried or is a [backfill](crate::Scheduler::backfill).
+    /// A manual run goes by its job's first trigger.
+    ///
+    /// `None` if the trigger had no earlier slot, or its past slots aren't known: those of a `fixed_delay`, of a custom
+    /// schedule, or of a `fixed_rate` that has a window or a calendar but no anchor.
+    pub fn previous_scheduled_at(&self) -> Option<DateTime<Utc>> {
+        let ActiveRun { host, spec } = &self.run;
+        let own = || host.timing(spec).slot_before(spec.firing.slot.scheduled);
+        spec.role().map_or_else(own, |role| role.plan.previous_slot).map(to_instant)
+    }
+
     /// The zone in which to read [`scheduled_at`](Self::scheduled_at): that of the trigger that fired. A
     /// manual run has that of its job's first trigger, and a run without a job the scheduler's.
     pub fn zone(&self) -> Zone {
         let ActiveRun { host, spec } = &self.run;
         let of_workflow = spec.role().and_then(|role| role.plan.zone);
         let default = host.environment().map_or(Zone::UTC, |environment| environment.zone);
-        of_workflow.or_else(|| host.zone(spec)).unwrap_or(default)
+        of_workflow.or_else(|| host.timing(spec).zone).unwrap_or(default)
     }
 
     /// The JSON that the handler reads as [`Data`](crate::Data), for middleware. It is `null` if there is none.
@@ -110,9 +122,11 @@ impl JobContext {
         self.run.data().into_owned()
     }
 
-    /// The text that its job was given under this key, by [`Job::metadata`](crate::Job::metadata).
+    /// The text that its job was given under this key, by [`Job::metadata`](crate::Job::metadata). A
+    /// [nested](crate::Step::for_job) run has that of the workflow that started it, where that has the key.
     pub fn metadata(&self, key: impl AsRef<str>) -> Option<&str> {
-        self.run.settings().metadata.get(key.as_ref())
+        let of_parent = self.run.details().and_then(|own| own.metadata.get(key.as_ref()));
+        of_parent.or_else(|| self.run.settings().metadata.get(key.as_ref()))
     }
 
     /// When the run started.

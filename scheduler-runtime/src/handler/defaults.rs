@@ -26,7 +26,7 @@ macro_rules! keys {
         fn merge_policy(own: &Policy, given: Keys, defaults: &Policy) -> Policy {
             let source = |key| if given.contains(key) { own } else { defaults };
             let limits = own.limits.over(&defaults.limits);
-            Policy { limits, $($policy: source(Keys::$policy_flag).$policy),* }
+            Policy { limits, $($policy: Clone::clone(&source(Keys::$policy_flag).$policy)),* }
         }
 
         fn fill_others(own: &mut Settings, given: Keys, defaults: &Settings) {
@@ -40,7 +40,8 @@ macro_rules! keys {
 keys! {
     policies: OVERLAP overlap, MAX_CONCURRENT max_concurrent, MISFIRE misfire,
         MISFIRE_GRACE misfire_grace, MAX_CATCH_UP max_catch_up, TIMEOUT timeout, RETRIES retries,
-        BACKOFF backoff, MAX_BACKOFF max_backoff, RECOVERY recovery, PRIORITY priority;
+        BACKOFF backoff, MAX_BACKOFF max_backoff, RECOVERY recovery, PRIORITY priority,
+        MAX_QUEUED max_queued, ON_FAILURE on_failure, EXPECT_SUCCESS_WITHIN expect_success_within;
     others: GROUP group, SCOPE scope, DATA data;
 }
 
@@ -77,11 +78,8 @@ impl Defaults {
         fill_others(own, given, &self.0);
         own.policy = merge_policy(&own.policy, given, &self.0.policy);
         // Where these two contradict each other, the one that the job didn't set gives way.
-        if let Policy {
-            overlap: Some(Overlap::Skip | Overlap::Queue),
-            max_concurrent: Some(2..),
-            ..
-        } = own.policy
+        if let Policy { overlap: Some(overlap), max_concurrent: Some(2..), .. } = own.policy
+            && overlap != Overlap::Allow
         {
             if !given.contains(Keys::MAX_CONCURRENT) {
                 own.policy.max_concurrent = None;

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use scheduler_core::Zone;
 use scheduler_core::internal::{Now, Payload};
 use smol_str::SmolStr;
 
@@ -13,10 +12,12 @@ use super::active_run::RunSpec;
 use super::services::Services;
 use crate::environment::Environment;
 use crate::environment::run_control::RunControl;
+use crate::environment::run_log::RunLog;
 use crate::environment::shutdown::ShutdownEffect;
 use crate::model::error::Error;
 use crate::model::outcome::Outcome;
 use crate::model::plan::{StepEnd, StepRole, WorkflowPlan};
+use crate::state::timing::Timing;
 use crate::workflow::items::{ItemEnds, ItemFilter};
 
 /// A job in memory, or this node's lease on a stored run.
@@ -40,9 +41,19 @@ pub(crate) trait RunHost: Any + Send + Sync {
 
     fn is_paused(&self) -> bool;
 
-    /// The zone of the run's trigger. `None` stands for the scheduler's.
-    fn zone(&self, _run: &RunSpec) -> Option<Zone> {
-        None
+    /// What the run's trigger says of its slot, if it has a job with triggers.
+    fn timing(&self, _run: &RunSpec) -> Timing {
+        Timing::default()
+    }
+
+    /// Where its lines and its progress go. This must not lock the job, as a line may be logged under that lock.
+    fn log(&self, run: &RunSpec) -> Option<Arc<RunLog>> {
+        Some(self.environment()?.logs.get_or_make(run.info_at(self).id))
+    }
+
+    /// The log has changed, and has grown by this many bytes.
+    fn note_logged(&self, _log: &Arc<RunLog>, bytes: usize) {
+        self.environment().inspect(|environment| environment.logs.note_growth(bytes));
     }
 
     /// For a run that is to wait on its task for another attempt. A leased run never does.

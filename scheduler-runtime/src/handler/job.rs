@@ -99,10 +99,14 @@ impl Job {
     }
 
     pub(crate) fn with(mut self, set: impl FnOnce(&mut Settings)) -> Self {
-        set(Arc::make_mut(
-            self.settings.get_or_insert_with(|| Arc::new(Settings::or_default(&None).clone())),
-        ));
+        set(self.settings_mut());
         self
+    }
+
+    pub(crate) fn settings_mut(&mut self) -> &mut Settings {
+        Arc::make_mut(
+            self.settings.get_or_insert_with(|| Arc::new(Settings::or_default(&None).clone())),
+        )
     }
 
     /// As `with`, for the settings that a handler can have defaults for.
@@ -192,6 +196,11 @@ impl Job {
         self.give(Keys::MAX_CONCURRENT, |settings| settings.policy.max_concurrent = Some(runs))
     }
 
+    /// Sets how many runs may wait under [`Overlap::QueueAll`], from 1 to 1,000. The default is 100.
+    pub fn max_queued(self, runs: u32) -> Self {
+        self.give(Keys::MAX_QUEUED, |settings| settings.policy.max_queued = runs)
+    }
+
     /// Sets what happens to slots that passed unseen. The default is one run, for the latest.
     pub fn misfire(self, misfire: Misfire) -> Self {
         self.give(Keys::MISFIRE, |settings| settings.policy.misfire = misfire)
@@ -263,6 +272,47 @@ impl Job {
     /// is 0. A steady stream of runs with a high priority starves the rest.
     pub fn priority(self, priority: i32) -> Self {
         self.give(Keys::PRIORITY, |settings| settings.policy.priority = priority)
+    }
+
+    /// Names a handler that is enqueued, with an [`Alert`](crate::Alert) as its data, each time that a run fails for
+    /// good or the job [becomes overdue](Self::expect_success_within). It takes the place of the
+    /// [scheduler's](crate::SchedulerBuilder::on_failure), and `"-"` turns alerts off.
+    ///
+    /// ```
+    /// use scheduler_runtime::{Alert, Data, Job, Scheduler};
+    ///
+    /// async fn page(Data(alert): Data<Alert>) {
+    ///     eprintln!("{alert}");
+    /// }
+    ///
+    /// let invoice = Job::new("invoice", || async {}).on_failure("page-someone");
+    /// let builder = Scheduler::builder().handler("page-someone", page).job(invoice);
+    /// ```
+    pub fn on_failure(self, handler: impl AsRef<str>) -> Self {
+        self.give(Keys::ON_FAILURE, |settings| {
+            settings.policy.on_failure = Some(SmolStr::new(handler))
+        })
+    }
+
+    /// Makes the job overdue once it has gone this long without a success, whatever the cause. That shows in
+    /// [health](crate::Scheduler::health) until it next succeeds, and raises one [alert](Self::on_failure).
+    ///
+    /// The time counts from its last success, from when it was first given this setting, or from the end of its last
+    /// pause, whichever came last.
+    ///
+    /// ```
+    /// use scheduler_runtime::{Job, Trigger};
+    /// use std::time::Duration;
+    ///
+    /// let nightly = Job::new("backup", || async {})
+    ///     .trigger(Trigger::cron("0 2 * * *".parse()?))
+    ///     .expect_success_within(Duration::from_secs(25 * 3600));
+    /// # Ok::<(), scheduler_runtime::Error>(())
+    /// ```
+    pub fn expect_success_within(self, length: Duration) -> Self {
+        self.give(Keys::EXPECT_SUCCESS_WITHIN, |settings| {
+            settings.policy.expect_success_within = Some(length)
+        })
     }
 
     /// Sets all of the policies at once, as they were read from configuration or from a

@@ -1,6 +1,7 @@
 //! Users' code, and what it is given.
 
 pub(crate) mod active_run;
+mod alert;
 pub(crate) mod annotated;
 mod attempt_context;
 pub(crate) mod call;

@@ -23,6 +23,22 @@ pub(crate) struct Services {
 }
 
 impl Services {
+    /// A sentence for each limit that a job with these settings can't be under, and for an `on_failure` that names no
+    /// handler.
+    #[inline]
+    pub fn unknown_names(&self, settings: Option<&Settings>) -> Vec<String> {
+        let mut faults = self.limit_faults(settings);
+        faults.extend(
+            settings.and_then(|own| self.check_on_failure(own.policy.alert_handler()?).err()),
+        );
+        faults
+    }
+
+    pub fn check_on_failure(&self, name: &str) -> Result<(), String> {
+        let unknown = || format!("`on_failure`: {}", unknown_handler(name, self.handlers.keys()));
+        self.handlers.contains_key(name).then_some(()).ok_or_else(unknown)
+    }
+
     /// A sentence for each limit that a job with these settings can't be under.
     #[inline]
     pub fn limit_faults(&self, settings: Option<&Settings>) -> Vec<String> {

@@ -32,7 +32,7 @@ pub enum ErrorKind {
     AlreadyExists,
     /// There is no such job, trigger, run, step, signal, source or limit.
     NotFound,
-    /// Too many manual runs of the job are waiting.
+    /// Too many manual, retried or backfilled runs of the job are waiting.
     LineFull,
     /// The scheduler is shutting down or has stopped.
     Stopped,
@@ -102,12 +102,13 @@ impl Error {
 
     /// `outcome` is absent if the run hasn't ended.
     pub(crate) fn check_retry(run: RunId, outcome: Option<&Outcome>) -> Result<(), Self> {
-        let why = match outcome {
-            None => "hasn't ended",
-            Some(Outcome::Succeeded) => "has succeeded",
-            Some(_) => return Ok(()),
-        };
-        Err(Self::invalid(format!("run {run} can't be retried, as it {why}")))
+        let may = outcome.is_some_and(|outcome| !outcome.is_success());
+        may.then_some(()).ok_or_else(|| Self::retry_refused(run, outcome))
+    }
+
+    pub(crate) fn retry_refused(run: RunId, outcome: Option<&Outcome>) -> Self {
+        let why = outcome.map_or("hasn't ended", |_| "has succeeded");
+        Self::invalid(format!("run {run} can't be retried, as it {why}"))
     }
 
     pub(crate) fn id_taken_from_retry(run: &RunInfo, other: RunId) -> Self {
@@ -136,6 +137,16 @@ impl Error {
 
     pub(crate) fn stopped() -> Self {
         Self::new(ErrorKind::Stopped, "the scheduler has been shut down")
+    }
+
+    /// Whether it is about the scheduler or its database, so that the next call would meet it too.
+    pub(crate) fn is_general(&self) -> bool {
+        self.kind == ErrorKind::Stopped || self.kind == ErrorKind::Store
+    }
+
+    pub(crate) fn retry_of_step(step: &RunInfo) -> Self {
+        let (run, workflow) = (step.id, step.workflow_run_id().unwrap_or(step.id));
+        Self::invalid(format!("run {run} is a step; retry its workflow's run, {workflow}"))
     }
 
     /// The broad cause.

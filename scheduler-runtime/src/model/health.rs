@@ -34,6 +34,8 @@ pub struct Health {
     store: Option<Result<StoreHealth, Error>>,
     lag: Duration,
     max_lag: Duration,
+    /// Of the jobs in memory and in the store.
+    overdue: JobCount,
     /// What keeps failing in this process.
     failing: Vec<HealthProblem>,
     is_stopped: bool,
@@ -45,13 +47,14 @@ pub(crate) struct StoreHealth {
     pub lag: Duration,
     pub unreadable: JobCount,
     pub orphaned: JobCount,
+    pub overdue: JobCount,
     pub missing_handlers: Vec<MissingHandler>,
     /// The live nodes. The calling node's problems are omitted.
     pub nodes: Vec<NodeInfo>,
 }
 
 /// A number of jobs, and the id of one of them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct JobCount {
     pub count: usize,
     pub example: Option<SmolStr>,
@@ -98,11 +101,13 @@ pub enum HealthProblemKind {
     /// A job has a run to come, and no live node has its named handler or its
     /// [source](crate::Source).
     MissingHandler,
+    /// Some jobs have gone without a success for [longer than expected](crate::Job::expect_success_within).
+    OverdueJobs,
 }
 
 impl Health {
-    pub(crate) fn of_node(lag: Duration, failing: Vec<HealthProblem>) -> Self {
-        Self { store: None, lag, max_lag: DEFAULT_MAX_LAG, failing, is_stopped: false }
+    pub(crate) fn of_node(lag: Duration, overdue: JobCount, failing: Vec<HealthProblem>) -> Self {
+        Self { store: None, lag, max_lag: DEFAULT_MAX_LAG, overdue, failing, is_stopped: false }
     }
 
     pub(crate) fn stopped(self, is_stopped: bool) -> Self {
@@ -110,7 +115,8 @@ impl Health {
     }
 
     #[cfg(feature = "_store")]
-    pub(crate) fn with_store(self, store: Result<StoreHealth, Error>) -> Self {
+    pub(crate) fn with_store(mut self, store: Result<StoreHealth, Error>) -> Self {
+        store.iter().for_each(|store| self.overdue.add(&store.overdue));
         Self { store: Some(store), ..self }
     }
 
@@ -132,7 +138,7 @@ impl Health {
     /// All that is wrong, the gravest first.
     pub fn problems(&self) -> Vec<HealthProblem> {
         use HealthProblemKind::{
-            Lagging, NoLiveNode, OrphanedJobs, StoreUnreachable, UnreadableJobs,
+            Lagging, NoLiveNode, OrphanedJobs, OverdueJobs, StoreUnreachable, UnreadableJobs,
         };
 
         let store = self.answer();
@@ -169,6 +175,13 @@ impl Health {
                         "are orphaned: no live node has their code",
                     )
                 }),
+            ),
+            (
+                OverdueJobs,
+                self.overdue.describe(
+                    "is overdue: it has not succeeded in the time expected",
+                    "are overdue: they have not succeeded in the time expected",
+                ),
             ),
         ];
         let found = checks
@@ -232,6 +245,11 @@ impl Health {
         self.answer().map_or(0, |store| store.orphaned.count)
     }
 
+    /// How many jobs are [overdue](crate::JobInfo::is_overdue).
+    pub fn overdue_jobs(&self) -> usize {
+        self.overdue.count
+    }
+
     /// The [version of the time zone rules](Zone::rules_version) of the live node that started
     /// last or, if no node says, of this process.
     pub fn zone_rules(&self) -> &str {
@@ -241,6 +259,11 @@ impl Health {
 }
 
 impl JobCount {
+    pub fn add(&mut self, other: &Self) {
+        self.count += other.count;
+        self.example = self.example.take().into_iter().chain(other.example.clone()).min();
+    }
+
     fn describe(&self, of_one: &str, of_many: &str) -> Option<String> {
         let id = self.example.as_ref()?;
         Some(match self.count {

@@ -8,11 +8,10 @@ use scheduler_core::internal::{Micros, to_instant};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::error::Error;
-use super::filter::page_size;
 use super::node::NodeId;
 use super::outcome::Outcome;
 use super::run::{FinishedRun, RunId, RunInfo};
+use super::run_filter::RunFilter;
 
 /// The sort key of the history. It is signed, to match the order of a store's columns.
 pub(crate) type HistoryKey = (Micros, i64, i64);
@@ -29,16 +28,8 @@ pub struct RunRecord {
     /// The node and the fencing number of its last lease.
     pub(crate) lease: Option<(NodeId, SmolStr, u64)>,
     pub(crate) is_output_dropped: bool,
-}
-
-/// Which runs to list. A run must meet every condition that is set; the default matches all.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[must_use]
-pub struct RunFilter {
-    pub(crate) job: Option<String>,
-    pub(crate) errors_only: bool,
-    pub(crate) before: Option<(Micros, RunId)>,
-    limit: Option<usize>,
+    pub(crate) handler: Option<SmolStr>,
+    pub(crate) group: Option<SmolStr>,
 }
 
 /// Some of the runs that a filter matches, the latest to end first.
@@ -54,7 +45,22 @@ impl RunRecord {
         ended_at: Micros,
         lease: Option<(NodeId, SmolStr, u64)>,
     ) -> Self {
-        Self { run, ended_at, lease, is_output_dropped: false }
+        Self { run, ended_at, lease, is_output_dropped: false, handler: None, group: None }
+    }
+
+    /// Adds the handler and the group that the run had.
+    pub(crate) fn of(self, handler: Option<&SmolStr>, group: Option<&SmolStr>) -> Self {
+        Self { handler: handler.cloned(), group: group.cloned(), ..self }
+    }
+
+    /// The name of its handler, unless that was a closure or a workflow, or the run is a step.
+    pub fn handler(&self) -> Option<&str> {
+        self.handler.as_deref()
+    }
+
+    /// Its job's group, or the one that it was enqueued in.
+    pub fn group(&self) -> Option<&str> {
+        self.group.as_deref()
     }
 
     /// As [`FinishedRun::info`].
@@ -139,46 +145,17 @@ impl AsRef<FinishedRun> for RunRecord {
     }
 }
 
-impl RunFilter {
-    /// A filter that matches every run.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Only the runs of this job, which need not exist any more.
-    pub fn job(self, id: impl Into<String>) -> Self {
-        Self { job: Some(id.into()), ..self }
-    }
-
-    /// Only the runs that failed, panicked or timed out. It goes by the outcome, so it leaves out a
-    /// run that was cancelled after a failed attempt, though that has a [`RunRecord::last_error`].
-    pub fn errors_only(self) -> Self {
-        Self { errors_only: true, ..self }
-    }
-
-    /// Starts the page after the run with this end and id, which need not exist.
-    pub fn before(self, ended_at: DateTime<Utc>, run: RunId) -> Self {
-        Self { before: Some((ended_at.timestamp_micros(), run)), ..self }
-    }
-
-    /// Sets the size of a page, from 1 to 10,000. The default is 100.
-    pub fn limit(self, runs: usize) -> Self {
-        Self { limit: Some(runs), ..self }
-    }
-
-    pub(crate) fn page_size(&self) -> Result<usize, Error> {
-        page_size(self.limit, "runs")
-    }
-}
-
 impl RunPage {
     pub(crate) fn of(mut runs: Vec<RunRecord>, filter: RunFilter) -> Self {
         let limit = filter.page_size().unwrap_or_default();
         runs.sort_by_key(|run| Reverse(run.key()));
         let has_more = runs.len() > limit;
         runs.truncate(limit);
-        let before = runs.last().filter(|_| has_more).map(|last| (last.ended_at, last.run.info.id));
-        Self { runs, next: before.map(|_| RunFilter { before, ..filter }) }
+        let next = runs
+            .last()
+            .filter(|_| has_more)
+            .map(|last| filter.before(last.ended_at(), last.run.info.id));
+        Self { runs, next }
     }
 
     /// The runs on this page.

@@ -39,6 +39,9 @@ pub struct JobInfo {
     pub(crate) statuses: Vec<RunStatus>,
     pub(crate) waiting: Vec<RunInfo>,
     pub(crate) stats: JobStats,
+    pub(crate) backfill_runs: usize,
+    pub(crate) success_due_at: Option<DateTime<Utc>>,
+    pub(crate) is_overdue: bool,
     pub(crate) fault: Option<String>,
 }
 
@@ -73,6 +76,7 @@ pub struct TriggerInfo {
     pub(crate) default_zone: Zone,
     /// Absent while the job can't run.
     pub(crate) cursor: Option<Cursor>,
+    pub(crate) is_paused: bool,
     pub(crate) seen_at: Now,
 }
 
@@ -120,6 +124,22 @@ impl JobInfo {
     /// The object that it follows, if it is a [source](crate::Source)'s.
     pub fn origin(&self) -> Option<&Origin> {
         self.origin.as_deref()
+    }
+
+    /// How many of its runs that haven't ended are those of a [backfill](crate::Scheduler::backfill).
+    pub fn backfill_runs(&self) -> usize {
+        self.backfill_runs
+    }
+
+    /// By when it is [expected to succeed](crate::Job::expect_success_within) again. `None` if no success is expected,
+    /// as while it is paused.
+    pub fn success_due_at(&self) -> Option<DateTime<Utc>> {
+        self.success_due_at
+    }
+
+    /// Whether that time has passed.
+    pub fn is_overdue(&self) -> bool {
+        self.is_overdue
     }
 
     /// Its [metadata](crate::Job::metadata), in the order of the keys.
@@ -238,6 +258,9 @@ impl JobInfo {
             statuses: Vec::new(),
             waiting: Vec::new(),
             stats: JobStats::default(),
+            backfill_runs: 0,
+            success_due_at: None,
+            is_overdue: false,
             fault: Some(fault),
         }
     }
@@ -266,7 +289,12 @@ impl TriggerInfo {
         &self.trigger
     }
 
-    /// When it next fires, jitter included. `None` if it has ended, the job is paused or orphaned, or the time
+    /// Whether it has been [paused](crate::Scheduler::pause_trigger) by itself, whatever the state of its job.
+    pub fn is_paused(&self) -> bool {
+        self.is_paused
+    }
+
+    /// When it next fires, jitter included. `None` if it has ended or is paused, the job is paused or orphaned, or the time
     /// depends on a run that hasn't ended.
     pub fn next_time(&self) -> Option<DateTime<Utc>> {
         Some(to_instant(self.cursor?.next_slot(&self.situation())?.due))

@@ -21,6 +21,39 @@ pub enum Outcome {
     Skipped(SkipReason),
 }
 
+/// An [`Outcome`] without its details, for a [`RunFilter`](crate::RunFilter).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum OutcomeKind {
+    /// [`Outcome::Succeeded`].
+    Succeeded,
+    /// [`Outcome::Failed`].
+    Failed,
+    /// [`Outcome::Panicked`].
+    Panicked,
+    /// [`Outcome::TimedOut`].
+    TimedOut,
+    /// [`Outcome::Cancelled`].
+    Cancelled,
+    /// [`Outcome::Skipped`].
+    Skipped,
+}
+
+impl OutcomeKind {
+    /// As a store and the metrics have it.
+    #[cfg(any(feature = "_store", feature = "metrics"))]
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Panicked => "panicked",
+            Self::TimedOut => "timed_out",
+            Self::Cancelled => "cancelled",
+            Self::Skipped => "skipped",
+        }
+    }
+}
+
 /// The text of an error or panic, cut to 16 KiB.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Failure {
@@ -87,6 +120,18 @@ impl Outcome {
 
     pub(crate) fn panicked(payload: Box<dyn std::any::Any + Send>) -> Self {
         Self::Panicked(Failure::new(scheduler_core::internal::panic_message(payload)))
+    }
+
+    /// Which of the variants it is.
+    pub fn kind(&self) -> OutcomeKind {
+        match self {
+            Self::Succeeded => OutcomeKind::Succeeded,
+            Self::Failed(_) => OutcomeKind::Failed,
+            Self::Panicked(_) => OutcomeKind::Panicked,
+            Self::TimedOut => OutcomeKind::TimedOut,
+            Self::Cancelled(_) => OutcomeKind::Cancelled,
+            Self::Skipped(_) => OutcomeKind::Skipped,
+        }
     }
 
     /// Whether the run did its work.

@@ -5,6 +5,7 @@ use super::filter::page_size;
 use super::history::RunRecord;
 use super::outcome::Outcome;
 use super::run::{RunId, RunInfo};
+use super::run_filter::Period;
 use super::status::{RunState, RunStatus};
 
 /// Any run, as [`Scheduler::find_run`](crate::Scheduler::find_run) found it.
@@ -25,6 +26,9 @@ pub struct PendingRunFilter {
     pub(crate) job: Option<String>,
     pub(crate) handler: Option<String>,
     pub(crate) state: Option<RunState>,
+    pub(crate) group: Option<String>,
+    pub(crate) slots: Period,
+    pub(crate) omits_steps: bool,
     pub(crate) after: Option<RunId>,
     limit: Option<usize>,
 }
@@ -78,6 +82,11 @@ impl PendingRunFilter {
         Self { handler: Some(name.into()), ..self }
     }
 
+    /// Only the runs in this group. A step is in none.
+    pub fn group(self, group: impl Into<String>) -> Self {
+        Self { group: Some(group.into()), ..self }
+    }
+
     /// Only the runs in this state.
     pub fn state(self, state: RunState) -> Self {
         Self { state: Some(state), ..self }
@@ -100,6 +109,9 @@ impl PendingRunFilter {
     pub(crate) fn matches(&self, run: &RunStatus) -> bool {
         self.job.as_deref().is_none_or(|job| job == run.info.job_id())
             && (self.handler.is_none() || self.handler.as_deref() == run.handler())
+            && (self.group.is_none() || self.group.as_deref() == run.group.as_deref())
+            && self.slots.contains(run.info.scheduled_at.timestamp_micros())
+            && !(self.omits_steps && run.info.is_step())
             && self.state.is_none_or(|state| state == run.state)
             && self.after.is_none_or(|after| run.info.id.sort_key() > after.sort_key())
     }

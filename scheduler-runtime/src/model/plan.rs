@@ -34,6 +34,7 @@ pub(crate) struct WorkflowPlan {
     pub policy: Policy,
     /// That of the trigger that fired, unless it is the default.
     pub zone: Option<Zone>,
+    pub previous_slot: Option<scheduler_core::internal::Micros>,
     /// The job's, with the trigger's or the request's laid over it.
     pub data: Option<Payload>,
     pub metadata: Metadata,
@@ -179,7 +180,7 @@ impl WorkflowPlan {
             recovery: workflow.recovery,
             priority: if own.priority == 0 { workflow.priority } else { own.priority },
             limits: own.limits.over(&workflow.limits),
-            ..*own
+            ..own.clone()
         }
     }
 

@@ -13,6 +13,7 @@ use super::run::RunInfo;
 pub struct RunStatus {
     pub(crate) info: RunInfo,
     pub(crate) handler: Option<SmolStr>,
+    pub(crate) group: Option<SmolStr>,
     pub(crate) state: RunState,
     pub(crate) waits_for: Option<WaitsFor>,
     pub(crate) limit: Option<LimitKey>,
@@ -70,6 +71,7 @@ impl RunStatus {
         Self {
             info,
             handler: None,
+            group: None,
             state: RunState::Waiting,
             waits_for: None,
             limit: None,
@@ -102,6 +104,10 @@ impl RunStatus {
             None => WaitsFor::Capacity,
         });
         Self { handler, waits_for, ..self }
+    }
+
+    pub(crate) fn in_group(self, group: Option<&SmolStr>) -> Self {
+        Self { group: group.filter(|_| !self.info.is_step()).cloned(), ..self }
     }
 
     /// If it waits only for room, asks `find` which of its limits has none.

@@ -61,19 +61,20 @@ impl<E: Effects> JobMachine<E> {
         if self.exists() {
             return Some(self.redefine(new, if_present, is_shared_pause, now));
         }
-        self.define(new, is_shared_pause);
+        self.define(new, is_shared_pause, now);
         None
     }
 
     /// Gives its definition to a job that has none.
     #[inline]
-    pub(crate) fn define(&mut self, new: Prepared<HandlerOf<E>>, is_shared_pause: bool) {
+    pub(crate) fn define(&mut self, new: Prepared<HandlerOf<E>>, is_shared_pause: bool, now: Now) {
         (self.handler, self.settings) = (Some(new.handler), new.settings);
         self.forget_runs();
         self.unbind();
         self.pauses = Pauses { own: false, shared: is_shared_pause };
         self.notify(Notice::Changed(JobChange::Added));
         new.triggers.into_iter().for_each(|trigger| self.arm(trigger));
+        self.expect_success(now);
     }
 
     /// Changes the job's definition. Triggers that are unchanged carry on untouched.
@@ -97,7 +98,7 @@ impl<E: Effects> JobMachine<E> {
             && old == new
             && self.handler.as_ref().is_some_and(|old| old.has_same_middleware(&handler))
             && old_triggers.eq(triggers.iter().map(|new| &new.trigger));
-        let is_workflow = new.is_workflow();
+        let is_no_longer_workflow = old.is_workflow() && !new.is_workflow();
         if !is_same_data {
             self.forget_saved_data();
             self.running.signal(RunSignal::DataReplaced);
@@ -109,7 +110,7 @@ impl<E: Effects> JobMachine<E> {
         }
 
         self.notify(Notice::Changed(JobChange::Updated));
-        if !is_workflow {
+        if is_no_longer_workflow {
             self.withdraw(SkipReason::Removed, now, |firing| firing.is_retry);
         }
         // A finished job starts afresh for new work, which would otherwise never run. An `at` has
@@ -119,6 +120,7 @@ impl<E: Effects> JobMachine<E> {
         old.1 = std::mem::take(&mut self.triggers);
         self.replace_triggers(&mut old.1, triggers, starts_afresh, now);
         self.set_pauses(|pauses| pauses.shared = is_shared_pause, now);
+        self.expect_success(now);
         self.dispatch();
         old
     }
@@ -173,6 +175,10 @@ impl<E: Effects> JobMachine<E> {
                     break;
                 }
             }
+            // A trigger keeps its pause through a change, as a job does.
+            let has_its_id = |old: &&ActiveTrigger<_>| trigger_id(&old.trigger) == new.id();
+            new.cursor.is_paused =
+                old.iter().find(has_its_id).is_some_and(|old| old.cursor.is_paused);
             self.arm(new);
         }
         for old in old.iter() {
@@ -194,6 +200,7 @@ impl<E: Effects> JobMachine<E> {
         self.is_declared = false;
         self.running.signal(RunSignal::JobRemoved);
         self.settings = None;
+        self.expect_success(now);
         Discarded(self.handler.take(), triggers)
     }
 
@@ -263,6 +270,7 @@ impl<E: Effects> JobMachine<E> {
         }
         let discarded = self.take_trigger(|active| Some(active.key) == gives_way, now);
         self.arm(new);
+        self.expect_success(now);
         self.notify(Notice::Changed(JobChange::Updated));
         Ok((id, discarded.unwrap_or(Discarded(None, Few::None))))
     }
@@ -270,9 +278,28 @@ impl<E: Effects> JobMachine<E> {
     pub fn remove_trigger(&mut self, id: &str, now: Now) -> Result<Discarded<E::Storage>, Error> {
         self.check_unbound()?;
         let discarded = self.take_trigger(|active| trigger_id(&active.trigger) == id, now);
-        discarded.inspect(|_| self.notify(Notice::Changed(JobChange::Updated))).ok_or_else(|| {
-            Error::new(ErrorKind::NotFound, format!("job {:?} has no trigger {id:?}", self.id()))
-        })
+        let discarded = discarded.inspect(|_| self.notify(Notice::Changed(JobChange::Updated)));
+        discarded.ok_or_else(|| self.no_trigger(id))
+    }
+
+    /// Pauses or resumes one trigger, by the rules for a whole job's slots.
+    pub fn set_trigger_paused(&mut self, id: &str, is_paused: bool, now: Now) -> Result<(), Error> {
+        let index = self.position_of(id).ok_or_else(|| self.no_trigger(id))?;
+        let ActiveTrigger { trigger, cursor, key, .. } = &mut self.record.triggers[index];
+        if std::mem::replace(&mut cursor.is_paused, is_paused) == is_paused {
+            return Ok(());
+        }
+        let (key, moved) = (Some(*key), cursor.resume(&situation(&self.effects, trigger, now)));
+        self.reset_timer(index, moved);
+        self.withdraw(SkipReason::Paused, now, |firing| {
+            is_paused && firing.trigger == key && firing.is_dropped_by_pause(true)
+        });
+        self.notify(Notice::Changed(JobChange::Updated));
+        Ok(())
+    }
+
+    fn no_trigger(&self, id: &str) -> Error {
+        Error::new(ErrorKind::NotFound, format!("job {:?} has no trigger {id:?}", self.id()))
     }
 
     fn take_trigger(
@@ -310,6 +337,7 @@ impl<E: Effects> JobMachine<E> {
                 request.firing.defies_pause = false;
             }
             self.running.signal(RunSignal::JobResumed);
+            self.note_resume(now);
             self.dispatch();
         }
     }

@@ -40,6 +40,8 @@ pub(crate) trait HandlerIdentity {
 /// A job's runs that have started and not ended, oldest first.
 pub(crate) trait ActiveRuns: Default {
     fn count(&self) -> usize;
+    /// How many of them are a backfill's.
+    fn count_backfill(&self) -> usize;
     /// Asks a run to stop, and returns whether there was one with this number.
     fn request_cancel(&mut self, number: u64) -> bool;
     fn signal(&mut self, signal: RunSignal);
@@ -55,6 +57,9 @@ pub(crate) enum RunSignal {
     JobResumed,
     /// The job has been given data, which is newer than any that these runs will save.
     DataReplaced,
+    /// All but those of a backfill are to be cancelled, as a later slot takes their place.
+    Replaced,
+    BackfillCancelled,
 }
 
 pub(crate) type Record<E> = JobRecord<<E as Effects>::Storage>;
@@ -85,6 +90,8 @@ pub(crate) trait Effects {
     fn dispatch(&mut self, job: &mut Record<Self>);
     /// A queued run has ended without starting.
     fn end_unstarted(&mut self, job: &Record<Self>, run: Queued<Self>, end: FinishedRun, now: Now);
+    /// The job's [`alert_at`](JobRecord::alert_at) may have changed.
+    fn watch_for_success(&mut self, _job: &mut Record<Self>) {}
     fn notify(&mut self, job: &Record<Self>, notice: Notice);
 }
 
@@ -114,6 +121,8 @@ pub(crate) enum Notice {
         delay: Duration,
     },
     Ended(FinishedRun),
+    /// The job has become overdue, for this reason.
+    Overdue(String),
     /// The job follows a source's plan, which is now to be marked as handled.
     PlanEnded,
 }

@@ -5,7 +5,7 @@ use scheduler_core::internal::{
     Admission, Arrival, Cursor, History, Micros, Now, Situation, Slot, TriggerParts,
 };
 
-use super::effects::{ActiveRuns, Effects, Notice, Queued};
+use super::effects::{ActiveRuns, Effects, Notice, Queued, RunSignal};
 use super::job::{ActiveTrigger, JobMachine, JobRecord, TriggerKey, situation, trigger_id};
 use super::run::{Firing, QueuedRun, RunDetails, RunEnd};
 use crate::model::outcome::{Outcome, SkipReason};
@@ -20,7 +20,7 @@ impl<Timer> ActiveTrigger<Timer> {
         let details = || RunDetails {
             trigger_id: Some(trigger_id(trigger).into()),
             data: trigger.given_data().cloned(),
-            parent: None,
+            ..RunDetails::default()
         };
         QueuedRun {
             firing: Firing {
@@ -74,7 +74,12 @@ impl<E: Effects> JobMachine<E> {
     #[inline(always)]
     fn admit(&mut self, index: usize, run: Queued<E>, now: Now) -> Option<(Queued<E>, E::Permit)> {
         let waiting = self.waiting();
-        match self.policy().admit(run.firing.arrival, self.running.count() + waiting) {
+        let admission =
+            match self.policy().admit(run.firing.arrival, self.running.count() + waiting) {
+                Admission::Start => Admission::Start,
+                _ => self.admit_beside_backfill(run.firing.arrival),
+            };
+        match admission {
             Admission::Start if waiting == 0 => {
                 if let Some(permit) = self.effects.try_start(&self.record) {
                     self.count_start(Some(index), &run.firing, now);
@@ -83,6 +88,10 @@ impl<E: Effects> JobMachine<E> {
             }
             Admission::Start | Admission::Wait => {}
             Admission::Supersede => self.supersede(run.firing.trigger, now),
+            Admission::Replace => {
+                self.running.signal(RunSignal::Replaced);
+                self.supersede(run.firing.trigger, now);
+            }
             Admission::Skip => {
                 self.end_unstarted(run, Outcome::Skipped(SkipReason::Overlap), now);
                 return None;
@@ -131,6 +140,9 @@ impl<E: Effects> JobMachine<E> {
             Some(History { started: completed - end.duration, completed }),
             now,
         );
+        if !end.is_orphaned && end.outcome.is_success() {
+            self.note_success(completed);
+        }
         self.dispatch();
     }
 

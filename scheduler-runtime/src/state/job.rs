@@ -6,14 +6,16 @@ use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
+use scheduler_core::Trigger;
+use scheduler_core::internal::TriggerParts;
 use scheduler_core::internal::{
-    Admission, Arrival, Cursor, Micros, Now, Policy, Situation, Storable, TriggerParts,
+    Admission, Arrival, Cursor, Micros, Now, Policy, Situation, Storable, to_instant,
 };
-use scheduler_core::{Trigger, Zone};
 use smol_str::SmolStr;
 
 use super::binding::Binding;
 use super::effects::{ActiveRuns, Effects, HandlerIdentity, Notice, Record, Storage};
+use super::expectation::Expectation;
 use super::few::Few;
 use super::queue::Unread;
 use super::run::{Firing, JobRef, QueuedRun, RunDetails};
@@ -23,7 +25,7 @@ use crate::model::settings::Settings;
 use crate::model::step_info::StepInfo;
 
 /// A job under its lock, with the means of acting on it. Its rules are in `definition`, `firing`,
-/// `queue` and `binding`.
+/// `queue`, `expectation` and `binding`.
 pub(crate) struct JobMachine<E: Effects> {
     pub record: E::Guard,
     pub effects: E,
@@ -52,6 +54,7 @@ pub(crate) struct Extra<Reply, Local> {
     /// What a run has saved in place of the job's own data.
     pub saved: Option<Payload>,
     pub failure_stats: FailureStats,
+    pub expectation: Option<Expectation>,
     pub binding: Option<Box<Binding>>,
     /// Runs up to this number were those of a job that was removed while one was active.
     pub removed_serial: u64,
@@ -189,11 +192,14 @@ impl<S: Storage> JobRecord<S> {
         self.queued_runs().map(|run| &run.firing)
     }
 
-    /// The first queued run that the job's overlap policy and pauses let start, with its position.
+    /// The first queued run that the job's overlap policy and pauses let start, with its position. A recurring
+    /// slot goes ahead of a backfill.
     pub fn first_startable(&self) -> Option<(usize, &Firing)> {
         let may_overlap = self.policy().admit(Arrival::Manual, self.running.count());
-        (may_overlap == Admission::Start)
-            .then(|| self.queue().enumerate().find(|(_, firing)| !self.is_held_back(firing)))?
+        let mut free = self.queue().enumerate().filter(|(_, firing)| !self.is_held_back(firing));
+        let first = (may_overlap == Admission::Start).then(|| free.next())??;
+        let slot = first.1.is_backfill().then(|| free.find(|(_, firing)| firing.is_recurring()));
+        Some(slot.flatten().unwrap_or(first))
     }
 
     pub fn is_held_back(&self, firing: &Firing) -> bool {
@@ -212,10 +218,16 @@ impl<S: Storage> JobRecord<S> {
         triggers.filter_map(|active| Some(now.wall_of(active.cursor.deadline()?))).min()
     }
 
-    /// The zone of the firing's trigger or, if it has none, of the job's first.
-    pub fn zone_of(&self, firing: &Firing, default: Zone) -> Zone {
-        let active = self.triggers.get(self.position(firing).unwrap_or(0));
-        active.map_or(default, |active| active.trigger.zone_or(default))
+    /// Where the trigger with this id is.
+    pub fn position_of(&self, id: &str) -> Option<usize> {
+        self.triggers.iter().position(|active| trigger_id(&active.trigger) == id)
+    }
+
+    /// The trigger that a run is for or, if it has none, the job's first.
+    pub fn trigger_of(&self, firing: &Firing, details: Option<&RunDetails>) -> Option<&Trigger> {
+        let position =
+            self.position(firing).or_else(|| self.position_of(details?.trigger_id.as_ref()?));
+        Some(&self.triggers.get(position.unwrap_or(0))?.trigger)
     }
 
     /// Whether every trigger has ended and no run is active or queued.
@@ -281,7 +293,7 @@ impl<E: Effects> JobMachine<E> {
         let statuses = self.running.statuses(self.job_ref(), now).into_iter();
         let described = |status: RunStatus| {
             let hold = hold(&status);
-            status.with(self.handler_name().cloned(), hold, now.wall)
+            status.with(self.handler_name().cloned(), hold, now.wall).in_group(self.group())
         };
         statuses.map(described).collect()
     }
@@ -299,7 +311,7 @@ impl<E: Effects> JobMachine<E> {
             () => None,
         };
         let status = RunStatus::waiting(self.job_ref().info_of(firing, details), firing.slot.due);
-        status.with(self.handler_name().cloned(), hold, now.wall)
+        status.with(self.handler_name().cloned(), hold, now.wall).in_group(self.group())
     }
 
     /// The job as users see it, unless it is removed.
@@ -310,6 +322,7 @@ impl<E: Effects> JobMachine<E> {
             job_id: self.id().clone(),
             default_zone: self.effects.default_zone(),
             cursor: Some(active.cursor).filter(|_| !self.is_paused()),
+            is_paused: active.cursor.is_paused,
             seen_at: now,
         };
         let (settings, handler, job) = (self.settings(), self.handler.as_ref()?, self.job_ref());
@@ -342,7 +355,10 @@ impl<E: Effects> JobMachine<E> {
             waiting: (self.queued_runs())
                 .map(|run| job.info_of(&run.firing, run.details.as_deref()))
                 .collect(),
+            backfill_runs: self.count_backfill(),
             stats: self.job_stats(),
+            success_due_at: self.success_due_at().map(to_instant),
+            is_overdue: self.success_due_at().is_some_and(|at| at <= now.wall),
             fault: None,
         })
     }

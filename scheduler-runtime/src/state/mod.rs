@@ -7,11 +7,13 @@
 //! end. [`RunProgress`](progress::RunProgress) decides what happens in between: attempts, retries,
 //! cancellation and recovery.
 
+pub(crate) mod backfill;
 pub(crate) mod binding;
 pub(crate) mod definition;
 pub(crate) mod edit;
 pub(crate) mod effects;
 pub(crate) mod enqueued;
+pub(crate) mod expectation;
 pub(crate) mod few;
 pub(crate) mod firing;
 pub(crate) mod job;
@@ -23,4 +25,5 @@ pub(crate) mod run;
 pub(crate) mod stats;
 #[cfg(test)]
 mod tests;
+pub(crate) mod timing;
 pub(crate) mod waitlist;

@@ -147,6 +147,7 @@ impl PreparedTrigger {
         let new = Self::new(trigger, 0, "", &Policy::DEFAULT, zone, now).map_err(Error::invalid)?;
         new.check_not_expired().map_err(Error::invalid)?;
         Ok(TriggerInfo {
+            is_paused: false,
             id: new.id().into(),
             job_id: SmolStr::default(),
             default_zone: zone,

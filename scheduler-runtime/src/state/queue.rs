@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use scheduler_core::internal::{Admission, Arrival, History, Now, Slot};
+use scheduler_core::internal::{Admission, Arrival, History, Now, Payload, Slot, TriggerParts};
 use serde_json::Value;
 
 use super::effects::{ActiveRuns, Effects, Queued, Storage};
@@ -14,7 +14,7 @@ use crate::model::run::{FinishedRun, RunInfo};
 
 const MAX_MANUAL_RUNS_WAITING: usize = 1024;
 
-type ReplyOf<E> = <<E as Effects>::Storage as Storage>::Reply;
+pub(super) type ReplyOf<E> = <<E as Effects>::Storage as Storage>::Reply;
 
 /// A manual run that has been queued.
 pub(crate) struct Requested {
@@ -60,22 +60,48 @@ impl<E: Effects> JobMachine<E> {
         Ok(self.request(firing, details, reply))
     }
 
-    /// Asks for another attempt at a workflow's run that has ended.
-    pub fn request_retry(
+    /// Asks for another attempt at a workflow's run that has ended, whose plan has its data.
+    pub fn request_workflow_retry(
         &mut self,
         run: &RunInfo,
         reply: ReplyOf<E>,
         now: Now,
     ) -> Result<Requested, Error> {
-        if self.extra.as_ref().is_some_and(|extra| run.id.number <= extra.removed_serial) {
-            return Err(Error::job_of_run_removed(run.id));
-        } else if !self.settings().is_workflow() {
+        self.check_is_own(run)?;
+        if !self.settings().is_workflow() {
             return Err(Error::invalid(format!("job {:?} is no longer a workflow", self.id())));
         }
-        self.check_queue()?;
+        self.request_retry(run, None, reply, now)
+    }
+
+    /// Queues a run that has ended again, with the `data` that it was asked for with, or else its trigger's.
+    pub fn request_retry(
+        &mut self,
+        run: &RunInfo,
+        data: Option<Payload>,
+        reply: ReplyOf<E>,
+        now: Now,
+    ) -> Result<Requested, Error> {
+        self.check_may_retry(run)?;
         let firing = Firing { is_retry: true, ..Firing::within(run, run.id.number, now) };
-        let details = RunDetails { parent: run.parent.clone(), ..RunDetails::default() };
-        Ok(self.request(firing, details, reply))
+        let trigger = run.trigger_id().and_then(|id| self.position_of(id));
+        let data = data.or_else(|| self.triggers[trigger?].trigger.given_data().cloned());
+        let (trigger_id, parent) = (run.trigger_id.clone(), run.parent.clone());
+        Ok(self.request(
+            firing,
+            RunDetails { trigger_id, data, parent, ..RunDetails::default() },
+            reply,
+        ))
+    }
+
+    pub fn check_may_retry(&self, run: &RunInfo) -> Result<(), Error> {
+        self.check_is_own(run).and_then(|()| self.check_queue())
+    }
+
+    fn check_is_own(&self, run: &RunInfo) -> Result<(), Error> {
+        let removed = self.extra.as_ref().map_or(0, |extra| extra.removed_serial);
+        let is_own = run.id.job == self.effects.job_key() && run.id.number > removed;
+        is_own.then_some(()).ok_or_else(|| Error::job_of_run_removed(run.id))
     }
 
     fn check_queue(&self) -> Result<(), Error> {
@@ -172,7 +198,8 @@ impl<E: Effects> JobMachine<E> {
         if self.running.request_cancel(number) {
             return true;
         }
-        let Some(run) = self.take_queued(|firing| firing.number == number).pop() else {
+        let position = self.queue().position(|firing| firing.number == number);
+        let Some(run) = position.and_then(|position| self.extra().queue.remove(position)) else {
             return false;
         };
         self.end_unstarted(run, Outcome::Cancelled(CancelReason::Requested), now);
@@ -197,7 +224,7 @@ impl<E: Effects> JobMachine<E> {
         }
     }
 
-    fn take_queued(&mut self, select: impl Fn(&Firing) -> bool) -> Vec<Queued<E>> {
+    pub(super) fn take_queued(&mut self, select: impl Fn(&Firing) -> bool) -> Vec<Queued<E>> {
         self.need_unread(&select);
         let Some(extra) = &mut self.extra else { return Vec::new() };
         let (taken, kept): (Vec<_>, Vec<_>) =

@@ -8,6 +8,7 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::job::{FIRST_TRIGGER_ID, TriggerKey};
+use crate::model::metadata::Metadata;
 use crate::model::outcome::Outcome;
 use crate::model::plan::StepRole;
 use crate::model::run::{FinishedRun, Parent, RunId, RunInfo};
@@ -23,7 +24,7 @@ pub(crate) struct Firing {
     pub(crate) is_awaited: bool,
     /// It was asked for while the job was paused, so that pause doesn't hold it.
     pub(crate) defies_pause: bool,
-    /// It retries a workflow's run that has ended, and has that run's number and slot.
+    /// It retries a run that has ended, and has that run's number and slot.
     pub(crate) is_retry: bool,
 }
 
@@ -31,11 +32,13 @@ pub(crate) struct Firing {
 /// details comes from a trigger that is first in its job and has no id of its own.
 #[derive(Clone, Default)]
 pub(crate) struct RunDetails {
-    /// Absent for a manual run.
+    /// Absent for a manual run. A retry or a backfill has that of its slot.
     pub trigger_id: Option<SmolStr>,
     pub data: Option<Payload>,
     /// Present if a workflow's step has asked for it.
     pub parent: Option<Arc<Parent>>,
+    /// That workflow's, which counts before its own job's.
+    pub metadata: Metadata,
 }
 
 /// A run that hasn't started.
@@ -91,6 +94,16 @@ impl Firing {
         matches!(self.arrival, Arrival::Recurring(_))
     }
 
+    pub(crate) fn is_backfill(&self) -> bool {
+        self.arrival == Arrival::Backfill
+    }
+
+    /// Whether a caller has asked for it, and may be waiting for its end.
+    #[cfg(feature = "_store")]
+    pub(crate) fn is_requested(&self) -> bool {
+        matches!(self.arrival, Arrival::Manual | Arrival::Backfill)
+    }
+
     /// Pausing drops a recurring run that has made no attempt, because its trigger will fire again.
     /// Any other run waits for the resume.
     pub(crate) fn is_dropped_by_pause(&self, is_first_attempt: bool) -> bool {
@@ -99,6 +112,16 @@ impl Firing {
 }
 
 impl RunDetails {
+    /// The metadata of a run whose job has `base`.
+    pub fn metadata_over(details: Option<&Self>, base: &Metadata) -> Metadata {
+        details.map_or_else(|| base.clone(), |details| details.metadata.over(base))
+    }
+
+    /// The data that a manual run was asked for with.
+    pub fn requested_data(details: Option<&Self>) -> Option<Payload> {
+        details.filter(|own| own.trigger_id.is_none())?.data.clone()
+    }
+
     pub fn trigger_id(details: Option<&Self>) -> Option<&str> {
         details.map_or(Some(FIRST_TRIGGER_ID), |details| details.trigger_id.as_deref())
     }

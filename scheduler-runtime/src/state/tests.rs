@@ -180,7 +180,11 @@ impl World {
         }
         let (id, settings) = (self.job.id().clone(), Some(Arc::clone(&self.settings)));
         let spec = JobSpec { id, triggers: triggers.into(), settings, unfit_data: None };
-        self.job.define(Prepared::new(spec, Zone::UTC, self.now, |_| Some(())).unwrap(), false);
+        self.job.define(
+            Prepared::new(spec, Zone::UTC, self.now, |_| Some(())).unwrap(),
+            false,
+            self.now,
+        );
     }
 
     fn act(&mut self, action: Action) {

@@ -214,6 +214,7 @@ mod tests {
             group: None,
             policy: Policy::DEFAULT,
             zone: None,
+            previous_slot: None,
             metadata: Default::default(),
             data: None,
         }));

@@ -45,7 +45,8 @@ impl WorkflowMachine {
     pub fn nested_request(&self, step: usize) -> RunDetails {
         let plan = &self.plan;
         let parent = Parent::new(plan.run.id, plan.steps[step].name.clone(), Relation::Nested);
-        RunDetails { trigger_id: None, data: plan.data_for(step), parent: Some(parent) }
+        let (data, metadata) = (plan.data_for(step), plan.metadata.clone());
+        RunDetails { trigger_id: None, data, parent: Some(parent), metadata }
     }
 
     /// Begins an attempt with the job's run, or with the outcome that takes the place of one.

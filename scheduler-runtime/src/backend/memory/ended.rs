@@ -4,7 +4,10 @@ use std::collections::{HashMap, VecDeque};
 
 use parking_lot::Mutex;
 
-use super::footprint::bytes_of_run;
+use scheduler_core::internal::Payload;
+
+use super::footprint::{bytes_of_json, bytes_of_run};
+use super::standalone::run::Work;
 use crate::model::history::RunRecord;
 use crate::model::run::RunId;
 
@@ -16,7 +19,7 @@ pub(crate) struct EndedRuns(Mutex<Kept>);
 
 #[derive(Default)]
 struct Kept {
-    /// Oldest first. A workflow's run that was retried is here once for each end.
+    /// Oldest first. A run that was retried is here once for each end.
     runs: VecDeque<Measured>,
     /// How many runs were kept before each one's latest end.
     positions: HashMap<RunId, u64>,
@@ -28,11 +31,42 @@ struct Kept {
 pub(crate) struct Measured {
     pub record: RunRecord,
     pub bytes: usize,
+    input: Option<Input>,
+}
+
+/// What a run was started with. It is kept for a retry, unless the run has succeeded.
+#[derive(Clone)]
+pub(crate) enum Input {
+    /// The data that a job's run was asked for with.
+    Requested(Option<Payload>),
+    Enqueued(Work),
+}
+
+impl Input {
+    pub fn data(&self) -> Option<Payload> {
+        match self {
+            Self::Requested(data) => data.clone(),
+            Self::Enqueued(work) => work.own_data(),
+        }
+    }
 }
 
 impl Measured {
     pub fn new(record: RunRecord) -> Self {
-        Self { bytes: bytes_of_run(&record.run), record }
+        Self { bytes: bytes_of_run(&record.run), record, input: None }
+    }
+
+    pub fn with_input(mut self, input: impl FnOnce() -> Option<Input>) -> Self {
+        if !self.record.outcome().is_success() {
+            self.input = input();
+            self.bytes += self
+                .input
+                .iter()
+                .filter_map(Input::data)
+                .map(|data| bytes_of_json(&data))
+                .sum::<usize>();
+        }
+        self
     }
 }
 
@@ -55,10 +89,15 @@ impl EndedRuns {
         runs.push_back(run);
     }
 
-    pub fn find(&self, run: RunId) -> Option<RunRecord> {
+    /// The run's latest end.
+    pub fn find(&self, run: RunId) -> Option<(RunRecord, Option<Input>)> {
         let kept = self.0.lock();
         let index = kept.positions.get(&run)? - kept.forgotten;
-        kept.runs.get(index as usize).map(|run| run.record.clone())
+        kept.runs.get(index as usize).map(|run| (run.record.clone(), run.input.clone()))
+    }
+
+    pub fn all(&self) -> Vec<RunRecord> {
+        self.0.lock().runs.iter().map(|run| run.record.clone()).collect()
     }
 
     pub fn clear(&self) {

@@ -6,9 +6,10 @@ use parking_lot::{Mutex, MutexGuard};
 use scheduler_core::Zone;
 use scheduler_core::internal::{Deadline, Micros, Now};
 use smol_str::SmolStr;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::dispatcher::Dispatcher;
-use super::ended::Measured;
+use super::ended::{Input, Measured};
 use super::engine::Engine;
 use super::running::{Running, StoppedRuns};
 use super::timer_queue::{TimerKey, TimerQueue};
@@ -22,6 +23,7 @@ use crate::model::run::FinishedRun;
 use crate::state::effects::{Effects, Notice, Queued, Record, Storage};
 use crate::state::job::{JobMachine, JobRecord};
 use crate::state::lane::Lane;
+use crate::state::run::RunDetails;
 
 pub(crate) struct Entry {
     pub id: SmolStr,
@@ -52,6 +54,8 @@ pub(crate) struct MemoryExtra {
     pub waiters: WaitersByRun,
     /// The place of its next queued run, if that needs a permit.
     pub(super) ticket: Option<Ticket>,
+    /// The task that will check whether it is overdue.
+    overdue_check: Option<AbortOnDropHandle<()>>,
 }
 
 impl Storage for InMemory {
@@ -116,15 +120,18 @@ impl<'a> MemoryEffects<'a> {
         &self,
         job: &JobRecord<InMemory>,
         run: FinishedRun,
-        reply: Option<ReplySender>,
+        (details, reply): (Option<&RunDetails>, Option<ReplySender>),
         ended_at: Micros,
     ) {
         let Entry { id, engine, .. } = &**self.0;
-        engine.history.record(&run, ended_at);
+        let record = RunRecord::new(run, ended_at, None).of(job.handler_name(), job.group());
+        engine.history.record(&record);
         // The caller of a manual run has its id, and may well come back with it.
         if reply.is_some() {
-            engine.ended.keep(Measured::new(RunRecord::new(run.clone(), ended_at, None)));
+            let input = || Some(Input::Requested(RunDetails::requested_data(details)));
+            engine.ended.keep(Measured::new(record.clone()).with_input(input));
         }
+        let run = record.run;
         let waiters = job.extra.as_ref().and_then(|own| own.local.waiters.take(run.info.id.number));
         let answer = (reply.is_some() || waiters.is_some()).then(|| run.clone());
         engine.announce(id, job.label(id), Notice::Ended(run));
@@ -213,7 +220,11 @@ impl<'a> Effects for MemoryEffects<'a> {
         if run.firing.is_retry || job.settings().is_workflow() || !job.exists() {
             self.0.engine.close_unstarted(&end, run.firing.is_retry, now.wall);
         }
-        self.report_end(job, end, run.reply, now.wall);
+        self.report_end(job, end, (run.details.as_deref(), run.reply), now.wall);
+    }
+
+    fn watch_for_success(&mut self, job: &mut Record<Self>) {
+        job.extra().local.overdue_check = job.alert_at().map(|at| self.0.check_at(at));
     }
 
     #[inline]

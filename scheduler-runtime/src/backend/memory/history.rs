@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use scheduler_core::internal::Micros;
 use smol_str::SmolStr;
 
-use crate::model::history::{HistoryKey, RunFilter, RunRecord, history_key};
-use crate::model::run::{FinishedRun, RunId};
+use crate::model::history::{HistoryKey, RunRecord};
+use crate::model::run::RunId;
+use crate::model::run_filter::RunFilter;
 
 const RUNS_KEPT: usize = 10_000;
 const RUNS_KEPT_OF_A_JOB: usize = 100;
@@ -39,18 +39,14 @@ impl Recent {
     }
 
     /// Ignores a workflow's steps, which are recorded with the workflow's run.
-    pub fn record(&self, run: &FinishedRun, ended_at: Micros) {
+    pub fn record(&self, record: &RunRecord) {
+        let run = &record.run;
         if !self.is_kept() || run.info.is_step() {
             return;
         }
-        let output = run.output.clone().filter(|own| own.to_string().len() <= MAX_OUTPUT_BYTES);
-        let is_output_dropped = run.output.is_some() && output.is_none();
-        let record = RunRecord {
-            run: FinishedRun { output, ..run.clone() },
-            ended_at,
-            lease: None,
-            is_output_dropped,
-        };
+        let mut record = record.clone();
+        record.run.output.take_if(|own| own.to_string().len() > MAX_OUTPUT_BYTES);
+        record.is_output_dropped = run.output.is_some() && record.run.output.is_none();
         let (key, Runs { all, by_job }) = (record.key(), &mut *self.runs.lock());
         if all.insert(key, record).is_some() {
             return;
@@ -70,7 +66,7 @@ impl Recent {
         }
     }
 
-    /// Searches from the latest, since a workflow's run that was retried is here more than once.
+    /// Searches from the latest, since a run that was retried is here more than once.
     pub fn find(&self, run: RunId) -> Option<RunRecord> {
         self.runs.lock().all.values().rev().find(|record| record.info().id == run).cloned()
     }
@@ -78,21 +74,17 @@ impl Recent {
     /// Returns the latest `count` runs that match `filter`, and possibly more.
     pub fn latest(&self, filter: &RunFilter, count: usize) -> Vec<RunRecord> {
         let Runs { all, by_job } = &*self.runs.lock();
-        let end = filter.before.map_or((Micros::MAX, 0, 0), |(at, run)| history_key(at, run));
-        let matches = |run: &&RunRecord| !filter.errors_only || run.outcome().error().is_some();
+        let matches = |run: &&RunRecord| filter.matches(run);
         match &filter.job {
             Some(job) => {
-                let own = by_job.get(job.as_str()).into_iter().flatten().filter(|key| **key < end);
+                let own = by_job.get(job.as_str()).into_iter().flatten();
                 own.filter_map(|key| all.get(key)).filter(matches).cloned().collect()
             }
-            None => all
-                .range(..end)
-                .rev()
-                .map(|(_, run)| run)
-                .filter(matches)
-                .take(count)
-                .cloned()
-                .collect(),
+            None => all.values().rev().filter(matches).take(count).cloned().collect(),
         }
+    }
+
+    pub fn count(&self, filter: &RunFilter) -> usize {
+        self.runs.lock().all.values().filter(|run| filter.matches(run)).count()
     }
 }

@@ -143,7 +143,7 @@ impl Engine {
     }
 }
 
-pub(super) async fn in_turns(entries: Vec<Arc<Entry>>, mut visit: impl FnMut(Arc<Entry>)) {
+pub(crate) async fn in_turns<T>(entries: Vec<T>, mut visit: impl FnMut(T)) {
     for (position, entry) in entries.into_iter().enumerate() {
         if position % TURN == TURN - 1 {
             tokio::task::yield_now().await;

@@ -6,18 +6,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use scheduler_core::internal::Now;
+use scheduler_core::internal::{Now, Payload};
 use tokio::sync::oneshot;
 
 use super::engine::Engine;
 use super::entry::{Entry, Locked};
 use super::listing::{TURN, in_turns};
+use crate::model::description::RunDescription;
 use crate::model::error::Error;
 use crate::model::history::RunRecord;
+use crate::model::log::{LogPage, LogPosition};
 use crate::model::pending::{PendingRunFilter, Run};
 use crate::model::run::{FinishedRun, RunHandle, RunId};
 use crate::model::status::RunStatus;
 use crate::state::effects::ActiveRuns;
+use crate::state::run::RunDetails;
 
 impl Locked<'_> {
     /// Its active and queued runs, as far as `select` picks their numbers.
@@ -61,8 +64,47 @@ impl Engine {
     }
 
     fn find_ended(&self, run: RunId) -> Option<RunRecord> {
-        let kept = self.ended.find(run).or_else(|| self.workflows.find_step(run));
+        let kept =
+            self.ended.find(run).map(|(end, _)| end).or_else(|| self.workflows.find_step(run));
         kept.or_else(|| self.history.find(run))
+    }
+
+    pub fn describe_run(&self, id: RunId) -> Result<Option<RunDescription>, Error> {
+        let Some(run) = self.find_run(id)? else { return Ok(None) };
+        let (earlier, progress) =
+            self.logs.get(id).map(|log| log.attempts_and_progress()).unwrap_or_default();
+        let (ends, data) = match &run {
+            Run::Ended(end) => {
+                (vec![end.clone()], self.ended.find(id).and_then(|(_, input)| input?.data()))
+            }
+            Run::Pending(_) => (Vec::new(), self.data_of_pending(id)?),
+        };
+        Ok(Some(RunDescription::new(run, (earlier, &ends), data, progress)))
+    }
+
+    fn data_of_pending(&self, run: RunId) -> Result<Option<Payload>, Error> {
+        let Some(entry) = self.job_of(run)? else {
+            return Ok(self.standalone.0.lock().get(run).and_then(|own| own.work.own_data()));
+        };
+        let mut job = entry.lock();
+        let active = job.running.find(run.number).cloned();
+        let queued =
+            || job.queued_runs().find(|own| own.firing.number == run.number)?.details.as_deref();
+        Ok(RunDetails::requested_data(
+            active.as_ref().map_or_else(queued, |own| own.details.as_deref()),
+        ))
+    }
+
+    /// `None` if the run isn't in memory.
+    pub fn logs_of(&self, run: RunId, from: LogPosition) -> Result<Option<LogPage>, Error> {
+        let found = self.find_run(run)?;
+        let Some(log) = self.logs.get(run) else {
+            return Ok(found.map(|_| LogPage::new([], from)));
+        };
+        if !matches!(found, Some(Run::Pending(_))) {
+            self.logs.note_growth(log.end_attempt());
+        }
+        Ok(Some(log.page(from)))
     }
 
     /// The first `limit` runs that `filter` matches, and possibly more, in no order.

@@ -1,6 +1,10 @@
 //! The management calls: finding the jobs that a call is about, and applying it to each.
 
+use crate::state::queue::Requested;
+use scheduler_core::internal::Micros;
+use std::ops::Range;
 use std::sync::Arc;
+use tokio::sync::oneshot;
 
 use async_trait::async_trait;
 use parking_lot::MutexGuard;
@@ -40,10 +44,10 @@ pub(crate) fn prepare_job(
     now: Now,
 ) -> Result<Ready, Vec<String>> {
     let (spec, handler, middleware) = job.split();
-    let mut limit_faults = services.limit_faults(spec.settings.as_deref());
+    let mut unknown = services.unknown_names(spec.settings.as_deref());
     let broadcast = spec.settings.as_ref().filter(|own| own.is_broadcast()).cloned();
     Prepared::new(spec, zone, now, |faults| {
-        faults.append(&mut limit_faults);
+        faults.append(&mut unknown);
         let handler = match handler {
             HandlerRef::Own(handler) => {
                 for type_name in handler.missing_state(&services.state) {
@@ -130,7 +134,7 @@ impl Engine {
         let entry = self.registry.0.lock().create(self, self.hash(&new.id), new.id.clone());
         let mut job = entry.lock();
         job.is_declared = true;
-        job.define(new, false);
+        job.define(new, false, self.clock.sync());
         drop(job);
         entry
     }
@@ -170,7 +174,7 @@ impl Engine {
             let entry = registry.get_or_create(self, hash, &new.id);
             let is_shared_pause =
                 registry.pauses(Settings::or_default(&new.settings).group.as_ref());
-            entry.lock().define(new, is_shared_pause);
+            entry.lock().define(new, is_shared_pause, now);
         }
         Ok(())
     }
@@ -298,6 +302,34 @@ impl Backend for Engine {
 
     async fn remove_trigger(&self, id: &str, trigger: &str) -> Result<(), Error> {
         self.with_job(id, |job, now| job.remove_trigger(trigger, now)).map(drop)
+    }
+
+    async fn set_trigger_paused(
+        &self,
+        id: &str,
+        trigger: &str,
+        is_paused: bool,
+    ) -> Result<(), Error> {
+        self.with_job(id, |job, now| job.set_trigger_paused(trigger, is_paused, now))
+    }
+
+    async fn backfill(&self, id: &str, range: Range<Micros>) -> Result<Vec<RunHandle>, Error> {
+        let mut results = Vec::new();
+        let reply = || {
+            let (reply, result) = oneshot::channel();
+            results.push(result);
+            Some(reply)
+        };
+        let requested = self.with_job(id, |job, now| job.backfill(range, reply, now))?;
+        let handle = |(run, result): (Requested, _)| RunHandle {
+            queued: run.must_wait,
+            ..RunHandle::new(run.info, result)
+        };
+        Ok(requested.into_iter().zip(results).map(handle).collect())
+    }
+
+    async fn cancel_backfill(&self, id: &str) -> Result<usize, Error> {
+        self.with_job(id, |job, now| Ok(job.cancel_backfill(now)))
     }
 
     async fn run_now(&self, id: &str, data: Option<Value>) -> Result<RunHandle, Error> {

@@ -19,6 +19,7 @@
 //! 4. A job stays in the registry while it has an active run, even once removed, so that shutdown
 //!    finds every run and a job added under the same id can't overlap with it.
 
+mod alerts;
 mod dispatcher;
 pub(crate) mod driver;
 pub(crate) mod ended;
@@ -30,6 +31,7 @@ pub(crate) mod listing;
 pub(crate) mod lookup;
 pub(crate) mod manage;
 pub(crate) mod registry;
+mod retry;
 pub(crate) mod running;
 pub(crate) mod runs;
 pub(crate) mod sources;

@@ -78,6 +78,11 @@ impl ActiveRuns for Running {
         }
     }
 
+    fn count_backfill(&self) -> usize {
+        let Self::Controlled(controls) = self else { return 0 };
+        controls.iter().filter(|own| own.is(Flag::BACKFILL)).count()
+    }
+
     fn request_cancel(&mut self, number: u64) -> bool {
         self.find(number).map(|control| control.stop(Flag::CANCEL_REQUESTED)).is_some()
     }
@@ -87,7 +92,13 @@ impl ActiveRuns for Running {
             match signal {
                 RunSignal::JobRemoved => control.set(Flag::ORPHANED, true),
                 RunSignal::DataReplaced => control.set(Flag::OUTDATED, true),
-                RunSignal::JobResumed => {}
+                RunSignal::Replaced if !control.is(Flag::BACKFILL) => {
+                    control.stop(Flag::CANCEL_REQUESTED)
+                }
+                RunSignal::BackfillCancelled if control.is(Flag::BACKFILL) => {
+                    control.stop(Flag::CANCEL_REQUESTED)
+                }
+                RunSignal::Replaced | RunSignal::BackfillCancelled | RunSignal::JobResumed => {}
             }
             control.note_job_change();
         }

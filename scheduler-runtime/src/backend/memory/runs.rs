@@ -7,7 +7,6 @@ use std::sync::{Arc, OnceLock};
 use std::task::Context;
 
 use async_trait::async_trait;
-use scheduler_core::Zone;
 use scheduler_core::internal::Now;
 use smol_str::SmolStr;
 
@@ -26,6 +25,7 @@ use crate::handler::host::{Ending, Pace, RunHost};
 use crate::handler::services::Services;
 use crate::state::effects::ActiveRuns;
 use crate::state::run::{QueuedRun, RunEnd};
+use crate::state::timing::Timing;
 
 /// A run that counts as active, and that its holder must poll at once.
 pub(super) struct Start {
@@ -126,6 +126,9 @@ impl Locked<'_> {
         if firing.defies_pause {
             control.set(Flag::DEFIES_PAUSE, true);
         }
+        if firing.is_backfill() {
+            control.set(Flag::BACKFILL, true);
+        }
         let control = Arc::new(control);
         if permit.is_some() || reply.is_some() {
             let mut extras = control.extras();
@@ -152,8 +155,9 @@ impl Locked<'_> {
         if run.is_workflow() {
             entry.engine.close_workflow(finished.info.id, &end.outcome, ended_at);
         }
+        entry.engine.alert_if_failed(&finished, run.settings(), ended_at);
         let in_shutdown = entry.engine.shutdown.has_begun().then(|| finished.clone());
-        self.effects.report_end(self, finished, reply, ended_at);
+        self.effects.report_end(self, finished, (run.details(), reply), ended_at);
         if let Some(finished) = in_shutdown {
             entry.engine.shutdown.record(finished, effect);
         }
@@ -190,8 +194,8 @@ impl RunHost for Entry {
         self.record.lock().is_paused()
     }
 
-    fn zone(&self, run: &RunSpec) -> Option<Zone> {
-        Some(self.record.lock().zone_of(&run.firing, self.engine.zone))
+    fn timing(&self, run: &RunSpec) -> Timing {
+        Timing::new(self.record.lock().trigger_of(&run.firing, run.details()), self.engine.zone)
     }
 
     fn services(&self) -> Option<Arc<Services>> {
@@ -217,6 +221,7 @@ impl RunHost for Entry {
         crate::environment::metrics::ended(job.label(&self.id), end.duration);
 
         let is_observed = cfg!(feature = "metrics")
+            || !end.outcome.is_success()
             || run.details().is_some()
             || run.is_workflow()
             || job.extra.as_ref().is_some_and(|extra| !extra.local.waiters.is_empty())

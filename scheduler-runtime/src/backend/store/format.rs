@@ -19,6 +19,7 @@ use crate::model::metadata::Metadata;
 use crate::model::outcome::Outcome;
 use crate::model::settings::Settings;
 use crate::state::binding::{Binding, Kept, PlanRun, Sequence};
+use crate::state::expectation::Expectation;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Definition {
@@ -92,6 +93,8 @@ pub(crate) struct Progress {
     pub active: Vec<(format_1::Firing, format_1::Attempt)>,
     #[serde(default, skip_serializing_if = "StoredStats::is_empty")]
     pub stats: StoredStats,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expectation: Option<Expectation>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[serde(rename = "tie")]
     pub binding: Option<StoredBinding>,
@@ -167,6 +170,7 @@ pub(crate) enum Cause {
     OneShot,
     CatchUp,
     Manual,
+    Backfill,
 }
 
 /// What an enqueued run has of a job's definition, beyond its own columns.
@@ -234,6 +238,13 @@ pub(crate) struct StoredStats {
 }
 
 impl RunDefinition {
+    /// What a job's run has of the workflow that has nested it.
+    #[inline]
+    pub fn of_nested(metadata: &Metadata) -> Option<SmolStr> {
+        metadata.iter().next()?;
+        Some(to_json(&Self { metadata: metadata.clone(), ..Self::default() }).into())
+    }
+
     /// `None` if there is nothing to store.
     pub fn write(settings: &Settings) -> Option<SmolStr> {
         let Settings { policy, metadata, .. } = settings;
@@ -273,6 +284,7 @@ impl From<Arrival> for Cause {
             Arrival::OneShot => Self::OneShot,
             Arrival::CatchUp => Self::CatchUp,
             Arrival::Manual => Self::Manual,
+            Arrival::Backfill => Self::Backfill,
         }
     }
 }
@@ -285,6 +297,7 @@ impl From<Cause> for Arrival {
             Cause::OneShot => Self::OneShot,
             Cause::CatchUp => Self::CatchUp,
             Cause::Manual => Self::Manual,
+            Cause::Backfill => Self::Backfill,
         }
     }
 }

@@ -48,11 +48,13 @@ use tokio_util::sync::CancellationToken;
 use self::calls::group_commit::GroupCommit;
 use self::calls::handlers::KnownHandlers;
 use self::job::submission::Registration;
+use self::loops::alerts::OverdueChecker;
 use self::loops::batch_size::BatchSize;
 use self::loops::claim::Claimer;
 use self::loops::contention::{Contention, PatientClaimer};
 use self::loops::lanes::StartDelay;
 use self::loops::leases::{Leases, Renewer};
+use self::loops::log_writer::{LogWriter, UnwrittenLogs};
 use self::loops::maintenance::Maintainer;
 use self::loops::polling::{Alarm, PollState, Poller};
 use self::loops::recovery::Recoverer;
@@ -95,6 +97,7 @@ pub(crate) struct Node {
     permits: Arc<Semaphore>,
     leases: Leases,
     outbox: Outbox,
+    unwritten_logs: UnwrittenLogs,
     refused: Refused,
     group_commit: GroupCommit,
     suspects: Suspects,
@@ -109,6 +112,8 @@ pub(crate) struct Node {
     pending_actions: Alarm,
     /// Locked while they are being done.
     actions_in_progress: tokio::sync::Mutex<()>,
+    /// When to look for jobs that have become overdue.
+    overdue_checks: Alarm,
     plans: PlanCache,
     /// The code of the jobs that need some beyond a named handler.
     registrations: Mutex<HashMap<SmolStr, Arc<Registration>>>,
@@ -163,6 +168,7 @@ impl Node {
             permits: Arc::new(Semaphore::new(permits)),
             leases: Leases::default(),
             outbox: Outbox::default(),
+            unwritten_logs: UnwrittenLogs::default(),
             refused: Refused::default(),
             group_commit: GroupCommit::default(),
             suspects: Suspects::default(),
@@ -170,6 +176,7 @@ impl Node {
             polling: PollState::default(),
             pending_actions: Alarm::default(),
             actions_in_progress: Default::default(),
+            overdue_checks: Alarm::default(),
             plans: PlanCache::default(),
             registrations: Mutex::default(),
             registrations_lock: RwLock::default(),
@@ -244,6 +251,8 @@ impl StoreNode {
         self.keep(|node| async move { Reporter { node: &node }.write_refused_reports().await });
         self.keep(|node| async move { node.keep_leases().await });
         self.keep(|node| async move { ActionRunner { node: &node }.run().await });
+        self.keep(|node| async move { OverdueChecker { node: &node }.run().await });
+        self.keep(|node| async move { LogWriter { node: &node }.run().await });
         self.keep(|node| async move { Maintainer { node: &node }.run().await });
     }
 
@@ -304,6 +313,7 @@ impl StoreNode {
     async fn sign_off(&self, deadline: Instant) {
         let leaving = async {
             self.leases.all_written().await;
+            _ = tokio::time::timeout(LAST_WORD / 4, LogWriter { node: self }.write()).await;
             // A pending action that was dropped as it committed would never tell of the run's end.
             let _between =
                 tokio::time::timeout(LAST_WORD / 2, self.actions_in_progress.lock()).await;

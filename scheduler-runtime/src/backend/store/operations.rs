@@ -11,24 +11,28 @@ use smol_str::SmolStr;
 use super::StoreNode;
 use super::calls::sources::StoredSourceJobs;
 use super::calls::{declare, enqueue, job_queries, limits, manage, put, run_queries};
+use super::calls::{describe, retry};
 use super::job::submission::Submission;
 use super::sql::Store;
 use super::workflow::manage::{items, workflow_run};
-use super::workflow::retry::retry;
 use super::workflow::signals::signal;
 use crate::backend::memory::engine::Engine;
 use crate::backend::operations::{SourceJobs, StoreBackend, StoreSetup, Target};
 use crate::handler::job::Job;
 use crate::handler::services::Services;
+use crate::model::description::RunDescription;
 use crate::model::error::Error;
 use crate::model::filter::JobFilter;
 use crate::model::health::Health;
-use crate::model::history::{RunFilter, RunRecord};
+use crate::model::history::RunRecord;
 use crate::model::info::JobInfo;
 use crate::model::limit::LimitInfo;
+use crate::model::log::{LogPage, LogPosition};
 use crate::model::node::NodeInfo;
 use crate::model::pending::{PendingRunFilter, Run};
+use crate::model::retry_report::RetryReport;
 use crate::model::run::{FinishedRun, RunHandle, RunId};
+use crate::model::run_filter::{Counted, RunFilter};
 use crate::model::status::RunStatus;
 use crate::state::edit::IfPresent;
 use crate::support::panics::drop_contained;
@@ -118,12 +122,32 @@ impl StoreBackend for StoreNode {
         manage::set_paused(self, target, is_paused).await
     }
 
-    async fn cancel(&self, run: RunId) -> Result<(), Error> {
-        manage::cancel(self, run).await
+    async fn cancel(&self, runs: Vec<RunId>) -> Result<usize, Error> {
+        manage::cancel(self, runs).await
+    }
+
+    async fn retry_all(&self, filter: RunFilter) -> Result<RetryReport, Error> {
+        retry::retry_all(self, filter).await
+    }
+
+    async fn count_runs(&self, filter: RunFilter, counted: Counted) -> Result<usize, Error> {
+        run_queries::count_runs(self, filter, counted).await
+    }
+
+    async fn count_pending_runs(&self, filter: PendingRunFilter) -> Result<usize, Error> {
+        run_queries::count_pending_runs(self, filter).await
+    }
+
+    async fn describe_run(&self, run: RunId) -> Result<Option<RunDescription>, Error> {
+        describe::describe_run(self, run).await
+    }
+
+    async fn logs(&self, run: RunId, from: LogPosition) -> Result<LogPage, Error> {
+        describe::logs(self, run, from).await
     }
 
     async fn retry(&self, run: RunId) -> Result<RunHandle, Error> {
-        retry(self, run).await
+        retry::retry(self, run).await
     }
 
     async fn signal(&self, to: Recipient, name: &str, value: Payload) -> Result<RunId, Error> {

@@ -23,6 +23,7 @@ pub struct JobSettings {
     pub group: Option<Value<String>>,
     pub overlap: Option<Value<Overlap>>,
     pub max_concurrent: Option<Value<u32>>,
+    pub max_queued: Option<Value<u32>>,
     pub misfire: Option<Value<Misfire>>,
     pub misfire_grace: Option<Value<Duration>>,
     pub max_catch_up: Option<Value<u32>>,
@@ -35,6 +36,8 @@ pub struct JobSettings {
     pub priority: Option<Value<i32>>,
     pub limit: Vec<Value<String>>,
     pub limit_by: Vec<[Value<String>; 2]>,
+    pub on_failure: Option<Value<String>>,
+    pub expect_success_within: Option<Value<Duration>>,
     pub is_async_task: bool,
     pub triggers: Vec<TriggerSettings>,
 }
@@ -102,6 +105,7 @@ impl JobSettings {
         job.set(Job::group, reader.name("group", self.group))
             .set(Job::overlap, reader.parse("overlap", overlap))
             .set(Job::max_concurrent, reader.count("max_concurrent", self.max_concurrent))
+            .set(Job::max_queued, reader.count("max_queued", self.max_queued))
             .set(Job::misfire, reader.parse("misfire", self.misfire))
             .set(Job::misfire_grace, reader.span("misfire_grace", self.misfire_grace))
             .set(Job::max_catch_up, reader.count("max_catch_up", self.max_catch_up))
@@ -112,6 +116,11 @@ impl JobSettings {
             .set(Job::scope, reader.parse("scope", self.scope))
             .set(Job::recovery, reader.parse("recovery", self.recovery))
             .set(Job::priority, reader.read("priority", self.priority, parse_priority))
+            .set(Job::on_failure, reader.name("on_failure", self.on_failure))
+            .set(
+                Job::expect_success_within,
+                reader.period("expect_success_within", self.expect_success_within),
+            )
     }
 }
 

@@ -5,7 +5,7 @@ use scheduler_core::internal::Micros;
 use super::dispatch::StandaloneHost;
 use super::queue::RunQueue;
 use super::run::{Kind, Phase, StandaloneRun};
-use crate::backend::memory::ended::Measured;
+use crate::backend::memory::ended::{Input, Measured};
 use crate::backend::memory::engine::Engine;
 use crate::environment::run_control::Flag;
 use crate::handler::active_run::RunSpec;
@@ -36,6 +36,7 @@ impl StandaloneHost {
         let output = control.and_then(|control| control.used_extras()?.output.clone());
         let finished = end.finished(self.info.clone(), &run.firing, output, run.is_workflow());
         let ended_at = end.started + end.duration;
+        engine.alert_if_failed(&finished, run.settings(), ended_at);
         let measured = Measured::new(RunRecord::new(finished, ended_at, None));
 
         // A retry takes this lock too, and so finds the run ended both here and in the queue.
@@ -70,23 +71,29 @@ impl Engine {
         self.take_out(queue, Measured::new(record))
     }
 
-    fn take_out(&self, queue: &mut RunQueue, end: Measured) -> Option<Unreported> {
-        let (run, record) = (queue.remove(end.record.info().id)?, end.record.clone());
+    fn take_out(&self, queue: &mut RunQueue, mut end: Measured) -> Option<Unreported> {
+        let run = queue.remove(end.record.info().id)?;
+        if !run.work.is_step() {
+            end.record = end.record.of(run.work.handler.name(), run.work.group());
+        }
+        let record = end.record.clone();
+        let input = || run.work.may_be_kept().then(|| Input::Enqueued(run.work.clone()));
         match &run.work.kind {
             Kind::Step(kept) => _ = kept.set(end.record),
-            Kind::Unique | Kind::Anonymous => self.ended.keep(end),
+            Kind::Unique | Kind::Anonymous => self.ended.keep(end.with_input(input)),
         }
         Some(Unreported { run, record })
     }
 
     /// Records and announces each end, and answers those who wait for it. No lock may be held.
     pub fn report_standalone(&self, ended: impl IntoIterator<Item = Unreported>) {
-        for Unreported { run, record: RunRecord { run: finished, ended_at, .. } } in ended {
+        for Unreported { run, record } in ended {
+            self.history.record(&record);
+            let RunRecord { run: finished, ended_at, .. } = record;
             let is_workflow = Settings::or_default(&run.work.settings).is_workflow();
             if is_workflow && run.control().is_none() {
                 self.close_unstarted(&finished, run.firing.is_retry, ended_at);
             }
-            self.history.record(&finished, ended_at);
             self.announce(&run.info.job_id, &run.work.label(), Notice::Ended(finished.clone()));
             run.waiters.answer(&finished);
             drop_contained(run.work);

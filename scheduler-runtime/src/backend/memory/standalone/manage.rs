@@ -63,19 +63,21 @@ impl Engine {
         Ok(handles)
     }
 
-    /// Enqueues a workflow's run again, after it has ended.
+    /// Enqueues a run again, after it has ended. `admit` may refuse it, under the lock that its ends take.
     pub fn enqueue_retry(
         self: &Arc<Self>,
         registry: &Registry,
         info: &RunInfo,
         work: &Work,
+        admit: impl FnOnce() -> Result<(), Error>,
     ) -> Result<RunHandle, Error> {
         let firing = Firing::within(info, info.id.number, self.clock.sync());
         let firing = Firing { is_retry: true, ..firing };
         let run = StandaloneRun::new(info.clone(), firing, work.clone());
-        self.change_queue(|queue| match holder_of_id(queue, &run) {
-            Some(other) => Err(Error::id_taken_from_retry(info, other.info.id)),
-            None => Ok(self.admit(queue, registry, run)),
+        self.change_queue(|queue| match holder_of_id(queue, &run).map(|other| other.info.id) {
+            Some(other) if other != info.id => Err(Error::id_taken_from_retry(info, other)),
+            _ if queue.get(info.id).is_some() => Err(Error::retry_refused(info.id, None)),
+            _ => admit().map(|()| self.admit(queue, registry, run)),
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use scheduler_core::internal::{Deadline, LimitKey, Micros, Now};
+use scheduler_core::internal::{Deadline, LimitKey, Micros, Now, Payload};
 use smol_str::SmolStr;
 use tokio::sync::oneshot;
 
@@ -72,6 +72,16 @@ impl Work {
         limiter.full_key(Settings::or_default(&self.settings).limits())
     }
 
+    /// The data that it was enqueued with.
+    pub fn own_data(&self) -> Option<Payload> {
+        self.settings.as_ref().filter(|_| !self.is_step())?.data.clone()
+    }
+
+    /// Whether the handler is kept anyway. A closure isn't, and what it has captured is dropped when its run ends.
+    pub fn may_be_kept(&self) -> bool {
+        self.handler.name().is_some() && self.handler.middleware().is_empty()
+    }
+
     pub fn is_step(&self) -> bool {
         matches!(self.kind, Kind::Step(_))
     }
@@ -121,7 +131,8 @@ impl StandaloneRun {
             Phase::Timed(_) | Phase::Due => RunStatus::waiting(self.info.clone(), self.due_at(now)),
         };
         let hold = self.is_paused.then_some(WaitsFor::Resume);
-        let mut status = status.with(self.work.handler.name().cloned(), hold, now.wall);
+        let status = status.with(self.work.handler.name().cloned(), hold, now.wall);
+        let mut status = status.in_group(self.work.group());
         status.find_limit(|| self.work.full_key(limiter));
         status
     }

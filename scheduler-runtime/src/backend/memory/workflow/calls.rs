@@ -86,7 +86,7 @@ impl Engine {
     }
 
     /// `None` if the run isn't in memory.
-    pub fn retry(self: &Arc<Self>, run: RunId) -> Option<Result<RunHandle, Error>> {
+    pub fn retry_workflow(self: &Arc<Self>, run: RunId) -> Option<Result<RunHandle, Error>> {
         let workflow = self.workflows.get(run)?;
         Some(match &workflow.owner {
             Owner::Job(owner) => self.with_job(&workflow.plan.run.job_id, |job, now| {
@@ -94,11 +94,14 @@ impl Engine {
                     return Err(Error::job_of_run_removed(run));
                 }
                 self.workflows.reopen(run, |plan| {
-                    self.request_run(|reply| job.request_retry(&plan.run, Some(reply), now))
+                    self.request_run(|reply| {
+                        job.request_workflow_retry(&plan.run, Some(reply), now)
+                    })
                 })
             }),
             Owner::Enqueued(work) => self.open_registry().and_then(|registry| {
-                self.workflows.reopen(run, |plan| self.enqueue_retry(&registry, &plan.run, work))
+                self.workflows
+                    .reopen(run, |plan| self.enqueue_retry(&registry, &plan.run, work, || Ok(())))
             }),
         })
     }

@@ -68,7 +68,7 @@ async fn start(
             }
             // It can't be retried if its job has been replaced by another.
             Resumption::Retry => {
-                if let Some(Ok(handle)) = engine.retry(info.id) {
+                if let Some(Ok(handle)) = engine.retry_workflow(info.id) {
                     return Ok(awaited(handle));
                 }
             }

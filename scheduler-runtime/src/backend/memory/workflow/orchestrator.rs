@@ -25,6 +25,7 @@ use crate::model::outcome::{Outcome, SkipReason};
 use crate::model::plan::WorkflowPlan;
 use crate::model::settings::Settings;
 use crate::model::step_info::StepInfo;
+use crate::state::run::RunDetails;
 
 pub(crate) struct Orchestrator {
     graph: Arc<Graph>,
@@ -73,14 +74,16 @@ impl Orchestrator {
 
     fn workflow(&self, owner: Owner, run: &ActiveRun) -> WorkflowState {
         let settings @ Settings { group, policy, metadata, .. } = run.settings();
+        let timing = run.host.timing(run);
         let plan = Arc::new(WorkflowPlan {
             run: run.info(),
             graph: Arc::clone(&self.graph),
             steps: settings.steps_for_run(self.name()),
             group: group.clone(),
             policy: policy.clone(),
-            zone: run.host.zone(run),
-            metadata: metadata.clone(),
+            zone: timing.zone,
+            previous_slot: timing.slot_before(run.firing.slot.scheduled),
+            metadata: RunDetails::metadata_over(run.details(), metadata),
             data: Some(run.data().into_owned()).filter(|data| !data.is_null()).map(Into::into),
         });
         WorkflowState {

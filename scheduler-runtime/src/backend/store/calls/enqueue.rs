@@ -115,7 +115,12 @@ async fn request(node: &StoreNode, jobs: Vec<Job>, flags: RunFlags) -> Result<Re
     Ok(Request { runs: distinct, order, now: now.wall })
 }
 
-fn row_for(node: &StoreNode, run: Enqueued<HandlerName>, flags: RunFlags, now: Micros) -> RunRow {
+pub(crate) fn row_for(
+    node: &StoreNode,
+    run: Enqueued<HandlerName>,
+    flags: RunFlags,
+    now: Micros,
+) -> RunRow {
     let settings = Settings::or_default(&run.settings);
     let mut row = RunRow {
         group: settings.group.clone(),

@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 use super::limits::check_limits;
 use crate::backend::store::StoreNode;
 use crate::backend::store::format::StoredDefaults;
-use crate::backend::store::job::submission::{Submission, step_handlers};
+use crate::backend::store::job::submission::{Submission, further_handlers};
 use crate::backend::store::sql::session::Session;
 use crate::handler::defaults::Defaults;
 use crate::handler::job::Job;
@@ -40,7 +40,7 @@ pub(crate) async fn complete_jobs(
         let known = node.known_handlers.lock();
         let names = jobs
             .iter()
-            .flat_map(|job| job.handler_name().into_iter().chain(step_handlers(&job.settings)));
+            .flat_map(|job| job.handler_name().into_iter().chain(further_handlers(&job.settings)));
         let mut foreign = names.filter(|name| is_foreign(name));
         foreign.any(|name| now - known.read_at > FRESH_FOR || !known.defaults.contains_key(name))
     };

@@ -1,6 +1,7 @@
 //! The management calls on stored jobs, but for adding and replacing.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
+use std::ops::Range;
 
 use async_trait::async_trait;
 use scheduler_core::Trigger;
@@ -198,11 +199,12 @@ pub(crate) async fn finish_resume(
     session.commit().await.map(|()| count)
 }
 
-pub(crate) async fn cancel(node: &StoreNode, run: RunId) -> Result<(), Error> {
+/// Returns how many of the runs had yet to end.
+pub(crate) async fn cancel(node: &StoreNode, runs: Vec<RunId>) -> Result<usize, Error> {
     node.engine.check_not_over()?;
     node.call(|node| async move {
         let (mut session, mut changes) = (node.store.write().await?, Changes::default());
-        let rows = session.find_queued(&[run]);
+        let rows = session.find_queued(&runs);
         let (waits, rows): (Vec<_>, Vec<_>) = session
             .get(rows)
             .await?
@@ -211,20 +213,21 @@ pub(crate) async fn cancel(node: &StoreNode, run: RunId) -> Result<(), Error> {
         let runs = Vec::from_iter(rows.iter().map(RunRef::from));
         let owners = node.lock_owners(&mut session, &runs, Locking::Wait).await?;
         let expired = node.expired_among(&mut session, &owners.leases, &owners.context).await?;
-        let (wait, now) = (waits.first().and_then(StepId::of), owners.context.now);
-        changes
-            .workflow_changes
-            .extend(wait.map(|own| own.change(now, WorkflowChangeKind::CancelWait(own.step))));
+        let now = owners.context.now;
+        let stop = |own: StepId| own.change(now, WorkflowChangeKind::CancelWait(own.step));
+        changes.workflow_changes.extend(waits.iter().filter_map(StepId::of).map(stop));
+        let wanted = BTreeSet::from_iter(runs.iter().map(|run| run.id));
         let cancelling = owners.change(&node, &mut session, &mut changes, |owner| {
-            vec![owner.parts().2.key == run.job && owner.cancel(run.number, &expired)]
+            let of_job = |job| RunId { job, number: 0 }..=RunId { job, number: u64::MAX };
+            let own = owner.own_run().map_or_else(|| of_job(owner.parts().2.key), |run| run..=run);
+            Vec::from_iter(wanted.range(own).filter(|run| owner.cancel(run.number, &expired)))
         });
-        let is_found = cancelling.await?.contains(&true) || wait.is_some();
-        if is_found {
+        let count = cancelling.await?.len() + waits.len();
+        if count > 0 {
             changes.tell_others(Urgency::Poll);
         }
         node.flush(&mut session, &mut changes).await?;
-        node.commit_for_caller(session, changes).await?;
-        is_found.then_some(()).ok_or_else(|| Error::no_run(run))
+        node.commit_for_caller(session, changes).await.map(|()| count)
     })
     .await
 }
@@ -253,6 +256,39 @@ impl Backend for StoreNode {
             job.check()?;
             job.is_redefined = true;
             job.machine.remove_trigger(&trigger, job.now).map(drop)
+        })
+        .await
+    }
+
+    async fn set_trigger_paused(
+        &self,
+        id: &str,
+        trigger: &str,
+        is_paused: bool,
+    ) -> Result<(), Error> {
+        let trigger = trigger.to_owned();
+        with_job(self, id, Depth::WHOLE, move |_, job| {
+            job.check()?;
+            job.machine.set_trigger_paused(&trigger, is_paused, job.now)
+        })
+        .await
+    }
+
+    async fn backfill(&self, id: &str, range: Range<Micros>) -> Result<Vec<RunHandle>, Error> {
+        self.engine.check_open()?;
+        with_job(self, id, Depth::HEAD, |node, job| {
+            let requested = job.backfill(range)?.into_iter();
+            requested.map(|run| await_run(node, None, || Ok(run))).collect()
+        })
+        .await
+    }
+
+    async fn cancel_backfill(&self, id: &str) -> Result<usize, Error> {
+        with_job(self, id, Depth::WHOLE, |_, job| {
+            job.check()?;
+            let count = job.machine.cancel_backfill(job.now);
+            job.as_owner().stop_cancelled_runs();
+            Ok(count)
         })
         .await
     }

@@ -20,6 +20,7 @@ use crate::model::history::RunRecord;
 use crate::model::outcome::{CancelReason, Outcome};
 use crate::model::pending::{PendingRunFilter, Run};
 use crate::model::run::{FinishedRun, RunHandle, RunId};
+use crate::model::run_filter::{Counted, RunFilter};
 use crate::model::status::{RunStatus, WaitsFor};
 
 /// What is known of a run besides its row.
@@ -33,7 +34,7 @@ pub(crate) struct Seen {
 impl RunRow {
     pub(crate) fn trace(&self, now: Micros) -> Trace {
         match self.kind {
-            RunKind::Manual => Trace::Certain,
+            RunKind::Manual | RunKind::Backfill => Trace::Certain,
             RunKind::Enqueued if !self.state.flags.contains(RunFlags::RECORDED) => {
                 Trace::Enqueued(now)
             }
@@ -104,6 +105,31 @@ pub(crate) async fn pending_runs(
     .await
 }
 
+pub(crate) async fn count_runs(
+    node: &StoreNode,
+    filter: RunFilter,
+    counted: Counted,
+) -> Result<usize, Error> {
+    node.call(|node| async move {
+        let mut session = node.store.read().await?;
+        let count = session.count_ends(&filter, counted).await?;
+        session.commit().await.map(|()| count)
+    })
+    .await
+}
+
+pub(crate) async fn count_pending_runs(
+    node: &StoreNode,
+    filter: PendingRunFilter,
+) -> Result<usize, Error> {
+    node.call(|node| async move {
+        let mut session = node.store.read().await?;
+        let count = session.count_queued(&filter).await?;
+        session.commit().await.map(|()| count)
+    })
+    .await
+}
+
 pub(crate) async fn see(
     node: &StoreNode,
     session: &mut Session<'_>,
@@ -144,7 +170,7 @@ pub(crate) async fn see(
                 )
             }
         };
-        Seen { row, status, is_paused }
+        Seen { status: status.in_group(row.group.as_ref()), row, is_paused }
     };
     let mut seen = Vec::from_iter(rows.into_iter().map(see));
     find_limits(node, session, &mut seen, context.now).await?;

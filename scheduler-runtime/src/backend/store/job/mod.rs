@@ -130,8 +130,9 @@ impl StoredJob {
     pub fn set_aside(&mut self, fault: String) {
         // Its runs' numbers are lost with it, so a job that takes its place counts on from the time.
         *self.machine = JobRecord::new(self.now.wall.unsigned_abs(), ());
-        let StoreEffects { notices, workflow_changes, .. } = &mut self.machine.effects;
-        (self.declarations, self.unmovable, *notices, *workflow_changes) = Default::default();
+        let StoreEffects { notices, workflow_changes, alerts, .. } = &mut self.machine.effects;
+        (self.declarations, self.unmovable, *notices, *workflow_changes, *alerts) =
+            Default::default();
         (self.fault, self.run_rows) = (Some(fault), RunRows::lost());
     }
 
@@ -189,7 +190,7 @@ impl StoredJob {
         job.pauses = Pauses { own: progress.paused, shared: progress.shared_pause };
         job.is_declared = !progress.declarations.is_empty();
         job.restore_stats(progress.stats.into());
-        job.extra().saved = progress.saved;
+        (job.extra().saved, job.extra().expectation) = (progress.saved, progress.expectation);
         job.extra().queue.extend(progress.waiting.into_iter().map(|run| run.queued()));
         (self.is_held, self.declarations, self.is_unmoved) =
             (held, progress.declarations, progress.unmoved);

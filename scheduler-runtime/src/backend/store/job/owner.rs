@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use scheduler_core::Zone;
 use scheduler_core::internal::{Micros, Now, merge_data};
 use smol_str::SmolStr;
 
@@ -21,6 +20,7 @@ use crate::model::settings::Settings;
 use crate::state::job::{JobMachine, JobRecord};
 use crate::state::lane::Lane;
 use crate::state::run::{Firing, RunEnd};
+use crate::state::timing::Timing;
 
 impl StoredJob {
     pub fn as_owner(&mut self) -> &mut dyn RunOwner {
@@ -91,10 +91,9 @@ impl RunOwner for StoredJob {
         self.machine.label(self.id())
     }
 
-    fn zone(&self, position: usize) -> Option<Zone> {
-        Some(
-            self.machine.zone_of(&self.machine.running[position].firing, self.machine.effects.zone),
-        )
+    fn timing(&self, position: usize) -> Timing {
+        let (job, run) = (&self.machine, &self.machine.running[position]);
+        Timing::new(job.trigger_of(&run.firing, run.details.as_deref()), job.effects.zone)
     }
 
     fn workflow_input(&self, position: usize) -> WorkflowInput {
@@ -135,6 +134,7 @@ impl RunOwner for StoredJob {
 
     fn note_end(&mut self, firing: &Firing, mut end: RunEnd, record: RunRecord, _: StepResults) {
         self.machine.end_run(firing, &mut end, record.ended_at, self.now);
-        self.machine.effects.record_end(record);
+        let JobMachine { record: job, effects } = &mut self.machine;
+        effects.record_end(job, firing, record);
     }
 }

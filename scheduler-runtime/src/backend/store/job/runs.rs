@@ -3,13 +3,14 @@
 //! Most waiting runs just take their turn, in the order of their numbers. The job's row only counts
 //! those, and a transaction reads no more than the first few. All other runs are *listed* in it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use scheduler_core::internal::{Payload, TriggerParts};
+use scheduler_core::internal::{Micros, Payload, TriggerParts};
 use smallvec::SmallVec;
 
 use super::StoredJob;
-use crate::backend::store::format::{Cause, RunIndex};
+use crate::backend::store::format::{Cause, RunDefinition, RunIndex};
 use crate::backend::store::run::StoredRun;
 use crate::backend::store::sql::queue::{
     ANY_NODE, RunColumns, RunData, RunFlags, RunKind, RunRow, RunWrite,
@@ -86,14 +87,39 @@ fn add_count(counts: &mut Vec<(Cause, Option<u32>, usize)>, firing: &Firing, cou
 impl StoredJob {
     /// Queues a manual run, unless the job has too many waiting, or too much of their data.
     pub fn request_run(&mut self, details: RunDetails) -> Result<Requested, Error> {
+        self.check_room(details.data.as_ref().map_or(0, |data| data.to_text().len()))?;
+        self.machine.request_with(details, (), self.now)
+    }
+
+    /// Queues past slots, each with a copy of its trigger's data.
+    pub fn backfill(&mut self, range: Range<Micros>) -> Result<Vec<Requested>, Error> {
         self.check()?;
-        let bytes = details.data.as_ref().map_or(0, |data| data.to_text().len());
+        let earlier = self.machine.queued_runs().count();
+        let requested = self.machine.backfill(range, || (), self.now)?;
+        let mut bytes = 0;
+        for run in self.machine.queued_runs().skip(earlier) {
+            bytes += run
+                .details
+                .iter()
+                .flat_map(|own| &own.data)
+                .map(|data| data.to_text().len())
+                .sum::<usize>();
+            self.check_room(bytes)?;
+        }
+        Ok(requested)
+    }
+
+    /// Whether runs with this much data may join those that waited when the job was read.
+    pub fn check_room(&self, bytes: usize) -> Result<(), Error> {
+        self.check()?;
         if self.run_rows.index.bytes + bytes > MAX_WAITING_DATA_BYTES {
-            let message =
-                format!("the runs that wait for job {:?} have 16 MiB of data already", self.id());
+            let message = format!(
+                "the runs that wait for job {:?} would have more than 16 MiB of data",
+                self.id()
+            );
             return Err(Error::new(ErrorKind::LineFull, message));
         }
-        self.machine.request_with(details, (), self.now)
+        Ok(())
     }
 
     /// The rows of those untouched runs that `claimed` knows by their fences.
@@ -288,6 +314,8 @@ impl StoredJob {
         RunRow {
             parent: parent.map(|own| own.run),
             step: parent.map(|own| own.step.clone()),
+            definition: details.and_then(|own| RunDefinition::of_nested(&own.metadata)),
+            group: self.machine.group().cloned(),
             trigger_key: firing.trigger.map(|key| key.0),
             trigger_id: RunDetails::trigger_id(details).map(Into::into),
             position: old.and_then(|old| old.position),

@@ -55,7 +55,7 @@ impl Submission {
         now: Now,
     ) -> Result<Self, Vec<String>> {
         let own = if let HandlerRef::Named(name) = &job.handler { Some(name) } else { None };
-        let unknown: Vec<_> = (own.into_iter().chain(step_handlers(&job.settings)))
+        let unknown: Vec<_> = (own.into_iter().chain(further_handlers(&job.settings)))
             .filter(|name| !services.handlers.contains_key(*name))
             .map(|name| unknown_handler(name, services.handlers.keys()))
             .chain(services.limit_faults(job.settings.as_deref()))
@@ -136,9 +136,9 @@ impl Submission {
         Settings::or_default(&self.job.settings).steps.is_some()
     }
 
-    /// Its named handler, or its steps'.
+    /// The handlers that it names.
     pub(crate) fn handler_names(&self) -> impl Iterator<Item = &SmolStr> {
-        self.handler_name.iter().chain(step_handlers(&self.job.settings))
+        self.handler_name.iter().chain(further_handlers(&self.job.settings))
     }
 
     /// All of the code that this node has to hold for it, by name.
@@ -172,9 +172,11 @@ impl Submission {
     }
 }
 
-/// The named handlers of a workflow's steps.
-pub(crate) fn step_handlers(settings: &Option<Arc<Settings>>) -> impl Iterator<Item = &SmolStr> {
-    Settings::or_default(settings).step_list().iter().filter_map(|step| step.handler.as_ref())
+/// The handlers that a job names besides its own: those of its steps, and that for its alerts.
+pub(crate) fn further_handlers(settings: &Option<Arc<Settings>>) -> impl Iterator<Item = &SmolStr> {
+    let settings = Settings::or_default(settings);
+    let of_steps = settings.step_list().iter().filter_map(|step| step.handler.as_ref());
+    of_steps.chain(settings.policy.alert_handler())
 }
 
 pub(crate) fn describe<'a>(

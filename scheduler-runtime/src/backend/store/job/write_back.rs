@@ -43,7 +43,9 @@ impl StoredJob {
         }
         for (key, read) in &self.unmovable {
             if let Some(active) = job.triggers.iter_mut().find(|active| active.key == *key) {
-                self.is_unmoved |= std::mem::replace(&mut active.cursor, *read) != *read;
+                let mut read = *read;
+                read.is_paused = active.cursor.is_paused;
+                self.is_unmoved |= std::mem::replace(&mut active.cursor, read) != read;
             }
         }
         let row = self.row.as_ref();
@@ -53,11 +55,13 @@ impl StoredJob {
             return Some(Write::Insert { id, key: self.key(), described, status });
         };
         let described = (self.is_redefined && self.exists()).then(|| self.described());
-        let place = row.place.clone();
+        let (place, job_expects_nothing) =
+            (row.place.clone(), self.machine.expectation().is_none());
         if self.has_had_turn
             && status.alert.map(Alert::word) == row.alert.as_deref()
             && status.wake_at.is_none()
             && !status.has_lane
+            && job_expects_nothing
             && !(row.is_set_aside || row.is_parked)
         {
             return Some(Write::Quiet { place, status });
@@ -112,6 +116,7 @@ impl StoredJob {
             waiting: Vec::new(),
             active: Vec::new(),
             stats: job.job_stats().into(),
+            expectation: job.expectation(),
             binding: job.binding().map(Into::into),
             unknown: self.unknown_progress.clone(),
         };
@@ -136,6 +141,7 @@ impl StoredJob {
                 .or(is_failing.then_some(Alert::Failing)),
             wake_at: slots.chain(retries).min(),
             finished_at: finished_at.filter(|_| job.running.is_empty()),
+            success_due: job.success_due_at().map(|at| (at, job.alert_at().is_none())),
             progress: to_json(&progress),
         }
     }

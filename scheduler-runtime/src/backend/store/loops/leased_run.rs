@@ -3,13 +3,12 @@
 use std::collections::HashMap;
 use std::future::poll_fn;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use scheduler_core::Zone;
 use scheduler_core::internal::{LimitKeys, Micros, Payload};
 use smol_str::SmolStr;
 use tokio::sync::{OwnedSemaphorePermit, RwLock};
@@ -29,6 +28,7 @@ use crate::backend::store::workflow::manage::{ends_of, item_ends};
 use crate::environment::Environment;
 use crate::environment::limiter::Permit;
 use crate::environment::run_control::{Flag, Lease, RunControl};
+use crate::environment::run_log::RunLog;
 use crate::environment::shutdown::ShutdownEffect;
 use crate::executor::run_future::RunFuture;
 use crate::handler::active_run::{ActiveRun, RunSpec};
@@ -41,6 +41,7 @@ use crate::model::run::RunInfo;
 use crate::model::settings::Settings;
 use crate::state::lane::Lane;
 use crate::state::run::Firing;
+use crate::state::timing::Timing;
 use crate::workflow::items::{ItemEnds, ItemFilter};
 
 /// A run that reaches its handler sooner than this doesn't ask whether its job has been paused.
@@ -67,7 +68,8 @@ pub(crate) struct LeasedRun {
     /// Whether it has started and not ended. Shutdown takes this lock as it takes a job's in memory.
     pub is_active: Mutex<bool>,
     is_paused: AtomicBool,
-    zone: Option<Zone>,
+    timing: Timing,
+    log: OnceLock<Arc<RunLog>>,
 }
 
 /// A run that will be this node's if the transaction commits.
@@ -112,7 +114,8 @@ impl Claim {
             control: Arc::new(control),
             is_active: Mutex::new(false),
             is_paused: false.into(),
-            zone: owner.zone(position),
+            timing: owner.timing(position),
+            log: OnceLock::new(),
         });
         Some(Self { run, isolation, permit: None, start_within: None, firing, code })
     }
@@ -224,8 +227,17 @@ impl RunHost for LeasedRun {
         self.is_paused.load(Relaxed)
     }
 
-    fn zone(&self, _: &RunSpec) -> Option<Zone> {
-        self.zone
+    fn timing(&self, _: &RunSpec) -> Timing {
+        self.timing.clone()
+    }
+
+    fn log(&self, run: &RunSpec) -> Option<Arc<RunLog>> {
+        let Grant { info, fence, .. } = &*self.grant;
+        Some(Arc::clone(self.log.get_or_init(|| RunLog::new(info.id, run.first_attempt(), *fence))))
+    }
+
+    fn note_logged(&self, log: &Arc<RunLog>, _: usize) {
+        self.node.unwritten_logs.push(log);
     }
 
     async fn store_checkpoint(&self, value: &Payload) -> Result<(), Error> {
@@ -244,6 +256,9 @@ impl RunHost for LeasedRun {
     ) {
         let mut end = run.end(Some(&self.control), outcome, now);
         let output = self.control.used_extras().and_then(|extras| extras.output.clone());
+        if let Some(log) = self.log.get() {
+            self.note_logged(log, log.end_attempt());
+        }
         let mut is_active = self.is_active.lock();
         *is_active = false;
         #[cfg(feature = "metrics")]

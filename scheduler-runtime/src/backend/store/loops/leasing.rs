@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use scheduler_core::Overlap;
 use scheduler_core::internal::{Micros, to_micros};
 
 use super::leased_run::Claim;
@@ -181,6 +182,9 @@ impl Leasing<'_> {
         }
         let now = job.now.wall;
         job.as_owner().take_slots(now);
+        if job.machine.policy().overlap == Some(Overlap::Replace) {
+            job.as_owner().stop_cancelled_runs();
+        }
         let leased = job.lease_runs(most, terms).into_iter();
         let claim = |leased: Leased| {
             let run = job.run_ref(leased.position);

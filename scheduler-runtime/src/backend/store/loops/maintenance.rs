@@ -69,8 +69,9 @@ impl Maintainer<'_> {
             let runs = session.expire_runs(before, EXPIRED_AT_ONCE).await?;
             let workflows = session.expire_workflows(before, WORKFLOWS_AT_ONCE).await?;
             let rates = limits::expire_rates(&mut session, now, EXPIRED_AT_ONCE).await?;
+            let logs = session.expire_logs(before, EXPIRED_AT_ONCE).await?;
             let has_items = session.expire_items(EXPIRED_AT_ONCE).await?;
-            let is_done = jobs.max(runs).max(rates) < EXPIRED_AT_ONCE
+            let is_done = jobs.max(runs).max(rates).max(logs) < EXPIRED_AT_ONCE
                 && workflows < WORKFLOWS_AT_ONCE
                 && !has_items;
             if is_done {

@@ -1,5 +1,6 @@
 //! What a node does by itself. Each loop is a task, and a type that owns the loop's state.
 
+pub(crate) mod alerts;
 pub(crate) mod attempt_writes;
 pub(crate) mod batch_size;
 pub(crate) mod claim;
@@ -8,6 +9,7 @@ pub(crate) mod lanes;
 pub(crate) mod leased_run;
 pub(crate) mod leases;
 mod leasing;
+pub(crate) mod log_writer;
 pub(crate) mod maintenance;
 pub(crate) mod polling;
 pub(crate) mod recovery;

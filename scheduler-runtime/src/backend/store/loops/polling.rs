@@ -339,6 +339,7 @@ impl Poller<'_> {
         }
         expiries.set(expiries.next_try(poll.lease_at, poll.now));
         node.pending_actions.set(poll.action_at.unwrap_or(Micros::MAX));
+        poll.overdue_at.inspect(|at| node.overdue_checks.set(*at));
         node.leases.cancel(&poll.cancelling);
         if poll.needs_maintenance {
             node.needs_maintenance.notify_one();

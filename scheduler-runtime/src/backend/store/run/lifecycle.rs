@@ -5,7 +5,6 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use scheduler_core::Zone;
 use scheduler_core::internal::Micros;
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -17,15 +16,18 @@ use crate::backend::store::transaction::effects::StoreEffects;
 use crate::backend::store::transaction::notices::StoreNotice;
 use crate::backend::store::workflow::WorkflowChangeKind;
 use crate::backend::store::workflow::steps::WorkflowInput;
+use crate::model::alert::Alert;
+use crate::model::description::AttemptInfo;
 use crate::model::history::RunRecord;
 use crate::model::node::NodeId;
 use crate::model::outcome::{CancelReason, Outcome};
 use crate::model::plan::StepResults;
-use crate::model::run::RunInfo;
+use crate::model::run::{RunId, RunInfo};
 use crate::model::settings::Settings;
 use crate::state::effects::Notice;
 use crate::state::progress::{AttemptEnd, Clearance, NextStep, RunPhase, Waits};
 use crate::state::run::{Firing, RunEnd};
+use crate::state::timing::Timing;
 
 /// What a run belongs to, under its lock: its job or, if it has none, its own row.
 pub(crate) trait RunOwner: Send {
@@ -35,11 +37,14 @@ pub(crate) trait RunOwner: Send {
     fn runs(&self) -> &[StoredRun];
     fn parts(&mut self) -> (&mut [StoredRun], &Settings, &mut StoreEffects);
     fn info(&self, position: usize) -> RunInfo;
+    /// The id of the run, if the owner is that run's own row.
+    fn own_run(&self) -> Option<RunId> {
+        None
+    }
     /// The value of the metrics' `job` label.
     fn label(&self) -> &str;
-    /// The zone of the run's trigger, if it has a job.
-    fn zone(&self, _position: usize) -> Option<Zone> {
-        None
+    fn timing(&self, _position: usize) -> Timing {
+        Timing::default()
     }
     fn workflow_input(&self, position: usize) -> WorkflowInput;
     /// Asks a run to stop, or takes it out of the queue. Returns whether there was one.
@@ -209,13 +214,19 @@ impl dyn RunOwner + '_ {
     /// Cancels a run, active or queued, and returns whether there was one. One whose lease has run out
     /// ends here, as there may be no node left to recover it.
     pub fn cancel(&mut self, number: u64, expired: &Expired) -> bool {
-        let (is_found, now) = (self.request_cancel(number), self.now());
-        if self.position(|run| run.firing.number == number && run.is_orchestrating()).is_some() {
-            self.parts().2.change_workflow(number, now, WorkflowChangeKind::Cancel);
-        }
-        self.end_unwanted_runs();
+        let is_found = self.request_cancel(number);
+        self.stop_cancelled_runs();
         self.recover_runs(expired);
         is_found
+    }
+
+    /// Acts on the requests to cancel that no node with a lease will see.
+    pub fn stop_cancelled_runs(&mut self) {
+        let (now, (runs, _, effects)) = (self.now(), self.parts());
+        for run in runs.iter().filter(|run| run.is_cancelling && run.is_orchestrating()) {
+            effects.change_workflow(run.firing.number, now, WorkflowChangeKind::Cancel);
+        }
+        self.end_unwanted_runs();
     }
 
     fn position(&self, select: impl Fn(&StoredRun) -> bool) -> Option<usize> {
@@ -257,8 +268,16 @@ impl dyn RunOwner + '_ {
     ) {
         match next {
             NextStep::Retry { attempt, outcome, delay } => {
-                let notice = Notice::Retrying { run: self.info(position), attempt, outcome, delay };
-                self.parts().2.notices.push(StoreNotice::Common(notice));
+                let (run, node) = (self.info(position), self.runs()[position].node.clone());
+                let ended = AttemptInfo::ended(attempt, node, outcome.clone(), at);
+                let notices = &mut self.parts().2.notices;
+                notices.push(StoreNotice::AttemptEnded(run.id, ended));
+                notices.push(StoreNotice::Common(Notice::Retrying {
+                    run,
+                    attempt,
+                    outcome,
+                    delay,
+                }));
                 self.release_lease(position);
             }
             NextStep::Snooze(delay) => {
@@ -290,6 +309,10 @@ impl dyn RunOwner + '_ {
         if is_workflow {
             let close = WorkflowChangeKind::Close(end.outcome.clone());
             self.parts().2.change_workflow(firing.number, record.ended_at, close);
+        }
+        if let Some(alert) = Alert::of_failure(&record.run, record.ended_at) {
+            let (_, settings, effects) = self.parts();
+            effects.alerts.push((settings.policy.on_failure.clone(), alert));
         }
         self.note_end(&firing, end, record, of_step);
     }

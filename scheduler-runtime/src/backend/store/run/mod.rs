@@ -12,7 +12,7 @@ use scheduler_core::internal::{Arrival, Micros, Now, Payload, to_instant};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use crate::backend::store::format::{Cause, to_json};
+use crate::backend::store::format::{Cause, RunDefinition, to_json};
 use crate::backend::store::sql::outcome::StoredOutcome;
 use crate::backend::store::sql::queue::{Lease, RunColumns, RunFlags, RunKind, RunRow};
 use crate::model::history::RunRecord;
@@ -75,6 +75,7 @@ impl RunRow {
             RunKind::Recurring => Cause::Recurring,
             RunKind::OneShot => Cause::OneShot,
             RunKind::CatchUp => Cause::CatchUp,
+            RunKind::Backfill => Cause::Backfill,
             _ => Cause::Manual,
         };
         let flags = self.state.flags;
@@ -97,6 +98,7 @@ impl From<Arrival> for RunKind {
             Arrival::OneShot => Self::OneShot,
             Arrival::CatchUp => Self::CatchUp,
             Arrival::Manual => Self::Manual,
+            Arrival::Backfill => Self::Backfill,
         }
     }
 }
@@ -142,10 +144,17 @@ impl StoredRun {
             progress.give_back(due);
         }
         let parent = row.kind.is_of_job().then(|| row.parent()).flatten();
-        let has_details = data.is_some() || trigger_id.as_deref() != Some(FIRST_TRIGGER_ID);
+        let definition = row.definition.as_ref().filter(|_| parent.is_some());
+        let definition =
+            definition.and_then(|json| serde_json::from_str::<RunDefinition>(json).ok());
+        let metadata = definition.map(|own| own.metadata).unwrap_or_default();
+        let has_details = data.is_some()
+            || row.trigger_key.is_none()
+            || trigger_id.as_deref() != Some(FIRST_TRIGGER_ID);
         Self {
             firing: row.firing(),
-            details: has_details.then(|| Box::new(RunDetails { trigger_id, data, parent })),
+            details: has_details
+                .then(|| Box::new(RunDetails { trigger_id, data, parent, metadata })),
             progress,
             started: state.started_at,
             lease: state.lease,
@@ -277,6 +286,10 @@ impl ActiveRuns for Vec<StoredRun> {
         self.len()
     }
 
+    fn count_backfill(&self) -> usize {
+        self.iter().filter(|run| run.firing.is_backfill()).count()
+    }
+
     fn request_cancel(&mut self, number: u64) -> bool {
         let run = self.iter_mut().find(|run| run.firing.number == number);
         run.map(|run| run.is_cancelling = true).is_some()
@@ -284,11 +297,13 @@ impl ActiveRuns for Vec<StoredRun> {
 
     fn signal(&mut self, signal: RunSignal) {
         for run in self {
-            run.flags |= match signal {
-                RunSignal::JobRemoved => RunFlags::ORPHANED,
-                RunSignal::DataReplaced => RunFlags::OUTDATED,
-                RunSignal::JobResumed => RunFlags::empty(),
-            };
+            match signal {
+                RunSignal::JobRemoved => run.flags |= RunFlags::ORPHANED,
+                RunSignal::DataReplaced => run.flags |= RunFlags::OUTDATED,
+                RunSignal::Replaced => run.is_cancelling |= !run.firing.is_backfill(),
+                RunSignal::BackfillCancelled => run.is_cancelling |= run.firing.is_backfill(),
+                RunSignal::JobResumed => {}
+            }
         }
     }
 

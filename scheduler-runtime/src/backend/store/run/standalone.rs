@@ -26,7 +26,7 @@ use crate::backend::store::workflow::{WorkflowChange, WorkflowChangeKind};
 use crate::model::history::RunRecord;
 use crate::model::outcome::Outcome;
 use crate::model::plan::StepResults;
-use crate::model::run::RunInfo;
+use crate::model::run::{RunId, RunInfo};
 use crate::model::settings::Settings;
 use crate::state::lane::Lane;
 use crate::state::run::{Firing, RunEnd};
@@ -162,6 +162,15 @@ impl StandaloneRun {
         StoredLane::new(Lane::new(Some(&self.own_route()), settings), self.row.holding.as_ref())
     }
 
+    /// Its row, for a run that is about to join the queue and has no route yet.
+    pub fn into_routed_row(self) -> RunRow {
+        let (route, lane) = (self.own_route(), self.lane());
+        let mut row = self.row;
+        row.state.route = route;
+        row.enter(lane);
+        row
+    }
+
     /// Its route if it had no lane.
     fn own_route(&self) -> SmolStr {
         let (state, steps) = (&self.row.state, Settings::or_default(&self.settings).step_list());
@@ -186,6 +195,7 @@ impl StandaloneRun {
         catch_unwind(AssertUnwindSafe(|| act(self))).unwrap_or_else(|panic| {
             self.effects.notices.clear();
             self.effects.workflow_changes.clear();
+            self.effects.alerts.clear();
             self.fault = Some(panic_message(panic));
             self.fail_if_unreadable();
             T::default()
@@ -259,6 +269,10 @@ impl RunOwner for StandaloneRun {
 
     fn info(&self, _: usize) -> RunInfo {
         self.row.info()
+    }
+
+    fn own_run(&self) -> Option<RunId> {
+        Some(self.row.id)
     }
 
     fn label(&self) -> &str {

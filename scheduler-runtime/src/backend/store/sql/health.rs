@@ -59,17 +59,19 @@ impl Store {
             let is_orphaned = session.is_orphaned();
             let held =
                 format!("j.parked_wake_at IS NULL AND j.phase <> 'unreadable' AND {is_orphaned}");
-            let held = count_where(&mut session, Some("scheduler_jobs_held"), &held).await?;
-            let parked = parked_jobs(&mut session).await?;
+            let mut orphaned =
+                count_where(&mut session, Some("scheduler_jobs_held"), &held).await?;
+            orphaned.add(&parked_jobs(&mut session).await?);
+            let overdue =
+                format!("j.has_alerted IN (0, 1) AND j.success_due_at <= {}", session.now_sql());
             let classes = lanes::classes(&mut session);
             let classes = session.get(classes).await?;
             let mut health = StoreHealth {
                 lag: lag(&mut session).await?,
                 unreadable: count_where(&mut session, None, "j.alert = 'unreadable'").await?,
-                orphaned: JobCount {
-                    count: held.count + parked.count,
-                    example: held.example.into_iter().chain(parked.example).min(),
-                },
+                orphaned,
+                overdue: count_where(&mut session, Some("scheduler_jobs_overdue"), &overdue)
+                    .await?,
                 missing_handlers: missing_handlers(&mut session, &nodes, &classes).await?,
                 nodes,
             };

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use scheduler_core::internal::{Micros, to_duration, to_instant, to_micros};
 
-use super::Store;
 use super::dialect::Move;
 use super::outcome::StoredOutcome;
 use super::queue::KEY;
@@ -13,7 +12,7 @@ use super::row::{Row, Rows};
 use super::session::{Pending, Session};
 use super::statement::{Column, names, names_in};
 use crate::model::error::Error;
-use crate::model::history::{RunFilter, RunRecord};
+use crate::model::history::RunRecord;
 use crate::model::node::NodeId;
 use crate::model::outcome::Failure;
 use crate::model::run::{FinishedRun, Parent, Relation, RunId, RunInfo};
@@ -23,7 +22,7 @@ pub(crate) struct RunExit {
     pub record: RunRecord,
     /// It has a row there. If its record has a lease, the row must have that lease's fence.
     pub has_row: bool,
-    /// Tells the ends of a workflow's run apart. It is 0 for the first.
+    /// Tells the ends of a run that was retried apart. It is 0 for the first.
     pub retry: u64,
     pub recording: Recording,
 }
@@ -48,7 +47,7 @@ struct RowToWrite<'a> {
 }
 
 /// In the order that [`read`] expects.
-fn columns<'a>() -> [Column<RowToWrite<'a>>; 19] {
+fn columns<'a>() -> [Column<RowToWrite<'a>>; 21] {
     [
         Column::Text("job_id", |row| Some(row.record.run.info.job_id())),
         Column::Key("job_key", |row| Some(row.record.run.info.id.job.cast_signed())),
@@ -75,18 +74,23 @@ fn columns<'a>() -> [Column<RowToWrite<'a>>; 19] {
             Some(row.record.info().nested_in()?.0.number.cast_signed())
         }),
         Column::Text("step", |row| Some(row.record.info().nested_in()?.1)),
+        Column::Text("handler", |row| row.record.handler()),
+        Column::Text("group_name", |row| row.record.group()),
     ]
 }
 
+/// How many columns [`selection`] has.
+pub(super) const WIDTH: usize = 22;
+
 /// The columns of the history `h` that [`read`] expects.
-fn selection() -> String {
+pub(super) fn selection() -> String {
     format!(
         "{}, (SELECT w.is_open FROM scheduler_workflows w WHERE w.job_key = h.job_key AND w.number = h.number)",
         names_in("h", &[&columns()])
     )
 }
 
-fn read(row: &Row) -> Result<RunRecord, Error> {
+pub(super) fn read(row: &Row) -> Result<RunRecord, Error> {
     let (started_at, ended_at) = (row.maybe_int(5)?, row.int(6)?);
     let info = RunInfo {
         id: row.run_id(1)?,
@@ -107,37 +111,12 @@ fn read(row: &Row) -> Result<RunRecord, Error> {
         attempts: row.int(8)? as u32,
         output: row.json(11).ok().map(Arc::new),
         earlier_error: row.maybe_text(15)?.map(Failure::new),
-        is_workflow: row.maybe_int(19)?.is_some(),
+        is_workflow: row.maybe_int(WIDTH - 1)?.is_some(),
     };
     let lease = row.maybe_int(12)?.zip(row.maybe_text(13)?).zip(row.maybe_int(14)?);
     let lease = lease.map(|((id, name), fence)| (NodeId(id), name, fence.cast_unsigned()));
-    Ok(RunRecord::new(run, ended_at, lease))
-}
-
-impl Store {
-    /// Returns up to one run more than a page, so that the caller can tell if another page follows.
-    pub(crate) async fn latest_runs(&self, filter: &RunFilter) -> Result<Vec<RunRecord>, Error> {
-        let limit = filter.page_size()?;
-        let mut session = self.read().await?;
-        let mut params = session.params();
-        let mut sql = format!("SELECT {} FROM scheduler_runs h WHERE namespace = $1", selection());
-        if let Some(job) = &filter.job {
-            sql += &format!(" AND job_id = {}", params.text(job));
-        }
-        if filter.errors_only {
-            sql += " AND outcome IN ('failed', 'panicked', 'timed_out')";
-        }
-        if let Some((ended_at, RunId { job, number })) = filter.before {
-            let [ended_at, job, number] =
-                [ended_at, job.cast_signed(), number.cast_signed()].map(|value| params.int(value));
-            sql += &format!(
-                " AND ended_at <= {ended_at} AND (ended_at, job_key, number) < ({ended_at}, {job}, {number})"
-            );
-        }
-        sql += &format!(" ORDER BY ended_at DESC, job_key DESC, number DESC LIMIT {}", limit + 1);
-        let runs = session.run(sql, params).await?.map(read)?;
-        session.commit().await.map(|()| runs)
-    }
+    let (handler, group) = (row.maybe_text(19)?, row.maybe_text(20)?);
+    Ok(RunRecord { handler, group, ..RunRecord::new(run, ended_at, lease) })
 }
 
 impl Session<'_> {
@@ -200,7 +179,7 @@ impl Session<'_> {
         moved
     }
 
-    /// Looks these runs up in the history, oldest end first. A workflow's run may be there several times.
+    /// Looks these runs up in the history, oldest end first. One that was retried may be there several times.
     pub fn find_runs(&mut self, runs: &[RunId]) -> Pending<Vec<RunRecord>> {
         let mut params = self.params();
         let sql = format!(

@@ -277,6 +277,16 @@ impl Session<'_> {
         )
     }
 
+    /// The ids of the jobs that should have succeeded by now, and have yet to be alerted for. It locks nothing.
+    pub async fn newly_overdue_jobs(&mut self, limit: usize) -> Result<Vec<SmolStr>, Error> {
+        let sql = format!(
+            "SELECT id FROM scheduler_jobs WHERE namespace = $1 AND has_alerted = 0 AND success_due_at <= {}
+             ORDER BY success_due_at LIMIT {limit}",
+            self.now_sql()
+        );
+        self.run(sql, self.params()).await?.map(|row| row.text(0))
+    }
+
     /// The ids of the jobs that were due by `by`. It locks nothing.
     pub async fn overdue_jobs(&mut self, due: Due<'_>, by: Micros) -> Result<Vec<SmolStr>, Error> {
         let mut params = self.params();

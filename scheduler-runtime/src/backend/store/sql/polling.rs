@@ -28,6 +28,8 @@ pub(crate) struct PollResult {
     pub lease_at: Option<Micros>,
     /// When the next pending action of a workflow's run is due, or the next wait or signal.
     pub action_at: Option<Micros>,
+    /// When the next job becomes overdue.
+    pub overdue_at: Option<Micros>,
     /// The fences of this node's runs that are asked to stop.
     pub cancelling: Vec<u64>,
     /// The node's row is gone, it should take over a declaration, a resume is unfinished, or jobs
@@ -133,7 +135,10 @@ impl Store {
                (SELECT wake_at FROM scheduler_queue
                 WHERE namespace = $1 AND route = {} AND wake_at IS NOT NULL ORDER BY wake_at LIMIT 1),
                (SELECT look_at FROM scheduler_signals
-                WHERE namespace = $1 AND look_at IS NOT NULL ORDER BY look_at LIMIT 1)",
+                WHERE namespace = $1 AND look_at IS NOT NULL ORDER BY look_at LIMIT 1),
+               (SELECT success_due_at FROM scheduler_jobs
+                WHERE namespace = $1 AND has_alerted = 0 AND success_due_at IS NOT NULL
+                ORDER BY success_due_at LIMIT 1)",
             earliest(format!(
                 "SELECT j.wake_at FROM scheduler_jobs j
                  WHERE j.namespace = $1 AND j.route = r.value
@@ -164,6 +169,7 @@ impl Store {
                 .into_iter()
                 .flatten()
                 .min(),
+            overdue_at: row.maybe_int(14)?,
             cancelling: row.json(6)?,
             needs_maintenance: row.is_set(7)?,
             has_lanes: row.maybe_int(8)?.is_some(),

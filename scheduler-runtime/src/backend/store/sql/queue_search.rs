@@ -231,9 +231,32 @@ impl Session<'_> {
         filter: &PendingRunFilter,
         limit: usize,
     ) -> Result<Vec<RunRow>, Error> {
-        let (mut params, now) = (self.params(), self.now_sql());
-        let mut tests =
-            vec!["q.namespace || '' = $1".to_owned(), after_sql(filter.after, &mut params)];
+        let mut params = self.params();
+        let sql = format!(
+            "SELECT {} FROM scheduler_queue q WHERE {} ORDER BY q.job_key, q.number LIMIT {limit}",
+            RunRow::columns(self.dialect(), false),
+            self.is_pending_match(filter, &mut params)
+        );
+        RunRow::read_all(self.run(sql, params).await?)
+    }
+
+    pub async fn count_queued(&mut self, filter: &PendingRunFilter) -> Result<usize, Error> {
+        let mut params = self.params();
+        let test = self.is_pending_match(filter, &mut params);
+        let sql = format!("SELECT count(*) FROM scheduler_queue q WHERE {test}");
+        Ok(self.run(sql, params).await?.only()?.int(0)? as usize)
+    }
+
+    fn is_pending_match(&self, filter: &PendingRunFilter, params: &mut Params) -> String {
+        let now = self.now_sql();
+        let mut tests = vec!["q.namespace || '' = $1".to_owned(), after_sql(filter.after, params)];
+        tests.extend(
+            filter.group.as_ref().map(|own| format!("q.group_name = {}", params.text(own))),
+        );
+        tests.extend(filter.slots.tests("q.scheduled_at", params));
+        tests.extend(
+            filter.omits_steps.then(|| "(q.parent_key IS NULL OR q.kind = 'manual')".to_owned()),
+        );
         tests.extend(
             filter.job.as_ref().map(|job| format!("q.job_id || '' = {}", params.text(job))),
         );
@@ -253,12 +276,7 @@ impl Session<'_> {
                 "q.started_at IS NOT NULL AND q.retry_at IS NULL AND (q.fence IS NULL OR {is_live})"
             ),
         }));
-        let sql = format!(
-            "SELECT {} FROM scheduler_queue q WHERE {} ORDER BY q.job_key, q.number LIMIT {limit}",
-            RunRow::columns(self.dialect(), false),
-            tests.join(" AND ")
-        );
-        RunRow::read_all(self.run(sql, params).await?)
+        tests.join(" AND ")
     }
 
     /// The number of this transaction.

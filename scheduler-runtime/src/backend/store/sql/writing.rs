@@ -47,6 +47,8 @@ pub(crate) struct Status {
     pub has_lane: bool,
     /// When its retention began.
     pub finished_at: Option<Micros>,
+    /// From when it is overdue, and whether it has been alerted for.
+    pub success_due: Option<(Micros, bool)>,
     pub progress: String,
 }
 
@@ -89,6 +91,8 @@ const STATUS: &[Column<RowToWrite>] = &[
     Column::Int("wake_at", |row| row.status.wake_at),
     Column::Int("lane_at", |row| row.status.wake_at.filter(|_| row.status.has_lane)),
     Column::Int("finished_at", |row| row.status.finished_at),
+    Column::Int("success_due_at", |row| Some(row.status.success_due?.0)),
+    Column::Int("has_alerted", |row| Some(row.status.success_due?.1.into())),
     Column::Content("progress", |row| Some(&row.status.progress)),
 ];
 
@@ -173,7 +177,7 @@ impl Session<'_> {
             &format!(
                 "UPDATE scheduler_jobs
                  SET phase = 'unreadable', alert = 'unreadable', wake_at = NULL, lane_at = NULL,
-                     finished_at = NULL, {awake}"
+                     finished_at = NULL, success_due_at = NULL, {awake}"
             ),
         );
         let (columns, suffix) =

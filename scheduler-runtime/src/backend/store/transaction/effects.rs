@@ -8,10 +8,12 @@ use super::notices::StoreNotice;
 use crate::backend::store::run::StoredRun;
 use crate::backend::store::sql::history::{Recording, RunExit};
 use crate::backend::store::workflow::{WorkflowChange, WorkflowChangeKind};
+use crate::model::alert::Alert;
 use crate::model::history::RunRecord;
 use crate::model::run::{FinishedRun, RunId};
 use crate::state::effects::{Effects, HandlerIdentity, Notice, Queued, Record, Storage};
 use crate::state::job::JobRecord;
+use crate::state::run::Firing;
 
 pub(crate) struct InStore;
 
@@ -27,6 +29,9 @@ pub(crate) struct Reader {
     pub is_client: bool,
 }
 
+/// An alert, with the `on_failure` of its job.
+pub(crate) type RaisedAlert = (Option<SmolStr>, Alert);
+
 pub(crate) struct StoreEffects {
     pub id: SmolStr,
     pub key: u64,
@@ -35,6 +40,7 @@ pub(crate) struct StoreEffects {
     pub is_heard: bool,
     pub notices: Vec<StoreNotice>,
     pub workflow_changes: Vec<WorkflowChange>,
+    pub alerts: Vec<RaisedAlert>,
 }
 
 /// A row's `wake_at` takes the place of timers, and a caller hears of a run's end from the history.
@@ -68,7 +74,8 @@ impl HandlerIdentity for HandlerName {
 impl StoreEffects {
     pub fn new(reader: Reader, id: SmolStr, key: u64) -> Self {
         let Reader { zone, is_heard, .. } = reader;
-        Self { id, key, zone, is_heard, notices: Vec::new(), workflow_changes: Vec::new() }
+        let (notices, workflow_changes, alerts) = Default::default();
+        Self { id, key, zone, is_heard, notices, workflow_changes, alerts }
     }
 
     pub fn change_workflow(&mut self, number: u64, at: Micros, kind: WorkflowChangeKind) {
@@ -80,13 +87,14 @@ impl StoreEffects {
     }
 
     /// For a job's run. Whether it has a row is filled in when the job is written.
-    pub fn record_end(&mut self, record: RunRecord) {
+    pub fn record_end(&mut self, job: &Record<Self>, firing: &Firing, record: RunRecord) {
+        let record = record.of(job.handler_name(), job.group());
         if let Some((run, _)) = record.info().nested_in() {
             let kind = WorkflowChangeKind::JobEnded(Box::new(record.run.clone()));
             self.workflow_changes.push(WorkflowChange { run, at: record.ended_at, kind });
         }
-        let is_manual = record.info().trigger_id.is_none();
-        let recording = if is_manual { Recording::Announced } else { Recording::IfWanted };
+        let recording =
+            if firing.is_requested() { Recording::Announced } else { Recording::IfWanted };
         let exit = RunExit { record, has_row: false, retry: 0, recording };
         self.notices.push(StoreNotice::Ended(Box::new(exit)));
     }
@@ -122,12 +130,12 @@ impl Effects for StoreEffects {
 
     fn dispatch(&mut self, _: &mut Record<Self>) {}
 
-    fn end_unstarted(&mut self, _: &Record<Self>, run: Queued<Self>, end: FinishedRun, now: Now) {
+    fn end_unstarted(&mut self, job: &Record<Self>, run: Queued<Self>, end: FinishedRun, now: Now) {
         if run.firing.is_retry {
             let close = WorkflowChangeKind::Close(end.outcome.clone());
             self.change_workflow(run.firing.number, now.wall, close);
         }
-        self.record_end(RunRecord::new(end, now.wall, None));
+        self.record_end(job, &run.firing, RunRecord::new(end, now.wall, None));
     }
 
     fn notify(&mut self, _: &Record<Self>, notice: Notice) {

@@ -11,11 +11,13 @@ use scheduler_core::internal::{Micros, to_micros};
 use tokio::task::coop::consume_budget;
 use tokio::task::yield_now;
 
+use self::effects::RaisedAlert;
 use self::notices::JobNotice;
 use self::reading::Batch;
 use crate::backend::store::calls::registrations::let_go;
 use crate::backend::store::job::StoredJob;
 use crate::backend::store::job::runs::Depth;
+use crate::backend::store::loops::alerts::enqueue_alerts;
 use crate::backend::store::run::lifecycle::RunOwner;
 use crate::backend::store::run::standalone::StandaloneRun;
 use crate::backend::store::sql::history::Recording;
@@ -38,6 +40,9 @@ pub(crate) struct Changes {
     is_due: bool,
     /// The earliest pending action that it left, or time to wake a wait.
     action_at: Option<Micros>,
+    /// The earliest time at which a job that it wrote becomes overdue.
+    overdue_at: Option<Micros>,
+    alerts: Vec<RaisedAlert>,
     pub has_changes: bool,
     /// Another node may be waiting to hear of it.
     pub urgency: Option<Urgency>,
@@ -84,6 +89,7 @@ impl Changes {
         self.runs = runs;
         if let Some(Write::Insert { status, .. } | Write::Update { status, .. }) = &write {
             self.note_work(status.wake_at, job.now.wall);
+            self.overdue_at = self.overdue_at.into_iter().chain(job.machine.alert_at()).min();
             if status.has_lane && job.is_redefined {
                 self.tell_others(Urgency::Lanes);
             }
@@ -137,6 +143,7 @@ impl Changes {
         self.cancelling.extend(cancelling.filter_map(|run| run.fence()));
         let effects = owner.parts().2;
         self.workflow_changes.append(&mut effects.workflow_changes);
+        self.alerts.append(&mut effects.alerts);
         let (notices, job) = (std::mem::take(&mut effects.notices), effects.id.clone());
         let about = |notice| JobNotice::new(job.clone(), owner.label().into(), notice);
         self.notices.extend(notices.into_iter().map(about));
@@ -171,6 +178,7 @@ impl Changes {
         let inserted = session.write_jobs(std::mem::take(&mut self.jobs));
         self.insertions.push((new, inserted));
         _ = session.end_runs(exits.into_iter());
+        session.record_attempts(self.notices[earlier..].iter().filter_map(JobNotice::attempt));
         session.write_runs(std::mem::take(&mut self.runs));
         for some in std::mem::take(&mut self.lanes).chunks(16 * BATCH) {
             _ = lanes::add_entries(session, some.to_vec());
@@ -195,7 +203,7 @@ impl StoreNode {
         self.flush(session, changes).await
     }
 
-    /// Applies what has been staged to the workflows that it concerns, and queues all the writes.
+    /// Applies what has been staged to the workflows that it concerns, enqueues its alerts, and queues all the writes.
     pub(crate) async fn flush(
         &self,
         session: &mut Session<'_>,
@@ -212,6 +220,10 @@ impl StoreNode {
         });
         if !workflow_changes.is_empty() {
             Box::pin(advance_workflows(self, session, workflow_changes, changes)).await?;
+        }
+        let alerts = std::mem::take(&mut changes.alerts);
+        if !alerts.is_empty() {
+            Box::pin(enqueue_alerts(self, session, alerts, changes)).await?;
         }
         changes.write(session);
         Ok(())
@@ -254,6 +266,7 @@ impl StoreNode {
     pub(crate) fn follow_up(&self, changes: Changes) {
         changes.notices.into_iter().for_each(|notice| self.publish(notice));
         changes.action_at.into_iter().for_each(|at| self.pending_actions.set(at));
+        changes.overdue_at.into_iter().for_each(|at| self.overdue_checks.set(at));
         self.leases.cancel(&changes.cancelling);
         if changes.urgency == Some(Urgency::Lanes) {
             self.look_at_lanes();

@@ -9,11 +9,12 @@ use crate::backend::store::StoreNode;
 use crate::backend::store::job::StoredJob;
 use crate::backend::store::sql::history::RunExit;
 use crate::environment::announce::log_failure;
+use crate::model::description::AttemptInfo;
 use crate::model::event::Event;
 use crate::model::history::RunRecord;
 use crate::model::outcome::Outcome;
 use crate::model::plan::WorkflowPlan;
-use crate::model::run::{FinishedRun, RunInfo};
+use crate::model::run::{FinishedRun, RunId, RunInfo};
 use crate::state::effects::Notice;
 
 pub(crate) enum StoreNotice {
@@ -26,6 +27,8 @@ pub(crate) enum StoreNotice {
     GivenUp(RunInfo, Outcome),
     /// A step has ended without a handler's attempt, so the metrics leave it out.
     StepEnded(FinishedRun),
+    /// Another attempt is to follow this one. It is only written down.
+    AttemptEnded(RunId, AttemptInfo),
     SetAside(String),
 }
 
@@ -45,6 +48,14 @@ impl JobNotice {
     pub fn of_step(plan: &WorkflowPlan, step: usize, notice: StoreNotice) -> Self {
         let label = plan.steps[step].handler.clone().unwrap_or(SmolStr::new_static("step"));
         Self { job: plan.run.job_id.clone(), label, notice }
+    }
+
+    pub fn attempt(&self) -> Option<(RunId, &AttemptInfo)> {
+        if let StoreNotice::AttemptEnded(run, attempt) = &self.notice {
+            Some((*run, attempt))
+        } else {
+            None
+        }
     }
 
     pub fn exit(&self) -> Option<&RunExit> {
@@ -93,6 +104,7 @@ impl StoreNode {
                 log_failure(&Span::none(), run.job_id(), run.step(), &outcome);
             }
             StoreNotice::StepEnded(run) => engine.events.emit(|| Event::of_end(run)),
+            StoreNotice::AttemptEnded(..) => {}
             StoreNotice::SetAside(error) => {
                 tracing::error!(
                     job = job.as_str(),

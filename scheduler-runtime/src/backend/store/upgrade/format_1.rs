@@ -108,8 +108,13 @@ impl Firing {
             is_retry: self.retry,
         };
         let has_details = self.trigger_id.is_some() || firing.arrival == Arrival::Manual;
-        let details =
-            || Box::new(RunDetails { trigger_id: self.trigger_id, data: self.data, parent: None });
+        let details = || {
+            Box::new(RunDetails {
+                trigger_id: self.trigger_id,
+                data: self.data,
+                ..RunDetails::default()
+            })
+        };
         QueuedRun { firing, details: has_details.then(details), reply: () }
     }
 

@@ -68,6 +68,8 @@ pub(crate) struct StoredWorkflowPlan {
     pub(super) policy: StoredPolicy,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) zone: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) previous_slot: Option<Micros>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) has_middleware: bool,
     /// It is a broadcast job's, whose one step has that job's code.
@@ -157,6 +159,7 @@ impl StoredWorkflowPlan {
             group: self.group,
             policy,
             zone: self.zone.and_then(|name| name.parse().ok()),
+            previous_slot: self.previous_slot,
             data: self.data,
             metadata: self.metadata,
         };

@@ -92,7 +92,9 @@ fn request(
             // It can't be retried if its job has been replaced by another.
             Resumption::Retry => {
                 let is_its_job = job.check().is_ok() && job.key() == row.run.job;
-                if is_its_job && job.machine.request_retry(&stored.plan.run, (), job.now).is_ok() {
+                if is_its_job
+                    && job.machine.request_workflow_retry(&stored.plan.run, (), job.now).is_ok()
+                {
                     row.end = None;
                     return Ok(row.run);
                 }

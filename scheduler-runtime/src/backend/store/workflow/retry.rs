@@ -19,7 +19,7 @@ use crate::backend::store::transaction::Changes;
 use crate::model::error::Error;
 use crate::model::run::{RunHandle, RunId};
 
-pub(crate) async fn retry(node: &StoreNode, run: RunId) -> Result<RunHandle, Error> {
+pub(crate) async fn retry_workflow(node: &StoreNode, run: RunId) -> Result<RunHandle, Error> {
     node.engine.check_open()?;
     node.call(|node| async move {
         let (mut session, mut changes) = (node.store.write().await?, Changes::default());
@@ -64,7 +64,9 @@ async fn request_retry(
         }
         Error::check_retry(run, outcome)?;
         let (stored, _) = workflow.body.as_ref().map_err(Error::store)?;
-        await_run(node, after, || job.machine.request_retry(&stored.plan.run, (), job.now))?
+        await_run(node, after, || {
+            job.machine.request_workflow_retry(&stored.plan.run, (), job.now)
+        })?
     };
     write_workflows(node, session, &mut workflows, changes).await?;
     node.write(session, batch.jobs, changes).await.map(|()| handle)

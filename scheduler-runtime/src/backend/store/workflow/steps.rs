@@ -18,6 +18,7 @@ use crate::model::run::{RunId, RunInfo};
 use crate::model::settings::Settings;
 use crate::state::effects::Notice;
 use crate::state::lane::Lane;
+use crate::state::run::RunDetails;
 use crate::workflow::effects::NewItem;
 
 /// A workflow's run, and the position of one of its steps.
@@ -134,7 +135,7 @@ pub(crate) struct WorkflowInput {
 impl dyn RunOwner + '_ {
     /// Opens the attempt that a workflow's run has just begun.
     pub(crate) fn orchestrate(&mut self, position: usize) {
-        let (info, zone, now) = (self.info(position), self.zone(position), self.now());
+        let (info, timing, now) = (self.info(position), self.timing(position), self.now());
         let input = (!self.runs()[position].is_workflow()).then(|| self.workflow_input(position));
         let (runs, settings @ Settings { group, policy, metadata, .. }, effects) = self.parts();
         let run = &mut runs[position];
@@ -143,12 +144,13 @@ impl dyn RunOwner + '_ {
                 run: (&info).into(),
                 group: group.clone(),
                 policy: policy.into(),
-                zone: zone.map(|zone| zone.to_string()),
+                zone: timing.zone.map(|zone| zone.to_string()),
+                previous_slot: timing.slot_before(run.firing.slot.scheduled),
                 has_middleware: is_held,
                 broadcast: settings.is_broadcast(),
                 enqueued,
                 data,
-                metadata: metadata.clone(),
+                metadata: RunDetails::metadata_over(run.details.as_deref(), metadata),
                 steps: settings.steps_for_run(handler.as_ref()).iter().map(Into::into).collect(),
             })
         });

@@ -10,6 +10,7 @@ pub(super) const MISSING_GRANTS: &str = "
             ('scheduler_jobs scheduler_queue scheduler_runs', 'SELECT INSERT UPDATE DELETE'),
             ('scheduler_workflows scheduler_lanes scheduler_rates', 'SELECT INSERT UPDATE DELETE'),
             ('scheduler_items scheduler_expired_steps scheduler_signals', 'SELECT INSERT UPDATE DELETE'),
+            ('scheduler_attempts scheduler_progress scheduler_logs', 'SELECT INSERT UPDATE DELETE'),
             ('scheduler_lost_leases', 'INSERT'),
             ('scheduler_steps scheduler_nodes scheduler_pauses', 'SELECT INSERT UPDATE DELETE')
         ) AS needs (names, rights),

@@ -12,7 +12,7 @@ use crate::model::node::NodeId;
 use crate::model::run::RunId;
 use crate::model::status::WaitsFor;
 
-const KINDS: [(&str, RunKind); 10] = [
+const KINDS: [(&str, RunKind); 11] = [
     ("enqueued", RunKind::Enqueued),
     ("one_shot", RunKind::OneShot),
     ("recurring", RunKind::Recurring),
@@ -23,6 +23,7 @@ const KINDS: [(&str, RunKind); 10] = [
     ("parent", RunKind::Wait(WaitsFor::Children)),
     ("manual", RunKind::Manual),
     ("catch_up", RunKind::CatchUp),
+    ("backfill", RunKind::Backfill),
 ];
 
 /// A row, with the text of its data.

@@ -42,7 +42,8 @@ pub(crate) struct RunRow {
     pub slot: Slot,
     pub trigger_key: Option<u32>,
     pub trigger_id: Option<SmolStr>,
-    /// A step's position in its graph, or the number that places a workflow's retry in its job's queue.
+    /// A step's position in its graph, or the number that tells a retry from the run's earlier ends, and places it in
+    /// its job's queue.
     pub position: Option<u64>,
     /// The step that it is, is an item of or is nested in, and the run of that step's workflow.
     pub step: Option<SmolStr>,
@@ -67,6 +68,7 @@ pub(crate) enum RunKind {
     OneShot,
     CatchUp,
     Manual,
+    Backfill,
     Enqueued,
     Step,
     /// An item of a fan-out, or a copy of a broadcast.
@@ -128,7 +130,7 @@ bitflags::bitflags! {
         /// Its trigger finds its next slot when it ends.
         const AWAITED = 1;
         const DEFIES_PAUSE = 1 << 1;
-        /// It retries a workflow's run that had ended.
+        /// It retries a job's or a workflow's run that had ended.
         const RETRY = 1 << 2;
         /// Its data is its trigger's, which is stored only with the job.
         const TRIGGER_DATA = 1 << 3;
@@ -173,7 +175,10 @@ pub(crate) fn limits_json(limits: &LimitKeys) -> Option<SmolStr> {
 impl RunKind {
     /// Whether a job's row accounts for it.
     pub fn is_of_job(self) -> bool {
-        matches!(self, Self::Recurring | Self::OneShot | Self::CatchUp | Self::Manual)
+        matches!(
+            self,
+            Self::Recurring | Self::OneShot | Self::CatchUp | Self::Manual | Self::Backfill
+        )
     }
 }
 

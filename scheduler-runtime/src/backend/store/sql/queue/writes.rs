@@ -77,10 +77,21 @@ impl Session<'_> {
             );
             self.queue(sql, params);
         }
-        let rows = Vec::from_iter(inserted.iter().map(RowToWrite::new));
+        _ = self.insert_runs(&inserted, "");
+    }
+
+    /// Inserts those of the runs that aren't there, and whose ids are free, and gives them.
+    pub fn insert_unless_taken(&mut self, rows: &[RunRow]) -> Pending<HashSet<RunId>> {
+        self.insert_runs(rows, "ON CONFLICT DO NOTHING RETURNING job_key, number")
+    }
+
+    fn insert_runs(&mut self, rows: &[RunRow], suffix: &str) -> Pending<HashSet<RunId>> {
+        let rows = Vec::from_iter(rows.iter().map(RowToWrite::new));
         let columns: &[&[_]] =
             &[&key_columns(), &fixed_columns(), &lease_columns(), &state_columns(), &data_column()];
-        _ = self.insert_rows("scheduler_queue", &rows, columns, "", Ok);
+        self.insert_rows("scheduler_queue", &rows, columns, suffix, |rows| {
+            rows.map(|row| row.run_id(0))
+        })
     }
 
     /// Inserts enqueued runs, and gives the numbers of those whose ids were free. The times of each

@@ -130,6 +130,45 @@ CREATE TABLE scheduler_signals (
 );
 CREATE INDEX scheduler_signals_due ON scheduler_signals (namespace, look_at) WHERE look_at IS NOT NULL;
 
+-- The attempts that another has followed. A run's last attempt is in its end.
+CREATE TABLE scheduler_attempts (
+    job_key   bigint NOT NULL,
+    number    bigint NOT NULL,
+    ended_at  bigint NOT NULL,
+    attempt   bigint NOT NULL,
+    namespace text COLLATE "C" NOT NULL,
+    node      text,
+    outcome   text NOT NULL,
+    detail    text,
+    PRIMARY KEY (job_key, number, ended_at, attempt)
+);
+CREATE INDEX scheduler_attempts_expiry ON scheduler_attempts (namespace, ended_at);
+
+CREATE TABLE scheduler_progress (
+    job_key    bigint NOT NULL,
+    number     bigint NOT NULL,
+    written_at bigint NOT NULL,
+    fence      bigint NOT NULL,
+    attempt    bigint NOT NULL,
+    done       bigint NOT NULL,
+    total      bigint NOT NULL,
+    namespace  text COLLATE "C" NOT NULL,
+    PRIMARY KEY (job_key, number)
+);
+CREATE INDEX scheduler_progress_expiry ON scheduler_progress (namespace, written_at);
+
+-- Each row has some of a run's lines, as a JSON array. Its position follows that of the run's last row.
+CREATE TABLE scheduler_logs (
+    job_key    bigint NOT NULL,
+    number     bigint NOT NULL,
+    position   bigint NOT NULL,
+    written_at bigint NOT NULL,
+    namespace  text COLLATE "C" NOT NULL,
+    lines      text NOT NULL,
+    PRIMARY KEY (job_key, number, position)
+);
+CREATE INDEX scheduler_logs_expiry ON scheduler_logs (namespace, written_at);
+
 ALTER TABLE scheduler_workflows ADD COLUMN waits text;
 
 -- It stays empty. A row breaks the constraint, and so keeps its transaction from committing.
@@ -152,7 +191,8 @@ BEGIN
     LOOP
         EXECUTE format(
             'GRANT %s ON scheduler_queue, scheduler_lanes, scheduler_limits, scheduler_rates, scheduler_lost_leases, '
-            'scheduler_lists, scheduler_items, scheduler_expired_steps, scheduler_signals TO %s',
+            'scheduler_lists, scheduler_items, scheduler_expired_steps, scheduler_signals, scheduler_attempts, '
+            'scheduler_progress, scheduler_logs TO %s',
             given.privilege_type, given.role);
         IF given.privilege_type = 'UPDATE' THEN
             EXECUTE format('GRANT UPDATE ON scheduler_handlers TO %s', given.role);
@@ -165,6 +205,8 @@ ALTER TABLE scheduler_runs
     ADD COLUMN group_name text, ADD COLUMN definition text, ADD COLUMN data text,
     ADD COLUMN parent_key bigint, ADD COLUMN parent_number bigint, ADD COLUMN step text,
     ADD PRIMARY KEY (job_key, number, ended_at, retry);
+CREATE INDEX scheduler_runs_unsuccessful ON scheduler_runs (namespace, ended_at, job_key, number)
+    WHERE outcome <> 'succeeded';
 
 ALTER TABLE scheduler_steps ADD COLUMN run_key bigint;
 CREATE INDEX scheduler_steps_run ON scheduler_steps (run_key) WHERE run_key IS NOT NULL;
@@ -174,7 +216,9 @@ ALTER TABLE scheduler_nodes
     ADD COLUMN runs bigint;
 
 ALTER TABLE scheduler_jobs DROP COLUMN active_key, ADD COLUMN is_failing bigint, ADD COLUMN parked_wake_at bigint,
-    ADD COLUMN lane_at bigint;
+    ADD COLUMN lane_at bigint, ADD COLUMN success_due_at bigint, ADD COLUMN has_alerted bigint;
+CREATE INDEX scheduler_jobs_overdue ON scheduler_jobs (namespace, has_alerted, success_due_at)
+    WHERE success_due_at IS NOT NULL;
 CREATE INDEX scheduler_jobs_lane ON scheduler_jobs (namespace, route, lane_at) WHERE lane_at IS NOT NULL;
 CREATE INDEX scheduler_jobs_held ON scheduler_jobs (namespace, id)
     WHERE route = '' AND finished_at IS NULL AND parked_wake_at IS NULL;

@@ -125,6 +125,45 @@ CREATE TABLE scheduler_signals (
 ) STRICT;
 CREATE INDEX scheduler_signals_due ON scheduler_signals (namespace, look_at) WHERE look_at IS NOT NULL;
 
+-- The attempts that another has followed. A run's last attempt is in its end.
+CREATE TABLE scheduler_attempts (
+    job_key   INTEGER NOT NULL,
+    number    INTEGER NOT NULL,
+    ended_at  INTEGER NOT NULL,
+    attempt   INTEGER NOT NULL,
+    namespace TEXT NOT NULL,
+    node      TEXT,
+    outcome   TEXT NOT NULL,
+    detail    TEXT,
+    PRIMARY KEY (job_key, number, ended_at, attempt)
+) STRICT;
+CREATE INDEX scheduler_attempts_expiry ON scheduler_attempts (namespace, ended_at);
+
+CREATE TABLE scheduler_progress (
+    job_key    INTEGER NOT NULL,
+    number     INTEGER NOT NULL,
+    written_at INTEGER NOT NULL,
+    fence      INTEGER NOT NULL,
+    attempt    INTEGER NOT NULL,
+    done       INTEGER NOT NULL,
+    total      INTEGER NOT NULL,
+    namespace  TEXT NOT NULL,
+    PRIMARY KEY (job_key, number)
+) STRICT;
+CREATE INDEX scheduler_progress_expiry ON scheduler_progress (namespace, written_at);
+
+-- Each row has some of a run's lines, as a JSON array. Its position follows that of the run's last row.
+CREATE TABLE scheduler_logs (
+    job_key    INTEGER NOT NULL,
+    number     INTEGER NOT NULL,
+    position   INTEGER NOT NULL,
+    written_at INTEGER NOT NULL,
+    namespace  TEXT NOT NULL,
+    lines      TEXT NOT NULL,
+    PRIMARY KEY (job_key, number, position)
+) STRICT;
+CREATE INDEX scheduler_logs_expiry ON scheduler_logs (namespace, written_at);
+
 ALTER TABLE scheduler_workflows ADD COLUMN waits TEXT;
 
 -- It stays empty. A row breaks the constraint, and so keeps its transaction from committing.
@@ -145,6 +184,8 @@ ALTER TABLE scheduler_runs ADD COLUMN parent_number INTEGER;
 ALTER TABLE scheduler_runs ADD COLUMN step TEXT;
 -- A primary key can't be added to a table in place. This is the index that one would have made.
 CREATE UNIQUE INDEX scheduler_runs_key ON scheduler_runs (job_key, number, ended_at, retry);
+CREATE INDEX scheduler_runs_unsuccessful ON scheduler_runs (namespace, ended_at, job_key, number)
+    WHERE outcome <> 'succeeded';
 
 ALTER TABLE scheduler_steps ADD COLUMN run_key INTEGER;
 CREATE INDEX scheduler_steps_run ON scheduler_steps (run_key) WHERE run_key IS NOT NULL;
@@ -162,6 +203,10 @@ DROP INDEX scheduler_jobs_active;
 ALTER TABLE scheduler_jobs ADD COLUMN is_failing INTEGER;
 ALTER TABLE scheduler_jobs ADD COLUMN parked_wake_at INTEGER;
 ALTER TABLE scheduler_jobs ADD COLUMN lane_at INTEGER;
+ALTER TABLE scheduler_jobs ADD COLUMN success_due_at INTEGER;
+ALTER TABLE scheduler_jobs ADD COLUMN has_alerted INTEGER;
+CREATE INDEX scheduler_jobs_overdue ON scheduler_jobs (namespace, has_alerted, success_due_at)
+    WHERE success_due_at IS NOT NULL;
 CREATE INDEX scheduler_jobs_lane ON scheduler_jobs (namespace, route, lane_at) WHERE lane_at IS NOT NULL;
 CREATE INDEX scheduler_jobs_held ON scheduler_jobs (namespace, id)
     WHERE route = '' AND finished_at IS NULL AND parked_wake_at IS NULL;
