@@ -103,6 +103,8 @@ pub(crate) struct FailureCounts {
     pub retries: u64,
     pub last_error: Option<Outcome>,
     pub is_failing: bool,
+    /// When the last run to succeed ended, unless it is the last run of all.
+    pub earlier_success: Option<DateTime<Utc>>,
 }
 
 impl JobInfo {
@@ -388,6 +390,15 @@ impl JobStats {
     /// How long the last of the runs took.
     pub fn last_duration(&self) -> Option<Duration> {
         self.last_run.map(|(_, duration)| duration)
+    }
+
+    /// When the last run to succeed ended. It is `None` too for a job that was failing when its store was upgraded
+    /// from format 1, until it succeeds again.
+    pub fn last_success_at(&self) -> Option<DateTime<Utc>> {
+        match self.last_outcome {
+            Some(Outcome::Succeeded) => self.last_run.map(|(started, duration)| started + duration),
+            _ => self.failures.earlier_success,
+        }
     }
 
     /// How long the runs took on average.

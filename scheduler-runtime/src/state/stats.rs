@@ -50,10 +50,14 @@ impl<S: Storage> JobRecord<S> {
         failed_attempt: Option<&Outcome>,
         attempts: u32,
     ) {
+        let last_success = self.history().filter(|_| self.last_unsuccessful().is_none());
         let FailureStats { failures, last_outcome } = &mut self.extra().failure_stats;
         failures.retries += u64::from(attempts.saturating_sub(1));
         match outcome {
-            Outcome::Succeeded => return (*last_outcome, failures.is_failing) = (None, false),
+            Outcome::Succeeded => {
+                (*last_outcome, failures.earlier_success) = (None, None);
+                return failures.is_failing = false;
+            }
             Outcome::Skipped(_) => return failures.skipped += 1,
             Outcome::Failed(_) => failures.failed += 1,
             Outcome::Panicked(_) => failures.panicked += 1,
@@ -61,6 +65,9 @@ impl<S: Storage> JobRecord<S> {
             Outcome::Cancelled(_) => failures.cancelled += 1,
         }
         *last_outcome = Some(outcome.clone());
+        if let Some(success) = last_success {
+            failures.earlier_success = Some(to_instant(success.completed));
+        }
         if let Some(error) = outcome.error().map(|_| outcome).or(failed_attempt) {
             (failures.last_error, failures.is_failing) = (Some(error.clone()), true);
         }

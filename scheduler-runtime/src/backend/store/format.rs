@@ -228,6 +228,9 @@ pub(crate) struct StoredStats {
     last_outcome: Option<StoredOutcome>,
     #[serde(skip_serializing_if = "Option::is_none")]
     last_error: Option<StoredOutcome>,
+    /// When its last success ended. Left out if that is the last run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    earlier_success: Option<Micros>,
     /// It is failing, though its last run was cancelled.
     #[serde(skip_serializing_if = "is_default")]
     still_failing: bool,
@@ -379,6 +382,7 @@ impl From<JobStats> for StoredStats {
             retries,
             last_error,
             is_failing,
+            earlier_success,
         } = stats.failures;
         let last_outcome = stats.last_outcome.filter(|outcome| !outcome.is_success());
         Self {
@@ -392,6 +396,7 @@ impl From<JobStats> for StoredStats {
             retries,
             last_run: stats.last_run.map(|(at, length)| (at.timestamp_micros(), to_micros(length))),
             last_outcome: last_outcome.as_ref().map(StoredOutcome::from),
+            earlier_success: earlier_success.map(|at| at.timestamp_micros()),
             still_failing: is_failing && !has_error(last_outcome.as_ref()),
             last_error: last_error.as_ref().map(StoredOutcome::from),
             total_duration: to_micros(stats.total_duration),
@@ -419,6 +424,7 @@ impl From<StoredStats> for JobStats {
                 retries,
                 last_error,
                 is_failing: stored.still_failing || has_error(last_outcome.as_ref()),
+                earlier_success: stored.earlier_success.map(to_instant),
             },
             last_outcome,
             last_run: stored.last_run.map(|(at, length)| (to_instant(at), to_duration(length))),
