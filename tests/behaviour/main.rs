@@ -10,6 +10,7 @@ mod enqueue;
 mod events;
 mod failure;
 mod fast_forward;
+mod gauges;
 mod health;
 mod leftovers;
 mod limits;

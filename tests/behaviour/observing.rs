@@ -194,7 +194,7 @@ async fn counters_start_at_zero_and_have_a_label_that_prometheus_does_not_rename
             zeros.contains(&format!("Key(scheduler_runs_total, [{labels}, outcome = failed])"))
         );
     }
-    assert_eq!(zeros.len(), 4 * 7);
+    assert_eq!(zeros.len(), 4 * 8);
 
     rig.run_now("declared").await.unwrap().await;
     for (key, ..) in recorder.snapshotter().snapshot().into_vec() {

@@ -8,6 +8,8 @@ pub(crate) mod describe;
 pub(crate) mod fast_forward;
 pub(crate) mod limits;
 pub(crate) mod routing;
+#[cfg(feature = "metrics")]
+mod sampler;
 pub(crate) mod scheduler;
 pub(crate) mod signal;
 pub(crate) mod startup;

@@ -97,9 +97,7 @@ pub(crate) async fn start_scheduler(
     });
     find_duplicates("jobs", jobs.iter().map(|(job, site)| (&job.id, *site)), &mut problems);
     #[cfg(feature = "metrics")]
-    let labels = Vec::from_iter(
-        jobs.iter().map(|(job, _)| &job.id).chain(services.handlers.keys()).cloned(),
-    );
+    let declared_jobs = Vec::from_iter(jobs.iter().map(|(job, _)| job.id.clone()));
     let mut prepared = Vec::with_capacity(jobs.len());
     // The stored jobs that come from annotations, and where.
     let mut sites = HashMap::new();
@@ -129,7 +127,9 @@ pub(crate) async fn start_scheduler(
         );
     }
     #[cfg(feature = "metrics")]
-    crate::environment::metrics::register(labels.iter().map(SmolStr::as_str));
+    crate::environment::metrics::register(
+        declared_jobs.iter().chain(services.handlers.keys()).map(SmolStr::as_str),
+    );
     let routes = sources.iter().map(|source| (source.name.clone(), source.handler.key().clone()));
     let mut environment =
         Environment::new(runtime, clock, builder.zone, builder.max_concurrent_runs);
@@ -152,6 +152,8 @@ pub(crate) async fn start_scheduler(
     }
     _ = slot.0.set(scheduler.clone());
     scheduler.start_backends(builder.token, builder.shutdown_timeout);
+    #[cfg(feature = "metrics")]
+    super::sampler::Sampler::start(&scheduler, declared_jobs);
     Follower::start_all(&scheduler.engine, scheduler.store.as_deref(), sources);
     Ok(scheduler)
 }

@@ -42,6 +42,22 @@ pub(crate) enum Target<'a> {
     All,
 }
 
+/// What the gauges show.
+#[cfg(feature = "metrics")]
+#[derive(Default)]
+pub(crate) struct Sample {
+    pub backlog: crate::model::backlog::Backlog,
+    /// Their waiting runs may be uncounted.
+    pub limits: Vec<LimitInfo>,
+    /// They may lack their queued runs.
+    pub jobs: Vec<JobInfo>,
+}
+
+#[cfg(feature = "metrics")]
+impl Sample {
+    pub const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
+}
+
 /// The calls on one job, wherever it is kept.
 #[async_trait]
 pub(crate) trait Backend: Send + Sync {
@@ -130,6 +146,9 @@ pub(crate) trait StoreBackend: Backend + Any {
     async fn handlers(&self) -> Result<Vec<SmolStr>, Error>;
     /// Adds the store's health to the node's own.
     async fn health(&self, own: Health) -> Health;
+    /// Has those of these jobs that exist. Only its limits include the runs in this node's memory.
+    #[cfg(feature = "metrics")]
+    async fn sample(&self, jobs: &[SmolStr]) -> Result<Sample, Error>;
 
     /// Enters the leased runs in the shutdown ledger.
     fn enter_runs(&self);

@@ -8,7 +8,7 @@ use crate::model::outcome::{Outcome, SkipReason};
 use crate::state::effects::Notice;
 
 impl Environment {
-    /// `label` is the value of the metrics' `job` label. Only an end or a misfire is counted under it.
+    /// `label` is the value of the metrics' `job` label. Only an end, a retry or a misfire is counted under it.
     #[cfg_attr(not(feature = "metrics"), expect(unused_variables))]
     pub fn announce(&self, job: &str, label: &str, notice: Notice) {
         match notice {
@@ -39,6 +39,8 @@ impl Environment {
                 self.events.emit(|| Event::Started { run, lateness })
             }
             Notice::Retrying { run, attempt, outcome, delay } => {
+                #[cfg(feature = "metrics")]
+                super::metrics::retried(label, 1);
                 tracing::warn!(
                     job = run.job_id(),
                     step = run.step(),

@@ -86,7 +86,7 @@ pub(super) async fn supervise(
             NextStep::End(outcome) => return outcome,
         };
         control.set(Flag::LAST_ATTEMPT, false);
-        environment.announce(run.job_id(), "", notice);
+        environment.announce(run.job_id(), &run.host.metrics_label(), notice);
         let waited = wait_to_begin(&run, environment, lane, Some(delay)).await;
         let mut extras = control.extras();
         if let Err(outcome) = waited {

@@ -31,6 +31,11 @@ pub(crate) trait RunHost: Any + Send + Sync {
     /// The half of the run's id that names the job.
     fn job_key(&self) -> u64;
 
+    /// The value of the metrics' `job` label, for a run that retries on its task.
+    fn metrics_label(&self) -> SmolStr {
+        SmolStr::default()
+    }
+
     /// Gives a control to a run that started without one, and may have ended since.
     fn control_of(&self, _number: u64) -> Option<Arc<RunControl>> {
         None

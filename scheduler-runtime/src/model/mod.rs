@@ -1,6 +1,8 @@
 //! Plain values: what users give the scheduler, and what it shows them.
 
 pub(crate) mod alert;
+#[cfg(feature = "metrics")]
+pub(crate) mod backlog;
 pub(crate) mod description;
 pub(crate) mod error;
 pub(crate) mod event;

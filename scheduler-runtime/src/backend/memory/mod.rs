@@ -20,6 +20,8 @@
 //!    finds every run and a job added under the same id can't overlap with it.
 
 mod alerts;
+#[cfg(feature = "metrics")]
+mod backlog;
 mod dispatcher;
 pub(crate) mod driver;
 pub(crate) mod ended;

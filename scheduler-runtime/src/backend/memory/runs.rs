@@ -178,6 +178,11 @@ impl RunHost for Entry {
         self.engine.hash(&self.id)
     }
 
+    #[cfg(feature = "metrics")]
+    fn metrics_label(&self) -> SmolStr {
+        self.record.lock().label(&self.id).into()
+    }
+
     fn control_of(&self, number: u64) -> Option<Arc<RunControl>> {
         let mut job = self.record.lock();
         let active = job.running.find(number).cloned();

@@ -159,7 +159,7 @@ impl StoreBackend for StoreNode {
     }
 
     async fn limits(&self) -> Result<Vec<LimitInfo>, Error> {
-        limits::list_limits(self).await
+        limits::list_limits(self, limits::Waiting::Counted).await
     }
 
     async fn jobs_named(&self, ids: Vec<SmolStr>) -> Result<Vec<JobInfo>, Error> {
@@ -205,6 +205,11 @@ impl StoreBackend for StoreNode {
 
     async fn health(&self, own: Health) -> Health {
         own.with_store(self.store.health(self.identity.id, limits::lag_in_lanes(self)).await)
+    }
+
+    #[cfg(feature = "metrics")]
+    async fn sample(&self, jobs: &[SmolStr]) -> Result<crate::backend::operations::Sample, Error> {
+        super::calls::sample::sample(self, jobs).await
     }
 
     fn enter_runs(&self) {

@@ -153,6 +153,11 @@ impl RunHost for StandaloneHost {
         self.info.id.job
     }
 
+    #[cfg(feature = "metrics")]
+    fn metrics_label(&self) -> SmolStr {
+        self.label.clone()
+    }
+
     fn is_paused(&self) -> bool {
         self.engine.standalone.0.lock().get(self.info.id).is_some_and(|run| run.is_paused)
     }

@@ -47,9 +47,17 @@ pub(crate) async fn job_definition(
     node: &StoreNode,
     id: SmolStr,
 ) -> Result<Option<JobInfo>, Error> {
+    Ok(job_definitions(node, &[id]).await?.pop())
+}
+
+/// The same for those of these jobs that exist.
+pub(super) async fn job_definitions(
+    node: &StoreNode,
+    ids: &[SmolStr],
+) -> Result<Vec<JobInfo>, Error> {
     let mut session = node.store.snapshot().await?;
-    let listed = session.find_jobs(&[id]).await?;
-    Ok(snapshots(node, session, listed, Depth::HEAD).await?.pop())
+    let listed = session.find_jobs(ids).await?;
+    snapshots(node, session, listed, Depth::HEAD).await
 }
 
 /// The first `limit` jobs that `filter` matches, but for those in `hidden`.

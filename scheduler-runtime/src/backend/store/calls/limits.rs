@@ -142,15 +142,26 @@ pub(super) async fn check_limits(
     check()
 }
 
+/// Whether to count the stored runs that wait for a limit, which reads each of them.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Waiting {
+    Counted,
+    #[cfg(feature = "metrics")]
+    Uncounted,
+}
+
 /// Adds the stored runs to those that this process has counted.
-pub(crate) async fn list_limits(node: &StoreNode) -> Result<Vec<LimitInfo>, Error> {
+pub(crate) async fn list_limits(
+    node: &StoreNode,
+    waiting: Waiting,
+) -> Result<Vec<LimitInfo>, Error> {
     node.call(|node| async move {
         let mut session = node.store.snapshot().await?;
         let (stored, leased) = (limits::read(&mut session), limits::leased(&mut session));
         let classes = lanes::classes(&mut session);
         take_in(&node, &session.get(stored).await?);
         let mut classes = session.get(classes).await?;
-        classes.retain(|class| !class.example.limits.is_empty());
+        classes.retain(|class| waiting == Waiting::Counted && !class.example.limits.is_empty());
         let counts =
             Vec::from_iter(classes.iter().map(|class| lanes::count_due(&mut session, class.id)));
         session.finish().await?;

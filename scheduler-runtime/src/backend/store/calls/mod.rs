@@ -12,4 +12,6 @@ pub(crate) mod put;
 pub(crate) mod registrations;
 pub(crate) mod retry;
 pub(crate) mod run_queries;
+#[cfg(feature = "metrics")]
+pub(crate) mod sample;
 pub(crate) mod sources;

@@ -3,6 +3,8 @@
 
 #![allow(missing_debug_implementations, reason = "some types are public only to seal a trait")]
 
+#[cfg(feature = "metrics")]
+mod backlog;
 mod database;
 mod dialect;
 mod failure;

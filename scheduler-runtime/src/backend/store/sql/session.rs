@@ -82,7 +82,7 @@ impl Store {
         self.begin(Access::Read, None).await
     }
 
-    pub(super) async fn read_within(&self, limit: Duration) -> Result<Session<'_>, Error> {
+    pub(crate) async fn read_within(&self, limit: Duration) -> Result<Session<'_>, Error> {
         self.begin(Access::Read, Some(limit)).await
     }
 
