@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::process::Command;
 
 use nix::sys::signal::Signal::{SIGINT, SIGKILL};
@@ -84,6 +85,43 @@ fn the_workflow_example_retries_a_step_and_succeeds() {
     program.expect("`best` fails, and will be retried");
     program.expect("the workflow succeeded");
     assert_eq!(program.exit().code, Some(0));
+}
+
+#[test]
+fn the_opentelemetry_example_continues_each_request_s_trace_in_its_runs() {
+    let target = concat!("--target-dir=", env!("CARGO_TARGET_TMPDIR"), "/..");
+    let program = build(&["--locked", "--manifest-path=examples/opentelemetry/Cargo.toml", target]);
+    let exit = Program::start(&mut Command::new(program)).exit();
+    assert_eq!(exit.code, Some(0), "{}", exit.errors);
+
+    let spans = Vec::from_iter(exit.lines.iter().map(|line| {
+        let words = Vec::from_iter(line.splitn(7, ' '));
+        let ["trace", trace, "span", id, "parent", parent, name] = words[..] else {
+            panic!("{line}")
+        };
+        (trace, id, parent, name)
+    }));
+    let mut paths = Vec::from_iter(spans.iter().map(|&(trace, _, mut parent, name)| {
+        let mut path = name.to_owned();
+        while parent != "0000000000000000" {
+            let above = spans.iter().find(|own| (own.0, own.1) == (trace, parent));
+            let above = above.unwrap_or_else(|| panic!("{path} has no parent in its trace"));
+            (path, parent) = (format!("{} > {path}", above.3), above.2);
+        }
+        path
+    }));
+    paths.sort();
+    let expected = [
+        "POST /orders",
+        "POST /orders > charge",
+        "POST /orders > receipt",
+        "POST /orders > receipt > smtp",
+        "POST /users",
+        "POST /users > welcome",
+        "POST /users > welcome > smtp",
+    ];
+    assert_eq!(paths, expected);
+    assert_eq!(HashSet::<_>::from_iter(spans.iter().map(|own| own.0)).len(), 2);
 }
 
 #[test]
