@@ -43,6 +43,14 @@ pub enum Workload {
     Idle,
     /// Pages of the console's list of 100,000 jobs
     Console,
+    /// The console's pages, with 1,000,000 runs in the history
+    History,
+    /// One call that retries 100,000 failed runs, and the lateness of other jobs meanwhile
+    RetryAll,
+    /// The same for one that cancels 100,000 waiting runs
+    CancelAll,
+    /// A handler that logs 1,000,000 lines, with `RunLogs` and without
+    Logging,
     /// Polls of a source with 10,000 and with 100,000 unchanged objects
     Poll,
     /// 1,000 notifications of a source, one at a time
@@ -108,6 +116,9 @@ impl Workload {
                 &[Engine::Postgres]
             }
             Self::Console => &[Engine::Memory, Engine::Postgres, Engine::Sqlite],
+            Self::History => &[Engine::Postgres],
+            Self::RetryAll | Self::CancelAll => &[Engine::Postgres, Engine::Sqlite],
+            Self::Logging => &[Engine::Memory, Engine::Postgres, Engine::Sqlite],
             Self::Poll => &[Engine::Memory, Engine::Postgres],
             Self::Notify | Self::Workflow => &[Engine::Memory, Engine::Postgres, Engine::Sqlite],
         }
@@ -124,6 +135,8 @@ impl Workload {
             Self::Distant | Self::DistantAdded => &[2_000],
             Self::Snapshot => &[500],
             Self::Upgrade | Self::Held | Self::Priority | Self::Sleeping => &[1_000_000],
+            Self::History | Self::Logging => &[1_000_000],
+            Self::RetryAll | Self::CancelAll => &[100_000],
             Self::Sharing => &[60],
             Self::Poll => &[10_000, 100_000],
             Self::Workflow => &[10, 100, 1_000],

@@ -34,7 +34,7 @@ pub struct Options {
     /// The engines to run, separated by commas [default: all]
     #[arg(short, long, value_delimiter = ',')]
     pub engines: Vec<Engine>,
-    /// Numbers of jobs, starts (`lone`), runs a second (`snapshot`), ids (`notify`), steps or items, separated by commas [default: each workload's own]
+    /// Numbers of jobs, starts (`lone`), runs a second (`snapshot`), ids (`notify`), runs, lines, steps or items, separated by commas [default: each workload's own]
     #[arg(short = 'n', long, value_delimiter = ',', value_parser = value_parser!(u32).range(1..))]
     pub sizes: Vec<u32>,
     /// Numbers of jobs that wait for next month in `backlog`; the least is the base for ratios
@@ -43,7 +43,7 @@ pub struct Options {
     /// How often to run each case; the tables show medians
     #[arg(short, long, default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     pub repeats: u32,
-    /// Seconds to measure [default: 10 for `cron`, `poll` and `console`, 30 for `idle` and `sleeping`, 600 for `snapshot`, 3 for each shape of `workflow` and `fan-out`]
+    /// Seconds to measure [default: 10 for `cron`, `poll`, `console` and `history`, 30 for `idle` and `sleeping`, 600 for `snapshot`, 3 for each shape of `workflow` and `fan-out`]
     #[arg(short, long, value_parser = value_parser!(u32).range(1..))]
     pub seconds: Option<u32>,
     /// Whole seconds to run before measuring `cron`, `lone`, `pickup`, `snapshot`, `idle` and `sleeping`

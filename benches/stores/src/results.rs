@@ -62,6 +62,67 @@ pub enum Measure {
     /// Of a node that starts once the runs are asleep.
     RestartedResidentMb,
     Leases,
+    HistoryPageMs(Page),
+    /// One call that retries or cancels every run.
+    CallSeconds,
+    /// The lateness of a stored job.
+    StoredMaxMs,
+    StoredQuietMaxMs,
+    HandlerMs,
+    /// From the enqueue to the end.
+    RunMs,
+    /// With no subscriber.
+    UnloggedHandlerMs,
+    UnloggedRunMs,
+    LinesKept,
+}
+
+/// A request of the `history` workload.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Page {
+    Overview,
+    Timeline,
+    Chart,
+    History,
+    Errors,
+    AbsentHandler,
+    AbsentGroup,
+    OneJob,
+    RetryCount,
+    Run,
+    Log,
+}
+
+impl Page {
+    pub const ALL: [Self; 11] = [
+        Self::Overview,
+        Self::Timeline,
+        Self::Chart,
+        Self::History,
+        Self::Errors,
+        Self::AbsentHandler,
+        Self::AbsentGroup,
+        Self::OneJob,
+        Self::RetryCount,
+        Self::Run,
+        Self::Log,
+    ];
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Overview => "The overview",
+            Self::Timeline => "Its timeline",
+            Self::Chart => "Its chart",
+            Self::History => "The history",
+            Self::Errors => "Errors only",
+            Self::AbsentHandler => "A handler with no runs",
+            Self::AbsentGroup => "A group with no runs",
+            Self::OneJob => "One job's runs",
+            Self::RetryCount => "The count before a retry",
+            Self::Run => "One run",
+            Self::Log => "Its log",
+        }
+    }
 }
 
 /// A part of the `snapshot` workload. A size is taken at its end.

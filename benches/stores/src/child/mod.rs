@@ -3,9 +3,12 @@
 
 #[cfg(feature = "apalis")]
 mod apalis;
+mod bulk;
 mod console;
 mod fan_out;
+mod history;
 mod lateness;
+mod logging;
 mod scheduler;
 mod sources;
 mod workflow;
@@ -40,6 +43,19 @@ pub enum Task {
     Console {
         jobs: u32,
         seconds: u32,
+    },
+    History {
+        runs: u32,
+        seconds: u32,
+    },
+    RetryAll {
+        runs: u32,
+    },
+    CancelAll {
+        runs: u32,
+    },
+    Log {
+        lines: u32,
     },
     Poll {
         objects: u32,
@@ -99,6 +115,10 @@ pub async fn run(task: Task) -> Result<()> {
         Task::Node { history } => scheduler::node(&url, history).await,
         Task::Open => scheduler::open(&url).await,
         Task::Console { jobs, seconds } => console::serve(&url, jobs, seconds).await,
+        Task::History { runs, seconds } => history::serve(&url, runs, seconds).await,
+        Task::RetryAll { runs } => bulk::retry_all(&url, runs).await,
+        Task::CancelAll { runs } => bulk::cancel_all(&url, runs).await,
+        Task::Log { lines } => logging::run(&url, lines).await,
         Task::Poll { objects, seconds } => sources::poll(&url, objects, seconds).await,
         Task::Notify { ids } => sources::notify(&url, ids).await,
         Task::Workflow { steps, seconds } => workflow::run(&url, steps, seconds).await,

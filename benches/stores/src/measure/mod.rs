@@ -52,6 +52,19 @@ pub async fn run(case: Case, database: &Database, options: &Options) -> Result<R
             let task = Task::Console { jobs: case.size, seconds: options.seconds.unwrap_or(10) };
             return self_timed::measure(task, database).await;
         }
+        Workload::History => {
+            let task = Task::History { runs: case.size, seconds: options.seconds.unwrap_or(10) };
+            return self_timed::measure(task, database).await;
+        }
+        Workload::RetryAll => {
+            return self_timed::measure(Task::RetryAll { runs: case.size }, database).await;
+        }
+        Workload::CancelAll => {
+            return self_timed::measure(Task::CancelAll { runs: case.size }, database).await;
+        }
+        Workload::Logging => {
+            return self_timed::measure(Task::Log { lines: case.size }, database).await;
+        }
         Workload::Poll => {
             let task = Task::Poll { objects: case.size, seconds: options.seconds.unwrap_or(10) };
             return self_timed::measure(task, database).await;

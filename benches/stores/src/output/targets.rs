@@ -7,7 +7,7 @@ use super::{base, limit_targets, step_targets};
 use crate::case::{Case, Engine, Workload};
 use crate::cli::{Options, name};
 use crate::results::Measure::*;
-use crate::results::{Phase, Results};
+use crate::results::{Page, Phase, Results};
 
 pub(super) struct Target {
     pub what: String,
@@ -88,6 +88,14 @@ fn targets(results: &Results, case: Case, base: Case) -> Vec<Target> {
             measured: median(QueriesPerSecond).map(|rate| (number(rate), rate <= 2.0)),
         },
         (Workload::Workflow, _) if case.size > base.size => return workflow(results, case, base),
+        (Workload::History, _) => {
+            let target = |page: Page| {
+                Target::new(page.title(), "≤ 200 ms", median(HistoryPageMs(page)), |ms| {
+                    ms <= 200.0
+                })
+            };
+            return Page::ALL.map(target).into();
+        }
         (Workload::FanOut, _) => return step_targets::fan_out(results, case),
         (Workload::Sleeping, _) => return step_targets::sleeping(results, case),
         _ => return limit_targets::of(results, case),

@@ -6,7 +6,7 @@ use super::base;
 use crate::case::{Case, Workload};
 use crate::cli::{Options, name};
 use crate::results::Measure::{self, *};
-use crate::results::{Phase, Results};
+use crate::results::{Page, Phase, Results};
 
 #[derive(Clone, Copy)]
 enum Column {
@@ -172,6 +172,38 @@ fn layout(workload: Workload) -> (&'static str, Vec<(&'static str, Column)>) {
                 ("p99 when not asked", Median(QuietP99Ms)),
                 ("Max", Median(MaxMs)),
                 ("Max when not asked", Median(QuietMaxMs)),
+            ],
+        ),
+        Workload::History => {
+            let pages = Page::ALL.map(|page| (page.title(), Median(HistoryPageMs(page))));
+            let slowest = ("Slowest answer", Median(SlowestPageMs));
+            (
+                "the console's answers over a long history, in milliseconds",
+                [&[("Runs", Size)], &pages[..], &[slowest]].concat(),
+            )
+        }
+        Workload::RetryAll | Workload::CancelAll => (
+            "one call, and the lateness of other jobs in milliseconds",
+            vec![
+                ("Runs", Size),
+                ("Seconds", Median(CallSeconds)),
+                ("p99 in memory", Median(P99Ms)),
+                ("p99 before", Median(QuietP99Ms)),
+                ("Max in memory", Median(MaxMs)),
+                ("Max before", Median(QuietMaxMs)),
+                ("Max of a stored job", Median(StoredMaxMs)),
+                ("Its max before", Median(StoredQuietMaxMs)),
+            ],
+        ),
+        Workload::Logging => (
+            "a handler that only logs, in milliseconds",
+            vec![
+                ("Lines", Size),
+                ("The handler", Median(HandlerMs)),
+                ("With no layer", Median(UnloggedHandlerMs)),
+                ("From enqueue to end", Median(RunMs)),
+                ("With no layer", Median(UnloggedRunMs)),
+                ("Lines kept", Median(LinesKept)),
             ],
         ),
         Workload::Poll => (
