@@ -1,5 +1,5 @@
 //! A web page and a JSON API for a [`Scheduler`]: what has run, why it failed and what runs next,
-//! with the means to pause, run, enqueue, cancel, retry, signal and edit.
+//! with the means to pause, run, enqueue, cancel, retry, backfill, signal and edit.
 //!
 //! ```no_run
 //! use scheduler_console::Console;
@@ -38,7 +38,7 @@ use scheduler_runtime::{Scheduler, Zone};
 use tokio::net::TcpListener;
 
 use crate::api::{RecentRequests, ShownData};
-use crate::json::{Enqueued, Requested};
+use crate::json::{Backfill, Enqueued, Requested};
 use crate::public_url::PublicUrl;
 
 /// Enough for a job's 1 MiB of data and the rest of its definition.
@@ -57,6 +57,7 @@ pub struct Console {
     last_zone: Arc<Mutex<Zone>>,
     requests: Arc<RecentRequests<Requested>>,
     enqueues: Arc<RecentRequests<Enqueued>>,
+    backfills: Arc<RecentRequests<Backfill>>,
     shown_data: Arc<ShownData>,
 }
 
@@ -116,6 +117,7 @@ impl Console {
             public_urls: Arc::default(),
             requests: Arc::default(),
             enqueues: Arc::default(),
+            backfills: Arc::default(),
             shown_data: Arc::default(),
         }
     }

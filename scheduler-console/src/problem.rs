@@ -42,6 +42,10 @@ impl Problem {
         Self { field: Some(field), ..problem }
     }
 
+    pub fn stopped() -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "stopped", "the console has stopped")
+    }
+
     pub fn not_found(message: impl Into<String>) -> Self {
         Self::new(StatusCode::NOT_FOUND, "not_found", message)
     }

@@ -84,7 +84,14 @@ pub(super) fn explain(options: Options, zone: Zone, output: Output) -> Ending {
     let notes = times.iter().filter_map(note).collect();
     let definition = Trigger::cron(cron.clone());
     let description = definition.in_words();
-    let preview = TriggerView { id: "0".into(), definition, description, zone, next_times: times };
+    let preview = TriggerView {
+        id: "0".into(),
+        definition,
+        description,
+        zone,
+        is_paused: false,
+        next_times: times,
+    };
     let zone_rules = (zone != Zone::LOCAL).then(Zone::rules_version);
     output.answer(
         &Explanation { preview, notes, zone_rules },

@@ -98,11 +98,12 @@ fn with_policies(job: Job, mut given: Map<String, Value>) -> Result<Job, Problem
         "max_backoff" => Ok(job.max_backoff(policies.max_backoff())),
         "recovery" => Ok(job.recovery(policies.recovery())),
         "priority" => Ok(job.priority(policies.priority())),
+        "on_failure" => Ok(policies.on_failure().into_iter().fold(job, Job::on_failure)),
         "limit" | "limit_by" => Ok(job),
         _ => Err(Problem::invalid_field(
             format!("policies.{key}"),
             "it applies only to a job; an enqueued run takes `timeout`, `retries`, `backoff`, \
-             `max_backoff`, `recovery`, `priority`, `limit` and `limit_by`",
+             `max_backoff`, `recovery`, `priority`, `on_failure`, `limit` and `limit_by`",
         )),
     })
 }

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::HeaderMap;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use xxhash_rust::xxh3::xxh3_128;
@@ -34,9 +34,7 @@ impl<T: Clone + Send + Sync + 'static> RecentRequests<T> {
         let answer = key.map(|key| self.cell(subject, key.as_bytes())).unwrap_or_default();
         // In a task, so that the answer is noted even if the client hangs up before it comes.
         let asking = tokio::spawn(async move { answer.get_or_try_init(|| ask).await.cloned() });
-        asking.await.map_err(|_| {
-            Problem::new(StatusCode::SERVICE_UNAVAILABLE, "stopped", "the console has stopped")
-        })?
+        asking.await.map_err(|_| Problem::stopped())?
     }
 
     /// The cell that every request about this subject under this key shares.

@@ -15,6 +15,7 @@ use crate::problem::{Answer, Problem, Query};
 pub(super) struct Search {
     job: String,
     handler: String,
+    group: String,
     state: String,
     after: String,
     limit: Option<usize>,
@@ -27,6 +28,7 @@ pub(super) async fn list(
     let mut filter = PendingRunFilter::new().limit(page_size(own.limit)?);
     filter = given(own.job).into_iter().fold(filter, PendingRunFilter::job);
     filter = given(own.handler).into_iter().fold(filter, PendingRunFilter::handler);
+    filter = given(own.group).into_iter().fold(filter, PendingRunFilter::group);
     if let Some(state) = given(own.state) {
         filter = filter.state(parse_run_state(&state).map_err(Problem::invalid)?);
     }

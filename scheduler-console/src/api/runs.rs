@@ -3,12 +3,15 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use scheduler_runtime::{RunFilter, RunId};
+use scheduler_runtime::RunId;
 use serde::Deserialize;
 
 use super::jobs::{given, page_size};
+use super::run_search::RunSearch;
 use crate::Console;
-use crate::json::{Requested, RunDetail, RunList, WorkflowRunView, no_such_run, parse_cursor};
+use crate::json::{
+    LogView, Requested, RunDetail, RunList, WorkflowRunView, no_such_run, parse_cursor,
+};
 use crate::problem::{Answer, Problem, Query};
 
 #[derive(Deserialize)]
@@ -17,24 +20,19 @@ pub(super) struct Which {
     pub id: RunId,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct Search {
-    job: String,
-    errors: bool,
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct LogSearch {
+    id: RunId,
+    #[serde(default)]
     after: String,
-    limit: Option<usize>,
 }
 
 pub(super) async fn list(
     State(console): State<Console>,
-    Query(own): Query<Search>,
+    Query(own): Query<RunSearch>,
 ) -> Answer<RunList> {
-    let filter = RunFilter::new().limit(page_size(own.limit)?);
-    let mut filter = given(own.job).into_iter().fold(filter, RunFilter::job);
-    if own.errors {
-        filter = filter.errors_only();
-    }
+    let mut filter = own.filter(console.scheduler.now())?.limit(page_size(own.limit)?);
     if let Some(cursor) = given(own.after) {
         let (ended_at, run) = parse_cursor(&cursor).map_err(Problem::invalid)?;
         filter = filter.before(ended_at, run);
@@ -48,6 +46,15 @@ pub(super) async fn show(
 ) -> Answer<RunDetail> {
     let run = RunDetail::find(&console.scheduler, id).await?;
     run.map(Json).ok_or_else(|| Problem::not_found(no_such_run(id)))
+}
+
+pub(super) async fn logs(
+    State(console): State<Console>,
+    Query(LogSearch { id, after }): Query<LogSearch>,
+) -> Answer<LogView> {
+    let from = given(after).map(|position| position.parse()).transpose();
+    let from = from.map_err(|_| Problem::invalid("`after` takes the `next` of the page before"))?;
+    Ok(Json((&console.scheduler.logs(id, from.unwrap_or_default()).await?).into()))
 }
 
 pub(super) async fn workflow_run(
@@ -76,6 +83,6 @@ pub(super) async fn retry(
     Query(Which { id }): Query<Which>,
 ) -> Result<(StatusCode, Json<Requested>), Problem> {
     let handle = console.scheduler.retry(id).await?;
-    tracing::info!(run = %id, "the console retried a workflow's run");
+    tracing::info!(run = %id, "the console retried a run");
     Ok((StatusCode::ACCEPTED, Json((&handle).into())))
 }

@@ -44,6 +44,8 @@ pub struct JobSummary {
     pub active_run: Option<ActiveRun>,
     pub late_since: Option<DateTime<Utc>>,
     pub last_run: Option<LastRun>,
+    pub success_due_at: Option<DateTime<Utc>>,
+    pub is_overdue: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -77,6 +79,7 @@ pub struct JobDetail {
     pub version: String,
     pub running: Vec<ActiveRun>,
     pub waiting: Vec<RunRef>,
+    pub backfill_runs: usize,
     pub stats: StatsView,
     pub fault: Option<String>,
     pub is_declared: bool,
@@ -90,6 +93,7 @@ pub struct TriggerView {
     pub definition: Trigger,
     pub description: String,
     pub zone: Zone,
+    pub is_paused: bool,
     /// With the offsets of its zone.
     pub next_times: Vec<DateTime<FixedOffset>>,
 }
@@ -117,7 +121,7 @@ pub struct JobList {
 }
 
 pub fn parse_state(text: &str) -> Result<JobState, String> {
-    parse_among(&STATES, text)
+    parse_among("state", &STATES, text)
 }
 
 pub fn late(filter: JobFilter, now: DateTime<Utc>) -> JobFilter {
@@ -161,7 +165,9 @@ impl JobSummary {
             }
             _ => {}
         }
-        let waiting = job.waiting().first().filter(|_| job.state() == JobState::Waiting);
+        // A backfill's slots are long past, however promptly they run.
+        let is_held_up = job.state() == JobState::Waiting && job.backfill_runs() == 0;
+        let waiting = job.waiting().first().filter(|_| is_held_up);
         let due = job.next_time().into_iter().chain(waiting.map(|run| run.scheduled_at())).min();
         let last_run = || {
             let (started_at, duration) = (stats.last_started_at()?, stats.last_duration()?);
@@ -194,6 +200,8 @@ impl JobSummary {
             active_run: job.run_statuses().iter().min_by_key(worst_first).map(Into::into),
             late_since: due.filter(|due| *due < now - LATE),
             last_run: last_run(),
+            success_due_at: job.success_due_at(),
+            is_overdue: job.is_overdue(),
         }
     }
 
@@ -220,6 +228,7 @@ impl JobDetail {
             version: version(job),
             running: job.run_statuses().iter().map(Into::into).collect(),
             waiting: job.waiting().iter().map(Into::into).collect(),
+            backfill_runs: job.backfill_runs(),
             stats: StatsView {
                 runs: stats.runs(),
                 succeeded: stats.succeeded(),
@@ -250,6 +259,7 @@ impl TriggerView {
             definition: trigger.trigger().clone(),
             description: trigger.trigger().in_words(),
             zone,
+            is_paused: trigger.is_paused(),
             next_times: trigger
                 .next_times(count)
                 .into_iter()

@@ -1,6 +1,7 @@
 use scheduler_runtime::chrono::{DateTime, Utc};
 use scheduler_runtime::{
-    FinishedRun, Outcome, RunHandle, RunId, RunInfo, RunPage, RunRecord, RunState, RunStatus,
+    FinishedRun, Outcome, OutcomeKind, RunHandle, RunId, RunInfo, RunPage, RunRecord, RunState,
+    RunStatus,
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -13,6 +14,15 @@ const RUN_STATES: [(&str, RunState); 5] = [
     ("retrying", RunState::Retrying),
     ("snoozed", RunState::Snoozed),
     ("node_lost", RunState::NodeLost),
+];
+
+const OUTCOMES: [(&str, OutcomeKind); 6] = [
+    ("succeeded", OutcomeKind::Succeeded),
+    ("failed", OutcomeKind::Failed),
+    ("panicked", OutcomeKind::Panicked),
+    ("timed_out", OutcomeKind::TimedOut),
+    ("cancelled", OutcomeKind::Cancelled),
+    ("skipped", OutcomeKind::Skipped),
 ];
 
 #[derive(Debug, Serialize)]
@@ -67,6 +77,8 @@ pub struct RunView {
     pub is_output_dropped: bool,
     pub last_error: Option<String>,
     pub is_workflow: bool,
+    pub handler: Option<String>,
+    pub group: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -143,6 +155,8 @@ impl From<&FinishedRun> for RunView {
             is_output_dropped: false,
             last_error: run.last_error().map(Into::into),
             is_workflow: run.is_workflow(),
+            handler: None,
+            group: None,
         }
     }
 }
@@ -153,6 +167,8 @@ impl From<&RunRecord> for RunView {
             ended_at: Some(record.ended_at()),
             node: record.node().map(Into::into),
             is_output_dropped: record.is_output_dropped(),
+            handler: record.handler().map(Into::into),
+            group: record.group().map(Into::into),
             ..Self::from(AsRef::<FinishedRun>::as_ref(record))
         }
     }
@@ -174,7 +190,11 @@ impl From<&RunPage> for RunList {
 }
 
 pub fn parse_run_state(text: &str) -> Result<RunState, String> {
-    parse_among(&RUN_STATES, text)
+    parse_among("state", &RUN_STATES, text)
+}
+
+pub fn parse_outcome(text: &str) -> Result<OutcomeKind, String> {
+    parse_among("outcome", &OUTCOMES, text)
 }
 
 /// Reads a [`RunList`]'s `next`.

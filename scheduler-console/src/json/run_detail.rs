@@ -1,9 +1,11 @@
 //! Any one run, whether or not it has ended.
 
-use scheduler_runtime::{Error, Run, RunId, RunInfo, Scheduler};
+use scheduler_runtime::chrono::{DateTime, Utc};
+use scheduler_runtime::{AttemptInfo, Error, Progress, Run, RunId, RunInfo, Scheduler};
 use serde::Serialize;
+use serde_json::Value;
 
-use super::{PendingRun, RunRef, RunView};
+use super::{OutcomeView, PendingRun, RunRef, RunView};
 
 /// Exactly one of `pending` and `ended` is set.
 #[derive(Debug, Serialize)]
@@ -16,13 +18,49 @@ pub struct RunDetail {
     pub workflow_run_id: Option<RunId>,
     pub pending: Option<PendingRun>,
     pub ended: Option<RunView>,
+    pub attempts: Vec<AttemptView>,
+    pub data: Option<Value>,
+    pub progress: Option<ProgressView>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct AttemptView {
+    pub number: u32,
+    pub node: Option<String>,
+    pub outcome: Option<OutcomeView>,
+    pub ended_at: Option<DateTime<Utc>>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ProgressView {
+    pub done: u64,
+    pub total: u64,
+    pub attempt: u32,
+}
+
+impl From<&AttemptInfo> for AttemptView {
+    fn from(attempt: &AttemptInfo) -> Self {
+        Self {
+            number: attempt.number(),
+            node: attempt.node().map(Into::into),
+            outcome: attempt.outcome().map(Into::into),
+            ended_at: attempt.ended_at(),
+        }
+    }
+}
+
+impl From<Progress> for ProgressView {
+    fn from(progress: Progress) -> Self {
+        Self { done: progress.done(), total: progress.total(), attempt: progress.attempt() }
+    }
 }
 
 impl RunDetail {
     pub async fn find(scheduler: &Scheduler, id: RunId) -> Result<Option<Self>, Error> {
-        let Some(run) = scheduler.find_run(id).await? else { return Ok(None) };
+        let Some(description) = scheduler.describe_run(id).await? else { return Ok(None) };
+        let run = description.run();
         let info = run.info();
-        let (pending, ended, is_workflow) = match &run {
+        let (pending, ended, is_workflow) = match run {
             Run::Pending(status) => {
                 // A handler doesn't rule them out, since a broadcast has one.
                 let may_have_steps = info.step().is_none();
@@ -40,6 +78,9 @@ impl RunDetail {
             workflow_run_id: info.workflow_run_id(),
             pending,
             ended,
+            attempts: description.attempts().iter().map(Into::into).collect(),
+            data: description.data().cloned(),
+            progress: description.progress().map(Into::into),
         }))
     }
 }

@@ -22,6 +22,7 @@ pub struct HealthView {
     pub lag_ms: f64,
     pub unreadable_jobs: usize,
     pub orphaned_jobs: usize,
+    pub overdue_jobs: usize,
     pub live_nodes: Option<usize>,
     pub zone_rules: String,
 }
@@ -74,6 +75,7 @@ impl From<&Health> for HealthView {
             lag_ms: millis(health.lag()),
             unreadable_jobs: health.unreadable_jobs(),
             orphaned_jobs: health.orphaned_jobs(),
+            overdue_jobs: health.overdue_jobs(),
             live_nodes: health.live_nodes(),
             zone_rules: health.zone_rules().into(),
         }

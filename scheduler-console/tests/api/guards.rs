@@ -10,7 +10,7 @@ fn changes() -> Vec<String> {
         .into_iter()
         .filter(|(method, path)| method != "GET" && *path != "/api/preview");
     let changes: Vec<_> = changes.map(|(method, path)| format!("{method} {path}?id=a")).collect();
-    assert_eq!(changes.len(), 13);
+    assert_eq!(changes.len(), 19);
     changes
 }
 

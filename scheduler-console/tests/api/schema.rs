@@ -30,7 +30,7 @@ pub fn check_answer(line: &str, status: u16, answer: &Value) {
     {
         let parameters = operation["parameters"].as_array().into_iter().flatten();
         assert!(
-            parameters.into_iter().any(|own| own["name"] == name),
+            parameters.into_iter().any(|own| resolve(own)["name"] == name),
             "{line}: `{name}` is not documented"
         );
     }
