@@ -9,7 +9,8 @@ use scheduler_runtime::{RunId, Zone};
 use serde_json::Value;
 
 use crate::commands::{
-    console, enqueue, health, items, jobs, limits, next, pending, request, runs, signal, wait,
+    backfill, bulk, console, enqueue, health, items, jobs, limits, logs, next, pending, request,
+    runs, signal, wait,
 };
 use crate::exit::Failure;
 use crate::store::Location;
@@ -17,9 +18,10 @@ use crate::store::Location;
 const EXIT_CODES: &str = "\
 Exit codes:
   0  Done
-  1  The awaited run failed, panicked or timed out, or `health` found a problem
+  1  The awaited run failed, panicked or timed out, `health` found a problem, or `retry-all`
+     couldn't retry some runs
   2  The arguments are invalid
-  3  There is no such job, run, step or limit, or no next time
+  3  There is no such job, trigger, run, step or limit, or no next time
   4  The store can't be used
   5  The awaited run was cancelled or skipped
   6  The awaited run hadn't ended by --timeout
@@ -60,11 +62,17 @@ pub enum Command {
     Pause {
         /// The job's id
         job: String,
+        /// Only the trigger with this id, as `show` gives it
+        #[arg(long, value_name = "ID")]
+        trigger: Option<String>,
     },
     /// Resume a paused job
     Resume {
         /// The job's id
         job: String,
+        /// Only the trigger with this id, as `show` gives it
+        #[arg(long, value_name = "ID")]
+        trigger: Option<String>,
     },
     /// Remove a job that was added at run time, or that no node declares any more
     Remove {
@@ -85,6 +93,8 @@ pub enum Command {
         #[arg(value_parser = run_id)]
         run: RunId,
     },
+    /// Print a run's log, or follow it
+    Logs(logs::Options),
     /// Wait for a run to end, and tell its outcome by the exit code
     Wait(wait::Options),
     /// Show a workflow's run, step by step
@@ -103,8 +113,14 @@ pub enum Command {
         #[arg(value_parser = run_id)]
         run: RunId,
     },
-    /// Take up a workflow's run from the steps that fell short
+    /// Cancel every run that matches and hasn't ended
+    CancelAll(bulk::Cancel),
+    /// Queue again a run that didn't succeed; a workflow's goes on from the steps that fell short
     Retry(request::Retry),
+    /// Retry every run that matches; by default, those that failed, panicked or timed out
+    RetryAll(bulk::Retry),
+    /// Run a job for each of its past slots in a range, or cancel that
+    Backfill(backfill::Options),
     /// List the limits, with their runs that are going and waiting
     Limits,
     /// Change a limit on every node; what isn't given stays as it is

@@ -7,11 +7,33 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::exit::{Exit, Failure};
-use crate::text::Text;
+use crate::text::{Text, harmless};
 
 #[derive(Clone, Copy)]
 pub struct Output {
     pub is_json: bool,
+}
+
+/// A line of a terminal that is written over, and wiped when dropped.
+#[derive(Default)]
+pub struct StatusLine {
+    width: usize,
+}
+
+impl StatusLine {
+    pub fn set(&mut self, text: &str) {
+        let text = harmless(text);
+        self.width = self.width.max(text.len());
+        _ = write!(io::stderr(), "\r{text:<0$}", self.width);
+    }
+}
+
+impl Drop for StatusLine {
+    fn drop(&mut self) {
+        if self.width > 0 {
+            _ = write!(io::stderr(), "\r{}\r", " ".repeat(self.width));
+        }
+    }
 }
 
 impl Output {
@@ -35,6 +57,11 @@ impl Output {
         }
     }
 
+    /// Leaves the cursor after the question.
+    pub fn ask(self, question: &str) {
+        _ = write!(io::stderr(), "{} ", harmless(question));
+    }
+
     pub fn warn(self, line: impl Display) {
         write_aside(&Text::of(format_args!("warning: {line}")));
     }
@@ -55,12 +82,17 @@ fn write_json(view: &impl Serialize) -> Result<(), Failure> {
 
 /// A reader that leaves early, as `head` does, has had all that it wants.
 pub fn write(bytes: &[u8]) -> Result<(), Failure> {
+    write_part(bytes).map(drop)
+}
+
+/// Returns whether the reader is still there for more.
+pub fn write_part(bytes: &[u8]) -> Result<bool, Failure> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure::system(format!("the output can't be written: {error}")))
         }
-        _ => Ok(()),
+        result => Ok(result.is_ok()),
     }
 }
 

@@ -71,6 +71,10 @@ struct Policies {
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     priority: Option<i32>,
 
+    /// The handler that is sent an alert if the run fails for good, or `-` for none
+    #[arg(long, value_name = "HANDLER")]
+    on_failure: Option<String>,
+
     /// A limit to run under; repeat it for more
     #[arg(long, value_name = "NAME")]
     limit: Vec<String>,
@@ -92,6 +96,7 @@ impl Policies {
         job = self.backoff.into_iter().fold(job, Job::backoff);
         job = self.max_backoff.into_iter().fold(job, Job::max_backoff);
         job = self.priority.into_iter().fold(job, Job::priority);
+        job = self.on_failure.into_iter().fold(job, Job::on_failure);
         job = self.limit.into_iter().fold(job, Job::limit);
         job = self.limit_by.into_iter().fold(job, |job, (name, key)| job.limit_by(name, key));
         self.recovery.into_iter().fold(job, Job::recovery)

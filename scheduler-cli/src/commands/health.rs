@@ -33,6 +33,7 @@ pub(super) async fn check(context: &Context, Options { max_lag }: Options) -> En
             ("Lag", Some(length(view.lag_ms))),
             ("Unreadable jobs", Some(view.unreadable_jobs.to_string())),
             ("Orphaned jobs", Some(view.orphaned_jobs.to_string())),
+            ("Overdue jobs", Some(view.overdue_jobs.to_string())),
             ("Zone rules", Some(view.zone_rules.clone())),
         ])
     })?;
@@ -42,6 +43,7 @@ pub(super) async fn check(context: &Context, Options { max_lag }: Options) -> En
             HealthProblemKind::Lagging => "; see `jobs --late`, and --max-lag",
             HealthProblemKind::UnreadableJobs => "; see `jobs --state unreadable`",
             HealthProblemKind::OrphanedJobs => "; see `jobs --state orphaned`",
+            HealthProblemKind::OverdueJobs => "; `jobs` marks each",
             HealthProblemKind::MissingHandler | HealthProblemKind::ZoneRulesDiffer => {
                 "; see `nodes`"
             }

@@ -9,7 +9,10 @@ use serde_json::{Value, json};
 use super::{Context, Ending, jobs, pending};
 use crate::exit::{Exit, Failure};
 use crate::text::time::{Clock, length, local};
-use crate::text::{Text, outcome, step};
+use crate::text::{Text, count, outcome, step};
+
+/// How many waiting runs `show` lists. A backfill may have thousands.
+const MOST_WAITING: usize = 20;
 
 pub(super) async fn find(context: &Context, id: &str) -> Result<JobInfo, Failure> {
     let job = context.scheduler.job(id).await?;
@@ -52,6 +55,20 @@ pub(super) async fn resume(context: &Context, id: &str) -> Ending {
     tell(context, &job, format!("Resumed {id}.{}", next.unwrap_or_default()))
 }
 
+pub(super) async fn pause_trigger(context: &Context, id: &str, trigger: &str) -> Ending {
+    context.scheduler.pause_trigger(id, trigger).await?;
+    tell(context, &find(context, id).await?, format!("Paused trigger {trigger} of {id}."))
+}
+
+pub(super) async fn resume_trigger(context: &Context, id: &str, trigger: &str) -> Ending {
+    context.scheduler.resume_trigger(id, trigger).await?;
+    let job = find(context, id).await?;
+    if job.is_paused() {
+        context.output.warn("the trigger won't fire for as long as its job is paused");
+    }
+    tell(context, &job, format!("Resumed trigger {trigger} of {id}."))
+}
+
 pub(super) async fn remove(context: &Context, id: &str) -> Ending {
     if let Some(why) = why_not_removable(&find(context, id).await?) {
         return Err(Failure::invalid(format!("job {id:?} {why}")));
@@ -71,6 +88,8 @@ fn describe(job: &JobDetail, last_id: Option<RunId>, clock: Clock) -> Text {
     let last = summary.last_run.as_ref();
     let due = |run: &RunRef| format!("{}, due {}", run.run_id, clock.relative(run.scheduled_at));
     let active = |run: &ActiveRun| format!("{}\n{}", due(&run.info), progress(run, clock));
+    let first_waiting = &job.waiting[..job.waiting.len().min(MOST_WAITING)];
+    let unlisted = job.waiting.len() - first_waiting.len();
     let is_error_in_outcome = last.is_some_and(|run| {
         run.outcome.message == stats.last_error || run.outcome.kind == "timed_out"
     });
@@ -89,8 +108,17 @@ fn describe(job: &JobDetail, last_id: Option<RunId>, clock: Clock) -> Text {
         ("Outcome", last.map(|run| outcome(&run.outcome))),
         ("Run id", last_id.map(|id| id.to_string())),
         ("Last error", stats.last_error.clone().filter(|_| !is_error_in_outcome)),
+        ("Success due", summary.success_due_at.map(|at| clock.both(at))),
+        (
+            "Backfill",
+            (job.backfill_runs > 0).then(|| format!("{} to go", count(job.backfill_runs, "run"))),
+        ),
         ("Running", lines(&job.running, active)),
-        ("Waiting", lines(&job.waiting, due)),
+        ("Waiting", lines(first_waiting, due)),
+        (
+            "",
+            (unlisted > 0).then(|| format!("and {unlisted} more, which `scheduler pending` lists")),
+        ),
         ("Counts", counts(stats)),
         ("Group", summary.group.clone()),
         ("Handler", summary.handler.clone()),
@@ -107,10 +135,11 @@ fn describe(job: &JobDetail, last_id: Option<RunId>, clock: Clock) -> Text {
         ("Data", job.data.as_ref().map(Value::to_string)),
         ("Metadata", (!job.metadata.is_empty()).then(|| json!(job.metadata).to_string())),
     ]);
-    for TriggerView { id, description, next_times, .. } in &job.triggers {
+    for TriggerView { id, description, is_paused, next_times, .. } in &job.triggers {
         let times = lines(next_times, |at| format!("{} {}", at.format("%a"), local(*at)));
         text.paragraph(Text::fields([
             (&*format!("Trigger {id}"), Some(description.clone())),
+            ("", is_paused.then(|| "paused".into())),
             ("", times),
         ]));
     }

@@ -31,7 +31,7 @@ pub struct Options {
     #[arg(long)]
     failing: bool,
 
-    /// Only those with a run that is overdue
+    /// Only those with a run that has been due for five seconds
     #[arg(long)]
     late: bool,
 
@@ -89,6 +89,7 @@ pub(super) fn state(job: &JobSummary) -> String {
         Some("paused").filter(|paused| job.is_paused && job.state != *paused),
         active,
         job.late_since.map(|_| "late"),
+        job.is_overdue.then_some("overdue"),
     ];
     Vec::from_iter(words.into_iter().flatten()).join(", ").replace('_', " ")
 }

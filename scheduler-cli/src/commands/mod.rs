@@ -1,5 +1,8 @@
 //! One file for each command, or for a few that give the same answer.
 
+pub mod backfill;
+pub mod bulk;
+mod confirmation;
 pub mod console;
 pub mod enqueue;
 pub mod health;
@@ -7,12 +10,15 @@ pub mod items;
 mod job;
 pub mod jobs;
 pub mod limits;
+pub mod logs;
 pub mod next;
 mod nodes;
 mod obstacle;
 pub mod pending;
+mod progress;
 pub mod request;
 mod run;
+mod run_filter;
 pub mod runs;
 pub mod signal;
 pub mod wait;
@@ -21,6 +27,8 @@ mod workflow;
 use std::time::Duration;
 
 use clap::CommandFactory;
+use scheduler_console::__json::parse_time;
+use scheduler_runtime::chrono::{DateTime, Utc};
 use scheduler_runtime::{Scheduler, Store, Zone};
 use serde_json::json;
 
@@ -45,6 +53,12 @@ impl Context {
         Clock { zone: self.zone, now: self.scheduler.now() }
     }
 
+    /// Reads the value of an option that bounds a search or a backfill.
+    fn time(&self, option: &str, text: Option<&str>) -> Result<Option<DateTime<Utc>>, Failure> {
+        let time = text.map(|text| parse_time(text, self.zone, self.scheduler.now()));
+        time.transpose().map_err(|why| Failure::invalid(format!("{option}: {why}")))
+    }
+
     /// A mistaken namespace looks like an empty one.
     fn remark_on_none(&self, what: &str) {
         self.output.remark(format_args!("No {what} in the namespace {:?}.", self.namespace));
@@ -64,20 +78,30 @@ pub async fn run(Arguments { command, location, zone, .. }: Arguments, output: O
         Command::Next(options) => next::explain(options, zone, output),
         Command::Jobs(options) => jobs::list(&attach().await?, options).await,
         Command::Show { job } => job::show(&attach().await?, &job).await,
-        Command::Pause { job } => job::pause(&attach().await?, &job).await,
-        Command::Resume { job } => job::resume(&attach().await?, &job).await,
+        Command::Pause { job, trigger: None } => job::pause(&attach().await?, &job).await,
+        Command::Resume { job, trigger: None } => job::resume(&attach().await?, &job).await,
+        Command::Pause { job, trigger: Some(trigger) } => {
+            job::pause_trigger(&attach().await?, &job, &trigger).await
+        }
+        Command::Resume { job, trigger: Some(trigger) } => {
+            job::resume_trigger(&attach().await?, &job, &trigger).await
+        }
         Command::Remove { job } => job::remove(&attach().await?, &job).await,
         Command::Run(options) => request::run(&attach().await?, options).await,
         Command::Runs(options) => runs::list(&attach().await?, options).await,
         Command::Enqueue(options) => enqueue::enqueue(&attach().await?, options).await,
         Command::Pending(options) => pending::list(&attach().await?, options).await,
         Command::ShowRun { run } => run::show(&attach().await?, run).await,
+        Command::Logs(options) => logs::show(&attach().await?, options).await,
         Command::Wait(options) => wait::wait(&attach().await?, options).await,
         Command::Workflow { run } => workflow::show(&attach().await?, run).await,
         Command::Items(options) => items::list(&attach().await?, options).await,
         Command::Signal(options) => signal::send(&attach().await?, options).await,
         Command::Cancel { run } => request::cancel(&attach().await?, run).await,
         Command::Retry(options) => request::retry(&attach().await?, options).await,
+        Command::CancelAll(options) => bulk::cancel(&attach().await?, options).await,
+        Command::RetryAll(options) => bulk::retry(&attach().await?, options).await,
+        Command::Backfill(options) => backfill::backfill(&attach().await?, options).await,
         Command::Limits => limits::list(&attach().await?).await,
         Command::SetLimit(change) => limits::set(&attach().await?, change).await,
         Command::Nodes => nodes::list(&attach().await?).await,

@@ -1,6 +1,6 @@
 //! Why no live node could take a run that is about to be asked for.
 
-use scheduler_runtime::{JobInfo, JobState, NodeInfo, StepInfo, WorkflowRun};
+use scheduler_runtime::{JobInfo, JobState, NodeInfo, Run, RunId, StepInfo, WorkflowRun};
 
 use super::Context;
 use crate::exit::Failure;
@@ -24,6 +24,15 @@ pub(super) async fn to_retry(context: &Context, run: &WorkflowRun) -> Obstacle {
             let handlers = run.steps().iter().filter_map(|step| step.definition().handler());
             to_handlers(context, handlers).await
         }
+    }
+}
+
+/// For the retry of a run that isn't a workflow's.
+pub(super) async fn to_rerun(context: &Context, run: RunId) -> Obstacle {
+    let Some(Run::Ended(run)) = context.scheduler.find_run(run).await? else { return Ok(None) };
+    match context.scheduler.job(run.info().job_id()).await? {
+        Some(job) if !run.info().is_enqueued() => to_job(context, &job).await,
+        _ => to_handlers(context, run.handler()).await,
     }
 }
 

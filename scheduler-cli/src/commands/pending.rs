@@ -19,6 +19,10 @@ pub struct Options {
     #[arg(long)]
     handler: Option<String>,
 
+    /// Only this group's
+    #[arg(long)]
+    group: Option<String>,
+
     /// Only in this state: waiting, running, retrying, snoozed or node_lost
     #[arg(long, value_parser = parse_run_state)]
     state: Option<RunState>,
@@ -36,6 +40,7 @@ pub(super) async fn list(context: &Context, options: Options) -> Ending {
     let mut filter = PendingRunFilter::new().limit(options.limit);
     filter = options.job.into_iter().fold(filter, PendingRunFilter::job);
     filter = options.handler.into_iter().fold(filter, PendingRunFilter::handler);
+    filter = options.group.into_iter().fold(filter, PendingRunFilter::group);
     filter = options.state.into_iter().fold(filter, PendingRunFilter::state);
     filter = options.after.into_iter().fold(filter, PendingRunFilter::after);
     let page = PendingRunList::from(&context.scheduler.pending_runs(filter).await?);

@@ -26,7 +26,7 @@ pub struct Run {
 
 #[derive(Args)]
 pub struct Retry {
-    /// The id of the workflow's run
+    /// The run's id
     #[arg(value_parser = arguments::run_id)]
     run: RunId,
 
@@ -48,7 +48,7 @@ pub(super) async fn run(context: &Context, Run { job, data, patience }: Run) -> 
 pub(super) async fn retry(context: &Context, Retry { run, patience }: Retry) -> Ending {
     let obstacle = match context.scheduler.workflow_run(run).await? {
         Some(run) => obstacle::to_retry(context, &run).await?,
-        None => None,
+        None => obstacle::to_rerun(context, run).await?,
     };
     follow(context, context.scheduler.retry(run).await?, obstacle, patience).await
 }

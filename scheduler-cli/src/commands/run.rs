@@ -1,13 +1,14 @@
 //! `show-run`: any one run.
 
-use scheduler_console::__json::{PendingRun, RunDetail, RunView, no_such_run};
+use scheduler_console::__json::{AttemptView, PendingRun, RunDetail, RunView, no_such_run};
 use scheduler_runtime::{NodeInfo, RunId};
 use serde_json::Value;
 
 use super::{Context, Ending, pending};
 use crate::exit::{Exit, Failure};
+use crate::text::progress::in_words;
 use crate::text::time::{Clock, length};
-use crate::text::{Text, outcome, step};
+use crate::text::{Text, brief, or_none, outcome, step};
 
 type Fields = Vec<(&'static str, Option<String>)>;
 
@@ -28,7 +29,11 @@ pub(super) async fn show(context: &Context, id: RunId) -> Ending {
         ];
         fields.extend(run.pending.iter().flat_map(|own| progress(own, &nodes, clock)));
         fields.extend(run.ended.iter().flat_map(|own| ending(own, clock)));
-        Text::fields(fields)
+        fields.push(("Progress", run.progress.as_ref().map(in_words)));
+        fields.push(("Data", run.data.as_ref().map(Value::to_string)));
+        let mut text = Text::fields(fields);
+        text.paragraph(attempts(&run.attempts, clock));
+        text
     })?;
     if run.is_workflow {
         context.output.remark(format_args!("For its steps, use `scheduler workflow {id}`."));
@@ -53,8 +58,22 @@ fn progress(own: &PendingRun, nodes: &[NodeInfo], clock: Clock) -> Fields {
     ]
 }
 
+fn attempts(attempts: &[AttemptView], clock: Clock) -> Text {
+    let row = |attempt: &AttemptView| {
+        [
+            attempt.number.to_string(),
+            or_none(attempt.node.as_ref()),
+            or_none(attempt.ended_at.map(|at| clock.absolute(at))),
+            or_none(attempt.outcome.as_ref().map(|own| brief(&outcome(own)))),
+        ]
+    };
+    Text::list(["ATTEMPT", "NODE", "ENDED", "OUTCOME"], attempts.iter().map(row))
+}
+
 fn ending(run: &RunView, clock: Clock) -> Fields {
     vec![
+        ("Handler", run.handler.clone()),
+        ("Group", run.group.clone()),
         ("Outcome", Some(outcome(&run.outcome))),
         ("Last error", run.last_error.clone().filter(|_| run.outcome.kind == "cancelled")),
         ("Started", run.started_at.map(|at| clock.both(at))),

@@ -2,9 +2,10 @@
 
 use clap::Args;
 use scheduler_console::__json::{RunList, RunView, parse_cursor};
+use scheduler_runtime::RunId;
 use scheduler_runtime::chrono::{DateTime, Utc};
-use scheduler_runtime::{RunFilter, RunId};
 
+use super::run_filter::{Conditions, Outcomes};
 use super::{Context, Ending};
 use crate::arguments::count;
 use crate::exit::Exit;
@@ -13,12 +14,11 @@ use crate::text::{Text, brief, or_none, outcome};
 
 #[derive(Args)]
 pub struct Options {
-    /// Only this job's runs, or those that were enqueued with this id
-    job: Option<String>,
+    #[command(flatten)]
+    conditions: Conditions,
 
-    /// Only the runs that failed, panicked or timed out
-    #[arg(long)]
-    errors: bool,
+    #[command(flatten)]
+    outcomes: Outcomes,
 
     /// The size of a page, 10000 at most
     #[arg(long, short = 'n', value_name = "N", default_value = "20", value_parser = count)]
@@ -30,17 +30,14 @@ pub struct Options {
 }
 
 pub(super) async fn list(context: &Context, options: Options) -> Ending {
-    let mut filter = RunFilter::new().limit(options.limit);
-    filter = options.job.iter().fold(filter, RunFilter::job);
-    if options.errors {
-        filter = filter.errors_only();
-    }
+    let filter = options.conditions.filter(context)?.limit(options.limit);
+    let mut filter = options.outcomes.apply(filter);
     if let Some((ended_at, run)) = options.after {
         filter = filter.before(ended_at, run);
     }
     let (page, clock) = (RunList::from(&context.scheduler.runs(filter).await?), context.clock());
     // A job that is gone may still have runs, and an enqueued run never had one.
-    if let Some(job) = options.job.filter(|_| page.runs.is_empty())
+    if let Some(job) = options.conditions.job.filter(|_| page.runs.is_empty())
         && !super::pending::has_any(context, &job).await?
     {
         super::job::find(context, &job).await?;

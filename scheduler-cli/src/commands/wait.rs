@@ -7,7 +7,7 @@ use scheduler_console::__json::{RunView, no_such_run};
 use scheduler_runtime::{Error, FinishedRun, Run, RunHandle, RunId};
 use serde_json::Value;
 
-use super::{Context, Ending, obstacle};
+use super::{Context, Ending, obstacle, progress};
 use crate::arguments::{duration, run_id};
 use crate::exit::{Exit, Failure};
 use crate::text::time::length;
@@ -63,6 +63,12 @@ async fn until_ended(
 ) -> Ending {
     context.output.remark(format_args!("Waiting for run {id}."));
     let timeout = timeout.unwrap_or(Duration::MAX);
+    let end = async {
+        tokio::select! {
+            run = end => run,
+            never = progress::show(context, id) => match never {},
+        }
+    };
     let run = tokio::time::timeout(timeout, end).await.map_err(|_| {
         let message = format!("run {id} hasn't ended in {timeout:?}, and is left alone");
         Failure::new(Exit::StillGoing, "still_going", message)

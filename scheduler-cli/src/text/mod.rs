@@ -1,6 +1,7 @@
 //! Text for a terminal. Ids, data and errors come from anywhere, so whatever enters a [`Text`] is
 //! first made [harmless].
 
+pub mod progress;
 pub mod step;
 pub mod time;
 
@@ -99,6 +100,11 @@ pub fn harmless(text: &str) -> String {
 
 pub fn or_none(value: Option<impl ToString>) -> String {
     value.map_or_else(|| NONE.to_owned(), |value| value.to_string())
+}
+
+/// `1 run`, `2 runs`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// `failed: disk full`.

@@ -68,3 +68,30 @@ async fn health_waits_two_seconds_for_a_store_that_does_not_answer() {
 
     site.ask(&["health"]).await.exits(4).remarks("no answer in 2s");
 }
+
+#[tokio::test]
+async fn an_overdue_job_shows_in_health_and_on_the_job() {
+    let site = Site::new();
+    let job = Job::for_handler("a", "idle").expect_success_within(Duration::from_millis(1));
+    let _node = site.node([job]).await;
+    site.ask(&["health"]).await.exits(1).prints("Overdue jobs     1").remarks(r#""a" is overdue"#);
+    site.ask(&["jobs"]).await.prints("on request, overdue");
+    site.ask(&["show", "a"]).await.prints("Success due");
+}
+
+#[tokio::test]
+async fn an_enqueued_run_alerts_the_handler_that_it_names() {
+    let site = Site::new();
+    let _node = site.node([]).await;
+    let enqueue = ["enqueue", "fail", "--data", r#""disk full""#, "--on-failure", "echo", "--wait"];
+    site.ask(&enqueue).await.exits(1);
+    let alert = patiently(async {
+        loop {
+            let mut page = site.ask(&["runs", "--handler", "echo", "--json"]).await.json();
+            if let Some(run) = page["runs"].get_mut(0) {
+                break run["output"].take();
+            }
+        }
+    });
+    assert!(alert.await.to_string().contains("disk full"));
+}

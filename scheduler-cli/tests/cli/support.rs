@@ -19,6 +19,7 @@ pub fn program(arguments: &[&str]) -> Command {
     for name in ["SCHEDULER_STORE", "SCHEDULER_NAMESPACE", "SCHEDULER_CONSOLE_TOKEN"] {
         command.env_remove(name);
     }
+    command.stdin(Stdio::null());
     command.args(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     command
 }
