@@ -16,8 +16,8 @@ function failure(label, problem) {
   return [`${label} may have gone through, but ${problem.message}.`, "warn"];
 }
 
-/** `act` resolves to a toast's text and tone. */
-function button({ key, label, subject, shape, style, question }, act) {
+/** `act` resolves to a toast's text and tone, or to null if it did nothing. */
+export function button({ key, label, subject, shape, style, question }, act) {
   const task = `${key} ${subject}`;
   async function onclick(event) {
     // A double click would run a job twice, or undo its own pause.
@@ -25,7 +25,8 @@ function button({ key, label, subject, shape, style, question }, act) {
     if (question && !(await confirm(question))) return;
     busy.add(task);
     redraw();
-    toast(...(await act().catch((problem) => failure(label, problem))));
+    const result = await act().catch((problem) => failure(label, problem));
+    if (result) toast(...result);
     await refresh();
     busy.delete(task);
     redraw();
@@ -64,6 +65,15 @@ export function pauseButton({ id, is_paused: isPaused, group }, style) {
   });
 }
 
+export function triggerButton({ id }, { id: trigger, is_paused: isPaused }) {
+  const [label, shape] = isPaused ? ["Resume", "clock"] : ["Pause", "pause"];
+  const subject = `trigger ${trigger} of ${id}`;
+  return button({ key: "pause", label, subject, shape, style: "small" }, async () => {
+    await send("POST", `job/trigger/${label.toLowerCase()}`, { id, trigger });
+    return [`${label}d ${subject}.`];
+  });
+}
+
 export const jobButtons = (job) =>
   mayChange() && h("div.actions", runButton(job, "small"), pauseButton(job, "small"));
 
@@ -96,7 +106,7 @@ export function cancelButton(run, size = "") {
   });
 }
 
-export function retryButton({ run_id: id, job_id: job }) {
+export function retryButton({ run_id: id, job_id: job, is_workflow: isWorkflow = true }) {
   const look = {
     key: "retry",
     label: "Retry",
@@ -106,6 +116,7 @@ export function retryButton({ run_id: id, job_id: job }) {
   };
   return button(look, async () => {
     const requested = await send("POST", "run/retry", { id });
-    return describeRun(job, requested, "Retrying the steps that didn't succeed.");
+    const what = isWorkflow ? "the steps that didn't succeed" : "the run";
+    return describeRun(job, requested, `Retrying ${what}.`);
   });
 }

@@ -21,6 +21,7 @@ import { when } from "./widgets.js";
  * @property {boolean} is_failing
  * @property {string | null} last_error
  * @property {string | null} late_since
+ * @property {boolean} is_overdue
  * @property {ActiveRun | null} active_run
  */
 
@@ -50,10 +51,11 @@ export const isBetweenAttempts = (run) => run?.state === "retrying" || run?.stat
  * @param {Job} job
  * @returns {string[]} The kinds of its badges, starting with the one that stands for its state.
  */
-export function jobKinds({ state, is_paused: isPaused, active_run: run, late_since: lateSince }) {
+export function jobKinds(job) {
+  const { state, is_paused: isPaused, active_run: run, late_since: lateSince } = job;
   const active = run && runKind(run);
   const kinds = [state === "running" && active ? active : state, isPaused && "paused", active];
-  return [...new Set([...kinds, lateSince && "late"])].filter(Boolean);
+  return [...new Set([...kinds, lateSince && "late", job.is_overdue && "overdue"])].filter(Boolean);
 }
 
 /**

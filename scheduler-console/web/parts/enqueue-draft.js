@@ -41,7 +41,9 @@ export const FIELDS = {
  */
 export const RUN_POLICIES = [
   ...POLICIES.filter(({ name }) =>
-    ["timeout", "retries", "backoff", "max_backoff", "priority", "limit"].includes(name),
+    ["timeout", "retries", "backoff", "max_backoff", "priority", "on_failure", "limit"].includes(
+      name,
+    ),
   ).map((spec) => ({ ...spec, usual: "Default" })),
   {
     name: "recovery",

@@ -12,15 +12,28 @@ import { toast } from "./notices.js";
  * @property {unknown} title
  * @property {string} about
  * @property {(isRefused: boolean) => unknown} fields
- * @property {string} action The label of the button that sends it.
- * @property {() => Promise<import("./run-request.js").Toast>} submit
+ * @property {string | (() => string)} action The label of the button that sends it.
+ * @property {() => Promise<import("./run-request.js").Toast | null>} submit Null keeps the
+ *   dialog open, for a next step.
  * @property {(fault: Fault, isOpen: boolean) => string} explain Once the dialog is closed, the
  *   words go in a toast, and have to say what they are about.
  */
 
-/** @param {Form} form */
+/**
+ * A double click would agree to a form's next step unread.
+ * @param {MouseEvent} event
+ */
+function ignoreSecondClick(event) {
+  if (event.detail > 1) event.preventDefault();
+}
+
+/**
+ * @param {Form} form
+ * @returns {() => void} Draws it again.
+ */
 export function openForm({ title, about, fields, action, submit, explain }) {
   const dialog = document.getElementById("dialog");
+  const label = () => (typeof action === "function" ? action() : action);
   let isSending = false;
 
   /** @param {SubmitEvent} event */
@@ -33,7 +46,13 @@ export function openForm({ title, about, fields, action, submit, explain }) {
     isSending = true;
     show();
     try {
-      toast(...(await submit()));
+      const result = await submit();
+      if (!result) {
+        isSending = false;
+        if (isOpen()) show();
+        return;
+      }
+      toast(...result);
       if (isOpen()) dialog.close();
       refresh();
     } catch (fault) {
@@ -58,7 +77,7 @@ export function openForm({ title, about, fields, action, submit, explain }) {
         h(
           "div.actions",
           h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
-          h("button.solid", { "aria-disabled": isSending }, action),
+          h("button.solid", { "aria-disabled": isSending, onclick: ignoreSecondClick }, label()),
         ),
       ),
     );
@@ -68,4 +87,5 @@ export function openForm({ title, about, fields, action, submit, explain }) {
   draw(dialog, null);
   show();
   dialog.showModal();
+  return () => show();
 }

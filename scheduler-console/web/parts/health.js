@@ -15,6 +15,7 @@ import { count } from "./widgets.js";
  * @property {Problem[]} warnings
  * @property {number | null} live_nodes
  * @property {number} orphaned_jobs
+ * @property {number} overdue_jobs
  * @property {number} unreadable_jobs
  * @property {string} zone_rules
  */
@@ -26,6 +27,7 @@ const LINKS = {
   zone_rules_differ: ["Nodes", href("nodes")],
   lagging: ["Late jobs", href("jobs", { late: true })],
   orphaned_jobs: ["Orphaned jobs", href("jobs", { state: "orphaned" })],
+  overdue_jobs: ["Jobs", href("jobs")],
   unreadable_jobs: ["Unreadable jobs", href("jobs", { state: "unreadable" })],
 };
 
@@ -47,6 +49,7 @@ export function headlines(health) {
     lagging: "work is overdue",
     unreadable_jobs: jobsAre(health.unreadable_jobs, "unreadable"),
     orphaned_jobs: jobsAre(health.orphaned_jobs, "orphaned"),
+    overdue_jobs: jobsAre(health.overdue_jobs, "overdue"),
     missing_handler: "a handler is missing",
     source_failing: "a source is failing",
     maintenance_failing: "maintenance is failing",

@@ -7,7 +7,7 @@ import { href, setParams } from "../route.js";
 import { refresh } from "../screen.js";
 import { dateTime, duration } from "../time.js";
 import { badge, earlierError, isError, message } from "./status.js";
-import { empty, facts, jobLink, json, parentLink, table, toggle, when } from "./widgets.js";
+import { empty, facts, jobLink, json, parentLink, runLink, table, toggle, when } from "./widgets.js";
 
 const DROPPED_OUTPUT = "It was too large to keep in the history.";
 
@@ -73,7 +73,7 @@ export function history(runs, params, { showsJob } = {}) {
       [
         message(run.outcome),
         !isError(run.outcome) && earlierError("Last failed attempt", run.last_error),
-        h("div.more", more(run), run.is_workflow && graphLink(run)),
+        h("div.more", more(run), runLink(run), run.is_workflow && graphLink(run)),
       ],
     ],
   });

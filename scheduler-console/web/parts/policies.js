@@ -9,7 +9,13 @@ export const POLICIES = [
     name: "overlap",
     label: "If still running",
     usual: "As its trigger decides",
-    choices: { skip: "Skip the new run", queue: "Queue the new run", allow: "Run both" },
+    choices: {
+      skip: "Skip the new run",
+      queue: "Queue the new run",
+      allow: "Run both",
+      replace: "Cancel the old run",
+      queue_all: "Queue every run",
+    },
     isMain: true,
   },
   {
@@ -22,6 +28,7 @@ export const POLICIES = [
   { name: "backoff", label: "First backoff", usual: "1s", isDuration: true },
   { name: "max_backoff", label: "Longest backoff", usual: "1h", isDuration: true },
   { name: "max_concurrent", label: "Most runs at once", usual: "", isCount: true },
+  { name: "max_queued", label: "Most runs queued", usual: "100", isCount: true },
   { name: "misfire_grace", label: "Misfire grace", usual: "1m", isDuration: true },
   { name: "max_catch_up", label: "Most to catch up", usual: "100", isCount: true },
   {
@@ -31,6 +38,14 @@ export const POLICIES = [
     choices: { abandon: "Abandon the run" },
   },
   { name: "priority", label: "Priority", usual: "0", hint: "Higher goes first", isSigned: true },
+  {
+    name: "on_failure",
+    label: "Alert handler",
+    usual: "Default",
+    hint: "A handler's name, or - for none",
+    isVerbatim: true,
+  },
+  { name: "expect_success_within", label: "Expect success within", usual: "None", isDuration: true },
   {
     name: "limit",
     label: "Under limits",

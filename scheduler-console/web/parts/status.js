@@ -34,6 +34,7 @@ const KINDS = {
   failing: ["Failing", "bad", "cross"],
   waiting: ["Waiting", "warn", "hourglass"],
   late: ["Late", "warn", "warning"],
+  overdue: ["Overdue", "bad", "warning"],
   paused: ["Paused", "warn", "pause"],
   on_request: ["On request", "quiet", "ring"],
   finished: ["Finished", "quiet", "check"],

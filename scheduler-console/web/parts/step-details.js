@@ -7,7 +7,7 @@ import { notesLine, progress } from "./active-run.js";
 import { signalButton } from "./signal-dialog.js";
 import { badge, earlierError, message } from "./status.js";
 import { attemptOf, kindOf, took } from "./step-summary.js";
-import { facts, jobLink, json, moment } from "./widgets.js";
+import { facts, jobLink, json, moment, runLink } from "./widgets.js";
 
 /** @import { Counts, Step } from "./step-summary.js" */
 
@@ -76,6 +76,7 @@ export function stepDetails(step, run) {
       ["What it does", action(step)],
       [kind === "broadcast" ? "Copies" : "Items", step.items && inWords(step.items)],
       [kind === "sleep" ? "Wakes" : "Times out", step.waits_until && moment(step.waits_until)],
+      ["Run", step.run_id && step.state !== "pending" && runLink(step, "Attempts and log")],
       ["Nested run", nested && h("a", { href: href("run", { id: nested }) }, h("code", nested))],
       ["Started", step.started_at && moment(step.started_at)],
       [step.ended_at ? "Took" : "Going for", took(step)],

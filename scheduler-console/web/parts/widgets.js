@@ -11,6 +11,9 @@ export const count = (number, noun) =>
 
 export const jobLink = (id) => h("a.name", { href: href("job", { id }) }, id);
 
+export const runLink = (run, label = "View run") =>
+  h("a", { href: href("run", { id: run.run_id }) }, label);
+
 /** An enqueued run has an id but no job to link to. */
 export const jobName = (run) => (run.has_job ? jobLink(run.job_id) : h("bdi", run.job_id));
 

@@ -1,7 +1,7 @@
 import { get, mayChange, nullIfMissing } from "../api.js";
 import { h } from "../dom.js";
 import { notes } from "../history-entry.js";
-import { cancelButton, pauseButton, removeButton, runButton } from "../parts/actions.js";
+import { cancelButton, pauseButton, removeButton, runButton, triggerButton } from "../parts/actions.js";
 import {
   isBetweenAttempts,
   jobKinds,
@@ -11,6 +11,7 @@ import {
   progress,
   runKind,
 } from "../parts/active-run.js";
+import { backfillButton, backfillNotice } from "../parts/backfill.js";
 import { durations } from "../parts/durations.js";
 import { graph } from "../parts/graph.js";
 import { hasNoLiveNode, noLiveNodeNotice } from "../parts/health.js";
@@ -18,7 +19,7 @@ import { errorsOnly, graphLink, history, loadHistory } from "../parts/history.js
 import { drawJobless, loadJobless } from "../parts/jobless.js";
 import { POLICIES, policyTexts } from "../parts/policies.js";
 import { badge, earlierError, isError, look, message } from "../parts/status.js";
-import { card, count, facts, heading, json, nextTimes, pager, when } from "../parts/widgets.js";
+import { card, count, facts, heading, json, nextTimes, pager, runLink, when } from "../parts/widgets.js";
 import { href } from "../route.js";
 import { refresh } from "../screen.js";
 import { dateTime, duration } from "../time.js";
@@ -97,6 +98,8 @@ function answers(job, hasNoNode) {
         ? earlierError("Last error", job.last_error)
         : message(last?.outcome),
       fault && h("p.error", fault),
+      job.is_overdue &&
+        h("p.error", `It is overdue: a success was expected by ${dateTime(job.success_due_at)}.`),
       state === "orphaned" &&
         h("p.error", "No live node declares this job or has its code, so it can't run."),
     ),
@@ -120,6 +123,7 @@ function inProgress(job, hasNoNode) {
           badge(state),
           h("span", run.trigger_id ? "due " : "requested ", when(run.scheduled_at)),
           notesLine(run.state ? progress(run, limits) : [hasNoNode && "waits for a node"]),
+          runLink(run),
           hasGraph(job) && run.state && graphLink(run),
         ),
         run.last_error && h("p.error", run.last_error),
@@ -144,18 +148,25 @@ function inProgress(job, hasNoNode) {
   );
 }
 
-function schedule({ triggers }) {
+function schedule(job) {
+  const { triggers } = job;
   const trigger = (own) =>
     h(
       "div.trigger",
       { key: own.id },
-      h("h3", own.description, own.definition.cron && h("code.tag", own.definition.cron)),
+      h(
+        "h3",
+        own.description,
+        own.definition.cron && h("code.tag", own.definition.cron),
+        own.is_paused && badge("paused"),
+        triggerButton(job, own),
+      ),
       nextTimes(own),
       h("details", h("summary", "Definition"), json(own.definition)),
     );
   return card(
     "Schedule",
-    null,
+    backfillButton(job),
     triggers.length ? triggers.map(trigger) : h("p.muted", "It runs on request only."),
   );
 }
@@ -173,6 +184,7 @@ function settings(job) {
     null,
     facts([
       ...policies,
+      ["Success due", job.success_due_at && when(job.success_due_at)],
       ["Runs on", RUNS_ON[job.scope] ?? "One node"],
       [
         "Source",
@@ -287,6 +299,7 @@ export function job({ id = "" }) {
         top(own),
         hasNoNode && noLiveNodeNotice(),
         answers(own, hasNoNode),
+        backfillNotice(own),
         h("div.strip", inProgress(own, hasNoNode)),
         (own.is_workflow || run) && steps(own, run, newest),
         h("div.columns", schedule(own), statistics(own, latest.runs)),

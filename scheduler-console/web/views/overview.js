@@ -4,6 +4,7 @@ import { get, mayChange } from "../api.js";
 import { h } from "../dom.js";
 import { jobButtons } from "../parts/actions.js";
 import { currentError, jobKinds, markAsWaiting, notesLine, progress } from "../parts/active-run.js";
+import { activityCard, activityLoader } from "../parts/activity.js";
 import { outageTitle } from "../parts/frame.js";
 import { headlines, healthReport, jobsAre } from "../parts/health.js";
 import { loadCluster, pendingTable } from "../parts/pending.js";
@@ -176,6 +177,7 @@ const enqueuedCard = ({ runs, next, cluster }) =>
   );
 
 export function overview() {
+  const loadActivity = activityLoader();
   let usualSpan;
   return {
     title: "Overview",
@@ -192,10 +194,11 @@ export function overview() {
         markAsWaiting(jobs.map((job) => job.active_run));
         markAsWaiting(picture.lanes.flatMap(({ job, running }) => [job.active_run, ...running]));
       }
-      return { summary, shown, picture, enqueued: summary.jobs === 0 && (await loadEnqueued()) };
+      const enqueued = summary.jobs === 0 && (await loadEnqueued());
+      return { summary, shown, picture, enqueued, activity: await loadActivity() };
     },
 
-    draw({ summary, shown, picture, enqueued }, _, outage) {
+    draw({ summary, shown, picture, enqueued, activity }, _, outage) {
       const choice = (name) =>
         h("a", { href: hrefWith({ span: name }), "aria-current": name === shown }, name);
       const spans = h(
@@ -212,6 +215,7 @@ export function overview() {
         tiles(summary),
         attention(summary),
         enqueued && enqueuedCard(enqueued),
+        summary.jobs === 0 && activity.buckets.some(({ runs }) => runs) && activityCard(activity),
         summary.jobs === 0
           ? !enqueued &&
             empty(
@@ -226,6 +230,7 @@ export function overview() {
                 timeline(picture),
                 h("p.muted.note", isPart && part, `Times are in ${viewerZone}.`),
               ),
+              activityCard(activity),
               h(
                 "div.columns",
                 sample("Running now", atWork(summary), "running"),

@@ -1,20 +1,19 @@
 // The list of runs that are waiting or running.
 
-import { get, session } from "../api.js";
+import { get } from "../api.js";
 import { h } from "../dom.js";
+import { cancelAllButton } from "../parts/bulk.js";
 import { noLiveNodeNotice } from "../parts/health.js";
 import { loadCluster, pendingTable } from "../parts/pending.js";
+import { handlerAndGroupFilters, kindFilter, textFilter } from "../parts/run-filters.js";
 import { runsHeading } from "../parts/runs-heading.js";
-import { look } from "../parts/status.js";
-import { count, empty, options, pager } from "../parts/widgets.js";
-import { href, setParams } from "../route.js";
-import { refresh } from "../screen.js";
+import { count, empty, pager } from "../parts/widgets.js";
+import { href } from "../route.js";
 
 /** @import { Cluster, PendingRun } from "../parts/pending.js" */
 /** @typedef {Record<string, string | undefined>} Params */
 
 const STATES = ["waiting", "running", "retrying", "snoozed", "node_lost"];
-const TYPING_PAUSE = 150;
 
 /**
  * @param {PendingRun[]} runs
@@ -22,82 +21,51 @@ const TYPING_PAUSE = 150;
  * @param {Params} params
  * @returns {unknown}
  */
-function results(runs, cluster, { job, handler, state, after }) {
+function results(runs, cluster, { job, handler, group, state, after }) {
   if (runs.length) return pendingTable(runs, cluster);
   if (after) return empty("No more runs", "Earlier pages may still have some.");
-  return job || handler || state
+  return job || handler || group || state
     ? empty("No run matches", h("a", { href: href("pending") }, "Clear the filters"))
     : empty("No run is waiting or running", "A job's run is listed here once it is due.");
 }
 
+/**
+ * @param {Params} params
+ * @returns {Params} Those that pick runs.
+ */
+const conditions = ({ job, handler, group, state }) => ({ job, handler, group, state });
+
+/**
+ * @param {Params} params
+ * @param {boolean} hasRuns
+ * @returns {unknown}
+ */
+const filters = (params, hasRuns) =>
+  h(
+    "div.filters",
+    { role: "search" },
+    textFilter(params, "job", {
+      id: "search",
+      "aria-label": "Id of a job or an enqueued run",
+      "aria-keyshortcuts": "/",
+      placeholder: "Exact id  ( / )",
+    }),
+    kindFilter(params, "state", STATES),
+    handlerAndGroupFilters(params),
+    hasRuns && cancelAllButton(conditions),
+  );
+
 /** @returns {object} A view, as `screen.js` describes. */
 export function pending() {
   const pages = pager("Previous", "Next");
-  /** @type {number | undefined} */
-  let timer;
-
-  /**
-   * @param {Params} changes
-   * @param {number} [delay]
-   */
-  function filter(changes, delay = 0) {
-    setParams({ ...changes, after: null });
-    clearTimeout(timer);
-    timer = setTimeout(refresh, delay);
-  }
-
-  /** @param {Params} params */
-  function filters(params) {
-    /**
-     * @param {string} name
-     * @param {string[][]} pairs
-     */
-    const select = (name, pairs) =>
-      h(
-        "select",
-        {
-          // A new element, so that its value is set again once its option has come.
-          key: `${name} ${pairs.length}`,
-          "aria-label": name,
-          value: params[name] ?? "",
-          onchange: (event) => filter({ [name]: event.target.value }),
-        },
-        options([["", `Any ${name}`], ...pairs]),
-      );
-    const handlers = new Set([...(session.info?.handlers ?? []), params.handler].filter(Boolean));
-    return h(
-      "div.filters",
-      { role: "search" },
-      h("input", {
-        id: "search",
-        type: "search",
-        autocomplete: "off",
-        "aria-label": "Id of a job or an enqueued run",
-        "aria-keyshortcuts": "/",
-        placeholder: "Exact id  ( / )",
-        value: params.job ?? "",
-        oninput: (event) => filter({ job: event.target.value }, TYPING_PAUSE),
-      }),
-      select(
-        "state",
-        STATES.map((state) => [state, look(state).label]),
-      ),
-      handlers.size > 0 &&
-        select(
-          "handler",
-          [...handlers].map((name) => [name, name]),
-        ),
-    );
-  }
-
   return {
     title: "Waiting and running",
     section: "runs",
     placeholder: {},
 
     /** @param {Params} params */
-    async load({ job, handler, state, after }) {
-      const page = await get("pending-runs", { job, handler, state, after });
+    async load(params) {
+      const page = await get("pending-runs", { ...conditions(params), after: params.after });
       return { ...page, cluster: await loadCluster(page.runs) };
     },
 
@@ -111,7 +79,7 @@ export function pending() {
       h(
         "section.card",
         { "aria-label": "Waiting and running" },
-        filters(params),
+        filters(params, runs?.length > 0),
         h("p.unseen", { role: "status" }, runs && `${count(runs.length, "run")} on this page`),
         runs ? [results(runs, cluster, params), pages(next)] : h("p.loading", "Loading…"),
       ),

@@ -1,10 +1,13 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
+import { retryAllButton } from "../parts/bulk.js";
 import { hasNoLiveNode, noLiveNodeNotice } from "../parts/health.js";
 import { errorsOnly, history, loadHistory } from "../parts/history.js";
+import { historyFilters, historyQuery, isFiltered } from "../parts/history-filters.js";
 import { runsHeading } from "../parts/runs-heading.js";
 import { earlierError } from "../parts/status.js";
-import { card, jobLink, pager } from "../parts/widgets.js";
+import { card, empty, jobLink, pager } from "../parts/widgets.js";
+import { href } from "../route.js";
 
 const MOST_FAILING = 10;
 
@@ -16,15 +19,36 @@ const stillFailing = (jobs) =>
     jobs.map((job) => [jobLink(job.id), earlierError("Last error", job.last_error)]),
   );
 
+/** A time that is half typed is refused, and that mustn't take its field away. */
+function keepRefusal(problem) {
+  if (!problem.field) throw problem;
+  return { runs: [], refusal: problem.message.replaceAll("`", "") };
+}
+
+function results({ runs: list, refusal }, params) {
+  if (refusal) return h("p.error", refusal);
+  return list.length || !isFiltered(params)
+    ? history(list, params, { showsJob: true })
+    : empty("No run matches", h("a", { href: href("runs") }, "Clear the filters"));
+}
+
+const tools = ({ runs: list }, params) =>
+  h(
+    "div.actions",
+    !params.outcome && errorsOnly(params),
+    list.length > 0 && params.outcome !== "succeeded" && retryAllButton(historyQuery),
+  );
+
 export function runs() {
   const pages = pager("Newer", "Older");
   return {
     title: "Runs",
     section: "runs",
 
-    async load({ errors, after }) {
-      const page = await loadHistory({ errors, after });
-      const isEmpty = !after && !page.runs.length;
+    async load(params) {
+      const { after } = params;
+      const page = await loadHistory({ ...historyQuery(params), after }).catch(keepRefusal);
+      const isEmpty = !after && !page.runs.length && !isFiltered(params);
       const failing = isEmpty && (await get("jobs", { failing: true, limit: MOST_FAILING })).jobs;
       return { page, failing, hasNoNode: await hasNoLiveNode() };
     },
@@ -34,8 +58,9 @@ export function runs() {
       hasNoNode && noLiveNodeNotice(),
       card(
         "Latest first",
-        errorsOnly(params),
-        failing.length ? stillFailing(failing) : history(page.runs, params, { showsJob: true }),
+        tools(page, params),
+        historyFilters(params),
+        failing.length ? stillFailing(failing) : results(page, params),
         pages(page.next),
       ),
     ],

@@ -85,7 +85,8 @@ fn an_enqueued_run_is_followed_to_its_end_and_never_links_to_a_job() {
     page.click(&format!("Cancel run {id}"));
     page.click("Cancel run");
     page.sees_in(".about", "Cancelled");
-    assert_eq!(page.count(&format!("{JOB_LINKS}, main img, main button")), 0);
+    assert_eq!(page.count(&format!("{JOB_LINKS}, main img, [aria-label^=Cancel]")), 0);
+    assert_eq!(page.count("[aria-label^=Retry]"), 1);
 
     page.click("Runs");
     page.click(name);

@@ -4,8 +4,11 @@
 #![cfg(unix)]
 
 mod access;
+mod activity;
 mod back;
+mod backfill;
 mod background;
+mod bulk;
 mod driver;
 mod editing;
 mod errors;
@@ -16,6 +19,7 @@ mod jobs;
 mod limits;
 mod live;
 mod page;
+mod run_page;
 mod signals;
 mod site;
 mod stalls;
