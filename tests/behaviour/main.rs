@@ -22,6 +22,7 @@ mod middleware;
 mod misfire;
 mod model;
 mod observing;
+mod operating;
 mod overlap;
 mod place;
 mod refusals;

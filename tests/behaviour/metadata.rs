@@ -53,3 +53,28 @@ async fn too_much_or_a_blank_key_is_refused() {
         assert!(error.kind() == ErrorKind::Invalid && error.to_string().contains(why), "{error}");
     }
 }
+
+#[apply(everywhere)]
+async fn the_builders_hook_fills_it_in_from_the_callers_task() {
+    tokio::task_local! {
+        static TRACE: &'static str;
+    }
+    let hook =
+        || TRACE.try_with(|trace| [("trace", *trace), ("other", "filled")]).into_iter().flatten();
+    let rig =
+        Rig::with(MIDNIGHT, |builder| builder.handler("echo", echo).fill_metadata(hook)).await;
+    let run = TRACE.scope("1", rig.enqueue(job().metadata("other", "own"))).await.unwrap();
+    assert_eq!(run.await.output(), Some(&json!(["1", "own"])));
+    TRACE.scope("2", rig.put(job())).await;
+    assert_eq!(rig.run_now("job").await.unwrap().await.output(), Some(&json!(["2", "filled"])));
+    assert_eq!(rig.enqueue(job()).await.unwrap().await.output(), Some(&json!([null, null])));
+}
+
+#[apply(everywhere)]
+async fn a_nested_run_has_its_workflows_over_its_own() {
+    let rig = rig().await;
+    rig.put(job().metadata("trace", "job").metadata("other", "job")).await;
+    let flow = Job::workflow("flow", [Step::for_job("step", "job")]).metadata("trace", "flow");
+    let run = rig.enqueue(flow).await.unwrap().await;
+    assert_eq!(rig.output(&run, "step").await, json!(["flow", "job"]));
+}

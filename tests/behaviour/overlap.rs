@@ -1,4 +1,7 @@
-use scheduler_runtime::{ErrorKind, JobState, Outcome, Overlap, SkipReason, Trigger};
+use scheduler_runtime::{
+    CancelReason, ErrorKind, Job, JobContext, JobState, Outcome, Overlap, SkipReason, State, Step,
+    Trigger,
+};
 
 use crate::rig::*;
 
@@ -196,4 +199,48 @@ async fn manual_runs_that_wait_start_in_the_order_of_their_requests() {
     }
     let starts = futures::future::join_all(runs).await.into_iter().map(|run| run.started_at());
     assert!(starts.eq((0..10).map(|second| Some(wall(second.into())))));
+}
+
+#[apply(everywhere)]
+async fn replace_cancels_the_run_and_starts_the_slot_once_that_has_ended() {
+    let rig = Rig::new().await;
+    let winding_up = rig.doing("a", async |ctx, _| {
+        let why = ctx.cancelled().await;
+        tokio::time::sleep(secs(0.5)).await;
+        Err(why.into())
+    });
+    let flow = Job::workflow(
+        "w",
+        [Step::new("s", async |ctx: JobContext, State(log): State<Log>| {
+            log.note(&ctx);
+            Err::<(), _>(ctx.cancelled().await)
+        })],
+    );
+    let resting =
+        rig.doing("resting", async |_, _| anyhow::bail!("no")).retries(1).backoff(secs(99.0));
+    for job in [winding_up, flow, resting] {
+        rig.put(job.trigger(every_five_seconds()).overlap(Overlap::Replace)).await;
+    }
+    rig.until(11.0).await;
+    assert_eq!((rig.starts("a"), rig.slots("a")), (vec![0.0, 5.5, 10.5], vec![0.0, 5.0, 10.0]));
+    assert_eq!(["s", "resting"].map(|id| rig.starts(id)), [[0.0, 5.0, 10.0]; 2]);
+    assert_eq!(rig.outcomes(), vec![Outcome::Cancelled(CancelReason::Requested); 6]);
+}
+
+#[apply(everywhere)]
+async fn queue_all_runs_every_slot_in_order_as_far_as_its_bound() {
+    let rig = Rig::new().await;
+    let slow_at_first = rig.doing("a", async |_, earlier| {
+        tokio::time::sleep(secs(if earlier == 0 { 22.0 } else { 0.5 })).await;
+        Ok(())
+    });
+    let job = slow_at_first.trigger(every_five_seconds()).overlap(Overlap::QueueAll);
+    rig.put(job.clone().max_queued(3)).await;
+    rig.until(26.0).await;
+    assert_eq!(rig.slots("a"), [0.0, 5.0, 10.0, 15.0, 25.0]);
+    assert_eq!(rig.starts("a"), [0.0, 22.0, 22.5, 23.0, 25.0]);
+    assert_eq!(rig.skips(), [(20.0, SkipReason::Overlap)]);
+    for bad in [job.clone().max_queued(0), job.clone().max_queued(1001), job.max_concurrent(2)] {
+        assert_eq!(rig.replace(bad).await.unwrap_err().kind(), ErrorKind::Invalid);
+    }
 }

@@ -34,5 +34,8 @@ pages! {
     testing "docs/testing.md"
     triggers "docs/triggers.md"
     waiting "docs/waiting.md"
+    alerts "docs/alerts.md"
+    run_logs "docs/run-logs.md"
+    running_again "docs/running-again.md"
     workflows "docs/workflows.md"
 }

@@ -83,11 +83,12 @@ fn triggers() -> impl Strategy<Value = Trigger> {
 
 prop_compose! {
     fn policies()(
-        overlap in of(select(&[Overlap::Skip, Overlap::Queue, Overlap::Allow][..])),
+        overlap in of(select(&[Overlap::Skip, Overlap::Queue, Overlap::Allow, Overlap::Replace, Overlap::QueueAll][..])),
         max_concurrent in of(1..3_u32),
         misfire in select(&[Misfire::RunOnce, Misfire::Skip, Misfire::CatchUp][..]),
         recovery in select(&[Recovery::Rerun, Recovery::Abandon][..]),
         (max_catch_up, retries, priority) in (99..102_u32, 0..3_u32, -1..2_i32),
+        (max_queued, on_failure, expect_success_within) in (99..102_u32, of(select(&["page", "-"][..])), of(length())),
         key in of(of(select(&["acme", "\""][..]))),
         [timeout, grace, backoff, max_backoff] in [of(length()), of(length()), of(length()), of(length())],
     ) -> Policy {
@@ -95,6 +96,8 @@ prop_compose! {
         key.into_iter().for_each(|key| usual.limits.add("tenant", key));
         Policy {
             overlap, max_concurrent, misfire, recovery, max_catch_up, retries, timeout, priority,
+            max_queued, expect_success_within,
+            on_failure: on_failure.map(Into::into),
             limits: usual.limits,
             misfire_grace: grace.unwrap_or(usual.misfire_grace),
             backoff: backoff.unwrap_or(usual.backoff),

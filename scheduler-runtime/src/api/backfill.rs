@@ -15,7 +15,7 @@ impl Scheduler {
     /// run, whose [`scheduled_at`](crate::JobContext::scheduled_at) is its slot. The handles are in the slots' order.
     ///
     /// The runs start in that order, under the job's policies and limits, and wait while the job is paused. Its schedule
-    /// goes on meanwhile: a slot that comes due isn't skipped for them, and starts before the next of them.
+    /// goes on meanwhile: a slot that comes due isn't skipped for them, and takes turns with them.
     ///
     /// ```
     /// use scheduler_runtime::chrono::{TimeZone, Utc};

@@ -7,6 +7,7 @@ use crate::model::pending::{PendingRunFilter, PendingRunPage};
 use crate::model::retry_report::RetryReport;
 use crate::model::run::{RunHandle, RunId};
 use crate::model::run_filter::{Counted, RunFilter};
+use crate::model::status::RunState;
 
 /// How many runs one transaction cancels.
 const CANCELLED_AT_ONCE: usize = 1000;
@@ -87,17 +88,24 @@ impl Scheduler {
     /// If the filter has an outcome.
     pub async fn cancel_all(&self, filter: RunFilter) -> Result<usize, Error> {
         let (filter, mut count) = (filter.for_cancel()?, 0);
-        // A run that has started goes last, or one that waits might start in its place.
+        // The runs that are running go last, or one that waits might start in its place.
         let mut in_memory = self.pending_in_memory(&filter).await?;
-        in_memory.sort_by_key(|(run, has_started)| (*has_started, run.sort_key()));
+        in_memory.sort_by_key(|(run, is_running)| (*is_running, run.sort_key()));
         in_turns(in_memory, |(run, _)| count += usize::from(self.engine.cancel(run).is_ok())).await;
 
         let Some(store) = &self.store else { return Ok(count) };
-        let mut next = Some(filter.limit(CANCELLED_AT_ONCE));
-        while let Some(filter) = next {
-            let page = PendingRunPage::of(store.pending_runs(filter.clone()).await?, filter);
-            next = page.next_page();
-            count += store.cancel(page.runs().iter().map(|run| run.info.id).collect()).await?;
+        let waiting = [RunState::Waiting, RunState::Retrying, RunState::Snoozed];
+        let waiting = waiting.into_iter().filter(|_| filter.state.is_none());
+        for filter in
+            Vec::from_iter(waiting.map(|state| filter.clone().state(state)).chain([filter.clone()]))
+        {
+            let mut next = Some(filter.limit(CANCELLED_AT_ONCE));
+            while let Some(filter) = next {
+                let page = PendingRunPage::of(store.pending_runs(filter.clone()).await?, filter);
+                next = page.next_page();
+                let runs = page.runs().iter().filter(|run| !run.is_cancelling);
+                count += store.cancel(runs.map(|run| run.info.id).collect()).await?;
+            }
         }
         Ok(count)
     }
@@ -110,15 +118,12 @@ impl Scheduler {
         Ok(count + store.count_pending_runs(filter).await?)
     }
 
-    /// Each with whether it has started.
+    /// Each with whether it is running.
     async fn pending_in_memory(
         &self,
         filter: &PendingRunFilter,
     ) -> Result<Vec<(RunId, bool)>, Error> {
         let runs = self.engine.pending_runs(filter, usize::MAX).await?;
-        Ok(runs
-            .into_iter()
-            .map(|run| (run.info.id, run.state != crate::RunState::Waiting))
-            .collect())
+        Ok(runs.into_iter().map(|run| (run.info.id, run.state == RunState::Running)).collect())
     }
 }

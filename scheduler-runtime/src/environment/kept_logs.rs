@@ -1,6 +1,6 @@
 //! The logs of the runs in memory. The oldest give way, unless their runs are still using them.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -23,24 +23,46 @@ pub(crate) struct KeptLogs {
 
 #[derive(Default)]
 struct Logs {
-    by_run: HashMap<RunId, Arc<RunLog>>,
-    order: VecDeque<RunId>,
+    /// Each with its place in `order`.
+    by_run: HashMap<RunId, (u64, Arc<RunLog>)>,
+    order: BTreeMap<u64, RunId>,
+}
+
+impl Logs {
+    fn push(&mut self, run: RunId, log: Arc<RunLog>) {
+        let place = self.order.last_key_value().map_or(0, |(last, _)| last + 1);
+        self.order.insert(place, run);
+        self.by_run.insert(run, (place, log));
+    }
+
+    fn take(&mut self, run: RunId) -> Option<Arc<RunLog>> {
+        let (place, log) = self.by_run.remove(&run)?;
+        self.order.remove(&place).and(Some(log))
+    }
 }
 
 impl KeptLogs {
     pub fn get(&self, run: RunId) -> Option<Arc<RunLog>> {
-        self.logs.lock().by_run.get(&run).cloned()
+        Some(Arc::clone(&self.logs.lock().by_run.get(&run)?.1))
     }
 
     pub fn get_or_make(&self, run: RunId) -> Arc<RunLog> {
         let logs = &mut *self.logs.lock();
-        let make = || {
-            logs.order.push_back(run);
-            RunLog::new(run, 1, 0)
-        };
-        let log = Arc::clone(logs.by_run.entry(run).or_insert_with(make));
+        if let Some((_, log)) = logs.by_run.get(&run) {
+            return Arc::clone(log);
+        }
+        let log = RunLog::new(run, 1, 0);
+        logs.push(run, Arc::clone(&log));
         self.make_room(logs);
         log
+    }
+
+    /// For a run that has ended, and can't be looked up. Its lines can still be read by its id, so they stay.
+    pub fn forget_unless_written(&self, log: &RunLog) {
+        if let Some(charged) = log.retire_if_empty() {
+            self.logs.lock().take(log.run);
+            self.bytes.fetch_sub(charged, Relaxed);
+        }
     }
 
     /// The caller holds the log that has grown, which so can't give way before its growth is counted.
@@ -50,16 +72,17 @@ impl KeptLogs {
         }
     }
 
-    fn make_room(&self, Logs { by_run, order }: &mut Logs) {
+    fn make_room(&self, logs: &mut Logs) {
         let mut passed_over = 0;
-        while (by_run.len() > LOGS_KEPT || self.bytes.load(Relaxed) > BYTES_KEPT)
+        while (logs.by_run.len() > LOGS_KEPT || self.bytes.load(Relaxed) > BYTES_KEPT)
             && passed_over < MOST_PASSED_OVER
-            && let Some(oldest) = order.pop_front()
+            && let Some(log) =
+                logs.order.values().next().copied().and_then(|oldest| logs.take(oldest))
         {
-            if by_run.get(&oldest).is_some_and(|log| Arc::strong_count(log) > 1) {
-                order.push_back(oldest);
+            if Arc::strong_count(&log) > 1 {
+                logs.push(log.run, log);
                 passed_over += 1;
-            } else if let Some(log) = by_run.remove(&oldest) {
+            } else {
                 self.bytes.fetch_sub(log.charged(), Relaxed);
             }
         }

@@ -43,6 +43,7 @@ struct State {
     charged: usize,
     progress: Option<Progress>,
     earlier: Vec<AttemptInfo>,
+    is_retired: bool,
     #[cfg(feature = "_store")]
     is_listed: bool,
 }
@@ -93,6 +94,9 @@ impl RunLog {
     #[cfg_attr(not(feature = "logs"), expect(dead_code))]
     pub fn push(&self, mut line: Line) -> Option<usize> {
         let state = &mut *self.state.lock();
+        if state.is_retired {
+            return None;
+        }
         let Attempt { number, logged, is_cut, last, left_out } = &mut state.attempt;
         line.attempt = *number;
         *logged = (logged.0.saturating_add(1), logged.1.saturating_add(line.message.len()));
@@ -132,6 +136,12 @@ impl RunLog {
         self.move_on(next, bytes, |earlier| earlier.push(failed))
     }
 
+    /// The same for an attempt that is to be made again.
+    pub fn note_snooze(&self) -> usize {
+        let number = self.state.lock().attempt.number;
+        self.move_on(number, 0, |_| {})
+    }
+
     /// The same for a run that has ended, and is to be retried.
     pub fn note_retry(&self, end: &RunRecord) -> usize {
         self.move_on(1, end.last_error().map_or(0, str::len), |earlier| {
@@ -155,6 +165,13 @@ impl RunLog {
         }
         (state.bytes, state.charged) = (state.bytes + bytes, state.charged + bytes);
         growth + bytes
+    }
+
+    /// If it has no lines, has it take none from now on, and returns what it has been [charged](Self::charged).
+    pub fn retire_if_empty(&self) -> Option<usize> {
+        let state = &mut *self.state.lock();
+        state.is_retired = state.lines.is_empty();
+        state.is_retired.then(|| std::mem::take(&mut state.charged))
     }
 
     /// All that it has reported as growth.

@@ -82,7 +82,12 @@ pub(super) async fn supervise(
                 }
                 (Notice::Retrying { run: run.info(), attempt, outcome, delay }, delay)
             }
-            NextStep::Snooze(delay) => (Notice::Snoozed { run: run.info(), delay }, delay),
+            NextStep::Snooze(delay) => {
+                if let Some(log) = environment.logs.get(run.info().id) {
+                    run.host.note_logged(&log, log.note_snooze());
+                }
+                (Notice::Snoozed { run: run.info(), delay }, delay)
+            }
             NextStep::End(outcome) => return outcome,
         };
         control.set(Flag::LAST_ATTEMPT, false);

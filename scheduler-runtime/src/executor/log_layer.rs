@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use tracing::field::{Field, Visit};
+use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id};
+use tracing::subscriber::Interest;
 use tracing::{Event, Level, Metadata, Span, Subscriber};
 use tracing_subscriber::Layer;
-use tracing_subscriber::filter::filter_fn;
-use tracing_subscriber::layer::Context;
+use tracing_subscriber::layer::{Context, Filter};
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::environment::run_log::RunLog;
@@ -62,11 +63,31 @@ impl RunLogs {
     /// A layer that keeps the events at this level and above.
     pub fn layer_at<S: Subscriber + for<'a> LookupSpan<'a>>(level: Level) -> impl Layer<S> {
         HAS_LAYER.store(true, Relaxed);
-        let is_wanted = move |own: &Metadata<'_>| match own.is_span() {
-            true => is_schedulers(own),
-            false => *own.level() <= level && !is_schedulers(own),
-        };
-        LogLayer.with_filter(filter_fn(is_wanted).with_max_level_hint(level.max(Level::INFO)))
+        LogLayer.with_filter(Wanted(level))
+    }
+}
+
+/// The events at this level and above, but for the scheduler's own. It lets every span through, since any may be all
+/// that ties an event to its run.
+struct Wanted(Level);
+
+impl Wanted {
+    fn has(&self, metadata: &Metadata<'_>) -> bool {
+        metadata.is_span() || (*metadata.level() <= self.0 && !is_schedulers(metadata))
+    }
+}
+
+impl<S> Filter<S> for Wanted {
+    fn enabled(&self, metadata: &Metadata<'_>, _: &Context<'_, S>) -> bool {
+        self.has(metadata)
+    }
+
+    fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {
+        if self.has(metadata) { Interest::always() } else { Interest::never() }
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        Some(self.0.max(Level::INFO).into())
     }
 }
 

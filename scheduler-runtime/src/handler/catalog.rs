@@ -135,7 +135,7 @@ impl Catalog {
         Ok(self.linked.write().entry(function).or_insert(Linked { name, defaults }).clone())
     }
 
-    fn make_up_id(&self, handler: &str) -> SmolStr {
+    pub fn make_up_id(&self, handler: &str) -> SmolStr {
         let longest = handler.len().min(MAX_ID_BYTES - "/".len() - ID_DIGITS);
         let prefix = (0..=longest).rev().find_map(|end| handler.get(..end)).unwrap_or_default();
         let number = self.next_id.fetch_add(1, Ordering::Relaxed);

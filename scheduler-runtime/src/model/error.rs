@@ -144,9 +144,13 @@ impl Error {
         self.kind == ErrorKind::Stopped || self.kind == ErrorKind::Store
     }
 
-    pub(crate) fn retry_of_step(step: &RunInfo) -> Self {
-        let (run, workflow) = (step.id, step.workflow_run_id().unwrap_or(step.id));
-        Self::invalid(format!("run {run} is a step; retry its workflow's run, {workflow}"))
+    /// Refuses a run that its workflow would run again, or has.
+    pub(crate) fn check_has_no_parent(run: &RunInfo) -> Result<(), Self> {
+        let Some(parent) = &run.parent else { return Ok(()) };
+        let (what, workflow) =
+            (if run.is_step() { "a step" } else { "nested in a step" }, parent.run);
+        let message = format!("run {} is {what}; retry its workflow's run, {workflow}", run.id);
+        Err(Self::new(ErrorKind::NotFound, message))
     }
 
     /// The broad cause.

@@ -47,6 +47,7 @@ pub(crate) struct StoreHealth {
     pub lag: Duration,
     pub unreadable: JobCount,
     pub orphaned: JobCount,
+    #[cfg_attr(not(feature = "_store"), expect(dead_code))]
     pub overdue: JobCount,
     pub missing_handlers: Vec<MissingHandler>,
     /// The live nodes. The calling node's problems are omitted.
@@ -224,8 +225,8 @@ impl Health {
         self.store.as_ref()?.as_ref().err()
     }
 
-    /// How long the most overdue work has waited for a node or for room. A run that waits for
-    /// another of its own job isn't overdue. A store that didn't answer adds nothing to it.
+    /// How long the oldest due work has waited for a node or for room. A run that waits for
+    /// another of its own job doesn't count. A store that didn't answer adds nothing to it.
     pub fn lag(&self) -> Duration {
         self.answer().map_or(self.lag, |store| self.lag.max(store.lag))
     }

@@ -41,7 +41,8 @@ pub(crate) struct Period {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Counted {
     All,
-    /// Each run's latest, unless that is a success or the run has been retried since.
+    /// Each run's latest, unless that is a success or the run has been retried since. A nested run is left to the
+    /// workflow's run that it is nested in.
     Retryable,
 }
 

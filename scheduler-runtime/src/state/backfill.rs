@@ -1,7 +1,7 @@
 //! Running a job's past slots again.
 //!
 //! They wait in the job's queue as manual runs do, and touch no cursor. So that the schedule goes on meanwhile, they
-//! never make a slot overlap, and a recurring slot starts before the next of them.
+//! never make a slot overlap, and take turns with the recurring slots that wait.
 
 use std::ops::Range;
 
@@ -112,7 +112,10 @@ impl<E: Effects> JobMachine<E> {
     /// Applies the overlap policy to a run that can't start at once.
     #[cold]
     pub(super) fn admit_beside_backfill(&self, arrival: Arrival) -> Admission {
-        let ahead = (self.running.count() + self.waiting()).saturating_sub(self.count_backfill());
+        // Any other run that waits is behind the backfill, and no slot has to wait for it.
+        let has_backfill = self.count_queued(Firing::is_backfill) > 0;
+        let waiting = self.count_queued(|firing| !has_backfill || firing.is_recurring());
+        let ahead = self.running.count() - self.running.count_backfill() + waiting;
         match self.policy().admit(arrival, ahead) {
             Admission::Start => Admission::Wait,
             admission => admission,

@@ -106,6 +106,7 @@ impl<E: Effects> JobMachine<E> {
     pub fn start_next(&mut self, now: Now) -> Option<Queued<E>> {
         let (position, _) = self.first_startable()?;
         let run = self.extra().queue.remove(position)?;
+        self.extra().backfill_went_last = run.firing.is_backfill();
         self.count_start(self.position(&run.firing), &run.firing, now);
         Some(run)
     }

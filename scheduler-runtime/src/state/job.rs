@@ -58,6 +58,8 @@ pub(crate) struct Extra<Reply, Local> {
     pub binding: Option<Box<Binding>>,
     /// Runs up to this number were those of a job that was removed while one was active.
     pub removed_serial: u64,
+    /// The last run to leave the queue was a backfill's.
+    pub backfill_went_last: bool,
     pub local: Local,
 }
 
@@ -192,13 +194,14 @@ impl<S: Storage> JobRecord<S> {
         self.queued_runs().map(|run| &run.firing)
     }
 
-    /// The first queued run that the job's overlap policy and pauses let start, with its position. A recurring
-    /// slot goes ahead of a backfill.
+    /// The first queued run that the job's overlap policy and pauses let start, with its position. Recurring
+    /// slots and a backfill take turns.
     pub fn first_startable(&self) -> Option<(usize, &Firing)> {
         let may_overlap = self.policy().admit(Arrival::Manual, self.running.count());
         let mut free = self.queue().enumerate().filter(|(_, firing)| !self.is_held_back(firing));
         let first = (may_overlap == Admission::Start).then(|| free.next())??;
-        let slot = first.1.is_backfill().then(|| free.find(|(_, firing)| firing.is_recurring()));
+        let has_had_turn = first.1.is_backfill() && self.extra.as_ref()?.backfill_went_last;
+        let slot = has_had_turn.then(|| free.find(|(_, firing)| firing.is_recurring()));
         Some(slot.flatten().unwrap_or(first))
     }
 

@@ -60,7 +60,7 @@ impl<E: Effects> JobMachine<E> {
         Ok(self.request(firing, details, reply))
     }
 
-    /// Asks for another attempt at a workflow's run that has ended, whose plan has its data.
+    /// Asks for another attempt at a workflow's run that has ended, whose plan has its trigger and its data.
     pub fn request_workflow_retry(
         &mut self,
         run: &RunInfo,
@@ -71,7 +71,7 @@ impl<E: Effects> JobMachine<E> {
         if !self.settings().is_workflow() {
             return Err(Error::invalid(format!("job {:?} is no longer a workflow", self.id())));
         }
-        self.request_retry(run, None, reply, now)
+        self.request_retry(&RunInfo { trigger_id: None, ..run.clone() }, None, reply, now)
     }
 
     /// Queues a run that has ended again, with the `data` that it was asked for with, or else its trigger's.
@@ -82,10 +82,8 @@ impl<E: Effects> JobMachine<E> {
         reply: ReplyOf<E>,
         now: Now,
     ) -> Result<Requested, Error> {
-        self.check_may_retry(run)?;
+        let data = self.data_for_retry(run, data)?;
         let firing = Firing { is_retry: true, ..Firing::within(run, run.id.number, now) };
-        let trigger = run.trigger_id().and_then(|id| self.position_of(id));
-        let data = data.or_else(|| self.triggers[trigger?].trigger.given_data().cloned());
         let (trigger_id, parent) = (run.trigger_id.clone(), run.parent.clone());
         Ok(self.request(
             firing,
@@ -94,8 +92,21 @@ impl<E: Effects> JobMachine<E> {
         ))
     }
 
-    pub fn check_may_retry(&self, run: &RunInfo) -> Result<(), Error> {
-        self.check_is_own(run).and_then(|()| self.check_queue())
+    /// The data that a retry would have, unless it would be refused.
+    pub fn data_for_retry(
+        &self,
+        run: &RunInfo,
+        kept: Option<Payload>,
+    ) -> Result<Option<Payload>, Error> {
+        self.check_is_own(run)?;
+        self.check_queue()?;
+        let Some(id) = run.trigger_id().filter(|_| kept.is_none()) else { return Ok(kept) };
+        let message = || {
+            format!("run {} can't be retried, as its trigger {id:?} is gone with its data", run.id)
+        };
+        let position =
+            self.position_of(id).ok_or_else(|| Error::new(ErrorKind::NotFound, message()))?;
+        Ok(self.triggers[position].trigger.given_data().cloned())
     }
 
     fn check_is_own(&self, run: &RunInfo) -> Result<(), Error> {

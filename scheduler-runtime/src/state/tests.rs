@@ -72,6 +72,10 @@ impl ActiveRuns for Vec<Run> {
         self.len()
     }
 
+    fn count_backfill(&self) -> usize {
+        self.iter().filter(|run| run.firing.is_backfill()).count()
+    }
+
     fn request_cancel(&mut self, number: u64) -> bool {
         let run = self.iter_mut().find(|run| run.firing.number == number);
         run.map(|run| run.conditions.cancel = Some(CancelReason::Requested)).is_some()

@@ -79,3 +79,14 @@ async fn start_names_every_mistake_in_its_sources_and_reads_none_of_them() {
     assert_eq!(error.to_string().lines().count(), 1 + expected.len(), "{error}");
     assert_eq!((error.kind(), table.calls(Call::List)), (ErrorKind::Invalid, vec![]));
 }
+
+#[apply(everywhere)]
+async fn its_job_can_be_backfilled() {
+    let rig = following(Table::with([("a", by_cron("0 0 * * * *"))]).source()).await;
+    rig.until(1.0).await;
+    for run in rig.backfill("s/a", wall(0.0) - secs(7200.0)..wall(0.0)).await.unwrap() {
+        assert!(run.await.outcome().is_success());
+    }
+    rig.until(3601.0).await;
+    assert_eq!(rig.slots("s/a"), [-7200.0, -3600.0, 3600.0]);
+}

@@ -18,6 +18,6 @@ mod shutdown;
 mod signals;
 mod sleep;
 mod stopping;
-mod support;
+pub mod support;
 mod threads;
 mod upkeep;

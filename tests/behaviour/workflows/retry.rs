@@ -143,10 +143,8 @@ async fn only_a_workflows_run_that_fell_short_can_be_retried() {
     assert_eq!(refusal(run).await, format!("run {run} can't be retried, as it hasn't ended"));
     handle.await;
     assert_eq!(refusal(run).await, format!("run {run} can't be retried, as it has succeeded"));
-    for other in [rig.view(run).await.steps()[0].run_id(), id(&rig.run(rig.quick("w")).await)] {
-        let expected = format!("{other} is not a workflow's run, or is no longer kept");
-        assert_eq!(refusal(other).await, expected);
-    }
+    let step = rig.view(run).await.steps()[0].run_id();
+    assert_eq!(rig.retry(step).await.unwrap_err().kind(), ErrorKind::NotFound);
 }
 
 #[apply(everywhere)]

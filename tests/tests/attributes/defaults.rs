@@ -27,7 +27,10 @@ mod every_key {
         backoff = SECOND * 6,
         max_backoff = "7s",
         scope = "node",
-        recovery = "abandon"
+        recovery = "abandon",
+        max_queued = 9,
+        on_failure = "send",
+        expect_success_within = "25h"
     )]
     async fn send(ctx: JobContext, Data(number): Data<u32>) {
         ctx.set_output(number);
@@ -50,6 +53,9 @@ mod every_key {
             .retries(5)
             .backoff(SECOND * 6)
             .max_backoff(SECOND * 7)
+            .max_queued(9)
+            .on_failure("send")
+            .expect_success_within(SECOND * 25 * 3600)
             .recovery(Recovery::Abandon);
         running.scheduler.replace(change(job)).await.unwrap();
         running.info("expected").await.policies().clone()
@@ -73,7 +79,7 @@ mod every_key {
     #[tokio::test(start_paused = true)]
     async fn what_the_job_sets_wins_even_if_that_is_the_usual_default() {
         let running = start().await;
-        let changes: [fn(Job) -> Job; 10] = [
+        let changes: [fn(Job) -> Job; 13] = [
             |job| job.max_concurrent(1),
             |job| job.misfire(Misfire::RunOnce),
             |job| job.misfire_grace(SECOND * 60),
@@ -83,6 +89,9 @@ mod every_key {
             |job| job.backoff(SECOND),
             |job| job.max_backoff(SECOND * 3600),
             |job| job.recovery(Recovery::Rerun),
+            |job| job.max_queued(100),
+            |job| job.on_failure("-"),
+            |job| job.expect_success_within(SECOND),
             |job| job.policies(&Policies::default()),
         ];
         for change in changes {

@@ -30,7 +30,7 @@ impl Engine {
         let Some(handler) = self.alert_handler(on_failure) else { return };
         let (engine, awaited) = (Arc::clone(self), self.shutdown.hold());
         self.runtime.spawn(async move {
-            let mut job = Job::of_alert(&handler, &alert, Scope::Node);
+            let mut job = Job::of_alert(&engine.catalog, &handler, &alert, Scope::Node);
             let resolved = engine.catalog.resolve(&mut job).map_err(Error::invalid);
             if let Err(error) = resolved.and_then(|()| engine.enqueue(vec![job])) {
                 let (job, error) = (alert.job_id(), error.to_string());

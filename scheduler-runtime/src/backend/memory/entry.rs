@@ -1,5 +1,6 @@
 //! A job in memory, and how the rules' effects are carried out for it.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -54,6 +55,8 @@ pub(crate) struct MemoryExtra {
     pub waiters: WaitersByRun,
     /// The place of its next queued run, if that needs a permit.
     pub(super) ticket: Option<Ticket>,
+    /// The lowest number among its runs that have ended short of success. Any below that were another job's.
+    pub(super) first_unsuccessful: Cell<Option<u64>>,
     /// The task that will check whether it is overdue.
     overdue_check: Option<AbortOnDropHandle<()>>,
 }
@@ -126,6 +129,10 @@ impl<'a> MemoryEffects<'a> {
         let Entry { id, engine, .. } = &**self.0;
         let record = RunRecord::new(run, ended_at, None).of(job.handler_name(), job.group());
         engine.history.record(&record);
+        if let Some(extra) = job.extra.as_ref().filter(|_| !record.outcome().is_success()) {
+            let (first, number) = (&extra.local.first_unsuccessful, record.info().id.number);
+            first.set(Some(first.get().map_or(number, |first| first.min(number))));
+        }
         // The caller of a manual run has its id, and may well come back with it.
         if reply.is_some() {
             let input = || Some(Input::Requested(RunDetails::requested_data(details)));

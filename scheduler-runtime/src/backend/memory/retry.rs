@@ -17,10 +17,12 @@ impl Engine {
     /// `None` if the run isn't in memory.
     pub fn retry(self: &Arc<Self>, run: RunId) -> Option<Result<RunHandle, Error>> {
         self.retry_workflow(run).or_else(|| {
-            Some(self.find_run(run).transpose()?.and_then(|found| match found {
-                found if found.info().is_step() => Err(Error::retry_of_step(found.info())),
-                Run::Pending(_) => Err(Error::retry_refused(run, None)),
-                Run::Ended(end) => self.retry_after(&end),
+            Some(self.find_run(run).transpose()?.and_then(|found| {
+                Error::check_has_no_parent(found.info())?;
+                match found {
+                    Run::Pending(_) => Err(Error::retry_refused(run, None)),
+                    Run::Ended(end) => self.retry_after(&end),
+                }
             }))
         })
     }
@@ -32,7 +34,10 @@ impl Engine {
             in_history.chain(self.ended.all()).map(|end| (end.info().id, end)).collect();
         let mut ends = Vec::new();
         let visit = |end: RunRecord| {
-            if filter.matches(&end) && !self.is_pending(end.info().id) {
+            if filter.matches(&end)
+                && end.info().parent.is_none()
+                && !self.is_pending(end.info().id)
+            {
                 ends.push(end);
             }
         };
@@ -90,7 +95,12 @@ impl Engine {
             if job.status_of(run, now).is_some() {
                 return Err(Error::retry_refused(run, None));
             }
-            job.check_may_retry(info).and_then(|()| admit())?;
+            let first = job.extra.as_ref().and_then(|own| own.local.first_unsuccessful.get());
+            if first.is_none_or(|first| run.number < first) {
+                return Err(Error::job_of_run_removed(run));
+            }
+            let data = job.data_for_retry(info, data)?;
+            admit()?;
             self.request_run(|reply| job.request_retry(info, data, Some(reply), now))
         })
     }

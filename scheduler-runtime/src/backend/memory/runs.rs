@@ -225,6 +225,14 @@ impl RunHost for Entry {
         #[cfg(feature = "metrics")]
         crate::environment::metrics::ended(job.label(&self.id), end.duration);
 
+        if let Some(extras) = control.and_then(RunControl::used_extras)
+            && let Some(log) = &extras.log
+            && extras.reply.is_none()
+            && !engine.history.is_kept()
+        {
+            engine.logs.forget_unless_written(log);
+        }
+
         let is_observed = cfg!(feature = "metrics")
             || !end.outcome.is_success()
             || run.details().is_some()
@@ -234,6 +242,9 @@ impl RunHost for Entry {
             || engine.events.is_heard()
             || engine.history.is_kept();
         if is_observed {
+            if !end.outcome.is_success() {
+                job.extra();
+            }
             job.report(run, control, &end, shutdown_effect);
         }
         // The next slot of a trigger that waits for the run is found from the wall clock as it is now.

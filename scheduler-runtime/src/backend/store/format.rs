@@ -75,6 +75,8 @@ pub(crate) struct Progress {
     #[serde(default, skip_serializing_if = "is_default")]
     pub removed_serial: u64,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub backfill_went_last: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub paused: bool,
     /// The pause of its group or of the scheduler has been applied to it.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -42,9 +42,7 @@ pub(crate) async fn retry(node: &StoreNode, run: RunId) -> Result<RunHandle, Err
                 .map(|own| &own.status.info)
                 .or(ended.as_ref().map(|own| own.info()));
             let info = info.ok_or_else(|| Error::unknown_run(run))?;
-            if info.is_step() {
-                return Err(Error::retry_of_step(info));
-            }
+            Error::check_has_no_parent(info)?;
             let Some(ended) = ended.as_ref().filter(|_| pending.is_none()) else {
                 return Err(Error::retry_refused(run, None));
             };
@@ -64,20 +62,18 @@ pub(crate) async fn retry_all(
     mut filter: RunFilter,
 ) -> Result<RetryReport, Error> {
     node.call(|node| async move {
-        let mut session = node.store.read().await?;
-        let clock = session.read_clock();
-        // A run that fails again meanwhile is not for this call.
-        let now = session.get(clock).await?.now;
-        filter.times.until = Some(filter.times.until.map_or(now + 1, |until| until.min(now + 1)));
-        session.commit().await?;
         let (mut report, mut after) = (RetryReport::default(), None);
+        // What fails meanwhile is not for this call. A run that fails again may do so by a clock that is behind.
+        let (now, mut seen) = (node.now().wall + 1, HashSet::new());
+        filter.times.until = Some(filter.times.until.map_or(now, |until| until.min(now)));
         loop {
             node.engine.check_open()?;
             let (mut session, began) = (node.store.read().await?, Instant::now());
-            let runs = session.retryable_runs(&filter, after, BATCH).await?;
+            let mut runs = session.retryable_runs(&filter, after, BATCH).await?;
             session.commit().await?;
             let Some(last) = runs.last() else { return Ok(report) };
             after = Some(last.key);
+            runs.retain(|run| seen.insert(run.id));
             retry_some(&node, &runs).await?.into_iter().try_for_each(|own| report.count(own))?;
             node.store.rest(began).await;
         }

@@ -147,6 +147,7 @@ impl StoredJob {
             (RunRows::new(progress.runs, progress.serial), progress.unknown);
         job.extra().binding = progress.binding.map(|binding| Box::new(binding.into()));
         job.extra().removed_serial = progress.removed_serial;
+        job.extra().backfill_went_last = progress.backfill_went_last;
         if progress.removed {
             return Ok(());
         }

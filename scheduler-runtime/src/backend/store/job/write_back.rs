@@ -108,6 +108,7 @@ impl StoredJob {
             unmoved: self.is_unmoved,
             removed: !job.exists(),
             removed_serial: job.extra.as_ref().map_or(0, |extra| extra.removed_serial),
+            backfill_went_last: job.extra.as_ref().is_some_and(|own| own.backfill_went_last),
             paused: job.pauses.own,
             shared_pause: job.pauses.shared,
             declarations: self.declarations.clone(),

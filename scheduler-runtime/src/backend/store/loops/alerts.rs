@@ -41,7 +41,7 @@ pub(crate) async fn enqueue_alerts(
             .extend(stored.filter_map(|(name, json)| Some((name, StoredDefaults::read(&json?)?))));
     }
     for (handler, alert) in alerts {
-        let mut job = Job::of_alert(&handler, &alert, Scope::Cluster);
+        let mut job = Job::of_alert(&node.engine.catalog, &handler, &alert, Scope::Cluster);
         _ = node.engine.catalog.resolve(&mut job);
         job.take_defaults(|name| foreign.get(name));
         let now = alert.raised_at().timestamp_micros().min(node.now().wall);

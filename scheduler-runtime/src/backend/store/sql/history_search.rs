@@ -60,7 +60,8 @@ fn is_match(filter: &RunFilter, counted: Counted, params: &mut Params) -> String
         tests.extend(wanted.as_ref().map(|own| format!("h.{column} = {}", params.text(own))));
     }
     if !filter.outcomes.is_empty() {
-        let words = Vec::from_iter(filter.outcomes.iter().map(|kind| kind.word()));
+        let mut words = Vec::from_iter(filter.outcomes.iter().map(|kind| kind.word()));
+        words.extend(filter.outcomes.contains(&OutcomeKind::Skipped).then_some("vetoed"));
         tests.push(format!("h.outcome IN ('{}')", words.join("', '")));
         // This is the condition of an index.
         let is_short = !filter.outcomes.contains(&OutcomeKind::Succeeded);
@@ -68,7 +69,9 @@ fn is_match(filter: &RunFilter, counted: Counted, params: &mut Params) -> String
     }
     tests.extend(filter.times.tests("h.ended_at", params));
     tests.extend(filter.before.map(|(at, run)| beyond('<', history_key(at, run), params)));
-    tests.extend((counted == Counted::Retryable).then(|| IS_OVER.to_owned()));
+    tests.extend(
+        (counted == Counted::Retryable).then(|| format!("h.parent_key IS NULL AND {IS_OVER}")),
+    );
     tests.join(" AND ")
 }
 

@@ -4,6 +4,7 @@
 mod enqueued;
 mod fixture;
 mod jobs;
+mod operating;
 pub mod sources;
 mod waits;
 mod workflows;

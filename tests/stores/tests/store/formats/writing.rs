@@ -4,7 +4,7 @@ use std::process::Command;
 
 use scheduler_runtime::{Scheduler, Trigger};
 
-use super::{Format, enqueued, jobs, sources, waits, workflows};
+use super::{Format, enqueued, jobs, operating, sources, waits, workflows};
 use crate::support::*;
 
 /// The fixtures of this format and of earlier ones must never be overwritten.
@@ -20,6 +20,7 @@ fn write_fixtures() {
             assert!(version > LAST_RELEASED, "format {version} is released");
             let _running = (
                 enqueued::write(world).await,
+                operating::write(world).await,
                 waits::write(world).await,
                 workflows::write(world).await,
                 sources::write(world).await,
