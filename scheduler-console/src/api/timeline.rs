@@ -63,12 +63,12 @@ pub(super) async fn timeline(
     let (from, to) = (now - length(span.past)?, now + length(span.ahead)?);
     let mut lanes = Vec::new();
     for job in choose_jobs(scheduler, from, now, to).await? {
-        let filter = RunFilter::new().job(job.id()).limit(RUNS);
-        let mut runs = bars(scheduler, filter.clone(), from).await?;
+        let filter = RunFilter::new().job(job.id()).since(from).limit(RUNS);
+        let mut runs = bars(scheduler, filter.clone()).await?;
         let last = runs.get(RUNS - 1).map(|last| (last.ended_at, last.run_id));
         // A frequent job's older failures matter more than the runs around them.
         if let Some((ended_at, run)) = last {
-            runs.extend(bars(scheduler, filter.errors_only().before(ended_at, run), from).await?);
+            runs.extend(bars(scheduler, filter.errors_only().before(ended_at, run)).await?);
         }
         let complete_since = last.map(|(ended_at, _)| ended_at);
         let due = job.triggers().iter().filter(|own| own.next_time().is_some_and(|at| at <= to));
@@ -85,13 +85,9 @@ pub(super) async fn timeline(
     Ok(Json(Timeline { from, now, to, lanes }))
 }
 
-async fn bars(
-    scheduler: &Scheduler,
-    filter: RunFilter,
-    from: DateTime<Utc>,
-) -> Result<Vec<Bar>, Error> {
+async fn bars(scheduler: &Scheduler, filter: RunFilter) -> Result<Vec<Bar>, Error> {
     let page = scheduler.runs(filter).await?;
-    let bars = page.runs().iter().take_while(|run| run.ended_at() >= from).map(|run| Bar {
+    let bars = page.runs().iter().map(|run| Bar {
         run_id: run.info().run_id(),
         started_at: run.started_at(),
         ended_at: run.ended_at(),

@@ -165,10 +165,10 @@ impl JobSummary {
             }
             _ => {}
         }
-        // A backfill's slots are long past, however promptly they run.
+        // A backfill's runs all came due at once, however promptly each follows the last.
         let is_held_up = job.state() == JobState::Waiting && job.backfill_runs() == 0;
-        let waiting = job.waiting().first().filter(|_| is_held_up);
-        let due = job.next_time().into_iter().chain(waiting.map(|run| run.scheduled_at())).min();
+        let due =
+            job.next_time().into_iter().chain(job.waiting_since().filter(|_| is_held_up)).min();
         let last_run = || {
             let (started_at, duration) = (stats.last_started_at()?, stats.last_duration()?);
             Some(LastRun {

@@ -39,6 +39,7 @@ pub struct JobInfo {
     pub(crate) statuses: Vec<RunStatus>,
     pub(crate) waiting: Vec<RunInfo>,
     pub(crate) stats: JobStats,
+    pub(crate) waiting_since: Option<DateTime<Utc>>,
     pub(crate) backfill_runs: usize,
     pub(crate) success_due_at: Option<DateTime<Utc>>,
     pub(crate) is_overdue: bool,
@@ -126,6 +127,12 @@ impl JobInfo {
     /// The object that it follows, if it is a [source](crate::Source)'s.
     pub fn origin(&self) -> Option<&Origin> {
         self.origin.as_deref()
+    }
+
+    /// When the first of its [waiting](Self::waiting) runs came due. For a retry or a backfill that is when it was asked
+    /// for, and not its slot.
+    pub fn waiting_since(&self) -> Option<DateTime<Utc>> {
+        self.waiting_since
     }
 
     /// How many of its runs that haven't ended are those of a [backfill](crate::Scheduler::backfill).
@@ -260,6 +267,7 @@ impl JobInfo {
             statuses: Vec::new(),
             waiting: Vec::new(),
             stats: JobStats::default(),
+            waiting_since: None,
             backfill_runs: 0,
             success_due_at: None,
             is_overdue: false,

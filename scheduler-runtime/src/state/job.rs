@@ -358,6 +358,7 @@ impl<E: Effects> JobMachine<E> {
             waiting: (self.queued_runs())
                 .map(|run| job.info_of(&run.firing, run.details.as_deref()))
                 .collect(),
+            waiting_since: self.queue().next().map(|first| to_instant(first.slot.due)),
             backfill_runs: self.count_backfill(),
             stats: self.job_stats(),
             success_due_at: self.success_due_at().map(to_instant),

@@ -61,6 +61,7 @@ async fn a_slot_that_was_skipped_can_be_retried_and_an_edit_does_not_drop_it() {
     let skipped = rig.runs(all()).await.unwrap().runs()[0].info().run_id();
     let handle = rig.retry(skipped).await.unwrap();
     assert_eq!(refusal(&rig, skipped).await, "run R can't be retried, as it hasn't ended");
+    assert_eq!(rig.info("a").await.waiting_since(), Some(wall(21.0)));
     rig.replace(task("a", 1.0).trigger(cron("10,20 0 0 * * *"))).await.unwrap();
     assert!(handle.await.outcome().is_success());
     assert_eq!((rig.slots("a"), rig.starts("a")), (vec![10.0, 20.0], vec![10.0, 25.0]));

@@ -205,6 +205,7 @@ ALTER TABLE scheduler_runs
     ADD COLUMN group_name text, ADD COLUMN definition text, ADD COLUMN data text,
     ADD COLUMN parent_key bigint, ADD COLUMN parent_number bigint, ADD COLUMN step text,
     ADD PRIMARY KEY (job_key, number, ended_at, retry);
+CREATE INDEX scheduler_runs_job_unsuccessful ON scheduler_runs (job_id, namespace, ended_at) WHERE outcome <> 'succeeded';
 CREATE INDEX scheduler_runs_unsuccessful ON scheduler_runs (namespace, ended_at, job_key, number)
     WHERE outcome <> 'succeeded';
 

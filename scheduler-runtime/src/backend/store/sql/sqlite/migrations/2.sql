@@ -184,6 +184,7 @@ ALTER TABLE scheduler_runs ADD COLUMN parent_number INTEGER;
 ALTER TABLE scheduler_runs ADD COLUMN step TEXT;
 -- A primary key can't be added to a table in place. This is the index that one would have made.
 CREATE UNIQUE INDEX scheduler_runs_key ON scheduler_runs (job_key, number, ended_at, retry);
+CREATE INDEX scheduler_runs_job_unsuccessful ON scheduler_runs (job_id, namespace, ended_at) WHERE outcome <> 'succeeded';
 CREATE INDEX scheduler_runs_unsuccessful ON scheduler_runs (namespace, ended_at, job_key, number)
     WHERE outcome <> 'succeeded';
 
