@@ -48,7 +48,7 @@ impl RunFuture {
     ///
     /// Without middleware, the handler is called bare. A run that succeeds at this poll so needs no
     /// timer, token or control, whatever its timeout and retries.
-    #[inline]
+    #[inline(always)]
     pub fn launch(
         run: ActiveRun,
         handler: Arc<dyn Callable>,
