@@ -6,6 +6,7 @@ pub(crate) mod builder;
 pub(crate) mod bulk;
 pub(crate) mod describe;
 pub(crate) mod fast_forward;
+pub(crate) mod history;
 pub(crate) mod limits;
 pub(crate) mod routing;
 #[cfg(feature = "metrics")]
@@ -15,6 +16,7 @@ pub(crate) mod signal;
 pub(crate) mod startup;
 #[cfg(test)]
 mod tests;
+pub(crate) mod triggers;
 #[cfg(feature = "_store")]
 pub(crate) mod with_store;
 pub(crate) mod workflows;

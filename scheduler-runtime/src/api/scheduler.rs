@@ -2,8 +2,8 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use chrono::{DateTime, Utc};
+use scheduler_core::Zone;
 use scheduler_core::internal::encode_data;
-use scheduler_core::{Trigger, Zone};
 use serde::Serialize;
 
 use super::builder::SchedulerBuilder;
@@ -18,17 +18,14 @@ use crate::model::error::Error;
 use crate::model::event::Events;
 use crate::model::filter::{JobFilter, JobPage};
 use crate::model::health::Health;
-use crate::model::history::RunPage;
-use crate::model::info::{JobInfo, TriggerInfo};
+use crate::model::info::JobInfo;
 use crate::model::node::NodeInfo;
 use crate::model::outcome::Outcome;
 use crate::model::run::{RunHandle, RunId};
-use crate::model::run_filter::{Counted, RunFilter};
 use crate::model::settings::Settings;
 use crate::model::shutdown_report::ShutdownReport;
 use crate::model::source_object::HANDLER_PREFIX;
 use crate::state::edit::{Edit, IfPresent};
-use crate::state::prepared::PreparedTrigger;
 
 /// A handle to a running scheduler. Cloning is cheap, and dropping every handle doesn't stop it.
 ///
@@ -90,7 +87,7 @@ impl Scheduler {
         Self::builder().run().await
     }
 
-    /// Adds a job. A [`Trigger::at`] in the past fires now.
+    /// Adds a job. A [`Trigger::at`](crate::Trigger::at) in the past fires now.
     ///
     /// # Errors
     ///
@@ -226,67 +223,6 @@ impl Scheduler {
         self.set_paused(Target::All, false).await.map(drop)
     }
 
-    /// Gives a job another trigger, and returns the trigger's id. If it has none, it gets its
-    /// position, or the next number that is free. A trigger that has ended gives way to one that
-    /// wants its id, or its place among the 1,024 that a job can have.
-    ///
-    /// # Errors
-    ///
-    /// If there is no such job, the trigger's id is taken, or the trigger is invalid or has no
-    /// firing left.
-    pub async fn add_trigger(
-        &self,
-        job_id: impl AsRef<str>,
-        trigger: Trigger,
-    ) -> Result<String, Error> {
-        let id = job_id.as_ref();
-        self.backend_of(id).add_trigger(id, trigger).await
-    }
-
-    /// Takes one trigger from a job. The others keep their ids and times.
-    ///
-    /// # Errors
-    ///
-    /// If there is no such job or trigger.
-    pub async fn remove_trigger(
-        &self,
-        job_id: impl AsRef<str>,
-        trigger_id: impl AsRef<str>,
-    ) -> Result<(), Error> {
-        let id = job_id.as_ref();
-        self.backend_of(id).remove_trigger(id, trigger_id.as_ref()).await
-    }
-
-    /// Pauses one of a job's triggers, as [`pause`](Self::pause) does them all. The job's other triggers, its manual
-    /// runs and its retries go on. The trigger stays paused if it is replaced by one with its id.
-    ///
-    /// # Errors
-    ///
-    /// If there is no such job or trigger.
-    pub async fn pause_trigger(
-        &self,
-        job_id: impl AsRef<str>,
-        trigger_id: impl AsRef<str>,
-    ) -> Result<(), Error> {
-        let id = job_id.as_ref();
-        self.backend_of(id).set_trigger_paused(id, trigger_id.as_ref(), true).await
-    }
-
-    /// Undoes [`pause_trigger`](Self::pause_trigger). The slots that passed meanwhile are treated as
-    /// [`resume`](Self::resume) treats them.
-    ///
-    /// # Errors
-    ///
-    /// If there is no such job or trigger.
-    pub async fn resume_trigger(
-        &self,
-        job_id: impl AsRef<str>,
-        trigger_id: impl AsRef<str>,
-    ) -> Result<(), Error> {
-        let id = job_id.as_ref();
-        self.backend_of(id).set_trigger_paused(id, trigger_id.as_ref(), false).await
-    }
-
     /// Runs a job as soon as its overlap limit allows, even if it is paused. Await the handle for
     /// the outcome.
     ///
@@ -368,39 +304,6 @@ impl Scheduler {
         Ok(count + store.count_jobs(filter, self.engine.job_ids()?).await?)
     }
 
-    /// Lists a page of the runs that have ended, skipped ones too: those in the store's history, and
-    /// those that are [kept in memory](Self::keep_history).
-    ///
-    /// # Errors
-    ///
-    /// If the filter has a state, or its limit is out of range.
-    pub async fn runs(&self, filter: RunFilter) -> Result<RunPage, Error> {
-        filter.check_is_for_ended()?;
-        let runs = self.engine.history.latest(&filter, filter.page_size()? + 1);
-        if let Some(store) = &self.store {
-            return Ok(RunPage::of([runs, store.runs(&filter).await?].concat(), filter));
-        }
-        Ok(RunPage::of(runs, filter))
-    }
-
-    /// Counts what [`runs`](Self::runs) would list, on all pages. A run that was retried counts once for each end.
-    ///
-    /// # Errors
-    ///
-    /// If the filter has a state.
-    pub async fn count_runs(&self, filter: RunFilter) -> Result<usize, Error> {
-        filter.check_is_for_ended()?;
-        let count = self.engine.history.count(&filter);
-        let Some(store) = &self.store else { return Ok(count) };
-        Ok(count + store.count_runs(filter, Counted::All).await?)
-    }
-
-    /// From now on, keeps a history of the jobs that no store has: the latest 100 runs of each, and
-    /// 10,000 in all, without any output of more than 4 KiB.
-    pub fn keep_history(&self) {
-        self.engine.history.keep();
-    }
-
     /// Whether it has a store.
     pub fn has_store(&self) -> bool {
         self.store.is_some()
@@ -426,15 +329,6 @@ impl Scheduler {
         names.sort();
         names.dedup();
         Ok(names.into_iter().map(String::from).collect())
-    }
-
-    /// Shows a trigger as it would be if a job with it were added now, in the scheduler's zone.
-    ///
-    /// # Errors
-    ///
-    /// If the trigger is invalid, or has no firing left.
-    pub fn preview(&self, trigger: Trigger) -> Result<TriggerInfo, Error> {
-        PreparedTrigger::preview(trigger, self.zone(), self.engine.clock.sync())
     }
 
     /// The zone of the triggers that name none.
