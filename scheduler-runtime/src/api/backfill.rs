@@ -24,7 +24,7 @@ impl Scheduler {
     /// # #[tokio::main]
     /// # async fn main() -> Result<(), scheduler_runtime::Error> {
     /// let invoice = |ctx: JobContext| async move { println!("billing {}", ctx.scheduled_at()) };
-    /// let job = Job::new("invoice", invoice).trigger(Trigger::cron("0 2 * * *")?.zone(Zone::UTC));
+    /// let job = Job::new("invoice", invoice).trigger(Trigger::cron("0 2 * * *".parse()?).zone(Zone::UTC));
     /// let scheduler = Scheduler::builder().job(job).start().await?;
     ///
     /// let day = |day| Utc.with_ymd_and_hms(2024, 5, day, 0, 0, 0).unwrap();
