@@ -1,4 +1,8 @@
-//! Compiles and runs the examples in the README and the manual.
+//! Compiles and runs the examples in the README, the manual and the attributes' documentation.
+
+#[cfg(doctest)]
+#[doc = include_str!(concat!(env!("OUT_DIR"), "/attributes.md"))]
+mod macros {}
 
 macro_rules! pages {
     ($($name:ident $path:literal)*) => {$(

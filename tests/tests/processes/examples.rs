@@ -89,9 +89,7 @@ fn the_workflow_example_retries_a_step_and_succeeds() {
 
 #[test]
 fn the_opentelemetry_example_continues_each_request_s_trace_in_its_runs() {
-    let target = concat!("--target-dir=", env!("CARGO_TARGET_TMPDIR"), "/..");
-    let program = build(&["--locked", "--manifest-path=examples/opentelemetry/Cargo.toml", target]);
-    let exit = Program::start(&mut Command::new(program)).exit();
+    let exit = Program::start(&mut example("opentelemetry")).exit();
     assert_eq!(exit.code, Some(0), "{}", exit.errors);
 
     let spans = Vec::from_iter(exit.lines.iter().map(|line| {
